@@ -1,0 +1,16 @@
+/* Whole files. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Reads at most `limit` bytes ("-" is stdin); a longer file is an error. A NUL follows them. */
+Error file_read(Arena *arena, const char *path, size_t limit, char **bytes, size_t *length);
+
+/* The same as UTF-8 with LF line ends and no BOM, however an editor saved it. */
+Error file_read_text(Arena *arena, const char *path, size_t limit, char **text);
+
+/* Replaces `path` by a rename, so that no reader sees a part. */
+Error file_write(const char *path, const void *bytes, size_t length);
+
+/* Like `mkdir -p`. */
+Error make_folders(const char *path);

@@ -1,0 +1,27 @@
+/* A string that grows in an arena. Start with `Text text = {.arena = arena}`. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+typedef struct {
+    Arena *arena;
+    char *data;
+    size_t length, capacity;
+} Text;
+
+void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_add_list(Text *text, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+
+/* Never NULL. Valid until the next text_add. */
+static inline const char *text_string(const Text *text)
+{
+    return text->data ? text->data : "";
+}
+
+static inline bool same_text(const char *left, const char *right)
+{
+    return strcmp(left, right) == 0;
+}

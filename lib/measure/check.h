@@ -1,0 +1,16 @@
+/* Checking a library without timing it. */
+#pragma once
+
+#include "record/record.h"
+#include "record/task.h"
+
+typedef struct {
+    bool passed;
+    FaultKind kind; /* and the message, if it did not pass */
+    Error fault;
+    const char *checked; /* "all" or "sample" */
+} Verdict;
+
+/* Runs the kernel `name` (as in NAME_create) of a shared library in a contained child, and compares
+ * its outputs with the reference. An error is not the kernel's fault. */
+Error check_library(const Task *task, const char *path, const char *name, Verdict *verdict);

@@ -1,0 +1,42 @@
+/* A record is a JSON object, which grows as it moves down the pipe. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/hash.h"
+
+#include <jansson.h>
+
+/* In the order of the pipe. `mutate` counts as PIPE_SAMPLE. */
+typedef enum { PIPE_SAMPLE, PIPE_POSTPROC, PIPE_BUILD, PIPE_RUN } PipeStage;
+
+typedef enum {
+    FAULT_REJECTED,
+    FAULT_INVALID_SCHEDULE,
+    FAULT_COMPILE,
+    FAULT_COMPILE_DEVICE,
+    FAULT_RUNTIME,
+    FAULT_WRONG_ANSWER,
+    FAULT_BUILD_TIMEOUT,
+    FAULT_RUN_TIMEOUT,
+    FAULT_UNKNOWN,
+} FaultKind;
+
+/* Readies a record for `stage`. Returns false, changing nothing, if it failed at an earlier stage
+ * and is only to be passed on. Otherwise drops what this stage and later ones wrote. */
+bool record_begin(json_t *record, PipeStage stage);
+
+/* Sets `error`, and drops `result`. */
+void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *message);
+
+/* The string at record[field][key], or NULL. */
+const char *record_text(const json_t *record, const char *field, const char *key);
+
+/* `schedule.steps`. Fails if the record has no schedule, or its steps are not strings. */
+Error record_steps(Arena *arena, const json_t *record, Strings *steps);
+
+/* Sets `schedule.steps` and `schedule.id`, keeping the schedule's other fields. */
+void record_set_steps(json_t *record, const Strings *steps);
+Id steps_id(const Strings *steps);
+
+/* Writes one whole line of ASCII to stdout. */
+Error record_write(const json_t *record);

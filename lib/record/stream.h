@@ -1,0 +1,32 @@
+/* Reading records, written once for every tool. */
+#pragma once
+
+#include "base/options.h"
+#include "record/record.h"
+
+typedef struct {
+    Strings files; /* none means stdin */
+    bool strict;   /* --strict */
+    /* Set by read_records. */
+    const char *file; /* where the record being visited came from */
+    int64_t line;
+    int64_t records, damaged;
+    int64_t failed; /* records that had `error` once visited */
+} Stream;
+
+#define STRICT_OPTION(stream)                                                                      \
+    {"strict", .flag = &(stream).strict, .help = "exit 1 on a damaged line or a failed candidate"}
+
+/* Borrows the record (json_incref keeps it). The arena is freed after each call. An error means
+ * that the job cannot be done, and ends the reading. */
+typedef Error RecordVisitor(Arena *arena, json_t *record, void *context);
+
+/* Visits each record as soon as its line arrives. A damaged line is skipped with a warning that
+ * names file and line; input with nothing but damaged lines is an error. */
+Error read_records(const Command *command, Stream *stream, RecordVisitor *visit, void *context);
+
+/* For a visitor: warns that the current record is damaged, counts it, and returns success. */
+Error skip_record(const Command *command, Stream *stream, const char *reason);
+
+/* The exit status once all is done: that of `error`, or 1 for what --strict forbids. */
+int stream_status(const Command *command, const Stream *stream, Error error);

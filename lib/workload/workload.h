@@ -1,0 +1,145 @@
+/* A parsed workload: fully typed, its parameters folded in and its reads proven in bounds. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/hash.h"
+#include "workload/type.h"
+
+enum { MAX_RANK = 8, MAX_REDUCE_AXES = 8, MAX_TENSORS = 128, MAX_SIZES = 8 };
+
+typedef enum {
+    /* Both operands have the result's type. */
+    OP_ADD,
+    OP_SUB,
+    OP_MUL,
+    OP_DIV,
+    OP_MOD,
+    OP_AND,
+    OP_OR,
+    OP_XOR,
+    OP_MIN,
+    OP_MAX,
+    OP_POW,
+    /* The count may have any integer type. */
+    OP_SHL,
+    OP_SHR,
+    /* The operands share a type. The result is 0 or 1, in whatever type the node has. */
+    OP_LT,
+    OP_LE,
+    OP_GT,
+    OP_GE,
+    OP_EQ,
+    OP_NE,
+    /* Operands of any type are tested against 0, the right one of two only if it decides the
+     * result, which is 0 or 1 as above. */
+    OP_BOTH,
+    OP_EITHER,
+    OP_NOT,
+    /* One operand, of the result's type; from OP_EXP on, a float. */
+    OP_NEG,
+    OP_ABS,
+    OP_EXP,
+    OP_LOG,
+    OP_SIN,
+    OP_COS,
+    OP_SQRT,
+    OP_RSQRT,
+    OP_TANH,
+    OP_ERF,
+    OP_SIGMOID,
+    OP_FLOOR,
+    OP_ROUND,
+    OP_COUNT
+} Op;
+
+/* As the language spells it: "+", "&&", "exp". */
+const char *op_name(Op op);
+
+typedef enum {
+    EXPR_INTEGER, /* `integer`, within its integer type */
+    EXPR_FLOAT,   /* `real`, as written: not yet rounded to its float type */
+    EXPR_AXIS,    /* axes[index] of the tensor being defined; i64 */
+    EXPR_SIZE,    /* sizes[index]; i64 */
+    EXPR_READ,    /* tensors[index], at one i64 operand for each dimension */
+    EXPR_CAST,    /* every change of type, written or implied */
+    EXPR_APPLY,   /* `op` on one or two operands; none is f16 or bf16 */
+    EXPR_SELECT,  /* operands: a condition of any computing type, then the two sides */
+} ExprKind;
+
+typedef struct {
+    int line, column; /* from 1 */
+} Position;
+
+typedef struct Expr {
+    ExprKind kind;
+    Type type;
+    Op op;
+    int index;
+    int64_t integer;
+    double real;
+    unsigned checked; /* of a read: bit d is set if index d must be checked as the kernel runs */
+    int count;
+    struct Expr **operands;
+    Position position;
+} Expr;
+
+typedef struct {
+    const char *name; /* NULL in an input or constant */
+    /* i64. A dimension's uses only sizes and is never negative. A reduction's may also use
+     * earlier axes and read tensors. */
+    Expr *extent;
+    /* The largest value of `extent` for any sizes, axes and data; at least 0. */
+    int64_t bound;
+} Axis;
+
+typedef enum { ROLE_INPUT, ROLE_CONST, ROLE_LET, ROLE_OUTPUT } Role;
+typedef enum { REDUCE_NONE, REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN } Reducer;
+
+typedef struct {
+    const char *name;
+    Role role;
+    Type type;
+    int rank, reduce_rank;
+    Axis axes[MAX_RANK + MAX_REDUCE_AXES]; /* the dimensions, then the reduction's axes */
+    Reducer reducer;
+    /* NULL in an input or constant. It has the tensor's type, except that a reduction into f16 or
+     * bf16 has an f32 body, accumulates in f32 and is rounded once. */
+    Expr *body;
+    bool has_range; /* `in [low, high]`, for test data */
+    double low, high;
+    Position position;
+} Tensor;
+
+typedef struct {
+    const char *name;
+    bool is_float;
+    int64_t integer;
+    double real;
+} Param;
+
+typedef struct {
+    const char *name;
+    int64_t bound;
+} Size;
+
+typedef struct {
+    const char *name;
+    const char *source;
+    Id id, family;
+    LIST(Param) params; /* all of them, derived ones too, in order */
+    LIST(Size) sizes;
+    LIST(Tensor) tensors; /* in order of definition, so each reads only earlier ones */
+} Workload;
+
+/* `path` labels errors and names a kernel without a `kernel` line. `defines` override params. */
+Error workload_parse(Arena *arena, const char *path, const char *source, const Param *defines,
+                     int define_count, Workload **workload);
+
+/* A dimension's extent, and a tensor's element count, given a value for each size. NULL stands
+ * for the sizes' bounds. */
+int64_t tensor_extent(const Workload *workload, const Tensor *tensor, int dimension,
+                      const int64_t *sizes);
+int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
+
+/* Arithmetic operations in one call; an estimate where extents depend on axes or data. */
+double workload_flops(const Workload *workload, const int64_t *sizes);
