@@ -1,0 +1,18 @@
+/* A lowered program to machine code. LLVM ends the process on some errors, so a tool that must
+ * outlive a bad candidate compiles through codegen/worker.h. */
+#pragma once
+
+#include "record/task.h"
+
+struct Program;
+
+typedef enum { CODE_LLVM, CODE_ASSEMBLY, CODE_OBJECT } CodeForm;
+
+typedef struct {
+    const char *bytes; /* a NUL follows them, so the two forms that are text are strings */
+    size_t length;
+} Code;
+
+/* Symbols start with `name`, as in NAME_run. The same arguments always give the same bytes. */
+Error compile_program(Arena *arena, const Task *task, const struct Program *program,
+                      const char *name, CodeForm form, Code *code);
