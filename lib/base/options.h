@@ -32,6 +32,7 @@ typedef struct {
 bool parse_options(Arena *arena, const Command *command, int argc, char **argv, Strings *operands,
                    int *status);
 
-/* Print "kiln NAME: message" on stderr and return EXIT_USAGE, or 1 if `error` failed, else 0. */
+/* Print "kiln NAME: message" on stderr and return EXIT_USAGE, or 1 if `error` failed, else 0.
+ * exit_status also flushes stdout, and fails if that does. An empty message prints nothing. */
 int usage_error(const Command *command, const char *format, ...) PRINTF_LIKE(2, 3);
 int exit_status(const Command *command, Error error);

@@ -6,6 +6,9 @@
 
 #include <jansson.h>
 
+/* The newest `v` that this kiln understands. */
+enum { RECORD_VERSION = 1 };
+
 /* In the order of the pipe. `mutate` counts as PIPE_SAMPLE. */
 typedef enum { PIPE_SAMPLE, PIPE_POSTPROC, PIPE_BUILD, PIPE_RUN } PipeStage;
 
@@ -28,6 +31,9 @@ bool record_begin(json_t *record, PipeStage stage);
 /* Sets `error`, and drops `result`. */
 void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *message);
 
+/* Whether the record has `error`. */
+bool record_failed(const json_t *record);
+
 /* The string at record[field][key], or NULL. */
 const char *record_text(const json_t *record, const char *field, const char *key);
 
@@ -38,5 +44,5 @@ Error record_steps(Arena *arena, const json_t *record, Strings *steps);
 void record_set_steps(json_t *record, const Strings *steps);
 Id steps_id(const Strings *steps);
 
-/* Writes one whole line of ASCII to stdout. */
+/* Writes one whole line of ASCII to stdout. A closed pipe gives an error with no message. */
 Error record_write(const json_t *record);

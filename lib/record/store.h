@@ -14,5 +14,6 @@ bool store_has(const char *path);
 /* A fresh name beside the entries, to be written and then given to store_commit. */
 Error store_temporary(Arena *arena, const char **temporary);
 
-/* Renames a finished file into place, and evicts the entries longest unused if the store is full. */
+/* Renames a finished file into place, and evicts the entries longest unused if the store is full.
+ */
 Error store_commit(const char *temporary, const char *path);

@@ -5,11 +5,17 @@
 #include "record/record.h"
 
 typedef struct {
-    Strings files; /* none means stdin */
-    bool strict;   /* --strict */
+    Strings files;          /* none means stdin */
+    bool strict;            /* --strict */
+    bool may_be_unreadable; /* nothing but damaged lines is then no error */
+    /* For speed: if set, a visited record need hold only these fields (see record/skim.h). */
+    const char *const *only;
     /* Set by read_records. */
     const char *file; /* where the record being visited came from */
     int64_t line;
+    const char *text; /* its JSON, with no NUL after it */
+    size_t length;
+    int64_t offset; /* of that text in the file, or -1 if it cannot be read from there again */
     int64_t records, damaged;
     int64_t failed; /* records that had `error` once visited */
 } Stream;

@@ -1,0 +1,40 @@
+/* Each task's records, best first. docs/records.md gives the rules.
+ *
+ *     Ranking *ranking = ranking_new(1);
+ *     ... ranking_add(ranking, record) for each record ...
+ *     for (int task = 0; task < ranking_tasks(ranking); task++)
+ *         for (int place = 0; place < ranking_count(ranking, task); place++)
+ *             ... ranking_record(ranking, task, place, &record) ...
+ */
+#pragma once
+
+#include "record/stream.h"
+
+typedef struct Ranking Ranking;
+
+/* Keeps at most `top` records of each task, or all if it is 0. */
+Ranking *ranking_new(int64_t top);
+void ranking_free(Ranking *ranking);
+
+/* Give it failed records too: one withdraws its schedule's earlier times. A record with neither
+ * `result` nor `error` only makes its task known. Fails for a record that ranking_check refuses. */
+Error ranking_add(Ranking *ranking, const json_t *record);
+
+/* Why the record cannot be ranked (no task.id, a result with no time): a reason for skip_record. */
+Error ranking_check(const json_t *record);
+
+/* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
+ * in place of ranking_add. The whole record is fetched again if it is asked for. */
+extern const char *const ranking_fields[];
+Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream);
+
+/* Tasks are numbered in the order of their first records. */
+int ranking_tasks(const Ranking *ranking);
+const char *ranking_task_id(const Ranking *ranking, int task);
+const char *ranking_task_name(const Ranking *ranking, int task);
+
+/* How many of the task's records are ranked: 0 if none has a time that stands. */
+int ranking_count(Ranking *ranking, int task);
+
+/* Place 0 is the best. The caller owns the record, and ends with json_decref. */
+Error ranking_record(Ranking *ranking, int task, int place, json_t **record);

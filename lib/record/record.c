@@ -1,0 +1,131 @@
+#include "record/record.h"
+
+#include "base/text.h"
+
+static const char *const stage_names[] = {
+    [PIPE_SAMPLE] = "sample",
+    [PIPE_POSTPROC] = "postproc",
+    [PIPE_BUILD] = "build",
+    [PIPE_RUN] = "run",
+};
+
+static const char *const fault_names[] = {
+    [FAULT_REJECTED] = "rejected",
+    [FAULT_INVALID_SCHEDULE] = "invalid-schedule",
+    [FAULT_COMPILE] = "compile",
+    [FAULT_COMPILE_DEVICE] = "compile-device",
+    [FAULT_RUNTIME] = "runtime",
+    [FAULT_WRONG_ANSWER] = "wrong-answer",
+    [FAULT_BUILD_TIMEOUT] = "build-timeout",
+    [FAULT_RUN_TIMEOUT] = "run-timeout",
+    [FAULT_UNKNOWN] = "unknown",
+};
+
+/* Each field goes stale when its stage, or an earlier one, runs again. */
+static const struct {
+    const char *name;
+    PipeStage stage;
+} fields[] = {
+    {"schedule", PIPE_SAMPLE}, {"score", PIPE_POSTPROC}, {"artifact", PIPE_BUILD},
+    {"result", PIPE_RUN},      {"error", PIPE_RUN},
+};
+
+bool record_failed(const json_t *record)
+{
+    const json_t *error = json_object_get(record, "error");
+    return error && !json_is_null(error);
+}
+
+static bool failed_before(const json_t *record, PipeStage stage)
+{
+    if (!record_failed(record))
+        return false;
+    const char *name = record_text(record, "error", "stage");
+    for (int later = (int)stage; name && later < COUNT(stage_names); later++)
+        if (same_text(name, stage_names[later]))
+            return false;
+    return stage != PIPE_SAMPLE;
+}
+
+bool record_begin(json_t *record, PipeStage stage)
+{
+    if (failed_before(record, stage))
+        return false;
+    for (int index = 0; index < COUNT(fields); index++)
+        if (fields[index].stage >= stage)
+            json_object_del(record, fields[index].name);
+    return true;
+}
+
+/* A message may quote a path or a child's output, which need not be UTF-8. */
+static json_t *message_string(const char *message)
+{
+    json_t *string = json_string(message);
+    if (string)
+        return string;
+    Arena arena = {0};
+    char *ascii = arena_string(&arena, message, strlen(message));
+    for (char *next = ascii; *next; next++)
+        if ((unsigned char)*next >= 0x80)
+            *next = '?';
+    string = json_string(ascii);
+    arena_free(&arena);
+    return string;
+}
+
+void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *message)
+{
+    json_object_del(record, "result");
+    json_object_set_new(record, "error",
+                        json_pack("{s:s, s:s, s:o}", "stage", stage_names[stage], "kind",
+                                  fault_names[kind], "message", message_string(message)));
+}
+
+const char *record_text(const json_t *record, const char *field, const char *key)
+{
+    return json_string_value(json_object_get(json_object_get(record, field), key));
+}
+
+Error record_steps(Arena *arena, const json_t *record, Strings *steps)
+{
+    *steps = (Strings){0};
+    const json_t *schedule = json_object_get(record, "schedule");
+    if (!json_is_object(schedule))
+        return failure("the record has no schedule ('kiln sample' makes candidates of a task)");
+    const json_t *list = json_object_get(schedule, "steps");
+    if (!json_is_array(list))
+        return failure("schedule.steps is not a list");
+    for (size_t index = 0; index < json_array_size(list); index++) {
+        const char *step = json_string_value(json_array_get(list, index));
+        if (!step)
+            return failure("schedule.steps[%zu] is not a string", index);
+        PUSH(arena, *steps, arena_string(arena, step, strlen(step)));
+    }
+    return success();
+}
+
+Id steps_id(const Strings *steps)
+{
+    Arena arena = {0};
+    Text text = {.arena = &arena};
+    for (int index = 0; index < steps->count; index++)
+        text_add(&text, "%s\n", steps->items[index]);
+    Id id = id_of_text(text_string(&text));
+    arena_free(&arena);
+    return id;
+}
+
+void record_set_steps(json_t *record, const Strings *steps)
+{
+    json_t *schedule = json_object_get(record, "schedule");
+    if (!json_is_object(schedule)) {
+        schedule = json_object();
+        json_object_set_new(record, "schedule", schedule);
+    }
+    json_t *list = json_array();
+    for (int index = 0; index < steps->count; index++)
+        json_array_append_new(list, message_string(steps->items[index]));
+    Id id = steps_id(steps);
+    json_object_set_new(schedule, "id", json_string(id.hex));
+    json_object_set_new(schedule, "steps", list);
+}
