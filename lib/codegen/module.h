@@ -19,7 +19,8 @@ enum { STATUS_OK, STATUS_BAD_SIZE, STATUS_BAD_INDEX };
 
 /* All generated functions reach their data through the frame, an array of 8-byte slots. */
 enum {
-    FRAME_CONSTANTS, /* the plan's block of constants, 64-byte aligned and zeroed before `prepare` */
+    FRAME_CONSTANTS, /* the plan's block of constants, 64-byte aligned and zeroed before `prepare`
+                      */
     FRAME_SCRATCH,   /* the plan's scratch, 64-byte aligned and zeroed once */
     FRAME_STATUS,    /* an i32, STATUS_OK at first, which any worker may set */
     FRAME_SIZES,     /* an i64 for each size; then a pointer for each tensor of the workload */
@@ -52,3 +53,16 @@ LLVMValueRef module_intrinsic(Module *module, const char *name, LLVMTypeRef *typ
 
 /* A scalar if `lanes` is 1. f16 and bf16 are held as their bits, in i16. */
 LLVMTypeRef module_type(Module *module, Type type, int lanes);
+
+/* The type that has as many lanes as `value`. */
+LLVMTypeRef module_type_like(Module *module, Type type, LLVMValueRef value);
+
+/* 1 for a scalar. */
+int value_lanes(LLVMValueRef value);
+
+/* Sets a function attribute that LLVM knows by name, such as "noinline". */
+void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value);
+
+/* An empty module in a context of its own. */
+Module module_open(Arena *arena, const Task *task, const char *name);
+void module_close(Module *module);

@@ -1,0 +1,125 @@
+#include "codegen/lanes.h"
+
+LLVMValueRef constant_splat(Module *module, LLVMValueRef element, int lanes)
+{
+    if (lanes == 1)
+        return element;
+    LLVMValueRef *elements = NEW_ARRAY(module->arena, LLVMValueRef, lanes);
+    for (int lane = 0; lane < lanes; lane++)
+        elements[lane] = element;
+    return LLVMConstVector(elements, (unsigned)lanes);
+}
+
+static LLVMTypeRef element_type(LLVMValueRef value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
+}
+
+LLVMValueRef integer_like(Module *module, LLVMValueRef model, int64_t value)
+{
+    LLVMTypeRef type = element_type(model);
+    uint64_t bits = (uint64_t)value & (UINT64_MAX >> (64 - LLVMGetIntTypeWidth(type)));
+    return constant_splat(module, LLVMConstInt(type, bits, false), value_lanes(model));
+}
+
+LLVMValueRef real_like(Module *module, LLVMValueRef model, double value)
+{
+    return constant_splat(module, LLVMConstReal(element_type(model), value), value_lanes(model));
+}
+
+LLVMValueRef lanes_apply(Module *module, LLVMOpcode opcode, LLVMValueRef left, LLVMValueRef right)
+{
+    return LLVMBuildBinOp(module->builder, opcode, left, right, "");
+}
+
+LLVMValueRef lanes_apply_integer(Module *module, LLVMOpcode opcode, LLVMValueRef left,
+                                 int64_t right)
+{
+    return lanes_apply(module, opcode, left, integer_like(module, left, right));
+}
+
+LLVMValueRef lanes_apply_real(Module *module, LLVMOpcode opcode, LLVMValueRef left, double right)
+{
+    return lanes_apply(module, opcode, left, real_like(module, left, right));
+}
+
+LLVMValueRef lanes_test_integer(Module *module, LLVMIntPredicate test, LLVMValueRef left,
+                                int64_t right)
+{
+    return LLVMBuildICmp(module->builder, test, left, integer_like(module, left, right), "");
+}
+
+LLVMValueRef lanes_test_real(Module *module, LLVMRealPredicate test, LLVMValueRef left,
+                             double right)
+{
+    return LLVMBuildFCmp(module->builder, test, left, real_like(module, left, right), "");
+}
+
+LLVMValueRef lanes_select(Module *module, LLVMValueRef condition, LLVMValueRef chosen,
+                          LLVMValueRef otherwise)
+{
+    return LLVMBuildSelect(module->builder, condition, chosen, otherwise, "");
+}
+
+LLVMValueRef lanes_convert(Module *module, LLVMOpcode opcode, LLVMValueRef value, Type type)
+{
+    return LLVMBuildCast(module->builder, opcode, value, module_type_like(module, type, value), "");
+}
+
+LLVMValueRef lanes_intrinsic(Module *module, const char *name, LLVMValueRef value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    return module_intrinsic(module, name, &type, 1, &value, 1);
+}
+
+LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit)
+{
+    return lanes_select(module, lanes_test_real(module, LLVMRealOGT, value, limit),
+                        real_like(module, value, limit), value);
+}
+
+LLVMValueRef lanes_at_least(Module *module, LLVMValueRef value, double limit)
+{
+    return lanes_select(module, lanes_test_real(module, LLVMRealOLT, value, limit),
+                        real_like(module, value, limit), value);
+}
+
+static LLVMValueRef libm_function(Module *module, const char *name, Type type, unsigned arity)
+{
+    const char *symbol = arena_format(module->arena, "%s%s", name, type == TYPE_F32 ? "f" : "");
+    LLVMValueRef function = LLVMGetNamedFunction(module->module, symbol);
+    if (function)
+        return function;
+    LLVMTypeRef real = module_type(module, type, 1);
+    LLVMTypeRef signature = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, arity, false);
+    function = LLVMAddFunction(module->module, symbol, signature);
+    /* No kernel reads errno, so these calls may be merged and hoisted. */
+    module_mark(module, function, "memory", 0);
+    module_mark(module, function, "nounwind", 0);
+    module_mark(module, function, "willreturn", 0);
+    module_mark(module, function, "speculatable", 0);
+    return function;
+}
+
+LLVMValueRef lanes_call_libm(Module *module, const char *name, Type type, LLVMValueRef left,
+                             LLVMValueRef right)
+{
+    LLVMBuilderRef builder = module->builder;
+    unsigned arity = right ? 2 : 1;
+    LLVMValueRef function = libm_function(module, name, type, arity);
+    LLVMTypeRef signature = LLVMGlobalGetValueType(function);
+    if (value_lanes(left) == 1)
+        return LLVMBuildCall2(builder, signature, function, (LLVMValueRef[]){left, right}, arity,
+                              "");
+    LLVMValueRef results = LLVMGetPoison(LLVMTypeOf(left));
+    for (int lane = 0; lane < value_lanes(left); lane++) {
+        LLVMValueRef index = LLVMConstInt(module_type(module, TYPE_I32, 1), (unsigned)lane, false);
+        LLVMValueRef arguments[2] = {LLVMBuildExtractElement(builder, left, index, "")};
+        if (right)
+            arguments[1] = LLVMBuildExtractElement(builder, right, index, "");
+        LLVMValueRef result = LLVMBuildCall2(builder, signature, function, arguments, arity, "");
+        results = LLVMBuildInsertElement(builder, results, result, index, "");
+    }
+    return results;
+}

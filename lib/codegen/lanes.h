@@ -1,0 +1,35 @@
+/* Shorthand for code that does the same in every lane. A number stands for a constant of the other
+ * operand's type. */
+#pragma once
+
+#include "codegen/module.h"
+
+LLVMValueRef constant_splat(Module *module, LLVMValueRef element, int lanes);
+LLVMValueRef integer_like(Module *module, LLVMValueRef model, int64_t value);
+LLVMValueRef real_like(Module *module, LLVMValueRef model, double value);
+
+LLVMValueRef lanes_apply(Module *module, LLVMOpcode opcode, LLVMValueRef left, LLVMValueRef right);
+LLVMValueRef lanes_apply_integer(Module *module, LLVMOpcode opcode, LLVMValueRef left,
+                                 int64_t right);
+LLVMValueRef lanes_apply_real(Module *module, LLVMOpcode opcode, LLVMValueRef left, double right);
+
+LLVMValueRef lanes_test_integer(Module *module, LLVMIntPredicate test, LLVMValueRef left,
+                                int64_t right);
+LLVMValueRef lanes_test_real(Module *module, LLVMRealPredicate test, LLVMValueRef left,
+                             double right);
+LLVMValueRef lanes_select(Module *module, LLVMValueRef condition, LLVMValueRef chosen,
+                          LLVMValueRef otherwise);
+
+/* A cast instruction to as many lanes of `type`. */
+LLVMValueRef lanes_convert(Module *module, LLVMOpcode opcode, LLVMValueRef value, Type type);
+
+/* An intrinsic of one operand, overloaded on its type. */
+LLVMValueRef lanes_intrinsic(Module *module, const char *name, LLVMValueRef value);
+
+/* One instruction each on floats. NaN stays NaN. */
+LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit);
+LLVMValueRef lanes_at_least(Module *module, LLVMValueRef value, double limit);
+
+/* Calls libm's function `name` ("sin", which is sinf for f32) on each lane. `right` may be NULL. */
+LLVMValueRef lanes_call_libm(Module *module, const char *name, Type type, LLVMValueRef left,
+                             LLVMValueRef right);

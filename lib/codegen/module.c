@@ -1,0 +1,95 @@
+#include "codegen/module.h"
+
+#include "base/text.h"
+
+Module module_open(Arena *arena, const Task *task, const char *name)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    return (Module){
+        .arena = arena,
+        .task = task,
+        .name = name,
+        .context = context,
+        .module = LLVMModuleCreateWithNameInContext(name, context),
+        .builder = LLVMCreateBuilderInContext(context),
+    };
+}
+
+void module_close(Module *module)
+{
+    LLVMDisposeBuilder(module->builder);
+    LLVMDisposeModule(module->module);
+    LLVMContextDispose(module->context);
+}
+
+void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value)
+{
+    unsigned kind = LLVMGetEnumAttributeKindForName(attribute, strlen(attribute));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(module->context, kind, value));
+}
+
+static const char *feature_list(Module *module)
+{
+    const Target *target = &module->task->target;
+    Text text = {.arena = module->arena};
+    for (int i = 0; i < target->features.count; i++)
+        text_add(&text, "%s+%s", i > 0 ? "," : "", target->features.items[i]);
+    if (target_has(target, "avx512f"))
+        text_add(&text, ",+evex512");
+    return text_string(&text);
+}
+
+LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef type)
+{
+    enum { ASYNCHRONOUS_TABLES = 2 };
+    const char *name = arena_format(module->arena, "%s.%s", module->name, suffix);
+    LLVMValueRef function = LLVMAddFunction(module->module, name, type);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    module_mark(module, function, "nounwind", 0);
+    /* Lets profilers and debuggers walk the stack. */
+    module_mark(module, function, "uwtable", ASYNCHRONOUS_TABLES);
+    /* As "target-cpu", the name would bring in instructions that `create` does not check for. */
+    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", "x86-64");
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", module->task->target.cpu);
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", feature_list(module));
+    /* Otherwise tuning for Intel may split 512-bit vectors in two. */
+    LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", "512");
+    LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
+    /* A large frame must hit a small stack's guard page, not step over it. */
+    LLVMAddTargetDependentFunctionAttr(function, "probe-stack", "inline-asm");
+    return function;
+}
+
+LLVMValueRef module_intrinsic(Module *module, const char *name, LLVMTypeRef *types, int type_count,
+                              LLVMValueRef *arguments, int argument_count)
+{
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    LLVMValueRef function =
+        LLVMGetIntrinsicDeclaration(module->module, id, types, (size_t)type_count);
+    return LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(function), function, arguments,
+                          (unsigned)argument_count, "");
+}
+
+LLVMTypeRef module_type(Module *module, Type type, int lanes)
+{
+    LLVMTypeRef element;
+    if (type == TYPE_F64)
+        element = LLVMDoubleTypeInContext(module->context);
+    else if (type == TYPE_F32)
+        element = LLVMFloatTypeInContext(module->context);
+    else
+        element = LLVMIntTypeInContext(module->context, 8U * (unsigned)type_info[type].bytes);
+    return lanes == 1 ? element : LLVMVectorType(element, (unsigned)lanes);
+}
+
+LLVMTypeRef module_type_like(Module *module, Type type, LLVMValueRef value)
+{
+    return module_type(module, type, value_lanes(value));
+}
+
+int value_lanes(LLVMValueRef value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
+}
