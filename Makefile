@@ -1,38 +1,152 @@
+# make          builds build/bin/kiln and its commands, and installs nothing
+# make demo     installs missing packages, builds, and tunes an example
+# make test     installs missing packages, builds, and runs the tests
+# make lint     checks layout and warnings; `make format` mends the layout
+# make fuzz     compares 20,000 random schedules with the reference
+# make install  copies kiln under PREFIX
+
 BUILD ?= build
-LLVM_CONFIG ?= llvm-config-19
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
-KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra -MMD -MP
-LDLIBS = -ljansson -lxxhash -lm
+JOBS ?= $(shell nproc)
+CLANG_FORMAT ?= clang-format-19
+CLANG_TIDY ?= clang-tidy-19
+ifndef LLVM_CONFIG
+LLVM_CONFIG := $(shell scripts/find-llvm)
+else
+export LLVM_CONFIG
+endif
 
-archives = $(foreach folder,$(1),$(BUILD)/lib/$(folder).a)
-objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard lib/$(1)/*.c lib/$(1)/*/*.c))
+# The test files that also run against a build with ASan and UBSan.
+SANITIZED_TESTS = stream rank dispatcher store
+SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+# The folders of lib/ that each tool links, users first. Only those with `codegen` link LLVM.
 RECORDS = record target workload base
-COMPILER = lower schedule ir
-
+COMPILER = lower schedule ir $(RECORDS)
 folders.task = $(RECORDS)
 folders.rank = $(RECORDS)
+folders.append = $(RECORDS)
 folders.run = measure $(RECORDS)
-folders.sample = search $(COMPILER) $(RECORDS)
-folders.mutate = $(folders.sample)
-folders.postproc = $(folders.sample)
-folders.build = codegen $(COMPILER) $(RECORDS)
-folders.show = codegen $(folders.sample)
-folders.export = codegen measure $(COMPILER) $(RECORDS)
+folders.sample = search $(COMPILER)
+folders.mutate = search $(COMPILER)
+folders.postproc = search $(COMPILER)
+folders.build = codegen $(COMPILER)
+folders.show = codegen search $(COMPILER)
+folders.export = codegen measure $(COMPILER)
+ALL_FOLDERS = codegen search measure $(COMPILER)
 
+KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra
+KILN_LIBS = -ljansson -lxxhash -lm -ldl -pthread
+llvm = $(if $(LLVM_CONFIG),$(shell $(LLVM_CONFIG) $(1)))
+LLVM_CFLAGS := $(addprefix -isystem ,$(call llvm,--includedir))
+LLVM_LIBS = $(call llvm,--ldflags --libs --system-libs) -Wl,-rpath,$(call llvm,--libdir)
+
+LIBEXEC = $(BUILD)/libexec/kiln
+sources = $(wildcard lib/$(1)/*.c lib/$(1)/*/*.c)
+objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
+archives = $(patsubst %,$(BUILD)/lib/%.a,$(1))
+SOURCES = $(call sources,*) $(wildcard tools/*.c tests/programs/*.c)
+TOOLS = $(patsubst tools/%.c,$(LIBEXEC)/kiln-%,$(filter-out tools/kiln.c,$(wildcard tools/*.c)))
+PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildcard pipelines/*)))
+SHELL_LIBRARIES = $(patsubst pipelines/%,$(LIBEXEC)/%,$(wildcard pipelines/*.bash))
+TEST_PROGRAMS = $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
+
+.PHONY: all commands test-programs demo test fuzz install clean
+.PHONY: lint lint-layout lint-shell format
+.DELETE_ON_ERROR:
 .SECONDEXPANSION:
 .SECONDARY:
-all: $(patsubst tools/%.c,$(BUILD)/libexec/kiln/kiln-%,$(filter-out tools/kiln.c,$(wildcard tools/*.c)))
+MAKEFLAGS += --no-print-directory --no-builtin-rules
 
-$(BUILD)/libexec/kiln/kiln-%: $(BUILD)/tools/%.o $$(call archives,$$(folders.$$*))
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $^ $(LDLIBS) $(if $(filter codegen,$(folders.$*)),$(shell $(LLVM_CONFIG) --ldflags --libs)) -o $@
+# Packages are seen to first, and then make starts afresh, so that it finds a new LLVM.
+IN_PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-$(BUILD)/lib/%.a: $$(call objects,$$*)
-	@mkdir -p $(@D)
-	rm -f $@ && $(AR) rcs $@ $^
+all:
+	@scripts/packages require build
+	@$(MAKE) $(IN_PARALLEL) commands
+	@scripts/packages mention tune
+
+demo:
+	@scripts/packages install build tune
+	@$(MAKE) $(IN_PARALLEL) commands
+	@PATH="$(abspath $(BUILD))/bin:$$PATH" scripts/demo "$(BUILD)/demo"
+
+test:
+	@scripts/packages install build tune test
+	@$(MAKE) $(IN_PARALLEL) commands test-programs
+	@$(MAKE) $(IN_PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" commands test-programs
+	@scripts/test "$(BUILD)" "$(BUILD)/sanitized" $(SANITIZED_TESTS)
+
+fuzz:
+	@scripts/packages require build tune test
+	@$(MAKE) $(IN_PARALLEL) commands test-programs
+	KILN_BUILD="$(abspath $(BUILD))" PATH="$(abspath $(BUILD))/bin:$$PATH" tests/fuzz 20000
+
+install: all
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/kiln
+	install -D -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(TOOLS) $(PIPELINES)
+	install -m 644 -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(SHELL_LIBRARIES)
+
+clean:
+	rm -rf $(addprefix $(BUILD)/,bin demo lib libexec lint sanitized tests tools)
+
+# Building. `make V=1` shows the whole commands.
+
+step = @mkdir -p $(@D)$(if $(V),; set -x;, && echo "  $(1) $@" &&)
+link = $(call step,link) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(1) $(LDLIBS) -o $@
+
+commands: $(BUILD)/bin/kiln $(TOOLS) $(PIPELINES) $(SHELL_LIBRARIES)
+	@:
+test-programs: $(TEST_PROGRAMS)
+	@:
+
+$(BUILD)/bin/kiln: $(BUILD)/tools/kiln.o $(call archives,base)
+	$(call link)
+
+$(TOOLS): $(LIBEXEC)/kiln-%: $(BUILD)/tools/%.o $$(call archives,$$(folders.$$*))
+	$(call link,$(KILN_LIBS) $(if $(filter codegen,$(folders.$*)),$(LLVM_LIBS)))
+
+$(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/tests/programs/%.o $(call archives,$(ALL_FOLDERS))
+	$(call link,$(TEST_LIBS))
+TEST_LIBS = -Wl,--as-needed $(KILN_LIBS) $(LLVM_LIBS)
+
+$(PIPELINES): $(LIBEXEC)/kiln-%: pipelines/%
+	$(call step,copy) install -m 755 $< $@
+
+$(SHELL_LIBRARIES): $(LIBEXEC)/%: pipelines/%
+	$(call step,copy) install -m 644 $< $@
+
+# It depends on its folder too, so that a deleted source leaves it.
+$(BUILD)/lib/%.a: $$(call objects,$$*) $$(wildcard lib/$$*/.)
+	$(call step,ar  ) rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 
 $(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(KILN_CFLAGS) -isystem $(shell $(LLVM_CONFIG) --includedir) $(CFLAGS) -c $< -o $@
+	$(call step,cc  ) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+# Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
+
+C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
+SHELL_FILES = $(sort $(shell shfmt -f .ci pipelines scripts tests) $(wildcard tests/*.bats))
+
+lint:
+	@scripts/packages require build lint
+	@$(MAKE) $(IN_PARALLEL) --keep-going --output-sync lint-layout lint-shell \
+		$(SOURCES:%.c=$(BUILD)/lint/%.o)
+
+lint-layout:
+	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	@shfmt -i 4 -d $(SHELL_FILES)
+
+lint-shell:
+	@shellcheck --external-sources $(SHELL_FILES)
+
+$(BUILD)/lint/%.o: %.c .clang-tidy
+	$(call step,lint) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) -O2 -Werror -MMD -MP -c $< -o $@
+	@$(CLANG_TIDY) --quiet $< -- $(KILN_CFLAGS) $(LLVM_CFLAGS) -fno-caret-diagnostics
+
+format:
+	@$(CLANG_FORMAT) -i $(C_FILES)
+	@shfmt -i 4 -w $(SHELL_FILES)
+
+-include $(wildcard $(SOURCES:%.c=$(BUILD)/%.d) $(SOURCES:%.c=$(BUILD)/lint/%.d))

@@ -23,6 +23,10 @@ Error ranking_add(Ranking *ranking, const json_t *record);
 /* Why the record cannot be ranked (no task.id, a result with no time): a reason for skip_record. */
 Error ranking_check(const json_t *record);
 
+/* Whether it has `result` and no `error`. */
+bool record_has_result(const json_t *record);
+bool is_result_kind(const char *name);
+
 /* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
  * in place of ranking_add. The whole record is fetched again if it is asked for. */
 extern const char *const ranking_fields[];
