@@ -1,0 +1,98 @@
+#include "codegen/artifact.h"
+
+#include "base/base64.h"
+#include "base/file.h"
+#include "base/version.h"
+#include "codegen/link.h"
+#include "record/lock.h"
+#include "record/store.h"
+
+#include <llvm-c/Core.h>
+#include <math.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LARGEST_LIBRARY = 1 << 30 };
+
+/* Every candidate has this prefix, so that the id covers the code and not the kernel's name. */
+static const char candidate_name[] = "kernel";
+
+static double seconds_left(const Builder *builder)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (builder->deadline == 0)
+        return INFINITY;
+    return builder->deadline - ((double)now.tv_sec + ((double)now.tv_nsec * 1e-9));
+}
+
+static Error link_into_store(Arena *arena, Code object, const char *path, Error *fault)
+{
+    const char *object_path = NULL;
+    const char *library_path = NULL;
+    TRY(store_temporary(arena, &object_path));
+    TRY(store_temporary(arena, &library_path));
+    TRY(file_write(object_path, object.bytes, object.length));
+    Error error = link_shared(arena, object, object_path, NULL, library_path, fault);
+    unlink(object_path);
+    if (!error.failed && !fault->failed)
+        return store_commit(library_path, path);
+    unlink(library_path);
+    return error;
+}
+
+static Error describe(const Builder *builder, Arena *arena, json_t *record, Id id, const char *path)
+{
+    char *library = NULL;
+    size_t length = 0;
+    if (builder->embed)
+        TRY(file_read(arena, path, LARGEST_LIBRARY, &library, &length));
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned patch = 0;
+    LLVMGetVersion(&major, &minor, &patch);
+    const char *built_by =
+        arena_format(arena, "kiln %s, LLVM %u.%u.%u", KILN_VERSION, major, minor, patch);
+    const char *code = library ? base64_encode(arena, library, length) : NULL;
+    json_object_set_new(
+        record, "artifact",
+        json_pack("{s:s, s:s, s:s*}", "id", id.hex, "built_by", built_by, "code", code));
+    return success();
+}
+
+static Error build_locked(Builder *builder, Arena *arena, json_t *record)
+{
+    double left = seconds_left(builder);
+    builder->expired = left <= 0;
+    if (builder->expired)
+        return success();
+    Compiled compiled;
+    TRY(worker_compile(&builder->worker, arena, record, candidate_name,
+                       fmin(builder->timeout, left), &compiled));
+    if (compiled.fault.failed) {
+        builder->expired = compiled.kind == FAULT_BUILD_TIMEOUT && left < builder->timeout;
+        record_fail(record, PIPE_BUILD, compiled.kind, compiled.fault.message);
+        return success();
+    }
+    Id id = id_of_bytes(compiled.object.bytes, compiled.object.length);
+    const char *path = NULL;
+    TRY(store_path(arena, id, ".so", &path));
+    Error fault = success();
+    if (!store_has(path))
+        TRY(link_into_store(arena, compiled.object, path, &fault));
+    if (!fault.failed)
+        return describe(builder, arena, record, id, path);
+    record_fail(record, PIPE_BUILD, FAULT_COMPILE, fault.message);
+    return success();
+}
+
+Error build_artifact(Builder *builder, Arena *arena, json_t *record)
+{
+    builder->expired = seconds_left(builder) <= 0;
+    if (builder->expired)
+        return success();
+    TRY(machine_lock(LOCK_TO_COMPILE));
+    Error error = build_locked(builder, arena, record);
+    machine_unlock();
+    return error;
+}

@@ -1,0 +1,16 @@
+/* Builds candidates into the store. */
+#pragma once
+
+#include "codegen/worker.h"
+
+typedef struct {
+    double timeout;  /* seconds for one candidate */
+    double deadline; /* in Unix seconds; 0 for none */
+    bool embed;
+    bool expired; /* set once the deadline has passed; that call's record is then to be dropped */
+    Worker worker;
+} Builder;
+
+/* Gives a record whose task and steps can be read its `artifact`, or an `error`. What this returns
+ * is not the candidate's fault. */
+Error build_artifact(Builder *builder, Arena *arena, json_t *record);

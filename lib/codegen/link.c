@@ -1,0 +1,152 @@
+#include "codegen/link.h"
+
+#include "base/text.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What the runtime and plain loops call. */
+static const char *const usual_imports[] = {
+    "GOMP_*", "omp_*", "malloc", "aligned_alloc", "free", "madvise", "memset", "memcpy", "memmove",
+};
+
+static bool is_usual(const char *symbol)
+{
+    for (int i = 0; i < COUNT(usual_imports); i++) {
+        if (fnmatch(usual_imports[i], symbol, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static Elf64_Shdr section_header(Code object, const Elf64_Ehdr *file, size_t index)
+{
+    Elf64_Shdr section;
+    memcpy(&section, object.bytes + file->e_shoff + (index * sizeof section), sizeof section);
+    return section;
+}
+
+/* The object is LLVM's own, so its tables are trusted. */
+static bool imports_are_usual(Code object)
+{
+    Elf64_Ehdr file;
+    memcpy(&file, object.bytes, sizeof file);
+    for (size_t index = 0; index < file.e_shnum; index++) {
+        Elf64_Shdr table = section_header(object, &file, index);
+        if (table.sh_type != SHT_SYMTAB)
+            continue;
+        const char *names = object.bytes + section_header(object, &file, table.sh_link).sh_offset;
+        for (size_t at = sizeof(Elf64_Sym); at < table.sh_size; at += sizeof(Elf64_Sym)) {
+            Elf64_Sym symbol;
+            memcpy(&symbol, object.bytes + table.sh_offset + at, sizeof symbol);
+            if (symbol.st_shndx == SHN_UNDEF && !is_usual(names + symbol.st_name))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* In the C locale, since its messages are read. */
+static char *const *tool_environment(Arena *arena)
+{
+    Strings variables = {0};
+    PUSH(arena, variables, "LC_ALL=C");
+    for (char **next = environ; *next; next++) {
+        if (strncmp(*next, "LC_ALL=", strlen("LC_ALL=")) != 0)
+            PUSH(arena, variables, *next);
+    }
+    PUSH(arena, variables, NULL);
+    return (char *const *)variables.items;
+}
+
+static Error spawn_and_wait(Arena *arena, const char *const *arguments, int log)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    pid_t child = 0;
+    int cause = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments,
+                             tool_environment(arena));
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause != 0)
+        return failure("cannot run %s (from the package binutils): %s", arguments[0],
+                       strerror(cause));
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    if (status == 0)
+        return success();
+    char said[600] = "";
+    ssize_t length = pread(log, said, sizeof said - 1, 0);
+    while (length > 0 && said[length - 1] == '\n')
+        said[--length] = '\0';
+    return failure("%s failed: %s", arguments[0],
+                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
+}
+
+static Error run_tool(Arena *arena, const char *const *arguments)
+{
+    int log = memfd_create("kiln-linker", MFD_CLOEXEC);
+    if (log < 0)
+        return failure("cannot run %s: %s", arguments[0], strerror(errno));
+    Error error = spawn_and_wait(arena, arguments, log);
+    close(log);
+    return error;
+}
+
+/* A path that starts with - or @ would be taken for an option. */
+static const char *as_operand(Arena *arena, const char *path)
+{
+    return path[0] == '/' ? path : arena_format(arena, "./%s", path);
+}
+
+Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
+                  const char *path, Error *fault)
+{
+    /* Libraries go by their full names, which need no -dev package. */
+    const char *const common[] = {
+        "ld",
+        "-shared",
+        "-znoexecstack",
+        "-zrelro",
+        "-znow",
+        "--eh-frame-hdr",
+        "-o",
+        as_operand(arena, path),
+        as_operand(arena, object_path),
+        "--as-needed",
+        "-l:libgomp.so.1",
+    };
+    Strings arguments = {0};
+    for (int i = 0; i < COUNT(common); i++)
+        PUSH(arena, arguments, common[i]);
+    if (soname)
+        PUSH(arena, arguments, arena_format(arena, "-soname=%s", soname));
+    /* Reading these two takes ld three times as long as all the rest. A candidate can do without
+     * if it calls only what is known to be in libc, which every process has loaded. */
+    if (soname || !imports_are_usual(object)) {
+        PUSH(arena, arguments, "-l:libm.so.6");
+        PUSH(arena, arguments, "-l:libc.so.6");
+        PUSH(arena, arguments, "--no-undefined");
+    }
+    PUSH(arena, arguments, NULL);
+    Error error = run_tool(arena, arguments.items);
+    bool objects_fault = error.failed && strstr(error.message, "undefined reference");
+    *fault = objects_fault ? error : success();
+    return objects_fault ? success() : error;
+}
+
+Error link_static(Arena *arena, const char *object_path, const char *path)
+{
+    const char *const arguments[] = {"ar", "rcsD", as_operand(arena, path),
+                                     as_operand(arena, object_path), NULL};
+    return run_tool(arena, arguments);
+}

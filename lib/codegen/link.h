@@ -1,0 +1,11 @@
+/* An object to a library, by binutils. Paths name files that exist or are to be written. */
+#pragma once
+
+#include "codegen/compile.h"
+
+/* A shared library from `object`, whose bytes are also at `object_path`. One to be delivered has a
+ * `soname`; without one it is only fit for dlopen. *fault is set if the object is to blame. */
+Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
+                  const char *path, Error *fault);
+
+Error link_static(Arena *arena, const char *object_path, const char *path);
