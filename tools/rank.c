@@ -14,6 +14,7 @@ typedef struct {
     int64_t top;
     Strings tasks, databases;
     const char *kind;
+    bool all;
     Ranking *ranking;
     Seen seen;
     json_t *written; /* how many candidates have been passed on, by task id */
@@ -60,14 +61,15 @@ static int64_t room_for(const Job *job, const char *task)
     return job->top - json_integer_value(json_object_get(job->written, task));
 }
 
-/* A candidate with no time has nothing to be sorted by, so it need not wait. */
+/* What is not to be sorted need not wait for the end of the input. */
 static Error pass_on(Job *job, const json_t *skimmed)
 {
     const char *task = record_text(skimmed, "task", "id");
     int64_t room = room_for(job, task);
     if (room == 0)
         return success();
-    seen_add(&job->seen, skimmed);
+    if (job->databases.count > 0)
+        seen_add(&job->seen, skimmed);
     json_object_set_new(job->written, task, json_integer(job->top - room + 1));
     json_error_t problem;
     json_t *record = record_parse(job->stream.text, job->stream.length, &problem);
@@ -85,6 +87,8 @@ static Error take(Arena *arena, json_t *record, void *context)
         return skip_record(job->command, &job->stream, error.message);
     if (!is_selected(job, record) || seen_has(&job->seen, record))
         return success();
+    if (job->all)
+        return pass_on(job, record);
     if (record_has_result(record) || record_failed(record))
         return ranking_add_visited(job->ranking, record, &job->stream);
     if (job->databases.count > 0)
@@ -127,6 +131,8 @@ int main(int argc, char **argv)
         {"task", .texts = &job.tasks, .value = "ID", .help = "only tasks whose id starts so"},
         {"kind", .text = &job.kind, .value = "KIND",
          .help = "ignore results of other kinds, in DB too (measured, fake, ...)"},
+        {"all", .flag = &job.all,
+         .help = "only select: keep the order, and failed and superseded records"},
         STRICT_OPTION(job.stream),
         {0},
     };

@@ -1,0 +1,306 @@
+# What a tuning pipeline needs besides its search: options, tasks, signals and the closing report.
+#
+# $work is a temporary folder. In it each task has a folder, $here while it has the turn, with:
+#   task      its record
+#   history   what the database holds of it, and what this call has added
+#   best      its best record so far, if there is one
+#   tried     every candidate that this call has proposed
+#   rejected  why candidates were rejected, while there is no best
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the pipeline reads what is set here
+
+# shellcheck source=pipelines/budget.bash
+source "${BASH_SOURCE[0]%/*}/budget.bash"
+
+name=${0##*/}
+name=${name#kiln-}
+
+usage() {
+    cat <<END
+usage: kiln $name [OPTION...] WORKLOAD.kiln...
+       kiln task ... | kiln $name [OPTION...]
+
+Searches for each task's fastest kernel. Every trial is appended to the database, from which a
+later call goes on. Ctrl-C ends the search, and the best so far is still exported.
+
+  --time S      seconds for the whole call, shared by the tasks (60, unless --trials is given)
+  --trials N    candidates to try, shared by the tasks
+  --seed S      seed of the search (0)
+  --db F        the database (db.jsonl, unless -o is given: then none is kept)
+  -o DIR        export each task's best kernel into DIR
+  --template F  search this template, and not kiln's own sketches
+  --jobs N      compile N candidates at a time (one for each core)
+  --dry         use fake times, to test a pipeline
+  -h, --help    print this help
+  --version     print the version
+
+These go to 'kiln task': -D, --target, --threads, --input, --at, --name, --weight, --exact.
+
+example:
+  kiln $name matmul.kiln -D M=1024 --time 60 --db db.jsonl -o out/
+END
+}
+
+say() {
+    clear_status
+    printf 'kiln %s: %s\n' "$name" "$*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+usage_error() {
+    printf "kiln %s: %s\nTry 'kiln %s --help'.\n" "$name" "$*" "$name" >&2
+    exit 2
+}
+
+# One line that a terminal rewrites in place.
+show_status() {
+    if [[ -t 2 ]]; then
+        printf '\r\033[K\033[?7l%s\033[?7h' "$*" >&2
+    else
+        say "$*"
+    fi
+}
+
+clear_status() {
+    [[ ! -t 2 ]] || printf '\r\033[K' >&2
+}
+
+lines() {
+    wc -l <"$work/$1"
+}
+
+check_count() {
+    [[ $2 =~ ^[0-9]{1,15}$ ]] || usage_error "$1 needs a whole number, 0 or more, not '$2'"
+}
+
+parse_arguments() {
+    local parsed time='' long=time:,trials:,seed:,db:,template:,jobs:,dry,help,version
+    long+=,target:,threads:,input:,at:,name:,weight:,exact
+    parsed=$(getopt -n "kiln $name" -o hD:o: -l "$long" -- "$@") || {
+        echo "Try 'kiln $name --help'." >&2
+        exit 2
+    }
+    eval "set -- $parsed"
+    trials='' seed=0 db='' out='' kind=measured template=() dry=() task_flags=()
+    jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+    while [[ $1 != -- ]]; do
+        case $1 in
+        -h | --help) usage && exit ;;
+        --version) exec kiln --version ;;
+        --dry) dry=(--dry) kind=fake ;;
+        --exact) task_flags+=("$1") ;;
+        *)
+            [[ -n $2 ]] || usage_error "$1 needs a value"
+            case $1 in
+            --time) time=$2 ;;
+            --trials) check_count "$1" "$2" && trials=$((10#$2)) ;;
+            --jobs) check_count "$1" "$2" && jobs=$((10#$2 > 0 ? 10#$2 : jobs)) ;;
+            --seed) check_count "$1" "${2:0:15}" && seed=$2 ;;
+            --db) db=$2 ;;
+            -o) out=$2 ;;
+            --template) template=(--template "$2") ;;
+            *) task_flags+=("$1" "$2") ;;
+            esac
+            shift
+            ;;
+        esac
+        shift
+    done
+    workloads=("${@:2}")
+    [[ -n $time$trials ]] || time=60
+    [[ -n $db$out ]] || db=db.jsonl
+    set_time_limit "$time" || usage_error "--time needs a number of seconds above 0, not '$time'"
+    if ((${#workloads[@]} == 0)); then
+        [[ ! -t 0 ]] || usage_error "name a workload, or give tasks on stdin"
+        ((${#task_flags[@]} == 0)) || usage_error "${task_flags[0]} needs a workload to apply to"
+    fi
+}
+
+# What would stop the export is better found before the search.
+check_export() {
+    local folder=$out clash
+    while [[ ! -e $folder ]]; do
+        folder=$(dirname -- "$folder")
+    done
+    [[ -d $folder && -w $folder ]] || die "cannot export into $out: $folder is not a writable folder"
+    clash=$(jq -rs 'map(.task) | group_by(.name)[] | select(unique_by(.workload.id) | length > 1)
+        | .[0].name' "$work/tasks")
+    [[ -z $clash ]] || die "different workloads are named ${clash%%$'\n'*}: tell them apart with --name"
+}
+
+gather_tasks() {
+    local workload
+    for workload in "${workloads[@]}"; do
+        kiln task "${task_flags[@]}" -- "$workload" >>"$work/given"
+    done
+    ((${#workloads[@]} > 0)) || kiln rank --all >"$work/given"
+    jq -acn 'foreach (inputs | del(.schedule, .score, .artifact, .result, .error)) as $record
+        ({}; .[$record.task.id] += 1; select(.[$record.task.id] == 1) | $record)' \
+        "$work/given" >"$work/tasks"
+    [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
+}
+
+# The database is read once. A record of another kind, such as a fake time, is not a trial.
+read_database() {
+    local ids=() id
+    while read -r id; do
+        ids+=(--task "$id")
+    done < <(jq -r .task.id "$work/tasks")
+    kiln append -- "$db" </dev/null
+    # A file with nothing readable is a database only if it holds the start of a record.
+    kiln rank --all --kind "$kind" "${ids[@]}" -- "$db" >"$work/known" ||
+        [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
+}
+
+prepare_tasks() {
+    command -v jq >/dev/null || die "jq is missing (Debian's package jq)"
+    [[ $(parallel --version 2>&1) == *"GNU parallel"* ]] ||
+        die "GNU parallel is missing (Debian's package parallel)"
+    work=$(mktemp -d -t kiln-tune.XXXXXXXX)
+    trap 'rm -rf "$work"' EXIT
+    export TMPDIR=$work
+    gather_tasks
+    [[ -z $out ]] || check_export
+    db=${db:-$work/db.jsonl}
+    read_database
+    # It is read again and again, which a pipe would not allow.
+    if [[ ${template[1]:-} && ! -f ${template[1]} && -r ${template[1]} ]]; then
+        cat -- "${template[1]}" >"$work/template"
+        template[1]=$work/template
+    fi
+    local record
+    task_count=0
+    while read -r record; do
+        turn=$((task_count++))
+        here=$work/$turn
+        mkdir "$here"
+        printf '%s\n' "$record" >"$here/task"
+        kiln rank --all --task "$(jq -r .task.id "$here/task")" "$work/known" >"$here/history"
+        touch "$here"/{tried,rejected}
+        titles[turn]=$(jq -r .task.name "$here/task")
+        update_best
+    done <"$work/tasks"
+    draws=0 known=$(lines known)
+}
+
+# The size of the database is mixed in, so that a second call does not repeat the first's draws.
+next_seed() {
+    draws=$((draws + 1))
+    draw_seed=$(cksum <<<"$seed $known $draws")
+    draw_seed=${draw_seed%% *}
+}
+
+# `kiln postproc`, keeping its reasons for the day that nothing gets through.
+finish_candidates() {
+    local status=0
+    kiln postproc --keep-rejected "$1" >"$work/judged" 2>"$work/postproc.log" || status=$?
+    if ((status > 1)) || [[ $status == 1 && ! -s $work/judged ]]; then
+        cat "$work/postproc.log" >&2
+        die "kiln postproc failed"
+    fi
+    [[ -s $here/best ]] || jq -c 'select(.error) | {error}' "$work/judged" >>"$here/rejected"
+    cat "$work/judged"
+}
+
+# Runs a long command in such a way that a signal can end it at once.
+attend() {
+    "$@" &
+    attended=$!
+    wait "$attended"
+    attended=''
+}
+
+# Runs a command, and appends its records to the database as they come. The appending outlives a
+# signal, so that nothing measured is lost.
+record() {
+    local pipe appender
+    exec {pipe}> >(
+        trap '' INT TERM HUP
+        tee -a "$here/history" | kiln append -- "$db"
+    )
+    appender=$!
+    attend "$@" >&"$pipe"
+    exec {pipe}>&-
+    wait "$appender"
+}
+
+# Runs the search in a subshell, which alone is ended by Ctrl-C or SIGTERM. Sets `status`.
+supervise() {
+    local searcher='' signalled=0 signal
+    for signal in HUP INT TERM; do
+        # shellcheck disable=SC2064 # the signal's number is wanted now
+        trap "signalled=$((128 + $(kill -l "$signal"))); kill \$searcher 2>/dev/null || true" "$signal"
+    done
+    attended=''
+    (
+        # A candidate that died of the terminal's signal would be recorded as a crash.
+        trap '' HUP INT
+        trap 'exit 1' TERM
+        trap end_children EXIT
+        ((signalled > 0)) || "$@"
+    ) &
+    searcher=$!
+    status=0
+    wait "$searcher" || status=1
+    trap '' HUP INT TERM
+    wait
+    if ((signalled > 0)); then
+        say "interrupted" || true
+        status=$signalled
+    fi
+}
+
+end_children() {
+    trap '' TERM
+    [[ -z $attended ]] || kill "$attended" 2>/dev/null || true
+    [[ -z ${pipe:-} ]] || exec {pipe}>&-
+    wait
+    [[ -z ${appender:-} ]] || wait "$appender" 2>/dev/null || true
+}
+
+# "0.912 ms (294.3 GFLOP/s)", for the record in the file $1.
+describe_speed() {
+    jq -r 'def digits: pow(10; 2 - (log10 | floor)) as $scale | . * $scale | round / $scale;
+        .result.seconds as $time
+        | if $time >= 1 then "\($time | digits) s" elif $time >= 1e-3 then "\($time * 1e3 | digits) ms"
+          elif $time > 0 then "\($time * 1e6 | digits) us" else "0 s" end
+        + if .task.flops > 0 and $time > 0 then " (\(.task.flops / $time / 1e9 | digits) GFLOP/s)"
+          else "" end
+        + if .result.kind == "measured" then "" else ", \(.result.kind)" end' "$1"
+}
+
+# Counts the failures by cause, with one message of each.
+explain_failure() {
+    cat "$here/rejected" "$here/history" | jq -rn '[inputs | .error // empty]
+        | group_by([.kind, (select(.kind == "rejected") | .message | split(":")[0])])
+        | sort_by(-length)[] | "  \(length) \(.[0].kind) at \(.[0].stage), such as: \(.[0].message)"' >&2
+}
+
+# Reports each task's best and exports it. Fails if a task has no kernel.
+conclude() {
+    local task title
+    : >"$work/winners"
+    for ((task = 0; task < task_count; task++)); do
+        here=$work/$task
+        title=${titles[task]}
+        kiln rank --top 1 "$here/history" | tee -a "$work/winners" >"$here/best"
+        if [[ -s $here/best ]]; then
+            say "$title: the best kernel takes $(describe_speed "$here/best")"
+            continue
+        elif [[ -s $here/rejected || -s $here/history ]]; then
+            say "$title: no kernel, since every candidate failed:"
+            explain_failure
+        else
+            say "$title: no kernel, since no candidate was tried"
+        fi
+        status=$((status > 0 ? status : 1))
+    done
+    if [[ -n $out && -s $work/winners ]]; then
+        kiln export -o "$out" "$work/winners"
+    fi
+    return "$status"
+}
