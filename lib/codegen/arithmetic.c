@@ -193,6 +193,16 @@ static LLVMValueRef real_modulo(Module *module, Type type, LLVMValueRef value, L
     return lanes_select(module, rounded_up, lanes_apply(module, LLVMFAdd, rest, divisor), rest);
 }
 
+/* Squares and cubes are common, and need no call. LLVM keeps one copy of each constant. */
+static LLVMValueRef power(Module *module, Type type, LLVMValueRef base, LLVMValueRef exponent)
+{
+    if (exponent == real_like(module, base, 2))
+        return lanes_apply(module, LLVMFMul, base, base);
+    if (exponent == real_like(module, base, 3))
+        return lanes_apply(module, LLVMFMul, lanes_apply(module, LLVMFMul, base, base), base);
+    return lanes_call_libm(module, "pow", type, base, exponent);
+}
+
 static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRef left,
                                    LLVMValueRef right)
 {
@@ -205,7 +215,7 @@ static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRe
     case OP_MOD:
         return real_modulo(module, type, left, right);
     case OP_POW:
-        return lanes_call_libm(module, "pow", type, left, right);
+        return power(module, type, left, right);
     case OP_NEG:
         return LLVMBuildFNeg(module->builder, left, "");
     case OP_ABS:

@@ -1,0 +1,459 @@
+/* Compiles the language's operations for a target and a vector length, runs them, and compares each
+ * result with one worked out in wider arithmetic. Writes its library in the current folder.
+ *
+ *     arithmetic casts|operations|functions TARGET LANES [STRIDE]
+ *
+ * `functions` tries every STRIDE-th f32, so 1 tries them all. */
+#include "codegen/arithmetic.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "codegen/link.h"
+#include "codegen/machine.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BATCH = 4096, EXIT_CANNOT_RUN = 77, MOST_ULPS = 4 };
+
+/* Holds any value of any type exactly. */
+typedef long double Number;
+__extension__ typedef __int128 Wide;
+
+typedef struct {
+    Op op; /* OP_COUNT for a cast */
+    Type from, to;
+    int64_t constant; /* the right operand, if not 0 */
+    const char *name;
+} Case;
+
+typedef LIST(Case) Cases;
+typedef void Kernel(const void *left, const void *right, void *result);
+
+static const struct {
+    int digits, least_exponent, beyond_exponent;
+} formats[] = {
+    [TYPE_F64] = {53, -1022, 1024},
+    [TYPE_F32] = {24, -126, 128},
+    [TYPE_F16] = {11, -14, 16},
+    [TYPE_BF16] = {8, -126, 128},
+};
+
+static uint64_t left[BATCH], right[BATCH], result[BATCH];
+
+static uint64_t get_bits(Type type, const void *array, int index)
+{
+    uint64_t bits = 0;
+    size_t bytes = (size_t)type_info[type].bytes;
+    memcpy(&bits, (const char *)array + (bytes * (size_t)index), bytes);
+    return bits;
+}
+
+static void set_bits(Type type, void *array, int index, uint64_t bits)
+{
+    size_t bytes = (size_t)type_info[type].bytes;
+    memcpy((char *)array + (bytes * (size_t)index), &bits, bytes);
+}
+
+static Number get(Type type, const void *array, int index)
+{
+    uint64_t bits = get_bits(type, array, index);
+    if (!type_info[type].is_float)
+        return (Number)type_wrap(type, (int64_t)bits);
+    int fraction_bits = formats[type].digits - 1;
+    int sign_bit = (8 * type_info[type].bytes) - 1;
+    Number sign = bits >> sign_bit ? -1 : 1;
+    uint64_t one = UINT64_C(1) << fraction_bits;
+    uint64_t fraction = bits & (one - 1);
+    int field = (int)((bits & ~(UINT64_C(1) << sign_bit)) >> fraction_bits);
+    if (field == (2 * formats[type].beyond_exponent) - 1)
+        return fraction ? NAN : sign * INFINITY;
+    int exponent = formats[type].least_exponent + (field ? field - 1 : 0) - fraction_bits;
+    return sign * ldexpl((Number)(field ? one + fraction : fraction), exponent);
+}
+
+static Number unit_in_last_place(Type type, Number value)
+{
+    int exponent = ilogbl(value);
+    int least = formats[type].least_exponent;
+    return ldexpl(1, (exponent > least ? exponent : least) - formats[type].digits + 1);
+}
+
+static Number nearest(Type type, Number value)
+{
+    if (!isfinite(value))
+        return value;
+    Number unit = unit_in_last_place(type, value);
+    value = rintl(value / unit) * unit;
+    return fabsl(value) >= ldexpl(1, formats[type].beyond_exponent) ? value * INFINITY : value;
+}
+
+static Number expected_cast(Type from, Type to, Number value)
+{
+    if (type_info[to].is_float)
+        return nearest(to, value);
+    if (!type_info[from].is_float)
+        return (Number)type_wrap(to, (int64_t)value);
+    if (isnan(value))
+        return 0;
+    value = fminl(fmaxl(value, (Number)type_info[to].lowest), (Number)type_info[to].highest);
+    return (Number)(int64_t)value;
+}
+
+static Wide floor_quotient(Wide a, Wide b)
+{
+    return b == 0 ? 0 : (a / b) - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static Wide exact_integer(Op op, Wide a, Wide b)
+{
+    switch (op) {
+    case OP_ADD:
+        return a + b;
+    case OP_SUB:
+        return a - b;
+    case OP_MUL:
+        return a * b;
+    case OP_DIV:
+        return floor_quotient(a, b);
+    case OP_MOD:
+        return b == 0 ? 0 : a - (floor_quotient(a, b) * b);
+    case OP_AND:
+        return a & b;
+    case OP_OR:
+        return a | b;
+    case OP_XOR:
+        return a ^ b;
+    case OP_SHL:
+        return a * ((Wide)1 << b);
+    case OP_SHR:
+        return floor_quotient(a, (Wide)1 << b);
+    case OP_NEG:
+        return -a;
+    default:
+        return a < 0 ? -a : a;
+    }
+}
+
+static Number floored_modulo(Number a, Number b)
+{
+    Number rest = fmodl(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static Number precise_real(Op op, Number a, Number b)
+{
+    switch (op) {
+    case OP_ADD:
+        return a + b;
+    case OP_SUB:
+        return a - b;
+    case OP_MUL:
+        return a * b;
+    case OP_DIV:
+        return a / b;
+    case OP_MOD:
+        return floored_modulo(a, b);
+    case OP_POW:
+        return powl(a, b);
+    case OP_NEG:
+        return -a;
+    case OP_ABS:
+        return fabsl(a);
+    case OP_EXP:
+        return expl(a);
+    case OP_LOG:
+        return logl(a);
+    case OP_SIN:
+        return sinl(a);
+    case OP_COS:
+        return cosl(a);
+    case OP_SQRT:
+        return sqrtl(a);
+    case OP_RSQRT:
+        return 1 / sqrtl(a);
+    case OP_TANH:
+        return tanhl(a);
+    case OP_ERF:
+        return erfl(a);
+    case OP_SIGMOID:
+        return 1 / (1 + expl(-a));
+    case OP_FLOOR:
+        return floorl(a);
+    default:
+        return rintl(a);
+    }
+}
+
+static Number expected(const Case *test, Number a, Number b)
+{
+    switch (test->op) {
+    case OP_COUNT:
+        return expected_cast(test->from, test->to, a);
+    case OP_MIN:
+        return a < b ? a : b;
+    case OP_MAX:
+        return a > b ? a : b;
+    case OP_LT:
+        return a < b;
+    case OP_LE:
+        return a <= b;
+    case OP_GT:
+        return a > b;
+    case OP_GE:
+        return a >= b;
+    case OP_EQ:
+        return a == b;
+    case OP_NE:
+        return a != b;
+    default:
+        if (type_info[test->from].is_float)
+            return precise_real(test->op, a, b);
+        return (Number)type_wrap(test->to,
+                                 (int64_t)exact_integer(test->op, (int64_t)a, (int64_t)b));
+    }
+}
+
+static bool is_approximate(Op op)
+{
+    return op == OP_POW || (op >= OP_EXP && op <= OP_SIGMOID && op != OP_SQRT);
+}
+
+/* Infinity, NaN, the sign of zero, and what a function tends to at infinity must be exact. */
+static Number error_in_ulps(const Case *test, Number argument, Number want, Number got)
+{
+    bool is_float = type_info[test->to].is_float;
+    Number rounded = is_float ? nearest(test->to, want) : want;
+    if (!is_float || !isfinite(rounded) || !isfinite(got) || want == 0 || isinf(argument)) {
+        bool same = got == rounded && !signbit(got) == !signbit(rounded);
+        return same || (isnan(got) && isnan(rounded)) ? 0 : INFINITY;
+    }
+    return fabsl(got - want) / unit_in_last_place(test->to, want);
+}
+
+static bool check_batch(const Case *test, Kernel *kernel, int lanes, Number *worst)
+{
+    size_t from_bytes = (size_t)type_info[test->from].bytes;
+    size_t to_bytes = (size_t)type_info[test->to].bytes;
+    for (size_t i = 0; i < BATCH; i += (size_t)lanes)
+        kernel((char *)left + (i * from_bytes), (char *)right + (i * from_bytes),
+               (char *)result + (i * to_bytes));
+    for (int i = 0; i < BATCH; i++) {
+        Number a = get(test->from, left, i);
+        Number b = test->constant ? (Number)test->constant : get(test->from, right, i);
+        Number want = expected(test, a, b);
+        /* C leaves pow of a signalling NaN open, even where a quiet one gives 1. */
+        if (test->op == OP_POW && want == 1 && (isnan(a) || isnan(b)))
+            continue;
+        Number got = get(test->to, result, i);
+        Number error = error_in_ulps(test, a, want, got);
+        *worst = fmaxl(*worst, error);
+        if (error > (is_approximate(test->op) ? MOST_ULPS : 0.5L)) {
+            printf("%s of %.21Lg, %.21Lg gave %.21Lg, not %.21Lg\n", test->name, a, b, got, want);
+            return false;
+        }
+    }
+    return true;
+}
+
+static uint64_t real_bits(Type type, double value)
+{
+    union {
+        uint64_t bits;
+        double wide;
+        float single;
+    } number = {0};
+    if (type == TYPE_F64)
+        number.wide = value;
+    else
+        number.single = (float)value;
+    return number.bits;
+}
+
+/* Mostly a value at or beside a limit of some type, or a tie of rounding to one. */
+static uint64_t awkward_bits(Type type, Random *random)
+{
+    static const double reals[] = {0,       0.5,      1,        1.5,        2.5,      127,
+                                   128,     255,      256,      32767,      32768,    65504,
+                                   65520,   65535,    0x1p31,   0x1p32,     0x1p63,   0x1p-14,
+                                   0x1p-25, 0x1p-126, 0x1p-134, 0x1.ffp127, INFINITY, NAN};
+    uint64_t bits = random_bits(random);
+    uint64_t nudge = (uint64_t)random_below(random, 3) - 1;
+    int64_t style = random_below(random, 4);
+    int sign = random_below(random, 2) ? 1 : -1;
+    /* One bit more than bf16 or f16 holds. */
+    uint64_t tie = random_below(random, 2) ? 0x101 | bits >> 56 : 0x801 | bits >> 53;
+    if (style == 0 || type == TYPE_F16 || type == TYPE_BF16)
+        return bits;
+    if (type_info[type].is_float && style == 1)
+        return real_bits(type, sign * reals[random_below(random, COUNT(reals))]) + nudge;
+    if (type_info[type].is_float)
+        return real_bits(type, sign * ldexp((double)tie, (int)random_below(random, 70) - 40)) +
+               nudge;
+    int width = 8 * type_info[type].bytes;
+    if (style == 1)
+        return (bits & 1) << (width - 1) ^ nudge;
+    return ((uint64_t)sign * ((style == 2 ? tie : bits & 7) << random_below(random, width))) +
+           nudge;
+}
+
+static bool check_case(const Case *test, Kernel *kernel, int lanes, uint64_t stride)
+{
+    Random random = random_stream(1, test->name);
+    for (int i = 0; i < BATCH; i++) {
+        bool is_count = test->op == OP_SHL || test->op == OP_SHR;
+        set_bits(test->from, left, i, awkward_bits(test->from, &random));
+        set_bits(test->from, right, i,
+                 is_count ? random_bits(&random) % 64 : awkward_bits(test->from, &random));
+    }
+    Number worst = 0;
+    bool passed = check_batch(test, kernel, lanes, &worst);
+    if (test->from != TYPE_F32 || !is_approximate(test->op) || test->op == OP_POW ||
+        test->op == OP_SIN || test->op == OP_COS)
+        return passed;
+    for (uint64_t bits = 0; passed && bits <= UINT32_MAX;) {
+        for (int i = 0; i < BATCH; i++, bits += stride)
+            set_bits(TYPE_F32, left, i, bits + (random_bits(&random) % stride));
+        passed = check_batch(test, kernel, lanes, &worst);
+    }
+    printf("%s: %.2Lf ulp\n", test->name, worst);
+    return passed;
+}
+
+static void add_case(Arena *arena, Cases *cases, Case test)
+{
+    test.name =
+        arena_format(arena, "%s(%s,%lld)->%s", test.op == OP_COUNT ? "cast" : op_name(test.op),
+                     type_info[test.from].name, (long long)test.constant, type_info[test.to].name);
+    PUSH(arena, *cases, test);
+}
+
+static bool is_comparison(Op op)
+{
+    return op >= OP_LT && op <= OP_NE;
+}
+
+static bool applies(Op op, Type type)
+{
+    if (type == TYPE_F16 || type == TYPE_BF16 || (op >= OP_BOTH && op <= OP_NOT))
+        return false;
+    if (type_info[type].is_float)
+        return op != OP_SHL && op != OP_SHR && (op < OP_AND || op > OP_XOR);
+    return op != OP_POW && op < OP_EXP;
+}
+
+static void add_operation(Arena *arena, Cases *cases, Op op, Type type)
+{
+    Case test = {.op = op, .from = type, .to = is_comparison(op) ? TYPE_U8 : type};
+    add_case(arena, cases, test);
+    for (test.constant = 2; op == OP_POW && test.constant <= 3; test.constant++)
+        add_case(arena, cases, test);
+    if ((op != OP_DIV && op != OP_MOD) || type_info[type].is_float)
+        return;
+    const int64_t divisors[] = {1, 7, 16, -1, -6, type_info[type].highest};
+    for (int i = 0; i < COUNT(divisors); i++) {
+        test.constant = type_wrap(type, divisors[i]);
+        add_case(arena, cases, test);
+    }
+}
+
+static Cases list_cases(Arena *arena, const char *group)
+{
+    Cases cases = {0};
+    for (Type type = TYPE_F64; type < TYPE_COUNT; type++) {
+        for (Type to = TYPE_F64; to < TYPE_COUNT && same_text(group, "casts"); to++)
+            add_case(arena, &cases, (Case){.op = OP_COUNT, .from = type, .to = to});
+        for (Op op = OP_ADD; op < OP_COUNT; op++) {
+            if (applies(op, type) &&
+                same_text(group, is_approximate(op) ? "functions" : "operations"))
+                add_operation(arena, &cases, op, type);
+        }
+    }
+    return cases;
+}
+
+static void emit_case(Module *module, const Case *test, int number, int lanes)
+{
+    LLVMBuilderRef builder = module->builder;
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(module->context, 0);
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(module->context),
+                                        (LLVMTypeRef[]){pointer, pointer, pointer}, 3, false);
+    LLVMValueRef function =
+        module_function(module, arena_format(module->arena, "%d", number), type);
+    LLVMSetLinkage(function, LLVMExternalLinkage);
+    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(module->context, function, ""));
+    LLVMValueRef operands[2];
+    for (unsigned i = 0; i < 2; i++) {
+        operands[i] = LLVMBuildLoad2(builder, module_type(module, test->from, lanes),
+                                     LLVMGetParam(function, i), "");
+        LLVMSetAlignment(operands[i], 1);
+    }
+    if (test->constant)
+        operands[1] = emit_integer(module, test->from, lanes, test->constant);
+    LLVMValueRef value = test->op == OP_COUNT
+                             ? emit_cast(module, test->from, test->to, operands[0])
+                             : emit_operation(module, test->op, test->from, operands[0],
+                                              test->op >= OP_NEG ? NULL : operands[1]);
+    if (is_comparison(test->op))
+        value = LLVMBuildZExt(builder, value, module_type(module, test->to, lanes), "");
+    LLVMSetAlignment(LLVMBuildStore(builder, value, LLVMGetParam(function, 2)), 1);
+    LLVMBuildRetVoid(builder);
+}
+
+/* It is linked as an export is, so a call to anything but libc and libm fails. */
+static Error build_library(Module *module, const Cases *cases, int lanes, const char *path)
+{
+    TRY(machine_adopt(module));
+    for (int i = 0; i < cases->count; i++)
+        emit_case(module, &cases->items[i], i, lanes);
+    Code object;
+    TRY(machine_generate(module, CODE_OBJECT, &object));
+    TRY(file_write("arithmetic.o", object.bytes, object.length));
+    Error fault = success();
+    TRY(link_shared(module->arena, object, "arithmetic.o", "arithmetic.so", path, &fault));
+    return fault;
+}
+
+static Error check_group(Arena *arena, const Task *task, const char *group, int lanes,
+                         uint64_t stride)
+{
+    const char *path = "./arithmetic.so";
+    Cases cases = list_cases(arena, group);
+    if (cases.count == 0)
+        return failure("there is no group named %s", group);
+    Module module = module_open(arena, task, "case");
+    Error error = build_library(&module, &cases, lanes, path);
+    module_close(&module);
+    TRY(error);
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        return failure("%s", dlerror());
+    int wrong = 0;
+    for (int i = 0; i < cases.count; i++) {
+        Kernel *kernel = (Kernel *)dlsym(library, arena_format(arena, "case.%d", i));
+        wrong += !check_case(&cases.items[i], kernel, lanes, stride);
+    }
+    dlclose(library);
+    return wrong > 0 ? failure("%d of %d cases are wrong", wrong, cases.count) : success();
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 4) {
+        fprintf(stderr, "usage: arithmetic casts|operations|functions TARGET LANES [STRIDE]\n");
+        return 2;
+    }
+    Arena arena = {0};
+    Task task = {0};
+    Error error = target_from_name(&arena, argv[2], &task.target);
+    bool foreign = !error.failed && target_runs_here(&task.target).failed;
+    if (!error.failed && !foreign)
+        error = check_group(&arena, &task, argv[1], (int)strtol(argv[3], NULL, 10),
+                            argc > 4 ? strtoull(argv[4], NULL, 10) : 8192);
+    if (error.failed)
+        fprintf(stderr, "%s\n", error.message);
+    arena_free(&arena);
+    return foreign ? EXIT_CANNOT_RUN : error.failed;
+}
