@@ -17,7 +17,8 @@ static const char memory_text[] = "%Plan = type {ptr, ptr} ; constants, scratch\
                                   "declare ptr @memset(ptr, i32, i64)\n"
                                   "declare void @free(ptr)\n"
                                   "attributes #0 = {nounwind uwtable}\n"
-                                  "define void @$_destroy(ptr %plan) noinline #0 {\n"
+    "attributes #1 = {nounwind uwtable noinline optnone} ; quick to compile, for what runs once\n"
+                                  "define void @$_destroy(ptr %plan) #1 {\n"
                                   "  %absent = icmp eq ptr %plan, null\n"
                                   "  br i1 %absent, label %done, label %release\n"
                                   "release:\n"
@@ -234,7 +235,7 @@ static void write_create(Text *text, const Workload *workload, const KernelParts
 {
     text_add(text, "define ptr @$_create(");
     write_tensor_parameters(text, workload, ROLE_CONST, "");
-    text_add(text, ") #0 {\n");
+    text_add(text, ") #1 {\n");
     reserve_frame(text, workload);
     text_add(text, "  %%cpu.ok = call i1 @$.supported()\n");
     require(text, "cpu");
