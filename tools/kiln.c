@@ -147,9 +147,10 @@ static int dispatch(Arena *arena, int argc, char **argv)
         fprintf(stderr, "kiln: cannot find where it is installed: %s\n", strerror(errno));
         return EXIT_FAILURE;
     }
-    const char *exec_path = getenv("KILN_EXEC_PATH");
-    if (!exec_path || !*exec_path)
-        exec_path = arena_format(arena, "%s/libexec/kiln", parent_of(arena, bin));
+    const char *chosen = getenv("KILN_EXEC_PATH");
+    const char *exec_path = chosen && *chosen
+                                ? arena_format(arena, "%s", chosen)
+                                : arena_format(arena, "%s/libexec/kiln", parent_of(arena, bin));
     Strings folders = search_folders(arena, exec_path);
     if (argc < 2) {
         print_help(arena, &folders, stderr);

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 /* What getopt_long returns. A long option gives FIRST_LONG plus its place in the table. */
-enum { OPERAND = 1, HELP = 256, VERSION, FIRST_LONG };
+enum { OPERAND = 1, HELP = 256, VERSION = 257, FIRST_LONG = 258 };
 
 int usage_error(const Command *command, const char *format, ...)
 {

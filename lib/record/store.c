@@ -91,13 +91,13 @@ static Error limit_in_bytes(int64_t *limit)
 
 /* Only files named like ours count, since the user may have chosen a folder that holds others.
  * Removes on the way what killed processes left unfinished. */
-static Entries list_entries(Arena *arena, DIR *folder)
+static Entries list_entries(Arena *arena, DIR *folder, int descriptor)
 {
     Entries entries = {0};
     for (const struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         struct stat status;
         const char *name = file->d_name;
-        if (fstatat(dirfd(folder), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        if (fstatat(descriptor, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
         double used_at = (double)status.st_mtim.tv_sec + ((double)status.st_mtim.tv_nsec * 1e-9);
@@ -106,7 +106,7 @@ static Entries list_entries(Arena *arena, DIR *folder)
                  (Entry){arena_string(arena, name, strlen(name)), status.st_size, used_at});
         else if (strncmp(name, temporary_prefix, strlen(temporary_prefix)) == 0 &&
                  time(NULL) - status.st_mtime > ABANDONED_AFTER_SECONDS)
-            unlinkat(dirfd(folder), name, 0);
+            unlinkat(descriptor, name, 0);
     }
     return entries;
 }
@@ -120,10 +120,15 @@ static int longest_unused_first(const void *left, const void *right)
 /* Returns the bytes left. A full store loses a quarter, so that it is seldom listed. */
 static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *newest)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
         return 0;
-    Entries entries = list_entries(arena, folder);
+    DIR *folder = fdopendir(descriptor);
+    if (!folder) {
+        close(descriptor);
+        return 0;
+    }
+    Entries entries = list_entries(arena, folder, descriptor);
     int64_t total = 0;
     for (int index = 0; index < entries.count; index++)
         total += entries.items[index].bytes;
@@ -131,7 +136,7 @@ static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *
         qsort(entries.items, (size_t)entries.count, sizeof(Entry), longest_unused_first);
         for (int index = 0; index < entries.count && total > limit / 4 * 3; index++) {
             const Entry *entry = &entries.items[index];
-            if (!same_text(entry->name, newest) && unlinkat(dirfd(folder), entry->name, 0) == 0)
+            if (!same_text(entry->name, newest) && unlinkat(descriptor, entry->name, 0) == 0)
                 total -= entry->bytes;
         }
     }
