@@ -1,0 +1,256 @@
+#include "measure/bench.h"
+
+#include "base/integer.h"
+#include "base/text.h"
+#include "measure/cache.h"
+#include "record/lock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A larger input gets no skewed copy. */
+#define HUGE_BYTES ((size_t)1 << 28)
+
+const char *bench_coverage(const Bench *bench)
+{
+    return bench->sampled ? "sample" : "all";
+}
+
+const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene)
+{
+    Text text = {.arena = arena};
+    for (int s = 0; s < bench->workload->sizes.count; s++)
+        text_add(&text, "%s %s=%" PRId64, s ? "," : " with", bench->workload->sizes.items[s].name,
+                 scene->sizes[s]);
+    return text_string(&text);
+}
+
+static void add_scene(Bench *bench, const int64_t *sizes)
+{
+    size_t bytes = sizeof *sizes * (size_t)bench->workload->sizes.count;
+    for (int i = 0; i < bench->scenes.count; i++) {
+        if (memcmp(bench->scenes.items[i]->sizes, sizes, bytes) == 0)
+            return;
+    }
+    Scene *scene = NEW(&bench->arena, Scene);
+    memcpy(scene->sizes, sizes, bytes);
+    scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
+    PUSH(&bench->arena, bench->scenes, scene);
+}
+
+/* Long enough for a few full tiles and a partial one, and different for each size. */
+static int64_t odd_value(int64_t bound, int size)
+{
+    int64_t value = smaller(bound - 1, 77 + (6 * size));
+    return larger(value - (value % 2 == 0), smaller(bound, 1));
+}
+
+static void choose_scenes(Bench *bench)
+{
+    for (int p = 0; p < bench->task->point_count; p++)
+        add_scene(bench, bench->task->points[p]);
+    bench->timed_scenes = bench->scenes.count;
+    int count = bench->workload->sizes.count;
+    enum { ZERO, ONE, ODD, BOUND, KINDS };
+    int64_t values[KINDS][MAX_SIZES] = {0};
+    for (int s = 0; s < count; s++) {
+        values[BOUND][s] = bench->workload->sizes.items[s].bound;
+        values[ONE][s] = smaller(values[BOUND][s], 1);
+        values[ODD][s] = odd_value(values[BOUND][s], s);
+    }
+    for (int kind = 0; kind < KINDS; kind++)
+        add_scene(bench, values[kind]);
+    /* One size at 0 can leave an output to be filled, where all at 0 leave none. */
+    for (int s = 0; s < count; s++) {
+        int64_t mixed[MAX_SIZES];
+        memcpy(mixed, values[ODD], sizeof mixed);
+        mixed[s] = 0;
+        add_scene(bench, mixed);
+    }
+}
+
+static size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
+{
+    return (size_t)tensor_elements(workload, tensor, sizes) * (size_t)type_info[tensor->type].bytes;
+}
+
+static bool has_buffer(const Bench *bench, const Scene *scene, const Tensor *tensor)
+{
+    return tensor->role != ROLE_LET &&
+           (tensor->role != ROLE_CONST || scene == bench->scenes.items[0]);
+}
+
+static double scene_bytes(const Bench *bench, const Scene *scene)
+{
+    double total = 0;
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        const Tensor *tensor = &bench->workload->tensors.items[t];
+        if (!has_buffer(bench, scene, tensor))
+            continue;
+        size_t bytes = tensor_bytes(bench->workload, tensor, scene->sizes);
+        if (tensor->role == ROLE_OUTPUT) /* with its bounds, and a bit for each element */
+            total += (double)bytes * (bytes < HUGE_BYTES ? 3.125 : 1.125);
+        else /* a plan copies the constants */
+            total += (double)bytes * (1 + (bytes % whole_pages(1) != 0) + (bytes < HUGE_BYTES) +
+                                      (tensor->role == ROLE_CONST));
+    }
+    return total;
+}
+
+/* A named input has its shape at the sizes' bounds; a scene takes the leading corner of it. */
+static void copy_corner(const Workload *workload, const Tensor *tensor, const int64_t *sizes,
+                        int dimension, const char *from, char **to)
+{
+    size_t stride = (size_t)type_info[tensor->type].bytes;
+    for (int d = dimension + 1; d < tensor->rank; d++)
+        stride *= (size_t)tensor_extent(workload, tensor, d, NULL);
+    int64_t extent = tensor->rank ? tensor_extent(workload, tensor, dimension, sizes) : 1;
+    int64_t whole = tensor->rank ? tensor_extent(workload, tensor, dimension, NULL) : 1;
+    if (dimension + 1 >= tensor->rank && extent <= whole) {
+        *to = mempcpy(*to, from, stride * (size_t)extent);
+        return;
+    }
+    /* An extent such as 9 - L is longest at the smallest size; the data then repeats. */
+    for (int64_t i = 0; i < extent && whole > 0; i++) {
+        const char *part = from + (stride * (size_t)(i % whole));
+        if (dimension + 1 < tensor->rank)
+            copy_corner(workload, tensor, sizes, dimension + 1, part, to);
+        else
+            *to = mempcpy(*to, part, stride);
+    }
+}
+
+static Error fill_input(const Bench *bench, const Scene *scene, int index, char *elements)
+{
+    const Tensor *tensor = &bench->workload->tensors.items[index];
+    for (int i = 0; i < bench->task->inputs.count; i++) {
+        if (bench->task->inputs.items[i].tensor != index)
+            continue;
+        void *loaded;
+        size_t bytes;
+        TRY(task_load_input(bench->task, &bench->task->inputs.items[i], &loaded, &bytes));
+        bool fits = bytes == tensor_bytes(bench->workload, tensor, NULL);
+        if (fits && bytes > 0)
+            copy_corner(bench->workload, tensor, scene->sizes, 0, loaded, &elements);
+        free(loaded);
+        return fits ? success()
+                    : failure("the data given for '%s' has another shape", tensor->name);
+    }
+    draw_test_data(tensor, elements, tensor_elements(bench->workload, tensor, scene->sizes));
+    return success();
+}
+
+static Error out_of_memory(const Tensor *tensor)
+{
+    return failure("its tensors do not fit in memory: there is no room for '%s'", tensor->name);
+}
+
+static Error place_input(const Bench *bench, Scene *scene, int index)
+{
+    const Tensor *tensor = &bench->workload->tensors.items[index];
+    Buffer *buffer = &scene->buffers[index];
+    size_t offsets[PLACE_COUNT] = {
+        [PLACE_AT_END] = whole_pages(buffer->bytes) - buffer->bytes,
+        [PLACE_SKEWED] = buffer->bytes < HUGE_BYTES ? (size_t)type_info[tensor->type].bytes : 0};
+    for (int place = PLACE_AT_START; place >= 0; place--) {
+        Region *region = &buffer->regions[place];
+        buffer->at[place] = buffer->at[PLACE_AT_START];
+        if (place != PLACE_AT_START && offsets[place] == 0)
+            continue;
+        if (!region_map(region, offsets[place] + buffer->bytes, false))
+            return out_of_memory(tensor);
+        buffer->at[place] = region->start + offsets[place];
+        if (place == PLACE_AT_START) {
+            TRY(fill_input(bench, scene, index, region->start));
+        } else {
+            /* NaN beside the data shows a stray read whose value is used. */
+            memset(region->start, 0xFF, region->bytes);
+            memcpy(buffer->at[place], buffer->at[PLACE_AT_START], buffer->bytes);
+        }
+        region_protect(region, PROT_READ);
+    }
+    return success();
+}
+
+static Error place_output(const Tensor *tensor, Buffer *buffer)
+{
+    Region *region = &buffer->regions[0];
+    size_t skew = (size_t)type_info[tensor->type].bytes;
+    if (!region_map(region, buffer->bytes + skew, true))
+        return out_of_memory(tensor);
+    buffer->at[PLACE_AT_END] = region->start + region->bytes - buffer->bytes;
+    buffer->at[PLACE_SKEWED] = region->start + skew;
+    buffer->at[PLACE_AT_START] = region->start;
+    return success();
+}
+
+static Error prepare_scene(Bench *bench, Scene *scene, double timeout)
+{
+    const void *given[MAX_TENSORS] = {0};
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        const Tensor *tensor = &bench->workload->tensors.items[t];
+        if (has_buffer(bench, scene, tensor)) {
+            scene->buffers[t].bytes = tensor_bytes(bench->workload, tensor, scene->sizes);
+            TRY(tensor->body ? place_output(tensor, &scene->buffers[t])
+                             : place_input(bench, scene, t));
+        }
+        const Scene *owner = tensor->role == ROLE_CONST ? bench->scenes.items[0] : scene;
+        given[t] = tensor->body ? NULL : owner->buffers[t].at[PLACE_AT_START];
+    }
+    /* Several times what a plain loop nest that misses the cache would take. */
+    double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);
+    scene->time_limit = timeout > 0 ? timeout : 3 + (work * 1e-8);
+    return cached_reference(bench->workload, scene->sizes, given, &scene->reference);
+}
+
+static void free_scene(const Bench *bench, Scene *scene)
+{
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        for (int place = 0; place < PLACE_COUNT; place++)
+            region_unmap(&scene->buffers[t].regions[place]);
+    }
+    reference_free(&scene->reference);
+}
+
+static Error prepare_scenes(Bench *bench, double timeout)
+{
+    for (int i = 0; i < bench->scenes.count; i++) {
+        Scene *scene = bench->scenes.items[i];
+        Error error = prepare_scene(bench, scene, timeout);
+        if (error.failed && (i < bench->timed_scenes || !scene->reference.bad_index))
+            return error;
+        if (error.failed) {
+            /* Indices that suit the sizes tuned for need not suit the others. */
+            free_scene(bench, scene);
+            bench->scenes.items[i--] = bench->scenes.items[--bench->scenes.count];
+            continue;
+        }
+        for (int t = 0; t < bench->workload->tensors.count; t++)
+            bench->sampled |= scene->reference.outputs[t].offsets != NULL;
+    }
+    return success();
+}
+
+Error bench_prepare(const Task *task, double timeout, Bench *bench)
+{
+    *bench = (Bench){.task = task, .workload = task->workload};
+    TRY(target_runs_here(&task->target));
+    choose_scenes(bench);
+    for (int i = 0; i < bench->scenes.count; i++)
+        bench->bytes += scene_bytes(bench, bench->scenes.items[i]);
+    TRY(check_memory(bench->bytes));
+    /* This is as hard on another process's timing as compiling is. */
+    TRY(machine_lock(LOCK_TO_COMPILE));
+    Error error = prepare_scenes(bench, timeout);
+    machine_unlock();
+    return error;
+}
+
+void bench_free(Bench *bench)
+{
+    for (int i = 0; i < bench->scenes.count; i++)
+        free_scene(bench, bench->scenes.items[i]);
+    arena_free(&bench->arena);
+    *bench = (Bench){0};
+}

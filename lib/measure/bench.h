@@ -1,0 +1,50 @@
+/* A task's test data and expected outputs, prepared once. Children get them by fork. */
+#pragma once
+
+#include "measure/region.h"
+#include "record/task.h"
+#include "workload/reference/reference.h"
+
+/* Where a tensor lies in its region. In the order of the checks; timing uses the last. */
+typedef enum {
+    PLACE_AT_END,
+    PLACE_SKEWED, /* one element past a page boundary */
+    PLACE_AT_START,
+    PLACE_COUNT
+} Placement;
+
+typedef struct {
+    size_t bytes;
+    char *at[PLACE_COUNT];
+    /* Read-only copies of an input, some unmapped where two placements share one. An output has
+     * only the first. */
+    Region regions[PLACE_COUNT];
+} Buffer;
+
+/* The tensors for one value of each size. */
+typedef struct {
+    int64_t sizes[MAX_SIZES];
+    Buffer *buffers; /* by a tensor's index; only the first scene has the constants */
+    Reference reference;
+    double time_limit; /* of one call, in seconds */
+} Scene;
+
+typedef struct {
+    Arena arena;
+    const Task *task;
+    const Workload *workload;
+    LIST(Scene *) scenes;
+    int timed_scenes; /* the first so many; the rest are only checked */
+    bool sampled;
+    double bytes; /* of memory held */
+} Bench;
+
+/* A `timeout` of 0 lets the limit follow the size of the task. Call bench_free even on failure. */
+Error bench_prepare(const Task *task, double timeout, Bench *bench);
+void bench_free(Bench *bench);
+
+/* What `result.checked` says. */
+const char *bench_coverage(const Bench *bench);
+
+/* " with M=3, N=0", or nothing for a workload without sizes. */
+const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene);

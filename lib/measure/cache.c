@@ -1,0 +1,121 @@
+/* An entry holds, for each output, its count and then its arrays, each followed by its hash. */
+#include "measure/cache.h"
+
+#include "base/text.h"
+#include "record/store.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Less work is quicker to do again, and a larger entry would push the artifacts out. */
+#define LEAST_FLOPS 2e5
+#define MOST_BYTES 0x1p26
+
+typedef bool Transfer(FILE *file, void *bytes, size_t length);
+
+static bool read_part(FILE *file, void *bytes, size_t length)
+{
+    Id stored;
+    return fread(bytes, 1, length, file) == length && fread(&stored, sizeof stored, 1, file) == 1 &&
+           memcmp(stored.hex, id_of_bytes(bytes, length).hex, sizeof stored.hex) == 0;
+}
+
+static bool write_part(FILE *file, void *bytes, size_t length)
+{
+    Id hash = id_of_bytes(bytes, length);
+    return fwrite(bytes, 1, length, file) == length && fwrite(&hash, sizeof hash, 1, file) == 1;
+}
+
+static size_t bound_bytes(const Tensor *tensor, const Expected *expected)
+{
+    return (size_t)expected->count * (size_t)type_info[bound_type(tensor->type)].bytes;
+}
+
+static bool transfer_all(FILE *file, Transfer *transfer, const Workload *workload,
+                         const int64_t *sizes, Reference *reference)
+{
+    for (int t = 0; t < workload->tensors.count; t++) {
+        const Tensor *tensor = &workload->tensors.items[t];
+        Expected *expected = &reference->outputs[t];
+        if (tensor->role != ROLE_OUTPUT)
+            continue;
+        int64_t elements = tensor_elements(workload, tensor, sizes);
+        int64_t count = expected->count;
+        if (!transfer(file, &count, sizeof count) || count < 0 || count > elements)
+            return false;
+        if (!expected->low && !expected_allocate(expected, tensor->type, count, count < elements))
+            return false;
+        if (expected->offsets && !transfer(file, expected->offsets, sizeof count * (size_t)count))
+            return false;
+        if (!transfer(file, expected->low, bound_bytes(tensor, expected)) ||
+            !transfer(file, expected->high, bound_bytes(tensor, expected)))
+            return false;
+    }
+    return true;
+}
+
+static Id entry_id(Arena *arena, const Workload *workload, const int64_t *sizes,
+                   const void *const *given)
+{
+    Text key = {.arena = arena};
+    text_add(&key, "reference %d %s", REFERENCE_VERSION, workload->id.hex);
+    for (int s = 0; s < workload->sizes.count; s++)
+        text_add(&key, " %" PRId64, sizes[s]);
+    for (int t = 0; t < workload->tensors.count; t++) {
+        const Tensor *tensor = &workload->tensors.items[t];
+        int64_t bytes = tensor_elements(workload, tensor, sizes) * type_info[tensor->type].bytes;
+        if (given[t])
+            text_add(&key, " %s", id_of_bytes(given[t], (size_t)bytes).hex);
+    }
+    return id_of_text(text_string(&key));
+}
+
+static bool load(const char *path, const Workload *workload, const int64_t *sizes,
+                 Reference *reference)
+{
+    FILE *file = store_has(path) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    bool whole = transfer_all(file, read_part, workload, sizes, reference);
+    (void)fclose(file);
+    if (!whole)
+        reference_free(reference);
+    return whole;
+}
+
+static void save(Arena *arena, const char *path, const Workload *workload, const int64_t *sizes,
+                 Reference *reference)
+{
+    double bytes = 0;
+    for (int t = 0; t < workload->tensors.count; t++)
+        bytes += 2.0 * (double)bound_bytes(&workload->tensors.items[t], &reference->outputs[t]);
+    const char *temporary;
+    if (bytes > MOST_BYTES || store_temporary(arena, &temporary).failed)
+        return;
+    FILE *file = fopen(temporary, "wbe");
+    if (!file)
+        return;
+    bool whole = transfer_all(file, write_part, workload, sizes, reference);
+    if (fclose(file) != 0 || !whole || store_commit(temporary, path).failed)
+        unlink(temporary);
+}
+
+Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
+                       Reference *reference)
+{
+    Arena arena = {0};
+    const char *path = NULL;
+    bool cached =
+        workload_flops(workload, sizes) >= LEAST_FLOPS &&
+        !store_path(&arena, entry_id(&arena, workload, sizes, given), ".ref", &path).failed;
+    Error error = success();
+    *reference = (Reference){0};
+    if (!cached || !load(path, workload, sizes, reference)) {
+        error = reference_evaluate(workload, sizes, given, reference);
+        if (cached && !error.failed)
+            save(&arena, path, workload, sizes, reference);
+    }
+    arena_free(&arena);
+    return error;
+}

@@ -1,0 +1,35 @@
+#include "measure/verify.h"
+
+#include <math.h>
+
+typedef struct {
+    const char *path, *name;
+} Library;
+
+static void check_job(Child *child, const void *context)
+{
+    const Library *library = context;
+    Kernel kernel;
+    double seconds;
+    if (kernel_load(child, 0, library->path, library->name, &kernel) &&
+        verify_kernel(&kernel, true, INFINITY, &seconds))
+        kernel_destroy(&kernel);
+}
+
+Error check_on_bench(const Bench *bench, const char *path, const char *name, Verdict *verdict)
+{
+    Report report;
+    TRY(contain(bench, false, check_job, &(Library){path, name}, &report));
+    *verdict = report.verdict;
+    return success();
+}
+
+Error check_library(const Task *task, const char *path, const char *name, Verdict *verdict)
+{
+    Bench bench;
+    Error error = bench_prepare(task, 0, &bench);
+    if (!error.failed)
+        error = check_on_bench(&bench, path, name, verdict);
+    bench_free(&bench);
+    return error;
+}

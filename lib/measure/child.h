@@ -1,0 +1,53 @@
+/* The process in which kernels run. Whatever one does there costs only that process. */
+#pragma once
+
+#include "measure/bench.h"
+#include "measure/check.h"
+
+#include <stdatomic.h>
+
+enum { MAX_RUNNERS = 64, MAX_SAMPLES = 64 };
+
+typedef struct {
+    int count;
+    double seconds[MAX_SAMPLES]; /* a call; with sizes, the geometric mean over the timed scenes */
+} Samples;
+
+typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } Step;
+
+/* What the child tells its parent, in memory that they share. */
+typedef struct {
+    /* Where it is, for the watchdog and for explaining its death. */
+    atomic_long steps;
+    _Atomic double time_limit;
+    Step step;
+    int runner, scene;
+    Placement placement;
+    const void *fault_address;
+    bool finished;
+
+    Verdict verdict; /* if it did not pass, `runner` is to blame */
+    Error trouble;   /* what went wrong that is no kernel's fault */
+    Samples samples[MAX_RUNNERS];
+} Report;
+
+typedef struct {
+    const Bench *bench;
+    Report *report;
+    Arena arena;
+} Child;
+
+typedef void ChildJob(Child *child, const void *context);
+
+/* Runs `job` in a new child. If `timing`, that holds the machine's lock alone and binds its
+ * threads. An error is no kernel's fault. */
+Error contain(const Bench *bench, bool timing, ChildJob *job, const void *context, Report *report);
+
+/* For a job. Each step must be over within its time limit. */
+void child_step(Child *child, Step step, double time_limit);
+/* Both return false, for the job to pass on. */
+bool child_blame(Child *child, FaultKind kind, Error fault);
+bool child_trouble(Child *child, Error trouble);
+
+/* Monotonic. */
+double seconds_now(void);

@@ -1,0 +1,146 @@
+#include "measure/kernel.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Every argument is a pointer or an int64_t, and the caller clears up after a call, so a function
+ * may be passed more than it takes. Most calls use the short form, which costs a tiny kernel less.
+ */
+typedef intptr_t Word;
+enum { FEW_ARGUMENTS = 8, MOST_ARGUMENTS = 144 };
+_Static_assert(MOST_ARGUMENTS > MAX_TENSORS + MAX_SIZES, "a call must hold every argument");
+_Static_assert(sizeof(Word) == sizeof(int64_t), "a size is passed as a word");
+
+#define WORDS_8 Word, Word, Word, Word, Word, Word, Word, Word
+#define WORDS_48 WORDS_8, WORDS_8, WORDS_8, WORDS_8, WORDS_8, WORDS_8
+#define PASS_8(w) (w)[0], (w)[1], (w)[2], (w)[3], (w)[4], (w)[5], (w)[6], (w)[7]
+#define PASS_24(w) PASS_8(w), PASS_8((w) + 8), PASS_8((w) + 16)
+#define PASS_48(w) PASS_24(w), PASS_24((w) + 24)
+#define PASS_ALL(w) PASS_48(w), PASS_48((w) + 48), PASS_48((w) + 96)
+
+typedef void *Create(WORDS_48, WORDS_48, WORDS_48);
+typedef int ShortRun(WORDS_8);
+typedef int LongRun(WORDS_48, WORDS_48, WORDS_48);
+typedef void Destroy(void *);
+
+typedef struct {
+    int count;
+    Word words[MOST_ARGUMENTS];
+} Arguments;
+
+static void begin_step(const Kernel *kernel, Step step, double time_limit)
+{
+    kernel->child->report->runner = kernel->runner;
+    child_step(kernel->child, step, time_limit);
+}
+
+static void end_step(const Kernel *kernel)
+{
+    /* Generous, but a kernel that damaged the heap must not hang the child for ever. */
+    child_step(kernel->child, STEP_OURS, 60 + (kernel->child->bench->bytes * 1e-7));
+}
+
+/* Packing is no part of a call, and may take longer than --timeout allows one. */
+static double setup_limit(const Bench *bench)
+{
+    double limit = 3 + (bench->bytes * 1e-8);
+    for (int i = 0; i < bench->scenes.count; i++)
+        limit = fmax(limit, bench->scenes.items[i]->time_limit);
+    return limit;
+}
+
+static bool find_function(Child *child, void *library, const char *name, const char *suffix,
+                          Function **function)
+{
+    void *address = dlsym(library, arena_format(&child->arena, "%s_%s", name, suffix));
+    memcpy((void *)function, (const void *)&address, sizeof address);
+    return address || child_trouble(child, failure("not a kernel: %s", dlerror()));
+}
+
+bool kernel_load(Child *child, int runner, const char *path, const char *name, Kernel *kernel)
+{
+    *kernel = (Kernel){.child = child, .runner = runner};
+    begin_step(kernel, STEP_LOAD, setup_limit(child->bench));
+    /* Without a slash, dlopen would search the system's folders. */
+    const char *file = strchr(path, '/') ? path : arena_format(&child->arena, "./%s", path);
+    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    end_step(kernel);
+    if (!library)
+        return child_trouble(child, failure("cannot load the kernel: %s", dlerror()));
+    return find_function(child, library, name, "create", &kernel->create) &&
+           find_function(child, library, name, "run", &kernel->run) &&
+           find_function(child, library, name, "destroy", &kernel->destroy);
+}
+
+static void add_tensors(Arguments *arguments, const Bench *bench, const Scene *scene, Role role,
+                        Placement placement)
+{
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        if (bench->workload->tensors.items[t].role == role)
+            arguments->words[arguments->count++] = (Word)scene->buffers[t].at[placement];
+    }
+}
+
+static void protect_constants(const Bench *bench, Placement placement, int access)
+{
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        const Region *regions = bench->scenes.items[0]->buffers[t].regions;
+        if (bench->workload->tensors.items[t].role == ROLE_CONST)
+            region_protect(&regions[regions[placement].start ? placement : PLACE_AT_START], access);
+    }
+}
+
+bool kernel_create(Kernel *kernel, Placement placement)
+{
+    const Bench *bench = kernel->child->bench;
+    kernel_destroy(kernel);
+    Arguments arguments = {0};
+    add_tensors(&arguments, bench, bench->scenes.items[0], ROLE_CONST, placement);
+    protect_constants(bench, placement, PROT_READ);
+    begin_step(kernel, STEP_CREATE, setup_limit(bench));
+    kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
+    end_step(kernel);
+    protect_constants(bench, placement, PROT_NONE);
+    return kernel->plan ||
+           child_blame(kernel->child, FAULT_RUNTIME, failure("create returned NULL"));
+}
+
+void kernel_destroy(Kernel *kernel)
+{
+    if (!kernel->plan)
+        return;
+    begin_step(kernel, STEP_DESTROY, setup_limit(kernel->child->bench));
+    ((Destroy *)kernel->destroy)(kernel->plan);
+    end_step(kernel);
+    kernel->plan = NULL;
+}
+
+bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t calls,
+                 double *seconds)
+{
+    Child *child = kernel->child;
+    const Scene *tensors = child->bench->scenes.items[scene];
+    Arguments arguments = {1, {(Word)kernel->plan}};
+    for (int s = 0; s < child->bench->workload->sizes.count; s++)
+        arguments.words[arguments.count++] = tensors->sizes[s];
+    add_tensors(&arguments, child->bench, tensors, ROLE_INPUT, placement);
+    add_tensors(&arguments, child->bench, tensors, ROLE_OUTPUT, placement);
+    child->report->scene = scene;
+    child->report->placement = placement;
+    /* A batch of several calls is planned to take some milliseconds. */
+    begin_step(kernel, STEP_RUN, tensors->time_limit + (calls > 1 ? 0.1 : 0));
+    int status = 0;
+    double start = seconds_now();
+    for (int64_t i = 0; i < calls && status == 0; i++)
+        status = arguments.count <= FEW_ARGUMENTS
+                     ? ((ShortRun *)kernel->run)(PASS_8(arguments.words))
+                     : ((LongRun *)kernel->run)(PASS_ALL(arguments.words));
+    *seconds = fmax((seconds_now() - start) / (double)calls, 1e-10);
+    end_step(kernel);
+    return status == 0 ||
+           child_blame(child, FAULT_RUNTIME,
+                       failure("run%s returned %d",
+                               scene_label(&child->arena, child->bench, tensors), status));
+}

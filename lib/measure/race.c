@@ -1,0 +1,67 @@
+#include "measure/race.h"
+
+#include "base/integer.h"
+#include "base/text.h"
+#include "measure/result.h"
+
+static bool is_of_task(const Entrant *entrant, const Task *task)
+{
+    return entrant->task && same_text(entrant->task->id.hex, task->id.hex);
+}
+
+int count_races(const Entrant *entrants, int count)
+{
+    json_t *tasks = json_object();
+    for (int i = 0; i < count; i++) {
+        if (entrants[i].task)
+            json_object_set_new(tasks, entrants[i].task->id.hex, json_true());
+    }
+    int races = (int)json_object_size(tasks);
+    json_decref(tasks);
+    return races;
+}
+
+/* More libraries than one child holds run in heats. */
+static Error run_heats(Session *session, const Task *task, const Strings *paths, double seconds,
+                       Timing *timings)
+{
+    double end = seconds_now() + seconds;
+    const Bench *bench;
+    TRY(session_bench(session, task, &bench));
+    for (int first = 0; first < paths->count; first += MAX_RUNNERS) {
+        int count = (int)smaller(MAX_RUNNERS, paths->count - first);
+        double share = (end - seconds_now()) * count / (paths->count - first);
+        TRY(time_race(bench, paths->items + first, count, seconds_now() + share, timings + first));
+    }
+    return success();
+}
+
+Error race_first_task(Session *session, Entrant *entrants, int count, double seconds)
+{
+    const Task *task = entrants[0].task;
+    Arena arena = {0};
+    Strings paths = {0};
+    int *runners = NEW_ARRAY(&arena, int, count);
+    for (int i = 0; i < count; i++) {
+        if (!is_of_task(&entrants[i], task))
+            continue;
+        while (runners[i] < paths.count && !same_text(paths.items[runners[i]], entrants[i].path))
+            runners[i]++;
+        if (runners[i] == paths.count)
+            PUSH(&arena, paths, entrants[i].path);
+    }
+    Timing *timings = NEW_ARRAY(&arena, Timing, paths.count);
+    Error error = run_heats(session, task, &paths, seconds, timings);
+    Id race = new_race_id();
+    for (int i = 0; i < count; i++) {
+        if (!is_of_task(&entrants[i], task))
+            continue;
+        entrants[i].task = NULL;
+        if (error.failed)
+            continue;
+        set_measured(entrants[i].record, &timings[runners[i]]);
+        set_race(entrants[i].record, race);
+    }
+    arena_free(&arena);
+    return error;
+}

@@ -1,0 +1,17 @@
+/* Timing a set of records side by side. */
+#pragma once
+
+#include "measure/session.h"
+
+typedef struct {
+    json_t *record;
+    const Task *task; /* NULL if the record is only passed on, or has had its race */
+    const char *path; /* of its library */
+} Entrant;
+
+/* Races those of `entrants` that have the task of the first, for about `seconds`, and clears their
+ * `task`. An error is no candidate's fault. */
+Error race_first_task(Session *session, Entrant *entrants, int count, double seconds);
+
+/* How many races the entrants still need. */
+int count_races(const Entrant *entrants, int count);

@@ -1,0 +1,91 @@
+#include "measure/region.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+size_t whole_pages(size_t bytes)
+{
+    return (size_t)round_up((int64_t)bytes, sysconf(_SC_PAGESIZE));
+}
+
+bool region_map(Region *region, size_t bytes, bool shared)
+{
+    bytes = whole_pages(bytes);
+    /* One row too many may lie as far out as the tensor is long. */
+    size_t guard = (size_t)smaller(larger((int64_t)bytes, 1 << 18), 1 << 28);
+    char *all = mmap(NULL, bytes + (2 * guard), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (all == MAP_FAILED)
+        return false;
+    *region = (Region){all + guard, bytes, guard};
+    int flags = MAP_ANONYMOUS | MAP_FIXED | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_POPULATE);
+    return bytes == 0 ||
+           mmap(region->start, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
+}
+
+void region_unmap(Region *region)
+{
+    if (region->start)
+        munmap(region->start - region->guard_bytes, region->bytes + (2 * region->guard_bytes));
+    *region = (Region){0};
+}
+
+void region_protect(const Region *region, int access)
+{
+    if (region->bytes > 0)
+        mprotect(region->start, region->bytes, access);
+}
+
+void region_populate(const Region *region)
+{
+#ifdef MADV_POPULATE_READ
+    /* Reading maps many pages a fault, and those of a shared mapping come writable. */
+    madvise(region->start, region->bytes, MADV_POPULATE_READ);
+#else
+    (void)region;
+#endif
+}
+
+bool region_is_near(const Region *region, const void *address)
+{
+    uintptr_t first = (uintptr_t)region->start - region->guard_bytes;
+    return (uintptr_t)address - first < region->bytes + (2 * region->guard_bytes);
+}
+
+/* The number after `label` in a file of the kernel's, or infinity. */
+static double number_in(const char *path, const char *label)
+{
+    double number = INFINITY;
+    char line[256];
+    FILE *file = fopen(path, "re");
+    while (file && fgets(line, sizeof line, file)) {
+        if (strncmp(line, label, strlen(label)) != 0)
+            continue;
+        char *end;
+        double found = strtod(line + strlen(label), &end);
+        number = end == line + strlen(label) ? INFINITY : found;
+        break;
+    }
+    if (file)
+        (void)fclose(file);
+    return number;
+}
+
+Error check_memory(double bytes)
+{
+    if (bytes < 0x1p24)
+        return success();
+    double available = number_in("/proc/meminfo", "MemAvailable:") * 1024;
+    available = fmin(available, number_in("/sys/fs/cgroup/memory.max", ""));
+    available = fmin(available, number_in("/sys/fs/cgroup/memory/memory.limit_in_bytes", ""));
+    if (bytes > available)
+        return failure("its tensors do not fit in memory: checking it takes %.3g GB, and %.3g GB "
+                       "is available",
+                       bytes / 1e9, available / 1e9);
+    return success();
+}

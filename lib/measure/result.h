@@ -1,0 +1,21 @@
+/* Between records and measurements: the artifact that one names, and the `result` that it gets. */
+#pragma once
+
+#include "measure/timing.h"
+
+/* The record's library in the store, put there from `artifact.code` if need be. */
+Error find_artifact(Arena *arena, const json_t *record, const char **path);
+
+/* Each sets `result`, or `error` if the verdict is against the kernel. */
+void set_checked(json_t *record, const Verdict *verdict);
+void set_measured(json_t *record, const Timing *timing);
+
+/* A time that depends only on the seed, the task and the schedule. */
+void set_fake(json_t *record, const Task *task, uint64_t seed);
+
+/* Gives `record` the `result` or `error` of `model`. */
+void copy_outcome(json_t *record, const json_t *model);
+
+/* Sets `result.race`, if the record has a result. */
+void set_race(json_t *record, Id race);
+Id new_race_id(void);

@@ -1,0 +1,138 @@
+#include "measure/session.h"
+
+#include "base/text.h"
+#include "measure/result.h"
+#include "measure/verify.h"
+
+/* Benches of earlier tasks are kept within this, for streams whose tasks alternate. */
+#define SPARE_BYTES 0x1p27
+
+/* What is remembered of a task that is timed. */
+typedef struct History {
+    Id task;
+    Yardstick yardstick;
+    json_t *outcomes; /* by artifact.id */
+} History;
+
+static void drop_oldest_bench(Session *session)
+{
+    bench_free(&session->benches[--session->bench_count]);
+}
+
+static void make_room(Session *session)
+{
+    double bytes = 0;
+    int kept = 0;
+    for (; kept < session->bench_count && kept < MAX_BENCHES - 1; kept++) {
+        bytes += session->benches[kept].bytes;
+        if (bytes > SPARE_BYTES)
+            break;
+    }
+    while (session->bench_count > kept)
+        drop_oldest_bench(session);
+}
+
+Error session_bench(Session *session, const Task *task, const Bench **bench)
+{
+    if (same_text(session->refused_task.hex, task->id.hex))
+        return error_failed(session->refusal);
+    int found = 0;
+    while (found < session->bench_count && session->benches[found].task != task)
+        found++;
+    if (found == session->bench_count) {
+        make_room(session);
+        found = session->bench_count++;
+        Error error = bench_prepare(task, session->timeout, &session->benches[found]);
+        if (error.failed) {
+            drop_oldest_bench(session);
+            session->refused_task = task->id;
+            session->refusal = failure("cannot run %s: %s", task->name, error.message);
+            return error_failed(session->refusal);
+        }
+    }
+    Bench latest = session->benches[found];
+    memmove(&session->benches[1], &session->benches[0], sizeof latest * (size_t)found);
+    session->benches[0] = latest;
+    *bench = &session->benches[0];
+    return success();
+}
+
+Error session_check(Session *session, Arena *arena, const Task *task, json_t *record)
+{
+    const char *path;
+    const Bench *bench;
+    Verdict verdict;
+    TRY(find_artifact(arena, record, &path));
+    TRY(session_bench(session, task, &bench));
+    TRY(check_on_bench(bench, path, "kernel", &verdict));
+    set_checked(record, &verdict);
+    return success();
+}
+
+/* The best measured record whose artifact is at hand. */
+static Yardstick baseline_of(Session *session, int task)
+{
+    Yardstick yardstick = {0};
+    for (int place = 0; place < ranking_count(session->baseline, task) && !yardstick.path;
+         place++) {
+        json_t *record;
+        if (ranking_record(session->baseline, task, place, &record).failed)
+            continue;
+        const char *kind = record_text(record, "result", "kind");
+        const char *path;
+        double seconds =
+            json_number_value(json_object_get(json_object_get(record, "result"), "seconds"));
+        if (kind && same_text(kind, "measured") && seconds > 0 &&
+            !find_artifact(&session->arena, record, &path).failed)
+            yardstick = (Yardstick){.path = path, .seconds = seconds, .best = seconds};
+        json_decref(record);
+    }
+    return yardstick;
+}
+
+static History *history_of(Session *session, const Task *task)
+{
+    for (int i = session->histories.count - 1; i >= 0; i--) {
+        if (same_text(session->histories.items[i]->task.hex, task->id.hex))
+            return session->histories.items[i];
+    }
+    History *history = NEW(&session->arena, History);
+    *history = (History){.task = task->id, .outcomes = json_object()};
+    for (int i = 0; session->baseline && i < ranking_tasks(session->baseline); i++) {
+        if (same_text(ranking_task_id(session->baseline, i), task->id.hex))
+            history->yardstick = baseline_of(session, i);
+    }
+    PUSH(&session->arena, session->histories, history);
+    return history;
+}
+
+Error session_time(Session *session, Arena *arena, const Task *task, json_t *record)
+{
+    const char *path;
+    TRY(find_artifact(arena, record, &path));
+    History *history = history_of(session, task);
+    const char *artifact = record_text(record, "artifact", "id");
+    const json_t *known = json_object_get(history->outcomes, artifact);
+    if (known) {
+        copy_outcome(record, known);
+        return success();
+    }
+    const Bench *bench;
+    Timing timing;
+    TRY(session_bench(session, task, &bench));
+    TRY(time_candidate(&session->arena, bench, path, &history->yardstick, &timing));
+    set_measured(record, &timing);
+    json_t *outcome = json_object();
+    copy_outcome(outcome, record);
+    json_object_set_new(history->outcomes, artifact, outcome);
+    return success();
+}
+
+void session_free(Session *session)
+{
+    while (session->bench_count > 0)
+        drop_oldest_bench(session);
+    for (int i = 0; i < session->histories.count; i++)
+        json_decref(session->histories.items[i]->outcomes);
+    arena_free(&session->arena);
+}

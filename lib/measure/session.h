@@ -1,0 +1,29 @@
+/* Measuring a stream of records, which may be of many tasks. Each record must have been through
+ * record_begin. An error is not the candidate's fault, and leaves its record unmarked. */
+#pragma once
+
+#include "measure/timing.h"
+#include "record/ranking.h"
+
+enum { MAX_BENCHES = 8 };
+
+/* Ready for use when zeroed, but for the settings. */
+typedef struct {
+    double timeout;    /* of one call; 0 follows the size of the task */
+    Ranking *baseline; /* earlier records, whose best fix the scale of their tasks; or NULL */
+
+    Arena arena;
+    LIST(struct History *) histories;
+    Bench benches[MAX_BENCHES]; /* the latest used first */
+    int bench_count;
+    Id refused_task; /* the last whose bench could not be prepared, and why */
+    Error refusal;
+} Session;
+
+/* Valid until the next call. */
+Error session_bench(Session *session, const Task *task, const Bench **bench);
+
+Error session_check(Session *session, Arena *arena, const Task *task, json_t *record);
+Error session_time(Session *session, Arena *arena, const Task *task, json_t *record);
+
+void session_free(Session *session);

@@ -1,0 +1,247 @@
+#include "measure/verify.h"
+
+#include "base/integer.h"
+#include "base/text.h"
+#include "workload/reference/element.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Outputs are filled with another byte before each call. Any value may be some element's right
+ * answer, but an element that shows each poison in turn was never written. */
+static const unsigned char poisons[PLACE_COUNT] = {0xFF, 0x7B, 0xDA};
+
+enum { WORD_BITS = 64, SMALL_CONSTANTS = 1 << 17 };
+
+/* The elements of an output that have shown every poison so far. */
+typedef struct {
+    uint64_t *bits;
+    int64_t first; /* -1 if there are none */
+} Unwritten;
+
+typedef struct {
+    Child *child;
+    const Scene *scene;
+    int tensor;
+    Placement placement;
+} Output;
+
+static const Tensor *tensor_of(const Output *output)
+{
+    return &output->child->bench->workload->tensors.items[output->tensor];
+}
+
+/* "Y[3, 4] with M=5" */
+static const char *element_label(const Output *output, int64_t offset)
+{
+    const Bench *bench = output->child->bench;
+    const Tensor *tensor = tensor_of(output);
+    int64_t at[MAX_RANK];
+    for (int d = tensor->rank - 1; d >= 0; d--) {
+        int64_t extent = tensor_extent(bench->workload, tensor, d, output->scene->sizes);
+        at[d] = offset % extent;
+        offset /= extent;
+    }
+    Text text = {.arena = &output->child->arena};
+    text_add(&text, "%s[", tensor->name);
+    for (int d = 0; d < tensor->rank; d++)
+        text_add(&text, "%s%" PRId64, d ? ", " : "", at[d]);
+    text_add(&text, "]%s", scene_label(text.arena, bench, output->scene));
+    return text_string(&text);
+}
+
+static const char *value_text(Arena *arena, Type type, const void *elements, int64_t at)
+{
+    if (!type_info[type].is_float)
+        return arena_format(arena, "%" PRId64, load_whole(type, elements, at));
+    return arena_format(arena, "%.*g", type == TYPE_F64 ? 15 : 8, load_real(type, elements, at));
+}
+
+static bool all_are(const char *bytes, size_t length, unsigned char value)
+{
+    return length == 0 ||
+           ((unsigned char)bytes[0] == value && memcmp(bytes, bytes + 1, length - 1) == 0);
+}
+
+static bool blame_unwritten(const Output *output, int64_t offset)
+{
+    return child_blame(output->child, FAULT_WRONG_ANSWER,
+                       failure("%s was not written", element_label(output, offset)));
+}
+
+static bool check_values(const Output *output)
+{
+    Type type = tensor_of(output)->type;
+    const Expected *expected = &output->scene->reference.outputs[output->tensor];
+    const char *elements = output->scene->buffers[output->tensor].at[output->placement];
+    int64_t miss = expected_first_miss(expected, type, elements);
+    if (miss < 0)
+        return true;
+    int64_t offset = expected->offsets ? expected->offsets[miss] : miss;
+    int width = type_info[type].bytes;
+    if (all_are(elements + (offset * width), (size_t)width, poisons[output->placement]))
+        return blame_unwritten(output, offset);
+    Arena *arena = &output->child->arena;
+    const char *low = value_text(arena, bound_type(type), expected->low, miss);
+    const char *high = value_text(arena, bound_type(type), expected->high, miss);
+    const char *range =
+        same_text(low, high) ? low : arena_format(arena, "from %s to %s", low, high);
+    return child_blame(
+        output->child, FAULT_WRONG_ANSWER,
+        failure("%s is %s, but must be %s%s", element_label(output, offset),
+                value_text(arena, type, elements, offset), range,
+                output->placement == PLACE_AT_END ? "" : " (not on the first call)"));
+}
+
+/* The guards are whole pages, so beside the tensor lie bytes that only their poison protects. */
+static bool check_margins(const Output *output)
+{
+    const Buffer *buffer = &output->scene->buffers[output->tensor];
+    const Region *region = &buffer->regions[0];
+    const char *start = buffer->at[output->placement];
+    size_t before = (size_t)(start - region->start);
+    unsigned char poison = poisons[output->placement];
+    bool clean_before = all_are(region->start, before, poison);
+    if (clean_before &&
+        all_are(start + buffer->bytes, region->bytes - before - buffer->bytes, poison))
+        return true;
+    Child *child = output->child;
+    return child_blame(child, FAULT_RUNTIME,
+                       failure("run%s wrote out of bounds, %s of '%s'",
+                               scene_label(&child->arena, child->bench, output->scene),
+                               clean_before ? "past the end" : "before the start",
+                               tensor_of(output)->name));
+}
+
+#define FIND_POISON(name, Element)                                                                 \
+    static uint64_t name(const void *elements, int count, unsigned char poison)                    \
+    {                                                                                              \
+        const Element *items = elements;                                                           \
+        Element pattern = (Element)(poison * 0x0101010101010101U);                                 \
+        Element found = count < WORD_BITS;                                                         \
+        for (int i = 0; count == WORD_BITS && i < WORD_BITS; i++)                                  \
+            found |= items[i] == pattern;                                                          \
+        uint64_t bits = 0;                                                                         \
+        for (int i = 0; found && i < count; i++)                                                   \
+            bits |= (uint64_t)(items[i] == pattern) << i;                                          \
+        return bits;                                                                               \
+    }
+
+FIND_POISON(find_poison_1, uint8_t)
+FIND_POISON(find_poison_2, uint16_t)
+FIND_POISON(find_poison_4, uint32_t)
+FIND_POISON(find_poison_8, uint64_t)
+
+static uint64_t (*const poison_finders[])(const void *, int, unsigned char) = {
+    [1] = find_poison_1, [2] = find_poison_2, [4] = find_poison_4, [8] = find_poison_8};
+
+static bool track_unwritten(const Output *output, Unwritten *unwritten)
+{
+    bool first_call = output->placement == PLACE_AT_END;
+    if (!first_call && unwritten->first < 0)
+        return true;
+    const Buffer *buffer = &output->scene->buffers[output->tensor];
+    int width = type_info[tensor_of(output)->type].bytes;
+    int64_t count = (int64_t)buffer->bytes / width;
+    unwritten->first = -1;
+    for (int64_t start = 0; start < count; start += WORD_BITS) {
+        if (!first_call && !unwritten->bits[start / WORD_BITS])
+            continue;
+        uint64_t bits = poison_finders[width](buffer->at[output->placement] + (start * width),
+                                              (int)smaller(WORD_BITS, count - start),
+                                              poisons[output->placement]);
+        if (first_call && !bits)
+            continue;
+        if (!unwritten->bits) /* it lasts as long as the child */
+            unwritten->bits = calloc((size_t)ceil_divide(count, WORD_BITS), sizeof bits);
+        if (!unwritten->bits)
+            return child_trouble(output->child, failure("out of memory"));
+        bits &= first_call ? bits : unwritten->bits[start / WORD_BITS];
+        unwritten->bits[start / WORD_BITS] = bits;
+        if (bits && unwritten->first < 0)
+            unwritten->first = start + __builtin_ctzll(bits);
+    }
+    return true;
+}
+
+/* `unwritten` has an entry for each tensor. Sets `doubt` if another call is needed to settle it. */
+static bool check_call(const Kernel *kernel, int index, Placement placement, Unwritten *unwritten,
+                       bool *doubt, double *seconds)
+{
+    const Bench *bench = kernel->child->bench;
+    const Scene *scene = bench->scenes.items[index];
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        const Region *region = &scene->buffers[t].regions[0];
+        if (bench->workload->tensors.items[t].role != ROLE_OUTPUT)
+            continue;
+        if (placement == PLACE_AT_END)
+            region_populate(region);
+        memset(region->start, poisons[placement], region->bytes);
+    }
+    if (!kernel_call(kernel, index, placement, 1, seconds))
+        return false;
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        Output output = {kernel->child, scene, t, placement};
+        if (tensor_of(&output)->role != ROLE_OUTPUT)
+            continue;
+        if (!check_margins(&output) || !check_values(&output) ||
+            !track_unwritten(&output, &unwritten[t]))
+            return false;
+        if (unwritten[t].first >= 0 && placement == PLACE_AT_START)
+            return blame_unwritten(&output, unwritten[t].first);
+        *doubt |= unwritten[t].first >= 0;
+    }
+    return true;
+}
+
+static size_t constant_bytes(const Bench *bench)
+{
+    size_t bytes = 0;
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        if (bench->workload->tensors.items[t].role == ROLE_CONST)
+            bytes += bench->scenes.items[0]->buffers[t].bytes;
+    }
+    return bytes;
+}
+
+/* Calls the kernel in every scene, and lowers `seconds` to the mean time of the timed ones. */
+static bool check_scenes(const Kernel *kernel, Placement placement, Unwritten *unwritten,
+                         bool *doubt, double *seconds)
+{
+    const Bench *bench = kernel->child->bench;
+    double logarithms = 0;
+    for (int i = 0; i < bench->scenes.count; i++, unwritten += bench->workload->tensors.count) {
+        double taken;
+        if (!check_call(kernel, i, placement, unwritten, doubt, &taken))
+            return false;
+        logarithms += i < bench->timed_scenes ? log(taken) : 0;
+    }
+    *seconds = fmin(*seconds, exp(logarithms / bench->timed_scenes));
+    return true;
+}
+
+bool verify_kernel(Kernel *kernel, bool thorough, double too_slow, double *seconds)
+{
+    const Bench *bench = kernel->child->bench;
+    Unwritten *unwritten = NEW_ARRAY(&kernel->child->arena, Unwritten,
+                                     bench->scenes.count * bench->workload->tensors.count);
+    size_t constants = constant_bytes(bench);
+    bool repack = constants > 0 && (thorough || constants <= SMALL_CONSTANTS);
+    *seconds = INFINITY;
+    for (Placement placement = 0; placement < PLACE_COUNT; placement++) {
+        bool doubt = false;
+        if (!kernel->plan && !kernel_create(kernel, placement))
+            return false;
+        if (!check_scenes(kernel, placement, unwritten, &doubt, seconds))
+            return false;
+        if (*seconds > too_slow && !doubt)
+            return true;
+        /* The first plan takes two calls, to show that one does not depend on the other. */
+        if (repack && placement == PLACE_SKEWED) {
+            if (!kernel_create(kernel, PLACE_SKEWED))
+                return false;
+            kernel_destroy(kernel);
+        }
+    }
+    return true;
+}

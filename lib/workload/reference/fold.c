@@ -1,0 +1,148 @@
+/* Reductions, and how far a kernel that takes their terms in any order may stray. */
+#include "workload/reference/evaluator.h"
+
+static const Op combining[] = {
+    [REDUCE_SUM] = OP_ADD, [REDUCE_PROD] = OP_MUL, [REDUCE_MAX] = OP_MAX, [REDUCE_MIN] = OP_MIN};
+
+Fold fold_start(const Tensor *tensor)
+{
+    Type type = tensor->body->type;
+    Fold fold = {.largest = 1, .smallest = 1};
+    Value all = value_any(type);
+    if (tensor->reducer == REDUCE_PROD)
+        fold.value = value_of_certainty(type, SURELY);
+    else if (tensor->reducer != REDUCE_SUM && type_info[type].is_float)
+        fold.value.real.low = fold.value.real.high =
+            tensor->reducer == REDUCE_MAX ? all.real.low : all.real.high;
+    else if (tensor->reducer != REDUCE_SUM)
+        fold.value.whole.low = fold.value.whole.high =
+            tensor->reducer == REDUCE_MAX ? all.whole.low : all.whole.high;
+    return fold;
+}
+
+static inline void add_term(Fold *fold, Real term)
+{
+    if (!real_is_finite(term)) {
+        fold->not_a_number |= isnan(term.low) != 0;
+        fold->positive_infinity |= term.low == INFINITY;
+        fold->negative_infinity |= term.high == -INFINITY;
+        fold->unknown |= term.low < term.high;
+        return;
+    }
+    double middle = real_middle(term);
+    double size = greater(fabs(term.low), fabs(term.high));
+    if (!fold->fractions)
+        fold->fractions = term.low != term.high || middle != floor(middle);
+    fold->terms += size != 0;
+    fold->sum += middle;
+    fold->magnitude += size;
+    fold->peak = greater(fold->peak, fabs(fold->sum));
+    fold->inherited += greater(term.high - middle, middle - term.low);
+    fold->serial += (float)middle;
+    fold->drift = greater(fold->drift, fabs(fold->serial - fold->sum));
+}
+
+static void combine_real(Fold *fold, Op op, Type type, Real term)
+{
+    fold->value.real = real_apply(op, type, fold->value.real, term);
+    if (op != OP_MUL || !real_is_finite(term))
+        return;
+    fold->largest *= greater(greater(fabs(term.low), fabs(term.high)), 1);
+    fold->smallest *=
+        term.low <= 0 && term.high >= 0 ? 0 : lesser(lesser(fabs(term.low), fabs(term.high)), 1);
+}
+
+static void add_exact_wholes(Type type, Fold *fold, const Row *row, int count)
+{
+    uint64_t sum = 0;
+    for (int lane = 0; lane < count; lane++)
+        sum += (uint64_t)lane_of(row, lane)->whole.low;
+    int64_t term = type_wrap(type, (int64_t)sum);
+    fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Whole){term, term});
+}
+
+void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int count,
+              const Mask *mask)
+{
+    Type type = tensor->body->type;
+    Op op = combining[tensor->reducer];
+    bool is_float = type_info[type].is_float;
+    if (!is_float && op == OP_ADD && step == 0 && row->exact && !mask) {
+        add_exact_wholes(type, folds, row, count);
+        return;
+    }
+    for (int lane = 0; lane < count; lane++, folds += step) {
+        const Value *term = lane_of(row, lane);
+        if (mask_at(mask, lane) == NEVER)
+            continue;
+        if (!is_float)
+            folds->value.whole = whole_apply(op, type, folds->value.whole, term->whole);
+        else if (op == OP_ADD)
+            add_term(folds, term->real);
+        else
+            combine_real(folds, op, type, term->real);
+    }
+}
+
+/* The worst case, terms × epsilon × magnitude, would hide a dropped term of a long sum, and no real
+ * order of addition comes near it. Roundings mostly add up like a random walk: the first part is
+ * six standard deviations of that for one serial sum. Its partial sums are taken to reach the peak
+ * seen here plus a quarter of the magnitude, for other orders. Roundings that all lean one way, as
+ * when small terms meet a large sum, show in the drift of the serial sum. */
+static double rounding_of_sum(Type type, const Fold *fold)
+{
+    double epsilon = precision_of(type).epsilon;
+    if (fold->terms <= 1 || (!fold->fractions && fold->magnitude * epsilon < 1))
+        return 0;
+    double partial = lesser(fold->magnitude, (fold->magnitude / 4) + fold->peak);
+    double terms = (double)fold->terms;
+    if (type == TYPE_F64)
+        return epsilon * ((terms / 2 * partial) + fold->magnitude);
+    double walk = epsilon * ((0.85 * sqrt(terms) * partial) + fold->magnitude);
+    return greater(walk, (walk / 2) + (2 * fold->drift));
+}
+
+static Real finish_sum(Type type, const Fold *fold)
+{
+    double largest = precision_of(type).largest;
+    if (fold->not_a_number || (fold->positive_infinity && fold->negative_infinity))
+        return (Real){NAN, NAN};
+    if (fold->magnitude >= largest * 0.99) {
+        bool one_sign = fabs(fold->sum) == fold->magnitude && fold->magnitude > largest * 1.01;
+        if (!one_sign || fold->positive_infinity || fold->negative_infinity)
+            return ANY_REAL;
+        return (Real){copysign(INFINITY, fold->sum), copysign(INFINITY, fold->sum)};
+    }
+    if (fold->positive_infinity || fold->negative_infinity)
+        return fold->positive_infinity ? (Real){INFINITY, INFINITY} : (Real){-INFINITY, -INFINITY};
+    double reach = fold->inherited + rounding_of_sum(type, fold);
+    return (Real){fold->sum - reach, fold->sum + reach};
+}
+
+/* In another order, a partial product may overflow or underflow though this one did not. */
+static Real finish_product(Type type, const Fold *fold)
+{
+    Precision precision = precision_of(type);
+    Real product = fold->value.real;
+    if (isnan(product.low) || fold->smallest >= 1)
+        return product;
+    if (fold->largest > precision.largest / 2)
+        return ANY_REAL;
+    if (fold->smallest > 2 * precision.tiny || (product.low == 0 && product.high == 0))
+        return product;
+    double reach = 2 * precision.tiny * fold->largest;
+    return real_is_finite(product) ? (Real){product.low - reach, product.high + reach} : ANY_REAL;
+}
+
+Value fold_finish(const Tensor *tensor, const Fold *fold)
+{
+    Type type = tensor->body->type;
+    Value value = fold->value;
+    if (fold->unknown)
+        return value_any(tensor->type);
+    if (type_info[type].is_float && tensor->reducer == REDUCE_SUM)
+        value.real = finish_sum(type, fold);
+    if (type_info[type].is_float && tensor->reducer == REDUCE_PROD)
+        value.real = finish_product(type, fold);
+    return type == tensor->type ? value : value_cast(type, tensor->type, value);
+}

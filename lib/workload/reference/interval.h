@@ -1,0 +1,83 @@
+/* The language's operations on intervals. An interval holds every value that a faithful kernel may
+ * have at that place, so it is a single point wherever the language leaves no freedom. */
+#pragma once
+
+#include "workload/workload.h"
+
+#include <math.h>
+
+/* Both ends are NaN for a certain NaN. From -inf to inf means any value at all, NaN included. */
+typedef struct {
+    double low, high;
+} Real;
+
+typedef struct {
+    int64_t low, high;
+} Whole;
+
+typedef union {
+    Real real;
+    Whole whole;
+} Value;
+
+typedef enum { NEVER, PERHAPS, SURELY } Certainty;
+
+/* What rounding to a computing type can do. */
+typedef struct {
+    double epsilon; /* twice the relative error of one rounding */
+    double tiny;    /* below this, a result may be flushed to zero */
+    double largest;
+} Precision;
+
+Precision precision_of(Type type);
+
+#define ANY_REAL ((Real){-INFINITY, INFINITY})
+
+static inline bool real_is_any(Real real)
+{
+    return real.low == -INFINITY && real.high == INFINITY;
+}
+
+static inline bool real_is_finite(Real real)
+{
+    return isfinite(real.low) && isfinite(real.high);
+}
+
+static inline double real_middle(Real real)
+{
+    return real.low == real.high ? real.low : (real.low / 2) + (real.high / 2);
+}
+
+/* Unlike fmin and fmax, these are single instructions. */
+static inline double lesser(double left, double right)
+{
+    return left < right ? left : right;
+}
+
+static inline double greater(double left, double right)
+{
+    return left > right ? left : right;
+}
+
+static inline bool is_comparison(Op op)
+{
+    return op >= OP_LT && op <= OP_NE;
+}
+
+/* Arithmetic and functions; one that takes a single operand ignores `right`. */
+Real real_apply(Op op, Type type, Real left, Real right);
+Whole whole_apply(Op op, Type type, Whole left, Whole right);
+
+Certainty real_compare(Op op, Real left, Real right);
+Certainty whole_compare(Op op, Whole left, Whole right);
+
+/* To the nearest value of a float type, ties to even. */
+double round_to_type(Type type, double value);
+
+Value value_cast(Type from, Type to, Value value);
+Value value_any(Type type);
+Value value_of_certainty(Type type, Certainty certainty);
+Certainty value_is_true(Type type, Value value);
+
+/* The least interval that holds both. */
+Value value_either(Type type, Value left, Value right);

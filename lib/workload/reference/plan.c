@@ -1,0 +1,176 @@
+/* Decides, from estimates alone so that it always decides alike, whether every element of the
+ * outputs is computed or a sample, and which stages are worth computing whole. */
+#include "base/integer.h"
+#include "workload/reference/evaluator.h"
+
+#define COST_BUDGET 5e9       /* nanoseconds */
+#define ELEMENT_BUDGET 0x1p25 /* kept at once */
+#define LARGE_STAGE 0x1p22
+
+enum { MOST_SAMPLES = 1 << 16, FEWEST_SAMPLES = 128 };
+enum { GUESSED_EXTENT = 64 }; /* of a reduction that data steers */
+
+unsigned axes_used(const Expr *expr)
+{
+    unsigned axes = expr->kind == EXPR_AXIS ? 1U << expr->index : 0;
+    for (int i = 0; i < expr->count; i++)
+        axes |= axes_used(expr->operands[i]);
+    return axes;
+}
+
+double expression_cost(const Expr *expr)
+{
+    double cost = expr->kind == EXPR_READ ? 2 : 0;
+    if (expr->kind == EXPR_APPLY && type_info[expr->type].is_float)
+        cost = expr->op >= OP_EXP || expr->op == OP_POW ? 25 : 5;
+    else if (expr->kind >= EXPR_CAST)
+        cost = 1;
+    for (int i = 0; i < expr->count; i++)
+        cost += expression_cost(expr->operands[i]);
+    return cost;
+}
+
+bool has_unsigned_zero(const Evaluator *evaluator, const Expr *expr)
+{
+    if (!type_info[expr->type].is_float)
+        return true;
+    switch (expr->kind) {
+    case EXPR_FLOAT:
+        return expr->real != 0 || !signbit(expr->real);
+    case EXPR_READ:
+        return evaluator->stages[expr->index].unsigned_zero;
+    case EXPR_CAST:
+        return !type_info[expr->operands[0]->type].is_float;
+    case EXPR_SELECT:
+        return has_unsigned_zero(evaluator, expr->operands[1]) &&
+               has_unsigned_zero(evaluator, expr->operands[2]);
+    default:
+        if (expr->op == OP_MIN || expr->op == OP_MAX)
+            return has_unsigned_zero(evaluator, expr->operands[0]) &&
+                   has_unsigned_zero(evaluator, expr->operands[1]);
+        return expr->op == OP_ABS || is_comparison(expr->op);
+    }
+}
+
+static bool has_jump(const Evaluator *evaluator, const Expr *expr)
+{
+    if (expr->kind == EXPR_READ && evaluator->stages[expr->index].jumps)
+        return true;
+    if (expr->count > 0 && type_info[expr->operands[0]->type].is_float) {
+        bool narrows = !type_info[expr->type].is_float || type_info[expr->type].bytes == 2;
+        bool steps = expr->op >= OP_FLOOR || (expr->op >= OP_LT && expr->op <= OP_NOT);
+        if (expr->kind == EXPR_APPLY ? steps : expr->kind == EXPR_SELECT || narrows)
+            return true;
+    }
+    for (int i = 0; i < expr->count; i++) {
+        if (has_jump(evaluator, expr->operands[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Counts the reads of each tensor in `sites`, and returns how many there are in all. */
+static int count_reads(const Expr *expr, int *sites)
+{
+    int reads = expr->kind == EXPR_READ;
+    if (reads)
+        sites[expr->index]++;
+    for (int i = 0; i < expr->count; i++)
+        reads += count_reads(expr->operands[i], sites);
+    return reads;
+}
+
+static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *stage, int *sites)
+{
+    stage->elements = tensor_elements(evaluator->workload, tensor, evaluator->sizes);
+    stage->rectangular = true;
+    for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++) {
+        const Expr *extent = tensor->axes[axis].extent;
+        bool steered = count_reads(extent, sites) > 0;
+        if (steered || axes_used(extent)) {
+            int64_t bound = tensor->axes[axis].bound;
+            stage->extents[axis] = steered ? smaller(bound, GUESSED_EXTENT) : bound - (bound / 2);
+            stage->rectangular = false;
+            continue;
+        }
+        Row *row = evaluate(evaluator, &(Points){.tensor = tensor, .count = 1}, extent, NULL);
+        stage->extents[axis] = larger(row->lanes[0].whole.low, 0);
+        stage->rectangular &= row->exact;
+        row_release(evaluator, row);
+    }
+    stage->unsigned_zero = !tensor->body;
+    if (!tensor->body)
+        return;
+    count_reads(tensor->body, sites);
+    stage->unsigned_zero = !tensor->reducer && has_unsigned_zero(evaluator, tensor->body);
+    stage->jumps = has_jump(evaluator, tensor->body) || tensor->type != tensor->body->type;
+    stage->contraction = find_contraction(tensor, stage);
+}
+
+/* The points of the reduction's axes among `axes`. */
+static double terms_along(const Tensor *tensor, const Stage *stage, unsigned axes)
+{
+    double terms = 1;
+    for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++)
+        terms *= axes >> axis & 1 ? (double)stage->extents[axis] : 1;
+    return terms;
+}
+
+static void add_demand(const Tensor *tensor, const Stage *stage, const Expr *expr, double elements,
+                       double *demand)
+{
+    if (expr->kind == EXPR_READ)
+        demand[expr->index] += elements * terms_along(tensor, stage, axes_used(expr));
+    for (int i = 0; i < expr->count; i++)
+        add_demand(tensor, stage, expr->operands[i], elements, demand);
+}
+
+/* Plans for at most `samples` elements of each output. Returns the cost, or infinity if the outputs
+ * to compare do not fit. */
+static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
+{
+    double demand[MAX_TENSORS] = {0};
+    double cost = 0;
+    double room = ELEMENT_BUDGET;
+    for (int t = evaluator->workload->tensors.count - 1; t >= 0; t--) {
+        const Tensor *tensor = &evaluator->workload->tensors.items[t];
+        Stage *stage = &evaluator->stages[t];
+        if (!tensor->body)
+            continue;
+        double elements = (double)stage->elements;
+        stage->compared = tensor->role == ROLE_OUTPUT ? smaller(stage->elements, samples) : 0;
+        double needed = lesser(demand[t] + (double)stage->compared, elements);
+        double each = (terms_along(tensor, stage, ~0U) * (expression_cost(tensor->body) + 2)) + 8;
+        double whole = stage->contraction.varying ? stage->contraction.cost : elements * each;
+        bool streams = !tensor->reducer && sites[t] == 1 && tensor->role == ROLE_LET;
+        stage->kept = needed > 0 && (needed == elements || whole <= needed * each) &&
+                      elements <= room && !(streams && elements > LARGE_STAGE);
+        stage->remembered = !stage->kept && !streams;
+        if (!stage->kept && stage->compared > MOST_SAMPLES)
+            return INFINITY;
+        room -= stage->kept ? elements : 0;
+        cost += stage->kept ? whole : needed * each;
+        needed = stage->kept ? elements : needed;
+        add_demand(tensor, stage, tensor->body, needed, demand);
+        for (int r = 0; r < tensor->reduce_rank; r++)
+            add_demand(tensor, stage, tensor->axes[tensor->rank + r].extent, needed, demand);
+    }
+    return cost;
+}
+
+void plan_stages(Evaluator *evaluator)
+{
+    int count = evaluator->workload->tensors.count;
+    int sites[MAX_TENSORS] = {0};
+    evaluator->stages = NEW_ARRAY(&evaluator->arena, Stage, count);
+    for (int t = 0; t < count; t++)
+        describe_stage(evaluator, &evaluator->workload->tensors.items[t], &evaluator->stages[t],
+                       sites);
+    /* Where even the smallest sample is dear, a larger one that adds little is worth having. */
+    double budget = greater(COST_BUDGET, 1.5 * plan_for(evaluator, sites, FEWEST_SAMPLES));
+    if (plan_for(evaluator, sites, INT64_MAX) <= budget)
+        return;
+    int64_t samples = MOST_SAMPLES;
+    while (plan_for(evaluator, sites, samples) > budget / 2 && samples > FEWEST_SAMPLES)
+        samples /= 2;
+}

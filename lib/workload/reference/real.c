@@ -1,0 +1,299 @@
+/* Floating-point operations on intervals: the exact result, widened by what rounding may add. */
+#include "workload/reference/interval.h"
+
+#include <float.h>
+
+/* The language allows 4 ulp. The rest is for the C library's own error. */
+#define FUNCTION_ULPS 6
+
+Precision precision_of(Type type)
+{
+    /* In f64 the evaluator rounds as much as the kernel does. */
+    return type == TYPE_F64 ? (Precision){2 * DBL_EPSILON, DBL_MIN, DBL_MAX}
+                            : (Precision){FLT_EPSILON, FLT_MIN, FLT_MAX};
+}
+
+static double narrow(double value, int digits, int least_exponent, double largest)
+{
+    if (!isfinite(value))
+        return value;
+    int exponent;
+    (void)frexp(value, &exponent);
+    int last_place = (exponent > least_exponent ? exponent : least_exponent) - digits;
+    value = ldexp(rint(ldexp(value, -last_place)), last_place);
+    return fabs(value) > largest ? copysign(INFINITY, value) : value;
+}
+
+double round_to_type(Type type, double value)
+{
+    switch (type) {
+    case TYPE_F32:
+        return (float)value;
+    case TYPE_F16:
+        return narrow(value, 11, -13, 65504);
+    case TYPE_BF16:
+        return narrow(value, 8, -125, 0x1.fep127);
+    default:
+        return value;
+    }
+}
+
+static Real point(double value)
+{
+    return (Real){value, value};
+}
+
+static bool is_point(Real real)
+{
+    return real.low == real.high;
+}
+
+static bool is_zero(Real real)
+{
+    return real.low == 0 && real.high == 0;
+}
+
+static bool holds_zero(Real real)
+{
+    return real.low <= 0 && real.high >= 0;
+}
+
+static bool is_infinity(Real real)
+{
+    return is_point(real) && isinf(real.low);
+}
+
+static bool fits_float(double value)
+{
+    return (float)value == value;
+}
+
+static double magnitude(Real real)
+{
+    return greater(fabs(real.low), fabs(real.high));
+}
+
+static Real negated(Real real)
+{
+    return (Real){-real.high, -real.low};
+}
+
+/* Rounding never changes a sign. An overflow is not certain to give an infinity, since a fused or
+ * reassociated operation may avoid it. */
+static Real widen(Real real, Precision precision, double ulps)
+{
+    double share = ulps * precision.epsilon;
+    double low = lesser(real.low, precision.largest);
+    double high = greater(real.high, -precision.largest);
+    low -= (fabs(low) * share) + precision.tiny;
+    high += (fabs(high) * share) + precision.tiny;
+    low = real.low >= 0 ? greater(low, 0) : low;
+    high = real.high <= 0 && real.low < 0 ? lesser(high, 0) : high;
+    return (Real){low < -precision.largest ? -INFINITY : low,
+                  high > precision.largest ? INFINITY : high};
+}
+
+static Real span_of(double first, double second, double third, double fourth)
+{
+    if (isnan(first) || isnan(second) || isnan(third) || isnan(fourth))
+        return ANY_REAL;
+    return (Real){lesser(lesser(first, second), lesser(third, fourth)),
+                  greater(greater(first, second), greater(third, fourth))};
+}
+
+static Real add(Type type, Real left, Real right)
+{
+    Real sum = {left.low + right.low, left.high + right.high};
+    if (isnan(sum.low) || isnan(sum.high))
+        return is_point(left) && is_point(right) ? point(NAN) : ANY_REAL;
+    if (is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
+        return sum;
+    if (is_point(left) && is_point(right) && (type == TYPE_F64 || fits_float(sum.low)) &&
+        sum.low - left.low == right.low && sum.low - right.low == left.low)
+        return sum;
+    /* In another order, the rounding is relative to the operands and not to their sum. */
+    Precision precision = precision_of(type);
+    double below = (fabs(left.low) + fabs(right.low)) * precision.epsilon;
+    double above = (fabs(left.high) + fabs(right.high)) * precision.epsilon;
+    if (isinf(below) && isinf(above))
+        return ANY_REAL;
+    return widen((Real){sum.low - below, sum.high + above}, precision, 0);
+}
+
+static Real multiply(Type type, Real left, Real right)
+{
+    bool finite = real_is_finite(left) && real_is_finite(right);
+    if (!finite && (holds_zero(left) || holds_zero(right)))
+        return ANY_REAL; /* NaN, unless the product with a zero is dropped */
+    Real product = span_of(left.low * right.low, left.low * right.high, left.high * right.low,
+                           left.high * right.high);
+    if (is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
+        return product;
+    Precision precision = precision_of(type);
+    if (is_point(left) && is_point(right) && fits_float(left.low) && fits_float(right.low) &&
+        (type == TYPE_F64 || fits_float(product.low)) && fabs(product.low) >= precision.tiny)
+        return product;
+    return widen(product, precision, 1);
+}
+
+static Real divide(Type type, Real left, Real right)
+{
+    Precision precision = precision_of(type);
+    if (is_zero(right))
+        return is_point(left) || !holds_zero(left) ? point(left.low / right.low) : ANY_REAL;
+    /* The reciprocal of a subnormal number may overflow. */
+    if (right.low < precision.tiny && right.high > -precision.tiny)
+        return ANY_REAL;
+    if (is_infinity(left) && is_infinity(right))
+        return point(NAN);
+    int exponent;
+    if (is_point(right) && fabs(frexp(right.low, &exponent)) == 0.5)
+        return multiply(type, left, point(1 / right.low));
+    Real quotient = span_of(left.low / right.low, left.low / right.high, left.high / right.low,
+                            left.high / right.high);
+    if (is_zero(left) || is_infinity(left) || is_infinity(right))
+        return quotient;
+    return widen(quotient, precision, magnitude(right) > 1 / precision.tiny ? 8 : 2);
+}
+
+/* A function that certainly overflows gives an infinity. */
+static Real approximate(Type type, Real exact)
+{
+    Precision precision = precision_of(type);
+    double beyond = precision.largest * (1 + (FUNCTION_ULPS * precision.epsilon));
+    if (exact.low >= beyond || exact.high <= -beyond)
+        return point(copysign(INFINITY, exact.low));
+    return widen(exact, precision, FUNCTION_ULPS);
+}
+
+static Real power(Type type, Real base, Real exponent)
+{
+    if (is_zero(exponent) || (is_point(base) && base.low == 1))
+        return approximate(type, point(1));
+    if (isnan(base.low) || isnan(exponent.low)) {
+        bool perhaps_one = holds_zero(exponent) || (base.low <= 1 && base.high >= 1);
+        return perhaps_one ? ANY_REAL : point(NAN);
+    }
+    if (real_is_any(base) || real_is_any(exponent))
+        return ANY_REAL;
+    if (is_point(base) && is_point(exponent)) {
+        double exact = pow(base.low, exponent.low);
+        return isnan(exact) ? point(NAN) : approximate(type, point(exact));
+    }
+    bool whole_exponent = is_point(exponent) && exponent.low == floor(exponent.low);
+    if (base.low < 0 && !whole_exponent) {
+        bool no_whole = floor(exponent.high) < exponent.low;
+        return no_whole && base.high < 0 && isfinite(base.low) ? point(NAN) : ANY_REAL;
+    }
+    if (holds_zero(base) && exponent.low <= 0)
+        return ANY_REAL;
+    Real result = span_of(pow(base.low, exponent.low), pow(base.low, exponent.high),
+                          pow(base.high, exponent.low), pow(base.high, exponent.high));
+    if (holds_zero(base))
+        result.low = lesser(result.low, 0);
+    return approximate(type, result);
+}
+
+static double reciprocal_root(double value)
+{
+    return 1 / sqrt(value);
+}
+
+static double sigmoid(double value)
+{
+    return 1 / (1 + exp(-value));
+}
+
+static double (*const monotonic[OP_COUNT])(double) = {
+    [OP_EXP] = exp,         [OP_LOG] = log,     [OP_SQRT] = sqrt,
+    [OP_TANH] = tanh,       [OP_ERF] = erf,     [OP_RSQRT] = reciprocal_root,
+    [OP_SIGMOID] = sigmoid, [OP_FLOOR] = floor, [OP_ROUND] = rint,
+};
+
+static Real apply_monotonic(Op op, Type type, Real operand)
+{
+    double first = monotonic[op](operand.low);
+    double last = is_point(operand) ? first : monotonic[op](operand.high);
+    if (isnan(first) || isnan(last))
+        return isnan(first) && isnan(last) ? point(NAN) : ANY_REAL;
+    Real exact = {lesser(first, last), greater(first, last)};
+    if (op == OP_FLOOR || op == OP_ROUND || is_infinity(operand))
+        return op == OP_FLOOR || op == OP_ROUND || first == 0 ? exact : approximate(type, exact);
+    return approximate(type, exact);
+}
+
+/* Neither sine nor cosine is steeper than 1. */
+static Real apply_wave(Op op, Type type, Real operand)
+{
+    if (!real_is_finite(operand))
+        return is_point(operand) ? point(NAN) : ANY_REAL;
+    double middle = real_middle(operand);
+    double value = op == OP_SIN ? sin(middle) : cos(middle);
+    double reach = greater(operand.high - middle, middle - operand.low) +
+                   (precision_of(type).epsilon * lesser(fabs(middle), 1));
+    return approximate(type, (Real){greater(value - reach, -1), lesser(value + reach, 1)});
+}
+
+static Real apply_extreme(Op op, Real left, Real right)
+{
+    if (isnan(left.low) && isnan(right.low))
+        return left;
+    if (isnan(left.low) || isnan(right.low) || real_is_any(left) || real_is_any(right))
+        return ANY_REAL; /* either operand, and one may be NaN */
+    if (op == OP_MIN)
+        return (Real){lesser(left.low, right.low), lesser(left.high, right.high)};
+    return (Real){greater(left.low, right.low), greater(left.high, right.high)};
+}
+
+Real real_apply(Op op, Type type, Real left, Real right)
+{
+    if (op == OP_MIN || op == OP_MAX)
+        return apply_extreme(op, left, right);
+    if (op == OP_POW)
+        return power(type, left, right);
+    if (op >= OP_NEG)
+        right = left;
+    if (isnan(left.low) || isnan(right.low))
+        return op == OP_MUL && (is_zero(left) || is_zero(right)) ? ANY_REAL : point(NAN);
+    if (real_is_any(left) || real_is_any(right))
+        return ANY_REAL;
+    switch (op) {
+    case OP_ADD:
+        return add(type, left, right);
+    case OP_SUB:
+        return add(type, left, negated(right));
+    case OP_MUL:
+        return multiply(type, left, right);
+    case OP_DIV:
+        return divide(type, left, right);
+    case OP_NEG:
+        return negated(left);
+    case OP_ABS:
+        return (Real){holds_zero(left) ? 0 : lesser(fabs(left.low), fabs(left.high)),
+                      magnitude(left)};
+    case OP_SIN:
+    case OP_COS:
+        return apply_wave(op, type, left);
+    default:
+        return apply_monotonic(op, type, left);
+    }
+}
+
+Certainty real_compare(Op op, Real left, Real right)
+{
+    if (op == OP_NE)
+        return SURELY - real_compare(OP_EQ, left, right);
+    if (op == OP_GT || op == OP_GE)
+        return real_compare(op == OP_GT ? OP_LT : OP_LE, right, left);
+    if (isnan(left.low) || isnan(right.low))
+        return NEVER;
+    if (real_is_any(left) || real_is_any(right))
+        return PERHAPS;
+    if (left.low > right.high || (op == OP_LT && left.low == right.high))
+        return NEVER;
+    if (left.high < right.low)
+        return op == OP_EQ ? NEVER : SURELY;
+    if (op == OP_EQ)
+        return is_point(left) && is_point(right) ? SURELY : PERHAPS;
+    return op == OP_LE && left.high == right.low ? SURELY : PERHAPS;
+}

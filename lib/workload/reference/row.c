@@ -1,0 +1,244 @@
+/* Expressions, a row at a time. */
+#include "workload/reference/evaluator.h"
+#include "workload/reference/whole.h"
+
+Row *row_new(Evaluator *evaluator, bool uniform)
+{
+    Row *row = evaluator->free_rows;
+    if (row)
+        evaluator->free_rows = row->next_free;
+    else
+        row = NEW(&evaluator->arena, Row);
+    row->users = 1;
+    row->uniform = uniform;
+    row->exact = true;
+    return row;
+}
+
+Row *row_of_whole(Evaluator *evaluator, int64_t value)
+{
+    Row *row = row_new(evaluator, true);
+    row->lanes[0].whole = (Whole){value, value};
+    return row;
+}
+
+void row_release(Evaluator *evaluator, Row *row)
+{
+    if (--row->users > 0)
+        return;
+    row->next_free = evaluator->free_rows;
+    evaluator->free_rows = row;
+}
+
+Row *row_finish(Row *row, Type type, int count)
+{
+    int64_t differences = 0;
+    for (int lane = 0; !type_info[type].is_float && lane < (row->uniform ? 1 : count); lane++)
+        differences |= row->lanes[lane].whole.low ^ row->lanes[lane].whole.high;
+    row->exact = differences == 0;
+    return row;
+}
+
+static int lanes_set(const Row *row, const Points *points)
+{
+    return row->uniform ? 1 : points->count;
+}
+
+static inline __attribute__((always_inline)) void
+each_exact(Op op, Type type, const Row *left, const Row *right, Row *result, int count)
+{
+    uint64_t lowest = (uint64_t)type_info[type].lowest;
+    uint64_t bits = (uint64_t)type_info[type].highest - lowest;
+    const Value *first = left->lanes;
+    const Value *second = right->lanes;
+    int first_step = !left->uniform;
+    int second_step = !right->uniform;
+    for (int lane = 0; lane < count; lane++, first += first_step, second += second_step) {
+        uint64_t wide = (uint64_t)whole_exact(op, first->whole.low, second->whole.low);
+        int64_t value = (int64_t)(((wide - lowest) & bits) + lowest);
+        result->lanes[lane].whole = (Whole){value, value};
+    }
+}
+
+/* Index arithmetic is most of the work, so its operations get loops of their own. */
+static void apply_exact(Op op, Type type, const Row *left, const Row *right, Row *result, int count)
+{
+    if (op == OP_ADD)
+        each_exact(OP_ADD, type, left, right, result, count);
+    else if (op == OP_SUB)
+        each_exact(OP_SUB, type, left, right, result, count);
+    else if (op == OP_MUL)
+        each_exact(OP_MUL, type, left, right, result, count);
+    else
+        each_exact(op, type, left, right, result, count);
+}
+
+static Value apply_to_lane(const Expr *expr, Value left, Value right)
+{
+    bool is_float = type_info[expr->operands[0]->type].is_float;
+    if (is_comparison(expr->op))
+        return value_of_certainty(expr->type,
+                                  is_float ? real_compare(expr->op, left.real, right.real)
+                                           : whole_compare(expr->op, left.whole, right.whole));
+    if (expr->op == OP_NOT)
+        return value_of_certainty(expr->type,
+                                  SURELY - value_is_true(expr->operands[0]->type, left));
+    if (is_float)
+        return (Value){.real = real_apply(expr->op, expr->type, left.real, right.real)};
+    return (Value){.whole = whole_apply(expr->op, expr->type, left.whole, right.whole)};
+}
+
+/* At a pole the sign of a zero decides the sign of the infinity, and reassociation may change it.
+ */
+static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row *operand,
+                        Row *result, int count)
+{
+    for (int lane = 0; lane < count; lane++) {
+        Real at = lane_of(operand, lane)->real;
+        if (at.low > 0 || at.high < 0 || real_is_finite(result->lanes[lane].real) ||
+            isnan(result->lanes[lane].real.low))
+            continue;
+        if (has_unsigned_zero(evaluator, expr->operands[expr->op == OP_DIV]))
+            return;
+        result->lanes[lane].real = ANY_REAL;
+    }
+}
+
+static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Expr *expr,
+                           const Mask *mask)
+{
+    Row *left = evaluate(evaluator, points, expr->operands[0], mask);
+    Row *right = expr->count > 1 ? evaluate(evaluator, points, expr->operands[1], mask)
+                                 : row_of_whole(evaluator, 0);
+    Row *result = row_new(evaluator, left->uniform && right->uniform);
+    int count = lanes_set(result, points);
+    bool is_float = type_info[expr->type].is_float;
+    bool arithmetic = !is_comparison(expr->op) && expr->op != OP_NOT;
+    if (arithmetic && !is_float && left->exact && right->exact) {
+        apply_exact(expr->op, expr->type, left, right, result, count);
+    } else {
+        for (int lane = 0; lane < count; lane++)
+            result->lanes[lane] = apply_to_lane(expr, *lane_of(left, lane), *lane_of(right, lane));
+        row_finish(result, expr->type, count);
+    }
+    if (is_float && (expr->op == OP_DIV || expr->op == OP_RSQRT || expr->op == OP_POW))
+        doubt_poles(evaluator, expr, expr->op == OP_DIV ? right : left, result, count);
+    row_release(evaluator, left);
+    row_release(evaluator, right);
+    return result;
+}
+
+static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr *expr,
+                          const Mask *mask)
+{
+    Type from = expr->operands[0]->type;
+    Row *operand = evaluate(evaluator, points, expr->operands[0], mask);
+    const TypeInfo *old = &type_info[from];
+    const TypeInfo *new = &type_info[expr->type];
+    if (old->is_float == new->is_float && old->bytes < new->bytes &&new->lowest <= old->lowest)
+        return operand; /* every value is kept */
+    Row *result = row_new(evaluator, operand->uniform);
+    for (int lane = 0; lane < lanes_set(result, points); lane++)
+        result->lanes[lane] = value_cast(from, expr->type, operand->lanes[lane]);
+    row_release(evaluator, operand);
+    return row_finish(result, expr->type, points->count);
+}
+
+/* Evaluates `condition`, and gives the masks under which it holds and under which it fails. Returns
+ * whether it is the same in every lane. */
+static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *condition,
+                       const Mask *mask, Mask sides[2], uint8_t *truths)
+{
+    Row *row = evaluate(evaluator, points, condition, mask);
+    sides[0].most = sides[1].most = NEVER;
+    Certainty truth = value_is_true(condition->type, row->lanes[0]);
+    for (int lane = 0; lane < points->count; lane++) {
+        if (!row->uniform)
+            truth = value_is_true(condition->type, row->lanes[lane]);
+        truths[lane] = (uint8_t)truth;
+        for (int side = 0; side < 2; side++) {
+            Certainty chosen = side == 0 ? truth : SURELY - truth;
+            Certainty reached = chosen < mask_at(mask, lane) ? chosen : mask_at(mask, lane);
+            sides[side].lanes[lane] = (uint8_t)reached;
+            sides[side].most = reached > sides[side].most ? reached : sides[side].most;
+        }
+    }
+    bool uniform = row->uniform;
+    row_release(evaluator, row);
+    return uniform;
+}
+
+static Row *evaluate_if_reached(Evaluator *evaluator, const Points *points, const Expr *expr,
+                                const Mask *mask)
+{
+    return mask->most == NEVER ? row_of_whole(evaluator, 0)
+                               : evaluate(evaluator, points, expr, mask);
+}
+
+static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, const Points *points,
+                                                      const Expr *expr, const Mask *mask)
+{
+    Mask sides[2];
+    uint8_t truths[LANES] = {0};
+    bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
+    Row *first = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[0]);
+    Row *second = evaluate_if_reached(evaluator, points, expr->operands[2], &sides[1]);
+    Row *result = row_new(evaluator, uniform && first->uniform && second->uniform);
+    for (int lane = 0; lane < lanes_set(result, points); lane++) {
+        result->lanes[lane] =
+            truths[lane] == PERHAPS
+                ? value_either(expr->type, *lane_of(first, lane), *lane_of(second, lane))
+                : *lane_of(truths[lane] == SURELY ? first : second, lane);
+    }
+    row_release(evaluator, first);
+    row_release(evaluator, second);
+    return row_finish(result, expr->type, points->count);
+}
+
+static __attribute__((noinline)) Row *evaluate_logic(Evaluator *evaluator, const Points *points,
+                                                     const Expr *expr, const Mask *mask)
+{
+    Mask sides[2];
+    uint8_t truths[LANES] = {0};
+    bool both = expr->op == OP_BOTH;
+    bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
+    Row *right = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[!both]);
+    Row *result = row_new(evaluator, uniform && right->uniform);
+    for (int lane = 0; lane < lanes_set(result, points); lane++) {
+        Certainty first = (Certainty)truths[lane];
+        Certainty second = value_is_true(expr->operands[1]->type, *lane_of(right, lane));
+        result->lanes[lane] =
+            value_of_certainty(expr->type, (first < second) == both ? first : second);
+    }
+    row_release(evaluator, right);
+    return row_finish(result, expr->type, points->count);
+}
+
+Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask)
+{
+    switch (expr->kind) {
+    case EXPR_INTEGER:
+        return row_of_whole(evaluator, expr->integer);
+    case EXPR_SIZE:
+        return row_of_whole(evaluator, evaluator->sizes[expr->index]);
+    case EXPR_FLOAT: {
+        Row *row = row_new(evaluator, true);
+        double value = round_to_type(expr->type, expr->real);
+        row->lanes[0].real = (Real){value, value};
+        return row;
+    }
+    case EXPR_AXIS:
+        points->axes[expr->index]->users++;
+        return points->axes[expr->index];
+    case EXPR_READ:
+        return evaluate_read(evaluator, points, expr, mask);
+    case EXPR_CAST:
+        return evaluate_cast(evaluator, points, expr, mask);
+    case EXPR_SELECT:
+        return evaluate_select(evaluator, points, expr, mask);
+    default:
+        return expr->op == OP_BOTH || expr->op == OP_EITHER
+                   ? evaluate_logic(evaluator, points, expr, mask)
+                   : evaluate_apply(evaluator, points, expr, mask);
+    }
+}
