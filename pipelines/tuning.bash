@@ -34,7 +34,7 @@ later call goes on. Ctrl-C ends the search, and the best so far is still exporte
   -h, --help    print this help
   --version     print the version
 
-These go to 'kiln task': -D, --target, --threads, --input, --at, --name, --weight, --exact.
+These go to 'kiln task': -D, --target, --threads, --key, --input, --at, --name, --weight, --exact.
 
 example:
   kiln $name matmul.kiln -D M=1024 --time 60 --db db.jsonl -o out/
@@ -79,7 +79,7 @@ check_count() {
 
 parse_arguments() {
     local parsed time='' long=time:,trials:,seed:,db:,template:,jobs:,dry,help,version
-    long+=,target:,threads:,input:,at:,name:,weight:,exact
+    long+=,target:,threads:,key:,input:,at:,name:,weight:,exact
     parsed=$(getopt -n "kiln $name" -o hD:o: -l "$long" -- "$@") || {
         echo "Try 'kiln $name --help'." >&2
         exit 2
@@ -133,11 +133,11 @@ check_export() {
 }
 
 gather_tasks() {
-    local workload
-    for workload in "${workloads[@]}"; do
-        kiln task "${task_flags[@]}" -- "$workload" >>"$work/given"
-    done
-    ((${#workloads[@]} > 0)) || kiln rank --all >"$work/given"
+    if ((${#workloads[@]} > 0)); then
+        kiln task "${task_flags[@]}" -- "${workloads[@]}"
+    else
+        kiln rank --all
+    fi >"$work/given"
     jq -acn 'foreach (inputs | del(.schedule, .score, .artifact, .result, .error)) as $record
         ({}; .[$record.task.id] += 1; select(.[$record.task.id] == 1) | $record)' \
         "$work/given" >"$work/tasks"
@@ -183,6 +183,8 @@ prepare_tasks() {
         touch "$here"/{tried,rejected}
         titles[turn]=$(jq -r .task.name "$here/task")
         update_best
+        # Times are judged against the best kernel's, so the store must have it.
+        [[ ! -s $here/best ]] || kiln build "$here/best" >/dev/null
     done <"$work/tasks"
     draws=0 known=$(lines known)
 }

@@ -37,7 +37,9 @@ ranks_as() {
 
 @test "failed and untimed records are never ranked" {
     { failed a && candidate b && timed c 5 && timed d 1 | jq -c '.error = {kind: "runtime"}'; } >db
-    ranks_as "c" db
+    kind=checked timed e 1 | jq -c 'del(.result.seconds)' >>db
+    ranks_as "c" db 2>err
+    [ ! -s err ]
     run -1 kiln rank --strict db
 }
 

@@ -86,7 +86,9 @@ static double parse_time(const char *text, double otherwise)
 bool record_has_result(const json_t *record)
 {
     const json_t *result = json_object_get(record, "result");
-    return result && !json_is_null(result) && !record_failed(record);
+    const char *kind = record_text(record, "result", "kind");
+    bool only_checked = kind && same_text(kind, "checked");
+    return result && !json_is_null(result) && !only_checked && !record_failed(record);
 }
 
 Error ranking_check(const json_t *record)

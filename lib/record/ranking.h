@@ -23,7 +23,7 @@ Error ranking_add(Ranking *ranking, const json_t *record);
 /* Why the record cannot be ranked (no task.id, a result with no time): a reason for skip_record. */
 Error ranking_check(const json_t *record);
 
-/* Whether it has `result` and no `error`. */
+/* Whether it has no `error`, and a `result` of a kind that has a time. */
 bool record_has_result(const json_t *record);
 bool is_result_kind(const char *name);
 
