@@ -28,6 +28,29 @@ typedef struct {
  * same pointer, so a stream of candidates parses its workload once. */
 Error task_from_record(const json_t *record, const Task **task);
 
+/* The `task` field that task_from_record reads back as `task`. NULL if a text in it is not UTF-8.
+ */
+json_t *task_to_json(const Task *task);
+
+/* Brings the ids and flops in a record's `task` up to date, as after an edit with jq. */
+void task_refresh_record(json_t *record, const Task *task);
+
+/* The values of one size to tune for, from --at. */
+typedef LIST(int64_t) SizeValues;
+
+enum { MAX_POINTS = 64 };
+
+/* Sets the points to every combination of each size's values (its bound if it has none), and then
+ * the flops and the id. Every other field must be set. */
+Error task_finish(Arena *arena, Task *task, const SizeValues values[MAX_SIZES]);
+
+/* Checks a .npy file against an input or constant, keeps it in the store and adds it to the task.
+ */
+Error task_add_input(Arena *arena, Task *task, const char *tensor_name, const char *path);
+
+/* The tensor's named input, or NULL. */
+const NamedInput *task_input_for(const Task *task, int tensor);
+
 /* The elements of a named input, dense, row-major and in the tensor's type, from the store or
  * else from its path. The caller frees them. */
 Error task_load_input(const Task *task, const NamedInput *input, void **elements, size_t *bytes);

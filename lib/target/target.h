@@ -6,6 +6,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
+enum { MAX_THREADS = 4096 };
+
 typedef struct {
     const char *arch; /* "x86_64" */
     const char *cpu;  /* a name that LLVM 19 knows; it steers tuning, never the instruction set */
@@ -24,6 +26,9 @@ typedef struct {
 Error target_from_name(Arena *arena, const char *name, Target *target);
 Error target_from_json(Arena *arena, const json_t *json, Target *target);
 json_t *target_to_json(const Target *target);
+
+/* Adds a key unless it is there. A key is a word of letters, digits, `_`, `-` and `.`. */
+Error target_add_key(Arena *arena, Target *target, const char *key);
 
 bool target_has(const Target *target, const char *feature);
 

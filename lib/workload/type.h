@@ -29,6 +29,12 @@ typedef struct {
 
 extern const TypeInfo type_info[TYPE_COUNT];
 
+/* Values of these types are read, written and cast, but not computed with. */
+static inline bool type_only_stores(Type type)
+{
+    return type == TYPE_F16 || type == TYPE_BF16;
+}
+
 bool type_from_name(const char *name, Type *type);
 
 /* `value` reduced to the range of an integer type, as its arithmetic does. */

@@ -6,6 +6,12 @@
 #include "workload/type.h"
 
 enum { MAX_RANK = 8, MAX_REDUCE_AXES = 8, MAX_TENSORS = 128, MAX_SIZES = 8 };
+enum { MAX_SOURCE_BYTES = 256 * 1024, MAX_NAME_LENGTH = 64, MAX_PARAMS = 512 };
+/* As written. Implied casts can make a typed tree twice as deep. */
+enum { MAX_NESTING = 256, MAX_OPERATIONS = 50000 };
+
+/* Every tensor has fewer elements than this, not counting extents of 0. */
+#define ELEMENT_LIMIT ((int64_t)1 << 46)
 
 typedef enum {
     /* Both operands have the result's type. */
@@ -95,6 +101,10 @@ typedef struct {
 typedef enum { ROLE_INPUT, ROLE_CONST, ROLE_LET, ROLE_OUTPUT } Role;
 typedef enum { REDUCE_NONE, REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN } Reducer;
 
+/* As the language spells them: "const", "sum". */
+const char *role_name(Role role);
+const char *reducer_name(Reducer reducer);
+
 typedef struct {
     const char *name;
     Role role;
@@ -126,7 +136,7 @@ typedef struct {
     const char *name;
     const char *source;
     Id id, family;
-    LIST(Param) params; /* all of them, derived ones too, in order */
+    LIST(Param) params; /* in order; derived ones too, unless they follow a size */
     LIST(Size) sizes;
     LIST(Tensor) tensors; /* in order of definition, so each reads only earlier ones */
 } Workload;
@@ -134,6 +144,9 @@ typedef struct {
 /* `path` labels errors and names a kernel without a `kernel` line. `defines` override params. */
 Error workload_parse(Arena *arena, const char *path, const char *source, const Param *defines,
                      int define_count, Workload **workload);
+
+/* Whether a define of this name would find a param or size in the source. */
+bool workload_has_param(const char *source, const char *name);
 
 /* A dimension's extent, and a tensor's element count, given a value for each size. NULL stands
  * for the sizes' bounds. */
@@ -143,3 +156,17 @@ int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const in
 
 /* Arithmetic operations in one call; an estimate where extents depend on axes or data. */
 double workload_flops(const Workload *workload, const int64_t *sizes);
+
+/* The position of a name in the workload's params, sizes or tensors, or -1. */
+int workload_param(const Workload *workload, const char *name);
+int workload_size(const Workload *workload, const char *name);
+int workload_tensor(const Workload *workload, const char *name);
+
+/* Marks the tensors on which a checked index, or an extent without a useful bound, depends. */
+void workload_steering(const Workload *workload, bool steers[MAX_TENSORS]);
+
+/* Reads the value of `-D NAME=VALUE`: an integer, a float or `inf`, with or without a sign. */
+bool param_from_text(const char *text, Param *param);
+
+/* Whether it is a C identifier of at most MAX_NAME_LENGTH characters. */
+bool is_kernel_name(const char *name);

@@ -1,0 +1,204 @@
+#include "base/file.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    const char *bytes;
+    size_t length;
+    const char *meaning;
+} Signature;
+
+/* UTF-32 comes first because its mark begins with UTF-16's. */
+static const Signature encodings[] = {
+    {"\xFF\xFE\0\0", 4, "UTF-32LE"}, {"\0\0\xFE\xFF", 4, "UTF-32BE"}, {"\xFF\xFE", 2, "UTF-16LE"},
+    {"\xFE\xFF", 2, "UTF-16BE"},     {"\xEF\xBB\xBF", 3, "UTF-8"},    {"", 0, "UTF-8"},
+};
+
+static const Signature formats[] = {
+    {"\x1F\x8B", 2, "gzip-compressed"},
+    {"\x28\xB5\x2F\xFD", 4, "zstd-compressed"},
+    {"\xFD\x37zXZ", 5, "xz-compressed"},
+    {"BZh", 3, "bzip2-compressed"},
+    {"PK\3\4", 4, "a zip archive"},
+    {"\x93NUMPY", 6, "a NumPy array"},
+    {"\177ELF", 4, "a compiled program or library"},
+    {"%PDF-", 5, "a PDF document"},
+};
+
+static const Signature *find_signature(const Signature *table, int count, const char *bytes,
+                                       size_t length)
+{
+    for (int i = 0; i < count; i++)
+        if (length >= table[i].length && memcmp(bytes, table[i].bytes, table[i].length) == 0)
+            return &table[i];
+    return NULL;
+}
+
+static Error too_large(const char *path, size_t limit)
+{
+    return failure("%s: the file is too large: the limit is %zu bytes", path, limit);
+}
+
+static Error read_all(Arena *arena, int descriptor, const char *path, size_t limit, char **bytes,
+                      size_t *length)
+{
+    struct stat status;
+    bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    if (regular && (size_t)status.st_size > limit)
+        return too_large(path, limit);
+    /* One byte beyond the size lets the end be seen without growing. */
+    size_t capacity = regular ? (size_t)status.st_size + 1 : 4096;
+    *bytes = arena_alloc(arena, capacity + 1);
+    *length = 0;
+    for (;;) {
+        ssize_t got = read(descriptor, *bytes + *length, capacity - *length);
+        if (got == 0)
+            return success();
+        if (got < 0 && errno != EINTR)
+            return failure("cannot read %s: %s", path, strerror(errno));
+        *length += got > 0 ? (size_t)got : 0;
+        if (*length > limit)
+            return too_large(path, limit);
+        if (*length == capacity) {
+            capacity *= 2;
+            *bytes = memcpy(arena_alloc(arena, capacity + 1), *bytes, *length);
+        }
+    }
+}
+
+Error file_read(Arena *arena, const char *path, size_t limit, char **bytes, size_t *length)
+{
+    if (same_text(path, "-"))
+        return read_all(arena, STDIN_FILENO, "stdin", limit, bytes, length);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return failure("cannot read %s: %s", path, strerror(errno));
+    Error error = read_all(arena, descriptor, path, limit, bytes, length);
+    close(descriptor);
+    return error;
+}
+
+/* Bytes that are no character become U+FFFD: in a comment they do no harm, and anywhere else the
+ * reader of the text can point at them. */
+static Error to_utf8(Arena *arena, const char *encoding, char **bytes, size_t *length)
+{
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return failure("cannot convert from %s: %s", encoding, strerror(errno));
+    size_t room = 3 * *length;
+    char *converted = arena_alloc(arena, room + 1);
+    char *end = converted;
+    while (iconv(converter, bytes, length, &end, &room) == (size_t)-1) {
+        end = stpcpy(end, "\xEF\xBF\xBD");
+        room -= 3;
+        ++*bytes;
+        --*length;
+    }
+    iconv_close(converter);
+    *bytes = converted;
+    *length = (size_t)(end - converted);
+    return success();
+}
+
+static void use_line_feeds(char *text)
+{
+    char *end = text;
+    for (const char *next = text; *next; next++) {
+        if (*next != '\r')
+            *end++ = *next;
+        else if (next[1] != '\n')
+            *end++ = '\n';
+    }
+    *end = '\0';
+}
+
+Error file_read_text(Arena *arena, const char *path, size_t limit, char **text)
+{
+    size_t length = 0;
+    TRY(file_read(arena, path, limit, text, &length));
+    const Signature *format = find_signature(formats, COUNT(formats), *text, length);
+    if (format)
+        return failure("%s is %s, not text", path, format->meaning);
+    const Signature *encoding = find_signature(encodings, COUNT(encodings), *text, length);
+    *text += encoding->length;
+    length -= encoding->length;
+    TRY(to_utf8(arena, encoding->meaning, text, &length));
+    if (strlen(*text) != length)
+        return failure("%s has NUL bytes: it is binary, or UTF-16 without a byte order mark; "
+                       "save it as UTF-8 text",
+                       path);
+    use_line_feeds(*text);
+    return success();
+}
+
+/* Closes the descriptor. Returns 0, or the errno of what failed. */
+static int write_and_close(int descriptor, const char *bytes, size_t length)
+{
+    int cause = 0;
+    while (length > 0 && cause == 0) {
+        ssize_t written = write(descriptor, bytes, length);
+        if (written >= 0) {
+            bytes += written;
+            length -= (size_t)written;
+        } else if (errno != EINTR) {
+            cause = errno;
+        }
+    }
+    return close(descriptor) != 0 && cause == 0 ? errno : cause;
+}
+
+Error file_write(const char *path, const void *bytes, size_t length)
+{
+    char temporary[PATH_MAX + 32];
+    int descriptor = -1;
+    int attempt = 0;
+    do { /* not mkstemp, whose files ignore the umask */
+        snprintf(temporary, sizeof temporary, "%s.%d-%d.tmp", path, (int)getpid(), attempt++);
+        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (descriptor < 0 && errno == EEXIST);
+    if (descriptor < 0)
+        return failure("cannot write %s: %s", path, strerror(errno));
+    int cause = write_and_close(descriptor, bytes, length);
+    if (cause == 0 && rename(temporary, path) != 0)
+        cause = errno;
+    if (cause == 0)
+        return success();
+    unlink(temporary);
+    return failure("cannot write %s: %s", path, strerror(cause));
+}
+
+static Error make_folder(const char *path)
+{
+    if (mkdir(path, 0777) == 0)
+        return success();
+    int cause = errno;
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return success();
+    return failure("cannot make the folder %s: %s", path,
+                   strerror(cause == EEXIST ? ENOTDIR : cause));
+}
+
+Error make_folders(const char *path)
+{
+    char parent[PATH_MAX];
+    if (snprintf(parent, sizeof parent, "%s", path) >= (int)sizeof parent)
+        return failure("cannot make the folder %.100s...: %s", path, strerror(ENAMETOOLONG));
+    for (char *slash = strchr(parent + (*parent == '/'), '/'); slash;
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        TRY(make_folder(parent));
+        *slash = '/';
+    }
+    return make_folder(path);
+}

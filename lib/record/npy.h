@@ -1,0 +1,10 @@
+/* NumPy's .npy files, versions 1 to 3. */
+#pragma once
+
+#include "workload/workload.h"
+
+/* Reads a file of the tensor's type and shape (at the sizes' bounds) as dense, row-major elements
+ * in this machine's byte order. A bf16 tensor takes f32 values, or their bits as u16. The caller
+ * frees the elements. */
+Error npy_read(const char *path, const Workload *workload, const Tensor *tensor, void **elements,
+               size_t *bytes);

@@ -1,0 +1,35 @@
+/* What target.c needs to know of an architecture. Adding one is a file and a row in its table. */
+#pragma once
+
+#include "target/target.h"
+
+/* Bit i stands for the architecture's feature i. */
+typedef uint32_t FeatureSet;
+
+typedef struct {
+    const char *name;
+    FeatureSet implies; /* directly */
+} Feature;
+
+typedef struct {
+    const char *name;
+    FeatureSet features;
+    int cache_kilobytes[3];
+} Cpu;
+
+typedef struct {
+    const char *name;
+    const Feature *features; /* sorted by name */
+    int feature_count;
+    const Cpu *cpus;
+    int cpu_count;
+    int (*widest_vector)(FeatureSet features); /* in bytes */
+    int (*registers)(FeatureSet features);
+    /* False on a machine of another architecture. */
+    bool (*describe_host)(const char **cpu, FeatureSet *features);
+} Architecture;
+
+extern const Architecture x86_architecture;
+
+/* The target's features and all that they imply. */
+FeatureSet architecture_features(const Architecture *architecture, const Target *target);

@@ -1,0 +1,306 @@
+#include "target/target.h"
+
+#include "base/spelling.h"
+#include "base/text.h"
+#include "target/architecture.h"
+#include "target/host.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+
+enum { NARROWEST_VECTOR = 16, FEWEST_REGISTERS = 4, MOST_REGISTERS = 64 };
+
+static const Architecture *const architectures[] = {&x86_architecture};
+
+static bool contains(const Strings *strings, const char *text)
+{
+    for (int i = 0; i < strings->count; i++)
+        if (same_text(strings->items[i], text))
+            return true;
+    return false;
+}
+
+bool target_has(const Target *target, const char *feature)
+{
+    return contains(&target->features, feature);
+}
+
+FeatureSet architecture_features(const Architecture *architecture, const Target *target)
+{
+    FeatureSet set = 0;
+    for (int i = 0; i < architecture->feature_count; i++)
+        set |= (FeatureSet)target_has(target, architecture->features[i].name) << i;
+    for (FeatureSet before = 0; before != set;) {
+        before = set;
+        for (int i = 0; i < architecture->feature_count; i++)
+            set |= set >> i & 1 ? architecture->features[i].implies : 0;
+    }
+    return set;
+}
+
+static Strings feature_names(Arena *arena, const Architecture *architecture, FeatureSet set)
+{
+    Strings names = {0};
+    for (int i = 0; i < architecture->feature_count; i++)
+        if (set >> i & 1)
+            PUSH(arena, names, architecture->features[i].name);
+    return names;
+}
+
+static const char *joined(Arena *arena, Strings strings)
+{
+    Text text = {.arena = arena};
+    for (int i = 0; i < strings.count; i++)
+        text_add(&text, "%s%s", i ? ", " : "", strings.items[i]);
+    return text_string(&text);
+}
+
+static Error find_architecture(Arena *arena, const char *name, const Architecture **architecture)
+{
+    Strings names = {0};
+    for (int i = 0; i < COUNT(architectures); i++) {
+        *architecture = architectures[i];
+        if (same_text(name, architectures[i]->name))
+            return success();
+        PUSH(arena, names, architectures[i]->name);
+    }
+    return failure("the target's architecture `%.64s` is not supported: this kiln builds for %s",
+                   name, joined(arena, names));
+}
+
+static Error find_cpu(Arena *arena, const Architecture *architecture, const char *name,
+                      const Cpu **cpu)
+{
+    Strings names = {0};
+    for (int i = 0; i < architecture->cpu_count; i++) {
+        *cpu = &architecture->cpus[i];
+        if (same_text(name, (*cpu)->name))
+            return success();
+        PUSH(arena, names, (*cpu)->name);
+    }
+    const char *meant = nearest_name(name, &names);
+    if (meant)
+        return failure("unknown target CPU `%.64s`; did you mean `%s`?", name, meant);
+    return failure("unknown target CPU `%.32s`; these are known: %s", name, joined(arena, names));
+}
+
+static Target describe(Arena *arena, const Architecture *architecture, const Cpu *cpu,
+                       FeatureSet features)
+{
+    Target target = {
+        .arch = architecture->name,
+        .cpu = cpu->name,
+        .features = feature_names(arena, architecture, features),
+        .threads = 1,
+        .vector_bytes = architecture->widest_vector(features),
+        .registers = architecture->registers(features),
+    };
+    PUSH(arena, target.keys, "cpu");
+    for (int level = 0; level < COUNT(target.caches); level++)
+        target.caches[level] = (int64_t)cpu->cache_kilobytes[level] * 1024;
+    return target;
+}
+
+static Error describe_host(Arena *arena, Target *target)
+{
+    for (int i = 0; i < COUNT(architectures); i++) {
+        const char *name = NULL;
+        FeatureSet features = 0;
+        if (!architectures[i]->describe_host(&name, &features))
+            continue;
+        const Cpu *cpu = NULL;
+        TRY(find_cpu(arena, architectures[i], name, &cpu));
+        *target = describe(arena, architectures[i], cpu, features);
+        for (int level = 0; level < COUNT(target->caches) && host_cache_bytes(1) > 0; level++)
+            target->caches[level] = host_cache_bytes(level + 1);
+        return success();
+    }
+    return failure("kiln cannot build for this machine's architecture: name a CPU with --target");
+}
+
+static Error describe_named(Arena *arena, const char *name, Target *target)
+{
+    const Architecture *architecture = &x86_architecture;
+    const char *colon = strchr(name, ':');
+    if (colon)
+        TRY(find_architecture(arena, arena_string(arena, name, (size_t)(colon - name)),
+                              &architecture));
+    const Cpu *cpu = NULL;
+    TRY(find_cpu(arena, architecture, colon ? colon + 1 : name, &cpu));
+    *target = describe(arena, architecture, cpu, cpu->features);
+    return success();
+}
+
+Error target_from_name(Arena *arena, const char *name, Target *target)
+{
+    TRY(same_text(name, "host") ? describe_host(arena, target)
+                                : describe_named(arena, name, target));
+    target->threads = host_threads();
+    return success();
+}
+
+Error target_add_key(Arena *arena, Target *target, const char *key)
+{
+    size_t length = 0;
+    while (key[length] && (isalnum((unsigned char)key[length]) || strchr("_-.", key[length])))
+        length++;
+    if (length == 0 || key[length])
+        return failure("a target's key is a word of letters, digits, `_`, `-` and `.`, not `%.64s`",
+                       key);
+    if (!contains(&target->keys, key))
+        PUSH(arena, target->keys, arena_string(arena, key, length));
+    return success();
+}
+
+/* jq may write a whole number as 1e3, so reals are read too. A missing field keeps *value. */
+static Error read_whole(const json_t *json, const char *name, int64_t lowest, int64_t highest,
+                        int64_t *value)
+{
+    if (!json)
+        return success();
+    double number = json_number_value(json);
+    if (!json_is_number(json) || number != floor(number) || number < (double)lowest ||
+        number > (double)highest)
+        return failure("target.%s must be a whole number from %" PRId64 " to %" PRId64, name,
+                       lowest, highest);
+    *value = (int64_t)number;
+    return success();
+}
+
+static Error read_count(const json_t *json, const char *name, int lowest, int highest, int *count)
+{
+    int64_t value = *count;
+    TRY(read_whole(json_object_get(json, name), name, lowest, highest, &value));
+    *count = (int)value;
+    return success();
+}
+
+static Error read_strings(Arena *arena, const json_t *json, const char *name, Strings *strings)
+{
+    const json_t *array = json_object_get(json, name);
+    bool valid = json_is_array(array);
+    for (size_t i = 0; valid && i < json_array_size(array); i++) {
+        valid = json_is_string(json_array_get(array, i));
+        PUSH(arena, *strings, json_string_value(json_array_get(array, i)));
+    }
+    return valid ? success() : failure("target.%s must be an array of strings", name);
+}
+
+static Error read_features(Arena *arena, const json_t *json, const Architecture *architecture,
+                           FeatureSet *features)
+{
+    Target listed = {0};
+    TRY(read_strings(arena, json, "features", &listed.features));
+    Strings known = feature_names(arena, architecture, ~(FeatureSet)0);
+    for (int i = 0; i < listed.features.count; i++)
+        if (!contains(&known, listed.features.items[i]))
+            return failure("target.features has `%.64s`, which is none of: %s",
+                           listed.features.items[i], joined(arena, known));
+    *features = architecture_features(architecture, &listed);
+    return success();
+}
+
+static Error read_keys(Arena *arena, const json_t *json, Target *target)
+{
+    if (!json_object_get(json, "keys"))
+        return success();
+    Strings keys = {0};
+    TRY(read_strings(arena, json, "keys", &keys));
+    target->keys.count = 0;
+    for (int i = 0; i < keys.count; i++)
+        TRY(target_add_key(arena, target, keys.items[i]));
+    return success();
+}
+
+static Error read_caches(const json_t *caches, Target *target)
+{
+    if (!caches)
+        return success();
+    if (!json_is_array(caches) || json_array_size(caches) < 1 ||
+        json_array_size(caches) > COUNT(target->caches))
+        return failure("target.caches must be an array of 1 to %d sizes in bytes",
+                       COUNT(target->caches));
+    for (int level = 0; level < COUNT(target->caches); level++) {
+        target->caches[level] = 0;
+        TRY(read_whole(json_array_get(caches, (size_t)level), "caches", 0, (int64_t)1 << 40,
+                       &target->caches[level]));
+    }
+    return success();
+}
+
+static Error read_vector_bytes(const json_t *json, Target *target)
+{
+    int widest = target->vector_bytes;
+    if (read_count(json, "vector_bytes", NARROWEST_VECTOR, widest, &target->vector_bytes).failed ||
+        target->vector_bytes & (target->vector_bytes - 1))
+        return failure("target.vector_bytes must be a power of two from %d to %d, the widest that "
+                       "target.features allow",
+                       NARROWEST_VECTOR, widest);
+    return success();
+}
+
+Error target_from_json(Arena *arena, const json_t *json, Target *target)
+{
+    const char *arch = json_string_value(json_object_get(json, "arch"));
+    const char *name = json_string_value(json_object_get(json, "cpu"));
+    if (!arch || !name || !json_object_get(json, "threads"))
+        return failure("the target must have `arch`, `cpu`, `features` and `threads`");
+    const Architecture *architecture = NULL;
+    const Cpu *cpu = NULL;
+    FeatureSet features = 0;
+    TRY(find_architecture(arena, arch, &architecture));
+    TRY(find_cpu(arena, architecture, name, &cpu));
+    TRY(read_features(arena, json, architecture, &features));
+    *target = describe(arena, architecture, cpu, features);
+    TRY(read_count(json, "threads", 1, MAX_THREADS, &target->threads));
+    TRY(read_count(json, "registers", FEWEST_REGISTERS, MOST_REGISTERS, &target->registers));
+    TRY(read_vector_bytes(json, target));
+    TRY(read_keys(arena, json, target));
+    return read_caches(json_object_get(json, "caches"), target);
+}
+
+static json_t *strings_to_json(const Strings *strings)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < strings->count; i++)
+        json_array_append_new(array, json_string(strings->items[i]));
+    return array;
+}
+
+json_t *target_to_json(const Target *target)
+{
+    int levels = COUNT(target->caches);
+    while (levels > 1 && target->caches[levels - 1] == 0)
+        levels--;
+    json_t *caches = json_array();
+    for (int level = 0; level < levels; level++)
+        json_array_append_new(caches, json_integer(target->caches[level]));
+    return json_pack("{s:s, s:s, s:o, s:i, s:o, s:i, s:i, s:o}", "arch", target->arch, "cpu",
+                     target->cpu, "features", strings_to_json(&target->features), "threads",
+                     target->threads, "keys", strings_to_json(&target->keys), "vector_bytes",
+                     target->vector_bytes, "registers", target->registers, "caches", caches);
+}
+
+static Error check_host(Arena *arena, const Target *target)
+{
+    const Architecture *architecture = NULL;
+    TRY(find_architecture(arena, target->arch, &architecture));
+    const char *cpu = NULL;
+    FeatureSet present = 0;
+    if (!architecture->describe_host(&cpu, &present))
+        return failure("this machine cannot run code for %s", target->arch);
+    FeatureSet missing = architecture_features(architecture, target) & ~present;
+    if (missing)
+        return failure("this CPU (%s) cannot run code for %s: it lacks %s", cpu, target->cpu,
+                       joined(arena, feature_names(arena, architecture, missing)));
+    return success();
+}
+
+Error target_runs_here(const Target *target)
+{
+    Arena arena = {0};
+    Error error = check_host(&arena, target);
+    arena_free(&arena);
+    return error;
+}

@@ -1,0 +1,148 @@
+/* Params, sizes and tensors share one set of names. An axis is known only in its definition. */
+#include "base/text.h"
+#include "workload/tree.h"
+#include "workload/typer.h"
+
+#include <ctype.h>
+
+static const Statement *find_among(const Typer *typer, const char *name, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const Statement *statement = &typer->tree->statements.items[i];
+        if (statement->kind != STATEMENT_KERNEL && same_text(statement->name, name))
+            return statement;
+    }
+    return NULL;
+}
+
+const Statement *typer_find(const Typer *typer, const char *name)
+{
+    return find_among(typer, name, typer->defined);
+}
+
+static const Statement *current(const Typer *typer)
+{
+    return &typer->tree->statements.items[typer->defined];
+}
+
+static int find_axis(const Typer *typer, const char *name)
+{
+    for (int i = 0; i < current(typer)->axes.count; i++) {
+        const char *axis = current(typer)->axes.items[i].name;
+        if (axis && same_text(axis, name))
+            return i;
+    }
+    return -1;
+}
+
+static bool is_function(Op op)
+{
+    return isalpha((unsigned char)*op_name(op));
+}
+
+bool op_from_function(const char *name, Op *op)
+{
+    for (int i = 0; i < OP_COUNT; i++) {
+        *op = (Op)i;
+        if (same_text(name, op_name(*op)))
+            return true;
+    }
+    return false;
+}
+
+static Strings names_that_fit(const Typer *typer, const Syntax *use)
+{
+    Arena *arena = typer->source->arena;
+    Strings names = {0};
+    if (use->kind == SYNTAX_CALL) {
+        for (int i = 0; i < OP_COUNT; i++)
+            if (is_function((Op)i))
+                PUSH(arena, names, op_name((Op)i));
+        for (int i = 0; i < TYPE_COUNT; i++)
+            PUSH(arena, names, type_info[i].name);
+        return names;
+    }
+    for (int i = 0; use->kind == SYNTAX_NAME && i < typer->visible_axes; i++)
+        PUSH(arena, names, current(typer)->axes.items[i].name);
+    for (int i = 0; i < typer->defined; i++) {
+        const Statement *statement = &typer->tree->statements.items[i];
+        if (statement->kind != STATEMENT_KERNEL &&
+            (statement->kind == STATEMENT_TENSOR) == (use->kind == SYNTAX_READ))
+            PUSH(arena, names, statement->name);
+    }
+    return names;
+}
+
+static const char *misuse(const Typer *typer, const Syntax *use)
+{
+    Arena *arena = typer->source->arena;
+    const char *name = use->name;
+    const Statement *known = typer_find(typer, name);
+    const Statement *later = find_among(typer, name, typer->tree->statements.count);
+    bool is_axis = find_axis(typer, name) >= 0;
+    if (is_axis && use->kind == SYNTAX_NAME)
+        return arena_format(arena,
+                            "use before definition: the axis `%s` is not known here; only a "
+                            "reduction's extent may use axes, and only earlier ones",
+                            name);
+    if (known && known->kind == STATEMENT_TENSOR)
+        return arena_format(arena, "`%s` is a tensor: read it as `%s[%s]`", name, name,
+                            known->rank ? "..." : "");
+    if (known || is_axis)
+        return arena_format(arena, "`%s` is a number, not a %s", name,
+                            use->kind == SYNTAX_READ ? "tensor" : "function");
+    if (later == current(typer))
+        return arena_format(arena, "use before definition: `%s` is used in its own definition",
+                            name);
+    if (later)
+        return arena_format(arena, "use before definition: `%s` is defined later, on line %d", name,
+                            later->position.line);
+    Strings names = names_that_fit(typer, use);
+    return arena_format(arena, "unknown name `%s`%s%s", name,
+                        use->kind == SYNTAX_CALL ? ": there is no such function" : "",
+                        source_suggestion(arena, name, &names));
+}
+
+Value typer_refuse_name(Typer *typer, const Syntax *use)
+{
+    source_fail(typer->source, use->position, "%s", misuse(typer, use));
+    return typer_stand_in(typer);
+}
+
+static Value variable(Typer *typer, ExprKind kind, int index, Position position)
+{
+    Expr *expr = tree_node(typer->arena, kind, TYPE_I64, 0, position);
+    expr->index = index;
+    return (Value){expr, VALUE_INDEX};
+}
+
+/* A param that follows a size has no value, and stands for its definition. */
+static Value expand(Typer *typer, const Statement *param)
+{
+    int visible_axes = typer->visible_axes;
+    typer->visible_axes = 0;
+    Value value = typer_expression(typer, param->value);
+    typer->visible_axes = visible_axes;
+    return value;
+}
+
+Value typer_scalar(Typer *typer, const Syntax *name)
+{
+    int axis = find_axis(typer, name->name);
+    if (axis >= 0 && axis < typer->visible_axes)
+        return variable(typer, EXPR_AXIS, axis, name->position);
+    const Statement *known = typer_find(typer, name->name);
+    if (!known || known->kind == STATEMENT_TENSOR)
+        return typer_refuse_name(typer, name);
+    if (known->kind == STATEMENT_SIZE)
+        return variable(typer, EXPR_SIZE, workload_size(typer->workload, name->name),
+                        name->position);
+    int index = workload_param(typer->workload, name->name);
+    if (index < 0)
+        return expand(typer, known);
+    const Param *param = &typer->workload->params.items[index];
+    if (param->is_float)
+        return (Value){tree_real(typer->arena, TYPE_F64, param->real, name->position), VALUE_FLOAT};
+    return (Value){tree_integer(typer->arena, TYPE_I64, param->integer, name->position),
+                   VALUE_INTEGER};
+}

@@ -1,0 +1,331 @@
+/* Proves a claim by giving its opposite to the solver, with what is known at the place.
+ *
+ * An integer expression becomes a linear sum. Whatever is not linear becomes an unknown, bounded by
+ * interval arithmetic and, where the operation allows, tied to its operands by a fact. Facts only
+ * define their unknown, so they hold whether or not the expression is evaluated. */
+#include "workload/prove.h"
+
+#include "workload/formula.h"
+
+#include <string.h>
+
+typedef struct {
+    const Expr *expr;
+    Sum sum;
+} Known;
+
+typedef struct {
+    Sum dividend, divisor, quotient;
+} Division;
+
+typedef struct {
+    FormulaWriter writer;
+    SpanScope *scope;
+    const Formula *facts;
+    /* Equal expressions and equal divisions must get the same unknown. */
+    LIST(Known) known;
+    LIST(Division) divisions;
+} Prover;
+
+static Sum translate(Prover *prover, const Expr *expr);
+static const Formula *truth(Prover *prover, const Expr *condition, bool holds);
+
+static void add_fact(Prover *prover, const Formula *fact)
+{
+    prover->facts = formula_and(&prover->writer, prover->facts, fact);
+}
+
+static Sum unknown_for(Prover *prover, const Expr *expr)
+{
+    Span span = span_of(prover->scope, expr);
+    Sum sum = span.low == span.high ? sum_constant(&prover->writer, span.low)
+                                    : sum_new_unknown(&prover->writer, span.low, span.high);
+    PUSH(prover->writer.solver.arena, prover->known, (Known){expr, sum});
+    return sum;
+}
+
+/* An unknown that is `first` in one case and `second` in the other. */
+static Sum choice(Prover *prover, const Expr *expr, const Formula *one_case, Sum first,
+                  const Formula *other_case, Sum second)
+{
+    FormulaWriter *writer = &prover->writer;
+    Sum result = unknown_for(prover, expr);
+    one_case = formula_and(writer, one_case, formula_compare(writer, result, OP_EQ, first));
+    other_case = formula_and(writer, other_case, formula_compare(writer, result, OP_EQ, second));
+    add_fact(prover, formula_or(writer, one_case, other_case));
+    return result;
+}
+
+/* The value of an operation whose result, before wrapping, is `exact`. */
+static Sum wrapped(Prover *prover, const Expr *expr, Sum exact)
+{
+    FormulaWriter *writer = &prover->writer;
+    Span limits = span_of_type(expr->type);
+    Unknown bounds = sum_bounds(writer, exact);
+    if (bounds.low >= limits.low && bounds.high <= limits.high)
+        return exact;
+    Sum result = unknown_for(prover, expr);
+    const Formula *fact = formula_compare(writer, result, OP_EQ, exact);
+    if (bounds.low < limits.low)
+        fact = formula_or(writer, formula_compare_to(writer, exact, OP_LT, limits.low), fact);
+    if (bounds.high > limits.high)
+        fact = formula_or(writer, formula_compare_to(writer, exact, OP_GT, limits.high), fact);
+    add_fact(prover, fact);
+    return result;
+}
+
+static Sum rest_of(FormulaWriter *writer, Division division)
+{
+    return sum_plus(writer, division.dividend, -1,
+                    sum_product(writer, division.divisor, division.quotient));
+}
+
+/* Says what the quotient is for a positive divisor, and nothing for any other. */
+static Division divide(Prover *prover, Sum dividend, Sum divisor)
+{
+    FormulaWriter *writer = &prover->writer;
+    for (int i = 0; i < prover->divisions.count; i++) {
+        Division known = prover->divisions.items[i];
+        if (memcmp(known.dividend, dividend, sizeof *dividend) == 0 &&
+            memcmp(known.divisor, divisor, sizeof *divisor) == 0)
+            return known;
+    }
+    Unknown bounds = sum_bounds(writer, dividend);
+    Int128 least = sum_bounds(writer, divisor).low;
+    Int128 step = least > 0 ? least : 1;
+    Division division = {dividend, divisor,
+                         sum_new_unknown(writer,
+                                         bounds.low < 0 ? constant_quotient(bounds.low, step) : 0,
+                                         bounds.high > 0 ? bounds.high / step : 0)};
+    Sum rest = rest_of(writer, division);
+    const Formula *fact = formula_and(writer, formula_compare_to(writer, rest, OP_GE, 0),
+                                      formula_compare(writer, rest, OP_LT, divisor));
+    if (least <= 0)
+        fact = formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0), fact);
+    add_fact(prover, fact);
+    PUSH(writer->solver.arena, prover->divisions, division);
+    return division;
+}
+
+static Sum translate_division(Prover *prover, const Expr *expr, bool remainder, Sum dividend,
+                              Sum divisor)
+{
+    FormulaWriter *writer = &prover->writer;
+    Division division = divide(prover, dividend, divisor);
+    Sum value = remainder ? rest_of(writer, division) : division.quotient;
+    if (sum_bounds(writer, divisor).low > 0)
+        return value;
+    Sum result = unknown_for(prover, expr);
+    add_fact(prover, formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0),
+                                formula_compare(writer, result, OP_EQ, value)));
+    return result;
+}
+
+static Sum translate_extreme(Prover *prover, const Expr *expr, Op order, Sum left, Sum right)
+{
+    FormulaWriter *writer = &prover->writer;
+    Sum result = choice(prover, expr, NULL, left, NULL, right);
+    add_fact(prover, formula_compare(writer, result, order, left));
+    add_fact(prover, formula_compare(writer, result, order, right));
+    return result;
+}
+
+static bool is_bit(Prover *prover, Sum sum)
+{
+    Unknown bounds = sum_bounds(&prover->writer, sum);
+    return bounds.low == 0 && bounds.high == 1;
+}
+
+static Sum translate_product(Prover *prover, const Expr *expr, Sum left, Sum right)
+{
+    FormulaWriter *writer = &prover->writer;
+    if (sum_is_constant(writer, left) || sum_is_constant(writer, right) ||
+        !(is_bit(prover, left) || is_bit(prover, right)))
+        return wrapped(prover, expr, sum_product(writer, left, right));
+    Sum bit = is_bit(prover, left) ? left : right;
+    return choice(prover, expr, formula_compare_to(writer, bit, OP_LE, 0), sum_constant(writer, 0),
+                  formula_compare_to(writer, bit, OP_GE, 1), bit == left ? right : left);
+}
+
+static bool is_power_of_two(Int128 value)
+{
+    return value > 0 && (value & (value - 1)) == 0;
+}
+
+static Sum translate_and(Prover *prover, const Expr *expr, Sum left, Sum right)
+{
+    FormulaWriter *writer = &prover->writer;
+    Sum mask = sum_is_constant(writer, left) ? left : right;
+    Sum value = mask == left ? right : left;
+    if (sum_is_constant(writer, mask) && is_power_of_two(mask->constant + 1))
+        return rest_of(writer, divide(prover, value, sum_constant(writer, mask->constant + 1)));
+    if (sum_is_constant(writer, mask) && is_power_of_two(-mask->constant))
+        return sum_plus(
+            writer, value, -1,
+            rest_of(writer, divide(prover, value, sum_constant(writer, -mask->constant))));
+    if (is_bit(prover, left) && is_bit(prover, right))
+        return translate_extreme(prover, expr, OP_LE, left, right);
+    return unknown_for(prover, expr);
+}
+
+static Sum translate_shift(Prover *prover, const Expr *expr, Sum value, Sum count)
+{
+    FormulaWriter *writer = &prover->writer;
+    if (!sum_is_constant(writer, count))
+        return unknown_for(prover, expr);
+    Sum power = sum_constant(writer, (Int128)1 << (int)(count->constant & 63));
+    if (expr->op == OP_SHR)
+        return divide(prover, value, power).quotient;
+    return wrapped(prover, expr, sum_product(writer, power, value));
+}
+
+static Sum translate_magnitude(Prover *prover, const Expr *expr, Sum value)
+{
+    FormulaWriter *writer = &prover->writer;
+    if (span_of(prover->scope, expr).low < 0) /* it may wrap */
+        return unknown_for(prover, expr);
+    return translate_extreme(prover, expr, OP_GE, value,
+                             sum_plus(writer, sum_constant(writer, 0), -1, value));
+}
+
+static Sum translate_operation(Prover *prover, const Expr *expr)
+{
+    FormulaWriter *writer = &prover->writer;
+    Sum left = translate(prover, expr->operands[0]);
+    Sum right = expr->count > 1 ? translate(prover, expr->operands[1]) : left;
+    switch (expr->op) {
+    case OP_ADD:
+        return wrapped(prover, expr, sum_plus(writer, left, 1, right));
+    case OP_SUB:
+        return wrapped(prover, expr, sum_plus(writer, left, -1, right));
+    case OP_NEG:
+        return wrapped(prover, expr, sum_plus(writer, sum_constant(writer, 0), -1, left));
+    case OP_MUL:
+        return translate_product(prover, expr, left, right);
+    case OP_DIV:
+    case OP_MOD:
+        return translate_division(prover, expr, expr->op == OP_MOD, left, right);
+    case OP_MIN:
+        return translate_extreme(prover, expr, OP_LE, left, right);
+    case OP_MAX:
+        return translate_extreme(prover, expr, OP_GE, left, right);
+    case OP_ABS:
+        return translate_magnitude(prover, expr, left);
+    case OP_SHL:
+    case OP_SHR:
+        return translate_shift(prover, expr, left, right);
+    case OP_AND:
+        return translate_and(prover, expr, left, right);
+    default:
+        if (expr->op == OP_OR && is_bit(prover, left) && is_bit(prover, right))
+            return translate_extreme(prover, expr, OP_GE, left, right);
+        return unknown_for(prover, expr);
+    }
+}
+
+static Sum translate_choice(Prover *prover, const Expr *expr, const Expr *condition, Sum first,
+                            Sum second)
+{
+    const Formula *holds = truth(prover, condition, true);
+    const Formula *fails = truth(prover, condition, false);
+    return choice(prover, expr, holds, first, fails, second);
+}
+
+static Sum translate(Prover *prover, const Expr *expr)
+{
+    FormulaWriter *writer = &prover->writer;
+    if (expr->kind == EXPR_INTEGER || writer->overflowed)
+        return sum_constant(writer, expr->integer);
+    for (int i = 0; i < prover->known.count; i++)
+        if (tree_equal(prover->known.items[i].expr, expr))
+            return prover->known.items[i].sum;
+    if (tree_is_truth(expr))
+        return translate_choice(prover, expr, expr, sum_constant(writer, 1),
+                                sum_constant(writer, 0));
+    if (expr->kind == EXPR_SELECT) {
+        Sum first = translate(prover, expr->operands[1]);
+        Sum second = translate(prover, expr->operands[2]);
+        return translate_choice(prover, expr, expr->operands[0], first, second);
+    }
+    if (expr->kind == EXPR_APPLY)
+        return translate_operation(prover, expr);
+    if (expr->kind == EXPR_CAST && !type_info[expr->operands[0]->type].is_float)
+        return wrapped(prover, expr, translate(prover, expr->operands[0]));
+    return unknown_for(prover, expr);
+}
+
+static const Formula *comparison(Prover *prover, const Expr *left, Op op, const Expr *right,
+                                 bool holds)
+{
+    static const Op opposite[OP_COUNT] = {[OP_LT] = OP_GE, [OP_LE] = OP_GT, [OP_GT] = OP_LE,
+                                          [OP_GE] = OP_LT, [OP_EQ] = OP_NE, [OP_NE] = OP_EQ};
+    if (type_info[left->type].is_float)
+        return NULL;
+    Sum first = translate(prover, left);
+    Sum second = translate(prover, right);
+    return formula_compare(&prover->writer, first, holds ? op : opposite[op], second);
+}
+
+/* A formula that follows from the condition's being true, or false. */
+static const Formula *truth(Prover *prover, const Expr *condition, bool holds)
+{
+    static const Expr zero = {.kind = EXPR_INTEGER, .type = TYPE_I64};
+    if (prover->writer.overflowed)
+        return NULL;
+    if (!tree_is_truth(condition))
+        return comparison(prover, condition, OP_NE, &zero, holds);
+    const Expr *left = condition->operands[0];
+    if (op_compares(condition->op))
+        return comparison(prover, left, condition->op, condition->operands[1], holds);
+    if (condition->op == OP_NOT)
+        return truth(prover, left, !holds);
+    const Formula *first = truth(prover, left, holds);
+    const Formula *second = truth(prover, condition->operands[1], holds);
+    return (condition->op == OP_BOTH) == holds ? formula_and(&prover->writer, first, second)
+                                               : formula_or(&prover->writer, first, second);
+}
+
+/* A premise that is too large is left out, which can only make the proof fail. */
+static void assume(Prover *prover, const Expr *condition, bool holds)
+{
+    Prover before = *prover;
+    add_fact(prover, truth(prover, condition, holds));
+    if (prover->writer.overflowed) {
+        before.writer.solver.work = prover->writer.solver.work;
+        *prover = before;
+    }
+}
+
+static void assume_place(Prover *prover, const Place *place)
+{
+    Arena *arena = prover->writer.solver.arena;
+    for (int i = 0; i < place->axis_count; i++) {
+        Expr *extent = place->tensor->axes[i].extent;
+        if (extent->kind == EXPR_INTEGER) /* the axis's span says as much */
+            continue;
+        Expr *axis = tree_node(arena, EXPR_AXIS, TYPE_I64, 0, extent->position);
+        axis->index = i;
+        assume(prover, tree_apply(arena, OP_LT, TYPE_I64, axis, extent, extent->position), true);
+    }
+    for (const Guard *guard = place->guard; guard; guard = guard->outer)
+        assume(prover, guard->condition, guard->holds);
+}
+
+bool place_proves(Place *place, const Expr *left, Op op, const Expr *right)
+{
+    Expr *operands[] = {(Expr *)left, (Expr *)right};
+    Expr claim = {.kind = EXPR_APPLY, .type = TYPE_I64, .op = op, .count = 2, .operands = operands};
+    if (span_truth(&place->scope, &claim) == TRUTH_ALWAYS)
+        return true;
+    if (place->scope.work > WORK_FOR_WORKLOAD)
+        return false;
+    Arena scratch = {0};
+    Prover prover = {.writer.solver = {.arena = &scratch, .work_limit = WORK_FOR_ONE_CLAIM},
+                     .scope = &place->scope};
+    assume(&prover, &claim, false);
+    assume_place(&prover, place);
+    bool proven = solver_refutes(&prover.writer.solver, prover.facts);
+    place->scope.work += prover.writer.solver.work;
+    arena_free(&scratch);
+    return proven;
+}

@@ -1,0 +1,39 @@
+/* What holds wherever an expression is evaluated. */
+#pragma once
+
+#include "workload/span.h"
+
+/* A condition that is known to be true, or false, on the way to an expression. */
+typedef struct Guard {
+    const Expr *condition;
+    bool holds;
+    const struct Guard *outer;
+} Guard;
+
+/* A place in a tensor's definition. */
+typedef struct {
+    const Tensor *tensor;
+    int axis_count; /* the place is inside the loops of these first axes */
+    const Guard *guard;
+    SpanScope scope; /* its `work` counts for the whole workload */
+} Place;
+
+/* Whether `left op right` is proven at the place, for integers and a comparison. */
+bool place_proves(Place *place, const Expr *left, Op op, const Expr *right);
+
+typedef enum { SEARCH_INSIDE, SEARCH_OUTSIDE, SEARCH_UNDECIDED } SearchOutcome;
+
+/* Where an index leaves its extent. */
+typedef struct {
+    int64_t values[VARIABLE_COUNT];
+    unsigned relevant; /* a bit for each variable that has a say */
+    int64_t index, extent;
+} Witness;
+
+/* Decides whether 0 <= index < extent at the place by halving the variables' ranges. It knows every
+ * operation, which the proof does not, and finds an example if there is one. */
+SearchOutcome place_search(Place *place, const Expr *index, const Expr *extent, Witness *witness);
+
+/* Limits on effort, in steps of a few nanoseconds. Unlike a time limit they give every machine the
+ * same verdict. */
+enum { WORK_FOR_ONE_CLAIM = 10 * 1000 * 1000, WORK_FOR_WORKLOAD = 400 * 1000 * 1000 };

@@ -1,0 +1,58 @@
+/* A workload as it was written: names are not yet resolved, and nothing has a type. */
+#pragma once
+
+#include "workload/source.h"
+
+typedef enum {
+    SYNTAX_INTEGER,
+    SYNTAX_FLOAT,
+    SYNTAX_NAME,
+    SYNTAX_READ,     /* name[operands] */
+    SYNTAX_CALL,     /* name(operands) */
+    SYNTAX_OPERATOR, /* `op`, spelt `name`, on one or two operands */
+    SYNTAX_SELECT,
+} SyntaxKind;
+
+typedef struct Syntax {
+    SyntaxKind kind;
+    const char *name;
+    Op op;
+    int64_t integer;
+    double real;
+    LIST(const struct Syntax *) operands;
+    int depth;
+    Position position;
+} Syntax;
+
+/* `name < extent`, or in an input or constant just the extent. */
+typedef struct {
+    const char *name;
+    const Syntax *extent;
+    Position position;
+} AxisSyntax;
+
+typedef enum { STATEMENT_KERNEL, STATEMENT_PARAM, STATEMENT_SIZE, STATEMENT_TENSOR } StatementKind;
+
+/* One for each name that is defined, so `param A = 1, B = 2` gives two. */
+typedef struct {
+    StatementKind kind;
+    const char *name;
+    Position position;
+    const Syntax *value; /* of a param, a size's bound, or a tensor's body */
+    Role role;
+    Type type;
+    Reducer reducer;
+    int rank;
+    LIST(AxisSyntax) axes; /* the dimensions, then the reduction's axes */
+    const Syntax *low, *high;
+} Statement;
+
+typedef struct {
+    LIST(Statement) statements;
+    Position end;
+} SyntaxTree;
+
+SyntaxTree syntax_parse(Source *source);
+
+/* Sets the workload's id and family. */
+void syntax_identify(Arena *arena, const SyntaxTree *tree, Workload *workload);

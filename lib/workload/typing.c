@@ -1,0 +1,276 @@
+/* The typing rules of expressions. */
+#include "base/text.h"
+#include "workload/constant.h"
+#include "workload/tree.h"
+#include "workload/typer.h"
+
+/* What two operands are converted to. */
+typedef struct {
+    ValueKind kind;
+    Type type;
+} Meeting;
+
+Value typer_stand_in(Typer *typer)
+{
+    return (Value){tree_integer(typer->arena, TYPE_I64, 0, (Position){1, 1}), VALUE_INTEGER};
+}
+
+static bool is_float(Value value)
+{
+    return type_info[value.expr->type].is_float;
+}
+
+static const char *type_name(Value value)
+{
+    return type_info[value.expr->type].name;
+}
+
+static Value computable(Typer *typer, const Syntax *syntax)
+{
+    Value value = typer_expression(typer, syntax);
+    if (type_only_stores(value.expr->type))
+        source_fail(typer->source, syntax->position,
+                    "%s only stores: cast to compute, as in `f32(...)`", type_name(value));
+    return value;
+}
+
+/* An operand that is typed, and is reported on, but whose value does not matter. */
+static Value maybe_unused(Typer *typer, const Syntax *syntax, bool unused,
+                          Value (*type)(Typer *, const Syntax *))
+{
+    bool strict = typer->strict;
+    typer->strict = strict && !unused;
+    Value value = type(typer, syntax);
+    typer->strict = strict;
+    return value;
+}
+
+static Meeting meet(Typer *typer, const Syntax *syntax, Value left, Value right)
+{
+    Value strong = left.kind >= right.kind ? left : right;
+    Value weak = left.kind >= right.kind ? right : left;
+    if (weak.kind == VALUE_TYPED && weak.expr->type != strong.expr->type)
+        source_fail(typer->source, syntax->position,
+                    "mixed types: %s and %s meet in `%s`; cast one, as in `%s(...)`",
+                    type_name(left), type_name(right), syntax->name,
+                    type_name(is_float(left) || !is_float(right) ? left : right));
+    if (weak.kind == VALUE_FLOAT && strong.kind == VALUE_TYPED && !is_float(strong))
+        source_fail(typer->source, syntax->position,
+                    "mixed types: %s and a float meet in `%s`; cast, as in `f32(...)`",
+                    type_name(strong), syntax->name);
+    if (!is_float(strong) && weak.kind != VALUE_INTEGER && weak.kind != VALUE_TYPED)
+        strong = weak;
+    return (Meeting){strong.kind, strong.expr->type};
+}
+
+/* In `byte < 256` or `byte / 256` the number must not wrap to the byte's type first. */
+static Type working_type(Op op, Meeting meeting, Value left, Value right)
+{
+    if (type_info[meeting.type].is_float || meeting.type == TYPE_I64 || op_keeps_low_bits(op))
+        return meeting.type;
+    bool fits = (left.kind == VALUE_TYPED || value_fits(left, meeting.type)) &&
+                (right.kind == VALUE_TYPED || value_fits(right, meeting.type));
+    return fits ? meeting.type : TYPE_I64;
+}
+
+static void check_constants(Typer *typer, const Syntax *syntax, Op op, Value left, Value right)
+{
+    if (!typer->strict || !tree_is_constant(left.expr) || !tree_is_constant(right.expr))
+        return;
+    if ((op == OP_DIV || op == OP_MOD) && tree_constant(right.expr) == 0) {
+        const Syntax *divisor = syntax->operands.items[1];
+        source_fail(typer->source, syntax->position, "division by zero in `%s`: %s is 0",
+                    typer->tree->statements.items[typer->defined].name,
+                    divisor->kind == SYNTAX_NAME ? divisor->name : "the divisor");
+    } else if (!is_float(left) && !is_float(right)) {
+        Int128 exact = constant_exact(op, left.expr->integer, right.expr->integer);
+        if (exact < INT64_MIN || exact > INT64_MAX)
+            source_fail(typer->source, syntax->position,
+                        "size overflow: the result of `%s` does not fit in 64 bits", syntax->name);
+    }
+}
+
+static bool needs_integers(Op op, Value left, Value right)
+{
+    if (op == OP_MOD)
+        return !tree_is_constant(left.expr) || !tree_is_constant(right.expr);
+    return op == OP_AND || op == OP_OR || op == OP_XOR || op == OP_SHL || op == OP_SHR;
+}
+
+static Value as_float(Typer *typer, Value value)
+{
+    return is_float(value) ? value : (Value){value_as(typer->arena, value, TYPE_F64), VALUE_FLOAT};
+}
+
+static Value type_logical(Typer *typer, const Syntax *syntax)
+{
+    Expr *left = computable(typer, syntax->operands.items[0]).expr;
+    Expr *right = NULL;
+    if (syntax->op != OP_NOT) {
+        bool decided =
+            tree_is_constant(left) && (tree_constant(left) != 0) == (syntax->op == OP_EITHER);
+        right = maybe_unused(typer, syntax->operands.items[1], decided, computable).expr;
+    }
+    return (Value){tree_apply(typer->arena, syntax->op, TYPE_I64, left, right, syntax->position),
+                   VALUE_INTEGER};
+}
+
+static Value type_unary(Typer *typer, const Syntax *syntax, Op op)
+{
+    Value operand = computable(typer, syntax->operands.items[0]);
+    if (op >= OP_EXP)
+        operand = as_float(typer, operand);
+    check_constants(typer, syntax, op, operand, operand);
+    operand.expr =
+        tree_apply(typer->arena, op, operand.expr->type, operand.expr, NULL, syntax->position);
+    return operand;
+}
+
+static Value combine(Typer *typer, const Syntax *syntax, Op op, Value left, Value right)
+{
+    Arena *arena = typer->arena;
+    Meeting meeting = meet(typer, syntax, left, right);
+    if (typer->source->error.failed)
+        return typer_stand_in(typer);
+    Type working = working_type(op, meeting, left, right);
+    Expr *result =
+        tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working, value_as(arena, left, working),
+                   value_as(arena, right, working), syntax->position);
+    if (op_compares(op))
+        return (Value){result, VALUE_INTEGER};
+    return (Value){tree_cast(arena, meeting.type, result), meeting.kind};
+}
+
+static Value type_binary(Typer *typer, const Syntax *syntax, Op op)
+{
+    Value left = computable(typer, syntax->operands.items[0]);
+    Value right = computable(typer, syntax->operands.items[1]);
+    if (op == OP_POW) {
+        if (left.kind == VALUE_TYPED && right.kind == VALUE_TYPED)
+            meet(typer, syntax, left, right);
+        left = as_float(typer, left);
+        right = as_float(typer, right);
+    }
+    if (needs_integers(op, left, right) && (is_float(left) || is_float(right))) {
+        source_fail(typer->source, syntax->position, "`%s` takes integers, not floats",
+                    syntax->name);
+        return typer_stand_in(typer);
+    }
+    check_constants(typer, syntax, op, left, right);
+    if (op != OP_SHL && op != OP_SHR)
+        return combine(typer, syntax, op, left, right);
+    left.expr =
+        tree_apply(typer->arena, op, left.expr->type, left.expr, right.expr, syntax->position);
+    return left;
+}
+
+static Value type_operator(Typer *typer, const Syntax *syntax)
+{
+    if (syntax->op == OP_BOTH || syntax->op == OP_EITHER || syntax->op == OP_NOT)
+        return type_logical(typer, syntax);
+    return syntax->op == OP_NEG ? type_unary(typer, syntax, OP_NEG)
+                                : type_binary(typer, syntax, syntax->op);
+}
+
+static Value type_call(Typer *typer, const Syntax *syntax)
+{
+    Type type = TYPE_F32;
+    Op op = OP_ABS;
+    bool is_cast = type_from_name(syntax->name, &type);
+    if (!is_cast && !op_from_function(syntax->name, &op))
+        return typer_refuse_name(typer, syntax);
+    int wanted = op <= OP_POW ? 2 : 1;
+    if (syntax->operands.count != wanted) {
+        source_fail(typer->source, syntax->position, "`%s` takes %s, not %d", syntax->name,
+                    wanted == 1 ? "1 argument" : "2 arguments", syntax->operands.count);
+        return typer_stand_in(typer);
+    }
+    if (!is_cast)
+        return wanted == 1 ? type_unary(typer, syntax, op) : type_binary(typer, syntax, op);
+    Value operand = typer_expression(typer, syntax->operands.items[0]);
+    return (Value){value_as(typer->arena, operand, type), VALUE_TYPED};
+}
+
+static bool is_plain_number(Value value)
+{
+    return value.kind <= VALUE_FLOAT && tree_is_constant(value.expr);
+}
+
+static Value type_select(Typer *typer, const Syntax *syntax)
+{
+    Expr *condition = computable(typer, syntax->operands.items[0]).expr;
+    bool decided = tree_is_constant(condition);
+    bool holds = decided && tree_constant(condition) != 0;
+    Value first =
+        maybe_unused(typer, syntax->operands.items[1], decided && !holds, typer_expression);
+    Value second = maybe_unused(typer, syntax->operands.items[2], holds, typer_expression);
+    if (decided && is_plain_number(first) && is_plain_number(second))
+        return holds ? first : second;
+    Meeting meeting = meet(typer, syntax, first, second);
+    return (Value){tree_select(typer->arena, condition, value_as(typer->arena, first, meeting.type),
+                               value_as(typer->arena, second, meeting.type), syntax->position),
+                   meeting.kind};
+}
+
+Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what)
+{
+    Value value = typer_expression(typer, syntax);
+    if (is_float(value) && tree_is_constant(value.expr))
+        source_fail(typer->source, syntax->position, "float %s: %s is the float %g, not an integer",
+                    what, syntax->kind == SYNTAX_NAME ? syntax->name : "this", value.expr->real);
+    else if (is_float(value))
+        source_fail(typer->source, syntax->position,
+                    "float %s: an integer is needed; cast, as in `i64(...)`", what);
+    return value_as(typer->arena, value, TYPE_I64);
+}
+
+static Value type_read(Typer *typer, const Syntax *syntax)
+{
+    int index = workload_tensor(typer->workload, syntax->name);
+    if (index < 0)
+        return typer_refuse_name(typer, syntax);
+    const Tensor *tensor = &typer->workload->tensors.items[index];
+    int count = syntax->operands.count;
+    if (count != tensor->rank)
+        source_fail(typer->source, syntax->position,
+                    "wrong rank: `%s` has %d %s and is read with %d %s", tensor->name, tensor->rank,
+                    tensor->rank == 1 ? "axis" : "axes", count, count == 1 ? "index" : "indices");
+    Expr *read = tree_node(typer->arena, EXPR_READ, tensor->type, count, syntax->position);
+    read->index = index;
+    for (int i = 0; i < count; i++)
+        read->operands[i] = typer_integer(typer, syntax->operands.items[i], "index");
+    return (Value){read, VALUE_TYPED};
+}
+
+static Value type_integer(Typer *typer, const Syntax *syntax)
+{
+    return (Value){tree_integer(typer->arena, TYPE_I64, syntax->integer, syntax->position),
+                   VALUE_INTEGER};
+}
+
+static Value type_float(Typer *typer, const Syntax *syntax)
+{
+    return (Value){tree_real(typer->arena, TYPE_F64, syntax->real, syntax->position), VALUE_FLOAT};
+}
+
+static Value (*const rules[])(Typer *, const Syntax *) = {
+    [SYNTAX_INTEGER] = type_integer, [SYNTAX_FLOAT] = type_float, [SYNTAX_NAME] = typer_scalar,
+    [SYNTAX_READ] = type_read,       [SYNTAX_CALL] = type_call,   [SYNTAX_OPERATOR] = type_operator,
+    [SYNTAX_SELECT] = type_select,
+};
+
+Value typer_expression(Typer *typer, const Syntax *syntax)
+{
+    /* The parser has limited the depth, but params that follow a size are expanded here. */
+    if (typer->depth >= MAX_NESTING || ++typer->nodes > MAX_OPERATIONS)
+        source_fail(typer->source, syntax->position,
+                    "the workload is too large: the limits are %d operations and values, nested "
+                    "%d deep",
+                    MAX_OPERATIONS, MAX_NESTING);
+    if (typer->source->error.failed)
+        return typer_stand_in(typer);
+    typer->depth++;
+    Value value = rules[syntax->kind](typer, syntax);
+    typer->depth--;
+    return typer->source->error.failed ? typer_stand_in(typer) : value;
+}
