@@ -106,7 +106,8 @@ static Error visit(Arena *arena, json_t *record, void *context)
     Run *run = context;
     const Task *task = NULL;
     if (record_begin(record, PIPE_RUN)) {
-        Error error = task_from_record(record, &task);
+        Error error = run->check_only ? session_passing_task(&run->session, record, &task)
+                                      : task_from_record(record, &task);
         if (error.failed)
             return skip_record(run->command, &run->stream, error.message);
     }

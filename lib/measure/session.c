@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "measure/result.h"
 #include "measure/verify.h"
+#include "record/task_read.h"
 
 /* Benches of earlier tasks are kept within this, for streams whose tasks alternate. */
 #define SPARE_BYTES 0x1p27
@@ -54,6 +55,30 @@ Error session_bench(Session *session, const Task *task, const Bench **bench)
     memmove(&session->benches[1], &session->benches[0], sizeof latest * (size_t)found);
     session->benches[0] = latest;
     *bench = &session->benches[0];
+    return success();
+}
+
+static void forget_passing_task(Session *session)
+{
+    while (session->bench_count > 0)
+        drop_oldest_bench(session);
+    json_decref(session->passing_json);
+    session->passing_json = NULL;
+    arena_free(&session->passing_arena);
+}
+
+Error session_passing_task(Session *session, const json_t *record, const Task **task)
+{
+    json_t *json = json_object_get(record, "task");
+    if (!json_is_object(json))
+        return task_from_record(record, task);
+    *task = &session->passing;
+    if (json_equal(json, session->passing_json))
+        return success();
+    forget_passing_task(session);
+    session->passing = (Task){0};
+    TRY(task_from_json(&session->passing_arena, json, &session->passing));
+    session->passing_json = json_incref(json);
     return success();
 }
 
@@ -130,8 +155,7 @@ Error session_time(Session *session, Arena *arena, const Task *task, json_t *rec
 
 void session_free(Session *session)
 {
-    while (session->bench_count > 0)
-        drop_oldest_bench(session);
+    forget_passing_task(session);
     for (int i = 0; i < session->histories.count; i++)
         json_decref(session->histories.items[i]->outcomes);
     arena_free(&session->arena);

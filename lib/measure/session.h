@@ -18,7 +18,15 @@ typedef struct {
     int bench_count;
     Id refused_task; /* the last whose bench could not be prepared, and why */
     Error refusal;
+    /* The one task that session_passing_task holds. */
+    Arena passing_arena;
+    json_t *passing_json;
+    Task passing;
 } Session;
+
+/* As task_from_record, but the task and its bench last only until another is asked for, so that a
+ * stream of many tasks takes no more memory than one. */
+Error session_passing_task(Session *session, const json_t *record, const Task **task);
 
 /* Valid until the next call. */
 Error session_bench(Session *session, const Task *task, const Bench **bench);

@@ -19,12 +19,15 @@
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
-#define PROMISING 1.05
 /* Each change of yardstick builds one measurement's luck into the scale, so it must be worth it. */
 #define MUCH_BETTER 0.8
 
 enum { CANDIDATE, YARDSTICK };
-enum { SEARCH_TURNS = 3, FEWEST_RACE_TURNS = 3 };
+enum { FEWEST_RACE_TURNS = 3 };
+
+/* After each turn, the most times the best that earns another. A claim to be best is tested most.
+ */
+static const double earns_turn[] = {1.03, 0.99, 0};
 
 typedef struct {
     Kernel kernel;
@@ -107,7 +110,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
     Child *child = candidate->kernel.child;
     const Samples *samples = child->report->samples;
     int count = seconds < LONG_CALL ? 3 : 1;
-    for (int turn = 0; turn < SEARCH_TURNS; turn++) {
+    for (int turn = 0; turn < COUNT(earns_turn); turn++) {
         if (!take_turn(candidate, turn == 0 || !yardstick->path, count, SEARCH_BATCH))
             return false;
         double taken = lower_quartile(&samples[CANDIDATE]);
@@ -121,7 +124,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
         if (!take_turn(known, false, count, SEARCH_BATCH))
             return false;
         double judged = taken / lower_quartile(&samples[YARDSTICK]) * yardstick->seconds;
-        if (judged > PROMISING * yardstick->best || seconds > VERY_LONG_CALL)
+        if (judged > earns_turn[turn] * yardstick->best || seconds > VERY_LONG_CALL)
             return true;
     }
     return true;

@@ -236,7 +236,7 @@ bool verify_kernel(Kernel *kernel, bool thorough, double too_slow, double *secon
             return false;
         if (*seconds > too_slow && !doubt)
             return true;
-        /* The first plan takes two calls, to show that one does not depend on the other. */
+        /* The first plan has had two calls, so the other placements of the constants get theirs. */
         if (repack && placement == PLACE_SKEWED) {
             if (!kernel_create(kernel, PLACE_SKEWED))
                 return false;

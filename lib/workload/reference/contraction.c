@@ -39,13 +39,26 @@ typedef struct {
     Factor varying, fixed;
 } Product;
 
+/* As axes_used, less those divided down to 0, as a channel is when there is only one group. */
+static unsigned axes_varied(const Stage *stage, const Expr *expr)
+{
+    if (expr->kind == EXPR_APPLY && expr->op == OP_DIV && expr->operands[0]->kind == EXPR_AXIS &&
+        expr->operands[1]->kind == EXPR_INTEGER &&
+        expr->operands[1]->integer >= stage->extents[expr->operands[0]->index])
+        return 0;
+    unsigned axes = expr->kind == EXPR_AXIS ? 1U << expr->index : 0;
+    for (int i = 0; i < expr->count; i++)
+        axes |= axes_varied(stage, expr->operands[i]);
+    return axes;
+}
+
 static double contraction_cost(const Tensor *tensor, const Stage *stage, const Contraction *plan)
 {
     double extent = (double)stage->extents[plan->axis];
     double lines = (double)stage->elements / extent;
     double packed = 1;
     for (int d = 0; d < tensor->rank; d++)
-        packed *= axes_used(plan->varying) >> d & 1 ? (double)stage->extents[d] : 1;
+        packed *= axes_varied(stage, plan->varying) >> d & 1 ? (double)stage->extents[d] : 1;
     double terms = (double)plan->terms;
     return (lines * ceil(extent / STRIP) * STRIP * ((terms * 0.3) + 20)) +
            (packed * (terms + 40) * (expression_cost(plan->varying) + 3)) +
@@ -64,8 +77,8 @@ Contraction find_contraction(const Tensor *tensor, const Stage *stage)
         terms *= (double)stage->extents[tensor->rank + r];
     for (int side = 0; side < 2 && terms >= STRIP && terms <= MOST_TERMS; side++) {
         Contraction plan = {body->operands[side], body->operands[!side], 0, (int64_t)terms, 0};
-        unsigned varying = axes_used(plan.varying);
-        unsigned fixed = axes_used(plan.fixed);
+        unsigned varying = axes_varied(stage, plan.varying);
+        unsigned fixed = axes_varied(stage, plan.fixed);
         /* Equal terms round alike, which only the general way allows for. */
         if ((varying | fixed) >> tensor->rank != (1U << tensor->reduce_rank) - 1)
             break;
@@ -216,7 +229,10 @@ static void sum_strip(const Product *product, int64_t start, Fold *folds)
         inherit_errors(fixed, middles, (const Quad *)(varying->radii + start), product->terms,
                        product->stage->jumps ? 6 : 1.5, folds);
     Precision precision = precision_of(type);
+    /* In a long dot product, that is several times the reach of a random walk. */
+    double reordered = lesser(0.25, 6 / sqrt((double)product->terms));
     for (Fold *fold = folds; fold < folds + STRIP; fold++) {
+        fold->reordered = reordered;
         fold->fractions = inexact || fixed->fractions || varying->fractions;
         fold->unknown = !(fold->magnitude + fold->inherited < precision.largest / 2);
         if (fold->fractions && fold->magnitude > 0)
@@ -272,7 +288,7 @@ static bool advance(Product *product, unsigned axes)
 static void sum_all(Product *product)
 {
     const Contraction *plan = &product->stage->contraction;
-    unsigned varying_axes = axes_used(plan->varying);
+    unsigned varying_axes = axes_varied(product->stage, plan->varying);
     int64_t *along = &product->at[plan->axis];
     do {
         int count = (int)smaller(LANES, product->stage->extents[plan->axis] - *along);

@@ -106,6 +106,7 @@ typedef struct {
     double sum;
     double magnitude; /* the sum of absolute values */
     double peak;      /* the largest partial sum */
+    double reordered; /* the share of the magnitude that another order may add to the peak */
     double inherited; /* what the terms' own errors may add up to */
     float serial;     /* the same sum in f32, one term after another */
     double drift;     /* the furthest that has strayed */

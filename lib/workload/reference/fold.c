@@ -7,7 +7,7 @@ static const Op combining[] = {
 Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
-    Fold fold = {.largest = 1, .smallest = 1};
+    Fold fold = {.reordered = 0.25, .largest = 1, .smallest = 1};
     Value all = value_any(type);
     if (tensor->reducer == REDUCE_PROD)
         fold.value = value_of_certainty(type, SURELY);
@@ -87,14 +87,14 @@ void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int c
 /* The worst case, terms × epsilon × magnitude, would hide a dropped term of a long sum, and no real
  * order of addition comes near it. Roundings mostly add up like a random walk: the first part is
  * six standard deviations of that for one serial sum. Its partial sums are taken to reach the peak
- * seen here plus a quarter of the magnitude, for other orders. Roundings that all lean one way, as
+ * seen here plus a share of the magnitude, for other orders. Roundings that all lean one way, as
  * when small terms meet a large sum, show in the drift of the serial sum. */
 static double rounding_of_sum(Type type, const Fold *fold)
 {
     double epsilon = precision_of(type).epsilon;
     if (fold->terms <= 1 || (!fold->fractions && fold->magnitude * epsilon < 1))
         return 0;
-    double partial = lesser(fold->magnitude, (fold->magnitude / 4) + fold->peak);
+    double partial = lesser(fold->magnitude, (fold->magnitude * fold->reordered) + fold->peak);
     double terms = (double)fold->terms;
     if (type == TYPE_F64)
         return epsilon * ((terms / 2 * partial) + fold->magnitude);

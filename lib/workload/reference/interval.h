@@ -68,6 +68,10 @@ static inline bool is_comparison(Op op)
 Real real_apply(Op op, Type type, Real left, Real right);
 Whole whole_apply(Op op, Type type, Whole left, Whole right);
 
+/* real_apply on `count` lanes. An operand's step is 1, or 0 if one value serves every lane. */
+void real_apply_lanes(Op op, Type type, const Value *left, int left_step, const Value *right,
+                      int right_step, Value *results, int count);
+
 Certainty real_compare(Op op, Real left, Real right);
 Certainty whole_compare(Op op, Whole left, Whole right);
 

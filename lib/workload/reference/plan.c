@@ -20,11 +20,11 @@ unsigned axes_used(const Expr *expr)
 
 double expression_cost(const Expr *expr)
 {
-    double cost = expr->kind == EXPR_READ ? 2 : 0;
+    double cost = expr->kind == EXPR_READ ? 4 : 0;
     if (expr->kind == EXPR_APPLY && type_info[expr->type].is_float)
-        cost = expr->op >= OP_EXP || expr->op == OP_POW ? 25 : 5;
+        cost = expr->op >= OP_EXP || expr->op == OP_POW ? 40 : 12;
     else if (expr->kind >= EXPR_CAST)
-        cost = 1;
+        cost = 2;
     for (int i = 0; i < expr->count; i++)
         cost += expression_cost(expr->operands[i]);
     return cost;
@@ -140,7 +140,7 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
         double elements = (double)stage->elements;
         stage->compared = tensor->role == ROLE_OUTPUT ? smaller(stage->elements, samples) : 0;
         double needed = lesser(demand[t] + (double)stage->compared, elements);
-        double each = (terms_along(tensor, stage, ~0U) * (expression_cost(tensor->body) + 2)) + 8;
+        double each = (terms_along(tensor, stage, ~0U) * (expression_cost(tensor->body) + 4)) + 15;
         double whole = stage->contraction.varying ? stage->contraction.cost : elements * each;
         bool streams = !tensor->reducer && sites[t] == 1 && tensor->role == ROLE_LET;
         stage->kept = needed > 0 && (needed == elements || whole <= needed * each) &&

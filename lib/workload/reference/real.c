@@ -83,6 +83,10 @@ static Real negated(Real real)
 static Real widen(Real real, Precision precision, double ulps)
 {
     double share = ulps * precision.epsilon;
+    /* The usual case, far from both limits, needs no branch on a sign. */
+    if (lesser(fabs(real.low), fabs(real.high)) > precision.tiny / precision.epsilon &&
+        magnitude(real) < precision.largest / 2)
+        return (Real){real.low - (fabs(real.low) * share), real.high + (fabs(real.high) * share)};
     double low = lesser(real.low, precision.largest);
     double high = greater(real.high, -precision.largest);
     low -= (fabs(low) * share) + precision.tiny;
@@ -277,6 +281,15 @@ Real real_apply(Op op, Type type, Real left, Real right)
     default:
         return apply_monotonic(op, type, left);
     }
+}
+
+/* Everything is inlined, which lets the ends of an interval stay in registers. */
+__attribute__((flatten)) void real_apply_lanes(Op op, Type type, const Value *left, int left_step,
+                                               const Value *right, int right_step, Value *results,
+                                               int count)
+{
+    for (int lane = 0; lane < count; lane++, left += left_step, right += right_step)
+        results[lane].real = real_apply(op, type, left->real, right->real);
 }
 
 Certainty real_compare(Op op, Real left, Real right)

@@ -73,6 +73,7 @@ static void apply_exact(Op op, Type type, const Row *left, const Row *right, Row
         each_exact(op, type, left, right, result, count);
 }
 
+/* Any operation but arithmetic on floats. */
 static Value apply_to_lane(const Expr *expr, Value left, Value right)
 {
     bool is_float = type_info[expr->operands[0]->type].is_float;
@@ -83,8 +84,6 @@ static Value apply_to_lane(const Expr *expr, Value left, Value right)
     if (expr->op == OP_NOT)
         return value_of_certainty(expr->type,
                                   SURELY - value_is_true(expr->operands[0]->type, left));
-    if (is_float)
-        return (Value){.real = real_apply(expr->op, expr->type, left.real, right.real)};
     return (Value){.whole = whole_apply(expr->op, expr->type, left.whole, right.whole)};
 }
 
@@ -116,6 +115,9 @@ static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Exp
     bool arithmetic = !is_comparison(expr->op) && expr->op != OP_NOT;
     if (arithmetic && !is_float && left->exact && right->exact) {
         apply_exact(expr->op, expr->type, left, right, result, count);
+    } else if (arithmetic && is_float) {
+        real_apply_lanes(expr->op, expr->type, left->lanes, !left->uniform, right->lanes,
+                         !right->uniform, result->lanes, count);
     } else {
         for (int lane = 0; lane < count; lane++)
             result->lanes[lane] = apply_to_lane(expr, *lane_of(left, lane), *lane_of(right, lane));

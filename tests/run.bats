@@ -1,0 +1,301 @@
+load helpers
+
+setup_file() {
+    kiln task "$FIXTURES/run/product.kiln" --threads 1 >"$BATS_FILE_TMPDIR/product.json"
+    product >"$BATS_FILE_TMPDIR/good.jsonl"
+    export GOOD=$BATS_FILE_TMPDIR/good.jsonl
+}
+
+# candidate TASK SOURCE [CC-FLAG...]: compiles a kernel into the store, and prints its record.
+candidate() {
+    local task=$1 source=$2 id
+    shift 2
+    id=$(echo "$source $*" | md5sum | cut -c 1-32)
+    mkdir -p "$KILN_STORE"
+    cc -O1 -w -shared -fPIC "$@" "$FIXTURES/run/$source" -o "$KILN_STORE/$id.so" -lm
+    jq -c --arg id "$id" '. + {schedule: {id: $id, steps: []}, artifact: {id: $id}}' "$task"
+}
+
+product() {
+    candidate "$BATS_FILE_TMPDIR/product.json" product.c "$@"
+}
+
+# workload ARGUMENTS [TASK-FLAG...] <TEXT: names the workload for `verdict` and `plain`.
+workload() {
+    arguments=$1
+    shift
+    cat >plain.kiln
+    kiln task plain.kiln --threads 1 "$@" >task.json
+}
+
+plain() {
+    candidate task.json plain.c "-DARGUMENTS=$arguments" "-DBODY=$1"
+}
+
+verdict() {
+    plain "$1" | kiln run --check-only | jq -r '.error.kind // .result.checked'
+}
+
+# caught KIND MESSAGE CC-FLAG...: the faulty kernel is marked, and the next one is still timed.
+caught() {
+    local kind=$1 message=$2
+    shift 2
+    product "$@" | cat - "$GOOD" | kiln run --timeout 0.3 >out.jsonl
+    run jq -r '.error.kind // .result.kind, .error.message // .result.checked' out.jsonl
+    echo "$output"
+    [ "${lines[0]}" = "$kind" ]
+    [[ ${lines[1]} == *"$message"* ]]
+    [ "${lines[*]:2}" = "measured all" ]
+    jq -se '.[0] | (has("result") | not) and .error.stage == "run"' out.jsonl
+}
+
+wait_for() {
+    for _ in $(seq 500); do
+        "$@" && return
+        sleep 0.02
+    done
+    return 1
+}
+
+has_ended() {
+    [ ! -e "/proc/$1" ] || grep -qs '^State:.Z' "/proc/$1/status"
+}
+
+HANG='-DAFTER=FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f); for (;;) pause()'
+
+@test "a right kernel gets a time, and its record keeps unknown fields" {
+    jq -c '.mine = [1]' "$GOOD" | kiln run >out.jsonl
+    jq -e '.mine == [1] and (.result | .kind == "measured" and .checked == "all" and .seconds > 0
+        and (.samples | length > 0) and (.at | test("^[0-9-]{10}T[0-9:]{8}\\.[0-9]{3}Z$")))' out.jsonl
+}
+
+@test "one wrong element is a wrong answer, and is named" {
+    caught wrong-answer "Y[8, 23] with M=9 is" '-DAFTER=if (M) Y[M * N - 1] += 0.002f'
+    caught wrong-answer "is nan" '-DAFTER=if (M) Y[5] = NAN'
+}
+
+@test "one unwritten element is a wrong answer" {
+    caught wrong-answer "Y[3, 7] with M=9 was not written" '-DSKIP=i == 3 && j == 7'
+}
+
+@test "a write on either side of an output is caught" {
+    caught runtime "past the end of 'Y'" '-DAFTER=Y[M * N] = 0'
+    caught runtime "before the start of 'Y'" '-DAFTER=Y[-1] = 0'
+}
+
+@test "a read on either side of an input is caught, and so is a write to it" {
+    caught runtime "past the end of 'X'" '-DAFTER=sink = X[M * K]'
+    caught runtime "before the start of 'X'" '-DAFTER=if (M) sink = X[-1]'
+    caught runtime "wrote to 'X'" '-DAFTER=if (M) X[0] = 1'
+}
+
+@test "a plan must hold its own copy of the constants, and read nothing beside them" {
+    caught runtime "caller's copy of the constant 'W'" '-DCREATE=plan->weights = W'
+    caught runtime "before the start of 'W'" '-DCREATE=sink = W[-1]'
+}
+
+@test "a crash, an exit, a failed call and a hang each cost one record" {
+    caught runtime "crashed" '-DAFTER=*(volatile int *)0 = 1'
+    caught runtime "crashed" '-DAFTER=abort()'
+    caught runtime "ended the process" '-DAFTER=puts("stray"); fflush(stdout); _exit(0)'
+    caught runtime "returned 2" '-DAFTER=return 2'
+    caught runtime "create returned NULL" '-DCREATE=return NULL'
+    caught run-timeout "more than 0.3 s" '-DAFTER=for (;;) pause()'
+}
+
+@test "a kernel must be right on later calls, at any alignment, and at small and odd sizes" {
+    caught wrong-answer "not on the first call" '-DAFTER=if (M && plan->calls > 4) Y[0] += 1'
+    caught runtime "returned 1" '-DBEFORE=if ((uintptr_t)X % 8) return 1'
+    caught runtime "M=0" '-DAFTER=if (M == 0) Y[0] = 0'
+    caught wrong-answer "M=1" '-DSKIP=M == 1'
+    caught wrong-answer "M=7" '-DSKIP=M == 7 && i == 6'
+}
+
+@test "a kernel that failed is never ranked or exported" {
+    {
+        product '-DSKIP=j > 0'
+        product '-DAFTER=Y[-1] = 0'
+        product '-DAFTER=abort()'
+        product '-DAFTER=for (;;) pause()'
+    } | kiln run --timeout 0.1 >failed.jsonl
+    kiln run "$GOOD" | cat failed.jsonl - | kiln rank >ranked.jsonl
+    [ "$(jq -r .artifact.id ranked.jsonl)" = "$(jq -r .artifact.id "$GOOD")" ]
+    run -1 kiln export failed.jsonl -o out
+    [ ! -e out/libproduct.so ]
+    run -1 kiln run --strict --timeout 0.1 failed.jsonl
+}
+
+@test "an unwritten integer is seen whatever its right value" {
+    workload 'uint8_t *X, uint8_t *Y' <<<'input X: u8[300] output Y: u8[i < 300] = X[i] | 255'
+    [ "$(verdict 'EACH(i, 300) Y[i] = 255')" = all ]
+    [ "$(verdict 'EACH(i, 299) Y[i] = 255')" = wrong-answer ]
+    [ "$(verdict 'EACH(i, 300) Y[i] = 255 - (i == 9)')" = wrong-answer ]
+}
+
+@test "one long serial sum passes, and a sum that is slightly short does not" {
+    workload 'float *X, float *Y' <<<'input X: f32[2000000] output Y: f32[] = sum over i < 2000000: X[i] * X[i]'
+    [ "$(verdict 'float s = 0; EACH(i, 2000000) s += X[i] * X[i]; *Y = s')" = all ]
+    [ "$(verdict 'double s = 0; EACH(i, 2000000) s += X[i] * X[i]; *Y = s')" = all ]
+    [ "$(verdict 'double s = 0; EACH(i, 1990000) s += X[i] * X[i]; *Y = s')" = wrong-answer ]
+}
+
+@test "one term dropped from one long dot product is caught" {
+    workload 'float *A, float *B, float *C' <<<'input A: f32[8, 4608] input B: f32[4608, 20]
+        output C: f32[i < 8, j < 20] = sum over k < 4608: A[i, k] * B[k, j]'
+    local start='EACH(i, 8) EACH(j, 20) { float s = 0;'
+    local end='s += A[i * 4608 + k] * B[k * 20 + j]; C[i * 20 + j] = s; }'
+    [ "$(verdict "$start EACH(k, 4608) $end")" = all ]
+    [ "$(verdict "$start EACH(k, 4608 - (i == 7 && j == 19)) $end")" = wrong-answer ]
+}
+
+@test "a small difference of large terms may be rounded, but not wrong" {
+    workload 'float *X, float *Y' <<<'input X: f32[500] output Y: f32[i < 500] = (X[i] + 10000) - 10000'
+    [ "$(verdict 'EACH(i, 500) { volatile float t = X[i] + 10000; Y[i] = t - 10000; }')" = all ]
+    [ "$(verdict 'EACH(i, 500) Y[i] = X[i]')" = all ]
+    [ "$(verdict 'EACH(i, 500) Y[i] = X[i] + 0.02f')" = wrong-answer ]
+}
+
+@test "either side of a near-tie passes through later stages, and no other value does" {
+    workload 'int32_t *A, int32_t *Y' <<<'input A: i32[999] in [0, 9999]
+        let whole: i32[i < 999] = i32(floor(f32(A[i]) / 41))
+        output Y: i32[i < 999] = whole[i] * 1000'
+    [ "$(verdict 'EACH(i, 999) Y[i] = A[i] / 41 * 1000')" = all ]
+    [ "$(verdict 'EACH(i, 999) Y[i] = (int)floorf(A[i] * (1.0f / 41)) * 1000')" = all ]
+    [ "$(verdict 'EACH(i, 999) Y[i] = (A[i] + 1) / 41 * 1000')" = wrong-answer ]
+}
+
+@test "a comparison of exact values has no tie" {
+    workload 'float *X, int32_t *Y' <<<'input X: f32[64] let top: f32[] = max over i < 64: X[i]
+        output Y: i32[i < 64] = X[i] >= top[]'
+    local top='float t = -1; EACH(i, 64) t = fmaxf(t, X[i]);'
+    [ "$(verdict "$top EACH(i, 64) Y[i] = X[i] >= t")" = all ]
+    [ "$(verdict "$top EACH(i, 64) Y[i] = X[i] > t")" = wrong-answer ]
+}
+
+@test "infinities and NaN must be where they belong" {
+    workload 'float *X, float *Y' <<<'input X: f32[64] output Y: f32[i < 64] = i == 0 ? -inf : sqrt(X[i])'
+    [ "$(verdict 'EACH(i, 64) Y[i] = i ? sqrtf(X[i]) : -INFINITY')" = all ]
+    [ "$(verdict 'EACH(i, 64) Y[i] = i ? sqrtf(X[i]) : -3e38f')" = wrong-answer ]
+    [ "$(verdict 'EACH(i, 64) Y[i] = i ? sqrtf(fmaxf(X[i], 0)) : -INFINITY')" = wrong-answer ]
+}
+
+@test "a task too large to compare whole is sampled, and must still write every element" {
+    workload 'uint8_t *X, uint8_t *Y' <<<'input X: u8[6000] output Y: u8[i < 6000, j < 6000] = X[i] ^ X[j]'
+    local loops='EACH(i, 6000) EACH(j, 6000)'
+    [ "$(verdict "$loops Y[i * 6000 + j] = X[i] ^ X[j]")" = sample ]
+    [ "$(verdict "$loops Y[i * 6000 + j] = X[i] ^ X[j] ^ (j == 5999)")" = wrong-answer ]
+    [ "$(verdict "$loops if (i != 3001 || j != 2777) Y[i * 6000 + j] = X[i] ^ X[j]")" = wrong-answer ]
+}
+
+# blameless MESSAGE: run fails on in.jsonl without marking its first record, and goes on.
+blameless() {
+    local code=0
+    kiln run in.jsonl "$GOOD" >out.jsonl 2>messages || code=$?
+    [ "$code" = 1 ]
+    grep -F "$1" messages
+    [ "$(jq -sc 'map([has("result"), has("error")])' out.jsonl)" = '[[false,false],[true,false]]' ]
+}
+
+@test "a missing artifact marks no candidate and is exit 1" {
+    jq -c '.artifact.id = "0123456789abcdef0123456789abcdef"' "$GOOD" >in.jsonl
+    blameless "missing from the store"
+    jq -c 'del(.artifact)' "$GOOD" >in.jsonl
+    blameless "kiln build"
+}
+
+@test "test data that leads out of range is not the candidate's fault" {
+    workload 'int32_t *ids, float *X, float *Y' <<<'input ids: i32[50] in [0, 10] input X: f32[10]
+        output Y: f32[i < 50] = X[ids[i]]'
+    plain 'return 2' >in.jsonl
+    blameless "reads 'X' at index 10"
+}
+
+@test "a task that does not fit in memory is refused at once" {
+    workload 'float *X, float *Y' <<<'param N = 1 input X: f32[N] output Y: f32[i < N, j < N] = X[i]'
+    jq -c '.task.params.N = 4000000' task.json >larger.json
+    mv larger.json task.json
+    plain '' >in.jsonl
+    blameless "do not fit in memory"
+}
+
+@test "a record with its code runs from an empty store, and a damaged cache is recomputed" {
+    workload 'float *X, float *Y' <<<'input X: f32[300000] output Y: f32[i < 300000] = X[i] * X[i] + 1'
+    plain 'EACH(i, 300000) Y[i] = X[i] * X[i] + 1' >in.jsonl
+    base64 -w 0 "$KILN_STORE/$(jq -r .artifact.id in.jsonl).so" >code
+    jq -c --rawfile code code '.artifact.code = $code' in.jsonl >embedded.jsonl
+    KILN_STORE=$PWD/other kiln run --strict --check-only embedded.jsonl
+    local cached=(other/*.ref)
+    [ -s "${cached[0]}" ]
+    printf XXXX | dd of="${cached[0]}" bs=1 seek=4001 conv=notrunc
+    KILN_STORE=$PWD/other kiln run --strict --check-only embedded.jsonl
+}
+
+@test "one artifact is timed once, and earlier failures are passed on" {
+    jq -c '., (.schedule.id = "aa"), .error = {stage: "build", kind: "compile", message: "m"}' "$GOOD" |
+        kiln run >out.jsonl
+    jq -se '.[0].result == .[1].result and .[2].error.kind == "compile" and .[2].result == null' out.jsonl
+}
+
+@test "the baseline's recorded time fixes the scale" {
+    kiln run "$GOOD" | jq -c '.result.seconds = 1000' >baseline.jsonl
+    product -DCOPY | kiln run --baseline baseline.jsonl | jq -e '.result.seconds > 1'
+}
+
+@test "a race gives fresh times under one id, and leaves out what fails during it" {
+    {
+        kiln run "$GOOD" | jq -c '.result.seconds = 1000'
+        product '-DAFTER=if (plan->calls > 50) abort()'
+        product -DCOPY
+    } | kiln run --race --race-time 0.2 >out.jsonl
+    jq -se '.[0].result.seconds < 1 and (.[0].result.race | type == "string")
+        and .[0].result.race == .[2].result.race and .[1].error.kind == "runtime"' out.jsonl
+}
+
+@test "--check-only gives no time" {
+    kiln run --check-only "$GOOD" | jq -e '.result | .kind == "checked" and .checked == "all" and .seconds == null'
+}
+
+@test "--dry gives seeded fake times without an artifact" {
+    jq -c 'del(.artifact) | ., .schedule.steps = ["unroll Y k"]' "$GOOD" >in.jsonl
+    fake() { kiln run --dry --seed "$1" in.jsonl | jq -r 'select(.result.kind == "fake").result.seconds'; }
+    [ "$(fake 1 | sort -u | wc -l)" = 2 ]
+    [ "$(fake 1)" = "$(fake 1)" ]
+    [ "$(fake 1)" != "$(fake 2)" ]
+}
+
+@test "--describe prints the host's target, and run links neither LLVM nor OpenMP" {
+    [ "$(kiln run --describe | jq -S .)" = "$(kiln task "$FIXTURES/run/product.kiln" | jq -S .task.target)" ]
+    run -0 ldd "$(kiln --exec-path)/kiln-run"
+    [[ $output != *LLVM* && $output != *libgomp* ]]
+}
+
+@test "--deadline cuts a candidate short without recording it" {
+    product "$HANG" | cat "$GOOD" - "$GOOD" >in.jsonl
+    kiln run --timeout 100 --deadline $(($(date +%s) + 3)) in.jsonl >out.jsonl
+    [ "$(jq -r .result.kind out.jsonl)" = measured ]
+    wait_for has_ended "$(cat pid)"
+    run -0 kiln run --deadline 1 "$GOOD"
+    [ -z "$output" ]
+}
+
+@test "a signal ends run and its child, and marks no candidate" {
+    product "$HANG" | cat "$GOOD" - >in.jsonl
+    for signal in INT TERM KILL; do
+        rm -f pid
+        kiln run --timeout 100 in.jsonl >out.jsonl 3>&- &
+        wait_for test -s pid
+        kill -s "$signal" $!
+        wait $! && false
+        wait_for has_ended "$(cat pid)"
+        [ "$(jq -r .result.kind out.jsonl)" = measured ]
+    done
+}
+
+@test "timing holds the lock alone, and waiting for it is no timeout" {
+    product "$HANG" >hang.jsonl
+    kiln run --timeout 1 hang.jsonl >first.jsonl 3>&- &
+    wait_for test -s pid
+    product "-DCREATE=if (kill($(cat pid), 0) == 0) abort()" | kiln run --timeout 0.3 --strict
+    wait $!
+    [ "$(stat -c %a "$KILN_LOCK")" = 666 ]
+}
