@@ -86,11 +86,11 @@ static Id identify(const Task *task)
 Error task_finish(Arena *arena, Task *task, const SizeValues values[MAX_SIZES])
 {
     TRY(set_points(arena, task, values));
-    double total = 0;
+    double mean = 1; /* geometric, as a result's time over several points is */
     for (int point = 0; point < task->point_count; point++)
-        total += workload_flops(task->workload, task->points[point]);
+        mean *= pow(workload_flops(task->workload, task->points[point]), 1.0 / task->point_count);
     /* jq writes a larger number as an integer that cannot be read back. */
-    task->flops = fmin(round(total / task->point_count), 1e18);
+    task->flops = fmin(round(mean), 1e18);
     task->id = identify(task);
     return success();
 }

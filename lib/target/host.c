@@ -80,9 +80,26 @@ int64_t host_memory_bytes(void)
                    group_limit(memory_limit));
 }
 
+static int64_t listed_cache_bytes(Arena *arena, int level)
+{
+    for (int index = 0;; index++) {
+        const char *folder =
+            arena_format(arena, "/sys/devices/system/cpu/cpu0/cache/index%d", index);
+        int64_t listed = strtoll(read_setting(arena, folder, "level"), NULL, 10);
+        if (listed == 0)
+            return 0;
+        if (listed == level && *read_setting(arena, folder, "type") != 'I') /* "Instruction" */
+            return strtoll(read_setting(arena, folder, "size"), NULL, 10) * 1024;
+    }
+}
+
+/* Linux's list comes first, since on AMD sysconf adds up level 3 caches that no core shares. */
 int64_t host_cache_bytes(int level)
 {
     static const int names[] = {_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE,
                                 _SC_LEVEL3_CACHE_SIZE};
-    return larger(sysconf(names[level - 1]), 0);
+    Arena arena = {0};
+    int64_t bytes = listed_cache_bytes(&arena, level);
+    arena_free(&arena);
+    return bytes > 0 ? bytes : larger(sysconf(names[level - 1]), 0);
 }

@@ -80,7 +80,7 @@ static Sum rest_of(FormulaWriter *writer, Division division)
                     sum_product(writer, division.divisor, division.quotient));
 }
 
-/* Says what the quotient is for a positive divisor, and nothing for any other. */
+/* The quotient is the language's, except that it is taken to be 0 for a negative divisor. */
 static Division divide(Prover *prover, Sum dividend, Sum divisor)
 {
     FormulaWriter *writer = &prover->writer;
@@ -101,7 +101,10 @@ static Division divide(Prover *prover, Sum dividend, Sum divisor)
     const Formula *fact = formula_and(writer, formula_compare_to(writer, rest, OP_GE, 0),
                                       formula_compare(writer, rest, OP_LT, divisor));
     if (least <= 0)
-        fact = formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0), fact);
+        fact = formula_or(writer,
+                          formula_and(writer, formula_compare_to(writer, divisor, OP_LE, 0),
+                                      formula_compare_to(writer, division.quotient, OP_EQ, 0)),
+                          fact);
     add_fact(prover, fact);
     PUSH(writer->solver.arena, prover->divisions, division);
     return division;
@@ -113,7 +116,7 @@ static Sum translate_division(Prover *prover, const Expr *expr, bool remainder, 
     FormulaWriter *writer = &prover->writer;
     Division division = divide(prover, dividend, divisor);
     Sum value = remainder ? rest_of(writer, division) : division.quotient;
-    if (sum_bounds(writer, divisor).low > 0)
+    if (sum_bounds(writer, divisor).low >= (remainder ? 1 : 0))
         return value;
     Sum result = unknown_for(prover, expr);
     add_fact(prover, formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0),
