@@ -204,3 +204,9 @@ replay() {
     run -1 replay <task.json
     [[ $output == *'ids.npy has changed'* ]]
 }
+
+@test "several sizes are tuned at every combination of their values" {
+    echo 'size A <= 16, B <= 9 input X: f32[A, B] output Y: f32[i < A, j < B] = -X[i, j]' >w.kiln
+    kiln task w.kiln --at A=16,1 --at B=1,9 | replay >task.json
+    jq -e '.task | .at == {A: [1, 16], B: [1, 9]} and .flops == 12' task.json
+}

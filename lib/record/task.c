@@ -17,7 +17,7 @@ static int compare_values(const void *left, const void *right)
 /* Sorted and without repeats, so that the id does not depend on how they were written. */
 static Error distinct_values(Arena *arena, const Size *size, SizeValues given, SizeValues *values)
 {
-    if (given.count == 0) {
+    if (given.count <= 0) {
         PUSH(arena, *values, size->bound);
         return success();
     }
@@ -47,11 +47,12 @@ static Error set_points(Arena *arena, Task *task, const SizeValues given[MAX_SIZ
         task->point_count *= values[size].count;
     }
     task->points = arena_alloc(arena, (size_t)task->point_count * sizeof *task->points);
-    int run = task->point_count;
-    for (int size = 0; size < size_count; size++) {
-        run /= values[size].count;
-        for (int point = 0; point < task->point_count; point++)
-            task->points[point][size] = values[size].items[point / run % values[size].count];
+    int chosen[MAX_SIZES] = {0}; /* counts like an odometer, the last size fastest */
+    for (int point = 0; point < task->point_count; point++) {
+        for (int size = 0; size < size_count; size++)
+            task->points[point][size] = values[size].items[chosen[size]];
+        for (int size = size_count - 1; size >= 0 && ++chosen[size] == values[size].count; size--)
+            chosen[size] = 0;
     }
     return success();
 }

@@ -40,9 +40,15 @@ static void check_index(Walk *walk, Expr *read, int dimension)
     const Tensor *tensor = &walk->workload->tensors.items[read->index];
     const Expr *index = read->operands[dimension];
     const Expr *extent = tensor->axes[dimension].extent;
-    if (proves_against(walk, index, OP_GE, 0) && place_proves(&walk->place, index, OP_LT, extent))
+    bool from_data = tree_depends_on(walk->place.tensor, index) & USES_DATA;
+    /* A proof that only saves a check must leave effort for those that the workload needs. */
+    walk->place.work_limit = from_data ? WORK_FOR_WORKLOAD / 4 : WORK_FOR_WORKLOAD;
+    bool proven =
+        proves_against(walk, index, OP_GE, 0) && place_proves(&walk->place, index, OP_LT, extent);
+    walk->place.work_limit = WORK_FOR_WORKLOAD;
+    if (proven)
         return;
-    if (tree_depends_on(walk->place.tensor, index) & USES_DATA) {
+    if (from_data) {
         read->checked |= 1U << dimension;
         return;
     }
@@ -184,7 +190,8 @@ static Span check_tensor(Walk *walk, Tensor *tensor)
 void workload_prove_bounds(Source *source, Arena *arena, Workload *workload)
 {
     Span elements[MAX_TENSORS];
-    Walk walk = {source, arena, workload, {.scope = span_scope(workload)}};
+    Walk walk = {
+        source, arena, workload, {.scope = span_scope(workload), .work_limit = WORK_FOR_WORKLOAD}};
     walk.place.scope.tensors = elements;
     for (int i = 0; i < workload->tensors.count && !source->error.failed; i++)
         elements[i] = check_tensor(&walk, &workload->tensors.items[i]);

@@ -299,7 +299,7 @@ static void assume(Prover *prover, const Expr *condition, bool holds)
     }
 }
 
-static void assume_place(Prover *prover, const Place *place)
+static void assume_loops(Prover *prover, const Place *place)
 {
     Arena *arena = prover->writer.solver.arena;
     for (int i = 0; i < place->axis_count; i++) {
@@ -310,8 +310,6 @@ static void assume_place(Prover *prover, const Place *place)
         axis->index = i;
         assume(prover, tree_apply(arena, OP_LT, TYPE_I64, axis, extent, extent->position), true);
     }
-    for (const Guard *guard = place->guard; guard; guard = guard->outer)
-        assume(prover, guard->condition, guard->holds);
 }
 
 bool place_proves(Place *place, const Expr *left, Op op, const Expr *right)
@@ -320,14 +318,20 @@ bool place_proves(Place *place, const Expr *left, Op op, const Expr *right)
     Expr claim = {.kind = EXPR_APPLY, .type = TYPE_I64, .op = op, .count = 2, .operands = operands};
     if (span_truth(&place->scope, &claim) == TRUTH_ALWAYS)
         return true;
-    if (place->scope.work > WORK_FOR_WORKLOAD)
+    if (place->scope.work > place->work_limit)
         return false;
     Arena scratch = {0};
     Prover prover = {.writer.solver = {.arena = &scratch, .work_limit = WORK_FOR_ONE_CLAIM},
                      .scope = &place->scope};
     assume(&prover, &claim, false);
-    assume_place(&prover, place);
+    assume_loops(&prover, place);
+    /* Most claims need no condition, and each one makes the solver's work harder. */
     bool proven = solver_refutes(&prover.writer.solver, prover.facts);
+    if (!proven && place->guard) {
+        for (const Guard *guard = place->guard; guard; guard = guard->outer)
+            assume(&prover, guard->condition, guard->holds);
+        proven = solver_refutes(&prover.writer.solver, prover.facts);
+    }
     place->scope.work += prover.writer.solver.work;
     arena_free(&scratch);
     return proven;

@@ -15,7 +15,8 @@ typedef struct {
     const Tensor *tensor;
     int axis_count; /* the place is inside the loops of these first axes */
     const Guard *guard;
-    SpanScope scope; /* its `work` counts for the whole workload */
+    SpanScope scope;    /* its `work` counts for the whole workload */
+    int64_t work_limit; /* past it, only intervals are tried */
 } Place;
 
 /* Whether `left op right` is proven at the place, for integers and a comparison. */

@@ -82,7 +82,7 @@ SearchOutcome place_search(Place *place, const Expr *index, const Expr *extent, 
         witness->relevant |= tree_uses(place->tensor->axes[i].extent);
     for (const Guard *guard = place->guard; guard; guard = guard->outer)
         witness->relevant |= tree_uses(guard->condition);
-    int64_t limit = smaller(place->scope.work + WORK_FOR_ONE_CLAIM, WORK_FOR_WORKLOAD);
+    int64_t limit = smaller(place->scope.work + WORK_FOR_ONE_CLAIM, place->work_limit);
     Search search = {place, index, extent, place->scope, limit, witness};
     SearchOutcome outcome = search_box(&search);
     /* A node's span costs several of the solver's steps. */

@@ -12,7 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SIZE, OUTER, INNER, DATA, NAMES, SIZE_BOUND = 5 };
+enum { SIZE, OUTER, INNER, DATA, NAMES };
+enum { SIZE_BOUND = 5 };
 
 static const char *const names[NAMES] = {"L", "i", "k", "(i64(d[]) + 0 * L)"};
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "record/task.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -26,6 +27,7 @@ static Error replay(const json_t *record, const Task **previous)
 {
     const Task *task = NULL;
     TRY(task_from_record(record, &task));
+    assert(task);
     json_t *line = json_pack("{s:o, s:b}", "task", task_to_json(task), "same", task == *previous);
     Error error = success();
     for (int i = 0; i < task->inputs.count && !error.failed; i++)
