@@ -1,9 +1,38 @@
 /* Turns a schedule into loops that an emitter can print without deciding anything. */
 #pragma once
 
-#include "record/task.h"
+#include "schedule/bounds.h"
 
-typedef struct Program Program;
+/* Every buffer of kiln's own is followed by this many bytes that may be read. */
+enum { BUFFER_SLACK = 256 };
+
+typedef struct Program {
+    Ir *ir;
+    const Schedule *schedule;
+    const Stmt *prepare, *drive; /* what `create` and `run` do */
+    LIST(Buffer *) kept;         /* constants that `create` copies as they are */
+    int64_t constant_bytes, shared_bytes, worker_bytes;
+    int workers;
+} Program;
+
+typedef enum {
+    LOWER_TO_LOOPS,    /* the loops as scheduled */
+    LOWER_TO_OFFSETS,  /* every step has now proved legal */
+    LOWER_TO_UNROLLED, /* the size of the code is known, but for its variants */
+    LOWER_FULLY,
+} Lowering;
+
+/* Runs the passes up to `goal` on a schedule whose bounds are inferred. */
+Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program);
 
 /* Replays `steps` and runs every pass. An error means that the schedule is invalid. */
 Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program **program);
+
+/* The lanes that a vector has in the machine: its variable's extent, up to a power of two. */
+static inline int vector_width(const Var *lane)
+{
+    int width = 2;
+    while (width < lane->extent)
+        width *= 2;
+    return width;
+}

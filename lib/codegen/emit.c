@@ -1,0 +1,312 @@
+/* The functions of a kernel: `prepare`, `drive`, and for each phase an entry that finds its buffers
+ * in the frame and a body that takes them as parameters, which alone can be marked noalias. */
+#include "codegen/emit.h"
+
+#include "codegen/emitter.h"
+
+#include <string.h>
+
+typedef LIST(const Buffer *) Buffers;
+
+typedef struct {
+    Arena *arena;
+    Buffers buffers;
+} Collector;
+
+/* The state of `drive`. */
+typedef struct {
+    LLVMValueRef frame, team, outer;
+    LIST(const Var *) counters; /* of the loops round the current phase, which `outer` carries */
+    const Stmt *last;           /* the phase that nothing follows, if that is sure */
+    int phases;
+} Driver;
+
+static LLVMTypeRef pointer_type(const Module *module)
+{
+    return LLVMPointerTypeInContext(module->context, 0);
+}
+
+static Emitter begin_function(Module *module, const Program *program, const char *name,
+                              LLVMTypeRef *parameters, int count)
+{
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(module->context), parameters,
+                                        (unsigned)count, false);
+    Emitter emitter = {module,
+                       module->builder,
+                       program->ir,
+                       program,
+                       module_function(module, name, type),
+                       .variables =
+                           NEW_ARRAY(program->ir->arena, LLVMValueRef, program->ir->variables)};
+    LLVMPositionBuilderAtEnd(module->builder, new_block(&emitter));
+    return emitter;
+}
+
+static LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot)
+{
+    LLVMValueRef number = constant_i64(emitter, slot);
+    return LLVMBuildGEP2(emitter->builder, LLVMTypeOf(number), array, &number, 1, "");
+}
+
+static LLVMValueRef load_slot(Emitter *emitter, LLVMValueRef array, int slot, bool pointer)
+{
+    LLVMTypeRef type =
+        pointer ? pointer_type(emitter->module) : module_type(emitter->module, TYPE_I64, 1);
+    return LLVMBuildLoad2(emitter->builder, type, slot_address(emitter, array, slot), "");
+}
+
+static int size_count(const Program *program)
+{
+    return program->schedule->task->workload->sizes.count;
+}
+
+static void load_sizes(Emitter *emitter, LLVMValueRef frame)
+{
+    for (int i = 0; i < size_count(emitter->program); i++)
+        emitter->variables[emitter->program->schedule->sizes[i]->id] =
+            load_slot(emitter, frame, FRAME_SIZES + i, false);
+}
+
+static LLVMValueRef locate(Emitter *emitter, const Buffer *buffer, LLVMValueRef frame,
+                           LLVMValueRef worker)
+{
+    const Program *program = emitter->program;
+    if (buffer->storage == STORAGE_ARGUMENT)
+        return load_slot(emitter, frame, FRAME_SIZES + size_count(program) + buffer->tensor, true);
+    LLVMValueRef offset = constant_i64(emitter, buffer->offset);
+    if (buffer->storage == STORAGE_WORKER) {
+        LLVMValueRef own = LLVMBuildMul(emitter->builder, worker,
+                                        constant_i64(emitter, program->worker_bytes), "");
+        offset = LLVMBuildAdd(emitter->builder, own,
+                              constant_i64(emitter, program->shared_bytes + buffer->offset), "");
+    }
+    LLVMValueRef block =
+        load_slot(emitter, frame,
+                  buffer->storage == STORAGE_CONSTANT ? FRAME_CONSTANTS : FRAME_SCRATCH, true);
+    return LLVMBuildGEP2(emitter->builder, module_type(emitter->module, TYPE_I8, 1), block, &offset,
+                         1, "");
+}
+
+static void collect_buffer(const Value *value, void *context)
+{
+    Collector *collector = context;
+    if (value->kind != VALUE_LOAD || value->buffer->storage == STORAGE_REGISTERS)
+        return;
+    for (int i = 0; i < collector->buffers.count; i++) {
+        if (collector->buffers.items[i] == value->buffer)
+            return;
+    }
+    PUSH(collector->arena, collector->buffers, value->buffer);
+}
+
+static void add_attribute(const Module *module, LLVMValueRef function, LLVMAttributeIndex index,
+                          const char *name)
+{
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(module->context, kind, 0));
+}
+
+static void emit_loop_body(Emitter *emitter, const Stmt *body, void *unused)
+{
+    (void)unused;
+    emit_stmt(emitter, body);
+}
+
+/* Each worker takes an equal run of steps, the same on every call, so its data stays in its cache.
+ */
+static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValueRef worker)
+{
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef start = emit_index(emitter, loop->start);
+    const Index *steps = index_max(emitter->ir, index_subtract(emitter->ir, loop->end, loop->start),
+                                   index_constant(emitter->ir, 0));
+    LLVMValueRef count = emit_index(emitter, steps);
+    LLVMValueRef ends[2];
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef done = LLVMBuildMul(
+            builder, count, LLVMBuildAdd(builder, worker, constant_i64(emitter, i), ""), "");
+        ends[i] = LLVMBuildAdd(
+            builder, start, LLVMBuildUDiv(builder, done, constant_i64(emitter, workers), ""), "");
+    }
+    emit_counted(emitter, loop, ends[0], ends[1], emit_loop_body, NULL);
+}
+
+static void report_stray_index(Emitter *emitter, LLVMValueRef frame)
+{
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMBasicBlockRef report = new_block(emitter);
+    LLVMBasicBlockRef done = new_block(emitter);
+    LLVMBuildCondBr(builder,
+                    LLVMBuildLoad2(builder, LLVMInt1TypeInContext(emitter->module->context),
+                                   emitter->stray, ""),
+                    report, done);
+    LLVMPositionBuilderAtEnd(builder, report);
+    LLVMValueRef store =
+        LLVMBuildStore(builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX),
+                       slot_address(emitter, frame, FRAME_STATUS));
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    LLVMBuildBr(builder, done);
+    LLVMPositionBuilderAtEnd(builder, done);
+}
+
+enum { PHASE_FRAME, PHASE_OUTER, PHASE_WORKER, PHASE_BUFFERS };
+
+/* Takes the parameters of the phase's entry, then the buffers. */
+static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver, const Stmt *phase,
+                                    const char *name, const Buffers *buffers)
+{
+    Module *module = caller->module;
+    int count = PHASE_BUFFERS + buffers->count;
+    LLVMTypeRef *types = NEW_ARRAY(caller->ir->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        types[i] = i == PHASE_WORKER ? module_type(module, TYPE_I64, 1) : pointer_type(module);
+    Emitter emitter = begin_function(module, caller->program, name, types, count);
+    emitter.facts = caller->facts;
+    add_attribute(module, emitter.function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                  "noinline");
+    for (int i = 0; i < buffers->count; i++) {
+        unsigned number = (unsigned)(PHASE_BUFFERS + i);
+        add_attribute(module, emitter.function, number + 1, "noalias");
+        PUSH(emitter.ir->arena, emitter.buffers,
+             (Known){buffers->items[i], LLVMGetParam(emitter.function, number)});
+    }
+    LLVMValueRef frame = LLVMGetParam(emitter.function, PHASE_FRAME);
+    if (driver->team)
+        load_sizes(&emitter, frame);
+    for (int i = 0; i < driver->counters.count; i++)
+        emitter.variables[driver->counters.items[i]->id] =
+            load_slot(&emitter, LLVMGetParam(emitter.function, PHASE_OUTER), i, false);
+    LLVMTypeRef bit = LLVMInt1TypeInContext(module->context);
+    emitter.stray = entry_alloca(&emitter, bit);
+    LLVMBuildStore(module->builder, LLVMConstNull(bit), emitter.stray);
+    if (phase->workers > 1)
+        emit_share(&emitter, phase->body, phase->workers,
+                   LLVMGetParam(emitter.function, PHASE_WORKER));
+    else
+        emit_stmt(&emitter, phase->body);
+    report_stray_index(&emitter, frame);
+    LLVMBuildRetVoid(module->builder);
+    return emitter.function;
+}
+
+static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver, const Stmt *phase,
+                                     const char *name)
+{
+    Module *module = caller->module;
+    Arena *arena = caller->ir->arena;
+    LLVMBasicBlockRef resume = LLVMGetInsertBlock(module->builder);
+    Collector used = {arena, {0}};
+    visit_stmt_values(phase, collect_buffer, &used);
+    LLVMValueRef body = emit_phase_body(caller, driver, phase, name, &used.buffers);
+
+    LLVMTypeRef types[] = {pointer_type(module), pointer_type(module),
+                           module_type(module, TYPE_I64, 1)};
+    Emitter emitter = begin_function(module, caller->program, arena_format(arena, "%s.entry", name),
+                                     types, COUNT(types));
+    int count = PHASE_BUFFERS + used.buffers.count;
+    LLVMValueRef *arguments = NEW_ARRAY(arena, LLVMValueRef, count);
+    LLVMGetParams(emitter.function, arguments);
+    for (int i = 0; i < used.buffers.count; i++)
+        arguments[PHASE_BUFFERS + i] = locate(&emitter, used.buffers.items[i],
+                                              arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
+    LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(body), body, arguments, (unsigned)count,
+                   "");
+    LLVMBuildRetVoid(module->builder);
+    LLVMPositionBuilderAtEnd(module->builder, resume);
+    return emitter.function;
+}
+
+static void launch(Emitter *emitter, Driver *driver, const Stmt *phase)
+{
+    const char *name =
+        arena_format(emitter->ir->arena, "phase%d.%s", ++driver->phases, phase->stage);
+    LLVMValueRef entry = emit_phase_entry(emitter, driver, phase, name);
+    for (int i = 0; i < driver->counters.count; i++)
+        LLVMBuildStore(emitter->builder, emitter->variables[driver->counters.items[i]->id],
+                       slot_address(emitter, driver->outer, i));
+    LLVMValueRef last =
+        LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context), phase == driver->last, false);
+    LLVMValueRef arguments[] = {
+        driver->team, entry, driver->frame, driver->outer, constant_i64(emitter, phase->workers),
+        last};
+    LLVMValueRef launcher = runtime_launcher(emitter->module);
+    LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(launcher), launcher, arguments,
+                   COUNT(arguments), "");
+}
+
+static void emit_driving(Emitter *emitter, const Stmt *stmt, void *context)
+{
+    Driver *driver = context;
+    if (!stmt)
+        return;
+    if (stmt->kind == STMT_PHASE) {
+        launch(emitter, driver, stmt);
+    } else if (stmt->kind == STMT_IF) {
+        emit_branches(emitter, stmt, emit_driving, driver);
+    } else if (stmt->kind == STMT_LOOP) {
+        LLVMValueRef start = emit_index(emitter, stmt->start);
+        PUSH(emitter->ir->arena, driver->counters, stmt->var);
+        emit_counted(emitter, stmt, start, emit_index(emitter, stmt->end), emit_driving, driver);
+        driver->counters.count--;
+    } else {
+        for (int i = 0; i < stmt->child_count; i++)
+            emit_driving(emitter, stmt->children[i], driver);
+        emit_driving(emitter, stmt->body, driver);
+    }
+}
+
+static void count_loop(const Stmt *stmt, void *count)
+{
+    *(uint64_t *)count += stmt->kind == STMT_LOOP && stmt->has_parallel;
+}
+
+static LLVMValueRef emit_drive(Module *module, const Program *program)
+{
+    Emitter emitter = begin_function(
+        module, program, "drive", (LLVMTypeRef[]){pointer_type(module), pointer_type(module)}, 2);
+    Driver driver = {LLVMGetParam(emitter.function, 0), LLVMGetParam(emitter.function, 1),
+                     .last = program->drive};
+    while (driver.last && (driver.last->kind == STMT_ALLOCATE || driver.last->kind == STMT_BLOCK))
+        driver.last = driver.last->body ? driver.last->body
+                                        : driver.last->children[driver.last->child_count - 1];
+    uint64_t loops = 1;
+    visit_stmt(program->drive, count_loop, &loops);
+    driver.outer = entry_alloca(&emitter, LLVMArrayType2(module_type(module, TYPE_I64, 1), loops));
+    load_sizes(&emitter, driver.frame);
+    emit_driving(&emitter, program->drive, &driver);
+    LLVMBuildRetVoid(module->builder);
+    return emitter.function;
+}
+
+static LLVMValueRef emit_prepare(Module *module, const Program *program)
+{
+    Emitter emitter =
+        begin_function(module, program, "prepare", (LLVMTypeRef[]){pointer_type(module)}, 1);
+    LLVMValueRef frame = LLVMGetParam(emitter.function, 0);
+    for (int i = 0; i < program->kept.count; i++) {
+        const Buffer *copy = program->kept.items[i];
+        LLVMValueRef to = locate(&emitter, copy, frame, NULL);
+        LLVMBuildMemCpy(
+            module->builder, to, 1, locate(&emitter, copy->stage->buffer, frame, NULL), 1,
+            constant_i64(&emitter, copy->elements->constant * type_info[copy->type].bytes));
+    }
+    if (program->prepare) {
+        const Stmt phase = {STMT_PHASE, .body = program->prepare, .workers = 1};
+        LLVMValueRef entry = emit_phase_entry(&emitter, &(Driver){0}, &phase, "pack");
+        LLVMValueRef arguments[] = {frame, LLVMConstNull(pointer_type(module)),
+                                    constant_i64(&emitter, 0)};
+        LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(entry), entry, arguments,
+                       COUNT(arguments), "");
+    }
+    LLVMBuildRetVoid(module->builder);
+    return emitter.function;
+}
+
+void emit_program(Module *module, const Program *program, KernelParts *parts)
+{
+    parts->prepare = emit_prepare(module, program);
+    parts->drive = emit_drive(module, program);
+    parts->constant_bytes = program->constant_bytes;
+    parts->scratch_bytes = program->shared_bytes + (program->workers * program->worker_bytes);
+    parts->workers = program->workers;
+}

@@ -1,0 +1,125 @@
+/* Statements within a phase. */
+#include "codegen/emitter.h"
+
+void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
+                  BodyEmitter *body, void *context)
+{
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    LLVMBasicBlockRef top = new_block(emitter);
+    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, start, end, ""), top, after);
+    LLVMPositionBuilderAtEnd(builder, top);
+    LLVMValueRef counter = LLVMBuildPhi(builder, LLVMTypeOf(start), loop->var->name);
+    emitter->variables[loop->var->id] = counter;
+
+    Scope scope = scope_begin(emitter);
+    if (!((loop->start->uses.traits | loop->end->uses.traits) & (USES_MEMORY | USES_CHECK)))
+        emitter->facts = facts_in_loop(emitter->ir, emitter->facts, loop);
+    body(emitter, loop->body, context);
+    scope_end(emitter, scope);
+
+    LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, constant_i64(emitter, 1), "");
+    LLVMAddIncoming(counter, (LLVMValueRef[]){start, next},
+                    (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(builder)}, 2);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), top, after);
+    LLVMMoveBasicBlockAfter(after, LLVMGetInsertBlock(builder));
+    LLVMPositionBuilderAtEnd(builder, after);
+}
+
+void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context)
+{
+    LLVMValueRef test = emit_value(emitter, branch->condition);
+    LLVMBasicBlockRef blocks[] = {new_block(emitter), new_block(emitter)};
+    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMBuildCondBr(emitter->builder, test, blocks[0], blocks[1]);
+    for (int side = 0; side < 2; side++) {
+        LLVMPositionBuilderAtEnd(emitter->builder, blocks[side]);
+        Scope scope = scope_begin(emitter);
+        scope_assume(emitter, branch->condition, side == 0);
+        body(emitter, side == 0 ? branch->body : branch->otherwise, context);
+        scope_end(emitter, scope);
+        LLVMBuildBr(emitter->builder, after);
+    }
+    LLVMMoveBasicBlockAfter(after, LLVMGetInsertBlock(emitter->builder));
+    LLVMPositionBuilderAtEnd(emitter->builder, after);
+}
+
+static void emit_body(Emitter *emitter, const Stmt *body, void *unused)
+{
+    (void)unused;
+    emit_stmt(emitter, body);
+}
+
+static void emit_masked(Emitter *emitter, const Stmt *stmt, LLVMValueRef lanes)
+{
+    LLVMValueRef mask = emitter->mask;
+    scope_mask(emitter, lanes);
+    emit_stmt(emitter, stmt);
+    emitter->mask = mask;
+}
+
+static void emit_if(Emitter *emitter, const Stmt *stmt)
+{
+    if (!(stmt->condition->uses.traits & USES_LANE)) {
+        emit_branches(emitter, stmt, emit_body, NULL);
+        return;
+    }
+    LLVMValueRef lanes = emit_value(emitter, stmt->condition);
+    emit_masked(emitter, stmt->body, lanes);
+    if (stmt->otherwise)
+        emit_masked(emitter, stmt->otherwise, LLVMBuildNot(emitter->builder, lanes, ""));
+}
+
+static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
+{
+    emitter->lane = loop->var;
+    emitter->width = vector_width(loop->var);
+    if (loop->var->extent < emitter->width) {
+        LLVMValueRef lanes[MAX_WIDTH];
+        for (int i = 0; i < emitter->width; i++)
+            lanes[i] = LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context),
+                                    i < loop->var->extent, false);
+        emitter->mask = LLVMConstVector(lanes, (unsigned)emitter->width);
+    }
+    emit_stmt(emitter, loop->body);
+    emitter->lane = NULL;
+    emitter->mask = NULL;
+}
+
+/* Clearing the buffer ends the life of what it held, which would otherwise keep registers. */
+static void emit_registers(Emitter *emitter, const Buffer *buffer)
+{
+    int64_t bytes = (buffer->elements->constant * type_info[buffer->type].bytes) + BUFFER_SLACK;
+    LLVMValueRef slot = buffer_address(emitter, buffer);
+    if (!slot) {
+        slot = entry_alloca(
+            emitter, LLVMArrayType2(module_type(emitter->module, TYPE_I8, 1), (uint64_t)bytes));
+        LLVMSetAlignment(slot, 64);
+        PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
+    }
+    LLVMBuildMemSet(emitter->builder, slot, emit_integer(emitter->module, TYPE_I8, 1, 0),
+                    constant_i64(emitter, bytes), 64);
+}
+
+void emit_stmt(Emitter *emitter, const Stmt *stmt)
+{
+    if (!stmt)
+        return;
+    if (stmt->kind == STMT_STORE) {
+        emit_store(emitter, stmt);
+    } else if (stmt->kind == STMT_IF) {
+        emit_if(emitter, stmt);
+    } else if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_VECTOR) {
+        emit_vector_loop(emitter, stmt);
+    } else if (stmt->kind == STMT_LOOP) {
+        LLVMValueRef start = emit_index(emitter, stmt->start);
+        emit_counted(emitter, stmt, start, emit_index(emitter, stmt->end), emit_body, NULL);
+    } else {
+        if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_REGISTERS)
+            emit_registers(emitter, stmt->buffer);
+        for (int i = 0; i < stmt->child_count; i++)
+            emit_stmt(emitter, stmt->children[i]);
+        emit_stmt(emitter, stmt->body);
+    }
+}

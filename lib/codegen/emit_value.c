@@ -1,0 +1,217 @@
+/* Values. Where only one side of a select may be read, a uniform condition branches and a vector
+ * one masks. */
+#include "codegen/emitter.h"
+
+static bool is_vector(const Value *value)
+{
+    return value->uses.traits & USES_LANE;
+}
+
+static bool has_effects(const Value *value)
+{
+    return value->uses.traits & (USES_MEMORY | USES_CHECK);
+}
+
+/* An operand, as a vector if the value that it belongs to is one. */
+static LLVMValueRef emit_like(Emitter *emitter, const Value *operand, const Value *whole)
+{
+    LLVMValueRef value = emit_value(emitter, operand);
+    return is_vector(whole) ? splat(emitter, value) : value;
+}
+
+static LLVMValueRef emit_branching(Emitter *emitter, const Value *whole, const Value *condition,
+                                   const Value *sides[2])
+{
+    LLVMValueRef test = emit_value(emitter, condition);
+    LLVMBasicBlockRef blocks[] = {new_block(emitter), new_block(emitter)};
+    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMValueRef values[2];
+    LLVMBuildCondBr(emitter->builder, test, blocks[0], blocks[1]);
+    for (int side = 0; side < 2; side++) {
+        LLVMPositionBuilderAtEnd(emitter->builder, blocks[side]);
+        Scope scope = scope_begin(emitter);
+        scope_assume(emitter, condition, side == 0);
+        values[side] = emit_like(emitter, sides[side], whole);
+        scope_end(emitter, scope);
+        blocks[side] = LLVMGetInsertBlock(emitter->builder);
+        LLVMBuildBr(emitter->builder, after);
+    }
+    LLVMPositionBuilderAtEnd(emitter->builder, after);
+    LLVMValueRef phi = LLVMBuildPhi(emitter->builder, LLVMTypeOf(values[0]), "");
+    LLVMAddIncoming(phi, values, blocks, 2);
+    return phi;
+}
+
+static LLVMValueRef emit_choice(Emitter *emitter, const Value *whole, const Value *condition,
+                                const Value *chosen, const Value *other)
+{
+    const Value *sides[] = {chosen, other};
+    if (!is_vector(condition) && (has_effects(chosen) || has_effects(other)))
+        return emit_branching(emitter, whole, condition, sides);
+    LLVMValueRef test = emit_value(emitter, condition);
+    LLVMValueRef values[2];
+    for (int side = 0; side < 2; side++) {
+        Scope scope = scope_begin(emitter);
+        if (has_effects(sides[side]))
+            scope_mask(emitter, side == 0 ? test : LLVMBuildNot(emitter->builder, test, ""));
+        values[side] = emit_like(emitter, sides[side], whole);
+        scope_end(emitter, scope);
+    }
+    return LLVMBuildSelect(emitter->builder, test, values[0], values[1], "");
+}
+
+static LLVMValueRef emit_logic(Emitter *emitter, const Value *value)
+{
+    const Value *left = value->operands[0];
+    const Value *right = value->operands[1];
+    if (value->op == OP_NOT)
+        return LLVMBuildNot(emitter->builder, emit_value(emitter, left), "");
+    if (has_effects(right))
+        return value->op == OP_BOTH
+                   ? emit_choice(emitter, value, left, right, value_bool(emitter->ir, false))
+                   : emit_choice(emitter, value, left, value_bool(emitter->ir, true), right);
+    LLVMValueRef first = emit_like(emitter, left, value);
+    return LLVMBuildBinOp(emitter->builder, value->op == OP_BOTH ? LLVMAnd : LLVMOr, first,
+                          emit_like(emitter, right, value), "");
+}
+
+/* A float sum with a product for an operand, as one multiply-add; else NULL. */
+static LLVMValueRef emit_fused(Emitter *emitter, const Value *value)
+{
+    int side = value_applies(value->operands[1], OP_MUL);
+    const Value *product = value->operands[side];
+    if (!value_applies(product, OP_MUL) || is_vector(product) != is_vector(value))
+        return NULL;
+    LLVMValueRef addend = emit_like(emitter, value->operands[!side], value);
+    LLVMValueRef left = emit_like(emitter, product->operands[0], value);
+    LLVMValueRef right = emit_like(emitter, product->operands[1], value);
+    if (value->op == OP_SUB && side == 1)
+        left = LLVMBuildFNeg(emitter->builder, left, "");
+    else if (value->op == OP_SUB)
+        addend = LLVMBuildFNeg(emitter->builder, addend, "");
+    return emit_multiply_add(emitter->module, value->type, left, right, addend);
+}
+
+static LLVMValueRef emit_apply(Emitter *emitter, const Value *value)
+{
+    Module *module = emitter->module;
+    Op op = value->op;
+    if (op == OP_BOTH || op == OP_EITHER || op == OP_NOT)
+        return emit_logic(emitter, value);
+    Type type = value->operands[0]->type;
+    LLVMValueRef fused =
+        type_is_float(type) && (op == OP_ADD || op == OP_SUB) ? emit_fused(emitter, value) : NULL;
+    if (fused)
+        return fused;
+    LLVMValueRef left = emit_like(emitter, value->operands[0], value);
+    if (value->operand_count == 1)
+        return emit_operation(module, op, type, left, NULL);
+    if (op == OP_DIV && type_is_float(type) && is_vector(value) && !is_vector(value->operands[1])) {
+        LLVMValueRef reciprocal =
+            emit_operation(module, OP_DIV, type, emit_real(module, type, 1, 1),
+                           emit_value(emitter, value->operands[1]));
+        return emit_operation(module, OP_MUL, type, left, splat(emitter, reciprocal));
+    }
+    return emit_operation(module, op, type, left, emit_like(emitter, value->operands[1], value));
+}
+
+static LLVMValueRef emit_conversion(Emitter *emitter, const Value *value)
+{
+    const Value *operand = value->operands[0];
+    if (operand->kind == VALUE_INDEX && is_vector(operand)) {
+        LLVMValueRef lanes = emit_narrow_index(emitter, operand->indices[0]);
+        bool narrow = LLVMGetIntTypeWidth(LLVMGetElementType(LLVMTypeOf(lanes))) == 32;
+        return emit_cast(emitter->module, narrow ? TYPE_I32 : TYPE_I64, value->type, lanes);
+    }
+    LLVMValueRef from = emit_value(emitter, operand);
+    if (operand->type != TYPE_BOOL)
+        return emit_cast(emitter->module, operand->type, value->type, from);
+    int lanes = is_vector(value) ? emitter->width : 1;
+    LLVMValueRef one = type_is_float(value->type)
+                           ? emit_real(emitter->module, value->type, lanes, 1)
+                           : emit_integer(emitter->module, value->type, lanes, 1);
+    return LLVMBuildSelect(emitter->builder, from, one, LLVMConstNull(LLVMTypeOf(one)), "");
+}
+
+static LLVMValueRef emit_check(Emitter *emitter, const Value *value)
+{
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef index = emit_like(emitter, value->operands[0], value);
+    LLVMValueRef extent = emit_like(emitter, value_index(emitter->ir, value->indices[0]), value);
+    LLVMValueRef outside = LLVMBuildICmp(builder, LLVMIntUGE, index, extent, "");
+    LLVMValueRef stray = outside;
+    if (is_vector(value) || emitter->mask) {
+        Scope scope = scope_begin(emitter);
+        scope_mask(emitter, splat(emitter, outside));
+        stray = any_lane(emitter, emitter->mask);
+        scope_end(emitter, scope);
+    }
+    LLVMValueRef before = LLVMBuildLoad2(builder, LLVMTypeOf(stray), emitter->stray, "");
+    LLVMBuildStore(builder, LLVMBuildOr(builder, before, stray, ""), emitter->stray);
+    return LLVMBuildSelect(builder, outside, LLVMConstNull(LLVMTypeOf(index)), index, "");
+}
+
+/* Its operand is a tile's accumulator, whose lanes past the variable's extent hold the identity
+ * or nothing. */
+static LLVMValueRef emit_reduce(Emitter *emitter, const Value *value)
+{
+    emitter->lane = value->lane;
+    int width = emitter->width = vector_width(value->lane);
+    int picks[MAX_WIDTH] = {0};
+    LLVMValueRef lanes = splat(emitter, emit_value(emitter, value->operands[0]));
+    if (value->lane->extent < width) {
+        for (int i = 0; i < width; i++)
+            picks[i] = i < value->lane->extent ? i : width;
+        const Value *identity = reducer_identity(emitter->ir, value->op, value->type);
+        lanes =
+            shuffle(emitter, lanes, splat(emitter, emit_value(emitter, identity)), picks, width);
+    }
+    for (int i = 0; i < width; i++)
+        picks[i] = i;
+    for (int half = width / 2; half > 1; half /= 2) {
+        LLVMValueRef low = shuffle(emitter, lanes, NULL, picks, half);
+        lanes = emit_operation(emitter->module, value->op, value->type, low,
+                               shuffle(emitter, lanes, NULL, picks + half, half));
+    }
+    emitter->lane = NULL;
+    LLVMValueRef first =
+        LLVMBuildExtractElement(emitter->builder, lanes, constant_i64(emitter, 0), "");
+    return emit_operation(
+        emitter->module, value->op, value->type, first,
+        LLVMBuildExtractElement(emitter->builder, lanes, constant_i64(emitter, 1), ""));
+}
+
+LLVMValueRef emit_value(Emitter *emitter, const Value *value)
+{
+    switch (value->kind) {
+    case VALUE_INTEGER:
+        if (value->type == TYPE_BOOL)
+            return LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context),
+                                value->integer != 0, false);
+        return emit_integer(emitter->module, value->type, 1, value->integer);
+    case VALUE_REAL:
+        return emit_real(emitter->module, value->type, 1, value->real);
+    case VALUE_INDEX:
+        return emit_index(emitter, value->indices[0]);
+    case VALUE_TEST: {
+        LLVMValueRef index = emit_narrow_index(emitter, value->indices[0]);
+        return LLVMBuildICmp(emitter->builder, LLVMIntSGE, index, LLVMConstNull(LLVMTypeOf(index)),
+                             "");
+    }
+    case VALUE_LOAD:
+        return emit_load(emitter, value, value->type);
+    case VALUE_CAST:
+        return emit_conversion(emitter, value);
+    case VALUE_APPLY:
+        return emit_apply(emitter, value);
+    case VALUE_SELECT:
+        return emit_choice(emitter, value, value->operands[0], value->operands[1],
+                           value->operands[2]);
+    case VALUE_CHECK:
+        return emit_check(emitter, value);
+    case VALUE_REDUCE:
+        return emit_reduce(emitter, value);
+    default:
+        return emit_dot(emitter, value);
+    }
+}

@@ -1,0 +1,70 @@
+/* What the files of the emitter share. */
+#pragma once
+
+#include "codegen/arithmetic.h"
+#include "lower/lower.h"
+
+typedef struct {
+    const void *key;
+    LLVMValueRef value;
+} Known;
+
+/* The state within one function. */
+typedef struct {
+    Module *module;
+    LLVMBuilderRef builder;
+    Ir *ir;
+    const Program *program;
+    LLVMValueRef function;
+    LLVMValueRef *variables; /* by id */
+    LIST(Known) buffers;
+    LIST(Known) indices; /* computed in a block that dominates this one */
+    LLVMValueRef stray;  /* an i1 in memory: whether a checked index was out of range */
+    const Facts *facts;  /* that hold in every lane, masked or not */
+    const Var *lane;     /* within a vector loop */
+    int width;
+    LLVMValueRef mask; /* the lanes that count, or NULL for all */
+} Emitter;
+
+/* A value or index that uses the lane gives a vector; any other, a scalar. */
+LLVMValueRef emit_value(Emitter *emitter, const Value *value);
+LLVMValueRef emit_index(Emitter *emitter, const Index *index);
+/* As emit_index, but a vector may have i32 lanes. */
+LLVMValueRef emit_narrow_index(Emitter *emitter, const Index *index);
+
+/* Lanes of `type` that each start at `load`'s place: its own type, or a word of several. */
+LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type);
+void emit_store(Emitter *emitter, const Stmt *store);
+LLVMValueRef emit_dot(Emitter *emitter, const Value *dot);
+void emit_stmt(Emitter *emitter, const Stmt *stmt);
+
+/* Runs `body` for each value from `start` to `end` - 1 of the loop's variable. */
+typedef void BodyEmitter(Emitter *emitter, const Stmt *body, void *context);
+void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
+                  BodyEmitter *body, void *context);
+/* An IF whose condition is the same in every lane. */
+void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context);
+
+/* What a branch or loop learns and computes is forgotten when it ends. */
+typedef struct {
+    int indices;
+    const Facts *facts;
+    LLVMValueRef mask;
+} Scope;
+Scope scope_begin(const Emitter *emitter);
+void scope_end(Emitter *emitter, Scope scope);
+void scope_assume(Emitter *emitter, const Value *condition, bool holds);
+void scope_mask(Emitter *emitter, LLVMValueRef lanes);
+
+LLVMBasicBlockRef new_block(Emitter *emitter);
+LLVMValueRef entry_alloca(Emitter *emitter, LLVMTypeRef type);
+LLVMValueRef buffer_address(const Emitter *emitter, const Buffer *buffer);
+LLVMValueRef constant_i64(const Emitter *emitter, int64_t value);
+/* `value` itself if it is a vector already. */
+LLVMValueRef splat(Emitter *emitter, LLVMValueRef value);
+/* Lane i of the result is lane picks[i] of `left` followed by `right`, which may be NULL. */
+LLVMValueRef shuffle(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, const int *picks,
+                     int count);
+LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask);
+
+enum { MAX_WIDTH = 64 };

@@ -1,0 +1,47 @@
+/* Walking and rebuilding indices and values. Rebuilding simplifies. */
+#pragma once
+
+#include "ir/facts.h"
+
+typedef struct {
+    const Var *var;
+    const Index *index;
+} Binding;
+
+typedef struct Rewrite {
+    Ir *ir;
+    const Binding *bindings; /* all replaced at once */
+    int binding_count;
+    const Facts *facts;
+    /* If set, sees each value that reads memory before its operands are rebuilt, and returns a
+     * finished replacement or NULL. */
+    const Value *(*replace)(const struct Rewrite *rewrite, const Value *value);
+    void *context;
+} Rewrite;
+
+const Index *rewrite_index(const Rewrite *rewrite, const Index *index);
+const Value *rewrite_value(const Rewrite *rewrite, const Value *value);
+
+/* A load with the rewritten indices of `load`, but from `buffer`. */
+const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buffer);
+
+const Index *index_substitute(Ir *ir, const Index *index, const Var *var, int64_t constant);
+
+bool index_uses(const Index *index, const Var *var);
+bool value_uses(const Value *value, const Var *var);
+
+/* Whether index = stride x var + something free of var. */
+bool index_stride(const Index *index, const Var *var, int64_t *stride);
+
+/* Calls `visit` on every value within, opaque terms included, operands first. */
+typedef void ValueVisitor(const Value *value, void *context);
+void visit_value(const Value *value, ValueVisitor *visit, void *context);
+void visit_index(const Index *index, ValueVisitor *visit, void *context);
+
+typedef LIST(const Value *) Values;
+
+/* Adds each load within `value` to `loads`, unless it is there. */
+void collect_loads(Arena *arena, const Value *value, Values *loads);
+
+/* Adds the operands of a chain of OP_BOTH, in order. */
+void collect_conjuncts(Arena *arena, const Value *condition, Values *conjuncts);

@@ -1,0 +1,71 @@
+/* The loop IR. Statements never change once made, and NULL is the statement that does nothing. */
+#pragma once
+
+#include "ir/rewrite.h"
+
+typedef enum {
+    LOOP_SERIAL,
+    LOOP_PARALLEL,
+    LOOP_UNROLLED,
+    LOOP_VECTOR, /* one vector: its variable is a lane, and only stores and ifs lie within */
+    LOOP_DOT,    /* the group that one dot-product instruction sums */
+} LoopKind;
+
+typedef enum { STMT_BLOCK, STMT_LOOP, STMT_IF, STMT_STORE, STMT_ALLOCATE, STMT_PHASE } StmtKind;
+
+typedef struct Stmt {
+    StmtKind kind;
+    const struct Stmt *body, *otherwise;
+    const struct Stmt *const *children; /* BLOCK */
+    int child_count;
+
+    /* LOOP: var runs from start to end - 1, never leaving its extent */
+    LoopKind loop;
+    bool reduces;
+    const Var *var;
+    const Index *start, *end;
+    int intrinsic; /* of a LOOP_DOT */
+
+    const Value *condition; /* IF */
+
+    const Value *target, *value; /* STORE: `target` is a load of the place */
+    bool loose;                  /* nothing will read the lanes that are masked off */
+
+    Buffer *buffer; /* ALLOCATE */
+
+    /* PHASE: `body` is a parallel loop whose steps the workers share, or the work of one. */
+    int workers;
+
+    const char *stage;           /* that a loop, store or phase belongs to */
+    int64_t size;                /* of the code, in nodes, once unrolled; saturates */
+    bool has_loop, has_parallel; /* vector loops do not count */
+} Stmt;
+
+typedef LIST(const Stmt *) Stmts;
+
+/* Completes `draft`, dropping or shortening it where parts of it are empty or constant. */
+const Stmt *stmt_make(Ir *ir, Stmt draft);
+
+const Stmt *stmt_block(Ir *ir, const Stmt *const *children, int count);
+const Stmt *stmt_pair(Ir *ir, const Stmt *first, const Stmt *second);
+const Stmt *stmt_if(Ir *ir, const Value *condition, const Stmt *body, const Stmt *otherwise);
+const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body);
+
+/* Rewrites every expression. If `rewrite` has facts, or `learn` is set, it adds those of each
+ * loop and condition on the way in. */
+const Stmt *rewrite_stmt(const Rewrite *rewrite, const Stmt *stmt, bool learn);
+const Stmt *stmt_simplify(Ir *ir, const Facts *facts, const Stmt *stmt);
+
+/* What is known within a loop. */
+const Facts *facts_in_loop(Ir *ir, const Facts *facts, const Stmt *loop);
+
+/* The shape of most passes: `stmt` with `map` applied to each statement directly within it. */
+typedef const Stmt *StmtMap(Ir *ir, const Stmt *stmt, const Facts *facts, void *context);
+const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *map, void *context);
+
+/* Calls `visit` on `stmt` and on every statement within, outer ones first. */
+typedef void StmtVisitor(const Stmt *stmt, void *context);
+void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context);
+
+/* Calls `visit` on every value within `stmt`, the targets of stores included. */
+void visit_stmt_values(const Stmt *stmt, ValueVisitor *visit, void *context);

@@ -1,0 +1,104 @@
+/* Typed scalar expressions. A value that uses a lane variable stands for a vector. */
+#pragma once
+
+#include "ir/index.h"
+#include "workload/workload.h"
+
+/* The type of conditions, which the workload language lacks. */
+#define TYPE_BOOL TYPE_COUNT
+
+enum { MAX_DIMENSIONS = 24 };
+
+typedef enum {
+    STORAGE_ARGUMENT,  /* the caller's */
+    STORAGE_CONSTANT,  /* filled by `create` */
+    STORAGE_SHARED,    /* scratch that outlives a phase */
+    STORAGE_WORKER,    /* scratch of one worker */
+    STORAGE_REGISTERS, /* only ever indexed by constants */
+} Storage;
+
+typedef struct {
+    const char *name;
+    Type type;
+    Storage storage;
+    int tensor;          /* of the workload, if the caller passes it; else -1 */
+    struct Stage *stage; /* that fills it; NULL for accumulators */
+    int rank;
+    const Index *shape[MAX_DIMENSIONS];
+    const Index *strides[MAX_DIMENSIONS]; /* in elements */
+    const Index *elements;
+    int64_t offset; /* in bytes, within the block of its storage */
+} Buffer;
+
+typedef enum {
+    VALUE_INTEGER, /* `integer`; an i64 is a VALUE_INDEX instead */
+    VALUE_REAL,    /* `real` */
+    VALUE_INDEX,   /* indices[0] */
+    VALUE_TEST,    /* indices[0] >= 0 */
+    VALUE_LOAD,    /* buffer[indices]; one flat index once storage is flattened */
+    VALUE_CAST,
+    VALUE_APPLY,  /* `op`; comparisons and logic give TYPE_BOOL; a shift's count has its type */
+    VALUE_SELECT, /* only the chosen side is evaluated */
+    VALUE_CHECK,  /* operands[0] if it lies below indices[0]; else 0, and the call fails */
+    VALUE_REDUCE, /* `op` across the lanes of `lane` */
+    VALUE_DOT,    /* operands[0] + a dot product of the groups that start at two loads */
+} ValueKind;
+
+typedef struct Value {
+    ValueKind kind;
+    Type type;
+    Op op;
+    int operand_count, index_count;
+    int size; /* nodes, counting shared ones each time; saturates */
+    Uses uses;
+    union {
+        int64_t integer; /* of a DOT: the row in the table of intrinsics */
+        double real;
+        Buffer *buffer;
+        const Var *lane;
+    };
+    const struct Value *operands[3];
+    const Index *indices[];
+} Value;
+
+const Value *value_integer(Ir *ir, Type type, int64_t integer);
+const Value *value_real(Ir *ir, Type type, double real);
+const Value *value_bool(Ir *ir, bool truth);
+const Value *value_index(Ir *ir, const Index *index);
+const Value *value_test(Ir *ir, const Index *index);
+const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int count);
+const Value *value_cast(Ir *ir, Type type, const Value *operand);
+/* `right` is NULL for an operation that takes one operand. */
+const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right);
+const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other);
+const Value *value_check(Ir *ir, const Value *operand, const Index *extent);
+const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand);
+const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *left,
+                       const Value *right);
+
+/* An i64 value in normal form, with an opaque term for whatever has none. */
+const Index *value_as_index(Ir *ir, const Value *value);
+const Index *index_multiply(Ir *ir, const Index *left, const Index *right);
+
+Op reducer_operation(Reducer reducer);
+const Value *reducer_identity(Ir *ir, Op op, Type type);
+
+static inline bool value_is_true(const Value *value)
+{
+    return value->kind == VALUE_INTEGER && value->integer != 0;
+}
+
+static inline bool value_is_false(const Value *value)
+{
+    return value->kind == VALUE_INTEGER && value->integer == 0;
+}
+
+static inline bool value_applies(const Value *value, Op op)
+{
+    return value->kind == VALUE_APPLY && value->op == op;
+}
+
+static inline bool type_is_float(Type type)
+{
+    return type != TYPE_BOOL && type_info[type].is_float;
+}

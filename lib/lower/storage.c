@@ -1,0 +1,175 @@
+/* Where an element of a tensor lies: in which buffer, at which coordinates, at which offset. */
+#include "base/integer.h"
+#include "lower/passes.h"
+
+static const int64_t MOST_ELEMENTS = INT64_C(1) << 48;
+
+static int64_t aligned_stride(const Buffer *buffer, int dimension, int64_t stride)
+{
+    const Stage *stage = buffer->stage;
+    for (int i = 0; stage && i < stage->alignments.count; i++) {
+        const Alignment *alignment = &stage->alignments.items[i];
+        const Loop *own =
+            stage->layout.count ? stage->layout.items[dimension] : stage->axes[dimension].loop;
+        if (alignment->loop == own)
+            stride += floor_modulo(alignment->offset - stride, alignment->factor);
+    }
+    return stride;
+}
+
+Error set_dense_strides(Ir *ir, Buffer *buffer)
+{
+    int64_t stride = 1;
+    for (int i = buffer->rank - 1; i >= 0; i--) {
+        stride = aligned_stride(buffer, i, stride);
+        buffer->strides[i] = index_constant(ir, stride);
+        if (__builtin_mul_overflow(stride, buffer->shape[i]->constant, &stride) ||
+            stride > MOST_ELEMENTS)
+            return failure("the buffer of %s would be larger than any memory", buffer->name);
+    }
+    buffer->elements = index_constant(ir, stride);
+    return success();
+}
+
+static void shape_argument(Ir *ir, const Stage *stage)
+{
+    Buffer *buffer = stage->buffer;
+    buffer->rank = stage->rank;
+    buffer->elements = index_constant(ir, 1);
+    for (int i = stage->rank - 1; i >= 0; i--) {
+        buffer->shape[i] = stage->axes[i].extent;
+        buffer->strides[i] = buffer->elements;
+        buffer->elements = index_multiply(ir, buffer->shape[i], buffer->elements);
+    }
+}
+
+static Error shape_scratch(const Program *program, const Stage *stage)
+{
+    Buffer *buffer = stage->buffer;
+    buffer->storage = stage->place == PLACE_CREATE ? STORAGE_CONSTANT : STORAGE_WORKER;
+    buffer->rank = stage->layout.count ? stage->layout.count : stage->rank;
+    int64_t lanes =
+        larger(program->schedule->task->target.vector_bytes / type_info[buffer->type].bytes, 1);
+    for (int i = 0; i < buffer->rank; i++) {
+        int64_t extent =
+            stage->layout.count ? stage->layout.items[i]->extent : stage->nest->spans[i].size;
+        /* Rows start on a vector, where that wastes less than half. A pack is read as it lies. */
+        if (i == buffer->rank - 1 && 2 * extent > lanes && (!stage->layout.count || extent > lanes))
+            extent = round_up(extent, lanes);
+        buffer->shape[i] = index_constant(program->ir, extent);
+    }
+    return set_dense_strides(program->ir, buffer);
+}
+
+Error shape_buffers(Program *program)
+{
+    for (int i = 0; i < program->schedule->stages.count; i++) {
+        const Stage *stage = program->schedule->stages.items[i];
+        if (stage->role != ROLE_LET)
+            shape_argument(program->ir, stage);
+        else if (stage->nest)
+            TRY(shape_scratch(program, stage));
+    }
+    return success();
+}
+
+/* Cuts `value`, a value of `loop`, into the coordinates of the layout's loops that came from it. */
+static void cut_into_layout(Ir *ir, const Stage *stage, const Loop *loop, const Index *value,
+                            const Index **coordinates)
+{
+    for (int i = 0; i < stage->layout.count; i++) {
+        if (stage->layout.items[i] == loop) {
+            coordinates[i] = value;
+            return;
+        }
+    }
+    const Relation *split = stage->relations.items;
+    while (split->whole != loop)
+        split++;
+    for (int i = split->parts.count - 1; i >= 0; i--) {
+        int64_t extent = larger(split->parts.items[i]->extent, 1);
+        cut_into_layout(ir, stage, split->parts.items[i],
+                        i ? index_modulo(ir, value, extent) : value, coordinates);
+        value = index_divide(ir, value, extent);
+    }
+}
+
+static Buffer *kept_copy(Program *program, const Buffer *constant)
+{
+    for (int i = 0; i < program->kept.count; i++) {
+        if (program->kept.items[i]->tensor == constant->tensor)
+            return program->kept.items[i];
+    }
+    Buffer *copy = arena_copy(program->ir->arena, constant, sizeof *constant);
+    copy->storage = STORAGE_CONSTANT;
+    PUSH(program->ir->arena, program->kept, copy);
+    return copy;
+}
+
+typedef struct {
+    Program *program;
+    const Nest *reader;
+} Addressing;
+
+static const Value *address_load(const Rewrite *rewrite, const Value *value)
+{
+    if (value->kind != VALUE_LOAD)
+        return NULL;
+    Ir *ir = rewrite->ir;
+    const Addressing *addressing = rewrite->context;
+    const Stage *stage = value->buffer->stage;
+    if (stage->role == ROLE_CONST && !addressing->reader->in_create)
+        return rewrite_load(rewrite, value, kept_copy(addressing->program, value->buffer));
+    if (stage->role != ROLE_LET)
+        return NULL;
+    const Index *coordinates[MAX_DIMENSIONS] = {0};
+    for (int i = 0; i < stage->rank; i++) {
+        const Span *span = &stage->nest->spans[i];
+        const Index *index = index_subtract(ir, value->indices[i], span->base);
+        coordinates[i] = index_divide(ir, rewrite_index(rewrite, index), span->step);
+    }
+    const Index *cut[MAX_DIMENSIONS] = {0};
+    for (int i = 0; i < stage->rank && stage->layout.count; i++)
+        cut_into_layout(ir, stage, stage->axes[i].loop, coordinates[i], cut);
+    return value_load(ir, value->buffer, stage->layout.count ? cut : coordinates,
+                      value->buffer->rank);
+}
+
+const Value *address_loads(Program *program, const Nest *reader, const Value *value)
+{
+    Addressing addressing = {program, reader};
+    return rewrite_value(
+        &(Rewrite){.ir = program->ir, .replace = address_load, .context = &addressing}, value);
+}
+
+static const Value *flatten_load(const Rewrite *rewrite, const Value *value)
+{
+    if (value->kind != VALUE_LOAD)
+        return NULL;
+    Ir *ir = rewrite->ir;
+    Sum sum;
+    sum_start(&sum, 0);
+    for (int i = 0; i < value->index_count; i++) {
+        const Index *index = rewrite_index(rewrite, value->indices[i]);
+        const Index *stride = value->buffer->strides[i];
+        if (index_is_constant(stride)) {
+            sum_add(ir, &sum, index, stride->constant);
+            continue;
+        }
+        /* Term by term, so that a tile's rows differ by a multiple of one product. */
+        sum_add(ir, &sum, stride, index->constant);
+        for (int j = 0; j < index->count; j++)
+            sum_add(ir, &sum, index_multiply(ir, index_term(ir, index->parts[j].term), stride),
+                    index->parts[j].coefficient);
+    }
+    const Index *offset = index_recombine(ir, sum_finish(ir, &sum));
+    return value_load(ir, value->buffer, &offset, 1);
+}
+
+Error flatten_storage(Program *program)
+{
+    const Rewrite flatten = {.ir = program->ir, .replace = flatten_load};
+    program->prepare = rewrite_stmt(&flatten, program->prepare, false);
+    program->drive = rewrite_stmt(&flatten, program->drive, false);
+    return success();
+}

@@ -1,0 +1,93 @@
+#include "lower/passes.h"
+
+typedef struct {
+    const Index *start, *end;
+} Bounds;
+
+/* Narrows `bounds` to where `test` holds, if that is an interval of the loop's counter. */
+static bool narrow(Ir *ir, const Stmt *loop, const Value *test, Bounds *bounds)
+{
+    int64_t stride = 0;
+    if (test->kind != VALUE_TEST || !range_is_tame(test->indices[0]->range) ||
+        ((test->uses.traits & (USES_MEMORY | USES_CHECK)) && !loop->reduces) ||
+        !index_stride(test->indices[0], loop->var, &stride) || stride == 0)
+        return false;
+    const Index *rest = index_substitute(ir, test->indices[0], loop->var, 0);
+    if (stride > 0)
+        bounds->start =
+            index_max(ir, bounds->start, index_affine(ir, index_divide(ir, rest, stride), -1, 0));
+    else
+        bounds->end =
+            index_min(ir, bounds->end, index_affine(ir, index_divide(ir, rest, -stride), 1, 1));
+    return true;
+}
+
+static const Stmt *with_range(Ir *ir, const Stmt *loop, Bounds bounds, const Stmt *body)
+{
+    Stmt draft = *loop;
+    draft.start = bounds.start;
+    draft.end = bounds.end;
+    draft.body = body;
+    return stmt_make(ir, draft);
+}
+
+/* `body` without the leading guards that `bounds` can take over. */
+static const Stmt *absorb_guards(Ir *ir, const Stmt *loop, const Stmt *body, Bounds *bounds)
+{
+    if (body->kind != STMT_IF || body->otherwise)
+        return body;
+    Values tests = {0};
+    collect_conjuncts(ir->arena, body->condition, &tests);
+    const Value *left = value_bool(ir, true);
+    for (int i = 0; i < tests.count; i++) {
+        if (!narrow(ir, loop, tests.items[i], bounds))
+            left = value_apply(ir, OP_BOTH, left, tests.items[i]);
+    }
+    return stmt_if(ir, left, absorb_guards(ir, loop, body->body, bounds), NULL);
+}
+
+/* A loop that takes one branch up to some step and the other after it becomes two loops. */
+static const Stmt *peel(Ir *ir, const Stmt *loop, const Facts *facts)
+{
+    const Stmt *branch = loop->body;
+    if (loop->loop != LOOP_SERIAL || branch->kind != STMT_IF || !branch->otherwise ||
+        ((branch->condition->uses.traits | loop->start->uses.traits | loop->end->uses.traits) &
+         (USES_MEMORY | USES_CHECK)))
+        return loop;
+    Values tests = {0};
+    collect_conjuncts(ir->arena, branch->condition, &tests);
+    Bounds taken = {loop->start, loop->end};
+    for (int i = 0; i < tests.count; i++) {
+        if (!narrow(ir, loop, tests.items[i], &taken))
+            return loop;
+    }
+    bool first = taken.start == loop->start;
+    if (!first && taken.end != loop->end)
+        return loop;
+    const Index *middle =
+        first ? index_max(ir, taken.end, loop->start) : index_min(ir, taken.start, loop->end);
+    const Stmt *before = with_range(ir, loop, (Bounds){loop->start, middle},
+                                    first ? branch->body : branch->otherwise);
+    const Stmt *after =
+        with_range(ir, loop, (Bounds){middle, loop->end}, first ? branch->otherwise : branch->body);
+    return stmt_simplify(ir, facts, stmt_pair(ir, before, after));
+}
+
+static const Stmt *tighten(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+{
+    if (!stmt || !stmt->has_loop)
+        return stmt;
+    stmt = map_children(ir, stmt, facts, tighten, context);
+    if (!stmt || stmt->kind != STMT_LOOP)
+        return stmt;
+    Bounds bounds = {stmt->start, stmt->end};
+    const Stmt *body = absorb_guards(ir, stmt, stmt->body, &bounds);
+    stmt = with_range(ir, stmt, bounds, body);
+    return stmt ? peel(ir, stmt, facts) : NULL;
+}
+
+Error tighten_loops(Program *program)
+{
+    map_program(program, tighten, NULL);
+    return success();
+}

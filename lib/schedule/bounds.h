@@ -1,0 +1,62 @@
+/* Bounds inference: from consumers back to producers, what each stage computes, and in what loops.
+ * Every loop has a constant extent; whatever it must skip is a guard. */
+#pragma once
+
+#include "schedule/schedule.h"
+
+/* A loop as it will run. A vectorised loop gives two, which sink to the inside: vectors, lanes. */
+typedef struct {
+    const Loop *loop;
+    const Var *var;
+    LoopKind kind;
+} Level;
+
+typedef enum {
+    GUARD_SPLIT,  /* without it an element would be computed twice, or outside its buffer */
+    GUARD_REGION, /* without it an element would be computed that nothing reads */
+    GUARD_UPDATE, /* it skips steps of the reduction */
+} GuardKind;
+
+typedef struct {
+    const Value *test;
+    GuardKind kind;
+    int level; /* the outermost that it can stand within; -1 is before them all */
+} Guard;
+
+/* Along one dimension, a stage computes base + step x n, for n below `size` and within limits. */
+typedef struct {
+    const Index *base;
+    int64_t step, size;
+    LIST(const Index *) lasts; /* none is passed */
+    const Index *first;
+} Span;
+
+typedef struct Nest {
+    Stage *stage;
+    struct Nest *host;
+    int host_level;
+    int depth; /* of the variable just outside its levels */
+    bool in_create;
+    LIST(Level) levels;
+    LIST(Guard) guards;
+    Span spans[MAX_AXES];
+    const Index *element[MAX_AXES]; /* the place being computed, in the tensor's coordinates */
+    const Value *body;              /* in terms of levels; loads are in tensors' coordinates */
+    Values loads;                   /* in the body and the guards */
+} Nest;
+
+/* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */
+Error infer_bounds(Schedule *schedule);
+
+/* How many lanes a vector of this stage has. Needs expand_bodies. */
+int stage_lanes(const Schedule *schedule, const Stage *stage);
+
+/* The interval of `index` as the variables deeper than `depth` take all their values. */
+typedef struct {
+    const Index *low, *high;
+    int64_t width; /* high - low is at most this */
+} Hull;
+Hull index_hull(Ir *ir, const Index *index, int depth);
+
+/* Sets the spans of an attached stage from the nests that read it. */
+Error infer_region(const Schedule *schedule, Nest *nest);

@@ -1,0 +1,31 @@
+/* The instructions that `tensorize` can use. Each adds, into every 32-bit lane, the exact products
+ * of a group of narrow neighbours. */
+#pragma once
+
+#include "ir/value.h"
+#include "target/target.h"
+
+typedef enum {
+    DOT_VNNI_U8I8,
+    DOT_VNNI_I16,
+    DOT_MADD_I16,
+    DOT_MADD_U8I8,
+    DOT_BF16,
+    DOT_COUNT
+} DotKind;
+
+typedef struct {
+    const char *name;
+    Type left, right, sum;
+    int group;
+    const char *features[2]; /* the target needs one of them */
+} Intrinsic;
+
+/* Best first. */
+extern const Intrinsic intrinsics[DOT_COUNT];
+
+bool intrinsic_available(const Intrinsic *intrinsic, const Target *target);
+Error check_intrinsic(const Target *target, const char *name);
+
+/* Whether `product` is widen(load) * widen(load) of the intrinsic's types, in either order. */
+bool intrinsic_matches(const Intrinsic *intrinsic, const Value *product, const Value *loads[2]);

@@ -1,0 +1,220 @@
+/* The part of a stage that its readers need within one step of the loop that it is attached to. */
+#include "base/integer.h"
+#include "schedule/bounds.h"
+
+static const int64_t UNBOUNDED = INT64_C(1) << 58;
+
+static Hull constant_hull(Ir *ir, Range range)
+{
+    return (Hull){index_constant(ir, range.low), index_constant(ir, range.high),
+                  range_is_tame(range) ? range.high - range.low : UNBOUNDED};
+}
+
+static Hull term_hull(Ir *ir, const Term *term, int depth)
+{
+    /* What is read from memory may only be safe to read where it stands. */
+    if (term->uses.depth <= depth && !(term->uses.traits & (USES_MEMORY | USES_CHECK)))
+        return (Hull){index_term(ir, term), index_term(ir, term), 0};
+    if (!term->left || !range_is_tame(term->left->range) ||
+        (term->right && !range_is_tame(term->right->range)))
+        return constant_hull(ir, term->range);
+    Hull left = index_hull(ir, term->left, depth);
+    if (term->right) {
+        Hull right = index_hull(ir, term->right, depth);
+        const Index *(*pick)(Ir *, const Index *, const Index *) =
+            term->kind == TERM_MIN ? index_min : index_max;
+        return (Hull){pick(ir, left.low, right.low), pick(ir, left.high, right.high),
+                      larger(left.width, right.width)};
+    }
+    Hull quotient = {index_divide(ir, left.low, term->divisor),
+                     index_divide(ir, left.high, term->divisor),
+                     ceil_divide(left.width, term->divisor)};
+    quotient.width =
+        smaller(quotient.width, index_subtract(ir, quotient.high, quotient.low)->range.high);
+    if (term->kind == TERM_DIV)
+        return quotient;
+    if (quotient.width > 0)
+        return constant_hull(ir, term->range);
+    return (Hull){index_modulo(ir, left.low, term->divisor),
+                  index_modulo(ir, left.high, term->divisor), left.width};
+}
+
+Hull index_hull(Ir *ir, const Index *index, int depth)
+{
+    if (!range_is_tame(index->range))
+        return constant_hull(ir, index->range);
+    Sum low;
+    Sum high;
+    sum_start(&low, index->constant);
+    sum_start(&high, index->constant);
+    int64_t width = 0;
+    for (int i = 0; i < index->count; i++) {
+        int64_t coefficient = index->parts[i].coefficient;
+        Hull part = term_hull(ir, index->parts[i].term, depth);
+        sum_add(ir, &low, coefficient > 0 ? part.low : part.high, coefficient);
+        sum_add(ir, &high, coefficient > 0 ? part.high : part.low, coefficient);
+        Range range = index->parts[i].term->range;
+        width += (coefficient > 0 ? coefficient : -coefficient) *
+                 larger(smaller(part.width, range.high - range.low), 0);
+    }
+    return (Hull){sum_finish(ir, &low), sum_finish(ir, &high), width};
+}
+
+typedef struct {
+    const Nest *reader;
+    const Value *load;
+} Read;
+
+typedef LIST(Read) Reads;
+
+static bool runs_inside(const Nest *reader, const Nest *nest)
+{
+    for (; reader != nest->host; reader = reader->host) {
+        if (!reader->host || (reader->host == nest->host && reader->host_level < nest->host_level))
+            return false;
+    }
+    return true;
+}
+
+static Error find_reads(const Schedule *schedule, const Nest *nest, Reads *reads)
+{
+    const Stage *stage = nest->stage;
+    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count; i++) {
+        const Nest *reader = schedule->stages.items[i]->nest;
+        for (int j = 0; reader && j < reader->loads.count; j++) {
+            if (reader->loads.items[j]->buffer != stage->buffer)
+                continue;
+            if (!runs_inside(reader, nest))
+                return failure("%s: %s also reads %s, and runs outside loop %s of %s",
+                               stage->placed_by, reader->stage->name, stage->name, stage->at->name,
+                               stage->host->name);
+            PUSH(schedule->ir->arena, *reads, (Read){reader, reader->loads.items[j]});
+        }
+    }
+    return success();
+}
+
+/* Keeps `last` unless a limit already there is never above it. */
+static void add_last(Ir *ir, Span *span, const Index *last)
+{
+    int kept = 0;
+    for (int i = 0; i < span->lasts.count; i++) {
+        if (index_subtract(ir, last, span->lasts.items[i])->range.low >= 0)
+            return;
+    }
+    for (int i = 0; i < span->lasts.count; i++) {
+        if (index_subtract(ir, span->lasts.items[i], last)->range.low < 0)
+            span->lasts.items[kept++] = span->lasts.items[i];
+    }
+    span->lasts.count = kept;
+    PUSH(ir->arena, span->lasts, last);
+}
+
+/* Where a guard g >= 0 holds, index <= index + m x g. With the m that cancels an inner variable,
+ * that is the limit of a tile which runs past its whole. */
+static void add_guarded_lasts(Ir *ir, Span *span, const Index *index, const Nest *reader,
+                              const Nest *nest)
+{
+    for (; reader; reader = reader == nest->host ? NULL : reader->host) {
+        for (int i = 0; i < reader->guards.count; i++) {
+            const Value *test = reader->guards.items[i].test;
+            if (test->kind != VALUE_TEST || (test->uses.traits & USES_MEMORY))
+                continue;
+            for (int j = 0; j < index->count; j++) {
+                Part part = index->parts[j];
+                int64_t other = -index_coefficient(test->indices[0], part.term);
+                if (part.term->uses.depth <= nest->depth || part.coefficient <= 0 || other <= 0 ||
+                    part.coefficient % other != 0)
+                    continue;
+                const Index *limit =
+                    index_add_scaled(ir, index, test->indices[0], part.coefficient / other);
+                if (range_is_tame(limit->range))
+                    add_last(ir, span, index_hull(ir, limit, nest->depth).high);
+            }
+        }
+    }
+}
+
+/* What all values of `index` - `base` are multiples of, within one step of the attach loop. */
+static int64_t common_step(Ir *ir, const Index *index, const Index *base, int64_t step)
+{
+    const Index *gap = index_subtract(ir, index, base);
+    step = common_divisor(gap->constant, step);
+    for (int i = 0; i < gap->count; i++)
+        step = common_divisor(gap->parts[i].coefficient, step);
+    return step;
+}
+
+static Hull join_hulls(Ir *ir, Hull left, Hull right)
+{
+    Range apart = index_subtract(ir, right.low, left.low)->range;
+    int64_t width = larger(larger(left.width, right.width),
+                           larger(apart.high + right.width, left.width - apart.low));
+    return (Hull){index_min(ir, left.low, right.low), index_max(ir, left.high, right.high), width};
+}
+
+/* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
+static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimension,
+                             const Nest *nest)
+{
+    const Index *furthest = reads->items[0].load->indices[dimension];
+    for (int i = 1; i < reads->count; i++) {
+        const Index *index = reads->items[i].load->indices[dimension];
+        const Index *gap = index_subtract(ir, index, furthest);
+        if (reads->items[i].reader != reads->items[0].reader || !index_is_constant(gap)) {
+            furthest = NULL;
+            break;
+        }
+        furthest = gap->constant > 0 ? index : furthest;
+    }
+    if (furthest) {
+        add_guarded_lasts(ir, span, furthest, reads->items[0].reader, nest);
+        return;
+    }
+    const Index *last = NULL;
+    for (int i = 0; i < reads->count; i++) {
+        const Index *index = reads->items[i].load->indices[dimension];
+        Span own = {0};
+        add_last(ir, &own, index_hull(ir, index, nest->depth).high);
+        add_guarded_lasts(ir, &own, index, reads->items[i].reader, nest);
+        const Index *least = own.lasts.items[0];
+        for (int j = 1; j < own.lasts.count; j++)
+            least = index_min(ir, least, own.lasts.items[j]);
+        last = last ? index_max(ir, last, least) : least;
+    }
+    add_last(ir, span, last);
+}
+
+static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
+{
+    Span *span = &nest->spans[dimension];
+    Hull hull = index_hull(ir, reads->items[0].load->indices[dimension], nest->depth);
+    for (int i = 1; i < reads->count && hull.width < UNBOUNDED; i++) {
+        Hull next = index_hull(ir, reads->items[i].load->indices[dimension], nest->depth);
+        hull = next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
+    }
+    if (hull.width >= UNBOUNDED)
+        return;
+    int64_t step = 0;
+    for (int i = 0; i < reads->count; i++)
+        step = common_step(ir, reads->items[i].load->indices[dimension], hull.low, step);
+    step = larger(step, 1);
+    if ((hull.width / step) + 1 < span->size) {
+        span->base = hull.low;
+        span->step = step;
+        span->size = (hull.width / step) + 1;
+    } else {
+        span->first = index_max(ir, span->first, hull.low);
+    }
+    add_last(ir, span, hull.high);
+    add_shared_lasts(ir, span, reads, dimension, nest);
+}
+
+Error infer_region(const Schedule *schedule, Nest *nest)
+{
+    Reads reads = {0};
+    TRY(find_reads(schedule, nest, &reads));
+    for (int i = 0; i < nest->stage->rank && reads.count > 0; i++)
+        infer_span(schedule->ir, nest, &reads, i);
+    return success();
+}

@@ -1,0 +1,164 @@
+#include "schedule/schedule.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+/* Far more than compiles in good time, and little enough to walk quickly. */
+enum { LARGEST_BODY = 20000 };
+
+Error find_stage(const Schedule *schedule, const char *name, Stage **stage)
+{
+    Text known = {.arena = schedule->ir->arena};
+    for (int i = 0; i < schedule->stages.count; i++) {
+        *stage = schedule->stages.items[i];
+        if (same_text((*stage)->name, name))
+            return success();
+    }
+    for (int i = 0; i < schedule->stages.count; i++)
+        text_add(&known, " %s", schedule->stages.items[i]->name);
+    return failure("unknown stage %s; there are:%s", name, text_string(&known));
+}
+
+Error find_loop(const Schedule *schedule, const Stage *stage, const char *name, int *position)
+{
+    if (name[0] == '@') {
+        char *end = NULL;
+        long number = strtol(name + 1, &end, 10);
+        if (end != name + 1 && !*end && number >= -stage->loops.count &&
+            number < stage->loops.count) {
+            *position = (int)(number < 0 ? number + stage->loops.count : number);
+            return success();
+        }
+    }
+    for (*position = 0; *position < stage->loops.count; ++*position) {
+        if (same_text(stage->loops.items[*position]->name, name))
+            return success();
+    }
+    Text known = {.arena = schedule->ir->arena};
+    for (int i = 0; i < stage->loops.count; i++)
+        text_add(&known, " %s", stage->loops.items[i]->name);
+    return failure("unknown loop %s; %s has:%s", name, stage->name,
+                   known.length ? known.data : " none");
+}
+
+int loop_position(const Stage *stage, const Loop *loop)
+{
+    for (int i = 0; i < stage->loops.count; i++) {
+        if (stage->loops.items[i] == loop)
+            return i;
+    }
+    return -1;
+}
+
+int stage_position(const Schedule *schedule, const Stage *stage)
+{
+    int position = 0;
+    while (schedule->stages.items[position] != stage)
+        position++;
+    return position;
+}
+
+Error add_stage(Schedule *schedule, const char *name, Type type, int position, Stage **stage)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (same_text(schedule->stages.items[i]->name, name))
+            return failure("there is already a stage %s", name);
+    }
+    if (schedule->stages.count == MAX_STAGES)
+        return failure("a schedule has at most %d stages", MAX_STAGES);
+    Arena *arena = schedule->ir->arena;
+    Stage *added = *stage = NEW(arena, Stage);
+    added->name = name;
+    added->role = ROLE_LET;
+    added->buffer = NEW(arena, Buffer);
+    *added->buffer = (Buffer){name, type, STORAGE_WORKER, .tensor = -1, .stage = added};
+    PUSH(arena, schedule->stages, added);
+    for (int i = schedule->stages.count - 1; i > position; i--)
+        schedule->stages.items[i] = schedule->stages.items[i - 1];
+    schedule->stages.items[position] = added;
+    return success();
+}
+
+const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const Index *extent,
+                      bool reduces)
+{
+    Loop *loop = NEW(schedule->ir->arena, Loop);
+    *loop = (Loop){.name = var->name, .reduces = reduces, .axes = 1U << stage->axis_count};
+    stage->axes[stage->axis_count++] = (StageAxis){var, extent, loop};
+    stage->rank += !reduces;
+    PUSH(schedule->ir->arena, stage->loops, loop);
+    return index_var(schedule->ir, var);
+}
+
+const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer)
+{
+    const Index *indices[MAX_AXES] = {0};
+    for (int i = 0; i < stage->rank; i++)
+        indices[i] = index_var(ir, stage->axes[i].var);
+    return value_load(ir, buffer, indices, stage->rank);
+}
+
+typedef struct {
+    Arena *arena;
+    Values loads;
+} Found;
+
+static void find_loads(const Value *value, void *context)
+{
+    Found *found = context;
+    if (value->kind == VALUE_LOAD)
+        collect_loads(found->arena, value, &found->loads);
+}
+
+Values stage_loads(Arena *arena, const Stage *stage, const Value *body)
+{
+    Found found = {.arena = arena};
+    for (int i = stage->rank; i < stage->axis_count; i++)
+        visit_index(stage->axes[i].extent, find_loads, &found);
+    if (body)
+        collect_loads(arena, body, &found.loads);
+    return found.loads;
+}
+
+bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Stage *source)
+{
+    Values loads = stage_loads(arena, reader, body);
+    for (int i = 0; i < loads.count; i++) {
+        if (loads.items[i]->buffer == source->buffer)
+            return true;
+    }
+    return false;
+}
+
+static const Value *expand_load(const Rewrite *rewrite, const Value *value)
+{
+    if (value->kind != VALUE_LOAD || value->buffer->stage->place != PLACE_INLINE)
+        return NULL;
+    const Stage *source = value->buffer->stage;
+    Binding bindings[MAX_AXES];
+    for (int i = 0; i < source->rank; i++)
+        bindings[i] = (Binding){source->axes[i].var, rewrite_index(rewrite, value->indices[i])};
+    return rewrite_value(
+        &(Rewrite){.ir = rewrite->ir, .bindings = bindings, .binding_count = source->rank},
+        source->expanded);
+}
+
+const Value *expand_value(Ir *ir, const Value *value)
+{
+    return rewrite_value(&(Rewrite){.ir = ir, .replace = expand_load}, value);
+}
+
+Error expand_bodies(Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        Stage *stage = schedule->stages.items[i];
+        if (!stage->body)
+            continue;
+        stage->expanded = expand_value(schedule->ir, stage->body);
+        if (stage->expanded->size > LARGEST_BODY && stage->expanded != stage->body)
+            return failure("inlining gives %s a body of more than %d operations", stage->name,
+                           LARGEST_BODY);
+    }
+    return success();
+}

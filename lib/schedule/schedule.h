@@ -1,0 +1,131 @@
+/* The state that steps change: a workload's stages, their loops, and where each is computed. */
+#pragma once
+
+#include "ir/stmt.h"
+#include "record/task.h"
+
+enum { MAX_AXES = 24, MAX_LOOPS = 64, MAX_STAGES = 4 * MAX_TENSORS };
+
+typedef enum {
+    MARK_NONE,
+    MARK_PARALLEL,
+    MARK_VECTORIZE,
+    MARK_UNROLL,
+    MARK_TENSORIZE,
+    MARK_BIND
+} Mark;
+
+typedef struct {
+    const char *name;
+    bool reduces;
+    uint32_t axes; /* a bit for each of the stage's axes that this loop walks a part of */
+    Mark mark;
+    const char *detail;    /* the thread that it is bound to, or the intrinsic asked for */
+    const char *marked_by; /* the step, for errors that only show later */
+    int64_t unroll_limit;  /* pragma auto_unroll_max_step */
+    /* Set by stage_size_loops, and by bounds inference. */
+    int64_t extent;
+    const Index *value;
+} Loop;
+
+typedef LIST(Loop *) Loops;
+
+typedef enum {
+    SPLIT_INNER, /* the factors are the extents of all parts but the first */
+    SPLIT_OUTER, /* of all parts but the last */
+    SPLIT_EVEN,  /* tiles of at most the one factor, whose sizes differ by at most 1 */
+    FUSE,
+} RelationKind;
+
+typedef struct {
+    RelationKind kind;
+    Loop *whole;
+    Loops parts;
+    const int64_t *factors;
+} Relation;
+
+typedef struct {
+    const Var *var; /* as `body` knows it; its extent bounds `extent` */
+    const Index *extent;
+    Loop *loop;
+} StageAxis;
+
+typedef enum { PLACE_ROOT, PLACE_INLINE, PLACE_AT, PLACE_CREATE } Place;
+
+typedef struct {
+    const Loop *loop;
+    int64_t factor, offset;
+} Alignment;
+
+typedef struct Stage {
+    const char *name;
+    Role role;
+    Buffer *buffer;
+    int rank, axis_count;
+    StageAxis axes[MAX_AXES]; /* the dimensions, then the reduction's axes */
+    Reducer reducer;
+    const Value *body; /* NULL for an input or constant */
+
+    Loops loops; /* outermost first */
+    LIST(Relation) relations;
+
+    Place place;
+    struct Stage *host; /* PLACE_AT */
+    Loop *at;
+    const char *placed_by;
+
+    Loops layout; /* the dimensions of its storage, if they are not its axes */
+    LIST(Alignment) alignments;
+    bool decomposed;       /* its initialisation has loops of its own */
+    bool layout_chosen;    /* a constant that rewrite_layout has seen */
+    int64_t auto_parallel; /* pragmas that a postprocessor acts on; 0 if absent */
+    int64_t auto_vectorize;
+    int64_t unroll_limit;
+
+    const Value *expanded; /* `body` with inlined stages put in; set by expand_bodies */
+    struct Nest *nest;     /* set by infer_bounds; NULL if nothing needs the stage */
+} Stage;
+
+typedef LIST(Stage *) Stages;
+
+typedef struct {
+    Ir *ir;
+    const Task *task;
+    const Var *sizes[MAX_SIZES];
+    Stages stages;    /* each reads only earlier ones */
+    Strings steps;    /* applied so far */
+    const char *step; /* the one being applied, as errors name it */
+} Schedule;
+
+/* Every stage at root, with a loop for each axis. */
+Schedule *schedule_new(Arena *arena, const Task *task);
+
+Error find_stage(const Schedule *schedule, const char *name, Stage **stage);
+/* The position of a current loop, given its name, or @N from the outside (0) or inside (-1). */
+Error find_loop(const Schedule *schedule, const Stage *stage, const char *name, int *position);
+int loop_position(const Stage *stage, const Loop *loop);
+int stage_position(const Schedule *schedule, const Stage *stage);
+
+/* A stage without axes or body, put before the one now at `position`. */
+Error add_stage(Schedule *schedule, const char *name, Type type, int position, Stage **stage);
+/* Dimensions come before reduction axes. Returns the axis as an index. */
+const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const Index *extent,
+                      bool reduces);
+
+/* The element of `stage` that its own axes name. */
+const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer);
+
+/* The loads in `body`, which is one of the stage's two, and in its reduction's extents. */
+Values stage_loads(Arena *arena, const Stage *stage, const Value *body);
+bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Stage *source);
+
+/* `value` with the bodies of inlined stages in place of loads from them. Needs expand_bodies. */
+const Value *expand_value(Ir *ir, const Value *value);
+Error expand_bodies(Schedule *schedule);
+
+/* Sets the extent of every loop, past and present, from those of the axes (NULL: their bounds). */
+Error stage_size_loops(Stage *stage, const int64_t *sizes);
+
+/* Given a value for each current loop, sets those of the loops that they came from. Adds to
+ * `tests[reduces]` what must hold for a part not to run past the whole that it was split from. */
+void stage_join_loops(Ir *ir, const Stage *stage, Values tests[2]);

@@ -1,0 +1,59 @@
+/* Steps: the lines of a schedule. One that could change the result is refused with the reason. */
+#pragma once
+
+#include "schedule/schedule.h"
+
+/* Applies one line, and adds it to the schedule's steps. An error names the step. */
+Error schedule_apply(Schedule *schedule, const char *line);
+
+/* A new schedule with all of `steps` applied, and its bounds inferred. */
+Error schedule_replay(Arena *arena, const Task *task, const Strings *steps, Schedule **schedule);
+
+/* The words of `line`, up to any comment. */
+Strings split_words(Arena *arena, const char *line);
+
+/* For the files that define steps. A line is `VERB STAGE words... [-> names...]`. */
+typedef struct {
+    Schedule *schedule;
+    Stage *stage;
+    Strings words, names;
+} Step;
+
+/* Applies a line on behalf of another step, without recording it. */
+Error step_apply_inner(Schedule *schedule, const char *format, ...) PRINTF_LIKE(2, 3);
+
+Error step_number(const Step *step, int word, int64_t lowest, int64_t *number);
+Error step_loop(const Step *step, int word, Loop **loop);
+/* The one name after the arrow, else the stage's name with `suffix`. */
+Error step_new_name(const Step *step, const char *suffix, const char **name);
+/* Takes `as TYPE` off the end of the words; else the stage's own type. It must lose nothing. */
+Error step_widening(Step *step, Type *type);
+
+Error step_split(Step *step);
+Error step_follow_split(Step *step);
+Error step_follow_fused_split(Step *step);
+Error step_fuse(Step *step);
+Error step_reorder(Step *step);
+
+Error step_parallel(Step *step);
+Error step_vectorize(Step *step);
+Error step_unroll(Step *step);
+Error step_bind(Step *step);
+Error step_tensorize(Step *step);
+Error step_pragma(Step *step);
+Error step_decompose_reduction(Step *step);
+
+Error step_compute_at(Step *step);
+Error step_compute_inline(Step *step);
+Error step_compute_root(Step *step);
+Error step_compute_create(Step *step);
+Error step_cache_read(Step *step);
+Error step_cache_write(Step *step);
+Error step_rfactor(Step *step);
+
+Error step_layout(Step *step);
+Error step_storage_align(Step *step);
+Error step_pack(Step *step);
+Error step_rewrite_layout(Step *step);
+
+Error step_winograd(Step *step);

@@ -1,0 +1,106 @@
+/* Steps that say how a loop runs. */
+#include "base/text.h"
+#include "schedule/intrinsics.h"
+#include "schedule/step.h"
+
+static Error mark_loop(const Step *step, int word, Mark mark, const char *detail)
+{
+    Loop *loop = NULL;
+    TRY(step_loop(step, word, &loop));
+    if (loop->mark)
+        return failure("loop %s is already marked by %s", loop->name, loop->marked_by);
+    if (mark == MARK_PARALLEL && loop->reduces)
+        return failure(
+            "%s is a reduction loop, so threads would race on one element; rfactor it first",
+            loop->name);
+    if (mark == MARK_TENSORIZE && !loop->reduces)
+        return failure("%s is not a reduction loop", loop->name);
+    for (int i = 0; i < step->stage->loops.count; i++) {
+        const Loop *other = step->stage->loops.items[i];
+        bool single = mark == MARK_VECTORIZE || mark == MARK_TENSORIZE ||
+                      (mark == MARK_BIND && other->detail && same_text(other->detail, detail) &&
+                       !same_text(detail, "vthread"));
+        if (single && other->mark == mark)
+            return failure("%s has only one such loop, and %s chose %s", step->stage->name,
+                           other->marked_by, other->name);
+    }
+    loop->mark = mark;
+    loop->detail = detail;
+    loop->marked_by = step->schedule->step;
+    return success();
+}
+
+Error step_parallel(Step *step)
+{
+    return mark_loop(step, 0, MARK_PARALLEL, NULL);
+}
+
+Error step_vectorize(Step *step)
+{
+    return mark_loop(step, 0, MARK_VECTORIZE, NULL);
+}
+
+Error step_unroll(Step *step)
+{
+    for (int i = 0; i < step->words.count; i++)
+        TRY(mark_loop(step, i, MARK_UNROLL, NULL));
+    return success();
+}
+
+Error step_bind(Step *step)
+{
+    static const char *const threads[] = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z", "threadIdx.x",
+                                          "threadIdx.y", "threadIdx.z", "vthread"};
+    const char *thread = step->words.items[1];
+    Loop *loop = NULL;
+    TRY(step_loop(step, 0, &loop));
+    for (int i = 0; i < COUNT(threads); i++) {
+        if (!same_text(threads[i], thread))
+            continue;
+        if (loop->reduces && thread[0] != 't')
+            return failure("%s is a reduction loop, which only the threads of one block can share",
+                           loop->name);
+        return mark_loop(step, 0, MARK_BIND, thread);
+    }
+    return failure(
+        "unknown thread %s; there are blockIdx.x, .y, .z, threadIdx.x, .y, .z and vthread", thread);
+}
+
+Error step_tensorize(Step *step)
+{
+    const char *name = step->words.count > 1 ? step->words.items[1] : NULL;
+    if (name)
+        TRY(check_intrinsic(&step->schedule->task->target, name));
+    if (step->stage->reducer != REDUCE_SUM)
+        return failure("%s is not a sum", step->stage->name);
+    return mark_loop(step, 0, MARK_TENSORIZE, name);
+}
+
+Error step_pragma(Step *step)
+{
+    int count = step->words.count;
+    const char *name = step->words.items[count - 2];
+    Loop *loop = NULL;
+    if (count == 3)
+        TRY(step_loop(step, 0, &loop));
+    int64_t *setting = NULL;
+    if (same_text(name, "auto_unroll_max_step"))
+        setting = loop ? &loop->unroll_limit : &step->stage->unroll_limit;
+    else if (same_text(name, "auto_parallel"))
+        setting = &step->stage->auto_parallel;
+    else if (same_text(name, "auto_vectorize"))
+        setting = &step->stage->auto_vectorize;
+    else
+        return failure(
+            "unknown pragma %s; there are: auto_unroll_max_step auto_parallel auto_vectorize",
+            name);
+    return step_number(step, count - 1, 0, setting);
+}
+
+Error step_decompose_reduction(Step *step)
+{
+    if (!step->stage->reducer)
+        return failure("%s is not a reduction", step->stage->name);
+    step->stage->decomposed = true;
+    return success();
+}

@@ -1,0 +1,139 @@
+/* From a workload's expressions to the initial schedule's values. */
+#include "base/integer.h"
+#include "schedule/schedule.h"
+
+/* No loop this long ever ends, and sums of such numbers are still tame. */
+static const int64_t LONGEST_LOOP = INT64_C(1) << 46;
+
+typedef struct {
+    Schedule *schedule;
+    const Stage *stage;
+} Translator;
+
+static const Value *translate(const Translator *translator, const Expr *expr);
+
+static const Value *zero_of(Ir *ir, Type type)
+{
+    return type_is_float(type) ? value_real(ir, type, 0) : value_integer(ir, type, 0);
+}
+
+static const Value *translate_condition(const Translator *translator, const Expr *expr)
+{
+    Ir *ir = translator->schedule->ir;
+    if (expr->kind == EXPR_INTEGER || expr->kind == EXPR_FLOAT)
+        return value_bool(ir, expr->kind == EXPR_INTEGER ? expr->integer != 0 : expr->real != 0);
+    if (expr->kind != EXPR_APPLY || expr->op < OP_LT || expr->op > OP_NOT)
+        return value_apply(ir, OP_NE, translate(translator, expr), zero_of(ir, expr->type));
+    const Value *(*operand)(const Translator *, const Expr *) =
+        expr->op >= OP_BOTH ? translate_condition : translate;
+    const Value *left = operand(translator, expr->operands[0]);
+    return value_apply(ir, expr->op, left,
+                       expr->count > 1 ? operand(translator, expr->operands[1]) : NULL);
+}
+
+static const Value *translate_read(const Translator *translator, const Expr *expr)
+{
+    Ir *ir = translator->schedule->ir;
+    const Stage *source = translator->schedule->stages.items[expr->index];
+    const Index *indices[MAX_RANK] = {0};
+    const Value *filled = value_bool(ir, true);
+    for (int i = 0; i < expr->count; i++) {
+        const Value *index = translate(translator, expr->operands[i]);
+        if (expr->checked & (1U << i)) {
+            const Index *extent = source->axes[i].extent;
+            index = value_check(ir, index, extent);
+            filled =
+                value_apply(ir, OP_BOTH, filled, value_test(ir, index_affine(ir, extent, 1, -1)));
+        }
+        indices[i] = value_as_index(ir, index);
+    }
+    /* A failed check gives index 0, which an empty tensor lacks too. */
+    const Value *none = value_check(ir, value_integer(ir, TYPE_I64, 0), index_constant(ir, 0));
+    return value_select(ir, filled, value_load(ir, source->buffer, indices, expr->count),
+                        value_cast(ir, expr->type, none));
+}
+
+static const Value *translate_apply(const Translator *translator, const Expr *expr)
+{
+    Ir *ir = translator->schedule->ir;
+    if (expr->op >= OP_LT && expr->op <= OP_NOT)
+        return value_cast(ir, expr->type, translate_condition(translator, expr));
+    const Value *left = translate(translator, expr->operands[0]);
+    const Value *right = expr->count > 1 ? translate(translator, expr->operands[1]) : NULL;
+    if (right && (expr->op == OP_SHL || expr->op == OP_SHR)) {
+        right = right->kind == VALUE_INTEGER
+                    ? value_integer(ir, right->type, right->integer & 63)
+                    : value_apply(ir, OP_AND, right, value_integer(ir, right->type, 63));
+        right = value_cast(ir, left->type, right);
+    }
+    return value_apply(ir, expr->op, left, right);
+}
+
+static const Value *translate(const Translator *translator, const Expr *expr)
+{
+    Ir *ir = translator->schedule->ir;
+    switch (expr->kind) {
+    case EXPR_INTEGER:
+        return value_integer(ir, expr->type, expr->integer);
+    case EXPR_FLOAT:
+        return value_real(ir, expr->type, expr->real);
+    case EXPR_AXIS:
+        return value_index(ir, index_var(ir, translator->stage->axes[expr->index].var));
+    case EXPR_SIZE:
+        return value_index(ir, index_var(ir, translator->schedule->sizes[expr->index]));
+    case EXPR_READ:
+        return translate_read(translator, expr);
+    case EXPR_CAST:
+        return value_cast(ir, expr->type, translate(translator, expr->operands[0]));
+    case EXPR_APPLY:
+        return translate_apply(translator, expr);
+    default: {
+        const Value *condition = translate_condition(translator, expr->operands[0]);
+        const Value *chosen = translate(translator, expr->operands[1]);
+        return value_select(ir, condition, chosen, translate(translator, expr->operands[2]));
+    }
+    }
+}
+
+static void translate_axis(Schedule *schedule, Stage *stage, const Axis *axis, bool reduces)
+{
+    Ir *ir = schedule->ir;
+    int64_t bound = smaller(axis->bound, LONGEST_LOOP);
+    const Index *extent =
+        value_as_index(ir, translate(&(Translator){schedule, stage}, axis->extent));
+    if (!range_is_tame(extent->range))
+        extent =
+            index_min(ir, index_max(ir, extent, index_constant(ir, 0)), index_constant(ir, bound));
+    const char *name = axis->name ? axis->name : arena_format(ir->arena, "d%d", stage->axis_count);
+    add_axis(schedule, stage, ir_variable(ir, name, bound, 1), extent, reduces);
+}
+
+Schedule *schedule_new(Arena *arena, const Task *task)
+{
+    Schedule *schedule = NEW(arena, Schedule);
+    schedule->task = task;
+    schedule->ir = NEW(arena, Ir);
+    schedule->ir->arena = arena;
+    const Workload *workload = task->workload;
+    for (int i = 0; i < workload->sizes.count; i++) {
+        const Size *size = &workload->sizes.items[i];
+        schedule->sizes[i] = ir_variable(schedule->ir, size->name, size->bound + 1, 0);
+    }
+    for (int i = 0; i < workload->tensors.count; i++) {
+        const Tensor *tensor = &workload->tensors.items[i];
+        Stage *stage = NULL;
+        if (add_stage(schedule, tensor->name, tensor->type, i, &stage).failed)
+            break; /* never: a workload's names are distinct, and few enough */
+        stage->role = tensor->role;
+        stage->reducer = tensor->reducer;
+        if (tensor->role != ROLE_LET) {
+            stage->buffer->tensor = i;
+            stage->buffer->storage = STORAGE_ARGUMENT;
+        }
+        for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++)
+            translate_axis(schedule, stage, &tensor->axes[axis], axis >= tensor->rank);
+        if (tensor->body)
+            stage->body = translate(&(Translator){schedule, stage}, tensor->body);
+    }
+    return schedule;
+}

@@ -1,0 +1,344 @@
+/* For STAGE, `winograd STAGE M` adds, with a point axis p0, p1, ... for each window and one axis
+ * `tile` over all tiles of M outputs:
+ *   STAGE.filter        the transformed filter
+ *   STAGE.data0, ...    the data, transformed along one more window each
+ *   STAGE.product       their products, summed over the other reduction axes
+ *   STAGE.back0, ...    the products, transformed back along one more window each
+ * and STAGE itself does the last transform. Each transform selects a sum by a point axis, so it
+ * folds to plain arithmetic once that axis is unrolled. */
+#include "schedule/winograd.h"
+
+#include "base/integer.h"
+#include "schedule/step.h"
+
+/* These keep f32 errors smaller than the usual 0, 1, -1, 2, -2. The last point is infinity. */
+static const double finite_points[MOST_POINTS - 1] = {0, 1, -1, 0.5, -2};
+
+typedef struct {
+    int points, taps;
+    double data[MOST_POINTS][MOST_POINTS], filter[MOST_POINTS][MOST_POINTS],
+        back[MOST_POINTS][MOST_POINTS];
+} Transform;
+
+/* The coefficients of the product of (x - point) over the first `count` points but `skipped`. */
+static void expand_roots(int count, int skipped, double *coefficients)
+{
+    coefficients[0] = 1;
+    for (int i = 0; i < count; i++) {
+        for (int power = MOST_POINTS - 1; power >= 0 && i != skipped; power--)
+            coefficients[power] =
+                (power ? coefficients[power - 1] : 0) - (finite_points[i] * coefficients[power]);
+    }
+}
+
+/* Toom-Cook, transposed. */
+static Transform make_transform(int outputs, int taps)
+{
+    Transform transform = {.points = outputs + taps - 1, .taps = taps};
+    int last = transform.points - 1;
+    for (int i = 0; i < last; i++) {
+        expand_roots(last, i, transform.data[i]);
+        double scale = 1;
+        for (int j = 0; j < last; j++)
+            scale *= j == i ? 1 : finite_points[i] - finite_points[j];
+        double power = 1;
+        for (int j = 0; j < MOST_POINTS; j++) {
+            transform.filter[i][j] = power / scale;
+            transform.back[j][i] = power;
+            power *= finite_points[i];
+        }
+    }
+    expand_roots(last, -1, transform.data[last]);
+    transform.filter[last][taps - 1] = 1;
+    transform.back[outputs - 1][last] = 1;
+    return transform;
+}
+
+static bool slides_with(const Value *data, const Var *slide, const Var *tap)
+{
+    bool found = false;
+    for (int i = 0; i < data->index_count; i++) {
+        int64_t by_slide = 0;
+        int64_t by_tap = 0;
+        if (!index_stride(data->indices[i], slide, &by_slide) ||
+            !index_stride(data->indices[i], tap, &by_tap) || by_slide != by_tap)
+            return false;
+        found = found || by_tap != 0;
+    }
+    return found;
+}
+
+static bool is_fixed(const StageAxis *axis)
+{
+    return index_is_constant(axis->extent) && axis->var->extent > 1;
+}
+
+static void pair_axes(const Stage *stage, Windows *windows)
+{
+    windows->count = 0;
+    for (int slide = 0; slide < stage->rank; slide++) {
+        const Var *var = stage->axes[slide].var;
+        for (int tap = stage->rank; tap < stage->axis_count && windows->count < MAX_WINDOWS;
+             tap++) {
+            const StageAxis *axis = &stage->axes[tap];
+            bool taken = false;
+            for (int i = 0; i < windows->count; i++)
+                taken = taken || windows->slides[i] == slide || windows->taps[i] == tap;
+            if (taken || !is_fixed(&stage->axes[slide]) || !is_fixed(axis) ||
+                axis->var->extent >= MOST_POINTS || value_uses(windows->filter, var) ||
+                !slides_with(windows->data, var, axis->var))
+                continue;
+            windows->slides[windows->count] = slide;
+            windows->taps[windows->count++] = tap;
+        }
+    }
+}
+
+Error find_windows(const Schedule *schedule, const Stage *stage, Windows *windows)
+{
+    const Value *body = stage->body;
+    if (schedule->task->exact)
+        return failure("the task is exact, and Winograd assumes finite data");
+    if (stage->reducer != REDUCE_SUM || !value_applies(body, OP_MUL) ||
+        stage->buffer->type != body->type || !type_is_float(body->type) ||
+        (body->uses.traits & USES_OPAQUE) || stage->axis_count > MAX_RANK + 4)
+        return failure("%s is not a sum of products of floats", stage->name);
+    for (int i = stage->rank; i < stage->axis_count; i++) {
+        if (!index_is_constant(stage->axes[i].extent))
+            return failure("the extent of %s is not constant", stage->axes[i].var->name);
+    }
+    for (int side = 0; side < 2; side++) {
+        *windows = (Windows){.data = body->operands[side], .filter = body->operands[!side]};
+        if (windows->data->kind == VALUE_LOAD)
+            pair_axes(stage, windows);
+        if (windows->count > 0)
+            return success();
+    }
+    return failure("%s slides no window of 2 to %d taps with stride 1", stage->name,
+                   MOST_POINTS - 1);
+}
+
+typedef struct {
+    Schedule *schedule;
+    Ir *ir;
+    Stage *stage;
+    Windows windows;
+    int outputs;
+    Transform transforms[MAX_WINDOWS];
+    const Var *tile, *points[MAX_WINDOWS], *offsets[MAX_WINDOWS];
+    int64_t tiles[MAX_WINDOWS];
+} Rewriter;
+
+static bool is_window_axis(const Windows *windows, int axis)
+{
+    bool found = false;
+    for (int i = 0; i < windows->count; i++)
+        found = found || windows->slides[i] == axis || windows->taps[i] == axis;
+    return found;
+}
+
+static void add_fixed_axis(const Rewriter *self, Stage *stage, const Var *var)
+{
+    add_axis(self->schedule, stage, var, index_constant(self->ir, var->extent), false);
+}
+
+/* Its axes: a point or an offset for each window, the tile if asked for, and then those of the
+ * original's other axes that `user` uses (all dimensions if it is NULL). */
+static Error add_part(const Rewriter *self, const char *suffix, int number, int offsets, bool tiled,
+                      const Value *user, Stage **part)
+{
+    const Stage *stage = self->stage;
+    const char *name = number < 0
+                           ? arena_format(self->ir->arena, "%s.%s", stage->name, suffix)
+                           : arena_format(self->ir->arena, "%s.%s%d", stage->name, suffix, number);
+    TRY(add_stage(self->schedule, name, stage->buffer->type, stage_position(self->schedule, stage),
+                  part));
+    for (int i = 0; i < self->windows.count; i++)
+        add_fixed_axis(self, *part, i < offsets ? self->offsets[i] : self->points[i]);
+    if (tiled)
+        add_fixed_axis(self, *part, self->tile);
+    for (int i = 0; i < (user ? stage->axis_count : stage->rank); i++) {
+        const StageAxis *axis = &stage->axes[i];
+        if (!is_window_axis(&self->windows, i) && (!user || value_uses(user, axis->var)))
+            add_axis(self->schedule, *part, axis->var, axis->extent, false);
+    }
+    return success();
+}
+
+static const Value *bind(Ir *ir, const Value *value, const Var *var, const Index *index)
+{
+    return rewrite_value(
+        &(Rewrite){.ir = ir, .bindings = &(Binding){var, index}, .binding_count = 1}, value);
+}
+
+static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
+{
+    return value_test(ir, index_affine(ir, index, -1, limit));
+}
+
+/* The sum over j of matrix[row][j] x `value` at `column` = j. */
+static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], const Var *row,
+                                 const Value *value, const Var *column)
+{
+    const Value *chosen = NULL;
+    for (int64_t i = row->extent - 1; i >= 0; i--) {
+        const Value *sum = value_real(ir, value->type, 0);
+        for (int j = 0; j < column->extent; j++) {
+            if (matrix[i][j] == 0)
+                continue;
+            const Value *term = bind(ir, value, column, index_constant(ir, j));
+            sum = value_apply(
+                ir, OP_ADD, sum,
+                value_apply(ir, OP_MUL, value_real(ir, value->type, matrix[i][j]), term));
+        }
+        chosen = chosen ? value_select(ir, at_most(ir, index_var(ir, row), i), sum, chosen) : sum;
+    }
+    return chosen;
+}
+
+/* In f64, and with the coefficients selected rather than the sums: it runs once, and rolled. */
+static Error transform_filter(const Rewriter *self, const Value **element)
+{
+    Ir *ir = self->ir;
+    const Value *value = value_cast(ir, TYPE_F64, self->windows.filter);
+    for (int w = 0; w < self->windows.count; w++) {
+        const Transform *transform = &self->transforms[w];
+        const Value *sum = value_real(ir, TYPE_F64, 0);
+        for (int tap = 0; tap < transform->taps; tap++) {
+            const Value *weight =
+                value_real(ir, TYPE_F64, transform->filter[transform->points - 1][tap]);
+            for (int i = transform->points - 2; i >= 0; i--)
+                weight = value_select(ir, at_most(ir, index_var(ir, self->points[w]), i),
+                                      value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
+            const Var *var = self->stage->axes[self->windows.taps[w]].var;
+            sum = value_apply(
+                ir, OP_ADD, sum,
+                value_apply(ir, OP_MUL, weight, bind(ir, value, var, index_constant(ir, tap))));
+        }
+        value = sum;
+    }
+    Stage *filter = NULL;
+    TRY(add_part(self, "filter", -1, 0, false, self->windows.filter, &filter));
+    filter->body = value_cast(ir, filter->buffer->type, value);
+    *element = stage_element(ir, filter, filter->buffer);
+    return success();
+}
+
+/* The data under point `p` of each window of a tile; 0 past what any output reads. */
+static const Value *data_of_tile(const Rewriter *self)
+{
+    Ir *ir = self->ir;
+    const Value *value = self->windows.data;
+    const Value *inside = value_bool(ir, true);
+    const Index *rest = index_var(ir, self->tile);
+    for (int w = self->windows.count - 1; w >= 0; w--) {
+        const Var *slide = self->stage->axes[self->windows.slides[w]].var;
+        const Var *tap = self->stage->axes[self->windows.taps[w]].var;
+        const Index *place =
+            index_add_scaled(ir, index_var(ir, self->points[w]),
+                             index_modulo(ir, rest, self->tiles[w]), self->outputs);
+        rest = index_divide(ir, rest, self->tiles[w]);
+        value = bind(ir, bind(ir, value, tap, index_constant(ir, 0)), slide, place);
+        inside =
+            value_apply(ir, OP_BOTH, inside, at_most(ir, place, slide->extent + tap->extent - 2));
+    }
+    return value_select(ir, inside, value, value_real(ir, value->type, 0));
+}
+
+static Error transform_data(const Rewriter *self, const Value **element)
+{
+    *element = data_of_tile(self);
+    for (int w = 0; w < self->windows.count; w++) {
+        Stage *data = NULL;
+        TRY(add_part(self, "data", w, 0, true, self->windows.data, &data));
+        data->body = apply_matrix(self->ir, self->transforms[w].data, self->points[w], *element,
+                                  self->points[w]);
+        *element = stage_element(self->ir, data, data->buffer);
+    }
+    return success();
+}
+
+static Error multiply(const Rewriter *self, const Value **element)
+{
+    const Value *data = NULL;
+    const Value *filter = NULL;
+    Stage *product = NULL;
+    TRY(transform_filter(self, &filter));
+    TRY(transform_data(self, &data));
+    TRY(add_part(self, "product", -1, 0, true, NULL, &product));
+    for (int i = self->stage->rank; i < self->stage->axis_count; i++) {
+        if (!is_window_axis(&self->windows, i))
+            add_axis(self->schedule, product, self->stage->axes[i].var, self->stage->axes[i].extent,
+                     true);
+    }
+    product->reducer = product->axis_count > product->rank ? REDUCE_SUM : REDUCE_NONE;
+    product->body = value_apply(self->ir, OP_MUL, data, filter);
+    *element = stage_element(self->ir, product, product->buffer);
+    return success();
+}
+
+static Error transform_back(const Rewriter *self, const Value *element)
+{
+    Ir *ir = self->ir;
+    Stage *stage = self->stage;
+    const Index *tile = index_constant(ir, 0);
+    for (int w = 0; w < self->windows.count; w++) {
+        element =
+            apply_matrix(ir, self->transforms[w].back, self->offsets[w], element, self->points[w]);
+        Stage *back = NULL;
+        if (w + 1 < self->windows.count) {
+            TRY(add_part(self, "back", w, w + 1, true, NULL, &back));
+            back->body = element;
+            element = stage_element(ir, back, back->buffer);
+        }
+    }
+    for (int w = 0; w < self->windows.count; w++) {
+        const Index *slide = index_var(ir, stage->axes[self->windows.slides[w]].var);
+        element = bind(ir, element, self->offsets[w], index_modulo(ir, slide, self->outputs));
+        tile = index_add_scaled(ir, index_divide(ir, slide, self->outputs), tile, self->tiles[w]);
+    }
+    stage->body = bind(ir, element, self->tile, tile);
+    stage->reducer = REDUCE_NONE;
+    stage->axis_count = stage->loops.count = stage->rank;
+    return success();
+}
+
+static bool is_untouched(const Schedule *schedule, const Stage *stage)
+{
+    bool untouched = stage->relations.count == 0;
+    for (int i = 0; i < stage->loops.count && untouched; i++)
+        untouched = stage->loops.items[i] == stage->axes[i].loop;
+    for (int i = 0; i < schedule->stages.count; i++)
+        untouched = untouched && schedule->stages.items[i]->host != stage;
+    return untouched;
+}
+
+Error step_winograd(Step *step)
+{
+    Ir *ir = step->schedule->ir;
+    Rewriter self = {step->schedule, ir, step->stage, .outputs = 0};
+    int64_t outputs = 0;
+    TRY(step_number(step, 0, 2, &outputs));
+    TRY(find_windows(step->schedule, step->stage, &self.windows));
+    if (!is_untouched(step->schedule, step->stage))
+        return failure("it must come before any step on the loops of %s", step->stage->name);
+    int64_t tiles = 1;
+    int64_t points = 1;
+    for (int w = 0; w < self.windows.count; w++) {
+        int64_t taps = step->stage->axes[self.windows.taps[w]].var->extent;
+        points *= outputs + taps - 1;
+        if (outputs + taps - 1 > MOST_POINTS || points > 64)
+            return failure("so large a tile would lose too much precision");
+        self.outputs = (int)outputs;
+        self.transforms[w] = make_transform(self.outputs, (int)taps);
+        self.points[w] =
+            ir_variable(ir, arena_format(ir->arena, "point.%d", w), outputs + taps - 1, 1);
+        self.offsets[w] = ir_variable(ir, arena_format(ir->arena, "offset.%d", w), outputs, 1);
+        self.tiles[w] = ceil_divide(step->stage->axes[self.windows.slides[w]].var->extent, outputs);
+        tiles *= self.tiles[w];
+    }
+    self.tile = ir_variable(ir, "tile.all", tiles, 1);
+    const Value *product = NULL;
+    TRY(multiply(&self, &product));
+    return transform_back(&self, product);
+}
