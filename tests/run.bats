@@ -179,6 +179,13 @@ HANG='-DAFTER=FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f)
     [ "$(verdict 'EACH(i, 64) Y[i] = i ? sqrtf(fmaxf(X[i], 0)) : -INFINITY')" = wrong-answer ]
 }
 
+@test "an overflow that another order avoids may give either result, in later stages too" {
+    workload 'float *X, float *Y' <<<'input X: f32[64] in [4, 8] output Y: f32[i < 64] = X[i] * 1e38 * 1e-30 + 1'
+    [ "$(verdict 'EACH(i, 64) Y[i] = INFINITY')" = all ]
+    [ "$(verdict 'EACH(i, 64) Y[i] = X[i] * 1e8f + 1')" = all ]
+    [ "$(verdict 'EACH(i, 64) Y[i] = X[i]')" = wrong-answer ]
+}
+
 @test "a task too large to compare whole is sampled, and must still write every element" {
     workload 'uint8_t *X, uint8_t *Y' <<<'input X: u8[6000] output Y: u8[i < 6000, j < 6000] = X[i] ^ X[j]'
     local loops='EACH(i, 6000) EACH(j, 6000)'

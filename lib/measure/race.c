@@ -36,6 +36,17 @@ static Error run_heats(Session *session, const Task *task, const Strings *paths,
     return success();
 }
 
+/* Records that share an artifact share a runner. */
+static int place_of(Arena *arena, Strings *paths, const char *path)
+{
+    for (int place = 0; place < paths->count; place++) {
+        if (same_text(paths->items[place], path))
+            return place;
+    }
+    PUSH(arena, *paths, path);
+    return paths->count - 1;
+}
+
 Error race_first_task(Session *session, Entrant *entrants, int count, double seconds)
 {
     const Task *task = entrants[0].task;
@@ -45,10 +56,7 @@ Error race_first_task(Session *session, Entrant *entrants, int count, double sec
     for (int i = 0; i < count; i++) {
         if (!is_of_task(&entrants[i], task))
             continue;
-        while (runners[i] < paths.count && !same_text(paths.items[runners[i]], entrants[i].path))
-            runners[i]++;
-        if (runners[i] == paths.count)
-            PUSH(&arena, paths, entrants[i].path);
+        runners[i] = place_of(&arena, &paths, entrants[i].path);
     }
     Timing *timings = NEW_ARRAY(&arena, Timing, paths.count);
     Error error = run_heats(session, task, &paths, seconds, timings);

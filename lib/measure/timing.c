@@ -204,9 +204,11 @@ static void race_job(Child *child, const void *context)
     Runner runners[MAX_RUNNERS];
     int count = 0;
     for (int i = 0; i < race->count; i++) {
-        if (race->timings[i].verdict.passed &&
-            !(load_runner(child, i, race->paths[i], &runners[count]) &&
-              kernel_create(&runners[count++].kernel, PLACE_AT_START)))
+        if (!race->timings[i].verdict.passed)
+            continue;
+        Runner *runner = &runners[count++];
+        if (!load_runner(child, i, race->paths[i], runner) ||
+            !kernel_create(&runner->kernel, PLACE_AT_START))
             return;
     }
     /* Shorter batches where there would be too few turns, each of which also warms up. */

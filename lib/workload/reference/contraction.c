@@ -274,8 +274,8 @@ static void sum_line(Product *product, int count)
 /* Steps the chosen axes like an odometer; false once they have come round. */
 static bool advance(Product *product, unsigned axes)
 {
-    for (int d = product->tensor->rank - 1; d >= 0; d--) {
-        if (!(axes >> d & 1))
+    for (int d = MAX_RANK - 1; d >= 0; d--) {
+        if (d >= product->tensor->rank || !(axes >> d & 1))
             continue;
         product->at[d] += d == product->stage->contraction.axis ? LANES : 1;
         if (product->at[d] < product->stage->extents[d])

@@ -16,7 +16,7 @@ typedef struct Row {
 
 /* Whether a kernel evaluates an expression at each lane's point. NULL means surely, in all. */
 typedef struct {
-    uint8_t lanes[LANES]; /* Certainty */
+    Certainty lanes[LANES];
     Certainty most;
 } Mask;
 
@@ -73,7 +73,7 @@ static inline const Value *lane_of(const Row *row, int lane)
 
 static inline Certainty mask_at(const Mask *mask, int lane)
 {
-    return mask ? (Certainty)mask->lanes[lane] : SURELY;
+    return mask ? mask->lanes[lane] : SURELY;
 }
 
 /* row.c */

@@ -96,6 +96,9 @@ static double rounding_of_sum(Type type, const Fold *fold)
         return 0;
     double partial = lesser(fold->magnitude, (fold->magnitude * fold->reordered) + fold->peak);
     double terms = (double)fold->terms;
+    /* Terms in real doubt may drift quite unlike their middles, and get the worst case. */
+    if (fold->inherited > fold->magnitude / 100)
+        return epsilon * ((terms / 2) + 1) * (fold->magnitude + fold->inherited);
     if (type == TYPE_F64)
         return epsilon * ((terms / 2 * partial) + fold->magnitude);
     double walk = epsilon * ((0.85 * sqrt(terms) * partial) + fold->magnitude);

@@ -20,7 +20,7 @@ typedef union {
     Whole whole;
 } Value;
 
-typedef enum { NEVER, PERHAPS, SURELY } Certainty;
+typedef enum __attribute__((packed)) { NEVER, PERHAPS, SURELY } Certainty;
 
 /* What rounding to a computing type can do. */
 typedef struct {

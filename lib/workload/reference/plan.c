@@ -107,29 +107,46 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *st
     stage->contraction = find_contraction(tensor, stage);
 }
 
-/* The points of the reduction's axes among `axes`. */
-static double terms_along(const Tensor *tensor, const Stage *stage, unsigned axes)
+/* The product of the extents of `axes`. */
+static double points_along(const Tensor *tensor, const Stage *stage, unsigned axes)
 {
-    double terms = 1;
-    for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++)
-        terms *= axes >> axis & 1 ? (double)stage->extents[axis] : 1;
-    return terms;
+    double points = 1;
+    for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++)
+        points *= axes >> axis & 1 ? (double)stage->extents[axis] : 1;
+    return points;
 }
 
-static void add_demand(const Tensor *tensor, const Stage *stage, const Expr *expr, double elements,
-                       double *demand)
+/* The elements of a tensor that are wanted. They come in whole lines along the axes that no reader
+ * leaves `partial`, and a read that ignores such an axis serves a line with one element. */
+typedef struct {
+    double elements;
+    unsigned partial;
+} Demand;
+
+static void add_demand(const Tensor *tensor, const Stage *stage, const Expr *expr, Demand own,
+                       Demand *demands)
 {
-    if (expr->kind == EXPR_READ)
-        demand[expr->index] += elements * terms_along(tensor, stage, axes_used(expr));
+    if (expr->kind == EXPR_READ) {
+        unsigned dimensions = (1U << tensor->rank) - 1;
+        unsigned used = axes_used(expr);
+        double lines =
+            own.elements / points_along(tensor, stage, dimensions & ~own.partial & ~used);
+        demands[expr->index].elements += lines * points_along(tensor, stage, used & ~dimensions);
+        for (int d = 0; d < expr->count; d++) {
+            const Expr *index = expr->operands[d];
+            if (index->kind != EXPR_AXIS || ((own.partial & dimensions) >> index->index & 1))
+                demands[expr->index].partial |= 1U << d;
+        }
+    }
     for (int i = 0; i < expr->count; i++)
-        add_demand(tensor, stage, expr->operands[i], elements, demand);
+        add_demand(tensor, stage, expr->operands[i], own, demands);
 }
 
 /* Plans for at most `samples` elements of each output. Returns the cost, or infinity if the outputs
  * to compare do not fit. */
 static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
 {
-    double demand[MAX_TENSORS] = {0};
+    Demand demands[MAX_TENSORS] = {0};
     double cost = 0;
     double room = ELEMENT_BUDGET;
     for (int t = evaluator->workload->tensors.count - 1; t >= 0; t--) {
@@ -139,8 +156,10 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
             continue;
         double elements = (double)stage->elements;
         stage->compared = tensor->role == ROLE_OUTPUT ? smaller(stage->elements, samples) : 0;
-        double needed = lesser(demand[t] + (double)stage->compared, elements);
-        double each = (terms_along(tensor, stage, ~0U) * (expression_cost(tensor->body) + 4)) + 15;
+        double needed = lesser(ceil(demands[t].elements) + (double)stage->compared, elements);
+        double each = (points_along(tensor, stage, ~0U << tensor->rank) *
+                       (expression_cost(tensor->body) + 4)) +
+                      15;
         double whole = stage->contraction.varying ? stage->contraction.cost : elements * each;
         bool streams = !tensor->reducer && sites[t] == 1 && tensor->role == ROLE_LET;
         stage->kept = needed > 0 && (needed == elements || whole <= needed * each) &&
@@ -150,10 +169,13 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
             return INFINITY;
         room -= stage->kept ? elements : 0;
         cost += stage->kept ? whole : needed * each;
-        needed = stage->kept ? elements : needed;
-        add_demand(tensor, stage, tensor->body, needed, demand);
+        if (needed == 0)
+            continue;
+        Demand own = {needed, stage->compared > 0 ? ~0U : demands[t].partial};
+        own = stage->kept ? (Demand){elements, 0} : own;
+        add_demand(tensor, stage, tensor->body, own, demands);
         for (int r = 0; r < tensor->reduce_rank; r++)
-            add_demand(tensor, stage, tensor->axes[tensor->rank + r].extent, needed, demand);
+            add_demand(tensor, stage, tensor->axes[tensor->rank + r].extent, own, demands);
     }
     return cost;
 }

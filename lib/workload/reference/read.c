@@ -118,8 +118,7 @@ static void locate(const Stage *stage, Row *const *indices, int rank, int count,
     uint64_t base = 0;
     uint64_t stride = 1;
     bool all_lost = false;
-    bool lost[LANES];
-    memset(lost, 0, (size_t)count);
+    bool lost[LANES] = {0};
     memset(offsets, 0, sizeof *offsets * (size_t)count);
     for (int d = rank - 1; d >= 0; d--) {
         uint64_t extent = (uint64_t)stage->extents[d];
@@ -142,14 +141,15 @@ static void locate(const Stage *stage, Row *const *indices, int rank, int count,
 Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read, const Mask *mask)
 {
     Row *indices[MAX_RANK];
+    int rank = read->count;
     bool uniform = true;
-    for (int d = 0; d < read->count; d++) {
+    for (int d = 0; d < rank; d++) {
         indices[d] = evaluate(evaluator, points, read->operands[d], mask);
         uniform &= indices[d]->uniform;
     }
     int count = uniform ? 1 : points->count;
     int64_t offsets[LANES];
-    locate(&evaluator->stages[read->index], indices, read->count, count, offsets);
+    locate(&evaluator->stages[read->index], indices, rank, count, offsets);
     for (int lane = 0; mask && !uniform && lane < count; lane++)
         offsets[lane] = mask->lanes[lane] == NEVER ? NOWHERE : offsets[lane];
     Row *result = row_new(evaluator, uniform);
@@ -161,7 +161,7 @@ Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read,
         if (reached != NEVER)
             result->lanes[lane] = read_with_care(evaluator, points, read, indices, lane, reached);
     }
-    for (int d = 0; d < read->count; d++)
+    for (int d = 0; d < rank; d++)
         row_release(evaluator, indices[d]);
     return row_finish(result, read->type, count);
 }

@@ -89,8 +89,8 @@ static Real widen(Real real, Precision precision, double ulps)
         return (Real){real.low - (fabs(real.low) * share), real.high + (fabs(real.high) * share)};
     double low = lesser(real.low, precision.largest);
     double high = greater(real.high, -precision.largest);
-    low -= (fabs(low) * share) + precision.tiny;
-    high += (fabs(high) * share) + precision.tiny;
+    low -= (lesser(fabs(low), precision.largest) * share) + precision.tiny;
+    high += (lesser(fabs(high), precision.largest) * share) + precision.tiny;
     low = real.low >= 0 ? greater(low, 0) : low;
     high = real.high <= 0 && real.low < 0 ? lesser(high, 0) : high;
     return (Real){low < -precision.largest ? -INFINITY : low,

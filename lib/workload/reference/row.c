@@ -149,7 +149,7 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
 /* Evaluates `condition`, and gives the masks under which it holds and under which it fails. Returns
  * whether it is the same in every lane. */
 static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *condition,
-                       const Mask *mask, Mask sides[2], uint8_t *truths)
+                       const Mask *mask, Mask sides[2], Certainty *truths)
 {
     Row *row = evaluate(evaluator, points, condition, mask);
     sides[0].most = sides[1].most = NEVER;
@@ -157,11 +157,11 @@ static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *c
     for (int lane = 0; lane < points->count; lane++) {
         if (!row->uniform)
             truth = value_is_true(condition->type, row->lanes[lane]);
-        truths[lane] = (uint8_t)truth;
+        truths[lane] = truth;
         for (int side = 0; side < 2; side++) {
             Certainty chosen = side == 0 ? truth : SURELY - truth;
             Certainty reached = chosen < mask_at(mask, lane) ? chosen : mask_at(mask, lane);
-            sides[side].lanes[lane] = (uint8_t)reached;
+            sides[side].lanes[lane] = reached;
             sides[side].most = reached > sides[side].most ? reached : sides[side].most;
         }
     }
@@ -181,7 +181,7 @@ static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, cons
                                                       const Expr *expr, const Mask *mask)
 {
     Mask sides[2];
-    uint8_t truths[LANES] = {0};
+    Certainty truths[LANES] = {0};
     bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
     Row *first = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[0]);
     Row *second = evaluate_if_reached(evaluator, points, expr->operands[2], &sides[1]);
@@ -201,13 +201,13 @@ static __attribute__((noinline)) Row *evaluate_logic(Evaluator *evaluator, const
                                                      const Expr *expr, const Mask *mask)
 {
     Mask sides[2];
-    uint8_t truths[LANES] = {0};
+    Certainty truths[LANES] = {0};
     bool both = expr->op == OP_BOTH;
     bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
     Row *right = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[!both]);
     Row *result = row_new(evaluator, uniform && right->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++) {
-        Certainty first = (Certainty)truths[lane];
+        Certainty first = truths[lane];
         Certainty second = value_is_true(expr->operands[1]->type, *lane_of(right, lane));
         result->lanes[lane] =
             value_of_certainty(expr->type, (first < second) == both ? first : second);
