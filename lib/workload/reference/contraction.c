@@ -93,7 +93,7 @@ Contraction find_contraction(const Tensor *tensor, const Stage *stage)
     return best;
 }
 
-static void pack_value(Factor *factor, bool is_float, int64_t at, const Value *value)
+static void pack_value(Factor *factor, bool is_float, int64_t at, const Interval *value)
 {
     if (!is_float) {
         factor->wholes[at] = (uint64_t)value->whole.low;
@@ -119,7 +119,7 @@ static void pack(Product *product, const Expr *expr, Factor *factor, int64_t fir
         points.count = (int)smaller(LANES, product->terms - start);
         for (int r = 0; r < tensor->reduce_rank; r++)
             points.axes[tensor->rank + r] = product->term_axes[start / LANES][r];
-        Row *row = evaluate(product->evaluator, &points, expr, NULL);
+        Row *row = evaluate_row(product->evaluator, &points, expr, NULL);
         for (int lane = 0; lane < points.count; lane++)
             pack_value(factor, type_info[expr->type].is_float, first + ((start + lane) * step),
                        lane_of(row, lane));
@@ -264,7 +264,7 @@ static void sum_line(Product *product, int count)
             stage->values[first + (lane * stride)] =
                 fold_finish(product->tensor, &folds[lane % STRIP]);
     }
-    Value values[LANES];
+    Interval values[LANES];
     if (unusual_count > 0)
         evaluate_elements(product->evaluator, product->index, unusual, unusual_count, values);
     for (int i = 0; i < unusual_count; i++)

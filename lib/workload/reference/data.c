@@ -61,8 +61,8 @@ static void draw_wholes(const Tensor *tensor, Random random, void *elements, int
     const TypeInfo *info = &type_info[tensor->type];
     Whole range = info->lowest < 0 ? (Whole){-128, 127} : (Whole){0, info->highest};
     if (tensor->has_range) {
-        Value ends = {.real = {ceil(tensor->low), floor(tensor->high)}};
-        range = value_cast(TYPE_F64, tensor->type, ends).whole;
+        Interval ends = {.real = {ceil(tensor->low), floor(tensor->high)}};
+        range = interval_cast(TYPE_F64, tensor->type, ends).whole;
     }
     uint64_t choices = (uint64_t)range.high - (uint64_t)range.low + 1; /* 0 stands for 2^64 */
     int64_t i = 0;

@@ -55,14 +55,14 @@ static inline int64_t load_whole(Type type, const void *elements, int64_t at)
     }
 }
 
-static inline Value load_value(Type type, const void *elements, int64_t at)
+static inline Interval load_interval(Type type, const void *elements, int64_t at)
 {
     if (type_info[type].is_float) {
         double real = load_real(type, elements, at);
-        return (Value){.real = {real, real}};
+        return (Interval){.real = {real, real}};
     }
     int64_t whole = load_whole(type, elements, at);
-    return (Value){.whole = {whole, whole}};
+    return (Interval){.whole = {whole, whole}};
 }
 
 /* These round or wrap to `type`. */

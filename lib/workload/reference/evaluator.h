@@ -11,7 +11,7 @@ typedef struct Row {
     int users;
     bool uniform; /* only the first lane is set, and stands for all */
     bool exact;   /* of integers: every lane is a point */
-    Value lanes[LANES];
+    Interval lanes[LANES];
 } Row;
 
 /* Whether a kernel evaluates an expression at each lane's point. NULL means surely, in all. */
@@ -44,13 +44,13 @@ typedef struct {
     bool kept;        /* computed whole, into `values`; otherwise as its elements are read */
     bool remembered;  /* elements computed on demand go into the memo */
     int64_t compared; /* how many elements of an output are */
-    Value *values;
+    Interval *values;
 } Stage;
 
 typedef struct {
     int64_t offset;
     int tensor; /* its index + 1 */
-    Value value;
+    Interval value;
 } Memo;
 
 enum { MEMO_BITS = 21 };
@@ -66,7 +66,7 @@ typedef struct {
     Error fault; /* an index out of range; once it is set, results mean nothing */
 } Evaluator;
 
-static inline const Value *lane_of(const Row *row, int lane)
+static inline const Interval *lane_of(const Row *row, int lane)
 {
     return &row->lanes[row->uniform ? 0 : lane];
 }
@@ -83,21 +83,21 @@ void row_release(Evaluator *evaluator, Row *row);
 /* Sets `exact` from the lanes. */
 Row *row_finish(Row *row, Type type, int count);
 /* The caller releases the result. Lanes that are masked out hold harmless values. */
-Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask);
+Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask);
 
 /* read.c */
 Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read, const Mask *mask);
 
 /* stage.c: up to LANES elements of a tensor, from its definition. */
 void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                       Value *values);
+                       Interval *values);
 /* Fills `rows` with the coordinates of `offsets` in a box; the caller releases them. */
 void rows_of_offsets(Evaluator *evaluator, const int64_t *extents, int rank, const int64_t *offsets,
                      int count, Row **rows);
 
 /* fold.c: a reduction in progress. */
 typedef struct {
-    Value value; /* of any but a float sum */
+    Interval value; /* of any but a float sum */
     bool unknown;
     /* A float sum. */
     bool not_a_number, positive_infinity, negative_infinity;
@@ -118,7 +118,7 @@ Fold fold_start(const Tensor *tensor);
 /* Folds each lane into its own fold, or with a `step` of 0 all of them into the first. */
 void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int count,
               const Mask *mask);
-Value fold_finish(const Tensor *tensor, const Fold *fold);
+Interval fold_finish(const Tensor *tensor, const Fold *fold);
 
 /* contraction.c */
 Contraction find_contraction(const Tensor *tensor, const Stage *stage);

@@ -8,9 +8,9 @@ Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
     Fold fold = {.reordered = 0.25, .largest = 1, .smallest = 1};
-    Value all = value_any(type);
+    Interval all = interval_any(type);
     if (tensor->reducer == REDUCE_PROD)
-        fold.value = value_of_certainty(type, SURELY);
+        fold.value = interval_of_certainty(type, SURELY);
     else if (tensor->reducer != REDUCE_SUM && type_info[type].is_float)
         fold.value.real.low = fold.value.real.high =
             tensor->reducer == REDUCE_MAX ? all.real.low : all.real.high;
@@ -72,7 +72,7 @@ void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int c
         return;
     }
     for (int lane = 0; lane < count; lane++, folds += step) {
-        const Value *term = lane_of(row, lane);
+        const Interval *term = lane_of(row, lane);
         if (mask_at(mask, lane) == NEVER)
             continue;
         if (!is_float)
@@ -137,15 +137,15 @@ static Real finish_product(Type type, const Fold *fold)
     return real_is_finite(product) ? (Real){product.low - reach, product.high + reach} : ANY_REAL;
 }
 
-Value fold_finish(const Tensor *tensor, const Fold *fold)
+Interval fold_finish(const Tensor *tensor, const Fold *fold)
 {
     Type type = tensor->body->type;
-    Value value = fold->value;
+    Interval value = fold->value;
     if (fold->unknown)
-        return value_any(tensor->type);
+        return interval_any(tensor->type);
     if (type_info[type].is_float && tensor->reducer == REDUCE_SUM)
         value.real = finish_sum(type, fold);
     if (type_info[type].is_float && tensor->reducer == REDUCE_PROD)
         value.real = finish_product(type, fold);
-    return type == tensor->type ? value : value_cast(type, tensor->type, value);
+    return type == tensor->type ? value : interval_cast(type, tensor->type, value);
 }

@@ -18,7 +18,7 @@ typedef struct {
 typedef union {
     Real real;
     Whole whole;
-} Value;
+} Interval;
 
 typedef enum __attribute__((packed)) { NEVER, PERHAPS, SURELY } Certainty;
 
@@ -69,8 +69,8 @@ Real real_apply(Op op, Type type, Real left, Real right);
 Whole whole_apply(Op op, Type type, Whole left, Whole right);
 
 /* real_apply on `count` lanes. An operand's step is 1, or 0 if one value serves every lane. */
-void real_apply_lanes(Op op, Type type, const Value *left, int left_step, const Value *right,
-                      int right_step, Value *results, int count);
+void real_apply_lanes(Op op, Type type, const Interval *left, int left_step, const Interval *right,
+                      int right_step, Interval *results, int count);
 
 Certainty real_compare(Op op, Real left, Real right);
 Certainty whole_compare(Op op, Whole left, Whole right);
@@ -78,10 +78,10 @@ Certainty whole_compare(Op op, Whole left, Whole right);
 /* To the nearest value of a float type, ties to even. */
 double round_to_type(Type type, double value);
 
-Value value_cast(Type from, Type to, Value value);
-Value value_any(Type type);
-Value value_of_certainty(Type type, Certainty certainty);
-Certainty value_is_true(Type type, Value value);
+Interval interval_cast(Type from, Type to, Interval value);
+Interval interval_any(Type type);
+Interval interval_of_certainty(Type type, Certainty certainty);
+Certainty interval_is_true(Type type, Interval value);
 
 /* The least interval that holds both. */
-Value value_either(Type type, Value left, Value right);
+Interval interval_either(Type type, Interval left, Interval right);

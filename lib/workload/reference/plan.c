@@ -93,7 +93,7 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *st
             stage->rectangular = false;
             continue;
         }
-        Row *row = evaluate(evaluator, &(Points){.tensor = tensor, .count = 1}, extent, NULL);
+        Row *row = evaluate_row(evaluator, &(Points){.tensor = tensor, .count = 1}, extent, NULL);
         stage->extents[axis] = larger(row->lanes[0].whole.low, 0);
         stage->rectangular &= row->exact;
         row_release(evaluator, row);

@@ -20,7 +20,7 @@ static Memo *memo_slot(const Evaluator *evaluator, int tensor, int64_t offset)
 }
 
 static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                            Value *values)
+                            Interval *values)
 {
     bool remembered = evaluator->stages[tensor].remembered;
     int64_t wanted[LANES];
@@ -28,7 +28,7 @@ static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *off
     int missing = 0;
     for (int lane = 0; lane < count; lane++) {
         source[lane] = NOWHERE;
-        values[lane] = (Value){0};
+        values[lane] = (Interval){0};
         if (offsets[lane] == NOWHERE)
             continue;
         const Memo *memo = remembered ? memo_slot(evaluator, tensor, offsets[lane]) : NULL;
@@ -54,19 +54,19 @@ static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *off
 }
 
 static void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                  Value *values)
+                  Interval *values)
 {
     const Tensor *source = &evaluator->workload->tensors.items[tensor];
-    const Value *kept = evaluator->stages[tensor].values;
+    const Interval *kept = evaluator->stages[tensor].values;
     const void *given = evaluator->given[tensor];
     Type type = source->type;
     if (!source->body) {
         for (int lane = 0; lane < count; lane++)
-            values[lane] =
-                offsets[lane] == NOWHERE ? (Value){0} : load_value(type, given, offsets[lane]);
+            values[lane] = offsets[lane] == NOWHERE ? (Interval){0}
+                                                    : load_interval(type, given, offsets[lane]);
     } else if (kept) {
         for (int lane = 0; lane < count; lane++)
-            values[lane] = offsets[lane] == NOWHERE ? (Value){0} : kept[offsets[lane]];
+            values[lane] = offsets[lane] == NOWHERE ? (Interval){0} : kept[offsets[lane]];
     } else {
         fetch_on_demand(evaluator, tensor, offsets, count, values);
     }
@@ -86,8 +86,8 @@ static void report_bad_index(Evaluator *evaluator, const Points *points, const E
 }
 
 /* One lane whose indices are in doubt or out of range: any of the elements that they may reach. */
-static Value read_with_care(Evaluator *evaluator, const Points *points, const Expr *read,
-                            Row *const *indices, int lane, Certainty reached)
+static Interval read_with_care(Evaluator *evaluator, const Points *points, const Expr *read,
+                               Row *const *indices, int lane, Certainty reached)
 {
     int64_t offsets[MOST_ALTERNATIVES] = {0};
     int count = 1;
@@ -99,16 +99,16 @@ static Value read_with_care(Evaluator *evaluator, const Points *points, const Ex
         int64_t first = larger(index.low, 0);
         int64_t last = smaller(index.high, extent - 1);
         if (last < first || last - first >= MOST_ALTERNATIVES / count)
-            return value_any(read->type);
+            return interval_any(read->type);
         int choices = (int)(last - first) + 1;
         for (int i = (count * choices) - 1; i >= 0; i--)
             offsets[i] = (offsets[i / choices] * extent) + first + (i % choices);
         count *= choices;
     }
-    Value values[MOST_ALTERNATIVES] = {0};
+    Interval values[MOST_ALTERNATIVES] = {0};
     fetch(evaluator, read->index, offsets, count, values);
     for (int i = 1; i < count; i++)
-        values[0] = value_either(read->type, values[0], values[i]);
+        values[0] = interval_either(read->type, values[0], values[i]);
     return values[0];
 }
 
@@ -122,7 +122,7 @@ static void locate(const Stage *stage, Row *const *indices, int rank, int count,
     memset(offsets, 0, sizeof *offsets * (size_t)count);
     for (int d = rank - 1; d >= 0; d--) {
         uint64_t extent = (uint64_t)stage->extents[d];
-        const Value *index = indices[d]->lanes;
+        const Interval *index = indices[d]->lanes;
         if (indices[d]->uniform) {
             all_lost |= (uint64_t)index->whole.low >= extent || !indices[d]->exact;
             base += (uint64_t)index->whole.low * stride;
@@ -144,7 +144,7 @@ Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read,
     int rank = read->count;
     bool uniform = true;
     for (int d = 0; d < rank; d++) {
-        indices[d] = evaluate(evaluator, points, read->operands[d], mask);
+        indices[d] = evaluate_row(evaluator, points, read->operands[d], mask);
         uniform &= indices[d]->uniform;
     }
     int count = uniform ? 1 : points->count;

@@ -284,9 +284,9 @@ Real real_apply(Op op, Type type, Real left, Real right)
 }
 
 /* Everything is inlined, which lets the ends of an interval stay in registers. */
-__attribute__((flatten)) void real_apply_lanes(Op op, Type type, const Value *left, int left_step,
-                                               const Value *right, int right_step, Value *results,
-                                               int count)
+__attribute__((flatten)) void real_apply_lanes(Op op, Type type, const Interval *left,
+                                               int left_step, const Interval *right, int right_step,
+                                               Interval *results, int count)
 {
     for (int lane = 0; lane < count; lane++, left += left_step, right += right_step)
         results[lane].real = real_apply(op, type, left->real, right->real);

@@ -40,7 +40,7 @@ void reference_free(Reference *reference)
 
 /* `offsets` of NULL means all, in order. */
 static void evaluate_many(Evaluator *evaluator, int tensor, const int64_t *offsets, int64_t count,
-                          Value *values)
+                          Interval *values)
 {
     for (int64_t start = 0; start < count && !evaluator->fault.failed; start += LANES) {
         int64_t chosen[LANES];
@@ -72,11 +72,11 @@ static void choose_sample(const Tensor *tensor, const Stage *stage, Expected *ex
 }
 
 /* Takes the end of each interval nearest to zero, so that doubt does not loosen the tolerance. */
-static double root_mean_square(const Value *values, int64_t count)
+static double root_mean_square(const Interval *values, int64_t count)
 {
     long double squares = 0; /* the square of an f64 may not fit one */
     int64_t finite = 0;
-    for (const Value *value = values; value < values + count; value++) {
+    for (const Interval *value = values; value < values + count; value++) {
         if (!real_is_finite(value->real))
             continue;
         long double least = greater(greater(value->real.low, -value->real.high), 0);
@@ -86,7 +86,7 @@ static double root_mean_square(const Value *values, int64_t count)
     return finite ? (double)sqrtl(squares / (long double)finite) : 0;
 }
 
-static void set_bounds(Type type, const Value *values, Expected *expected)
+static void set_bounds(Type type, const Interval *values, Expected *expected)
 {
     if (!type_info[type].is_float) {
         for (int64_t i = 0; i < expected->count; i++) {
@@ -119,9 +119,9 @@ static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
         return out_of_memory(tensor);
     if (expected->offsets)
         choose_sample(tensor, stage, expected);
-    Value *values = stage->values;
+    Interval *values = stage->values;
     if (!stage->kept) {
-        values = NEW_ARRAY(&evaluator->arena, Value, count + 1);
+        values = NEW_ARRAY(&evaluator->arena, Interval, count + 1);
         evaluate_many(evaluator, index, expected->offsets, count, values);
     }
     set_bounds(tensor->type, values, expected);

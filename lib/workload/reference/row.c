@@ -49,8 +49,8 @@ each_exact(Op op, Type type, const Row *left, const Row *right, Row *result, int
 {
     uint64_t lowest = (uint64_t)type_info[type].lowest;
     uint64_t bits = (uint64_t)type_info[type].highest - lowest;
-    const Value *first = left->lanes;
-    const Value *second = right->lanes;
+    const Interval *first = left->lanes;
+    const Interval *second = right->lanes;
     int first_step = !left->uniform;
     int second_step = !right->uniform;
     for (int lane = 0; lane < count; lane++, first += first_step, second += second_step) {
@@ -74,17 +74,17 @@ static void apply_exact(Op op, Type type, const Row *left, const Row *right, Row
 }
 
 /* Any operation but arithmetic on floats. */
-static Value apply_to_lane(const Expr *expr, Value left, Value right)
+static Interval apply_to_lane(const Expr *expr, Interval left, Interval right)
 {
     bool is_float = type_info[expr->operands[0]->type].is_float;
     if (is_comparison(expr->op))
-        return value_of_certainty(expr->type,
-                                  is_float ? real_compare(expr->op, left.real, right.real)
-                                           : whole_compare(expr->op, left.whole, right.whole));
+        return interval_of_certainty(expr->type,
+                                     is_float ? real_compare(expr->op, left.real, right.real)
+                                              : whole_compare(expr->op, left.whole, right.whole));
     if (expr->op == OP_NOT)
-        return value_of_certainty(expr->type,
-                                  SURELY - value_is_true(expr->operands[0]->type, left));
-    return (Value){.whole = whole_apply(expr->op, expr->type, left.whole, right.whole)};
+        return interval_of_certainty(expr->type,
+                                     SURELY - interval_is_true(expr->operands[0]->type, left));
+    return (Interval){.whole = whole_apply(expr->op, expr->type, left.whole, right.whole)};
 }
 
 /* At a pole the sign of a zero decides the sign of the infinity, and reassociation may change it.
@@ -106,8 +106,8 @@ static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row 
 static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Expr *expr,
                            const Mask *mask)
 {
-    Row *left = evaluate(evaluator, points, expr->operands[0], mask);
-    Row *right = expr->count > 1 ? evaluate(evaluator, points, expr->operands[1], mask)
+    Row *left = evaluate_row(evaluator, points, expr->operands[0], mask);
+    Row *right = expr->count > 1 ? evaluate_row(evaluator, points, expr->operands[1], mask)
                                  : row_of_whole(evaluator, 0);
     Row *result = row_new(evaluator, left->uniform && right->uniform);
     int count = lanes_set(result, points);
@@ -134,14 +134,14 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
                           const Mask *mask)
 {
     Type from = expr->operands[0]->type;
-    Row *operand = evaluate(evaluator, points, expr->operands[0], mask);
+    Row *operand = evaluate_row(evaluator, points, expr->operands[0], mask);
     const TypeInfo *old = &type_info[from];
     const TypeInfo *new = &type_info[expr->type];
     if (old->is_float == new->is_float && old->bytes < new->bytes &&new->lowest <= old->lowest)
         return operand; /* every value is kept */
     Row *result = row_new(evaluator, operand->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++)
-        result->lanes[lane] = value_cast(from, expr->type, operand->lanes[lane]);
+        result->lanes[lane] = interval_cast(from, expr->type, operand->lanes[lane]);
     row_release(evaluator, operand);
     return row_finish(result, expr->type, points->count);
 }
@@ -151,12 +151,12 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
 static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *condition,
                        const Mask *mask, Mask sides[2], Certainty *truths)
 {
-    Row *row = evaluate(evaluator, points, condition, mask);
+    Row *row = evaluate_row(evaluator, points, condition, mask);
     sides[0].most = sides[1].most = NEVER;
-    Certainty truth = value_is_true(condition->type, row->lanes[0]);
+    Certainty truth = interval_is_true(condition->type, row->lanes[0]);
     for (int lane = 0; lane < points->count; lane++) {
         if (!row->uniform)
-            truth = value_is_true(condition->type, row->lanes[lane]);
+            truth = interval_is_true(condition->type, row->lanes[lane]);
         truths[lane] = truth;
         for (int side = 0; side < 2; side++) {
             Certainty chosen = side == 0 ? truth : SURELY - truth;
@@ -174,7 +174,7 @@ static Row *evaluate_if_reached(Evaluator *evaluator, const Points *points, cons
                                 const Mask *mask)
 {
     return mask->most == NEVER ? row_of_whole(evaluator, 0)
-                               : evaluate(evaluator, points, expr, mask);
+                               : evaluate_row(evaluator, points, expr, mask);
 }
 
 static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, const Points *points,
@@ -189,7 +189,7 @@ static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, cons
     for (int lane = 0; lane < lanes_set(result, points); lane++) {
         result->lanes[lane] =
             truths[lane] == PERHAPS
-                ? value_either(expr->type, *lane_of(first, lane), *lane_of(second, lane))
+                ? interval_either(expr->type, *lane_of(first, lane), *lane_of(second, lane))
                 : *lane_of(truths[lane] == SURELY ? first : second, lane);
     }
     row_release(evaluator, first);
@@ -208,15 +208,15 @@ static __attribute__((noinline)) Row *evaluate_logic(Evaluator *evaluator, const
     Row *result = row_new(evaluator, uniform && right->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++) {
         Certainty first = truths[lane];
-        Certainty second = value_is_true(expr->operands[1]->type, *lane_of(right, lane));
+        Certainty second = interval_is_true(expr->operands[1]->type, *lane_of(right, lane));
         result->lanes[lane] =
-            value_of_certainty(expr->type, (first < second) == both ? first : second);
+            interval_of_certainty(expr->type, (first < second) == both ? first : second);
     }
     row_release(evaluator, right);
     return row_finish(result, expr->type, points->count);
 }
 
-Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask)
+Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask)
 {
     switch (expr->kind) {
     case EXPR_INTEGER:

@@ -49,7 +49,7 @@ static void fold_along(Evaluator *evaluator, const Points *outer, int axis, int6
         points.count = (int)smaller(LANES, extent - start);
         for (int lane = 0; lane < points.count; lane++)
             row->lanes[lane].whole = (Whole){start + lane, start + lane};
-        Row *terms = evaluate(evaluator, &points, points.tensor->body, NULL);
+        Row *terms = evaluate_row(evaluator, &points, points.tensor->body, NULL);
         fold_row(points.tensor, fold, 0, terms, points.count, NULL);
         row_release(evaluator, terms);
     }
@@ -62,12 +62,12 @@ static void reduce(Evaluator *evaluator, Points *points, int axis, const Mask *m
     const Tensor *tensor = points->tensor;
     int axis_count = tensor->rank + tensor->reduce_rank;
     if (axis == axis_count) {
-        Row *terms = evaluate(evaluator, points, tensor->body, mask);
+        Row *terms = evaluate_row(evaluator, points, tensor->body, mask);
         fold_row(tensor, folds, 1, terms, points->count, mask);
         row_release(evaluator, terms);
         return;
     }
-    Row *extent = evaluate(evaluator, points, tensor->axes[axis].extent, mask);
+    Row *extent = evaluate_row(evaluator, points, tensor->axes[axis].extent, mask);
     int64_t longest = longest_extent(extent, points->count, mask, folds);
     if (points->count == 1 && axis == axis_count - 1) {
         fold_along(evaluator, points, axis, longest, folds);
@@ -105,7 +105,7 @@ static bool runs_along_reduction(const Tensor *tensor, const Stage *stage, int c
     return stage->extents[last] >= 64 && order_along(tensor->body, last) > 0;
 }
 
-static void evaluate_reduction(Evaluator *evaluator, Points *points, Value *values)
+static void evaluate_reduction(Evaluator *evaluator, Points *points, Interval *values)
 {
     /* On the heap, since stages computed on demand nest as deep as the workload is long. */
     Arena scratch = {0};
@@ -121,7 +121,7 @@ static void evaluate_reduction(Evaluator *evaluator, Points *points, Value *valu
 }
 
 void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                       Value *values)
+                       Interval *values)
 {
     const Stage *stage = &evaluator->stages[tensor];
     const Tensor *definition = &evaluator->workload->tensors.items[tensor];
@@ -133,7 +133,7 @@ void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets,
     Points points = {.tensor = definition, .count = count};
     rows_of_offsets(evaluator, stage->extents, definition->rank, offsets, count, points.axes);
     if (definition->reducer == REDUCE_NONE) {
-        Row *row = evaluate(evaluator, &points, definition->body, NULL);
+        Row *row = evaluate_row(evaluator, &points, definition->body, NULL);
         for (int lane = 0; lane < count; lane++)
             values[lane] = *lane_of(row, lane);
         row_release(evaluator, row);

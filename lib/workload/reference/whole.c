@@ -15,7 +15,7 @@ static uint64_t width(Whole whole)
 
 static Whole wrapped(Type type, Wide low, Wide high)
 {
-    Whole all = value_any(type).whole;
+    Whole all = interval_any(type).whole;
     Whole result = {type_wrap(type, (int64_t)low), type_wrap(type, (int64_t)high)};
     return high > low + width(all) || result.low > result.high ? all : result;
 }
@@ -56,7 +56,7 @@ static Whole apply_with_constant(Op op, Type type, Whole left, int64_t right)
     if (op == OP_MOD && right > 0)
         return width(left) < (uint64_t)right && ends.low <= ends.high ? ends
                                                                       : (Whole){0, right - 1};
-    return op == OP_AND && right >= 0 ? (Whole){0, right} : value_any(type).whole;
+    return op == OP_AND && right >= 0 ? (Whole){0, right} : interval_any(type).whole;
 }
 
 Whole whole_apply(Op op, Type type, Whole left, Whole right)
@@ -84,7 +84,7 @@ Whole whole_apply(Op op, Type type, Whole left, Whole right)
         return wrapped(type, 0, -(Wide)left.low > left.high ? -(Wide)left.low : left.high);
     default:
         return width(right) == 0 ? apply_with_constant(op, type, left, right.low)
-                                 : value_any(type).whole;
+                                 : interval_any(type).whole;
     }
 }
 
@@ -119,46 +119,46 @@ static double to_real(Type type, int64_t value)
 }
 
 /* Every cast but the wrapping one keeps order, so the ends of an interval map to its ends. */
-Value value_cast(Type from, Type to, Value value)
+Interval interval_cast(Type from, Type to, Interval value)
 {
     Real real = value.real;
     Whole whole = value.whole;
     if (type_info[from].is_float && type_info[to].is_float)
-        return (Value){.real = {round_to_type(to, real.low), round_to_type(to, real.high)}};
+        return (Interval){.real = {round_to_type(to, real.low), round_to_type(to, real.high)}};
     if (type_info[from].is_float)
-        return (Value){.whole = {saturate(to, real.low), saturate(to, real.high)}};
+        return (Interval){.whole = {saturate(to, real.low), saturate(to, real.high)}};
     if (type_info[to].is_float)
-        return (Value){.real = {to_real(to, whole.low), to_real(to, whole.high)}};
-    return (Value){.whole = wrapped(to, whole.low, whole.high)};
+        return (Interval){.real = {to_real(to, whole.low), to_real(to, whole.high)}};
+    return (Interval){.whole = wrapped(to, whole.low, whole.high)};
 }
 
-Value value_any(Type type)
+Interval interval_any(Type type)
 {
     if (type_info[type].is_float)
-        return (Value){.real = ANY_REAL};
-    return (Value){.whole = {type_info[type].lowest, type_info[type].highest}};
+        return (Interval){.real = ANY_REAL};
+    return (Interval){.whole = {type_info[type].lowest, type_info[type].highest}};
 }
 
-Value value_of_certainty(Type type, Certainty certainty)
+Interval interval_of_certainty(Type type, Certainty certainty)
 {
     if (type_info[type].is_float)
-        return (Value){.real = {certainty == SURELY, certainty != NEVER}};
-    return (Value){.whole = {certainty == SURELY, certainty != NEVER}};
+        return (Interval){.real = {certainty == SURELY, certainty != NEVER}};
+    return (Interval){.whole = {certainty == SURELY, certainty != NEVER}};
 }
 
-Certainty value_is_true(Type type, Value value)
+Certainty interval_is_true(Type type, Interval value)
 {
     return type_info[type].is_float ? real_compare(OP_NE, value.real, (Real){0, 0})
                                     : whole_compare(OP_NE, value.whole, (Whole){0, 0});
 }
 
-Value value_either(Type type, Value left, Value right)
+Interval interval_either(Type type, Interval left, Interval right)
 {
     if (!type_info[type].is_float)
-        return (Value){.whole = {smaller(left.whole.low, right.whole.low),
-                                 larger(left.whole.high, right.whole.high)}};
+        return (Interval){.whole = {smaller(left.whole.low, right.whole.low),
+                                    larger(left.whole.high, right.whole.high)}};
     if (isnan(left.real.low) || isnan(right.real.low))
-        return isnan(left.real.low) && isnan(right.real.low) ? left : value_any(type);
-    return (Value){
+        return isnan(left.real.low) && isnan(right.real.low) ? left : interval_any(type);
+    return (Interval){
         .real = {lesser(left.real.low, right.real.low), greater(left.real.high, right.real.high)}};
 }
