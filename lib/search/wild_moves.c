@@ -1,0 +1,445 @@
+/* No move checks that its steps are legal. Refusing them is the schedule's job, and under test. */
+#include "search/wild_moves.h"
+
+#include "base/text.h"
+#include "schedule/bounds.h"
+#include "schedule/intrinsics.h"
+
+static int below(const Wild *wild, int count)
+{
+    return (int)random_below(wild->random, count);
+}
+
+static bool one_in(const Wild *wild, int count)
+{
+    return below(wild, count) == 0;
+}
+
+static Arena *arena_of(const Wild *wild)
+{
+    return wild->schedule->ir->arena;
+}
+
+/* The order in which C evaluates arguments is open, so at most one of them may draw a number. */
+PRINTF_LIKE(2, 3) static void step(Wild *wild, const char *format, ...)
+{
+    Text line = {.arena = arena_of(wild)};
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&line, format, arguments);
+    va_end(arguments);
+    wild->refused = wild->refused || schedule_apply(wild->schedule, text_string(&line)).failed;
+}
+
+static const char *new_name(Wild *wild, const char *stem)
+{
+    return arena_format(arena_of(wild), "%s%d", stem, ++wild->names);
+}
+
+static int draw_factor(const Wild *wild)
+{
+    static const int factors[] = {1, 2, 2, 2, 3, 3, 4, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 32, 64};
+    return one_in(wild, 8) ? 1 + below(wild, 100) : factors[below(wild, COUNT(factors))];
+}
+
+typedef enum { SPATIAL = 1, REDUCING = 2, EITHER = 3, OR_MARKED = 4 } LoopFilter;
+
+static Strings loop_names(const Wild *wild, const Stage *stage, unsigned filter)
+{
+    Strings names = {0};
+    for (int i = 0; i < stage->loops.count; i++) {
+        const Loop *loop = stage->loops.items[i];
+        if ((filter & (loop->reduces ? REDUCING : SPATIAL)) && (!loop->mark || filter & OR_MARKED))
+            PUSH(arena_of(wild), names, loop->name);
+    }
+    return names;
+}
+
+/* With nothing to draw from, a name that will be refused. */
+static const char *draw_name(const Wild *wild, Strings names)
+{
+    return names.count ? names.items[below(wild, names.count)] : "?";
+}
+
+static const char *draw_loop(const Wild *wild, unsigned filter)
+{
+    return draw_name(wild, loop_names(wild, wild->stage, filter));
+}
+
+static const char *joined(const Wild *wild, Strings names)
+{
+    Text text = {.arena = arena_of(wild)};
+    for (int i = 0; i < names.count; i++)
+        text_add(&text, " %s", names.items[i]);
+    return text_string(&text);
+}
+
+static Strings shuffled(const Wild *wild, Strings names)
+{
+    for (int i = names.count - 1; i > 0; i--) {
+        int other = below(wild, i + 1);
+        const char *held = names.items[i];
+        names.items[i] = names.items[other];
+        names.items[other] = held;
+    }
+    return names;
+}
+
+static void split(Wild *wild)
+{
+    static const char *const modes[] = {"", "", "", " outer", " even"};
+    const char *mode = modes[below(wild, COUNT(modes))];
+    Text factors = {.arena = arena_of(wild)};
+    do
+        text_add(&factors, " %d", draw_factor(wild));
+    while (!same_text(mode, " even") && one_in(wild, 3));
+    step(wild, "split %s %s%s%s", wild->stage->name, draw_loop(wild, EITHER), mode,
+         text_string(&factors));
+}
+
+/* The loops that have been split in some stage. */
+static Strings draw_splits(const Wild *wild, const char **stage_name)
+{
+    Strings drawn = {0};
+    *stage_name = "?";
+    for (int i = 0, found = 0; i < wild->schedule->stages.count; i++) {
+        const Stage *stage = wild->schedule->stages.items[i];
+        Strings names = {0};
+        for (int j = 0; j < stage->relations.count; j++) {
+            if (stage->relations.items[j].kind == SPLIT_INNER)
+                PUSH(arena_of(wild), names, stage->relations.items[j].whole->name);
+        }
+        if (names.count > 0 && one_in(wild, ++found)) {
+            drawn = names;
+            *stage_name = stage->name;
+        }
+    }
+    return drawn;
+}
+
+static void follow_split(Wild *wild)
+{
+    const char *other = NULL;
+    const char *source = draw_name(wild, draw_splits(wild, &other));
+    Strings parts = {0};
+    for (int count = 2 + below(wild, 2); count > 0; count--)
+        PUSH(arena_of(wild), parts, new_name(wild, "part"));
+    step(wild, "follow_split %s %s %s %s ->%s", wild->stage->name, draw_loop(wild, EITHER), other,
+         source, joined(wild, parts));
+}
+
+static void follow_fused_split(Wild *wild)
+{
+    const char *other = NULL;
+    Strings sources = shuffled(wild, draw_splits(wild, &other));
+    sources.count = sources.count > 2 ? 2 : sources.count;
+    const char *mode = one_in(wild, 3) ? " outer" : "";
+    int level = one_in(wild, 4);
+    step(wild, "follow_fused_split %s %s%s %d %s%s", wild->stage->name, draw_loop(wild, EITHER),
+         mode, level, other, joined(wild, sources));
+}
+
+static void fuse(Wild *wild)
+{
+    int first = wild->stage->loops.count > 1 ? below(wild, wild->stage->loops.count - 1) : 0;
+    Text loops = {.arena = arena_of(wild)};
+    for (int i = 0, count = 2 + one_in(wild, 3); i < count; i++) {
+        if (first + i < wild->stage->loops.count)
+            text_add(&loops, " @%d", first + i);
+    }
+    step(wild, "fuse %s%s -> %s", wild->stage->name, text_string(&loops), new_name(wild, "fused"));
+}
+
+static void reorder(Wild *wild)
+{
+    Strings names = shuffled(wild, loop_names(wild, wild->stage, EITHER | OR_MARKED));
+    names.count = names.count > 2 && one_in(wild, 2) ? 2 : names.count;
+    step(wild, "reorder %s%s", wild->stage->name, joined(wild, names));
+}
+
+static void parallel(Wild *wild)
+{
+    step(wild, "parallel %s %s", wild->stage->name, draw_loop(wild, SPATIAL));
+}
+
+static void vectorize(Wild *wild)
+{
+    Strings spatial = loop_names(wild, wild->stage, SPATIAL);
+    bool along_rows = spatial.count > 0 && one_in(wild, 2);
+    step(wild, "vectorize %s %s", wild->stage->name,
+         along_rows ? spatial.items[spatial.count - 1] : draw_loop(wild, EITHER));
+}
+
+static void unroll(Wild *wild)
+{
+    step(wild, "unroll %s %s", wild->stage->name, draw_loop(wild, EITHER));
+}
+
+static void bind(Wild *wild)
+{
+    static const char *const threads[] = {"blockIdx.x", "threadIdx.x", "threadIdx.y", "vthread"};
+    const char *thread = threads[below(wild, COUNT(threads))];
+    step(wild, "bind %s %s %s", wild->stage->name, draw_loop(wild, EITHER), thread);
+}
+
+static void pragma(Wild *wild)
+{
+    static const char *const names[] = {"auto_unroll_max_step", "auto_unroll_max_step",
+                                        "auto_unroll_max_step", "auto_parallel", "auto_vectorize"};
+    const char *name = names[below(wild, COUNT(names))];
+    const char *loop = one_in(wild, 2) ? draw_loop(wild, EITHER | OR_MARKED) : NULL;
+    step(wild, "pragma %s%s%s %s %d", wild->stage->name, loop ? " " : "", loop ? loop : "", name,
+         draw_factor(wild));
+}
+
+static void decompose_reduction(Wild *wild)
+{
+    step(wild, "decompose_reduction %s", wild->stage->name);
+}
+
+/* A tensor that `reader` loads, through whatever is inlined; else the reader itself. */
+static Stage *draw_source(const Wild *wild, Stage *reader)
+{
+    if (!reader->nest || reader->nest->loads.count == 0)
+        return reader;
+    return reader->nest->loads.items[below(wild, reader->nest->loads.count)]->buffer->stage;
+}
+
+static void attach(Wild *wild, const char *name, const Stage *host)
+{
+    Strings loops = {0};
+    for (int i = 0; i < host->loops.count; i++) {
+        const Loop *loop = host->loops.items[i];
+        if (loop->mark != MARK_VECTORIZE && loop->mark != MARK_TENSORIZE)
+            PUSH(arena_of(wild), loops, loop->name);
+    }
+    if (loops.count > 0)
+        step(wild, "compute_at %s %s %s", name, host->name, draw_name(wild, loops));
+}
+
+static void compute_at(Wild *wild)
+{
+    Stage *source = draw_source(wild, wild->stage);
+    const Stage *host = wild->stage;
+    while (host->host && one_in(wild, 2))
+        host = host->host;
+    attach(wild, source->name, host);
+}
+
+static void attach_sources(Wild *wild, const Nest *reader, const char *loop)
+{
+    for (int i = 0; i < reader->loads.count; i++) {
+        const Stage *source = reader->loads.items[i]->buffer->stage;
+        if (source->role != ROLE_LET || source->place != PLACE_ROOT || wild->refused)
+            continue;
+        step(wild, "compute_at %s %s %s", source->name, wild->stage->name, loop);
+        attach_sources(wild, source->nest, loop);
+    }
+}
+
+/* A stage with several readers can be attached only once they all are. */
+static void compute_all_at(Wild *wild)
+{
+    attach_sources(wild, wild->stage->nest, draw_loop(wild, EITHER | OR_MARKED));
+}
+
+static void place(Wild *wild)
+{
+    static const char *const places[] = {"inline", "inline", "inline", "create", "root"};
+    const Stage *stage = wild->schedule->stages.items[below(wild, wild->schedule->stages.count)];
+    stage = stage->role == ROLE_LET ? stage : draw_source(wild, wild->stage);
+    step(wild, "compute_%s %s", places[below(wild, COUNT(places))], stage->name);
+}
+
+static const char *draw_widening(const Wild *wild, const Stage *source)
+{
+    Type own = source->buffer->type;
+    Type type = (Type)below(wild, TYPE_COUNT);
+    type = type_only_stores(own) && one_in(wild, 2) ? TYPE_F32 : type;
+    bool wider = type_info[type].is_float == type_info[own].is_float &&
+                 type_info[type].bytes > type_info[own].bytes;
+    return wider ? arena_format(arena_of(wild), " as %s", type_info[type].name) : "";
+}
+
+static void copy_source(Wild *wild, const char *verb, const Stage *source, const char *widening)
+{
+    const char *name = new_name(wild, "copy");
+    step(wild, "%s %s %s%s -> %s", verb, source->name, wild->stage->name, widening, name);
+    if (source->role == ROLE_CONST && one_in(wild, 2))
+        step(wild, "compute_create %s", name);
+    else if (!one_in(wild, 4))
+        attach(wild, name, wild->stage->host && one_in(wild, 3) ? wild->stage->host : wild->stage);
+}
+
+static void cache_read(Wild *wild)
+{
+    const Stage *source = draw_source(wild, wild->stage);
+    copy_source(wild, "cache_read", source, draw_widening(wild, source));
+}
+
+static void pack(Wild *wild)
+{
+    const Stage *source = draw_source(wild, wild->stage);
+    copy_source(wild, "pack", source, draw_widening(wild, source));
+}
+
+static void rewrite_layout(Wild *wild)
+{
+    static const char *const modes[] = {"none", "run", "create", "create"};
+    const Stage *source = draw_source(wild, wild->stage);
+    const char *mode = modes[below(wild, COUNT(modes))];
+    step(wild, "rewrite_layout %s %s%s", source->name, mode, draw_widening(wild, source));
+}
+
+static void cache_write(Wild *wild)
+{
+    const char *name = new_name(wild, "local");
+    step(wild, "cache_write %s -> %s", wild->stage->name, name);
+    if (!one_in(wild, 4))
+        attach(wild, name, wild->stage);
+}
+
+static void rfactor(Wild *wild)
+{
+    if (one_in(wild, 2)) {
+        int factor = draw_factor(wild);
+        step(wild, "split %s %s %d", wild->stage->name, draw_loop(wild, REDUCING), factor);
+    }
+    const char *name = new_name(wild, "partial");
+    int position = below(wild, wild->stage->rank + 1);
+    step(wild, "rfactor %s %s %d -> %s", wild->stage->name, draw_loop(wild, REDUCING | OR_MARKED),
+         position, name);
+    if (one_in(wild, 2))
+        attach(wild, name, wild->stage);
+}
+
+static void layout(Wild *wild)
+{
+    step(wild, "layout %s%s", wild->stage->name,
+         joined(wild, shuffled(wild, loop_names(wild, wild->stage, SPATIAL | OR_MARKED))));
+}
+
+static void storage_align(Wild *wild)
+{
+    const Stage *stage = wild->stage;
+    Strings dimensions = {0};
+    for (int i = 0; i < (stage->layout.count ? stage->layout.count : stage->rank); i++)
+        PUSH(arena_of(wild), dimensions,
+             stage->layout.count ? stage->layout.items[i]->name : stage->axes[i].loop->name);
+    int factor = draw_factor(wild);
+    int offset = below(wild, factor + 1);
+    step(wild, "storage_align %s %s %d %d", stage->name, draw_name(wild, dimensions), factor,
+         offset);
+}
+
+/* Splits `loop`, and returns the inner part. */
+static const char *split_off(Wild *wild, const char *loop, const char *mode, int factor)
+{
+    const char *inner = new_name(wild, "tile");
+    step(wild, "split %s %s%s %d -> %s %s", wild->stage->name, loop, mode, factor, loop, inner);
+    return inner;
+}
+
+/* The shape of real schedules: unrolled rows by vectors, inside all the other loops. */
+static void register_tile(Wild *wild)
+{
+    const char *name = wild->stage->name;
+    Strings spatial = loop_names(wild, wild->stage, SPATIAL);
+    if (spatial.count == 0)
+        return;
+    spatial = one_in(wild, 3) ? shuffled(wild, spatial) : spatial;
+    int lanes = stage_lanes(wild->schedule, wild->stage);
+    int width = one_in(wild, 4) ? draw_factor(wild) : lanes * (1 + below(wild, 2));
+    const char *columns = split_off(wild, spatial.items[--spatial.count], "", width);
+    const char *mode = one_in(wild, 3) ? " even" : "";
+    const char *rows = NULL;
+    if (spatial.count > 0) {
+        const char *loop = draw_name(wild, spatial);
+        rows = split_off(wild, loop, mode, 2 + below(wild, 4));
+    }
+    step(wild, "vectorize %s %s", name, columns);
+    if (rows)
+        step(wild, "unroll %s %s", name, rows);
+    Strings order = loop_names(wild, wild->stage, SPATIAL);
+    Strings reducing = loop_names(wild, wild->stage, REDUCING);
+    if (reducing.count > 0 && one_in(wild, 3)) {
+        const char *block = reducing.items[0];
+        reducing.items[0] = split_off(wild, block, "", draw_factor(wild));
+        PUSH(arena_of(wild), order, block);
+    }
+    order = one_in(wild, 2) ? shuffled(wild, order) : order;
+    step(wild, "reorder %s%s%s %s", name, joined(wild, order), joined(wild, reducing),
+         rows ? rows : columns);
+    for (int packs = below(wild, 3); packs > 0 && !wild->refused; packs--) {
+        wild->refused = infer_bounds(wild->schedule).failed;
+        pack(wild);
+    }
+}
+
+/* Needs a product of two loads, each of which can be packed so that a group lies together. */
+static void tensorize(Wild *wild)
+{
+    const Stage *stage = wild->stage;
+    const Value *loads[2] = {0};
+    const Intrinsic *intrinsic = NULL;
+    for (int i = 0, found = 0; i < DOT_COUNT; i++) {
+        const Value *matched[2] = {0};
+        if (intrinsic_available(&intrinsics[i], &wild->schedule->task->target) &&
+            intrinsic_matches(&intrinsics[i], stage->nest->body, matched) &&
+            one_in(wild, ++found)) {
+            intrinsic = &intrinsics[i];
+            loads[0] = matched[0];
+            loads[1] = matched[1];
+        }
+    }
+    Strings reducing = loop_names(wild, stage, REDUCING);
+    if (!intrinsic || reducing.count == 0)
+        return;
+    bool widens = intrinsic->group == 4 && one_in(wild, 4);
+    const char *group =
+        split_off(wild, reducing.items[reducing.count - 1], "", widens ? 2 : intrinsic->group);
+    step(wild, "tensorize %s %s %s", stage->name, group,
+         widens || one_in(wild, 3) ? "" : intrinsic->name);
+    bool vectorised = false;
+    for (int i = 0; i < stage->loops.count; i++)
+        vectorised = vectorised || stage->loops.items[i]->mark == MARK_VECTORIZE;
+    if (!vectorised)
+        vectorize(wild);
+    for (int i = 0; i < 2; i++) {
+        if (widens || !one_in(wild, 3))
+            copy_source(wild, "pack", loads[i]->buffer->stage, widens ? " as i16" : "");
+    }
+}
+
+static void winograd(Wild *wild)
+{
+    step(wild, "winograd %s %d", wild->stage->name, 2 + below(wild, 3));
+}
+
+typedef struct {
+    void (*apply)(Wild *wild);
+    int weight;
+} Move;
+
+/* Those that are often refused weigh more than their share of the steps that are kept. */
+static const Move moves[] = {
+    {split, 14},        {follow_split, 2}, {follow_fused_split, 2},
+    {fuse, 6},          {reorder, 8},      {parallel, 6},
+    {vectorize, 10},    {unroll, 6},       {bind, 1},
+    {pragma, 3},        {place, 8},        {decompose_reduction, 2},
+    {compute_at, 12},   {cache_read, 3},   {compute_all_at, 4},
+    {cache_write, 3},   {rfactor, 4},      {layout, 4},
+    {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
+    {register_tile, 8}, {tensorize, 12},   {winograd, 2},
+};
+
+void wild_move(Wild *wild)
+{
+    int total = 0;
+    for (int i = 0; i < COUNT(moves); i++)
+        total += moves[i].weight;
+    const Move *move = moves;
+    for (int rest = below(wild, total); rest >= move->weight; move++)
+        rest -= move->weight;
+    move->apply(wild);
+}
