@@ -43,14 +43,15 @@ set_time_limit() {
     time_limit=$((time_limit > 0 ? time_limit : 1))
 }
 
+# Of one task's race, after a search of $1.
 race_length() {
-    clamp $((${time_limit:-$((trials_done * 200))} / 20 / task_count)) 200 3000
+    clamp $(($1 / 20 / task_count)) 200 3000
 }
 
 # When searching must stop, to leave time for the races and the export.
 search_end() {
     local task calls reserve=0 length
-    length=$(race_length)
+    length=$(race_length "$time_limit")
     for ((task = 0; task < task_count; task++)); do
         calls=$((finalists * calls_in_a_race * ${call_cost[task]:-0}))
         reserve=$((reserve + rebuild_cost + (calls > length ? calls : length)))
@@ -106,7 +107,7 @@ size_round() {
     # Growing step by step, a round is never far longer than the last one suggested.
     batch=$(clamp $((4 * ${task_trials[turn]:-0})) "$first_batch" "$largest_batch")
     if [[ -n $time_limit && -n ${trial_cost[turn]:-} ]]; then
-        length=$(clamp $((time_limit / 15 / task_count)) 2000 8000)
+        length=$(clamp $((time_limit / 15 / task_count)) 2500 8000)
         length=$(clamp "$length" 0 $((time_left / live)))
         batch=$(clamp $((length / trial_cost[turn] + 1)) "$first_batch" "$batch")
     fi
@@ -174,7 +175,7 @@ begin_race() {
     while ((raced < task_count)); do
         turn=$((raced++)) here=$work/$turn finalists=$most_finalists
         [[ -s $here/best && ${task_trials[turn]:-0} -gt 0 ]] || continue
-        length=$(race_length)
+        length=$(race_length $(($(now) - started)))
         if [[ -n $time_limit ]]; then
             # A race is worth running a little late for.
             spare=$((($(races_end) + 1000 - $(now)) / (task_count - turn) - rebuild_cost))

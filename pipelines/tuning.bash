@@ -41,9 +41,10 @@ example:
 END
 }
 
+# A message that cannot be shown, since Ctrl-C also ended a `tee`, must not stop the export.
 say() {
-    clear_status
-    printf 'kiln %s: %s\n' "$name" "$*" >&2
+    clear_status || true
+    printf 'kiln %s: %s\n' "$name" "$*" >&2 || true
 }
 
 die() {
@@ -211,9 +212,7 @@ finish_candidates() {
 # Runs a long command in such a way that a signal can end it at once.
 attend() {
     "$@" &
-    attended=$!
-    wait "$attended"
-    attended=''
+    wait $!
 }
 
 # Runs a command, and appends its records to the database as they come. The appending outlives a
@@ -225,8 +224,11 @@ record() {
         tee -a "$here/history" | kiln append -- "$db"
     )
     appender=$!
-    attend "$@" >&"$pipe"
+    # Only the command may hold the pipe open, or the appender would wait for us as we do for it.
+    "$@" >&"$pipe" &
     exec {pipe}>&-
+    pipe=''
+    wait $!
     wait "$appender"
 }
 
@@ -237,7 +239,6 @@ supervise() {
         # shellcheck disable=SC2064 # the signal's number is wanted now
         trap "signalled=$((128 + $(kill -l "$signal"))); kill \$searcher 2>/dev/null || true" "$signal"
     done
-    attended=''
     (
         # A candidate that died of the terminal's signal would be recorded as a crash.
         trap '' HUP INT
@@ -248,17 +249,17 @@ supervise() {
     searcher=$!
     status=0
     wait "$searcher" || status=1
-    trap '' HUP INT TERM
+    trap '' HUP INT PIPE TERM
     wait
     if ((signalled > 0)); then
-        say "interrupted" || true
+        say "interrupted"
         status=$signalled
     fi
 }
 
 end_children() {
     trap '' TERM
-    [[ -z $attended ]] || kill "$attended" 2>/dev/null || true
+    kill %% 2>/dev/null || true
     [[ -z ${pipe:-} ]] || exec {pipe}>&-
     wait
     [[ -z ${appender:-} ]] || wait "$appender" 2>/dev/null || true

@@ -1,0 +1,134 @@
+load helpers
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    mkdir tmp
+    export TMPDIR=$PWD/tmp
+    cat >product.kiln <<'END'
+param N = 32
+input A: f32[N, N]
+input B: f32[N, N]
+output C: f32[i < N, j < N] = sum over k < N: A[i, k] * B[k, j]
+END
+}
+
+# The schedule of each trial in a database; the race repeats some, and is left out.
+trials() {
+    jq -r 'select(.result.race | not) | .task.id + .schedule.id' "${1:-db.jsonl}"
+}
+
+# wrap NAME SCRIPT: `kiln NAME` becomes that script, in which $REAL is the real command.
+wrap() {
+    mkdir commands
+    ln -s "$(kiln --exec-path)"/* commands
+    rm "commands/kiln-$1"
+    printf '#!/bin/bash\nREAL=%q\n%s\n' "$(kiln --exec-path)/kiln-$1" "$2" >"commands/kiln-$1"
+    chmod +x "commands/kiln-$1"
+    export KILN_EXEC_PATH=$PWD/commands
+}
+
+# Tunes without end in a session of its own, and sends it signal $1 once it has measured something.
+# With $2 as "-", the whole process group gets it, as from a terminal.
+interrupt() {
+    setsid env --default-signal=INT kiln tune product.kiln --time 600 -o out --db db.jsonl \
+        2>log 3>&- &
+    local tuner=$!
+    until grep -q trials log; do
+        kill -0 "$tuner"
+        sleep 0.05
+    done
+    kill -s "$1" -- "$2$tuner"
+    status=0
+    wait "$tuner" || status=$?
+    [ "$status" -eq $((128 + $(kill -l "$1"))) ]
+    [ -s out/libproduct.so ]
+    [ "$(jq -s 'map(select(.result)) | length' db.jsonl)" -ge 1 ]
+    [ -z "$(jq 'select(.error.stage == "run")' db.jsonl)" ]
+    [ -z "$(ls -A tmp)" ]
+    run -1 pgrep --session "$tuner" --runstates R,S,D
+}
+
+@test "tune makes exactly the trials asked for, races the finalists and exports, in any folder" {
+    mkdir "it's {a} \"dir\"" && cd "it's {a} \"dir\"" && mkdir tmp
+    mv ../product.kiln .
+    TMPDIR=$PWD/tmp run -0 --separate-stderr kiln tune "$PWD/product.kiln" --trials 7 \
+        --db "$PWD/my db" -o "$PWD/my out"
+    [ -z "$output" ]
+    # shellcheck disable=SC2154 # set by run
+    [[ $stderr == *"7/7 trials"* && $stderr != *$'\r'* ]]
+    [ "$(trials "my db" | sort -u | wc -l)" -eq 7 ]
+    [ "$(trials "my db" | wc -l)" -eq 7 ]
+    kiln rank --top 1 "my db" | jq -e '.result.race and .result.checked == "all"'
+    [ -s "my out/product.h" ]
+    [ -z "$(ls -A tmp)" ]
+}
+
+@test "a second call with the same seed tries only new schedules and code, after a torn line" {
+    kiln tune product.kiln --dry --trials 4 --seed 5
+    printf '{"v":1,"task":{"i' >>db.jsonl
+    kiln tune product.kiln --dry --trials 6 --seed 5
+    kiln rank --all db.jsonl >whole
+    [ "$(trials whole | sort -u | wc -l)" -eq 10 ]
+    [ "$(jq -r 'select(.result.race | not) | .artifact.id' whole | sort | uniq -d)" = "" ]
+}
+
+@test "tasks on stdin share the trials" {
+    { kiln task product.kiln && kiln task product.kiln -D N=16 && kiln task product.kiln; } |
+        kiln tune --dry --trials 5
+    [ "$(jq -sc 'map(select(.result.race | not).task.params.N) | sort' db.jsonl)" = "[16,16,32,32,32]" ]
+}
+
+@test "tune ends when a template is exhausted, and fake times do not count as trials of a real search" {
+    printf '%s\n' 'knob t = choice(2, 4)' 'split C i t -> io ii' 'reorder C io j k ii' >template
+    run -0 kiln tune product.kiln --template template --dry --time 600
+    [[ $output == *exhausted* ]]
+    kiln tune product.kiln --template template --trials 2
+    [ "$(kiln rank db.jsonl | jq -sc 'map([.result.kind, .schedule.knobs.t]) | sort')" = \
+        '[["measured",2],["measured",4]]' ]
+}
+
+@test "a budget too short for a round still gives a kernel" {
+    kiln tune product.kiln --time 0.01 -o out
+    [ -s out/libproduct.a ]
+    [ ! -e db.jsonl ]
+}
+
+@test "Ctrl-C keeps what was measured, exports the best and leaves nothing behind" {
+    interrupt INT -
+}
+
+@test "so does SIGTERM" {
+    interrupt TERM ''
+}
+
+@test "when every candidate fails, tune says why and exits 1 with nothing exported" {
+    # shellcheck disable=SC2016
+    wrap run '"$REAL" "$@" | jq -c "del(.result) | .error = {stage: \"run\", kind: \"runtime\", message: \"it crashed\"}"'
+    run -1 kiln tune product.kiln --dry --time 600 -o out
+    [[ $output =~ [0-9]+\ runtime\ at\ run,\ such\ as:\ it\ crashed ]]
+    [ ! -e out ]
+}
+
+@test "when every candidate is rejected, tune says by what" {
+    printf '%s\n' 'unroll C i' 'unroll C j' 'unroll C k' >template
+    run -1 kiln tune product.kiln -D N=512 --template template --time 600 -o out
+    [[ $output == *"rejected at postproc, such as: "* ]]
+    [ ! -e out ]
+}
+
+@test "tune refuses at once what could not end well" {
+    run -2 kiln tune product.kiln --time soon
+    run -2 kiln tune product.kiln --trials -1
+    run -2 kiln tune product.kiln --frobnicate
+    run -2 kiln tune </dev/null
+    run -1 kiln tune missing.kiln
+    run -1 kiln tune product.kiln --template missing
+    [[ $output == *"missing"* ]]
+    run -1 kiln tune product.kiln -o product.kiln/out
+    [[ $output == *"cannot export"* ]]
+    cp product.kiln precious
+    run -1 kiln tune product.kiln --db precious
+    cmp product.kiln precious
+    run -1 kiln tune -o out < <(kiln task product.kiln && kiln task product.kiln -D N=8)
+    [[ $output == *--name* ]]
+}
