@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "measure/result.h"
 
-static bool is_of_task(const Entrant *entrant, const Task *task)
+static bool is_of_task(const Entrant *entrant, Id task)
 {
-    return entrant->task && same_text(entrant->task->id.hex, task->id.hex);
+    return entrant->task && same_text(entrant->task->id.hex, task.hex);
 }
 
 int count_races(const Entrant *entrants, int count)
@@ -50,11 +50,12 @@ static int place_of(Arena *arena, Strings *paths, const char *path)
 Error race_first_task(Session *session, Entrant *entrants, int count, double seconds)
 {
     const Task *task = entrants[0].task;
+    Id id = task->id;
     Arena arena = {0};
     Strings paths = {0};
     int *runners = NEW_ARRAY(&arena, int, count);
     for (int i = 0; i < count; i++) {
-        if (!is_of_task(&entrants[i], task))
+        if (!is_of_task(&entrants[i], id))
             continue;
         runners[i] = place_of(&arena, &paths, entrants[i].path);
     }
@@ -62,7 +63,7 @@ Error race_first_task(Session *session, Entrant *entrants, int count, double sec
     Error error = run_heats(session, task, &paths, seconds, timings);
     Id race = new_race_id();
     for (int i = 0; i < count; i++) {
-        if (!is_of_task(&entrants[i], task))
+        if (!is_of_task(&entrants[i], id))
             continue;
         entrants[i].task = NULL;
         if (error.failed)

@@ -73,7 +73,9 @@ static inline const Interval *lane_of(const Row *row, int lane)
 
 static inline Certainty mask_at(const Mask *mask, int lane)
 {
-    return mask ? mask->lanes[lane] : SURELY;
+    if (!mask)
+        return SURELY;
+    return mask->lanes[lane];
 }
 
 /* row.c */

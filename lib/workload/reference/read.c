@@ -120,7 +120,8 @@ static void locate(const Stage *stage, Row *const *indices, int rank, int count,
     bool all_lost = false;
     bool lost[LANES] = {0};
     memset(offsets, 0, sizeof *offsets * (size_t)count);
-    for (int d = rank - 1; d >= 0; d--) {
+    for (int done = 0; done < rank; done++) {
+        int d = rank - 1 - done;
         uint64_t extent = (uint64_t)stage->extents[d];
         const Interval *index = indices[d]->lanes;
         if (indices[d]->uniform) {

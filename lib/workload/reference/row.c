@@ -160,9 +160,12 @@ static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *c
         truths[lane] = truth;
         for (int side = 0; side < 2; side++) {
             Certainty chosen = side == 0 ? truth : SURELY - truth;
-            Certainty reached = chosen < mask_at(mask, lane) ? chosen : mask_at(mask, lane);
+            Certainty reached = mask_at(mask, lane);
+            if (chosen < reached)
+                reached = chosen;
             sides[side].lanes[lane] = reached;
-            sides[side].most = reached > sides[side].most ? reached : sides[side].most;
+            if (reached > sides[side].most)
+                sides[side].most = reached;
         }
     }
     bool uniform = row->uniform;
