@@ -158,14 +158,16 @@ static bool may_skip_first_step(const Builder *builder, const Guard *guard)
     return !value_is_true(rewrite_value(&first, guard->test));
 }
 
-/* The most that `index` can be, whatever the variables deeper than `depth` are. */
-static const Index *project(Ir *ir, const Index *index, int depth)
+/* The most that `index` can be, whatever the variables deeper than `var` are. If `linear`, it is
+ * weakened further until a loop over `var` can take it for its range. */
+static const Index *project(Ir *ir, const Index *index, const Var *var, bool linear)
 {
     Sum sum;
     sum_start(&sum, index->constant);
     for (int i = 0; i < index->count; i++) {
         Part part = index->parts[i];
-        if (part.term->uses.depth <= depth)
+        bool bent = linear && !part.term->var && index_uses(index_term(ir, part.term), var);
+        if (part.term->uses.depth <= var->depth && !bent)
             sum_add_term(ir, &sum, part.term, part.coefficient);
         else
             sum.constant += part.coefficient *
@@ -183,14 +185,13 @@ static void add_projections(Builder *builder, const Guard *guard)
         return;
     const Index *index = guard->test->indices[0];
     bool steered = index->uses.traits & (USES_MEMORY | USES_CHECK);
-    for (int i = 0; i < guard->level; i++) {
+    for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
-        int64_t stride = 0;
-        if (level->kind == LOOP_UNROLLED || !index_uses(index, level->var) ||
-            (steered && (!level->loop->reduces || !index_stride(index, level->var, &stride))))
+        bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
+        if (!rolled || !index_uses(index, level->var))
             continue;
-        Guard weaker = {value_test(ir, project(ir, index, level->var->depth)), guard->kind, i};
-        if (value_is_true(weaker.test) ||
+        Guard weaker = {value_test(ir, project(ir, index, level->var, steered)), guard->kind, i, i};
+        if (value_is_true(weaker.test) || weaker.test == guard->test ||
             (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
             (guard->kind != GUARD_UPDATE && level->loop->reduces))
             continue;

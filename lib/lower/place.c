@@ -4,6 +4,8 @@
 /* LLVM keeps what it can of such a buffer in registers, and spills the rest. */
 enum { LARGEST_IN_REGISTERS = 8192 };
 
+static const int64_t MOST_BYTES = INT64_C(1) << 60;
+
 typedef LIST(Buffer *) Buffers;
 
 typedef struct {
@@ -132,6 +134,8 @@ Error place_buffers(Program *program)
     program->worker_bytes =
         larger(place_by_lifetime(arena, program->drive, STORAGE_WORKER),
                place_in_a_row(buffers_in(arena, program->prepare, STORAGE_WORKER)));
+    if (program->worker_bytes > MOST_BYTES / program->workers)
+        return failure("the workers' buffers would be larger than any memory");
     /* Whole pages, so that no prefetcher runs from one worker's scratch into the next one's. */
     program->shared_bytes = round_up(program->shared_bytes, 4096);
     program->worker_bytes = round_up(program->worker_bytes, 4096);

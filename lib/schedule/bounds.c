@@ -31,16 +31,17 @@ static const Index *add_level(Ir *ir, Nest *nest, const Loop *loop, const char *
 
 static void add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
 {
+    int level = (int)larger(test->uses.depth - nest->depth - 1, outermost);
     if (!value_is_true(test))
-        PUSH(ir->arena, nest->guards,
-             (Guard){test, kind, (int)larger(test->uses.depth - nest->depth - 1, outermost)});
+        PUSH(ir->arena, nest->guards, (Guard){test, kind, level, outermost});
 }
 
 static void add_vector_levels(const Schedule *schedule, Nest *nest, Loop *loop)
 {
     Ir *ir = schedule->ir;
     int64_t lanes = larger(smaller(stage_lanes(schedule, nest->stage), loop->extent), 1);
-    int64_t vectors = ceil_divide(loop->extent, lanes);
+    /* Even an empty reduction has one, which holds the identity. */
+    int64_t vectors = larger(ceil_divide(loop->extent, lanes), 1);
     const Index *vector =
         add_level(ir, nest, loop, arena_format(ir->arena, "%s.vector", loop->name), vectors,
                   vectors <= MOST_UNROLLED_VECTORS ? LOOP_UNROLLED : LOOP_SERIAL);

@@ -20,7 +20,8 @@ typedef enum {
 typedef struct {
     const Value *test;
     GuardKind kind;
-    int level; /* the outermost that it can stand within; -1 is before them all */
+    int level;    /* the outermost that it can stand within; -1 is before them all */
+    int readable; /* the outermost within which its loads are safe */
 } Guard;
 
 /* Along one dimension, a stage computes base + step x n, for n below `size` and within limits. */

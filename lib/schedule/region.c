@@ -115,10 +115,13 @@ static void add_last(Ir *ir, Span *span, const Index *last)
 static void add_guarded_lasts(Ir *ir, Span *span, const Index *index, const Nest *reader,
                               const Nest *nest)
 {
-    for (; reader; reader = reader == nest->host ? NULL : reader->host) {
+    for (const Nest *guest = NULL; guest != nest->host; guest = reader, reader = reader->host) {
         for (int i = 0; i < reader->guards.count; i++) {
-            const Value *test = reader->guards.items[i].test;
-            if (test->kind != VALUE_TEST || (test->uses.traits & USES_MEMORY))
+            const Guard *guard = &reader->guards.items[i];
+            const Value *test = guard->test;
+            /* A stage that is attached outside a guard runs whether or not it holds. */
+            if (test->kind != VALUE_TEST || (test->uses.traits & (USES_MEMORY | USES_CHECK)) ||
+                (guest && (guard->kind == GUARD_UPDATE || guard->level > guest->host_level)))
                 continue;
             for (int j = 0; j < index->count; j++) {
                 Part part = index->parts[j];

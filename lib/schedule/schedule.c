@@ -131,6 +131,15 @@ bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Sta
     return false;
 }
 
+/* A stray index must fail the call even if the inlined body makes no use of it. */
+static const Value *after_evaluating(Ir *ir, const Index *index, const Index *extent,
+                                     const Value *body)
+{
+    const Value *checked = value_check(ir, value_index(ir, index), extent);
+    const Value *always = value_apply(ir, OP_GE, checked, value_integer(ir, TYPE_I64, 0));
+    return value_select(ir, always, body, reducer_identity(ir, OP_ADD, body->type));
+}
+
 static const Value *expand_load(const Rewrite *rewrite, const Value *value)
 {
     if (value->kind != VALUE_LOAD || value->buffer->stage->place != PLACE_INLINE)
@@ -139,9 +148,14 @@ static const Value *expand_load(const Rewrite *rewrite, const Value *value)
     Binding bindings[MAX_AXES];
     for (int i = 0; i < source->rank; i++)
         bindings[i] = (Binding){source->axes[i].var, rewrite_index(rewrite, value->indices[i])};
-    return rewrite_value(
+    const Value *body = rewrite_value(
         &(Rewrite){.ir = rewrite->ir, .bindings = bindings, .binding_count = source->rank},
         source->expanded);
+    for (int i = 0; i < source->rank; i++) {
+        if (bindings[i].index->uses.traits & USES_CHECK)
+            body = after_evaluating(rewrite->ir, bindings[i].index, source->axes[i].extent, body);
+    }
+    return body;
 }
 
 const Value *expand_value(Ir *ir, const Value *value)

@@ -95,12 +95,29 @@ static const Value *translate(const Translator *translator, const Expr *expr)
     }
 }
 
+/* An extent's reads are proven in bounds only where every earlier axis has a value, but loops may
+ * test it sooner. So it is made 0 elsewhere. */
+static const Value *within_earlier_axes(Ir *ir, const Stage *stage, const Value *extent)
+{
+    for (int i = stage->axis_count - 1; i >= 0; i--) {
+        const StageAxis *axis = &stage->axes[i];
+        bool varies = axis->extent->uses.depth > 0 || (axis->extent->uses.traits & USES_MEMORY);
+        const Index *rest =
+            varies ? index_subtract(ir, axis->extent, index_var(ir, axis->var)) : axis->extent;
+        extent = value_select(ir, value_test(ir, index_affine(ir, rest, 1, -1)), extent,
+                              value_integer(ir, TYPE_I64, 0));
+    }
+    return extent;
+}
+
 static void translate_axis(Schedule *schedule, Stage *stage, const Axis *axis, bool reduces)
 {
     Ir *ir = schedule->ir;
     int64_t bound = smaller(axis->bound, LONGEST_LOOP);
-    const Index *extent =
-        value_as_index(ir, translate(&(Translator){schedule, stage}, axis->extent));
+    const Value *written = translate(&(Translator){schedule, stage}, axis->extent);
+    if (written->uses.traits & (USES_MEMORY | USES_CHECK))
+        written = within_earlier_axes(ir, stage, written);
+    const Index *extent = value_as_index(ir, written);
     if (!range_is_tame(extent->range))
         extent =
             index_min(ir, index_max(ir, extent, index_constant(ir, 0)), index_constant(ir, bound));

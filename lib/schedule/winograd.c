@@ -196,11 +196,40 @@ static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], co
     return chosen;
 }
 
+static bool depends_on_sizes(const Rewriter *self, const Value *value)
+{
+    Values loads = {0};
+    collect_loads(self->ir->arena, value, &loads);
+    bool depends = false;
+    for (int i = 0; i < loads.count; i++) {
+        for (int j = 0; j < loads.items[i]->index_count; j++)
+            depends = depends || !index_is_constant(loads.items[i]->buffer->stage->axes[j].extent);
+    }
+    for (int i = 0; i < self->schedule->task->workload->sizes.count; i++)
+        depends = depends || value_uses(value, self->schedule->sizes[i]);
+    return depends;
+}
+
+/* A factor's reads are proven in bounds only if no axis is empty, even one that it does not use. */
+static const Value *unless_empty(const Rewriter *self, const Value *factor)
+{
+    Ir *ir = self->ir;
+    bool varies = depends_on_sizes(self, factor);
+    const Value *filled = value_bool(ir, true);
+    for (int i = 0; i < self->stage->axis_count; i++) {
+        const StageAxis *axis = &self->stage->axes[i];
+        if ((varies || axis->var->extent == 0) && !value_uses(factor, axis->var))
+            filled = value_apply(ir, OP_BOTH, filled,
+                                 value_test(ir, index_affine(ir, axis->extent, 1, -1)));
+    }
+    return value_select(ir, filled, factor, value_real(ir, factor->type, 0));
+}
+
 /* In f64, and with the coefficients selected rather than the sums: it runs once, and rolled. */
 static Error transform_filter(const Rewriter *self, const Value **element)
 {
     Ir *ir = self->ir;
-    const Value *value = value_cast(ir, TYPE_F64, self->windows.filter);
+    const Value *value = value_cast(ir, TYPE_F64, unless_empty(self, self->windows.filter));
     for (int w = 0; w < self->windows.count; w++) {
         const Transform *transform = &self->transforms[w];
         const Value *sum = value_real(ir, TYPE_F64, 0);
@@ -228,7 +257,7 @@ static Error transform_filter(const Rewriter *self, const Value **element)
 static const Value *data_of_tile(const Rewriter *self)
 {
     Ir *ir = self->ir;
-    const Value *value = self->windows.data;
+    const Value *value = unless_empty(self, self->windows.data);
     const Value *inside = value_bool(ir, true);
     const Index *rest = index_var(ir, self->tile);
     for (int w = self->windows.count - 1; w >= 0; w--) {
