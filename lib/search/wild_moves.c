@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "schedule/bounds.h"
 #include "schedule/intrinsics.h"
+#include "schedule/winograd.h"
 
 static int below(const Wild *wild, int count)
 {
@@ -411,11 +412,6 @@ static void tensorize(Wild *wild)
     }
 }
 
-static void winograd(Wild *wild)
-{
-    step(wild, "winograd %s %d", wild->stage->name, 2 + below(wild, 3));
-}
-
 typedef struct {
     void (*apply)(Wild *wild);
     int weight;
@@ -430,11 +426,17 @@ static const Move moves[] = {
     {compute_at, 12},   {cache_read, 3},   {compute_all_at, 4},
     {cache_write, 3},   {rfactor, 4},      {layout, 4},
     {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
-    {register_tile, 8}, {tensorize, 12},   {winograd, 2},
+    {register_tile, 8}, {tensorize, 12},
 };
 
 void wild_move(Wild *wild)
 {
+    /* It suits few stages, and only before other steps, so it is not left to the table's odds. */
+    Windows windows;
+    if (!find_windows(wild->schedule, wild->stage, &windows).failed && one_in(wild, 4)) {
+        step(wild, "winograd %s %d", wild->stage->name, 2 + below(wild, 3));
+        return;
+    }
     int total = 0;
     for (int i = 0; i < COUNT(moves); i++)
         total += moves[i].weight;

@@ -1,0 +1,283 @@
+/* random_workload FIRST COUNT writes wSEED.kiln for each of COUNT seeds. A workload grows from its
+ * outputs back: a read either makes a tensor to fit its indices, or fits indices to an old one.
+ * The order in which C evaluates arguments is open, so at most one of them may draw a number. */
+#include "base/file.h"
+#include "random_subscripts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *read_tensor(Maker *maker, const Defined *tensor, const Subscripts *at, Type type)
+{
+    const char *value = cast(maker, tensor->type, type,
+                             FORMAT("%s[%s]", tensor->name, listed(maker, at, LIST_INDICES)));
+    Text guard = {.arena = maker->arena};
+    for (int i = 0; i < at->count; i++) {
+        if (at->items[i].guard)
+            text_add(&guard, "%s%s", guard.length ? " && " : "", at->items[i].guard);
+    }
+    return guard.length ? FORMAT("(%s ? %s : %d)", guard.data, value, one_in(maker, 5)) : value;
+}
+
+static Defined define(Maker *maker, const char *role, Type type, Subscripts shape);
+
+static const char *read_new(Maker *maker, const Subscripts *at, Type stored, Type type)
+{
+    Defined tensor = {NULL, stored, *at};
+    if (maker->stages_left > 0 && !one_in(maker, 3)) {
+        maker->stages_left--;
+        tensor = define(maker, one_in(maker, 8) ? "output" : "let", stored, *at);
+    } else {
+        bool wide = type_info[stored].lowest < INT8_MIN && !type_info[stored].is_float;
+        tensor.name =
+            declare(maker, stored, at, wide && one_in(maker, 2) ? " in [-32768, 32767]" : "");
+        PUSH(maker->arena, maker->tensors, tensor);
+    }
+    return read_tensor(maker, &tensor, at, type);
+}
+
+static const char *draw_read(Maker *maker, const Subscripts *axes, Type type)
+{
+    if (maker->tensors.count == 0 || !one_in(maker, 3)) {
+        Subscripts at = draw_subscripts(maker, axes);
+        return read_new(maker, &at, one_in(maker, 4) ? draw_type(maker) : type, type);
+    }
+    int back = one_in(maker, 2) ? 0 : below(maker, maker->tensors.count);
+    Defined tensor = maker->tensors.items[maker->tensors.count - 1 - back];
+    Subscripts at = {0};
+    for (int i = 0; i < tensor.shape.count; i++) {
+        Subscript next = fit_subscript(maker, axes, tensor.shape.items[i].extent);
+        PUSH(maker->arena, at, next);
+    }
+    return read_tensor(maker, &tensor, &at, type);
+}
+
+/* In a form, @ is a value, ` a read, $ an axis, # a small number and T the type. Floats are kept
+ * modest, so that the tolerance hides little. */
+static const char *const common_forms[] = {
+    "(@ + @)",
+    "(@ + @)",
+    "(@ - @)",
+    "(@ * @)",
+    "(@ * @)",
+    "(@ * @ + `)",
+    "(` - @ * `)",
+    "(-@)",
+    "min(@, @)",
+    "max(@, #)",
+    "abs(@)",
+    "(@ * #)",
+    "(@ + T($))",
+    "(` * 0 + @)",
+    "(@ * -1)",
+    "(` < ` ? @ : `)",
+    "(` >= # ? ` : @)",
+    "($ <= $ ? @ : 0)",
+    "($ % # == 0 ? @ : `)",
+    "($ > # || $ != $ ? @ : 1)",
+    "(` > 0 && ` <= 1 ? @ : #)",
+    "(!($ < #) || ` != 0 ? ` : @)",
+    "(@ + (` == `))",
+    "(T(($ - #) / # + $ * $) + @)",
+};
+static const char *const real_forms[] = {
+    "(@ / (abs(`) + 1))",
+    "exp(min(@, 2))",
+    "log(abs(@) + 0.5)",
+    "sin(@)",
+    "cos(@)",
+    "sqrt(abs(@))",
+    "rsqrt(abs(@) + 0.25)",
+    "tanh(@)",
+    "erf(@)",
+    "sigmoid(@)",
+    "pow(abs(@) + 0.5, tanh(`))",
+    "floor(@ * #)",
+    "round(@ * #)",
+    "(@ / #)",
+};
+static const char *const whole_forms[] = {
+    "(@ / `)",
+    "(@ % `)",
+    "(@ / #)",
+    "(@ % #)",
+    "(@ << `)",
+    "(@ >> `)",
+    "(@ << #)",
+    "(@ >> #)",
+    "(@ & @)",
+    "(@ | `)",
+    "(@ ^ @)",
+    "(@ & 15)",
+    "(@ >> $)",
+    "(@ * 1000003 + 77)",
+    "T($ * 4611686018427387905 / # + i64(`))",
+    "T((($ - #) << 61) % # < $)",
+};
+
+static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth)
+{
+    if (depth == 0)
+        return draw_read(maker, axes, type);
+    const char *form = NULL;
+    if (!one_in(maker, 3))
+        form = PICK(common_forms);
+    else
+        form = type_info[type].is_float ? PICK(real_forms) : PICK(whole_forms);
+    Text text = {.arena = maker->arena};
+    for (; *form; form++) {
+        if (*form == '@' || *form == '`')
+            text_add(&text, "%s",
+                     draw_value(maker, axes, type, *form == '@' ? below(maker, depth) : 0));
+        else if (*form == '$')
+            text_add(&text, "%s", axes->count ? draw_axis(maker, axes).text : "i64(1)");
+        else if (*form == '#')
+            text_add(&text, "%d", 1 + below(maker, 5));
+        else if (*form == 'T')
+            text_add(&text, "%s", type_info[type].name);
+        else
+            text_add(&text, "%c", *form);
+    }
+    return text_string(&text);
+}
+
+/* Adds an axis to `axes`, and returns it as `over` declares it. */
+static const char *add_reduction_axis(Maker *maker, Subscripts *axes, const char *name)
+{
+    Subscript other = draw_axis(maker, axes);
+    int room = MOST_TERMS / elements(axes);
+    Extent extent = draw_extent(maker, room);
+    const char *limit = extent.text;
+    int form = below(maker, 14);
+    if (form < 3 && axes->count > 0 && other.extent.bound <= room) {
+        extent = other.extent;
+        limit = form == 0 ? FORMAT("%s - %s", extent.text, other.text)
+                          : FORMAT("%s + %d", other.text, 1 - below(maker, 3));
+    } else if (form == 3 && !extent.varies) {
+        limit = steering_read(maker, other, -1, extent.bound);
+    } else if (form == 4) {
+        limit = FORMAT("min(%s, %s)", steering_read(maker, other, -1, extent.bound + 2), limit);
+    }
+    PUSH(maker->arena, *axes, (Subscript){name, extent, NULL});
+    return FORMAT("%s < %s", name, limit);
+}
+
+static const char *draw_reduction(Maker *maker, Subscripts axes, Type type)
+{
+    static const char *const reducers[] = {"sum", "sum", "sum", "max", "min", "prod"};
+    static const char *const names[] = {"r", "s", "t"};
+    const char *reducer = PICK(reducers);
+    Text over = {.arena = maker->arena};
+    for (int i = 0; i == 0 || (i < COUNT(names) && one_in(maker, 3)); i++)
+        text_add(&over, "%s%s", i ? ", " : "", add_reduction_axis(maker, &axes, names[i]));
+    const char *term = draw_value(maker, &axes, type, below(maker, 3));
+    if (same_text(reducer, "prod"))
+        term = type_info[type].is_float ? FORMAT("1 + min(max(%s, -1), 1) / 16", term)
+                                        : FORMAT("%s | 1", term);
+    return FORMAT("%s over %s: %s", reducer, over.data, term);
+}
+
+/* A matrix product or a convolution, in the types that dot instructions take. */
+static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type type)
+{
+    Type types[2] = {type, type};
+    if (type == TYPE_F32 && one_in(maker, 3))
+        types[0] = types[1] = TYPE_BF16;
+    if (type == TYPE_I32) {
+        types[0] = one_in(maker, 4) ? TYPE_I16 : TYPE_U8;
+        types[1] = types[0] == TYPE_U8 ? TYPE_I8 : TYPE_I16;
+    }
+    Subscripts over = {0};
+    Subscripts sides[2] = {{0}};
+    int room = MOST_TERMS / elements(axes);
+    bool slides = one_in(maker, 3);
+    for (int i = 0; i < axes->count; i++) {
+        Subscript axis = axes->items[i];
+        int side = i == axes->count - 1 ? !one_in(maker, 4) : one_in(maker, 4);
+        if (slides && side == 0 && over.count < 2) {
+            Subscript tap = {over.count ? "s" : "r", fixed(maker, 2 + below(maker, 2)), NULL};
+            PUSH(maker->arena, over, tap);
+            PUSH(maker->arena, sides[1], tap);
+            axis = window(maker, axis, 1 + one_in(maker, 4), tap, 1);
+            if (one_in(maker, 2))
+                axis = guarded(maker, FORMAT("%s - 1", axis.text), axes->items[i].extent);
+        }
+        PUSH(maker->arena, sides[side], axis);
+    }
+    Subscript depth = {"t", draw_extent(maker, room / elements(&over)), NULL};
+    PUSH(maker->arena, over, depth);
+    const char *factors[2];
+    for (int side = 0; side < 2; side++) {
+        Subscripts *at = &sides[side];
+        PUSH(maker->arena, *at, depth);
+        int place = one_in(maker, 2) ? below(maker, at->count) : at->count - 1;
+        at->items[at->count - 1] = at->items[place];
+        at->items[place] = depth;
+        factors[side] = read_new(maker, at, types[side], type);
+    }
+    return FORMAT("sum over %s: %s * %s", listed(maker, &over, LIST_AXES), factors[0], factors[1]);
+}
+
+static Defined define(Maker *maker, const char *role, Type type, Subscripts shape)
+{
+    Subscripts axes = {0};
+    for (int i = 0; i < shape.count; i++)
+        PUSH(maker->arena, axes, (Subscript){FORMAT("%c", 'i' + i), shape.items[i].extent, NULL});
+    const char *declared = listed(maker, &axes, LIST_AXES);
+    const char *body = NULL;
+    int form = below(maker, 7);
+    if (form < 2 && axes.count < MOST_RANK) {
+        body = draw_contraction(maker, &axes, computing(type));
+    } else if (form < 4) {
+        body = draw_reduction(maker, axes, computing(type));
+    } else {
+        body = draw_value(maker, &axes, computing(type), below(maker, 3));
+        body = cast(maker, computing(type), type, body);
+    }
+    Defined tensor = {FORMAT("%c%d", role[0] == 'o' ? 'Y' : 'T', ++maker->names), type, shape};
+    text_add(&maker->source, "%s %s: %s[%s] = %s\n", role, tensor.name, type_info[type].name,
+             declared, body);
+    PUSH(maker->arena, maker->tensors, tensor);
+    return tensor;
+}
+
+static void make_workload(Maker *maker)
+{
+    static const int ranks[] = {0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5};
+    for (int i = 0; i < 2 && one_in(maker, 4); i++) {
+        Extent size = {i ? "N" : "M", 2 + below(maker, 38), true};
+        text_add(&maker->source, "size %s <= %d\n", size.text, size.bound);
+        PUSH(maker->arena, maker->sizes, size);
+    }
+    maker->stages_left = below(maker, 5);
+    for (int outputs = 1 + one_in(maker, 5); outputs > 0; outputs--) {
+        Subscripts shape = {0};
+        for (int rank = PICK(ranks); rank > 0; rank--) {
+            int room = MOST_ELEMENTS / elements(&shape) >> (2 * rank - 1);
+            Subscript next = {NULL, draw_extent(maker, room), NULL};
+            PUSH(maker->arena, shape, next);
+        }
+        define(maker, "output", draw_type(maker), shape);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3) {
+        (void)fputs("usage: random_workload FIRST_SEED COUNT\n", stderr);
+        return 2;
+    }
+    unsigned long long first = strtoull(argv[1], NULL, 10);
+    Error error = success();
+    for (unsigned long long i = 0; i < strtoull(argv[2], NULL, 10) && !error.failed; i++) {
+        Arena arena = {0};
+        Maker maker = {&arena, random_stream(first + i, "workload"), .source.arena = &arena};
+        make_workload(&maker);
+        error = file_write(arena_format(&arena, "w%llu.kiln", first + i), maker.source.data,
+                           maker.source.length);
+        arena_free(&arena);
+    }
+    if (error.failed)
+        (void)fprintf(stderr, "random_workload: %s\n", error.message);
+    return error.failed;
+}
