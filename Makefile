@@ -25,16 +25,18 @@ SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-om
 RECORDS = record target workload base
 COMPILER = lower schedule ir $(RECORDS)
 folders.task = $(RECORDS)
-folders.rank = $(RECORDS)
+folders.rank = model $(COMPILER)
+folders.features = model $(COMPILER)
+folders.train = model $(COMPILER)
 folders.append = $(RECORDS)
 folders.run = measure $(RECORDS)
 folders.sample = search $(COMPILER)
 folders.mutate = search $(COMPILER)
 folders.postproc = search $(COMPILER)
 folders.build = codegen $(COMPILER)
-folders.show = codegen search $(COMPILER)
+folders.show = codegen search model $(COMPILER)
 folders.export = codegen measure $(COMPILER)
-ALL_FOLDERS = codegen search measure $(COMPILER)
+ALL_FOLDERS = codegen search model measure $(COMPILER)
 
 KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra
 KILN_LIBS = -ljansson -lxxhash -lm -ldl -pthread

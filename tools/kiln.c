@@ -24,6 +24,8 @@ static const struct {
     {"run", "check and time built candidates"},
     {"append", "add records to a database safely"},
     {"rank", "put each task's best records first"},
+    {"features", "add the vectors that a cost model sees"},
+    {"train", "fit a cost model to measured records"},
     {"show", "print a record's loops, schedule or code"},
     {"export", "write each task's best kernel as a C header and libraries"},
 };

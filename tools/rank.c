@@ -1,5 +1,7 @@
-/* kiln rank: each task's best records first, or the candidates that a database has not seen. */
+/* kiln rank: each task's best records first, by time or by a cost model, or the candidates that a
+ * database has not seen. */
 #include "base/text.h"
+#include "model/scoring.h"
 #include "record/ranking.h"
 #include "record/seen.h"
 #include "record/skim.h"
@@ -15,6 +17,10 @@ typedef struct {
     Strings tasks, databases;
     const char *kind;
     bool all;
+    const char *model;
+    int64_t seed;
+    bool stages;
+    Scoring *scoring; /* if there is a model */
     Ranking *ranking;
     Seen seen;
     json_t *written; /* how many candidates have been passed on, by task id */
@@ -80,13 +86,14 @@ static Error pass_on(Job *job, const json_t *skimmed)
 
 static Error take(Arena *arena, json_t *record, void *context)
 {
-    (void)arena;
     Job *job = context;
     Error error = ranking_check(record);
     if (error.failed)
         return skip_record(job->command, &job->stream, error.message);
     if (!is_selected(job, record) || seen_has(&job->seen, record))
         return success();
+    if (job->scoring)
+        return scoring_add(job->scoring, arena, job->command, &job->stream, record);
     if (job->all)
         return pass_on(job, record);
     if (record_has_result(record) || record_failed(record))
@@ -116,9 +123,14 @@ static Error write_ranking(Job *job)
 
 static Error rank(Job *job)
 {
+    if (job->model) {
+        TRY(scoring_new((ScoringSettings){job->model, (uint64_t)job->seed, job->stages},
+                        &job->scoring));
+        job->stream.only = scoring_fields;
+    }
     TRY(read_databases(job));
     TRY(read_records(job->command, &job->stream, take, job));
-    return write_ranking(job);
+    return job->model ? scoring_write(job->scoring, job->command, job->top) : write_ranking(job);
 }
 
 int main(int argc, char **argv)
@@ -128,6 +140,10 @@ int main(int argc, char **argv)
         {"top", .integer = &job.top, .value = "K", .help = "write at most K records of each task"},
         {"unseen", .texts = &job.databases, .value = "DB",
          .help = "pass on candidates, once each, whose schedule and artifact are not in DB"},
+        {"model", .text = &job.model, .value = "MODEL",
+         .help = "set `score` and order by it: analytic, random, or a file from `kiln train`"},
+        {"stages", .flag = &job.stages, .help = "add each stage's share of the score"},
+        {"seed", .integer = &job.seed, .value = "S", .help = "for the random model, and for ties"},
         {"task", .texts = &job.tasks, .value = "ID", .help = "only tasks whose id starts so"},
         {"kind", .text = &job.kind, .value = "KIND",
          .help = "ignore results of other kinds, in DB too (measured, fake, ...)"},
@@ -148,12 +164,17 @@ int main(int argc, char **argv)
     bool go_on = parse_options(&arena, &command, argc, argv, &job.stream.files, &status);
     if (go_on && job.kind && !is_result_kind(job.kind)) {
         status = usage_error(&command, "--kind is measured, imported, emulated or fake");
+    } else if (go_on && job.model && job.all) {
+        status = usage_error(&command, "--all keeps the order, so it cannot go with --model");
+    } else if (go_on && job.stages && !job.model) {
+        status = usage_error(&command, "--stages needs --model");
     } else if (go_on) {
         job.command = &command;
         job.ranking = ranking_new(0);
         job.written = json_object();
         status = stream_status(&command, &job.stream, rank(&job));
         json_decref(job.written);
+        scoring_free(job.scoring);
         ranking_free(job.ranking);
         seen_free(&job.seen);
     }

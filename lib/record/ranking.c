@@ -177,6 +177,13 @@ int ranking_count(Ranking *ranking, int task)
     return ranking->top > 0 && ranking->top < entry->ranked ? (int)ranking->top : entry->ranked;
 }
 
+Standing *const *ranking_standings(Ranking *ranking, int task, int *count)
+{
+    ranking_count(ranking, task);
+    *count = ranking->tasks.items[task].standings.count;
+    return ranking->tasks.items[task].standings.items;
+}
+
 Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
 {
     *record = NULL;

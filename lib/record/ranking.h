@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "record/standings.h"
 #include "record/stream.h"
 
 typedef struct Ranking Ranking;
@@ -39,6 +40,9 @@ const char *ranking_task_name(const Ranking *ranking, int task);
 
 /* How many of the task's records are ranked: 0 if none has a time that stands. */
 int ranking_count(Ranking *ranking, int task);
+
+/* What all of the task's records say: the ranked ones by place, and then the rest. */
+Standing *const *ranking_standings(Ranking *ranking, int task, int *count);
 
 /* Place 0 is the best. The caller owns the record, and ends with json_decref. */
 Error ranking_record(Ranking *ranking, int task, int place, json_t **record);

@@ -26,8 +26,9 @@ static const struct {
     const char *name;
     PipeStage stage;
 } fields[] = {
-    {"schedule", PIPE_SAMPLE}, {"score", PIPE_POSTPROC}, {"artifact", PIPE_BUILD},
-    {"result", PIPE_RUN},      {"error", PIPE_RUN},
+    {"schedule", PIPE_SAMPLE},   {"score", PIPE_POSTPROC}, {"stage_scores", PIPE_POSTPROC},
+    {"features", PIPE_POSTPROC}, {"artifact", PIPE_BUILD}, {"result", PIPE_RUN},
+    {"error", PIPE_RUN},
 };
 
 bool record_failed(const json_t *record)
