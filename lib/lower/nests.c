@@ -184,7 +184,7 @@ static void add_projections(Builder *builder, const Guard *guard)
     if (guard->test->kind != VALUE_TEST || !range_is_tame(guard->test->indices[0]->range))
         return;
     const Index *index = guard->test->indices[0];
-    bool steered = index->uses.traits & (USES_MEMORY | USES_CHECK);
+    bool steered = guard->readable >= 0;
     for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
         bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;

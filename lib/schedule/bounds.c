@@ -132,7 +132,7 @@ static Error bind_reduction_axis(Ir *ir, Nest *nest, const Rewrite *binding, int
     const StageAxis *own = &nest->stage->axes[axis];
     const Value *extent = expand_value(ir, value_index(ir, own->extent));
     int first = -1;
-    if (own->extent->uses.traits & (USES_MEMORY | USES_CHECK))
+    if (axis_is_steered(nest->stage, axis))
         TRY(first_level_after_steering(nest, axis, &first));
     const Index *rest =
         index_subtract(ir, rewrite_index(binding, extent->indices[0]), own->loop->value);

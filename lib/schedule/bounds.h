@@ -21,7 +21,7 @@ typedef struct {
     const Value *test;
     GuardKind kind;
     int level;    /* the outermost that it can stand within; -1 is before them all */
-    int readable; /* the outermost within which its loads are safe */
+    int readable; /* of a steered axis: the outermost within which its loads are safe; else -1 */
 } Guard;
 
 /* Along one dimension, a stage computes base + step x n, for n below `size` and within limits. */

@@ -112,6 +112,11 @@ Error add_stage(Schedule *schedule, const char *name, Type type, int position, S
 const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const Index *extent,
                       bool reduces);
 
+/* Whether data decides an axis's extent, directly or through an earlier axis. Its bound may then
+ * be as high as the data's type allows. */
+bool axis_is_steered(const Stage *stage, int axis);
+bool loop_is_steered(const Stage *stage, const Loop *loop);
+
 /* The element of `stage` that its own axes name. */
 const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer);
 

@@ -145,10 +145,8 @@ Error step_follow_fused_split(Step *step)
 
 static Error check_fusable(const Stage *stage, const Loop *loop)
 {
-    for (int i = stage->rank; i < stage->axis_count; i++) {
-        if ((loop->axes & (1U << i)) && (stage->axes[i].extent->uses.traits & USES_MEMORY))
-            return failure("the extent of %s comes from data, so it cannot be fused", loop->name);
-    }
+    if (loop_is_steered(stage, loop))
+        return failure("the extent of %s comes from data, so it cannot be fused", loop->name);
     return check_plain(loop);
 }
 

@@ -213,7 +213,7 @@ static Error check_factorable(const Stage *stage, const Loop *factor)
         }
     }
     for (int i = stage->rank; i < stage->axis_count; i++) {
-        if (stage->axes[i].extent->uses.traits & (USES_MEMORY | USES_CHECK))
+        if (axis_is_steered(stage, i))
             return failure("the extent of %s comes from data", stage->axes[i].var->name);
     }
     return axes > MAX_AXES ? failure("a stage has at most %d axes", MAX_AXES) : success();

@@ -22,22 +22,13 @@ typedef struct {
     int64_t nodes, bytes;
 } Cost;
 
-static bool is_steered(const Stage *stage, const Loop *loop)
-{
-    for (int i = stage->rank; i < stage->axis_count; i++) {
-        if ((loop->axes & (1U << i)) && (stage->axes[i].extent->uses.traits & USES_MEMORY))
-            return true;
-    }
-    return false;
-}
-
 static double count_steps(const Nest *nest, int levels)
 {
     double steps = nest->host ? count_steps(nest->host, nest->host_level + 1) : 1;
     for (int i = 0; i < levels; i++) {
         const Level *level = &nest->levels.items[i];
         double extent = (double)level->var->extent;
-        steps *= is_steered(nest->stage, level->loop) ? fmin(extent, STEERED_STEPS) : extent;
+        steps *= loop_is_steered(nest->stage, level->loop) ? fmin(extent, STEERED_STEPS) : extent;
     }
     return steps;
 }
