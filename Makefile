@@ -3,6 +3,7 @@
 # make test     installs missing packages, builds, and runs the tests
 # make lint     checks layout and warnings; `make format` mends the layout
 # make fuzz     compares 20,000 random schedules with the reference
+# make test-large  checks a kernel on tensors of over 2^31 elements, in 4.3 GB of memory
 # make install  copies kiln under PREFIX
 
 BUILD ?= build
@@ -54,7 +55,7 @@ PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildc
 SHELL_LIBRARIES = $(patsubst pipelines/%,$(LIBEXEC)/%,$(wildcard pipelines/*.bash))
 TEST_PROGRAMS = $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 
-.PHONY: all commands test-programs demo test fuzz install clean
+.PHONY: all commands test-programs demo test test-large fuzz install clean
 .PHONY: lint lint-layout lint-shell format
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -84,6 +85,11 @@ fuzz:
 	@scripts/packages require build tune test
 	@$(MAKE) $(IN_PARALLEL) commands test-programs
 	KILN_BUILD="$(abspath $(BUILD))" PATH="$(abspath $(BUILD))/bin:$$PATH" tests/fuzz 20000
+
+test-large:
+	@scripts/packages require build tune test
+	@$(MAKE) $(IN_PARALLEL) commands test-programs
+	KILN_BUILD="$(abspath $(BUILD))" tests/large
 
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/kiln
