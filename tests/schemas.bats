@@ -40,6 +40,7 @@ for record in records:
         kiln task "$workload"
     done | validate task
     kiln mutate -n 3 measured.jsonl | cat - candidates.jsonl built.jsonl | validate candidate
+    kiln features built.jsonl | kiln rank --model analytic --stages | validate candidate
     jq -se 'any(.error) and any(.result)' measured.jsonl
     for flag in --dry --check-only '--race --race-time 0.1'; do
         # shellcheck disable=SC2086

@@ -90,6 +90,9 @@ static Error take(Arena *arena, json_t *record, void *context)
     Error error = ranking_check(record);
     if (error.failed)
         return skip_record(job->command, &job->stream, error.message);
+    Strings steps = {0};
+    if (job->scoring && !record_steps(arena, record, &steps).failed)
+        record_set_steps(record, &steps); /* for --unseen, as the id may be stale */
     if (!is_selected(job, record) || seen_has(&job->seen, record))
         return success();
     if (job->scoring)

@@ -4,6 +4,7 @@
 #include "model/profile.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The limits of lower/place.c and codegen/emit_memory.c. */
 enum { LARGEST_IN_REGISTERS = 8192, WIDEST_WINDOW = 4 };
@@ -210,21 +211,38 @@ static void count_apply(const Counter *counter, const Value *value, double copie
     operations->vector_slots += copies * slots;
 }
 
+/* Whether `next` is a select whose test differs from `condition` only in its limit. */
+static bool goes_on_choosing(const Value *condition, const Value *next)
+{
+    if (next->kind != VALUE_SELECT || next->operands[0]->kind != VALUE_TEST ||
+        condition->kind != VALUE_TEST)
+        return false;
+    const Index *first = condition->indices[0];
+    const Index *second = next->operands[0]->indices[0];
+    return first->count == second->count &&
+           memcmp(first->parts, second->parts, sizeof(Part) * (size_t)first->count) == 0;
+}
+
 /* One that unrolling decides is gone, and so is a side that a branch skips. */
 static void count_select(const Counter *counter, const Value *select, double copies)
 {
     const Value *condition = select->operands[0];
-    bool folds = !(condition->uses.variables & ~counter->unrolled) &&
-                 !(condition->uses.traits & (USES_MEMORY | USES_LANE));
     bool blends = condition->uses.traits & (USES_MEMORY | USES_LANE);
-    double chance = blends ? 0 : condition_chance(&counter->profile->domain, condition, 0);
-    if (!folds) {
-        counter->store->operations.selects += copies;
-        counter->store->operations.vector_slots += blends ? copies : 0;
-        count_value(counter, condition, copies);
-    }
-    count_value(counter, select->operands[1], blends ? copies : copies * chance);
-    count_value(counter, select->operands[2], copies * (1 - chance));
+    bool folds = !blends && !(condition->uses.variables & ~counter->unrolled);
+    double chosen = 0; /* the share of the copies that took one of the sides so far */
+    do {
+        const Value *test = select->operands[0];
+        double chance = blends ? 0 : condition_chance(&counter->profile->domain, test, 0);
+        if (!folds) {
+            counter->store->operations.selects += copies * (1 - chosen);
+            counter->store->operations.vector_slots += blends ? copies : 0;
+            count_value(counter, test, copies * (1 - chosen));
+        }
+        count_value(counter, select->operands[1], blends ? copies : copies * (chance - chosen));
+        chosen = fmax(chosen, chance);
+        select = select->operands[2];
+    } while (goes_on_choosing(condition, select));
+    count_value(counter, select, copies * (1 - chosen));
 }
 
 static void count_value(const Counter *counter, const Value *value, double demand)
