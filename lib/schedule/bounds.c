@@ -1,6 +1,7 @@
 #include "schedule/bounds.h"
 
 #include "base/integer.h"
+#include "base/text.h"
 
 /* A vectorised loop longer than this many vectors stays a loop over them. */
 enum { MOST_UNROLLED_VECTORS = 16 };
@@ -20,10 +21,23 @@ int stage_lanes(const Schedule *schedule, const Stage *stage)
     return (int)larger(schedule->task->target.vector_bytes / bytes, 1);
 }
 
+/* A counter that would hide one of its hosts' is named after its stage too. */
+static const char *counter_name(Ir *ir, const Nest *nest, const char *name)
+{
+    for (const Nest *guest = nest; guest->host; guest = guest->host) {
+        for (int i = 0; i <= guest->host_level; i++) {
+            if (same_text(guest->host->levels.items[i].var->name, name))
+                return arena_format(ir->arena, "%s.%s", nest->stage->name, name);
+        }
+    }
+    return name;
+}
+
 static const Index *add_level(Ir *ir, Nest *nest, const Loop *loop, const char *name,
                               int64_t extent, LoopKind kind)
 {
-    Var *var = ir_variable(ir, name, extent, nest->depth + 1 + nest->levels.count);
+    Var *var =
+        ir_variable(ir, counter_name(ir, nest, name), extent, nest->depth + 1 + nest->levels.count);
     var->is_lane = kind == LOOP_VECTOR;
     PUSH(ir->arena, nest->levels, (Level){loop, var, kind});
     return index_var(ir, var);
@@ -31,6 +45,10 @@ static const Index *add_level(Ir *ir, Nest *nest, const Loop *loop, const char *
 
 static void add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
 {
+    for (int i = 0; i < nest->guards.count && kind == GUARD_REGION; i++) {
+        if (nest->guards.items[i].test == test && nest->guards.items[i].kind != GUARD_UPDATE)
+            return;
+    }
     int level = (int)larger(test->uses.depth - nest->depth - 1, outermost);
     if (!value_is_true(test))
         PUSH(ir->arena, nest->guards, (Guard){test, kind, level, outermost});

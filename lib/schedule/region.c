@@ -2,6 +2,8 @@
 #include "base/integer.h"
 #include "schedule/bounds.h"
 
+enum { MOST_CASES = 64 };
+
 static const int64_t UNBOUNDED = INT64_C(1) << 58;
 
 static Hull constant_hull(Ir *ir, Range range)
@@ -148,12 +150,44 @@ static int64_t common_step(Ir *ir, const Index *index, const Index *base, int64_
     return step;
 }
 
+/* An upper bound that takes each min and max case by case, so that clamped neighbours are seen to
+ * stay close. A term that may add either of its sides goes first, which loses least. */
+static int64_t highest_by_cases(Ir *ir, const Index *index, int *cases_left)
+{
+    const Part *chosen = NULL;
+    bool either = false;
+    for (int i = 0; i < index->count && !either; i++) {
+        if (index->parts[i].term->right) {
+            chosen = &index->parts[i];
+            either = (chosen->term->kind == TERM_MAX) == (chosen->coefficient > 0);
+        }
+    }
+    if (!chosen || !range_is_tame(index->range) || --*cases_left < 0)
+        return index->range.high;
+    const Term *term = chosen->term;
+    const Index *rest = index_add_scaled(ir, index, index_term(ir, term), -chosen->coefficient);
+    int64_t highest[2];
+    for (int side = 0; side < 2; side++) {
+        const Index *instead =
+            index_add_scaled(ir, rest, side ? term->right : term->left, chosen->coefficient);
+        if (!range_is_tame(instead->range))
+            return index->range.high;
+        highest[side] = highest_by_cases(ir, instead, cases_left);
+    }
+    return smaller((either ? larger : smaller)(highest[0], highest[1]), index->range.high);
+}
+
 static Hull join_hulls(Ir *ir, Hull left, Hull right)
 {
-    Range apart = index_subtract(ir, right.low, left.low)->range;
+    Range apart = {
+        -highest_by_cases(ir, index_subtract(ir, left.low, right.low), &(int){MOST_CASES}),
+        highest_by_cases(ir, index_subtract(ir, right.low, left.low), &(int){MOST_CASES})};
     int64_t width = larger(larger(left.width, right.width),
                            larger(apart.high + right.width, left.width - apart.low));
-    return (Hull){index_min(ir, left.low, right.low), index_max(ir, left.high, right.high), width};
+    const Index *low = apart.low >= 0 ? left.low : right.low;
+    if (apart.low < 0 && apart.high > 0)
+        low = index_min(ir, left.low, right.low);
+    return (Hull){low, index_max(ir, left.high, right.high), width};
 }
 
 /* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
