@@ -94,7 +94,9 @@ prefers_first() {
         task dense_any_rows --at M=$rows | with | kiln features |
             jq '[.features.stores[].values."arithmetic.float_multiply_add"] | max'
     done | jq -se '.[1] - .[0] - 1 | fabs < 0.001'
-    task sparse_dense | with | chief '."estimate.nanoseconds" < 30'
+    echo 'input ends: i32[4] in [0, 9]
+        output Y: f32[i < 4] = sum over k < ends[i]: f32(k)' >ragged.kiln
+    kiln task ragged.kiln | with | chief '."outer.innermost_extent" | near(33 | log2)'
 }
 
 @test "every example and edge case gets features and a positive analytic score" {

@@ -34,6 +34,18 @@ static Footprint footprint_from(const Domain *domain, const Access *access, int 
     return footprint;
 }
 
+/* Needs the footprint of the next level in. */
+static Footprint footprint_at(const Domain *domain, const Store *store, const Access *access,
+                              int level)
+{
+    if (level == store->loop_count)
+        return footprint_from(domain, access, INT32_MAX);
+    const Var *var = store->loops[level].loop->var;
+    if (level < store->rolled && !(access->place->uses.variables & variable_bit(var)))
+        return access->footprints[level + 1];
+    return footprint_from(domain, access, var->depth);
+}
+
 static Resident *find_resident(const Body *body, const Buffer *buffer)
 {
     for (int i = 0; i < body->residents.count; i++) {
@@ -61,12 +73,7 @@ void measure_footprints(Profile *profile, Store *store)
         Access *access = &store->accesses.items[i];
         access->footprints = NEW_ARRAY(profile->arena, Footprint, store->rolled + 1);
         for (int level = store->rolled; level >= 0; level--) {
-            const Var *var = level < store->loop_count ? store->loops[level].loop->var : NULL;
-            bool same =
-                level < store->rolled && !(access->place->uses.variables & variable_bit(var));
-            access->footprints[level] =
-                same ? access->footprints[level + 1]
-                     : footprint_from(&profile->domain, access, var ? var->depth : INT32_MAX);
+            access->footprints[level] = footprint_at(&profile->domain, store, access, level);
             if (!access->in_registers)
                 add_resident(profile->arena, level ? store->loops[level - 1].body : &profile->whole,
                              access->buffer, access->footprints[level].lines * LINE_BYTES);
