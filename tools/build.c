@@ -1,6 +1,7 @@
 /* Compiles each candidate into the store, or writes into it why it cannot be compiled. */
 #include "codegen/artifact.h"
 #include "record/stream.h"
+#include "schedule/candidate.h"
 
 typedef struct {
     const Command *command;
@@ -13,14 +14,10 @@ static Error build_one(Arena *arena, json_t *record, void *context)
     Job *job = context;
     if (!record_begin(record, PIPE_BUILD))
         return record_write(record);
-    const Task *task = NULL;
-    Strings steps = {0};
-    Error damage = task_from_record(record, &task);
-    if (!damage.failed)
-        damage = record_steps(arena, record, &steps);
+    Candidate candidate;
+    Error damage = candidate_read(arena, record, &candidate);
     if (damage.failed)
         return skip_record(job->command, &job->stream, damage.message);
-    record_set_steps(record, &steps);
     TRY(build_artifact(&job->builder, arena, record));
     if (!job->builder.expired)
         return record_write(record);

@@ -1,0 +1,345 @@
+#include "schedule/template.h"
+
+#include "base/text.h"
+#include "schedule/step.h"
+
+#include <inttypes.h>
+
+enum { DEEPEST_IF = 16 };
+
+/* An `if` whose indented lines are still being read. */
+typedef struct {
+    size_t indent;
+    const Clause *clauses;
+    bool for_target;
+} Block;
+
+typedef struct {
+    Arena *arena;
+    const Task *task;
+    Template *template;
+    Block blocks[DEEPEST_IF + 1];
+    int depth;
+} Parser;
+
+Strings split_lines(Arena *arena, const char *text)
+{
+    Strings lines = {0};
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        PUSH(arena, lines, arena_string(arena, text, length));
+        text += length + (text[length] == '\n');
+    }
+    return lines;
+}
+
+/* A word is factors joined by `*`, each NAME or NAME[POSITION]. */
+static bool word_uses_knob(const char *word, const Knob *knob)
+{
+    size_t length = strlen(knob->name);
+    for (; word; word = strchr(word, '*') ? strchr(word, '*') + 1 : NULL) {
+        if (strcspn(word, "[*") == length && strncmp(word, knob->name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool line_uses_knob(const TemplateLine *line, const Knob *knob)
+{
+    for (int i = 1; i < line->words.count && !same_text(line->words.items[i], "->"); i++) {
+        if (word_uses_knob(line->words.items[i], knob))
+            return true;
+    }
+    for (const Clause *clause = line->clauses; clause; clause = clause->next) {
+        if (word_uses_knob(clause->left, knob))
+            return true;
+    }
+    return false;
+}
+
+static const char *join_words(Arena *arena, const Strings *words)
+{
+    size_t length = 0;
+    for (int i = 0; i < words->count; i++)
+        length += strlen(words->items[i]) + 1;
+    char *line = arena_alloc(arena, length + 1);
+    char *end = line;
+    for (int i = 0; i < words->count; i++)
+        end = stpcpy(stpcpy(end, i ? " " : ""), words->items[i]);
+    return line;
+}
+
+static const Loop *find_any_loop(const Stage *stage, const char *name)
+{
+    for (int i = 0; i < stage->axis_count; i++) {
+        if (same_text(stage->axes[i].loop->name, name))
+            return stage->axes[i].loop;
+    }
+    for (int i = 0; i < stage->loops.count; i++) {
+        if (same_text(stage->loops.items[i]->name, name))
+            return stage->loops.items[i];
+    }
+    return NULL;
+}
+
+static bool find_in_stages(const Schedule *schedule, const char *name, int64_t *extent)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        Stage *stage = schedule->stages.items[i];
+        size_t length = strlen(stage->name);
+        const Loop *loop = strncmp(name, stage->name, length) == 0 && name[length] == '.'
+                               ? find_any_loop(stage, name + length + 1)
+                               : NULL;
+        if (loop && !stage_size_loops(stage, NULL).failed) {
+            *extent = loop->extent;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The space must not depend on the point, so only steps without knobs can have made the loop. */
+static Error find_extent(const char *name, int64_t *extent, void *context)
+{
+    const Parser *parser = context;
+    const Template *template = parser->template;
+    Schedule *schedule = schedule_new(parser->arena, parser->task);
+    for (int i = 0; !find_in_stages(schedule, name, extent); i++) {
+        if (i == template->lines.count)
+            return failure("unknown loop %s: name an axis as STAGE.AXIS, or a loop that steps "
+                           "without knobs made",
+                           name);
+        bool fixed = true;
+        for (int j = 0; j < template->knobs.count; j++)
+            fixed = fixed && !line_uses_knob(&template->lines.items[i], &template->knobs.items[j]);
+        if (fixed) /* a step that fails is reported when the template is replayed */
+            (void)schedule_apply(schedule,
+                                 join_words(parser->arena, &template->lines.items[i].words));
+    }
+    return success();
+}
+
+static const Knob *find_knob(const Template *template, const char *name, size_t length)
+{
+    for (int i = 0; i < template->knobs.count; i++) {
+        const Knob *knob = &template->knobs.items[i];
+        if (knob->name[0] == name[0] && strncmp(knob->name, name, length) == 0 &&
+            !knob->name[length])
+            return knob;
+    }
+    return NULL;
+}
+
+static Error add_knob(Parser *parser, const char *text, const Block *block)
+{
+    if (block->clauses)
+        return failure("a knob cannot depend on another: the space would have no fixed size");
+    Knob knob;
+    TRY(knob_parse(parser->arena, text, find_extent, parser, &knob));
+    if (find_knob(parser->template, knob.name, strlen(knob.name)))
+        return failure("there is already a knob %s", knob.name);
+    PUSH(parser->arena, parser->template->knobs, knob);
+    return success();
+}
+
+static bool has_key(const Target *target, const char *key)
+{
+    for (int i = 0; i < target->keys.count; i++) {
+        if (same_text(target->keys.items[i], key))
+            return true;
+    }
+    return target_has(target, key) || same_text(target->arch, key);
+}
+
+static Error add_condition(const Parser *parser, const char *text, Block *block)
+{
+    Strings words = split_words(parser->arena, text);
+    for (int i = 0;; i += 4) {
+        if (i + 3 > words.count || (i + 3 < words.count && !same_text(words.items[i + 3], "and")) ||
+            (!same_text(words.items[i + 1], "==") && !same_text(words.items[i + 1], "!=")))
+            return failure("expected `if KNOB == WORD:` or `if target == KEY:`, with != or `and`");
+        Clause clause = {words.items[i], words.items[i + 2], words.items[i + 1][0] == '=',
+                         block->clauses};
+        if (same_text(clause.left, "target"))
+            block->for_target =
+                block->for_target && has_key(&parser->task->target, clause.right) == clause.equal;
+        else if (!block->for_target ||
+                 find_knob(parser->template, clause.left, strcspn(clause.left, "[")))
+            block->clauses = arena_copy(parser->arena, &clause, sizeof clause);
+        else
+            return failure("unknown knob %s", clause.left);
+        if (i + 3 == words.count)
+            return success();
+    }
+}
+
+static bool starts_with_word(const char *text, const char *word)
+{
+    size_t length = strlen(word);
+    return strncmp(text, word, length) == 0 && (text[length] == ' ' || text[length] == '\t');
+}
+
+static Error parse_line(Parser *parser, const char *line, int number)
+{
+    size_t indent = strspn(line, " \t");
+    const char *text = arena_string(parser->arena, line + indent, strcspn(line + indent, "#\r"));
+    if (!*text)
+        return success();
+    while (parser->depth > 0 && indent <= parser->blocks[parser->depth].indent)
+        parser->depth--;
+    Block block = parser->blocks[parser->depth];
+    if (starts_with_word(text, "if")) {
+        size_t length = strcspn(text, ":");
+        TRY(add_condition(
+            parser, text[length] ? arena_string(parser->arena, text + 2, length - 2) : "", &block));
+        text += length + 1 + strspn(text + length + 1, " \t");
+    }
+    if (!*text) {
+        if (parser->depth == DEEPEST_IF)
+            return failure("at most %d `if`s can nest", DEEPEST_IF);
+        block.indent = indent;
+        parser->blocks[++parser->depth] = block;
+    } else if (block.for_target && starts_with_word(text, "knob")) {
+        return add_knob(parser, text + 4, &block);
+    } else if (block.for_target) {
+        PUSH(parser->arena, parser->template->lines,
+             (TemplateLine){number, split_words(parser->arena, text), block.clauses});
+    }
+    return success();
+}
+
+Error template_parse(Arena *arena, const Task *task, const char *label, const Strings *source,
+                     Template **template)
+{
+    *template = NEW(arena, Template);
+    **template = (Template){.label = label, .source = *source};
+    Parser parser = {arena, task, *template, .blocks[0].for_target = true};
+    for (int i = 0; i < source->count; i++) {
+        Error error = parse_line(&parser, source->items[i], i + 1);
+        if (error.failed)
+            return failure("%s:%d: %s\n    %s", label, i + 1, error.message, source->items[i]);
+    }
+    return success();
+}
+
+typedef struct {
+    Arena *arena;
+    const Template *template;
+    const int64_t *point;
+} Filling;
+
+/* The words that the first `length` characters of `word` stand for. */
+static Error fill_name(const Filling *filling, const char *word, size_t length, Strings *words)
+{
+    size_t name = strcspn(word, "[*");
+    const Knob *knob = find_knob(filling->template, word, name);
+    if (!knob) {
+        PUSH(filling->arena, *words,
+             word[length] ? arena_string(filling->arena, word, length) : word);
+        return success();
+    }
+    Strings value =
+        knob_value(filling->arena, knob, filling->point[knob - filling->template->knobs.items]);
+    int64_t position = 0;
+    if (name < length &&
+        (word[length - 1] != ']' ||
+         !parse_integer(arena_string(filling->arena, word + name + 1, length - name - 2),
+                        &position) ||
+         position < 0 || position >= value.count))
+        return failure("the value of %s has the parts [0] to [%d]", knob->name, value.count - 1);
+    for (int i = 0; i < value.count; i++) {
+        if (name == length || i == position)
+            PUSH(filling->arena, *words, value.items[i]);
+    }
+    return success();
+}
+
+static Error fill_word(const Filling *filling, const char *word, Strings *words)
+{
+    if (!strchr(word, '*'))
+        return fill_name(filling, word, strlen(word), words);
+    Strings factors = {0};
+    for (const char *at = word; at; at = strchr(at, '*') ? strchr(at, '*') + 1 : NULL)
+        TRY(fill_name(filling, at, strcspn(at, "*"), &factors));
+    int64_t product = 1;
+    for (int i = 0; i < factors.count; i++) {
+        int64_t factor = 0;
+        if (!parse_integer(factors.items[i], &factor) ||
+            __builtin_mul_overflow(product, factor, &product))
+            return failure("%s is not a product of numbers and knobs", word);
+    }
+    PUSH(filling->arena, *words, arena_format(filling->arena, "%" PRId64, product));
+    return success();
+}
+
+/* A knob may share its name with a stage or loop: what a step acts on is taken as written. */
+static bool is_subject(const TemplateLine *line, int position)
+{
+    const char *verb = line->words.items[0];
+    return position < 2 ||
+           (position == 2 && (same_text(verb, "split") || strncmp(verb, "follow_", 7) == 0));
+}
+
+static Error fill_line(const Filling *filling, const TemplateLine *line, Strings *steps)
+{
+    for (const Clause *clause = line->clauses; clause; clause = clause->next) {
+        Strings left = {0};
+        TRY(fill_word(filling, clause->left, &left));
+        if (same_text(join_words(filling->arena, &left), clause->right) != clause->equal)
+            return success();
+    }
+    Strings words = {0};
+    int arrow = line->words.count;
+    for (int i = 0; i < line->words.count; i++) {
+        const char *word = line->words.items[i];
+        arrow = i < arrow && same_text(word, "->") ? i : arrow;
+        if (i >= arrow || is_subject(line, i))
+            PUSH(filling->arena, words, word);
+        else
+            TRY(fill_word(filling, word, &words));
+    }
+    /* Given a factor for every new loop, a split needs all but the outermost. */
+    int names = line->words.count - arrow - 1;
+    int64_t number = 0;
+    if (same_text(words.items[0], "split") && arrow == 4 && names > 1 &&
+        words.count == 4 + (2 * names) && parse_integer(words.items[3], &number)) {
+        words.count--;
+        for (int i = 3; i < words.count; i++)
+            words.items[i] = words.items[i + 1];
+    }
+    PUSH(filling->arena, *steps, join_words(filling->arena, &words));
+    return success();
+}
+
+Error template_steps(Arena *arena, const Template *template, const int64_t *point, Strings *steps)
+{
+    *steps = (Strings){0};
+    for (int i = 0; i < template->lines.count; i++) {
+        Error error =
+            fill_line(&(Filling){arena, template, point}, &template->lines.items[i], steps);
+        if (error.failed)
+            return failure("%s:%d: %s", template->label, template->lines.items[i].number,
+                           error.message);
+    }
+    return success();
+}
+
+int64_t template_count(const Template *template)
+{
+    int64_t count = 1;
+    for (int i = 0; i < template->knobs.count; i++) {
+        if (__builtin_mul_overflow(count, template->knobs.items[i].count, &count))
+            return -1;
+    }
+    return count;
+}
+
+Point template_point(Arena *arena, const Template *template, int64_t index)
+{
+    Point point = NEW_ARRAY(arena, int64_t, template->knobs.count);
+    for (int i = 0; i < template->knobs.count; i++) {
+        point[i] = index % template->knobs.items[i].count;
+        index /= template->knobs.items[i].count;
+    }
+    return point;
+}

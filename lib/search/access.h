@@ -1,0 +1,45 @@
+/* Access analysis: what a stage's reads say about how it can be scheduled. All of it looks through
+ * inlined stages, so it needs expand_bodies. */
+#pragma once
+
+#include "base/text.h"
+#include "schedule/schedule.h"
+
+/* Every index is a constant, or a spatial axis plus a constant. */
+bool has_simple_access(Arena *arena, const Stage *stage);
+
+/* Simple, with axes in order, no branch and no costly function: inlining it is never a loss. */
+bool is_strictly_inlinable(Arena *arena, const Stage *stage);
+
+/* Whether tiling would reuse what it reads. */
+bool needs_tiling(Arena *arena, const Stage *stage);
+
+bool has_costly_function(const Value *value);
+bool has_select(const Value *value);
+
+/* The stages with loops of their own that read this one. */
+Stages stage_readers(const Schedule *schedule, const Stage *stage);
+
+/* How many leading dimensions of `stage` have the extents of `reader`'s, and are always read at
+ * its axes. */
+int common_outer_loops(Arena *arena, const Stage *stage, const Stage *reader);
+
+/* Whether `reader` has the same shape, and reads each element only in its own place. */
+bool matches_elementwise(Arena *arena, const Stage *stage, const Stage *reader);
+
+/* The sole reader, if it matches elementwise and does not reduce. Else NULL. */
+Stage *fusable_consumer(const Schedule *schedule, const Stage *stage);
+
+/* How a load moves with an axis. */
+typedef enum {
+    WALK_NONE,
+    WALK_GROUPED, /* only with the axis divided by a constant */
+    WALK_CONTIGUOUS,
+    WALK_STRIDED,
+} Walk;
+Walk load_walk(const Value *load, const Var *var);
+
+/* The least common multiple of what `var` is divided by (TERM_DIV) or taken modulo (TERM_MOD). */
+int64_t axis_divisor(const Value *value, const Var *var, TermKind kind);
+
+void print_analysis(Text *text, Schedule *schedule);

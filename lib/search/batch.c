@@ -1,0 +1,84 @@
+#include "search/batch.h"
+
+#include "schedule/step.h"
+
+/* Fruitless draws in a row, beyond a few for each candidate found, after which a space counts as
+ * used up. */
+enum { PATIENCE = 300 };
+
+/* Returns whether the steps are new. */
+static bool note_steps(Batch *batch, const Strings *steps)
+{
+    json_t *key = json_pack("{s:{s:s},s:{s:s}}", "task", "id", batch->task->id.hex, "schedule",
+                            "id", steps_id(steps).hex);
+    bool fresh = !seen_has(&batch->seen, key);
+    seen_add(&batch->seen, key);
+    json_decref(key);
+    return fresh;
+}
+
+static void note_refusal(Batch *batch, Error refusal)
+{
+    if (batch->invalid++ == 0)
+        batch->refusal = refusal;
+}
+
+static Error write_candidate(Batch *batch, Arena *arena, const Origin *origin, const Strings *steps,
+                             Error refusal)
+{
+    if (refusal.failed)
+        note_refusal(batch, refusal);
+    if (refusal.failed && !batch->exhaustive)
+        return success();
+    json_t *record = candidate_new(arena, batch->base, origin, steps);
+    if (refusal.failed)
+        record_fail(record, PIPE_SAMPLE, FAULT_INVALID_SCHEDULE, refusal.message);
+    else
+        batch->written++;
+    Error error = record_write(record);
+    json_decref(record);
+    return error;
+}
+
+Error batch_offer_steps(Batch *batch, Arena *arena, const Origin *origin, const Strings *steps)
+{
+    if (!batch->exhaustive && !note_steps(batch, steps))
+        return success();
+    Schedule *schedule = NULL;
+    return write_candidate(batch, arena, origin, steps,
+                           schedule_replay(arena, batch->task, steps, &schedule));
+}
+
+Error batch_offer(Batch *batch, const Origin *origin)
+{
+    Arena arena = {0};
+    Strings steps = {0};
+    Error error = template_steps(&arena, origin->template, origin->point, &steps);
+    error = error.failed ? write_candidate(batch, &arena, origin, &steps, error)
+                         : batch_offer_steps(batch, &arena, origin, &steps);
+    arena_free(&arena);
+    return error;
+}
+
+void batch_exclude(Batch *batch, const Origin *origin)
+{
+    Arena arena = {0};
+    Strings steps = {0};
+    if (!template_steps(&arena, origin->template, origin->point, &steps).failed)
+        note_steps(batch, &steps);
+    arena_free(&arena);
+}
+
+Error batch_fill(Batch *batch, int64_t wanted, Drawer *draw, void *context)
+{
+    for (int64_t fruitless = 0;
+         batch->written < wanted && fruitless < PATIENCE + (4 * batch->written);) {
+        int64_t before = batch->written;
+        Arena arena = {0};
+        Error error = draw(batch, &arena, context);
+        arena_free(&arena);
+        TRY(error);
+        fruitless = batch->written > before ? 0 : fruitless + 1;
+    }
+    return success();
+}

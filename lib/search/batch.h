@@ -1,0 +1,26 @@
+/* Writes candidates for one task, each schedule once. */
+#pragma once
+
+#include "record/seen.h"
+#include "schedule/candidate.h"
+
+typedef struct {
+    const Task *task;
+    const json_t *base; /* the record whose other fields the candidates keep */
+    Seen seen;
+    int64_t written;
+    int64_t invalid; /* points whose steps were refused */
+    Error refusal;   /* of the first of those */
+    bool exhaustive; /* write every point, repeated or refused, so that line I is point I */
+} Batch;
+
+/* Writes the candidate if it is new and its steps are legal. An error is a failure to write. */
+Error batch_offer_steps(Batch *batch, Arena *arena, const Origin *origin, const Strings *steps);
+Error batch_offer(Batch *batch, const Origin *origin);
+
+/* Keeps a point from being written. */
+void batch_exclude(Batch *batch, const Origin *origin);
+
+/* Offers what `draw` gives until `wanted` are written, or draws seem to bring nothing new. */
+typedef Error Drawer(Batch *batch, Arena *arena, void *context);
+Error batch_fill(Batch *batch, int64_t wanted, Drawer *draw, void *context);

@@ -1,0 +1,107 @@
+/* rewrite-parallel-vectorize-unroll. The pragmas can be written before tile sizes are known; the
+ * marks that they stand for cannot. */
+#include "base/text.h"
+#include "search/postproc.h"
+
+#include <inttypes.h>
+
+static bool has_mark(const Stage *stage, Mark mark)
+{
+    for (int i = 0; i < stage->loops.count; i++) {
+        if (stage->loops.items[i]->mark == mark)
+            return true;
+    }
+    return false;
+}
+
+static bool has_attached(const Schedule *schedule, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (schedule->stages.items[i]->at == loop)
+            return true;
+    }
+    return false;
+}
+
+static bool is_free(const Loop *loop)
+{
+    return !loop->reduces && !loop->mark;
+}
+
+static bool steers_extent(const Stage *stage, const Loop *loop)
+{
+    for (int i = stage->rank; i < stage->axis_count; i++) {
+        for (int axis = 0; axis < stage->rank; axis++) {
+            if ((loop->axes & (1U << axis)) && (stage->axes[i].extent->uses.traits & USES_MEMORY) &&
+                index_uses(stage->axes[i].extent, stage->axes[axis].var))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The innermost spatial loop, in pieces of at most the pragma's length. */
+static Error vectorize_innermost(Finishing *finishing, const Stage *stage)
+{
+    int position = stage->loops.count - 1;
+    while (position >= 0 && stage->loops.items[position]->extent <= 1 &&
+           !has_attached(finishing->schedule, stage->loops.items[position]))
+        position--;
+    const Loop *loop = position >= 0 ? stage->loops.items[position] : NULL;
+    if (!loop || !is_free(loop) || has_attached(finishing->schedule, loop) ||
+        steers_extent(stage, loop) || stage->auto_vectorize < 2)
+        return success();
+    if (loop->extent <= stage->auto_vectorize)
+        return add_step(finishing, "vectorize %s %s", stage->name, loop->name);
+    TRY(add_step(finishing, "split %s %s %" PRId64 " -> %s %s.lanes", stage->name, loop->name,
+                 stage->auto_vectorize, loop->name, loop->name));
+    return add_step(finishing, "vectorize %s %s.lanes", stage->name, loop->name);
+}
+
+/* The outer spatial loops, fused until they have enough steps or one holds another stage. */
+static Error parallelize_outermost(Finishing *finishing, const Stage *stage)
+{
+    Text loops = {.arena = finishing->schedule->ir->arena};
+    int64_t steps = 1;
+    int count = 0;
+    while (count < stage->loops.count && is_free(stage->loops.items[count]) &&
+           steps < stage->auto_parallel) {
+        const Loop *loop = stage->loops.items[count++];
+        text_add(&loops, " %s", loop->name);
+        if (__builtin_mul_overflow(steps, loop->extent, &steps) ||
+            has_attached(finishing->schedule, loop))
+            break;
+    }
+    if (steps <= 1)
+        return success();
+    if (count > 1)
+        TRY(add_step(finishing, "fuse %s%s", stage->name, text_string(&loops)));
+    return add_step(finishing, "parallel %s %s", stage->name, stage->loops.items[0]->name);
+}
+
+/* Lowering honours auto_unroll_max_step by itself; this writes down what it chose. */
+static Error unroll_innermost(Finishing *finishing, const Stage *stage)
+{
+    Text loops = {.arena = finishing->schedule->ir->arena};
+    for (int i = 0; i < stage->nest->levels.count; i++) {
+        const Level *level = &stage->nest->levels.items[i];
+        if (level->kind == LOOP_UNROLLED && !level->loop->mark && level->var->extent > 1)
+            text_add(&loops, " %s", level->loop->name);
+    }
+    return loops.length ? add_step(finishing, "unroll %s%s", stage->name, text_string(&loops))
+                        : success();
+}
+
+Error rewrite_parallel_vectorize_unroll(Finishing *finishing)
+{
+    for (int i = finishing->schedule->stages.count - 1; i >= 0; i--) {
+        const Stage *stage = finishing->schedule->stages.items[i];
+        if (stage->nest && !has_mark(stage, MARK_VECTORIZE))
+            TRY(vectorize_innermost(finishing, stage));
+        if (stage->nest && stage->place == PLACE_ROOT && !has_mark(stage, MARK_PARALLEL))
+            TRY(parallelize_outermost(finishing, stage));
+        if (stage->nest)
+            TRY(unroll_innermost(finishing, stage));
+    }
+    return success();
+}

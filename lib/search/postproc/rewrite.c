@@ -1,0 +1,115 @@
+/* The postprocessors that improve reductions. */
+#include "base/text.h"
+#include "lower/lower.h"
+#include "schedule/intrinsics.h"
+#include "schedule/step.h"
+#include "search/postproc.h"
+
+/* With a rolled spatial loop inside its reduction, a stage adds to memory, and asks each time
+ * whether that holds anything yet. Only a long run of steps in registers makes that negligible. */
+static bool tests_first_step_often(const Nest *nest)
+{
+    int64_t steps = 1;
+    int level = nest->levels.count - 1;
+    for (; level >= 0; level--) {
+        const Level *own = &nest->levels.items[level];
+        if (own->loop->reduces && steps < 16)
+            steps *= own->var->extent;
+        else if (!own->loop->reduces && own->var->extent > 1 && own->kind <= LOOP_PARALLEL)
+            break;
+    }
+    while (level >= 0 &&
+           !(nest->levels.items[level].loop->reduces && nest->levels.items[level].var->extent > 1))
+        level--;
+    return level >= 0 && steps < 16;
+}
+
+Error rewrite_reduction_block(Finishing *finishing)
+{
+    for (int i = 0; i < finishing->schedule->stages.count; i++) {
+        const Stage *stage = finishing->schedule->stages.items[i];
+        if (stage->nest && stage->reducer && !stage->decomposed &&
+            tests_first_step_often(stage->nest))
+            TRY(add_step(finishing, "decompose_reduction %s", stage->name));
+    }
+    return success();
+}
+
+/* A constant with no layout yet, that `stage` reads at plain indices; or NULL. */
+static const Stage *constant_to_lay_out(const Schedule *schedule, const Stage *stage)
+{
+    for (int i = 0;
+         stage->nest && stage->reducer && !stage->nest->in_create && i < stage->nest->loads.count;
+         i++) {
+        const Value *load = stage->nest->loads.items[i];
+        const Stage *source = load->buffer->stage;
+        if (source->role == ROLE_CONST && source->rank > 1 && !source->layout_chosen &&
+            !(load->uses.traits & USES_OPAQUE) &&
+            !stage_reads(schedule->ir->arena, stage, NULL, source))
+            return source;
+    }
+    return NULL;
+}
+
+static Error lay_out_constants(Finishing *finishing, const Stage *stage)
+{
+    for (const Stage *constant = constant_to_lay_out(finishing->schedule, stage); constant;
+         constant = constant_to_lay_out(finishing->schedule, stage))
+        TRY(add_step(finishing, "rewrite_layout %s %s", constant->name, finishing->layout));
+    return success();
+}
+
+Error rewrite_layout(Finishing *finishing)
+{
+    for (int i = 0; i < finishing->schedule->stages.count; i++)
+        TRY(lay_out_constants(finishing, finishing->schedule->stages.items[i]));
+    return success();
+}
+
+/* The innermost reduction loop, if an intrinsic of the target has its length and operands. */
+static const Loop *group_loop(const Schedule *schedule, const Stage *stage)
+{
+    const Loop *group = NULL;
+    bool vectorised = false;
+    for (int i = 0; stage->nest && stage->reducer == REDUCE_SUM && i < stage->loops.count; i++) {
+        const Loop *loop = stage->loops.items[i];
+        if (loop->mark == MARK_TENSORIZE)
+            return NULL;
+        vectorised = vectorised || loop->mark == MARK_VECTORIZE;
+        group = loop->reduces ? loop : group;
+    }
+    const Value *loads[2];
+    for (int i = 0; i < DOT_COUNT && group && vectorised && !group->mark; i++) {
+        if (intrinsics[i].group == group->extent &&
+            intrinsic_available(&intrinsics[i], &schedule->task->target) &&
+            intrinsic_matches(&intrinsics[i], stage->nest->body, loads))
+            return group;
+    }
+    return NULL;
+}
+
+/* Only lowering shows whether the operands are contiguous, so this works on a copy. */
+static void try_tensorize(Finishing *finishing, int position, const Loop *group)
+{
+    const Schedule *schedule = finishing->schedule;
+    Finishing trial = *finishing;
+    Program *program = NULL;
+    if (schedule_replay(schedule->ir->arena, schedule->task, &schedule->steps, &trial.schedule)
+            .failed)
+        return;
+    const Stage *stage = trial.schedule->stages.items[position];
+    if (!add_step(&trial, "tensorize %s %s", stage->name, group->name).failed &&
+        !lay_out_constants(&trial, stage).failed &&
+        !lower_schedule(trial.schedule, LOWER_TO_OFFSETS, &program).failed)
+        finishing->schedule = trial.schedule;
+}
+
+Error rewrite_tensorize(Finishing *finishing)
+{
+    for (int i = 0; i < finishing->schedule->stages.count; i++) {
+        const Loop *group = group_loop(finishing->schedule, finishing->schedule->stages.items[i]);
+        if (group)
+            try_tensorize(finishing, i, group);
+    }
+    return success();
+}

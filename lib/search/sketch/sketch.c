@@ -1,0 +1,262 @@
+/* Inlines what is cheap, groups the rest into units, and asks each rule how it would schedule each
+ * unit. A sketch takes one plan for every unit, all at root or all within blocks of rows. */
+#include "search/sketch.h"
+
+#include "base/integer.h"
+#include "search/sketch/writer.h"
+
+#include <inttypes.h>
+
+enum { LARGEST_INLINED = 48, MOST_SKETCHES = 12 };
+
+/* Of all samples. */
+static const double ANSOR_SHARE = 0.04;
+
+static const char HEADING[] = "# sketch ";
+
+static void (*const rules[])(const Writer *, const Unit *, Plans *) = {
+    plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain};
+
+typedef LIST(Unit) Units;
+
+static int reads_of(Arena *arena, const Stage *stage, const Stage *reader)
+{
+    Values loads = stage_loads(arena, reader, reader->body);
+    int count = 0;
+    for (int i = 0; i < loads.count; i++)
+        count += loads.items[i]->buffer == stage->buffer;
+    return count;
+}
+
+/* Inlining costs nothing if each element is read once; else it must be cheap to compute again. */
+static bool is_worth_inlining(const Schedule *schedule, const Stage *stage)
+{
+    Arena *arena = schedule->ir->arena;
+    Stages readers = stage_readers(schedule, stage);
+    if (readers.count == 1 && stage->expanded->size < 20 * LARGEST_INLINED &&
+        !readers.items[0]->reducer && matches_elementwise(arena, stage, readers.items[0]))
+        return true;
+    int reads = 0;
+    for (int i = 0; i < readers.count; i++)
+        reads += reads_of(arena, stage, readers.items[i]);
+    /* Stencils of stencils would multiply their loads. */
+    return !has_costly_function(stage->expanded) && stage->expanded->size <= LARGEST_INLINED &&
+           (reads <= 2 || expanded_loads(arena, stage).count <= 2);
+}
+
+static bool is_strict(const Schedule *schedule, const Stage *stage)
+{
+    return stage->expanded->size <= LARGEST_INLINED &&
+           is_strictly_inlinable(schedule->ir->arena, stage);
+}
+
+static Error start_writer(Arena *arena, const Task *task, const char *layout,
+                          bool (*inlines)(const Schedule *, const Stage *), Writer *writer)
+{
+    *writer = (Writer){arena, schedule_new(arena, task), &task->target, .layout = layout};
+    TRY(expand_bodies(writer->schedule));
+    for (int i = 0; i < writer->schedule->stages.count; i++) {
+        Stage *stage = writer->schedule->stages.items[i];
+        if (stage->role != ROLE_LET || stage->reducer || !inlines(writer->schedule, stage))
+            continue;
+        stage->place = PLACE_INLINE;
+        if (expand_bodies(writer->schedule).failed) {
+            stage->place = PLACE_ROOT;
+            TRY(expand_bodies(writer->schedule));
+        } else {
+            say(writer, &writer->lines, "compute_inline %s", stage->name);
+        }
+    }
+    return infer_bounds(writer->schedule);
+}
+
+/* A writer that goes on from where `start` is, without changing it. */
+static Writer fork_writer(const Writer *start)
+{
+    Writer writer = *start;
+    writer.lines.capacity = writer.placements.capacity = 0;
+    return writer;
+}
+
+static Error add_sketch(const Writer *writer, const char *name, double weight, Sketches *sketches)
+{
+    Strings source = {0};
+    PUSH(writer->arena, source, arena_format(writer->arena, "%s%s", HEADING, name));
+    const Strings *parts[] = {&writer->lines, &writer->placements, &writer->packs};
+    for (int i = 0; i < COUNT(parts); i++) {
+        for (int j = 0; j < parts[i]->count; j++)
+            PUSH(writer->arena, source, parts[i]->items[j]);
+    }
+    Template *template = NULL;
+    TRY(template_parse(writer->arena, writer->schedule->task, name, &source, &template));
+    PUSH(writer->arena, *sketches, (Sketch){name, template, weight});
+    return success();
+}
+
+const char *sketch_name(const Strings *source)
+{
+    bool headed = source->count > 0 && strncmp(source->items[0], HEADING, strlen(HEADING)) == 0;
+    return headed ? source->items[0] + strlen(HEADING) : NULL;
+}
+
+static Units find_units(const Writer *writer)
+{
+    const Schedule *schedule = writer->schedule;
+    Units units = {0};
+    for (int i = 0; i < schedule->stages.count; i++) {
+        Unit unit = {schedule->stages.items[i], {0}};
+        if (!unit.stage->nest || (unit.stage->reducer && fusable_consumer(schedule, unit.stage)))
+            continue;
+        for (int j = 0; j <= i; j++) {
+            Stage *sum = schedule->stages.items[j];
+            if (sum->nest && sum->reducer &&
+                (j == i || fusable_consumer(schedule, sum) == unit.stage))
+                PUSH(writer->arena, unit.sums, sum);
+        }
+        PUSH(writer->arena, units, unit);
+    }
+    return units;
+}
+
+/* How many leading axes all stages share with their readers, if they all lead to one output. */
+static int count_shared_axes(const Writer *writer, const Units *units)
+{
+    const Stage *last = units->items[units->count - 1].stage;
+    int shared = units->count > 1 ? last->rank : 0;
+    for (int i = 0; i < writer->schedule->stages.count; i++) {
+        const Stage *stage = writer->schedule->stages.items[i];
+        Stages readers =
+            stage->nest && stage != last ? stage_readers(writer->schedule, stage) : (Stages){0};
+        if (stage->role == ROLE_OUTPUT && stage != last)
+            return 0;
+        for (int j = 0; j < readers.count; j++)
+            shared =
+                (int)smaller(shared, common_outer_loops(writer->arena, stage, readers.items[j]));
+        if (stage->nest && needs_tiling(writer->arena, stage))
+            shared = (int)smaller(shared, stage->rank - 1);
+    }
+    while (shared > 0 && last->axes[shared - 1].var->extent <= 1)
+        shared--;
+    return shared;
+}
+
+/* Each task is a chunk of rows, which it takes a block at a time through every stage. */
+static void say_row_blocks(Writer *writer, const Units *units)
+{
+    const Stage *last = writer->last;
+    int axis = writer->shared_axes - 1;
+    int64_t extent = last->axes[axis].var->extent;
+    bool reuses = false;
+    for (int i = 0; i < units->count; i++) {
+        const Stage *sum = units->items[i].sums.count ? units->items[i].sums.items[0] : NULL;
+        Values loads = sum ? expanded_loads(writer->arena, sum) : (Values){0};
+        for (int j = 0; j < loads.count; j++)
+            reuses = reuses || (needs_tiling(writer->arena, sum) &&
+                                !value_uses(loads.items[j], sum->axes[axis].var));
+    }
+    Numbers blocks = {0};
+    for (int64_t rows = 1; rows <= 16; rows *= 2)
+        add_number(&blocks, reuses ? 6 * rows : rows, extent);
+    for (int64_t rows = 16; rows <= 128 && reuses; rows *= 2)
+        add_number(&blocks, rows, extent);
+    writer->block_rows = smaller(reuses ? 840 : 16, extent);
+    Text outer = {.arena = writer->arena};
+    int64_t steps = 1;
+    for (int i = 0; i < axis; i++) {
+        text_add(&outer, " %s", axis_name(last, i));
+        steps *= last->axes[i].var->extent;
+    }
+    Numbers chunks = {0};
+    add_number(&chunks, writer->target->threads / common_divisor(steps, writer->target->threads),
+               extent);
+    add_number(&chunks, writer->target->threads, extent);
+    const char *name = axis_name(last, axis);
+    say(writer, &writer->lines, "split %s %s outer %s -> rows.chunk %s", last->name, name,
+        say_knob(writer, last, "row_chunks", numbers_text(writer->arena, &chunks)), name);
+    say(writer, &writer->lines, "split %s %s %s -> rows.block %s", last->name, name,
+        say_knob(writer, last, "row_block", numbers_text(writer->arena, &blocks)), name);
+    say(writer, &writer->lines, "fuse %s%s rows.chunk -> task.all", last->name,
+        text_string(&outer));
+    say(writer, &writer->lines, "parallel %s task.all", last->name);
+    for (int i = 0; i < units->count - 1; i++)
+        say(writer, &writer->placements, "compute_at %s %s rows.block", units->items[i].stage->name,
+            last->name);
+}
+
+/* The first plan of every unit but `varied`, which gets the plan `choice`. */
+static Error write_sketch(const Writer *start, const Units *units, const Plans *plans, int varied,
+                          int choice, Sketches *sketches)
+{
+    Writer writer = fork_writer(start);
+    Text name = {.arena = writer.arena};
+    text_add(&name, "%s", writer.last ? "rows" : "root");
+    for (int i = 0; i < units->count; i++) {
+        const Plan *plan = &plans[i].items[i == varied ? choice : 0];
+        plan->write(&writer, &units->items[i], plan);
+        text_add(&name, "-%s", plan->name);
+    }
+    for (int i = 0; i < writer.schedule->stages.count; i++) {
+        if (writer.schedule->stages.items[i]->nest) {
+            Writer rest = writer;
+            rest.layout = "none"; /* what no reduction reads is read once, in its own order */
+            write_constant_layouts(&rest, writer.schedule->stages.items[i], "");
+            writer.packs = rest.packs;
+            writer.constants = rest.constants;
+        }
+    }
+    return add_sketch(&writer, text_string(&name), writer.last ? 3 : 1, sketches);
+}
+
+static Error write_sketches(const Writer *start, const Units *units, Sketches *sketches)
+{
+    Plans *plans = NEW_ARRAY(start->arena, Plans, units->count);
+    for (int i = 0; i < units->count; i++) {
+        for (int rule = 0; rule < COUNT(rules); rule++)
+            rules[rule](start, &units->items[i], &plans[i]);
+    }
+    int end = sketches->count + MOST_SKETCHES;
+    TRY(write_sketch(start, units, plans, 0, 0, sketches));
+    for (int i = 0; i < units->count; i++) {
+        for (int choice = 1; choice < plans[i].count && sketches->count < end; choice++)
+            TRY(write_sketch(start, units, plans, i, choice, sketches));
+    }
+    return success();
+}
+
+static Error add_ansor_sketches(Arena *arena, const Task *task, const char *layout,
+                                Sketches *sketches)
+{
+    Writer start;
+    TRY(start_writer(arena, task, layout, is_strict, &start));
+    int first = sketches->count;
+    double total = 0;
+    for (int i = 0; i < first; i++)
+        total += sketches->items[i].weight;
+    for (int variant = 0;; variant++) {
+        Writer writer = fork_writer(&start);
+        const char *name = NULL;
+        if (!write_ansor_sketch(&writer, variant, &name))
+            break;
+        TRY(add_sketch(&writer, name, 0, sketches));
+    }
+    for (int i = first; i < sketches->count; i++)
+        sketches->items[i].weight = total * ANSOR_SHARE / (sketches->count - first);
+    return success();
+}
+
+Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
+{
+    Writer start;
+    TRY(start_writer(arena, task, layout, is_worth_inlining, &start));
+    Units units = find_units(&start);
+    int shared = count_shared_axes(&start, &units);
+    if (shared > 0) {
+        Writer rows = fork_writer(&start);
+        rows.last = units.items[units.count - 1].stage;
+        rows.shared_axes = shared;
+        say_row_blocks(&rows, &units);
+        TRY(write_sketches(&rows, &units, sketches));
+    }
+    TRY(write_sketches(&start, &units, sketches));
+    return add_ansor_sketches(arena, task, layout, sketches);
+}

@@ -1,0 +1,150 @@
+/* kiln show: a record's kernel as text, at one stage or another of its making. */
+#include "codegen/compile.h"
+#include "ir/print.h"
+#include "lower/lower.h"
+#include "record/stream.h"
+#include "schedule/step.h"
+#include "search/access.h"
+
+#include <stdio.h>
+
+typedef struct {
+    Arena *arena;
+    const json_t *record;
+    const Task *task;
+    Strings steps;
+    Schedule *schedule;
+    Text text;
+} Showing;
+
+static Error show_program(Showing *showing, Lowering goal)
+{
+    Program *program = NULL;
+    TRY(lower_schedule(showing->schedule, goal, &program));
+    if (program->prepare) {
+        text_add(&showing->text, "create:\n");
+        print_stmt(&showing->text, program->prepare, 1);
+    }
+    text_add(&showing->text, "run:\n");
+    print_stmt(&showing->text, program->drive, 1);
+    return success();
+}
+
+static Error show_loops(Showing *showing)
+{
+    return show_program(showing, LOWER_TO_LOOPS);
+}
+
+static Error show_lowered(Showing *showing)
+{
+    return show_program(showing, LOWER_FULLY);
+}
+
+static Error show_schedule(Showing *showing)
+{
+    for (int i = 0; i < showing->steps.count; i++)
+        text_add(&showing->text, "%s\n", showing->steps.items[i]);
+    return success();
+}
+
+static Error show_analysis(Showing *showing)
+{
+    print_analysis(&showing->text, showing->schedule);
+    return success();
+}
+
+static Error show_code(Showing *showing, CodeForm form)
+{
+    Program *program = NULL;
+    Code code;
+    TRY(lower_schedule(showing->schedule, LOWER_FULLY, &program));
+    TRY(compile_program(showing->arena, showing->task, program, showing->task->name, form, &code));
+    text_add(&showing->text, "%s", code.bytes);
+    return success();
+}
+
+static Error show_llvm(Showing *showing)
+{
+    return show_code(showing, CODE_LLVM);
+}
+
+static Error show_assembly(Showing *showing)
+{
+    return show_code(showing, CODE_ASSEMBLY);
+}
+
+static const struct {
+    const char *name, *help;
+    Error (*show)(Showing *showing);
+} forms[] = {
+    {"loops", "the loops as scheduled (the default for a candidate)", show_loops},
+    {"analysis", "each stage's access analysis (the default for a task)", show_analysis},
+    {"schedule", "the steps, as `sample --template` reads them", show_schedule},
+    {"lowered", "the loops once unrolled, specialised and cut into phases", show_lowered},
+    {"llvm", "LLVM IR", show_llvm},
+    {"asm", "assembly", show_assembly},
+};
+
+typedef struct {
+    const Command *command;
+    Stream stream;
+    bool wanted[COUNT(forms)];
+    int shown, failed;
+} Job;
+
+static Error show_forms(const Job *job, Showing *showing, bool scheduled)
+{
+    int count = 0;
+    for (int i = 0; i < COUNT(forms); i++)
+        count += job->wanted[i];
+    Error replayed =
+        schedule_replay(showing->arena, showing->task, &showing->steps, &showing->schedule);
+    for (int i = 0; i < COUNT(forms); i++) {
+        if (count > 0
+                ? !job->wanted[i]
+                : forms[i].show != show_loops && (scheduled || forms[i].show != show_analysis))
+            continue;
+        if (forms[i].show != show_schedule)
+            TRY(replayed);
+        TRY(forms[i].show(showing));
+    }
+    return success();
+}
+
+static Error show_one(Arena *arena, json_t *record, void *context)
+{
+    Job *job = context;
+    Showing showing = {arena, record, .text = {.arena = arena}};
+    bool scheduled = json_object_get(record, "schedule");
+    Error error = task_from_record(record, &showing.task);
+    if (!error.failed && scheduled)
+        error = record_steps(arena, record, &showing.steps);
+    if (error.failed)
+        return skip_record(job->command, &job->stream, error.message);
+    error = show_forms(job, &showing, scheduled);
+    if (error.failed) {
+        fprintf(stderr, "kiln show: %s: %s\n", showing.task->name, error.message);
+        job->failed++;
+        return success();
+    }
+    printf("%s%s", job->shown++ ? "\n" : "", text_string(&showing.text));
+    return fflush(stdout) == 0 && !ferror(stdout) ? success() : failure("cannot write the output");
+}
+
+int main(int argc, char **argv)
+{
+    Job job = {0};
+    Option options[COUNT(forms) + 2] = {[COUNT(forms)] = STRICT_OPTION(job.stream)};
+    for (int i = 0; i < COUNT(forms); i++)
+        options[i] = (Option){forms[i].name, .flag = &job.wanted[i], .help = forms[i].help};
+    const Command command = {"show", "[FILE...]", "Prints each record's kernel as text.",
+                             "kiln rank --top 1 db.jsonl | kiln show --asm", options};
+    job.command = &command;
+    Arena arena = {0};
+    int status = 0;
+    if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
+        status = stream_status(&command, &job.stream,
+                               read_records(&command, &job.stream, show_one, &job));
+    arena_free(&arena);
+    return status ? status : job.failed > 0 && (job.shown == 0 || job.stream.strict);
+}
