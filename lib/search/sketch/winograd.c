@@ -157,8 +157,6 @@ static void say_product(const Convolution *self, const char *tile)
     say(writer, &writer->packs, "compute_inline %s.filter", self->sum->name);
     bool constant = self->windows.filter->kind == VALUE_LOAD &&
                     self->windows.filter->buffer->stage->role == ROLE_CONST;
-    if (constant)
-        say(writer, &writer->packs, "rewrite_layout %s none", self->windows.filter->buffer->name);
     if (constant && same_text(writer->layout, "create"))
         say(writer, &writer->packs, "compute_create %s.weights", self->sum->name);
     else
