@@ -21,6 +21,10 @@
 #define POOR 1.3
 /* Each change of yardstick builds one measurement's luck into the scale, so it must be worth it. */
 #define MUCH_BETTER 0.8
+/* The machine's speed drifts by no more than this. A yardstick that seems further off was stalled,
+ * now or when its time was taken, and says nothing about the candidate. */
+#define LEAST_SLOWDOWN 0.8
+#define MOST_SLOWDOWN 1.8
 
 enum { CANDIDATE, YARDSTICK };
 enum { FEWEST_RACE_TURNS = 3 };
@@ -95,6 +99,11 @@ typedef struct {
     const Yardstick *yardstick;
 } Trial;
 
+static double slowdown_of(const Yardstick *yardstick, const Samples *samples)
+{
+    return fmin(fmax(lower_quartile(samples) / yardstick->seconds, LEAST_SLOWDOWN), MOST_SLOWDOWN);
+}
+
 /* What the best kernel would take now, if the yardstick was read within `age`; else infinity. */
 static double best_now(const Yardstick *yardstick, double age)
 {
@@ -123,7 +132,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
             return false;
         if (!take_turn(known, false, count, SEARCH_BATCH))
             return false;
-        double judged = taken / lower_quartile(&samples[YARDSTICK]) * yardstick->seconds;
+        double judged = taken / slowdown_of(yardstick, &samples[YARDSTICK]);
         if (judged > earns_turn[turn] * yardstick->best || seconds > VERY_LONG_CALL)
             return true;
     }
@@ -175,7 +184,7 @@ Error time_candidate(Arena *arena, const Bench *bench, const char *path, Yardsti
     if (!report.verdict.passed)
         return success();
     if (report.samples[YARDSTICK].count > 0) {
-        yardstick->slowdown = lower_quartile(&report.samples[YARDSTICK]) / yardstick->seconds;
+        yardstick->slowdown = slowdown_of(yardstick, &report.samples[YARDSTICK]);
         yardstick->slowdown_at = seconds_now();
     }
     take_timing(&report.samples[CANDIDATE], yardstick->slowdown, timing);
