@@ -10,9 +10,10 @@ enum { LARGEST_INNERMOST = 64, TASKS_PER_THREAD = 16 };
 typedef struct {
     Writer *writer;
     int variant;
-    bool more;    /* some stage has this many variants */
-    Text name;    /* of the rules applied */
-    Stages hosts; /* that a reduction is fused into, which sets their loops */
+    bool more;                       /* some stage has this many variants */
+    Text name;                       /* of the rules applied */
+    Stages hosts;                    /* that a reduction is fused into, which sets their loops */
+    const char *readers[MAX_STAGES]; /* by position: the new stage that took over its reads */
 } Sketcher;
 
 static int64_t extent_product(const Stage *stage, int first, int end)
@@ -135,7 +136,9 @@ static void say_rfactor(Sketcher *sketcher, const Stage *stage, bool inner)
     say(writer, &writer->lines, "rfactor %s sum.%d -> %s.partial", name, inner, name);
     if (inner)
         say(writer, &writer->lines, "reorder %s.partial sum.0 sum.1", name);
-    say_annotations(writer, stage, arena_format(writer->arena, "%s.partial", name), true, true);
+    const char *partial = arena_format(writer->arena, "%s.partial", name);
+    sketcher->readers[stage_position(writer->schedule, stage)] = partial;
+    say_annotations(writer, stage, partial, true, true);
     say_annotations(writer, stage, name, true, false);
     text_add(&sketcher->name, "-rfactor%d", inner);
 }
@@ -156,6 +159,7 @@ static bool rule_multi_level_tiling(Sketcher *sketcher, Stage *stage)
         name = arena_format(writer->arena, "%s.local", name);
         say(writer, &writer->lines, "cache_write %s -> %s", stage->name, name);
         consumer = stage;
+        sketcher->readers[stage_position(writer->schedule, stage)] = name;
     }
     say_tiling(writer, stage, name);
     say_annotations(writer, stage, name, variant == 0, stage->reducer);
@@ -225,6 +229,7 @@ static bool rule_skip(Sketcher *sketcher, Stage *stage)
     if (stage->role == ROLE_OUTPUT || readers.count != 1)
         return true;
     const Stage *reader = readers.items[0];
+    const char *heir = sketcher->readers[stage_position(writer->schedule, reader)];
     Text places = {.arena = writer->arena};
     text_add(&places, stage->reducer ? "root" : "root, inline");
     for (int position = 0; position < reader->rank * (is_host(sketcher, reader) ? 2 : 1) - 1;
@@ -233,7 +238,7 @@ static bool rule_skip(Sketcher *sketcher, Stage *stage)
     const char *knob = say_knob(writer, stage, "location", text_string(&places));
     say(writer, &writer->placements, "if %s == inline: compute_inline %s", knob, stage->name);
     say(writer, &writer->placements, "if %s != root and %s != inline: compute_at %s %s %s", knob,
-        knob, stage->name, reader->name, knob);
+        knob, stage->name, heir ? heir : reader->name, knob);
     return true;
 }
 
