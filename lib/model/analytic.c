@@ -15,11 +15,8 @@ static const double LOOP_CYCLES = 4; /* to enter and leave one */
 static const double REGION_SECONDS = 1e-6, BARRIER_SECONDS = 0.4e-6, CALL_SECONDS = 1e-8;
 
 /* Cycles to fill a line of each cache from the next, and to start on a new run of lines. */
-static const double line_cycles[CACHE_LEVELS] = {2, 4, 14};
-static const double run_cycles[CACHE_LEVELS] = {1, 8, 40};
-
-/* The share of the shorter of computing and fetching that the longer does not hide. */
-static const double EXPOSED = 0.5;
+static const double line_cycles[CACHE_LEVELS] = {1.25, 3, 14};
+static const double run_cycles[CACHE_LEVELS] = {0.5, 6, 40};
 
 /* CPUs whose units take two cycles for their widest vectors. */
 static const char *const double_pumped[] = {"znver1", "znver4"};
@@ -127,6 +124,13 @@ static double control_seconds(const Target *target, Store *store)
     return store->bounds[BOUND_LOOPS] + store->bounds[BOUND_BARRIERS];
 }
 
+/* A reduction's steady loop lets the prefetchers run ahead of it. Other stores mostly wait. */
+static double overlapped_seconds(const Store *store, double core, double traffic)
+{
+    return store->accumulates ? cbrt((core * core * core) + (traffic * traffic * traffic))
+                              : core + traffic;
+}
+
 void estimate_times(Profile *profile)
 {
     const Target *target = profile->target;
@@ -139,8 +143,8 @@ void estimate_times(Profile *profile)
         }
         double core = core_seconds(target, store);
         double traffic = traffic_seconds(store);
-        store->seconds = fmax(core, traffic) + (EXPOSED * fmin(core, traffic)) +
-                         control_seconds(target, store) + (CALL_SECONDS / profile->stores.count);
+        store->seconds = overlapped_seconds(store, core, traffic) + control_seconds(target, store) +
+                         (CALL_SECONDS / profile->stores.count);
         profile->seconds += store->seconds;
     }
     profile->seconds = fmax(profile->seconds, CALL_SECONDS);

@@ -33,16 +33,28 @@ double block_copies(const Store *store, uint64_t variables)
     return copies;
 }
 
+/* A test of x / c alone is simplified to one of x. */
+static const Term *dividend(const Term *term)
+{
+    while (term->kind == TERM_DIV && term->left->count == 1)
+        term = term->left->parts[0].term;
+    return term;
+}
+
 /* Two limits on the same side of one axis, of which the stricter nearly implies the other. */
 static bool overlap(const Branch *left, const Branch *right)
 {
     if (!left->taken || !right->taken || left->condition->kind != VALUE_TEST ||
         right->condition->kind != VALUE_TEST)
         return false;
-    const Index *index = left->condition->indices[0];
-    for (const Part *part = index->parts; part < index->parts + index->count; part++) {
-        if (index_coefficient(right->condition->indices[0], part->term) == part->coefficient)
-            return true;
+    const Index *first = left->condition->indices[0];
+    const Index *second = right->condition->indices[0];
+    for (const Part *part = first->parts; part < first->parts + first->count; part++) {
+        for (const Part *other = second->parts; other < second->parts + second->count; other++) {
+            if (dividend(part->term) == dividend(other->term) &&
+                (part->coefficient > 0) == (other->coefficient > 0))
+                return true;
+        }
     }
     return false;
 }
