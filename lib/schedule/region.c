@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "schedule/bounds.h"
 
-enum { MOST_CASES = 64 };
+enum { MOST_CASES = 64, MOST_TERMS = 40, MOST_LASTS = 6 };
 
 static const int64_t UNBOUNDED = INT64_C(1) << 58;
 
@@ -96,9 +96,28 @@ static Error find_reads(const Schedule *schedule, const Nest *nest, Reads *reads
     return success();
 }
 
+static int terms_left(const Index *index, int allowed)
+{
+    for (int i = 0; i < index->count && allowed >= 0; i++) {
+        const Term *term = index->parts[i].term;
+        allowed = term->left ? terms_left(term->left, allowed - 1) : allowed - 1;
+        allowed = term->right ? terms_left(term->right, allowed) : allowed;
+    }
+    return allowed;
+}
+
+/* Each stage's limits are made of its readers', so down a chain they could grow exponentially.
+ * Doing without one only computes more than is needed. */
+static bool is_unwieldy(const Index *limit)
+{
+    return terms_left(limit, MOST_TERMS) < 0;
+}
+
 /* Keeps `last` unless a limit already there is never above it. */
 static void add_last(Ir *ir, Span *span, const Index *last)
 {
+    if (span->lasts.count == MOST_LASTS || (span->lasts.count > 0 && is_unwieldy(last)))
+        return;
     int kept = 0;
     for (int i = 0; i < span->lasts.count; i++) {
         if (index_subtract(ir, last, span->lasts.items[i])->range.low >= 0)
@@ -177,17 +196,25 @@ static int64_t highest_by_cases(Ir *ir, const Index *index, int *cases_left)
     return smaller((either ? larger : smaller)(highest[0], highest[1]), index->range.high);
 }
 
+static Range gap_between(Ir *ir, const Index *from, const Index *to)
+{
+    int64_t behind = highest_by_cases(ir, index_subtract(ir, from, to), &(int){MOST_CASES});
+    return (Range){-behind, highest_by_cases(ir, index_subtract(ir, to, from), &(int){MOST_CASES})};
+}
+
 static Hull join_hulls(Ir *ir, Hull left, Hull right)
 {
-    Range apart = {
-        -highest_by_cases(ir, index_subtract(ir, left.low, right.low), &(int){MOST_CASES}),
-        highest_by_cases(ir, index_subtract(ir, right.low, left.low), &(int){MOST_CASES})};
+    Range apart = gap_between(ir, left.low, right.low);
     int64_t width = larger(larger(left.width, right.width),
                            larger(apart.high + right.width, left.width - apart.low));
-    const Index *low = apart.low >= 0 ? left.low : right.low;
+    Hull both = {apart.low >= 0 ? left.low : right.low, NULL, width};
     if (apart.low < 0 && apart.high > 0)
-        low = index_min(ir, left.low, right.low);
-    return (Hull){low, index_max(ir, left.high, right.high), width};
+        both.low = index_min(ir, left.low, right.low);
+    apart = gap_between(ir, left.high, right.high);
+    both.high = apart.low >= 0 ? right.high : left.high;
+    if (apart.low < 0 && apart.high > 0)
+        both.high = index_max(ir, left.high, right.high);
+    return both;
 }
 
 /* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
@@ -230,7 +257,7 @@ static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
         Hull next = index_hull(ir, reads->items[i].load->indices[dimension], nest->depth);
         hull = next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
     }
-    if (hull.width >= UNBOUNDED)
+    if (hull.width >= UNBOUNDED || is_unwieldy(hull.low))
         return;
     int64_t step = 0;
     for (int i = 0; i < reads->count; i++)
