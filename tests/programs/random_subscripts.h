@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "workload/workload.h"
 
+#include <inttypes.h>
+
 enum { MOST_RANK = 5, MOST_ELEMENTS = 4000, MOST_TERMS = 16000 };
 
 typedef struct {
@@ -154,6 +156,25 @@ static Subscript window(Maker *maker, Subscript slide, int stride, Subscript tap
                        NULL};
 }
 
+/* Arithmetic on axes, which the compiler reasons about. Some of it nearly or quite overflows. */
+static const char *draw_arithmetic(Maker *maker, const Subscripts *axes, int depth)
+{
+    static const char *const operators[] = {"+", "+", "-",  "-",  "*", "*",   "/",  "/",
+                                            "%", "%", "<<", ">>", "&", "min", "max"};
+    static const int powers[] = {7, 15, 28, 31, 32, 46, 55, 57, 58, 61, 62};
+    if (depth == 0)
+        return FORMAT("i64(%s)", draw_axis(maker, axes).text);
+    const char *symbol = PICK(operators);
+    const char *left = draw_arithmetic(maker, axes, depth - 1);
+    int64_t constant = one_in(maker, 5) ? INT64_C(1) << PICK(powers) : 2 + below(maker, 11);
+    constant = (constant + below(maker, 3)) - 1;
+    const char *right = FORMAT("%s%" PRId64, one_in(maker, 8) ? "-" : "", constant);
+    if (one_in(maker, strchr("+-m", symbol[0]) ? 2 : 10))
+        right = draw_arithmetic(maker, axes, below(maker, depth));
+    return symbol[0] == 'm' ? FORMAT("%s(%s, %s)", symbol, left, right)
+                            : FORMAT("(%s %s %s)", left, symbol, right);
+}
+
 /* Something other than `axis` itself. */
 static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
 {
@@ -162,7 +183,7 @@ static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
     Extent extent = axis.extent;
     int by = 1 + below(maker, 4);
     int period = 2 + below(maker, 7);
-    switch (below(maker, 11)) {
+    switch (below(maker, 13)) {
     case 0:
         return (Subscript){FORMAT("%s - 1 - %s", extent.text, i), extent, NULL};
     case 1:
@@ -187,6 +208,13 @@ static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
         return (Subscript){FORMAT("(%s %c %s) %% %d", i, "*^+-"[by - 1], other.text, period),
                            fixed(maker, period), NULL};
     case 9:
+        return (Subscript){FORMAT("%s %% %d", draw_arithmetic(maker, axes, by), 3 * period),
+                           fixed(maker, 3 * period), NULL};
+    case 10:
+        return (Subscript){
+            FORMAT("max(min(%s, %d), 0)", draw_arithmetic(maker, axes, by), (3 * period) - 1),
+            fixed(maker, 3 * period), NULL};
+    case 11:
         return (Subscript){steering_read(maker, axis, 0, period - 1), fixed(maker, period), NULL};
     default:
         return (Subscript){FORMAT("%s %% %d", steering_read(maker, axis, -9, 99), period),

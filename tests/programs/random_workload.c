@@ -52,8 +52,8 @@ static const char *draw_read(Maker *maker, const Subscripts *axes, Type type)
     return read_tensor(maker, &tensor, &at, type);
 }
 
-/* In a form, @ is a value, ` a read, $ an axis, # a small number and T the type. Floats are kept
- * modest, so that the tolerance hides little. */
+/* In a form, @ is a value, ` a read, $ an axis, ~ arithmetic on axes, # a small number and T the
+ * type. Floats are kept modest, so that the tolerance hides little. */
 static const char *const common_forms[] = {
     "(@ + @)",
     "(@ + @)",
@@ -78,6 +78,9 @@ static const char *const common_forms[] = {
     "(` > 0 && ` <= 1 ? @ : #)",
     "(!($ < #) || ` != 0 ? ` : @)",
     "(@ + (` == `))",
+    "(~ < ~ ? @ : 0)",
+    "(~ >= # ? ` : @)",
+    "(@ + T(~ % 7))",
     "(T(($ - #) / # + $ * $) + @)",
 };
 static const char *const real_forms[] = {
@@ -97,22 +100,14 @@ static const char *const real_forms[] = {
     "(@ / #)",
 };
 static const char *const whole_forms[] = {
-    "(@ / `)",
-    "(@ % `)",
-    "(@ / #)",
-    "(@ % #)",
-    "(@ << `)",
-    "(@ >> `)",
-    "(@ << #)",
-    "(@ >> #)",
-    "(@ & @)",
-    "(@ | `)",
-    "(@ ^ @)",
-    "(@ & 15)",
-    "(@ >> $)",
-    "(@ * 1000003 + 77)",
-    "T($ * 4611686018427387905 / # + i64(`))",
-    "T((($ - #) << 61) % # < $)",
+    "(@ / `)",       "(@ % `)",
+    "(@ / #)",       "(@ % #)",
+    "(@ << `)",      "(@ >> `)",
+    "(@ << #)",      "(@ >> #)",
+    "(@ & @)",       "(@ | `)",
+    "(@ ^ @)",       "(@ & 15)",
+    "(@ >> $)",      "(@ * 1000003 + 77)",
+    "T(~ + i64(`))", "(@ + T(~))",
 };
 
 static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth)
@@ -131,6 +126,8 @@ static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, i
                      draw_value(maker, axes, type, *form == '@' ? below(maker, depth) : 0));
         else if (*form == '$')
             text_add(&text, "%s", axes->count ? draw_axis(maker, axes).text : "i64(1)");
+        else if (*form == '~')
+            text_add(&text, "%s", draw_arithmetic(maker, axes, 1 + below(maker, 4)));
         else if (*form == '#')
             text_add(&text, "%d", 1 + below(maker, 5));
         else if (*form == 'T')
