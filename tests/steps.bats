@@ -24,10 +24,10 @@ candidate() {
 
 # schedule WORKLOAD STEP...: the result must be right. Leaves the loops in `shown`.
 schedule() {
-    candidate "$@" >candidate
-    kiln show candidate >shown
+    candidate "$@" >record
+    kiln show record >shown
     cat shown
-    kiln build candidate | kiln run --check-only | jq -c '.error // .result.checked' | tee verdict
+    kiln build record | kiln run --check-only | jq -c '.error // .result.checked' | tee verdict
     [ "$(cat verdict)" = '"all"' ]
 }
 
@@ -144,7 +144,7 @@ has_feature() {
     candidate "$COPY" | kiln show --llvm >plain
     run -1 grep -w 77 plain
     schedule "$COPY" "storage_align T i 64 13"
-    kiln show --llvm candidate | grep -w 77
+    kiln show --llvm record | grep -w 77
 }
 
 @test "cache_read copies for its readers, and cache_write computes into a stage of its own" {
@@ -245,7 +245,7 @@ dot() {
         "split Y j 16 -> jo ji" "split Y i 2 -> io ii" "split Y k $5 -> ko ki" \
         "reorder Y jo io ko ii ji ki" "unroll Y ii" "vectorize Y ji" "tensorize Y ki" \
         "rewrite_layout W create"
-    kiln show --asm candidate | grep -cw "$1"
+    kiln show --asm record | grep -cw "$1"
 }
 
 # Over the whole range, and at the ends where a sum of two products overflows 16 bits.

@@ -80,7 +80,8 @@ static Stage *draw_stage(const Schedule *schedule, Random *random)
     for (int i = 0; i < schedule->stages.count; i++) {
         Stage *stage = schedule->stages.items[i];
         int64_t weight = stage->reducer ? 3 : 1;
-        if (stage->nest && random_below(random, total += weight) < weight)
+        total += stage->nest ? weight : 0;
+        if (stage->nest && random_below(random, total) < weight)
             drawn = stage;
     }
     return drawn;
