@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 {
     Job job = {.selection = {.kind = "measured", .max_records = INT64_MAX},
                .holdout = "0.2",
-               .rounds = 40,
+               .rounds = 30,
                .peak_count = 32};
     const Option options[] = {
         {"o", .text = &job.output, .value = "FILE", .help = "where to write the model"},
@@ -89,7 +89,7 @@ int main(int argc, char **argv)
          .help = "only tasks whose id starts so; repeatable"},
         {"kind", .text = &job.selection.kind, .value = "KIND",
          .help = "learn from results of this kind (default measured)"},
-        {"rounds", .integer = &job.rounds, .help = "grow N trees (default 40)"},
+        {"rounds", .integer = &job.rounds, .help = "grow N trees (default 30)"},
         {"peak", .integer = &job.peak_count, .help = "report peak score@N (default 32)"},
         {"seed", .integer = &job.seed, .value = "S", .help = "chooses the held-out records"},
         STRICT_OPTION(job.stream),

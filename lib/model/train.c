@@ -11,7 +11,7 @@ static const BoosterSetting settings[] = {
     {"base_score", "0"},
     {"tree_method", "exact"},
     {"max_depth", "5"},
-    {"eta", "0.25"},
+    {"eta", "0.3"},
     {"min_child_weight", "0.5"},
     {"lambda", "2"},
     {"gamma", "0.0002"},
