@@ -4,16 +4,15 @@
 # shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
 
 finalists=6
-first_batch=2 # small, so that even a slow task has a kernel soon
+first_batch=4 # small, so that even a slow task has a kernel soon
 largest_batch=256
 shortest_round=500 # starting GNU parallel alone takes half of this
 export_cost=500
 rebuild_cost=350  # of one task's finalists
 calls_in_a_race=6 # about the fewest that each finalist gets
-# A task is given up after this many failures and no success, or this many rounds in a row that
-# found only known code.
-most_failures=24
-most_barren_rounds=6
+search_percent=15 # of a round's time, for scoring candidates
+heat_finalists=24 # in a first race, when the search leaves time over
+longest_heat=10000
 
 now() {
     echo $((${EPOCHREALTIME//[!0-9]/} / 1000))
@@ -31,7 +30,8 @@ started=$(now)
 trials_done=0
 raced=0
 # For each task: what it has used and learnt.
-titles=() rounds=() task_trials=() task_time=() trial_cost=() call_cost=() barren=() finished=()
+ids=() families=() titles=() rounds=() task_trials=() task_time=() trial_cost=() call_cost=()
+scoring_cost=() speeds=() barren=()
 
 # An empty limit is none.
 set_time_limit() {
@@ -75,50 +75,53 @@ percent_spent() {
     echo $((by_time > by_trials ? by_time : by_trials))
 }
 
-update_best() {
-    kiln rank --top 1 "$here/history" >"$here/best"
-    [[ ! -s $here/best ]] || call_cost[turn]=$(jq '.result.seconds * 1000 | floor' "$here/best")
+# Runs a command, and counts its time as $1: searching, building or measuring.
+timed() {
+    local start=${EPOCHREALTIME//[!0-9]/} took
+    "${@:2}"
+    took=$(((${EPOCHREALTIME//[!0-9]/} - start) / 1000))
+    echo "$1 $took" >>"$work/times"
+    [[ $1 != searching ]] || search_time=$took
 }
 
-# Gives the turn to the task that has had the least, and counts those still searching in `live`.
-# Once time is up, only a task with no kernel goes on, and only for its first two rounds.
-choose_task() {
-    local time_is_up=$1 task used least=''
-    live=0
-    for ((task = 0; task < task_count; task++)); do
-        [[ -z ${finished[task]:-} ]] || continue
-        if ((time_is_up)) && [[ -s $work/$task/best || ${rounds[task]:-0} -ge 2 ]]; then
-            continue
-        fi
-        live=$((live + 1))
-        used=${task_time[task]:-0}
-        [[ -z $trials ]] || used=${task_trials[task]:-0}
-        if [[ -z $least ]] || ((used < least)); then
-            turn=$task least=$used
-        fi
-    done
-    here=$work/${turn:-0}
-    ((live > 0))
+log_times() {
+    LC_ALL=C awk -v all=$(($(now) - started)) '
+        function part(name) { return sprintf("%s %.1f s (%.0f%%)", name, spent[name] / 1e3, 100 * spent[name] / all) }
+        { spent[$1] += $2; counted += $2 }
+        END { spent["other"] = all - counted
+              printf "wall time %.1f s: %s, %s, %s, %s\n", all / 1e3,
+                  part("building"), part("measuring"), part("searching"), part("other") }' "$work/times" >>"$log"
 }
 
 # Sets `batch`, how many candidates to propose, and `allowed`, how many of them may be timed.
 size_round() {
-    local time_left=$1 length
+    local time_left=$1 length sharers=1
+    ((${rounds[turn]:-0} >= opening_rounds)) || sharers=$live
     # Growing step by step, a round is never far longer than the last one suggested.
     batch=$(clamp $((4 * ${task_trials[turn]:-0})) "$first_batch" "$largest_batch")
     if [[ -n $time_limit && -n ${trial_cost[turn]:-} ]]; then
         length=$(clamp $((time_limit / 15 / task_count)) 2500 8000)
-        length=$(clamp "$length" 0 $((time_left / live)))
-        batch=$(clamp $((length / trial_cost[turn] + 1)) "$first_batch" "$batch")
+        # What would be too short for a round of its own goes to this one.
+        ((2 * time_left > 3 * length * sharers)) || length=$((time_left / sharers))
+        batch=$(clamp $((length / trial_cost[turn] + 1)) 2 "$batch")
+    elif [[ -n $time_limit ]] && ((time_left / sharers < 2000)); then
+        batch=2
     fi
-    allowed=$largest_batch
+    allowed=$(trials_in_hand)
     if [[ -n $trials ]]; then
-        allowed=$(((trials - trials_done + live - 1) / live))
-        batch=$(clamp "$batch" 1 "$(clamp $((trials / 8 / task_count)) 8 64)")
-        batch=$(clamp "$batch" 1 "$allowed")
+        allowed=$(clamp $(((trials - trials_done + sharers - 1) / sharers)) 1 "$allowed")
+        batch=$(clamp "$batch" 1 "$(clamp $((trials / 10 / task_count)) 8 64)")
     fi
-    [[ -s $here/best ]] || batch=$(clamp "$batch" 1 $((most_failures / 2)))
+    [[ -s $here/best ]] || batch=$(clamp "$batch" 1 32)
+    batch=$(clamp "$batch" 1 "$allowed")
     batch=$(clamp $((batch << ${barren[turn]:-0})) 1 "$largest_batch")
+}
+
+# Sets `population`, the size of a generation. With no time limit it does not depend on the clock.
+size_generations() {
+    population=$(clamp $((8 * batch)) 96 384)
+    [[ -n $time_limit && -n ${trial_cost[turn]:-} ]] || return 0
+    population=$(clamp $((batch * trial_cost[turn] * search_percent * 10 / scoring_cost[turn])) 48 512)
 }
 
 # Fails when the search is over. Otherwise sets `here`, `batch`, `allowed` and the deadlines.
@@ -131,9 +134,12 @@ begin_round() {
     [[ -z $time_limit ]] || end=$(search_end)
     choose_task $((end > 0 && end - round_started < shortest_round)) || return 1
     size_round $((end - round_started))
+    size_generations
+    : >"$work/proposed"
+    unseen=(--unseen "$here/history" --unseen "$here/tried")
     lines_before=$(wc -l <"$here/history")
     build_deadline=() run_deadline=()
-    if ((end > 0)) && [[ -s $here/best || ${rounds[turn]:-0} -ge 2 ]]; then
+    if ((end > 0)) && [[ -s $here/best || ${rounds[turn]:-0} -ge $opening_rounds ]]; then
         build_deadline=(--deadline "$(as_seconds $((end - (end - round_started) / 4)))")
         run_deadline=(--deadline "$(as_seconds "$end")")
     fi
@@ -148,40 +154,44 @@ end_round() {
     task_trials[turn]=$((${task_trials[turn]:-0} + tried))
     task_time[turn]=$((${task_time[turn]:-0} + took))
     barren[turn]=$((tried > 0 ? 0 : ${barren[turn]:-0} + 1))
-    # The first round also pays for the reference, so it says little about the next.
-    ((rounds[turn] == 1 || proposed == 0)) || trial_cost[turn]=$((took / proposed + 1))
+    # The first round also pays for the reference, so it makes the second a cautious one.
+    ((proposed == 0)) || trial_cost[turn]=$((took / proposed + 1))
+    scoring_cost[turn]=$((1000 * ${search_time:-0} / population + 1)) # in microseconds
     update_best
     ((tried == 0)) || report_round
-    if [[ ! -s $here/best ]] && ((task_trials[turn] >= most_failures)); then
-        finished[turn]=1
-    elif ((proposed == 0 || barren[turn] >= most_barren_rounds)) && ! out_of_time; then
-        finished[turn]=1
-        [[ ! -s $here/best ]] || say "${titles[turn]}: the space is exhausted: no new candidate is left"
-    fi
+    retire_if_done
 }
 
 report_round() {
     local best='none works yet' elapsed=$((($(now) - started) / 1000))
-    [[ ! -s $here/best ]] || best="best $(describe_speed "$here/best")"
+    [[ ! -s $here/best ]] || best="best ${speeds[turn]}"
+    note "${titles[turn]}: $elapsed s, ${task_trials[turn]} trials, $best"
     show_status "$elapsed${time_limit:+/$((time_limit / 1000))} s," \
         "$trials_done${trials:+/$trials} trials; ${titles[turn]}: $best"
 }
 
-# Fails when no race is left. Otherwise sets `here` and `race_time`, and may lower `finalists`.
-# A task that gained no trial has nothing new to settle.
+# Fails when no race is left. Otherwise sets `here`, `race_time` and `finalists`. A task that gained
+# no trial has nothing new to settle. Time that the search has left over buys a wider heat before
+# each final, and a longer final.
 begin_race() {
-    local length spare
+    local length spare is_heat
     most_finalists=${most_finalists:-$finalists}
-    while ((raced < task_count)); do
-        turn=$((raced++)) here=$work/$turn finalists=$most_finalists
+    while ((raced < 2 * task_count)); do
+        turn=$((raced / 2)) is_heat=$((raced++ % 2 == 0))
+        here=$work/$turn finalists=$((is_heat ? heat_finalists : most_finalists))
         [[ -s $here/best && ${task_trials[turn]:-0} -gt 0 ]] || continue
         length=$(race_length $(($(now) - started)))
         if [[ -n $time_limit ]]; then
-            # A race is worth running a little late for.
-            spare=$((($(races_end) + 1000 - $(now)) / (task_count - turn) - rebuild_cost))
+            spare=$((($(races_end) - $(now)) / (task_count - turn) - rebuild_cost))
+            ((!is_heat || spare > 2 * length + 3000)) || continue
+            length=$(clamp $((spare / 2)) "$length" "$longest_heat")
+            # A final is worth running a little late for.
+            spare=$((is_heat ? length : spare + 1000 / (task_count - turn)))
             finalists=$(clamp $((spare / (calls_in_a_race * call_cost[turn] + 1))) 0 "$finalists")
-            ((finalists > 1)) || continue
+            ((finalists > (is_heat ? most_finalists : 1))) || continue
             length=$(clamp "$length" 1 "$spare")
+        elif ((is_heat)); then
+            continue
         fi
         race_time=$(as_seconds "$length")
         [[ ! -t 2 ]] || show_status "${titles[turn]}: the finalists race"

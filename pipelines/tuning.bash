@@ -1,4 +1,6 @@
 # What a tuning pipeline needs besides its search: options, tasks, signals and the closing report.
+# It sources budget.bash (the size of rounds), turns.bash (which task is next), picking.bash (a
+# round's candidates) and transfer.bash (the database, and related tasks).
 #
 # $work is a temporary folder. In it each task has a folder, $here while it has the turn, with:
 #   task      its record
@@ -6,11 +8,19 @@
 #   best      its best record so far, if there is one
 #   tried     every candidate that this call has proposed
 #   rejected  why candidates were rejected, while there is no best
+#   related   records of the same operator at other shapes or targets; `examples` has the best
+#   done      exists once it is to have no more rounds
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # the pipeline reads what is set here
 
 # shellcheck source=pipelines/budget.bash
 source "${BASH_SOURCE[0]%/*}/budget.bash"
+# shellcheck source=pipelines/turns.bash
+source "${BASH_SOURCE[0]%/*}/turns.bash"
+# shellcheck source=pipelines/picking.bash
+source "${BASH_SOURCE[0]%/*}/picking.bash"
+# shellcheck source=pipelines/transfer.bash
+source "${BASH_SOURCE[0]%/*}/transfer.bash"
 
 name=${0##*/}
 name=${name#kiln-}
@@ -23,16 +33,21 @@ usage: kiln $name [OPTION...] WORKLOAD.kiln...
 Searches for each task's fastest kernel. Every trial is appended to the database, from which a
 later call goes on. Ctrl-C ends the search, and the best so far is still exported.
 
-  --time S      seconds for the whole call, shared by the tasks (60, unless --trials is given)
-  --trials N    candidates to try, shared by the tasks
-  --seed S      seed of the search (0)
-  --db F        the database (db.jsonl, unless -o is given: then none is kept)
-  -o DIR        export each task's best kernel into DIR
-  --template F  search this template, and not kiln's own sketches
-  --jobs N      compile N candidates at a time (one for each core)
-  --dry         use fake times, to test a pipeline
-  -h, --help    print this help
-  --version     print the version
+  --time S            seconds for the whole call (60, unless --trials is given)
+  --trials N          candidates to try, in all
+  --seed S            seed of the search (0)
+  --db F              the database (db.jsonl, unless -o is given: then none is kept)
+  -o DIR              export each task's best kernel into DIR
+  --search NAME       learned (the default), random, or grid: every point in order
+  --template F        search this template, and not kiln's own sketches
+  --layout MODE       when constants are laid out: none, run or create (the default)
+  --early-stopping N  end a task after N trials without a gain
+  --max-errors N      give a task up after N errors in a row (150)
+  --log F             append each generation's summary, and how the time was spent, to F
+  --jobs N            compile N candidates at a time (one for each core)
+  --dry               use fake times, to test a pipeline
+  -h, --help          print this help
+  --version           print the version
 
 These go to 'kiln task': -D, --target, --threads, --key, --input, --at, --name, --weight, --exact.
 
@@ -70,6 +85,10 @@ clear_status() {
     [[ ! -t 2 ]] || printf '\r\033[K' >&2
 }
 
+note() {
+    printf '%s\n' "$*" >>"$log"
+}
+
 lines() {
     wc -l <"$work/$1"
 }
@@ -80,6 +99,7 @@ check_count() {
 
 parse_arguments() {
     local parsed time='' long=time:,trials:,seed:,db:,template:,jobs:,dry,help,version
+    long+=,search:,layout:,early-stopping:,max-errors:,log:
     long+=,target:,threads:,key:,input:,at:,name:,weight:,exact
     parsed=$(getopt -n "kiln $name" -o hD:o: -l "$long" -- "$@") || {
         echo "Try 'kiln $name --help'." >&2
@@ -87,6 +107,7 @@ parse_arguments() {
     }
     eval "set -- $parsed"
     trials='' seed=0 db='' out='' kind=measured template=() dry=() task_flags=()
+    search=learned layout=() early_stopping=0 max_errors=150 log=/dev/null
     jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
     while [[ $1 != -- ]]; do
         case $1 in
@@ -101,6 +122,11 @@ parse_arguments() {
             --trials) check_count "$1" "$2" && trials=$((10#$2)) ;;
             --jobs) check_count "$1" "$2" && jobs=$((10#$2 > 0 ? 10#$2 : jobs)) ;;
             --seed) check_count "$1" "${2:0:15}" && seed=$2 ;;
+            --early-stopping) check_count "$1" "$2" && early_stopping=$((10#$2)) ;;
+            --max-errors) check_count "$1" "$2" && max_errors=$((10#$2)) ;;
+            --search) search=$2 ;;
+            --layout) layout=(--layout "$2") ;;
+            --log) log=$2 ;;
             --db) db=$2 ;;
             -o) out=$2 ;;
             --template) template=(--template "$2") ;;
@@ -112,6 +138,9 @@ parse_arguments() {
         shift
     done
     workloads=("${@:2}")
+    declare -F "propose_$search" >/dev/null ||
+        usage_error "--search is one of $(compgen -A function propose_ | cut -d _ -f 2- | xargs), not '$search'"
+    [[ ${layout[1]:-run} =~ ^(none|run|create)$ ]] || usage_error "--layout is none, run or create"
     [[ -n $time$trials ]] || time=60
     [[ -n $db$out ]] || db=db.jsonl
     set_time_limit "$time" || usage_error "--time needs a number of seconds above 0, not '$time'"
@@ -145,16 +174,18 @@ gather_tasks() {
     [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
 }
 
-# The database is read once. A record of another kind, such as a fake time, is not a trial.
-read_database() {
-    local ids=() id
-    while read -r id; do
-        ids+=(--task "$id")
-    done < <(jq -r .task.id "$work/tasks")
-    kiln append -- "$db" </dev/null
-    # A file with nothing readable is a database only if it holds the start of a record.
-    kiln rank --all --kind "$kind" "${ids[@]}" -- "$db" >"$work/known" ||
-        [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
+open_log() {
+    [[ ! $log -ef $db && $log != "$db" || $log == /dev/null ]] || die "--log and --db name the same file"
+    { : >>"$log"; } 2>/dev/null || die "cannot write the log $log"
+}
+
+# It is read again and again, which a pipe would not allow.
+keep_template() {
+    ((${#template[@]} > 0)) || return 0
+    [[ -r ${template[1]} && ! -d ${template[1]} ]] || die "cannot read the template ${template[1]}"
+    [[ ! -f ${template[1]} ]] || return 0
+    cat -- "${template[1]}" >"$work/template"
+    template[1]=$work/template
 }
 
 prepare_tasks() {
@@ -167,22 +198,22 @@ prepare_tasks() {
     gather_tasks
     [[ -z $out ]] || check_export
     db=${db:-$work/db.jsonl}
+    open_log
+    keep_template
+    local id family title record
+    while read -r id family title; do
+        ids+=("$id") families+=("$family") titles+=("$title")
+    done < <(jq -r '.task | "\(.id) \(.workload.family) \(.name | tostring | gsub("\n"; " "))"' "$work/tasks")
     read_database
-    # It is read again and again, which a pipe would not allow.
-    if [[ ${template[1]:-} && ! -f ${template[1]} && -r ${template[1]} ]]; then
-        cat -- "${template[1]}" >"$work/template"
-        template[1]=$work/template
-    fi
-    local record
     task_count=0
     while read -r record; do
         turn=$((task_count++))
         here=$work/$turn
         mkdir "$here"
         printf '%s\n' "$record" >"$here/task"
-        kiln rank --all --task "$(jq -r .task.id "$here/task")" "$work/known" >"$here/history"
-        touch "$here"/{tried,rejected}
-        titles[turn]=$(jq -r .task.name "$here/task")
+        kiln rank --all --task "${ids[turn]}" "$work/known" >"$here/history"
+        touch "$here"/{tried,rejected} "$work/times"
+        adopt_relatives
         update_best
         # Times are judged against the best kernel's, so the store must have it.
         [[ ! -s $here/best ]] || kiln build "$here/best" >/dev/null
@@ -190,23 +221,20 @@ prepare_tasks() {
     draws=0 known=$(lines known)
 }
 
-# The size of the database is mixed in, so that a second call does not repeat the first's draws.
-next_seed() {
-    draws=$((draws + 1))
-    draw_seed=$(cksum <<<"$seed $known $draws")
-    draw_seed=${draw_seed%% *}
-}
-
-# `kiln postproc`, keeping its reasons for the day that nothing gets through.
-finish_candidates() {
-    local status=0
-    kiln postproc --keep-rejected "$1" >"$work/judged" 2>"$work/postproc.log" || status=$?
-    if ((status > 1)) || [[ $status == 1 && ! -s $work/judged ]]; then
-        cat "$work/postproc.log" >&2
-        die "kiln postproc failed"
-    fi
-    [[ -s $here/best ]] || jq -c 'select(.error) | {error}' "$work/judged" >>"$here/rejected"
-    cat "$work/judged"
+# Builds the file $1 into `built`, with any further arguments as flags. Starting a job is slow, so
+# there is one for each core; and each has its own output, so that a dying one tears no other's.
+build() {
+    rm -f "$work"/part.*
+    : >"$work/built"
+    [[ -s $1 ]] || return 0
+    split --elide-empty-files -n "r/$jobs" "$1" "$work/part."
+    local parts=("$work"/part.*)
+    # shellcheck disable=SC2016 # the job's shell expands these
+    PARALLEL_SHELL=/bin/sh WORK=$work FLAGS=${*:2} attend \
+        parallel --plain --will-cite --halt now,fail=1 --jobs "$jobs" \
+        'exec kiln build $FLAGS "$WORK"/part.{} >"$WORK"/part.{}.built' ::: "${parts[@]##*.}"
+    # Back in the order proposed, so that a deadline drops the least promising.
+    paste -d '\n' "$work"/part.*.built | sed '/^$/d' >"$work/built"
 }
 
 # Runs a long command in such a way that a signal can end it at once.
@@ -265,17 +293,6 @@ end_children() {
     [[ -z ${appender:-} ]] || wait "$appender" 2>/dev/null || true
 }
 
-# "0.912 ms (294.3 GFLOP/s)", for the record in the file $1.
-describe_speed() {
-    jq -r 'def digits: pow(10; 2 - (log10 | floor)) as $scale | . * $scale | round / $scale;
-        .result.seconds as $time
-        | if $time >= 1 then "\($time | digits) s" elif $time >= 1e-3 then "\($time * 1e3 | digits) ms"
-          elif $time > 0 then "\($time * 1e6 | digits) us" else "0 s" end
-        + if .task.flops > 0 and $time > 0 then " (\(.task.flops / $time / 1e9 | digits) GFLOP/s)"
-          else "" end
-        + if .result.kind == "measured" then "" else ", \(.result.kind)" end' "$1"
-}
-
 # Counts the failures by cause, with one message of each.
 explain_failure() {
     cat "$here/rejected" "$here/history" | jq -rn '[inputs | .error // empty]
@@ -283,16 +300,25 @@ explain_failure() {
         | sort_by(-length)[] | "  \(length) \(.[0].kind) at \(.[0].stage), such as: \(.[0].message)"' >&2
 }
 
+print_table() {
+    local task files=() flags=(--max-errors 0)
+    for task in "${!ids[@]}"; do
+        files+=("$work/$task"/{rejected,history,task})
+        [[ ! -e $work/$task/done ]] || flags+=(--done "${ids[task]}")
+    done
+    kiln report "${flags[@]}" "${files[@]}" >&2 || true
+}
+
 # Reports each task's best and exports it. Fails if a task has no kernel.
 conclude() {
     local task title
     : >"$work/winners"
     for ((task = 0; task < task_count; task++)); do
-        here=$work/$task
-        title=${titles[task]}
-        kiln rank --top 1 "$here/history" | tee -a "$work/winners" >"$here/best"
+        turn=$task here=$work/$task title=${titles[task]}
+        update_best
+        cat "$here/best" >>"$work/winners"
         if [[ -s $here/best ]]; then
-            say "$title: the best kernel takes $(describe_speed "$here/best")"
+            ((task_count > 1)) || say "$title: the best kernel takes ${speeds[task]}"
             continue
         elif [[ -s $here/rejected || -s $here/history ]]; then
             say "$title: no kernel, since every candidate failed:"
@@ -302,8 +328,10 @@ conclude() {
         fi
         status=$((status > 0 ? status : 1))
     done
+    ((task_count == 1)) || print_table
     if [[ -n $out && -s $work/winners ]]; then
         kiln export -o "$out" "$work/winners"
     fi
+    log_times
     return "$status"
 }

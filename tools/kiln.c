@@ -27,6 +27,7 @@ static const struct {
     {"features", "add the vectors that a cost model sees"},
     {"train", "fit a cost model to measured records"},
     {"show", "print a record's loops, schedule or code"},
+    {"report", "print the tuning table of databases"},
     {"export", "write each task's best kernel as a C header and libraries"},
 };
 

@@ -1,0 +1,71 @@
+# Reading the database, once: each task's own records, and those of the tasks most like it.
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
+
+most_relatives=3
+seeded_rounds=3
+
+# For each task, a line with the ids of the nearest other tasks of its family that have a time.
+find_relatives() {
+    jq -r --slurpfile table "$work/table" --argjson most "$most_relatives" '
+        def size: if type == "number" then fabs + 1 | log else 0 end;
+        .task as $task | $table[0].tasks
+        | map(select(.family == $task.workload.family and .id != $task.id and .seconds))
+        | sort_by(([.params as $theirs | $task.params // {} | to_entries[]
+                    | (.value | size) - ($theirs[.key]? // 0 | size) | fabs] | add // 0)
+                  + (if .target == $task.target then 0 else 1 end))
+        | .[:$most] | map(.id) | join(" ")' "$work/tasks"
+}
+
+# Writes `known` and `related`, and sets `relatives`. A record of another kind, such as a fake time,
+# is not a trial.
+read_database() {
+    local others=()
+    relatives=()
+    touch "$work"/{known,related}
+    kiln append -- "$db" </dev/null
+    [[ -s $db ]] || return 0
+    if ! kiln report --json --kind "$kind" "${families[@]/#/--family=}" -- "$db" >"$work/table"; then
+        # A file with nothing readable is a database only if it holds the start of a record.
+        [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
+        return 0
+    fi
+    [[ $(<"$work/table") != '{"tasks":[]'* ]] || return 0
+    [[ $search != learned ]] || mapfile -t relatives < <(find_relatives)
+    read -ra others <<<"${relatives[*]}"
+    # report has warned of the damaged lines.
+    if ((${#others[@]} > 0)); then
+        kiln rank --top 1000 --kind "$kind" "${others[@]/#/--task=}" -- "$db" \
+            >"$work/related" 2>/dev/null &
+    fi
+    kiln rank --all --kind "$kind" "${ids[@]/#/--task=}" -- "$db" >"$work/known" 2>"$work/complaint" ||
+        die "$(<"$work/complaint")"
+    wait
+}
+
+# Gives the task in $here its `examples`, the best of each relative, and `related`, which has the
+# best and a spread of the slower ones to train on.
+adopt_relatives() {
+    local id count=6
+    touch "$here"/{examples,related}
+    for id in ${relatives[turn]:-}; do
+        kiln rank --all --task "$id" "$work/related" >"$work/relative"
+        leaders "$count" "$work/relative" >>"$here/examples"
+        awk -v step=$(($(lines relative) / 64 + 1)) 'NR <= 24 || NR % step == 0' \
+            "$work/relative" >>"$here/related"
+        count=2
+    done
+}
+
+# Proposes up to $1 of the schedules that suit related tasks, those of this call included.
+pick_transferred() {
+    ((${rounds[turn]:-0} < seeded_rounds)) || return 0
+    local task files=("$here/examples")
+    for task in "${!ids[@]}"; do
+        [[ $task == "$turn" || ${families[task]} != "${families[turn]}" ]] || files+=("$work/$task/best")
+    done
+    cat "${files[@]}" >"$work/examples"
+    [[ -s $work/examples ]] || return 0
+    sample --like "$work/examples" | finish_candidates "sample --like" >"$work/drawn"
+    pick "$1" "$work/drawn"
+}
