@@ -1,7 +1,10 @@
 /* kiln show: a record's kernel as text, at one stage or another of its making. */
 #include "codegen/compile.h"
+#include "codegen/spills.h"
 #include "ir/print.h"
 #include "lower/lower.h"
+#include "measure/peak.h"
+#include "model/explain.h"
 #include "record/stream.h"
 #include "schedule/step.h"
 #include "search/access.h"
@@ -53,12 +56,39 @@ static Error show_analysis(Showing *showing)
     return success();
 }
 
-static Error show_code(Showing *showing, CodeForm form)
+static Error compile(const Showing *showing, CodeForm form, Code *code)
 {
     Program *program = NULL;
-    Code code;
     TRY(lower_schedule(showing->schedule, LOWER_FULLY, &program));
-    TRY(compile_program(showing->arena, showing->task, program, showing->task->name, form, &code));
+    return compile_program(showing->arena, showing->task, program, showing->task->name, form, code);
+}
+
+static Error show_explanation(Showing *showing)
+{
+    const Task *task = showing->task;
+    const char *kind = record_text(showing->record, "result", "kind");
+    const json_t *result =
+        kind && same_text(kind, "measured") ? json_object_get(showing->record, "result") : NULL;
+    double seconds = json_number_value(json_object_get(result, "seconds"));
+    Program *program = NULL;
+    TRY(lower_schedule(showing->schedule, LOWER_TO_LOOPS, &program));
+    explain_program(&showing->text, program, seconds);
+    Code assembly;
+    TRY(compile(showing, CODE_ASSEMBLY, &assembly));
+    describe_spills(&showing->text, assembly.bytes);
+    double peak = seconds > 0 ? measure_core_peak(&task->target) * task->target.threads : 0;
+    if (peak > 0)
+        text_add(&showing->text,
+                 "share of peak: %.0f%% of %.1f GFLOP/s (f32 multiply-adds on one core here, times "
+                 "%d threads)\n",
+                 100 * task->flops / seconds / peak, peak / 1e9, task->target.threads);
+    return success();
+}
+
+static Error show_code(Showing *showing, CodeForm form)
+{
+    Code code;
+    TRY(compile(showing, form, &code));
     text_add(&showing->text, "%s", code.bytes);
     return success();
 }
@@ -81,6 +111,8 @@ static const struct {
     {"analysis", "each stage's access analysis (the default for a task)", show_analysis},
     {"schedule", "the steps, as `sample --template` reads them", show_schedule},
     {"lowered", "the loops once unrolled, specialised and cut into phases", show_lowered},
+    {"explain", "why it runs as it does: tiles, caches, phases, spills, share of peak",
+     show_explanation},
     {"llvm", "LLVM IR", show_llvm},
     {"asm", "assembly", show_assembly},
 };

@@ -191,6 +191,30 @@ static LLVMValueRef load_column(Emitter *emitter, const Access *access, const In
     return shuffle_quads(emitter, top, bottom, (const int[]){pair, pair + 1, pair + 4, pair + 5});
 }
 
+/* Once for each cache line that the code in scope loads. A prefetch cannot fault. */
+static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *first)
+{
+    int64_t bytes = type_info[buffer->type].bytes;
+    if (buffer->prefetch == 0 || buffer->storage == STORAGE_REGISTERS ||
+        first->constant % (64 / bytes) != 0 || (first->uses.traits & (USES_MEMORY | USES_CHECK)))
+        return;
+    const Index *ahead = index_affine(emitter->ir, first, 1, buffer->prefetch / bytes);
+    const Value *key = value_load(emitter->ir, (Buffer *)buffer, &ahead, 1);
+    for (int i = 0; i < emitter->indices.count; i++) {
+        if (emitter->indices.items[i].key == key)
+            return;
+    }
+    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, DATA = 1 };
+    LLVMValueRef arguments[] = {element_address(emitter, buffer, ahead),
+                                emit_integer(emitter->module, TYPE_I32, 1, FOR_READING),
+                                emit_integer(emitter->module, TYPE_I32, 1, INTO_EVERY_LEVEL),
+                                emit_integer(emitter->module, TYPE_I32, 1, DATA)};
+    LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
+    LLVMValueRef call = module_intrinsic(emitter->module, "llvm.prefetch", &pointer, 1, arguments,
+                                         COUNT(arguments));
+    PUSH(emitter->ir->arena, emitter->indices, (Known){key, call});
+}
+
 LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
 {
     const Access access = {load->buffer, load->indices[0], type,
@@ -202,6 +226,7 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
     int64_t stride = 0;
     bool linear = index_stride(access.offset, emitter->lane, &stride);
     if (linear && stride == access.unit) {
+        prefetch_ahead(emitter, access.buffer, first);
         if (!emitter->mask ||
             is_readable(emitter, access.buffer, first, 0, (stride * emitter->width) - 1))
             return load_plain(emitter, &access, first, emitter->width);

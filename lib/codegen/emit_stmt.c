@@ -90,11 +90,11 @@ static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
 /* Clearing the buffer ends the life of what it held, which would otherwise keep registers. */
 static void emit_registers(Emitter *emitter, const Buffer *buffer)
 {
-    int64_t bytes = (buffer->elements->constant * type_info[buffer->type].bytes) + BUFFER_SLACK;
+    int64_t bytes = buffer->elements->constant * type_info[buffer->type].bytes;
     LLVMValueRef slot = buffer_address(emitter, buffer);
     if (!slot) {
-        slot = entry_alloca(
-            emitter, LLVMArrayType2(module_type(emitter->module, TYPE_I8, 1), (uint64_t)bytes));
+        slot = entry_alloca(emitter, LLVMArrayType2(module_type(emitter->module, TYPE_I8, 1),
+                                                    (uint64_t)bytes + BUFFER_SLACK));
         LLVMSetAlignment(slot, 64);
         PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
     }

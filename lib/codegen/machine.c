@@ -44,6 +44,7 @@ static Error shared_machine(LLVMTargetMachineRef *result)
             return take_message(triple, message);
         machine = LLVMCreateTargetMachine(target, triple, "x86-64", "", LLVMCodeGenLevelDefault,
                                           LLVMRelocPIC, LLVMCodeModelSmall);
+        LLVMSetTargetMachineAsmVerbosity(machine, true);
     }
     *result = machine;
     return success();

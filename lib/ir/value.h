@@ -27,7 +27,8 @@ typedef struct {
     const Index *shape[MAX_DIMENSIONS];
     const Index *strides[MAX_DIMENSIONS]; /* in elements */
     const Index *elements;
-    int64_t offset; /* in bytes, within the block of its storage */
+    int64_t offset;   /* in bytes, within the block of its storage */
+    int64_t prefetch; /* how many bytes ahead of each vector load to fetch, or 0 */
 } Buffer;
 
 typedef enum {

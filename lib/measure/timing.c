@@ -12,6 +12,7 @@
 #define LONG_CALL 5e-3    /* gets one sample a turn in place of three */
 #define WARM_ALREADY 5e-2 /* such a call is too long for the caches' state to matter */
 #define VERY_LONG_CALL 0.5
+#define VERY_LONG_TURN 2.0   /* of a race; a shorter one may have met a stall, and is repeated */
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
 #define FRESH 0.25           /* how long a reading of the yardstick serves for a poor candidate */
 #define STALE 2.0            /* and for a hopeless one */
@@ -231,7 +232,7 @@ static void race_job(Child *child, const void *context)
                 return;
         }
         double length = seconds_now() - start;
-        bool enough = turn + 1 >= FEWEST_RACE_TURNS || length > race->seconds;
+        bool enough = turn + 1 >= FEWEST_RACE_TURNS || length > fmax(race->seconds, VERY_LONG_TURN);
         if (enough && seconds_now() + length > end)
             return;
     }

@@ -50,6 +50,7 @@ static const StepKind kinds[] = {
     {"rfactor", step_rfactor, ON_LOOPS, 1, 2, true, "STAGE LOOP [POSITION] -> STAGE"},
     {"layout", step_layout, ON_LOOPS, 1, MANY, false, "STAGE LOOP..."},
     {"storage_align", step_storage_align, ON_LOOPS, 3, 3, false, "STAGE AXIS FACTOR OFFSET"},
+    {"prefetch", step_prefetch, ON_TENSOR, 1, 1, false, "TENSOR BYTES"},
     {"pack", step_pack, ON_TENSOR, 1, 3, true, "TENSOR READER [as TYPE] -> STAGE"},
     {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, false,
      "CONSTANT none|run|create [as TYPE]"},

@@ -63,6 +63,11 @@ Error step_storage_align(Step *step)
     return failure("%s is not a dimension of the storage of %s", step->words.items[0], stage->name);
 }
 
+Error step_prefetch(Step *step)
+{
+    return step_number(step, 0, 0, &step->stage->buffer->prefetch);
+}
+
 /* The digits of a dimension's index, from `unit` up to the next piece's, as one loop walks them. */
 typedef struct {
     int dimension;

@@ -12,6 +12,22 @@ static bool is_laid_out(Writer *writer, Stage *constant)
     return false;
 }
 
+void say_prefetch(Writer *writer, const Stage *reader, const char *packed)
+{
+    const char *knob =
+        say_knob(writer, reader, arena_format(writer->arena, "%s.ahead", packed), "0, 2048");
+    say(writer, &writer->packs, "if %s != 0: prefetch %s %s", knob, packed, knob);
+}
+
+static bool outgrows_cache(const Writer *writer, const Stage *constant)
+{
+    const Workload *workload = writer->schedule->task->workload;
+    int64_t elements =
+        tensor_elements(workload, &workload->tensors.items[constant->buffer->tensor], NULL);
+    return elements * type_info[constant->buffer->type].bytes / writer->target->threads >
+           writer->target->caches[1];
+}
+
 void write_constant_layouts(Writer *writer, const Stage *stage, const char *widening)
 {
     Values loads = expanded_loads(writer->arena, stage);
@@ -24,6 +40,8 @@ void write_constant_layouts(Writer *writer, const Stage *stage, const char *wide
         bool narrow = *widening && type_info[source->buffer->type].bytes < 4 && !plain;
         say(writer, &writer->packs, "rewrite_layout %s %s%s", source->name,
             plain ? "none" : writer->layout, narrow ? widening : "");
+        if (!plain && !same_text(writer->layout, "none") && outgrows_cache(writer, source))
+            say_prefetch(writer, stage, arena_format(writer->arena, "%s.packed", source->name));
     }
 }
 

@@ -15,9 +15,9 @@ typedef struct {
 
 /* One step of the reduction: two multiply-adds and two loads a cycle, and a latency of four. Loads
  * also cost a little where they are not the limit, since they may miss. */
-static double step_cycles(const TileShape *shape, double rows, double vectors)
+static double step_cycles(double rows, double vectors)
 {
-    double loads = shape->reuses ? rows + vectors : rows * vectors;
+    double loads = rows + vectors;
     return fmax(fmax(rows * vectors, loads) / 2, 4) + (0.05 * loads) + (0.05 * vectors);
 }
 
@@ -29,9 +29,8 @@ static double tile_cost(const TileShape *shape, const Tile *tile)
     int64_t whole = shape->columns / tile->columns;
     int64_t rest = shape->columns % tile->columns;
     return row_tiles *
-           (((double)whole *
-             step_cycles(shape, rows, (double)ceil_divide(tile->columns, shape->lanes))) +
-            (rest ? step_cycles(shape, rows, (double)ceil_divide(rest, shape->lanes)) : 0));
+           (((double)whole * step_cycles(rows, (double)ceil_divide(tile->columns, shape->lanes))) +
+            (rest ? step_cycles(rows, (double)ceil_divide(rest, shape->lanes)) : 0));
 }
 
 static int by_cost(const void *left, const void *right)
@@ -62,6 +61,29 @@ static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Til
     }
 }
 
+/* Where little is reused, memory is the limit, and no count of cycles tells the tiles apart. They
+ * leave registers for the operands. */
+static const char *light_tile_choices(Arena *arena, const TileShape *shape, const Numbers *widths)
+{
+    Text text = {.arena = arena};
+    for (int i = 0; i < widths->count; i++) {
+        int64_t columns = widths->values[i];
+        int64_t vectors = ceil_divide(columns, shape->lanes);
+        if ((vectors & (vectors - 1)) && shape->columns % columns != 0)
+            continue;
+        Numbers heights = {0};
+        for (int64_t rows = 1; rows == 1 || rows * vectors <= shape->registers / 2; rows *= 2) {
+            if (rows * vectors >= 4 || (rows >= shape->rows && i >= widths->count - 2))
+                add_number(&heights, ceil_divide(shape->rows, ceil_divide(shape->rows, rows)),
+                           shape->rows);
+        }
+        for (int j = 0; j < heights.count; j++)
+            text_add(&text, "%s1 %" PRId64 " %" PRId64, text.length ? ", " : "", heights.values[j],
+                     columns);
+    }
+    return text.length ? text.data : arena_format(arena, "1 1 %" PRId64, widths->values[0]);
+}
+
 const char *tile_choices(Arena *arena, const TileShape *shape)
 {
     Numbers widths = {0};
@@ -73,11 +95,13 @@ const char *tile_choices(Arena *arena, const TileShape *shape)
     if (shape->group > 1 &&
         (shape->group <= (int64_t)MOST_VECTORS * shape->lanes || widths.count == 0))
         add_number(&widths, shape->group, (int64_t)MOST_VECTORS * shape->lanes);
+    if (shape->rows == 0)
+        return "1 1 1";
+    if (!shape->reuses)
+        return light_tile_choices(arena, shape, &widths);
     Tiles tiles = {0};
     for (int i = 0; i < widths.count; i++)
         add_tiles(arena, shape, widths.values[i], &tiles);
-    if (tiles.count == 0)
-        return "1 1 1";
     qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, by_cost);
     Text text = {.arena = arena};
     for (int i = 0, taken = 0; i < tiles.count && taken < MOST_TILES; i++) {
@@ -85,8 +109,7 @@ const char *tile_choices(Arena *arena, const TileShape *shape)
         int same_width = 0;
         for (int j = 0; j < i; j++)
             same_width += tiles.items[j].columns == tile->columns;
-        int allowed =
-            (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count) + (shape->reuses ? 0 : 2);
+        int allowed = (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
         if (same_width < allowed && (taken < 3 || tile->cost < 1.5 * tiles.items[0].cost))
             text_add(&text, "%s%" PRId64 " %" PRId64 " %" PRId64, taken++ ? ", " : "",
                      tile->outer_rows, tile->rows, tile->columns);

@@ -70,7 +70,7 @@ static void say_host(const Convolution *self, const char *tile)
     say(writer, &writer->lines, "reorder %s%s%s %s.panel %s%s %s.in", host->name, batch,
         text_string(&slides), columns, columns, text_string(&offsets), columns);
     say(writer, &writer->lines, "fuse %s%s -> tile.all", host->name, text_string(&slides));
-    say(writer, &writer->lines, "split %s tile.all %s -> tile.block tile.all", host->name,
+    say(writer, &writer->lines, "split %s tile.all even %s -> tile.block tile.all", host->name,
         say_knob(writer, host, "tiles", numbers_text(writer->arena, &blocks)));
     const char *share =
         say_knob(writer, host, "share",
@@ -155,6 +155,7 @@ static void say_product(const Convolution *self, const char *tile)
     say(writer, &writer->packs, "pack %s.filter %s -> %s.weights", self->sum->name, name,
         self->sum->name);
     say(writer, &writer->packs, "compute_inline %s.filter", self->sum->name);
+    say_prefetch(writer, self->sum, arena_format(writer->arena, "%s.weights", self->sum->name));
     bool constant = self->windows.filter->kind == VALUE_LOAD &&
                     self->windows.filter->buffer->stage->role == ROLE_CONST;
     if (constant && same_text(writer->layout, "create"))

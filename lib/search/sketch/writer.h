@@ -61,6 +61,9 @@ typedef struct {
 void write_operands(Writer *writer, const Stage *sum, const Plan *plan, const Places *places);
 void write_constant_layouts(Writer *writer, const Stage *stage, const char *widening);
 
+/* For a packed constant that streams from beyond the second cache. */
+void say_prefetch(Writer *writer, const Stage *reader, const char *packed);
+
 /* The rows and vectors of the best register tiles, as the choices of a knob. */
 typedef struct {
     int64_t outer_rows, rows, columns; /* extents; outer rows are tiled only with whole rows */

@@ -1,0 +1,54 @@
+#include "measure/peak.h"
+
+#include "measure/child.h"
+#include "record/lock.h"
+
+#include <math.h>
+
+enum { CHAINS = 12, STEPS = 100000, ROUNDS = 100 };
+
+#ifdef __x86_64__
+/* Twelve independent chains, which no compiler flag can change. */
+#define CHAIN(kind, number) "vfmadd231ps %%" kind "15, %%" kind "15, %%" kind #number "\n\t"
+#define SPIN(kind)                                                                                 \
+    __asm__ volatile("vzeroall\n1:\n\t" CHAIN(kind, 0) CHAIN(kind, 1) CHAIN(kind, 2)               \
+                         CHAIN(kind, 3) CHAIN(kind, 4) CHAIN(kind, 5) CHAIN(kind, 6)               \
+                             CHAIN(kind, 7) CHAIN(kind, 8) CHAIN(kind, 9) CHAIN(kind, 10)          \
+                                 CHAIN(kind, 11) "dec %0\n\tjnz 1b\n\tvzeroupper"                  \
+                     : "+r"(steps)                                                                 \
+                     :                                                                             \
+                     : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",       \
+                       "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
+
+static int spin(int vector_bytes)
+{
+    int64_t steps = STEPS;
+    if (vector_bytes >= 64) {
+        SPIN("zmm");
+        return 16;
+    }
+    SPIN("ymm");
+    return 8;
+}
+#else
+static int spin(int vector_bytes)
+{
+    (void)vector_bytes;
+    return 0;
+}
+#endif
+
+double measure_core_peak(const Target *target)
+{
+    if (!target_has(target, "fma") || target_runs_here(target).failed ||
+        machine_lock(LOCK_TO_TIME).failed)
+        return 0;
+    double best = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = seconds_now();
+        int lanes = spin(target->vector_bytes);
+        best = fmax(best, 2.0 * lanes * CHAINS * STEPS / (seconds_now() - start));
+    }
+    machine_unlock();
+    return best;
+}
