@@ -73,7 +73,7 @@ int main(int argc, char **argv)
         {"seed", .integer = &job.seed, .value = "S", .help = "the seed of the draws (default 0)"},
         {"only", .text = &job.only, .value = "NAME", .help = "use this mutator alone"},
         {"neighbours", .flag = &job.neighbours,
-         .help = "write every change of one knob, the smallest first"},
+         .help = "move one knob by up to 12 values, the nearest first"},
         {"list", .flag = &job.list, .help = "list the mutators"},
         STRICT_OPTION(job.stream),
         {0},
@@ -92,6 +92,8 @@ int main(int argc, char **argv)
         fputs(text_string(&text), stdout);
     } else if (go_on && job.only && !is_mutator(job.only)) {
         status = usage_error(&command, "unknown mutator %s; --list names them", job.only);
+    } else if (go_on && job.only && job.neighbours) {
+        status = usage_error(&command, "give only one of --only and --neighbours");
     } else if (go_on) {
         status = stream_status(&command, &job.stream, mutate(&job));
     }

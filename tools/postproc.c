@@ -82,7 +82,7 @@ static void print_example(const Tally *tally)
         fprintf(stderr, "; such as: %s", tally->first.message);
 }
 
-static Error summarise(const Job *job)
+static void summarise(const Job *job)
 {
     fprintf(stderr,
             "postproc: %" PRId64 " of %" PRId64 " candidates accepted, %" PRId64
@@ -98,14 +98,15 @@ static Error summarise(const Job *job)
         print_example(&job->broken[i]);
     }
     fputs("\n", stderr);
-    return job->candidates > 0 && job->accepted == 0 ? failure("every candidate was rejected")
-                                                     : success();
+    if (job->candidates > 0 && job->accepted == 0)
+        fputs("postproc: every candidate was rejected\n", stderr);
 }
 
 static Error postprocess(Job *job)
 {
     TRY(read_records(job->command, &job->stream, finish_one, job));
-    return summarise(job);
+    summarise(job);
+    return success();
 }
 
 static const char *unknown_name(const Job *job)

@@ -94,9 +94,12 @@ static Error visit_task(Arena *arena, json_t *record, void *context)
     seen_free(&batch.seen);
     if (batch.invalid > 0 && (job->template || batch.written == 0) && !job->like)
         fprintf(stderr, "kiln sample: %s: %s%" PRId64 " invalid-schedule, such as: %s\n",
-                batch.task->name, batch.written ? "" : "no point is legal: ", batch.invalid,
+                batch.task->name,
+                batch.written || job->index >= 0 ? "" : "no point is legal: ", batch.invalid,
                 batch.refusal.message);
-    job->barren |= batch.invalid > 0 && !job->like && (batch.written == 0 || job->stream.strict);
+    /* An illegal point that was asked for by number is written, with its error, and so is data. */
+    bool empty = batch.written == 0 && !batch.exhaustive;
+    job->barren |= batch.invalid > 0 && !job->like && (empty || job->stream.strict);
     return error;
 }
 

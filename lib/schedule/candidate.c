@@ -83,6 +83,16 @@ static const Template *parse_once(const Task *task, const Strings *source)
     return added.template;
 }
 
+/* Whether the steps are what the template gave, and then just what postprocessors added. */
+static bool accounts_for(Arena *arena, Strings given, const json_t *appended, const Strings *steps)
+{
+    for (size_t i = 0; i < json_array_size(appended); i++) {
+        const char *step = json_string_value(json_array_get(appended, i));
+        PUSH(arena, given, step ? step : "");
+    }
+    return given.count == steps->count && starts_with(steps, &given);
+}
+
 static Origin find_origin(Arena *arena, json_t *record, const Task *task, const Strings *steps)
 {
     json_t *schedule = json_object_get(record, "schedule");
@@ -95,8 +105,7 @@ static Origin find_origin(Arena *arena, json_t *record, const Task *task, const 
         Strings given = {0};
         if (candidate_point(arena, record, origin.template, origin.point) &&
             !template_steps(arena, origin.template, origin.point, &given).failed &&
-            starts_with(steps, &given) &&
-            steps->count - given.count == json_number_value(json_object_get(schedule, "appended")))
+            accounts_for(arena, given, json_object_get(schedule, "appended"), steps))
             return origin;
     }
     json_object_del(schedule, "template");
@@ -109,9 +118,11 @@ void candidate_extend(json_t *record, const Strings *steps, int before)
 {
     json_t *schedule = json_object_get(record, "schedule");
     if (steps->count > before && json_object_get(schedule, "template")) {
-        double appended = json_number_value(json_object_get(schedule, "appended"));
-        json_object_set_new(schedule, "appended",
-                            json_integer((json_int_t)appended + steps->count - before));
+        if (!json_is_array(json_object_get(schedule, "appended")))
+            json_object_set_new(schedule, "appended", json_array());
+        for (int i = before; i < steps->count; i++)
+            json_array_append_new(json_object_get(schedule, "appended"),
+                                  json_string(steps->items[i]));
     }
     record_set_steps(record, steps);
 }

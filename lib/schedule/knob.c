@@ -12,6 +12,8 @@
 
 enum { MOST_VALUES = 500000, MOST_FACTORS = 8, MOST_ORDERED = 8 };
 
+static const int64_t LONGEST_FACTORED = INT64_C(1) << 46;
+
 typedef LIST(Strings) Arguments;
 
 bool parse_integer(const char *word, int64_t *number)
@@ -100,6 +102,9 @@ static Error make_factors(Arena *arena, const Arguments *arguments, ExtentFinder
         TRY(number_argument(arguments, 2, &factoring.largest_inner));
     if (parts < 2 || parts > MOST_FACTORS || factoring.largest_inner < 1)
         return failure("there are 2 to %d parts, each at least 1", MOST_FACTORS);
+    if (extent < 0 || extent > LONGEST_FACTORED)
+        return failure("only an extent from 0 to 2^46 has factors, and %s is not one",
+                       arguments->items[0].items[0]);
     extent = larger(extent, 1);
     for (int64_t small = 1; small * small <= extent; small++) {
         if (extent % small == 0)

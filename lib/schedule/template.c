@@ -20,6 +20,7 @@ typedef struct {
     Template *template;
     Block blocks[DEEPEST_IF + 1];
     int depth;
+    int opened; /* the line of an `if` that has nothing under it yet, or 0 */
 } Parser;
 
 Strings split_lines(Arena *arena, const char *text)
@@ -185,10 +186,15 @@ static Error parse_line(Parser *parser, const char *line, int number)
     const char *text = arena_string(parser->arena, line + indent, strcspn(line + indent, "#\r"));
     if (!*text)
         return success();
+    if (parser->opened && indent <= parser->blocks[parser->depth].indent)
+        return failure("expected an indented line, under the `if` of line %d", parser->opened);
+    parser->opened = 0;
     while (parser->depth > 0 && indent <= parser->blocks[parser->depth].indent)
         parser->depth--;
     Block block = parser->blocks[parser->depth];
-    if (starts_with_word(text, "if")) {
+    if (strcspn(text, ": \t") == 4 && strncmp(text, "else", 4) == 0)
+        return failure("there is no `else`: write a second `if`, with !=");
+    while (starts_with_word(text, "if")) {
         size_t length = strcspn(text, ":");
         TRY(add_condition(
             parser, text[length] ? arena_string(parser->arena, text + 2, length - 2) : "", &block));
@@ -198,6 +204,7 @@ static Error parse_line(Parser *parser, const char *line, int number)
         if (parser->depth == DEEPEST_IF)
             return failure("at most %d `if`s can nest", DEEPEST_IF);
         block.indent = indent;
+        parser->opened = number;
         parser->blocks[++parser->depth] = block;
     } else if (block.for_target && starts_with_word(text, "knob")) {
         return add_knob(parser, text + 4, &block);
@@ -208,18 +215,26 @@ static Error parse_line(Parser *parser, const char *line, int number)
     return success();
 }
 
-Error template_parse(Arena *arena, const Task *task, const char *label, const Strings *source,
-                     Template **template)
+Error template_parse_part(Arena *arena, const Task *task, const char *label, const Strings *source,
+                          int skipped, Template **template)
 {
     *template = NEW(arena, Template);
     **template = (Template){.label = label, .source = *source};
     Parser parser = {arena, task, *template, .blocks[0].for_target = true};
     for (int i = 0; i < source->count; i++) {
-        Error error = parse_line(&parser, source->items[i], i + 1);
+        Error error = parse_line(&parser, source->items[i], skipped + i + 1);
         if (error.failed)
-            return failure("%s:%d: %s\n    %s", label, i + 1, error.message, source->items[i]);
+            return failure("%s:%d: %s\n    %s", label, skipped + i + 1, error.message,
+                           source->items[i]);
     }
-    return success();
+    return parser.opened ? failure("%s:%d: nothing is under this `if`", label, parser.opened)
+                         : success();
+}
+
+Error template_parse(Arena *arena, const Task *task, const char *label, const Strings *source,
+                     Template **template)
+{
+    return template_parse_part(arena, task, label, source, 0, template);
 }
 
 typedef struct {
@@ -322,6 +337,20 @@ Error template_steps(Arena *arena, const Template *template, const int64_t *poin
                            error.message);
     }
     return success();
+}
+
+Error template_locate(Arena *arena, const Template *template, const int64_t *point, Error refusal)
+{
+    Strings steps = {0};
+    for (int i = 0; i < template->lines.count; i++) {
+        const TemplateLine *line = &template->lines.items[i];
+        if (fill_line(&(Filling){arena, template, point}, line, &steps).failed)
+            break;
+        const char *start = arena_format(arena, "step %d `", steps.count);
+        if (strncmp(refusal.message, start, strlen(start)) == 0)
+            return failure("%s:%d: %s", template->label, line->number, refusal.message);
+    }
+    return refusal;
 }
 
 int64_t template_count(const Template *template)

@@ -29,6 +29,13 @@ typedef int64_t *Point;
 Error template_parse(Arena *arena, const Task *task, const char *label, const Strings *source,
                      Template **template);
 
+/* The same for a part of a file, which has `skipped` lines before it. */
+Error template_parse_part(Arena *arena, const Task *task, const char *label, const Strings *source,
+                          int skipped, Template **template);
+
+/* `refusal`, of a step that the point gives, with the file and line that the step came from. */
+Error template_locate(Arena *arena, const Template *template, const int64_t *point, Error refusal);
+
 Error template_steps(Arena *arena, const Template *template, const int64_t *point, Strings *steps);
 
 /* How many points there are, or -1 if that is more than 2^63. */

@@ -113,8 +113,12 @@ static bool cross_over(const Breeder *breeder, Arena *arena, const Mutator *muta
         return false;
     const char *stage =
         stage_of(template, (int)random_below(breeder->random, template->knobs.count));
+    /* If one stage has every knob, taking them all would only give the mate again. */
+    bool alone = true;
+    for (int i = 0; i < template->knobs.count; i++)
+        alone = alone && same_text(stage_of(template, i), stage);
     for (int i = 0; i < template->knobs.count; i++) {
-        if (same_text(stage_of(template, i), stage))
+        if (alone ? random_below(breeder->random, 2) : same_text(stage_of(template, i), stage))
             child->point[i] = mate->point[i];
     }
     return true;

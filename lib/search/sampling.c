@@ -113,9 +113,7 @@ Error read_templates(Arena *arena, const Task *task, const char *path, const cha
             source.count--;
         const char *name = sketch_name(&source);
         Template *template = NULL;
-        TRY(template_parse(arena, task,
-                           first > 0 ? arena_format(arena, "%s (sketch %s)", path, name) : path,
-                           &source, &template));
+        TRY(template_parse_part(arena, task, path, &source, first, &template));
         PUSH(arena, *sketches, (Sketch){name, template, 1});
     }
     return success();

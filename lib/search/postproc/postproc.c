@@ -13,8 +13,7 @@ const Postprocessor postprocessors[POSTPROCESSOR_COUNT] = {
      rewrite_reduction_block},
     {"rewrite-layout", "stores each constant of a reduction in the order that it is read",
      rewrite_layout},
-    {"disallow-dynamic-loop",
-     "rejects a vectorised or unrolled loop, or a buffer, with no constant bound",
+    {"disallow-dynamic-loop", "rejects a vectorised or unrolled loop with no constant bound",
      disallow_dynamic_loop},
     {"check-limits", "rejects too much scratch, or too much code", check_limits},
 };
