@@ -8,8 +8,9 @@ first_batch=4 # small, so that even a slow task has a kernel soon
 largest_batch=256
 shortest_round=500 # starting GNU parallel alone takes half of this
 export_cost=500
-rebuild_cost=350  # of one task's finalists
+race_setup_cost=300
 calls_in_a_race=6 # about the fewest that each finalist gets
+smallest_population=40
 search_percent=15 # of a round's time, for scoring candidates
 heat_finalists=24 # in a first race, when the search leaves time over
 longest_heat=10000
@@ -54,7 +55,7 @@ search_end() {
     length=$(race_length "$time_limit")
     for ((task = 0; task < task_count; task++)); do
         calls=$((finalists * calls_in_a_race * ${call_cost[task]:-0}))
-        reserve=$((reserve + rebuild_cost + (calls > length ? calls : length)))
+        reserve=$((reserve + race_setup_cost + (calls > length ? calls : length)))
     done
     reserve=$(clamp "$reserve" 0 $((time_limit / 4)))
     echo $(($(races_end) - reserve))
@@ -101,9 +102,11 @@ size_round() {
     batch=$(clamp $((4 * ${task_trials[turn]:-0})) "$first_batch" "$largest_batch")
     if [[ -n $time_limit && -n ${trial_cost[turn]:-} ]]; then
         length=$(clamp $((time_limit / 15 / task_count)) 2500 8000)
+        # Even the smallest search takes a while, which the round must be worth.
+        length=$(clamp $((5 * smallest_population * scoring_cost[turn] / 1000)) "$length" 8000)
         # What would be too short for a round of its own goes to this one.
         ((2 * time_left > 3 * length * sharers)) || length=$((time_left / sharers))
-        batch=$(clamp $((length / trial_cost[turn] + 1)) 2 "$batch")
+        batch=$(clamp $((length * (100 - search_percent) / 100 / trial_cost[turn] + 1)) 2 "$batch")
     elif [[ -n $time_limit ]] && ((time_left / sharers < 2000)); then
         batch=2
     fi
@@ -119,9 +122,10 @@ size_round() {
 
 # Sets `population`, the size of a generation. With no time limit it does not depend on the clock.
 size_generations() {
-    population=$(clamp $((8 * batch)) 96 384)
+    population=$(clamp $((8 * batch)) 80 384)
     [[ -n $time_limit && -n ${trial_cost[turn]:-} ]] || return 0
-    population=$(clamp $((batch * trial_cost[turn] * search_percent * 10 / scoring_cost[turn])) 48 512)
+    population=$(clamp $((batch * trial_cost[turn] * search_percent * 10 / scoring_cost[turn])) \
+        "$smallest_population" 512)
 }
 
 # Fails when the search is over. Otherwise sets `here`, `batch`, `allowed` and the deadlines.
@@ -155,7 +159,7 @@ end_round() {
     task_time[turn]=$((${task_time[turn]:-0} + took))
     barren[turn]=$((tried > 0 ? 0 : ${barren[turn]:-0} + 1))
     # The first round also pays for the reference, so it makes the second a cautious one.
-    ((proposed == 0)) || trial_cost[turn]=$((took / proposed + 1))
+    ((proposed == 0)) || trial_cost[turn]=$(((took - ${search_time:-0}) / proposed + 1))
     scoring_cost[turn]=$((1000 * ${search_time:-0} / population + 1)) # in microseconds
     update_best
     ((tried == 0)) || report_round
@@ -165,7 +169,8 @@ end_round() {
 report_round() {
     local best='none works yet' elapsed=$((($(now) - started) / 1000))
     [[ ! -s $here/best ]] || best="best ${speeds[turn]}"
-    note "${titles[turn]}: $elapsed s, ${task_trials[turn]} trials, $best"
+    note "${titles[turn]}, round ${rounds[turn]}: $(lines proposed) proposed, $(lines built) built," \
+        "$(lines unseen) new; $elapsed s, ${task_trials[turn]} trials, $best"
     show_status "$elapsed${time_limit:+/$((time_limit / 1000))} s," \
         "$trials_done${trials:+/$trials} trials; ${titles[turn]}: $best"
 }
@@ -182,7 +187,7 @@ begin_race() {
         [[ -s $here/best && ${task_trials[turn]:-0} -gt 0 ]] || continue
         length=$(race_length $(($(now) - started)))
         if [[ -n $time_limit ]]; then
-            spare=$((($(races_end) - $(now)) / (task_count - turn) - rebuild_cost))
+            spare=$((($(races_end) - $(now)) / (task_count - turn) - race_setup_cost))
             ((!is_heat || spare > 2 * length + 3000)) || continue
             length=$(clamp $((spare / 2)) "$length" "$longest_heat")
             # A final is worth running a little late for.

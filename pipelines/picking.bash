@@ -39,7 +39,14 @@ finish_candidates() {
     [[ -s $here/best ]] || grep -F '"error":{' "$work/judged" >>"$here/rejected" || true
 }
 
-# Sets `model`. Related tasks help to train it until the task has enough records of its own.
+# Sets `model`, and writes the task's `ranked` records and its scores for the best, `familiar`.
+choose_model() {
+    train_model
+    kiln rank "$here/history" >"$work/ranked"
+    head -n 100 "$work/ranked" | kiln rank --model "$model" >"$work/familiar" 2>>"$log"
+}
+
+# Related tasks help until the task has enough records of its own.
 train_model() {
     local lessons=("$here/history")
     model=analytic
@@ -65,10 +72,13 @@ sort_records() {
     LC_ALL=C awk "$record_functions $1" "${@:2}" | LC_ALL=C sort -s -g -k 1,1 | cut -d ' ' -f 2-
 }
 
-# Merges the scored records of the file $2 into the file $1.
+# Merges the scored records of the file $2 into the file $1. Schedules that score exactly alike are
+# often the same code, so each repeat of a score, be it of a measured schedule, is marked down.
 merge_by_score() {
     # shellcheck disable=SC2016
-    sort_records '{ print -score(), $0 }' "$1" "$2" >"$work/merged"
+    sort_records '{ key = sprintf("%.12g", score()); repeats = met[key]++ }
+        fresh { printf "%.12g %s\n", -score() * 0.8 ^ repeats, $0 }' \
+        "$work/familiar" fresh=1 "$1" "$2" >"$work/merged"
     mv "$work/merged" "$1"
 }
 

@@ -175,8 +175,8 @@ gather_tasks() {
 }
 
 open_log() {
-    [[ ! $log -ef $db && $log != "$db" || $log == /dev/null ]] || die "--log and --db name the same file"
     { : >>"$log"; } 2>/dev/null || die "cannot write the log $log"
+    [[ ! -f $log || ! $log -ef $db ]] || die "--log and --db name the same file"
 }
 
 # It is read again and again, which a pipe would not allow.
