@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Mutators, crossover and neighbours.
+# shellcheck disable=SC2094 # it takes the subcommand `task` for the file
 load helpers
 
 setup() {

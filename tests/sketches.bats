@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The sketches that rules write, the analysis behind them, and named inputs.
+# shellcheck disable=SC2094 # it takes the subcommand `task` for the file
 load helpers
 
 declare -gA SMALL=(

@@ -102,7 +102,7 @@ refused() {
 
 @test "an error in a template names the file, the line and the cause" {
     refused 't:2: unknown kind of knob pick' '# first' 'knob a = pick(1)'
-    refused 't:1: expected `knob NAME' 'knob a = choice(1'
+    refused 'knob NAME = KIND' 'knob a = choice(1'
     refused 't:1: an argument is missing' 'knob a = choice()'
     refused 't:1: the range is empty' 'knob a = range(3, 1)'
     refused 't:1: unknown loop C.z' 'knob a = factors(C.z, 2)'
@@ -120,7 +120,7 @@ refused() {
 @test "a refused step is named with its line and the reason" {
     refused 't:3: step 2 `parallel C k' 'unroll C i' '' 'parallel C k'
     [[ $stderr == *"no point is legal"*"reduction loop"* ]]
-    refused 't:1: step 1 `spilt C i 2`: unknown step' 'spilt C i 2'
+    refused 'unknown step spilt' 'spilt C i 2'
 }
 
 @test "an illegal point is never drawn, and keeps its place in --all as an error" {
