@@ -129,9 +129,11 @@ static int longest_axis(const Stage *sum)
 /* Short loops, from the inside out, may be unrolled whole. */
 static void say_unrolled_taps(Writer *writer, const Stage *sum)
 {
+    /* A tile that fills the registers has none for the loads that many taps would share. */
+    int64_t most = reduction_steps(sum, sum->rank) > 25 ? 9 : 25;
     Text choices = {.arena = writer->arena};
     Text loops = {.arena = writer->arena};
-    for (int axis = sum->axis_count - 1; axis >= sum->rank && reduction_steps(sum, axis) <= 49;
+    for (int axis = sum->axis_count - 1; axis >= sum->rank && reduction_steps(sum, axis) <= most;
          axis--) {
         text_add(&loops, " %s", axis_name(sum, axis));
         text_add(&choices, "%s%s", choices.length ? "," : "", text_string(&loops));
@@ -323,7 +325,7 @@ static Places say_sharing(Writer *writer, const Stage *host, const Tiling *tilin
         say(writer, &writer->lines, "  reorder %s%s%s%s%s", name, shared, block, rows, inner);
         say(writer, &writer->lines, "  fuse %s%s -> task.all", name, shared);
     }
-    say(writer, &writer->lines, "parallel %s task.all", name);
+    say(writer, &writer->lines, "%sparallel %s task.all", writer->threaded, name);
     places.panel = arena_format(writer->arena, "%s %s[1]", name, share);
     return places;
 }

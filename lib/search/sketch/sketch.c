@@ -9,6 +9,9 @@
 
 enum { LARGEST_INLINED = 48, MOST_SKETCHES = 12 };
 
+/* In elements read or written, or eights of operations. */
+static const double SMALL_TASK = 150e3;
+
 /* Of all samples. */
 static const double ANSOR_SHARE = 0.04;
 
@@ -53,7 +56,8 @@ static bool is_strict(const Schedule *schedule, const Stage *stage)
 static Error start_writer(Arena *arena, const Task *task, const char *layout,
                           bool (*inlines)(const Schedule *, const Stage *), Writer *writer)
 {
-    *writer = (Writer){arena, schedule_new(arena, task), &task->target, .layout = layout};
+    *writer =
+        (Writer){arena, schedule_new(arena, task), &task->target, .layout = layout, .threaded = ""};
     TRY(expand_bodies(writer->schedule));
     for (int i = 0; i < writer->schedule->stages.count; i++) {
         Stage *stage = writer->schedule->stages.items[i];
@@ -118,8 +122,27 @@ static Units find_units(const Writer *writer)
     return units;
 }
 
+/* Whether a block of the reader's rows along `axis` needs only a block of the stage's, with a halo.
+ */
+static bool slides_along(Arena *arena, const Stage *stage, const Stage *reader, int axis)
+{
+    Values loads = stage_loads(arena, reader, reader->expanded);
+    bool slides = axis < stage->rank - 1 && axis < reader->rank - 1;
+    for (int i = 0; i < loads.count && slides; i++) {
+        for (int other = 0; other < reader->rank && loads.items[i]->buffer == stage->buffer;
+             other++) {
+            int64_t stride = 0;
+            slides =
+                slides &&
+                index_stride(loads.items[i]->indices[axis], reader->axes[other].var, &stride) &&
+                (other == axis ? stride > 0 : stride == 0);
+        }
+    }
+    return slides;
+}
+
 /* How many leading axes all stages share with their readers, if they all lead to one output. */
-static int count_shared_axes(const Writer *writer, const Units *units)
+static int count_shared_axes(const Writer *writer, const Units *units, bool halos)
 {
     const Stage *last = units->items[units->count - 1].stage;
     int shared = units->count > 1 ? last->rank : 0;
@@ -129,9 +152,11 @@ static int count_shared_axes(const Writer *writer, const Units *units)
             stage->nest && stage != last ? stage_readers(writer->schedule, stage) : (Stages){0};
         if (stage->role == ROLE_OUTPUT && stage != last)
             return 0;
-        for (int j = 0; j < readers.count; j++)
-            shared =
-                (int)smaller(shared, common_outer_loops(writer->arena, stage, readers.items[j]));
+        for (int j = 0; j < readers.count; j++) {
+            int common = common_outer_loops(writer->arena, stage, readers.items[j]);
+            common += halos && slides_along(writer->arena, stage, readers.items[j], common);
+            shared = (int)smaller(shared, common);
+        }
         if (stage->nest && needs_tiling(writer->arena, stage))
             shared = (int)smaller(shared, stage->rank - 1);
     }
@@ -141,7 +166,7 @@ static int count_shared_axes(const Writer *writer, const Units *units)
 }
 
 /* Each task is a chunk of rows, which it takes a block at a time through every stage. */
-static void say_row_blocks(Writer *writer, const Units *units)
+static void say_row_blocks(Writer *writer, const Units *units, bool halos)
 {
     const Stage *last = writer->last;
     int axis = writer->shared_axes - 1;
@@ -156,8 +181,8 @@ static void say_row_blocks(Writer *writer, const Units *units)
     }
     Numbers blocks = {0};
     for (int64_t rows = 1; rows <= 16; rows *= 2)
-        add_number(&blocks, reuses ? 6 * rows : rows, extent);
-    for (int64_t rows = 16; rows <= 128 && reuses; rows *= 2)
+        add_number(&blocks, halos ? 2 * rows : rows * (reuses ? 6 : 1), extent);
+    for (int64_t rows = 16; rows <= 128 && reuses && !halos; rows *= 2)
         add_number(&blocks, rows, extent);
     writer->block_rows = smaller(reuses ? 840 : 16, extent);
     Text outer = {.arena = writer->arena};
@@ -177,7 +202,7 @@ static void say_row_blocks(Writer *writer, const Units *units)
         say_knob(writer, last, "row_block", numbers_text(writer->arena, &blocks)), name);
     say(writer, &writer->lines, "fuse %s%s rows.chunk -> task.all", last->name,
         text_string(&outer));
-    say(writer, &writer->lines, "parallel %s task.all", last->name);
+    say(writer, &writer->lines, "%sparallel %s task.all", writer->threaded, last->name);
     for (int i = 0; i < units->count - 1; i++)
         say(writer, &writer->placements, "compute_at %s %s rows.block", units->items[i].stage->name,
             last->name);
@@ -204,7 +229,7 @@ static Error write_sketch(const Writer *start, const Units *units, const Plans *
             writer.constants = rest.constants;
         }
     }
-    return add_sketch(&writer, text_string(&name), writer.last ? 3 : 1, sketches);
+    return add_sketch(&writer, text_string(&name), writer.last ? 2 : 1, sketches);
 }
 
 static Error write_sketches(const Writer *start, const Units *units, Sketches *sketches)
@@ -244,17 +269,34 @@ static Error add_ansor_sketches(Arena *arena, const Task *task, const char *layo
     return success();
 }
 
+/* Waking the threads takes a microsecond or two, which a small task may not win back. */
+static void say_thread_knob(Writer *writer)
+{
+    const Task *task = writer->schedule->task;
+    double work = task->flops / 8;
+    for (int i = 0; i < task->workload->tensors.count; i++)
+        work += (double)tensor_elements(task->workload, &task->workload->tensors.items[i],
+                                        task->points[0]);
+    if (task->target.threads == 1 || work > SMALL_TASK)
+        return;
+    say(writer, &writer->lines, "knob task/threads = choice(all, one)");
+    writer->threaded = "if task/threads == all: ";
+}
+
 Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
 {
     Writer start;
     TRY(start_writer(arena, task, layout, is_worth_inlining, &start));
+    say_thread_knob(&start);
     Units units = find_units(&start);
-    int shared = count_shared_axes(&start, &units);
+    int shared = count_shared_axes(&start, &units, false);
+    bool halos = shared == 0;
+    shared = halos ? count_shared_axes(&start, &units, true) : shared;
     if (shared > 0) {
         Writer rows = fork_writer(&start);
         rows.last = units.items[units.count - 1].stage;
         rows.shared_axes = shared;
-        say_row_blocks(&rows, &units);
+        say_row_blocks(&rows, &units, halos);
         TRY(write_sketches(&rows, &units, sketches));
     }
     TRY(write_sketches(&start, &units, sketches));

@@ -18,7 +18,7 @@ typedef struct {
 static double step_cycles(double rows, double vectors)
 {
     double loads = rows + vectors;
-    return fmax(fmax(rows * vectors, loads) / 2, 4) + (0.05 * loads) + (0.05 * vectors);
+    return fmax(fmax(rows * vectors, loads) / 2, 4) + (0.1 * loads) + (0.05 * vectors);
 }
 
 static double tile_cost(const TileShape *shape, const Tile *tile)
@@ -110,7 +110,7 @@ const char *tile_choices(Arena *arena, const TileShape *shape)
         for (int j = 0; j < i; j++)
             same_width += tiles.items[j].columns == tile->columns;
         int allowed = (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
-        if (same_width < allowed && (taken < 3 || tile->cost < 1.5 * tiles.items[0].cost))
+        if (same_width < allowed && (taken < 4 || tile->cost < 1.12 * tiles.items[0].cost))
             text_add(&text, "%s%" PRId64 " %" PRId64 " %" PRId64, taken++ ? ", " : "",
                      tile->outer_rows, tile->rows, tile->columns);
     }

@@ -52,6 +52,38 @@ static const char *say_tile(Writer *writer, const Stage *sum, int axis, int rows
     return say_knob(writer, sum, "tile", text_string(&choices));
 }
 
+/* A strided operand is packed first: a constant for nothing, and an input if it is read often. */
+static bool is_worth_packing(const Writer *writer, const Stage *sum, const Value *load)
+{
+    int64_t reads = 1;
+    for (int axis = 0; axis < sum->rank; axis++)
+        reads = smaller(
+            reads * (value_uses(load, sum->axes[axis].var) ? 1 : sum->axes[axis].var->extent),
+            1 << 16);
+    Role role = load->buffer->stage->role;
+    return role == ROLE_CONST || (role == ROLE_INPUT && reads >= 16 && !writer->last &&
+                                  !(load->uses.traits & USES_OPAQUE));
+}
+
+static void say_input_packs(Writer *writer, const Stage *sum, const char *reader, int axis)
+{
+    Values loads = expanded_loads(writer->arena, sum);
+    for (int i = 0; i < loads.count; i++) {
+        const Value *load = loads.items[i];
+        const char *name = load->buffer->name;
+        bool packs = load->buffer->stage->role == ROLE_INPUT &&
+                     is_worth_packing(writer, sum, load) &&
+                     load_walk(load, sum->axes[axis].var) == WALK_STRIDED;
+        for (int j = 0; j < loads.count; j++)
+            packs = packs && (j == i || loads.items[j]->buffer != load->buffer);
+        if (!packs)
+            continue;
+        say(writer, &writer->packs, "pack %s %s -> %s.for.%s", name, reader, name, sum->name);
+        say(writer, &writer->packs, "pragma %s.for.%s auto_parallel %d", name, sum->name,
+            4 * writer->target->threads);
+    }
+}
+
 static void write_sum(Writer *writer, const Stage *sum, int axis)
 {
     const char *name = sum->name;
@@ -88,10 +120,11 @@ static void write_sum(Writer *writer, const Stage *sum, int axis)
         say(writer, &writer->lines, "unroll %s%s", name, text_string(&tile));
     say(writer, &writer->lines, "vectorize %s %s.in", name, axis_name(sum, axis));
     say_parallel(writer, name, text_string(&outer));
+    say_input_packs(writer, sum, name, axis);
     write_constant_layouts(writer, sum, "");
 }
 
-/* The last reduction axis along which all that is not constant is contiguous, or -1. */
+/* The last reduction axis along which every operand is contiguous or can be packed, or -1. */
 static int contiguous_axis(const Writer *writer, const Stage *sum)
 {
     Values loads = expanded_loads(writer->arena, sum);
@@ -99,7 +132,7 @@ static int contiguous_axis(const Writer *writer, const Stage *sum)
         bool suits = sum->axes[axis].var->extent >= 8 && !is_steered(sum, axis);
         for (int i = 0; i < loads.count && suits; i++)
             suits = load_walk(loads.items[i], sum->axes[axis].var) != WALK_STRIDED ||
-                    loads.items[i]->buffer->stage->role == ROLE_CONST;
+                    is_worth_packing(writer, sum, loads.items[i]);
         if (suits)
             return axis;
     }

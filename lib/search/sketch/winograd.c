@@ -231,6 +231,10 @@ void plan_winograd(const Writer *writer, const Unit *unit, Plans *plans)
             int64_t slide = self.sum->axes[self.windows.slides[i]].var->extent;
             int64_t taps = self.sum->axes[self.windows.taps[i]].var->extent;
             points *= outputs + taps - 1;
+            /* Spread-out data is mostly zeros, which a direct tile skips. */
+            if (axis_divisor(self.sum->expanded, self.sum->axes[self.windows.slides[i]].var,
+                             TERM_MOD) > 1)
+                return;
             precise = precise && outputs + taps - 1 <= MOST_POINTS && points <= 64;
             saving *= (double)(slide * taps) /
                       (double)(ceil_divide(slide, outputs) * (outputs + taps - 1));

@@ -81,5 +81,5 @@ void say_parallel(Writer *writer, const char *stage, const char *loops)
     if (writer->last || !*loops)
         return;
     say(writer, &writer->lines, "fuse %s%s -> task.all", stage, loops);
-    say(writer, &writer->lines, "parallel %s task.all", stage);
+    say(writer, &writer->lines, "%sparallel %s task.all", writer->threaded, stage);
 }

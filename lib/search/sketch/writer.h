@@ -13,7 +13,8 @@ typedef struct {
     Strings placements; /* lines that must follow all loops: attachments... */
     Strings packs;      /* ...and then packs, which follow their readers' loops */
     const char *layout;
-    Stages constants; /* whose layout is written */
+    const char *threaded; /* what a line that shares work among threads starts with */
+    Stages constants;     /* whose layout is written */
 
     /* When all stages run a block of rows at a time inside the last one. */
     const Stage *last;
