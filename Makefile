@@ -4,6 +4,8 @@
 # make lint     checks layout and warnings; `make format` mends the layout
 # make fuzz     compares 20,000 random schedules with the reference
 # make test-large  checks a kernel on tensors of over 2^31 elements, in 4.3 GB of memory
+# make bench    tunes the suite and races oneDNN, OpenBLAS and MKL, in half an hour
+# make bench-search  measures how fast the search converges; BENCH=--help lists the options
 # make install  copies kiln under PREFIX
 
 BUILD ?= build
@@ -19,7 +21,7 @@ export LLVM_CONFIG
 endif
 
 # The test files that also run against a build with ASan and UBSan.
-SANITIZED_TESTS = stream rank dispatcher store language task
+SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/ that each tool links, users first. Only those with `codegen` link LLVM.
@@ -50,14 +52,14 @@ LIBEXEC = $(BUILD)/libexec/kiln
 sources = $(wildcard lib/$(1)/*.c lib/$(1)/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 archives = $(patsubst %,$(BUILD)/lib/%.a,$(1))
-SOURCES = $(call sources,*) $(wildcard tools/*.c tests/programs/*.c)
+SOURCES = $(call sources,*) $(wildcard tools/*.c tests/programs/*.c) $(BENCH_SOURCES)
 TOOLS = $(patsubst tools/%.c,$(LIBEXEC)/kiln-%,$(filter-out tools/kiln.c,$(wildcard tools/*.c)))
 PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildcard pipelines/*)))
 SHELL_LIBRARIES = $(patsubst pipelines/%,$(LIBEXEC)/%,$(wildcard pipelines/*.bash))
 TEST_PROGRAMS = $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 
 .PHONY: all commands test-programs demo test test-large fuzz install clean
-.PHONY: lint lint-layout lint-shell format
+.PHONY: lint lint-layout lint-shell lint-python format
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
 .SECONDARY:
@@ -92,13 +94,19 @@ test-large:
 	@$(MAKE) $(IN_PARALLEL) commands test-programs
 	KILN_BUILD="$(abspath $(BUILD))" tests/large
 
+.PHONY: bench-search
+bench-search:
+	@scripts/packages require build tune
+	@$(MAKE) $(IN_PARALLEL) commands
+	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/search --folder "$(BUILD)/bench-search" $(BENCH)
+
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/kiln
 	install -D -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(TOOLS) $(PIPELINES)
 	install -m 644 -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(SHELL_LIBRARIES)
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,bin demo lib libexec lint sanitized tests tools)
+	rm -rf $(addprefix $(BUILD)/,bench/bin bin demo lib libexec lint sanitized tests tools)
 
 # Building. `make V=1` shows the whole commands.
 
@@ -133,14 +141,21 @@ $(BUILD)/lib/%.a: $$(call objects,$$*) $$(wildcard lib/$$*/.)
 $(BUILD)/%.o: %.c
 	$(call step,cc  ) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
+include tests/bench/bench.mk
+
 # Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
 SHELL_FILES = $(sort $(shell shfmt -f .ci pipelines scripts tests) $(wildcard tests/*.bats))
+PYTHON_FILES = $(wildcard tests/bench/*.py)
+# Debian 12 has no ruff, so it comes from PyPI, into the build folder.
+RUFF_VERSION = 0.17.8
+OWN_RUFF = $(BUILD)/lint/ruff-$(RUFF_VERSION)/bin/ruff
+RUFF ?= $(OWN_RUFF)
 
 lint:
 	@scripts/packages require build lint
-	@$(MAKE) $(IN_PARALLEL) --keep-going --output-sync lint-layout lint-shell \
+	@$(MAKE) $(IN_PARALLEL) --keep-going --output-sync lint-layout lint-shell lint-python \
 		$(SOURCES:%.c=$(BUILD)/lint/%.o)
 
 lint-layout:
@@ -150,11 +165,22 @@ lint-layout:
 lint-shell:
 	@shellcheck --external-sources $(SHELL_FILES)
 
+lint-python: $(filter $(OWN_RUFF),$(RUFF))
+	@$(RUFF) check --quiet --no-cache $(PYTHON_FILES)
+	@$(RUFF) format --quiet --no-cache --diff $(PYTHON_FILES)
+	@mypy --config-file tests/bench/pyproject.toml --cache-dir $(BUILD)/lint/mypy \
+		--no-error-summary $(PYTHON_FILES)
+
+$(OWN_RUFF):
+	$(call step,pip ) python3 -m venv $(@D)/.. && \
+		$(@D)/pip install --quiet --disable-pip-version-check ruff==$(RUFF_VERSION)
+
 $(BUILD)/lint/%.o: %.c .clang-tidy
 	$(call step,lint) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) -O2 -Werror -MMD -MP -c $< -o $@
 	@$(CLANG_TIDY) --quiet $< -- $(KILN_CFLAGS) $(LLVM_CFLAGS) -fno-caret-diagnostics
 
-format:
+format: $(filter $(OWN_RUFF),$(RUFF))
+	@$(RUFF) format --quiet --no-cache $(PYTHON_FILES)
 	@$(CLANG_FORMAT) -i $(C_FILES)
 	@shfmt -i 4 -w $(SHELL_FILES)
 
