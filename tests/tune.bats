@@ -104,8 +104,8 @@ interrupt() {
 @test "when every candidate fails, tune says why and exits 1 with nothing exported" {
     # shellcheck disable=SC2016
     wrap run '"$REAL" "$@" | jq -c "del(.result) | .error = {stage: \"run\", kind: \"runtime\", message: \"it crashed\"}"'
-    run -1 kiln tune product.kiln --dry --time 600 -o out
-    [[ $output =~ [0-9]+\ runtime\ at\ run,\ such\ as:\ it\ crashed ]]
+    run -1 kiln tune product.kiln --dry --search random --time 600 --max-errors 6 -o out
+    [[ $output == *"6 runtime at run, such as: it crashed"* ]]
     [ ! -e out ]
 }
 
@@ -120,6 +120,10 @@ interrupt() {
     run -2 kiln tune product.kiln --time soon
     run -2 kiln tune product.kiln --trials -1
     run -2 kiln tune product.kiln --frobnicate
+    run -2 kiln tune product.kiln --search clever
+    [[ $output == *"grid learned random"* ]]
+    run -2 kiln tune product.kiln --layout sometimes
+    run -1 kiln tune product.kiln --db same --log ./same
     run -2 kiln tune </dev/null
     run -1 kiln tune missing.kiln
     run -1 kiln tune product.kiln --template missing
@@ -131,4 +135,85 @@ interrupt() {
     cmp product.kiln precious
     run -1 kiln tune -o out < <(kiln task product.kiln && kiln task product.kiln -D N=8)
     [[ $output == *--name* ]]
+}
+
+# A template of $1 points, each with code of its own.
+tiles() {
+    printf '%s\n' "knob t = range(2, $(($1 + 1)))" 'split C i t -> io ii' 'reorder C io j k ii' >template
+}
+
+@test "the learned search trains, evolves and descends, and only the log hears of it" {
+    run -0 kiln tune product.kiln --dry --trials 22 --log log
+    [[ $output != *postproc* && $output != *"kiln train"* ]]
+    grep -q 'kiln train: trained on' log
+    grep -q 'mutate --neighbours' log
+    [ "$(grep -c 'candidates accepted' log)" -eq "$(grep -cE 'round [0-9]+: (sample|kiln mutate)' log)" ]
+    tail -n 1 log | grep -E 'building .* measuring .* searching'
+    [ "$(jq -s 'map(.schedule.template[0]) | unique | length' db.jsonl)" -gt 1 ]
+}
+
+@test "a budget of trials and a seed decide the search" {
+    kiln tune product.kiln --dry --trials 6 --seed 1 --db first
+    kiln tune product.kiln --dry --trials 6 --seed 1 --db second
+    [ "$(trials first)" = "$(trials second)" ]
+}
+
+@test "grid search goes through a template in order, and a second call goes on from there" {
+    tiles 6
+    kiln tune product.kiln --dry --search grid --template template --trials 2
+    run -0 kiln tune product.kiln --dry --search grid --template template --trials 100
+    [[ $output == *exhausted* ]]
+    [ "$(jq -sc 'map(select(.result.race | not).schedule.knobs.t)' db.jsonl)" = '[2,3,4,5,6,7]' ]
+}
+
+@test "random search uses no model, and --layout reaches the candidates" {
+    sed -i 's/input B/const B/' product.kiln
+    kiln tune product.kiln --dry --search random --layout none --trials 4
+    jq -se 'all(has("score") | not) and (any(.[].schedule.steps[]; test("create")) | not)' db.jsonl
+    kiln tune product.kiln --dry --search random --trials 4
+    jq -se 'any(.[].schedule.steps[]; test("create"))' db.jsonl
+}
+
+@test "the best schedule of the nearest shape is tried first, and its records train the model" {
+    tiles 24
+    kiln task product.kiln -D N=40 | kiln sample --template template --all | kiln run --dry >near
+    kiln task product.kiln -D N=900 | kiln sample --template template --all | kiln run --dry >far
+    cat far near >db.jsonl
+    kiln tune product.kiln --dry --template template --trials 1 --log log
+    [ "$(tail -n 1 db.jsonl | jq -c '[.task.params.N, .schedule.knobs]')" = \
+        "$(kiln rank --top 1 near | jq -c '[32, .schedule.knobs]')" ]
+    grep -q 'trained on 48 records' log
+}
+
+@test "the heavier task gets the trials, and the table is printed" {
+    { kiln task product.kiln --name light && kiln task product.kiln -D N=16 --name heavy --weight 1e6; } >tasks
+    run -0 kiln tune --dry --search random --trials 36 <tasks
+    [[ $output == *"weighted latency"*light*heavy*total* ]]
+    kiln report --json db.jsonl | jq -e '.tasks | .[0].trials <= 12 and .[1].trials >= 24'
+}
+
+@test "--early-stopping ends a task after that many trials without a gain" {
+    tiles 24
+    run -0 kiln tune product.kiln --dry --search grid --template template --early-stopping 3 --time 600
+    [[ $output == *"stopped early"* ]]
+    kiln report --json db.jsonl | jq -e '.tasks[0] | .trials_since_gain == 3 and .trials < 24'
+}
+
+@test "a task whose candidates all fail is given up, shows as failed, and does not stop the others" {
+    # shellcheck disable=SC2016
+    wrap run '"$REAL" "$@" | jq -c "if .task.name == \"bad\" then del(.result) |
+        .error = {stage: \"run\", kind: \"runtime\", message: \"it crashed\"} else . end"'
+    { kiln task product.kiln --name bad && kiln task product.kiln -D N=16 --name good; } >tasks
+    run -1 kiln tune --dry --search random --trials 16 --max-errors 5 --db db.jsonl -o out <tasks
+    grep -E '^bad .* 5 +failed +5 runtime$' <<<"$output"
+    grep -E '^good .* 11 +no ' <<<"$output"
+    [ -s out/libgood.so ]
+}
+
+@test "a template that suits only one task fails only the other" {
+    tiles 2
+    sed 's/C:/D:/' product.kiln >other.kiln
+    run -1 kiln tune other.kiln product.kiln --dry --template template --trials 100
+    grep -E '^other .* failed .*invalid-schedule' <<<"$output"
+    grep -E '^product .* 2 +yes ' <<<"$output"
 }
