@@ -103,6 +103,13 @@ static Range bounded_range(Ir *ir, const Facts *facts, const Index *index, int d
 {
     if (!bears_on(facts, index))
         return index->range;
+    if (depth == 0) { /* both ends in one walk, or nested terms would take exponential time */
+        Range ranges[MAX_PARTS] = {{0}};
+        for (int i = 0; i < index->count; i++)
+            ranges[i] = term_range(ir, facts, index->parts[i].term, 0);
+        Range range = range_of_sum(index->constant, index->parts, ranges, (int)index->count);
+        return (Range){larger(range.low, index->range.low), smaller(range.high, index->range.high)};
+    }
     return (Range){scaled_lower_bound(ir, facts, index, 1, depth),
                    -scaled_lower_bound(ir, facts, index, -1, depth)};
 }
