@@ -7,6 +7,7 @@ prints the same JSON line as the other contestants.
 """
 
 import contextlib
+import importlib
 import json
 import math
 import shutil
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import te
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
@@ -111,6 +113,10 @@ class BudgetSpentError(Exception):
     """Ends a search, which TVM itself can bound only by a number of trials."""
 
 
+# Otherwise it would come back through TVM's C++ as a RuntimeError.
+tvm_ffi.register_error(BudgetSpentError)
+
+
 def stop_at(deadline: float) -> Any:
     @derived_object
     class Deadline(ms.measure_callback.PyMeasureCallback):  # type: ignore[misc]
@@ -139,6 +145,12 @@ def reorder_weights(schedule: Any, weights: Any) -> Any:
     return weights
 
 
+def build(module: Any, target: Any, _constants: object = None) -> Any:
+    """TVM's own builder, less an import that would cost every batch tens of seconds."""
+    hoist = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)
+    return tvm.build(hoist(module), target=target)
+
+
 def search(function: Any, target: Any, work: Path, seconds: float) -> Any:
     """The database of a search that ends with the first batch to finish after `seconds`."""
     database = ms.database.JSONDatabase(work_dir=str(work))
@@ -150,6 +162,7 @@ def search(function: Any, target: Any, work: Path, seconds: float) -> Any:
             str(work),
             max_trials_global=1_000_000,
             num_trials_per_iter=min(64, max(4, int(seconds / 10))),
+            builder=ms.builder.LocalBuilder(f_build=build),
             database=database,
             measure_callbacks=callbacks,
             seed=1,
@@ -169,6 +182,8 @@ def tune(folder: Path, seconds: float) -> None:
         {"kind": "llvm", "mcpu": cpu, "num-cores": task["target"]["threads"]}
     )
 
+    # The search needs these, and loading them is not tuning.
+    importlib.import_module("tvm.s_tir.tensor_intrin")
     start = time.monotonic()
     database = search(function, target, work, seconds)
     effort = {"trials": len(database), "tuning_seconds": round(time.monotonic() - start)}
@@ -176,8 +191,7 @@ def tune(folder: Path, seconds: float) -> None:
     if schedule is None:
         sys.exit("MetaSchedule found no schedule that runs")
 
-    hoist = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)
-    tvm.compile(hoist(schedule.mod), target).export_library(str(work / "kernel.so"))
+    build(schedule.mod, target).export_library(str(work / "kernel.so"))
     operands = [draw_operand(position, tensor) for position, tensor in enumerate(tensors)]
     operands[1] = reorder_weights(schedule, operands[1])
     np.savez(work / "operands.npz", *operands)
