@@ -165,7 +165,7 @@ refused() {
     for tool in postproc build; do
         jq -Sc . finished | kiln "$tool" | jq -e '.schedule | .template and .knobs.a == 2'
         for edit in '.steps[0] = "split C i 4"' '.steps += ["unroll C k"]' '.knobs.a = 3' \
-            '.steps[-1] = "parallel C j"' '.template[1] = "split C j a"'; do
+            '.steps[-1] = "parallel C j"' '.template[1] = "split C j a"' '.template[1] = "\n"'; do
             jq -c ".schedule$edit" finished | kiln "$tool" |
                 jq -e '.schedule | keys == ["id", "steps"]'
         done

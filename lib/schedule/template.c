@@ -183,7 +183,7 @@ static bool starts_with_word(const char *text, const char *word)
 static Error parse_line(Parser *parser, const char *line, int number)
 {
     size_t indent = strspn(line, " \t");
-    const char *text = arena_string(parser->arena, line + indent, strcspn(line + indent, "#\r"));
+    const char *text = arena_string(parser->arena, line + indent, strcspn(line + indent, "#\r\n"));
     if (!*text)
         return success();
     if (parser->opened && indent <= parser->blocks[parser->depth].indent)
@@ -316,8 +316,8 @@ static Error fill_line(const Filling *filling, const TemplateLine *line, Strings
     /* Given a factor for every new loop, a split needs all but the outermost. */
     int names = line->words.count - arrow - 1;
     int64_t number = 0;
-    if (same_text(words.items[0], "split") && arrow == 4 && names > 1 &&
-        words.count == 4 + (2 * names) && parse_integer(words.items[3], &number)) {
+    if (arrow == 4 && names > 1 && words.count == 4 + (2 * names) &&
+        same_text(words.items[0], "split") && parse_integer(words.items[3], &number)) {
         words.count--;
         for (int i = 3; i < words.count; i++)
             words.items[i] = words.items[i + 1];
