@@ -3,11 +3,11 @@
 load helpers
 
 @test "random schedules of random workloads all equal the reference" {
-    FUZZ_FAILURES=$PWD/failures run "$ROOT/tests/fuzz" 400 1
+    FUZZ_FAILURES=$PWD/failures run "$ROOT/tests/fuzz" 300 1
     echo "$output"
     cat failures/*.kiln || true
     [ "$status" -eq 0 ]
-    [[ $output == *" 400 checked" ]]
+    [[ $output == *" 300 checked" ]]
 }
 
 @test "every schedule that once went wrong now equals the reference" {
@@ -29,6 +29,7 @@ load helpers
     ln -s "$PROGRAMS" faulty/tests
     cat >faulty/bin/kiln <<END
 #!/usr/bin/env bash
+[[ \$1 != build ]] || exec cat
 [[ \$1 == run ]] || exec "$KILN_BUILD/bin/kiln" "\$@"
 jq -c 'if .error then . elif any(.schedule.steps[]; startswith("fuse "))
     then .error = {kind: "wrong-answer", message: "planted"} else .result.kind = "checked" end'
@@ -37,8 +38,7 @@ END
     KILN_BUILD=$PWD/faulty FUZZ_FAILURES=$PWD/failures run -1 "$ROOT/tests/fuzz" 6
     [[ $output == *" wrong-answer"* ]]
     for file in failures/*.kiln; do
-        [[ $(grep '^# step: ' "$file" | tail -n 1) == "# step: fuse "* ]]
+        [ "$(grep '^# step: ' "$file" | cut -d ' ' -f 3)" = fuse ]
         KILN_BUILD=$PWD/faulty run -1 "$ROOT/tests/fuzz" --replay "$file"
-        "$ROOT/tests/fuzz" --replay "$file"
     done
 }

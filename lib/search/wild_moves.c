@@ -292,6 +292,12 @@ static void rewrite_layout(Wild *wild)
     step(wild, "rewrite_layout %s %s%s", source->name, mode, draw_widening(wild, source));
 }
 
+static void prefetch(Wild *wild)
+{
+    const Stage *source = draw_source(wild, wild->stage);
+    step(wild, "prefetch %s %d", source->name, 64 * draw_factor(wild));
+}
+
 static void cache_write(Wild *wild)
 {
     const char *name = new_name(wild, "local");
@@ -426,7 +432,7 @@ static const Move moves[] = {
     {compute_at, 12},   {cache_read, 3},   {compute_all_at, 4},
     {cache_write, 3},   {rfactor, 4},      {layout, 4},
     {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
-    {register_tile, 8}, {tensorize, 12},
+    {register_tile, 8}, {tensorize, 12},   {prefetch, 3},
 };
 
 void wild_move(Wild *wild)
