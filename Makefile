@@ -21,7 +21,7 @@ export LLVM_CONFIG
 endif
 
 # The test files that also run against a build with ASan and UBSan.
-SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc
+SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/ that each tool links, users first. Only those with `codegen` link LLVM.
