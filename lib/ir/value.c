@@ -200,14 +200,14 @@ static const Value *fold_comparison(Ir *ir, Op op, const Index *gap)
 
 static bool is_tame_index(const Value *value)
 {
-    return value && value->kind == VALUE_INDEX && range_is_tame(value->indices[0]->range);
+    return value->kind == VALUE_INDEX && range_is_tame(value->indices[0]->range);
 }
 
 static const Value *fold_indices(Ir *ir, Op op, const Value *left, const Value *right)
 {
     if (op == OP_NEG && is_tame_index(left))
         return value_index(ir, index_affine(ir, left->indices[0], -1, 0));
-    if (!is_tame_index(left) || !is_tame_index(right))
+    if (!right || !is_tame_index(left) || !is_tame_index(right))
         return NULL;
     if (op >= OP_LT && op <= OP_NE)
         return fold_comparison(ir, op, index_subtract(ir, left->indices[0], right->indices[0]));

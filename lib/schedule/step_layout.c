@@ -102,14 +102,14 @@ static Pieces find_pieces(Ir *ir, const Value *load)
     Pieces pieces = {0};
     for (int dimension = 0; dimension < load->index_count; dimension++) {
         const Index *index = load->indices[dimension];
-        int at = pieces.count;
         for (int64_t unit = 1, next = 0; unit; unit = next) {
             next = range_is_tame(index->range) ? next_cut(ir, index, unit) : 0;
             const Index *digits =
                 index_divide(ir, next ? index_modulo(ir, index, next) : index, unit);
             Piece piece = {dimension, unit, digits->uses.depth, NULL};
             PUSH(ir->arena, pieces, piece);
-            for (at = pieces.count - 1; at > 0; at--) {
+            int at = pieces.count - 1;
+            for (; at > 0; at--) {
                 const Piece *before = &pieces.items[at - 1];
                 if (before->depth < piece.depth ||
                     (before->depth == piece.depth && before->dimension != dimension))

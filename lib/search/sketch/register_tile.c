@@ -446,8 +446,16 @@ static bool suits_dot(const Writer *writer, const Stage *sum, int columns, const
             return false;
         const Value *load = factor->operands[0];
         Walk walk = load_walk(load, sum->axes[inner].var);
-        if (walk < WALK_CONTIGUOUS ||
-            (walk == WALK_STRIDED && !is_vector_operand(load, sum, columns)))
+        const Stage *source = load->buffer->stage;
+        bool packed = source->role == ROLE_CONST
+                          ? source->rank > 1 && !same_text(writer->layout, "none")
+                          : is_vector_operand(load, sum, columns);
+        int64_t stride = 0;
+        bool in_order =
+            walk == WALK_CONTIGUOUS &&
+            index_stride(load->indices[load->index_count - 1], sum->axes[inner].var, &stride) &&
+            stride == 1;
+        if (walk < WALK_CONTIGUOUS || !(packed || in_order) || (load->uses.traits & USES_OPAQUE))
             return false;
         types[i] =
             dot->left == TYPE_I16 && type_info[load->type].bytes == 1 ? TYPE_I16 : load->type;
@@ -467,11 +475,10 @@ static void add_plans(const Writer *writer, const Unit *unit, int axis, const ch
         if (suits)
             PUSH(writer->arena, *plans,
                  (Plan){arena_format(writer->arena, "%s-%s", name, dot->name), write_register_tile,
-                        axis, dot, 0});
+                        axis, .dot = dot});
         exact = suits && dot->sum == TYPE_I32; /* never slower than plain multiplications */
     }
-    if (!exact)
-        PUSH(writer->arena, *plans, (Plan){name, write_register_tile, axis, NULL, 0});
+    PUSH(writer->arena, *plans, (Plan){name, write_register_tile, axis, .fallback = exact});
 }
 
 /* Whether vectors along `axis`, with the last dimension for rows, may repay transposing the tile:

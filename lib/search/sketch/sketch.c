@@ -144,8 +144,10 @@ static bool slides_along(Arena *arena, const Stage *stage, const Stage *reader, 
 /* How many leading axes all stages share with their readers, if they all lead to one output. */
 static int count_shared_axes(const Writer *writer, const Units *units, bool halos)
 {
+    if (units->count < 2)
+        return 0;
     const Stage *last = units->items[units->count - 1].stage;
-    int shared = units->count > 1 ? last->rank : 0;
+    int shared = last->rank;
     for (int i = 0; i < writer->schedule->stages.count; i++) {
         const Stage *stage = writer->schedule->stages.items[i];
         Stages readers =
@@ -214,11 +216,13 @@ static Error write_sketch(const Writer *start, const Units *units, const Plans *
 {
     Writer writer = fork_writer(start);
     Text name = {.arena = writer.arena};
+    double weight = writer.last ? 2 : 1;
     text_add(&name, "%s", writer.last ? "rows" : "root");
     for (int i = 0; i < units->count; i++) {
         const Plan *plan = &plans[i].items[i == varied ? choice : 0];
         plan->write(&writer, &units->items[i], plan);
         text_add(&name, "-%s", plan->name);
+        weight *= plan->fallback ? 0.05 : 1;
     }
     for (int i = 0; i < writer.schedule->stages.count; i++) {
         if (writer.schedule->stages.items[i]->nest) {
@@ -229,7 +233,7 @@ static Error write_sketch(const Writer *start, const Units *units, const Plans *
             writer.constants = rest.constants;
         }
     }
-    return add_sketch(&writer, text_string(&name), writer.last ? 2 : 1, sketches);
+    return add_sketch(&writer, text_string(&name), weight, sketches);
 }
 
 static Error write_sketches(const Writer *start, const Units *units, Sketches *sketches)
@@ -292,7 +296,7 @@ Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches
     int shared = count_shared_axes(&start, &units, false);
     bool halos = shared == 0;
     shared = halos ? count_shared_axes(&start, &units, true) : shared;
-    if (shared > 0) {
+    if (shared > 0 && units.count > 1) {
         Writer rows = fork_writer(&start);
         rows.last = units.items[units.count - 1].stage;
         rows.shared_axes = shared;

@@ -167,5 +167,5 @@ void plan_vector_reduction(const Writer *writer, const Unit *unit, Plans *plans)
         axis_extent(writer, sum, last) >= 2 * (int64_t)stage_lanes(writer->schedule, sum) &&
         product_of(writer, sum, 0, last) > 16;
     if (axis >= 0 && !outclassed)
-        PUSH(writer->arena, *plans, (Plan){"reduction", write_vector_reduction, axis, NULL, 0});
+        PUSH(writer->arena, *plans, (Plan){"reduction", write_vector_reduction, .axis = axis});
 }

@@ -242,6 +242,6 @@ void plan_winograd(const Writer *writer, const Unit *unit, Plans *plans)
         if (precise && saving > 1.3)
             PUSH(writer->arena, *plans,
                  (Plan){arena_format(writer->arena, "winograd%d", outputs), write_winograd,
-                        self.columns, NULL, outputs});
+                        self.columns, .outputs = outputs});
     }
 }

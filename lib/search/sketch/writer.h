@@ -35,6 +35,7 @@ typedef struct Plan {
     int axis;             /* along which the vectors lie */
     const Intrinsic *dot; /* to sum with, if any */
     int outputs;          /* of a Winograd tile */
+    bool fallback;        /* worth few samples */
 } Plan;
 
 typedef LIST(Plan) Plans;
