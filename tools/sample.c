@@ -66,6 +66,7 @@ static Error sample_task(const Job *job, Arena *arena, Batch *batch)
         TRY(read_templates(arena, batch->task, job->path, job->template, &sketches));
     else
         TRY(task_sketches(arena, batch->task, job->layout, &sketches));
+    batch->trusting = !job->template && !job->stream.strict;
     if (job->sketches)
         return print_sketches(&sketches);
     if (job->all || job->count || job->index >= 0)

@@ -1,6 +1,7 @@
 #include "ir/ir.h"
 
 #include <string.h>
+#define XXH_INLINE_ALL /* keys are short, and hashed by the million */
 #include <xxhash.h>
 
 struct Interned {

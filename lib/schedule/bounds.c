@@ -324,8 +324,13 @@ static bool is_read(const Schedule *schedule, int position)
 
 Error infer_bounds(Schedule *schedule)
 {
+    return infer_bounds_from(schedule, 0);
+}
+
+Error infer_bounds_from(Schedule *schedule, int first)
+{
     TRY(expand_bodies(schedule));
-    for (int i = schedule->stages.count - 1; i >= 0; i--) {
+    for (int i = schedule->stages.count - 1; i >= first; i--) {
         Stage *stage = schedule->stages.items[i];
         stage->nest = NULL;
         if (stage->body && (stage->role == ROLE_OUTPUT || is_read(schedule, i)))

@@ -49,6 +49,9 @@ typedef struct Nest {
 /* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */
 Error infer_bounds(Schedule *schedule);
 
+/* The same for `first` and the stages after it, which is all that its own nest depends on. */
+Error infer_bounds_from(Schedule *schedule, int first);
+
 /* How many lanes a vector of this stage has. Needs expand_bodies. */
 int stage_lanes(const Schedule *schedule, const Stage *stage);
 

@@ -191,13 +191,13 @@ static Error pack(Schedule *schedule, const Stage *source, const char *reader_na
 {
     TRY(step_apply_inner(schedule, "cache_read %s %s as %s -> %s", source->name, reader_name,
                          type_info[type].name, name));
-    TRY(infer_bounds(schedule));
     Stage *copy = NULL;
     Stage *reader = NULL;
     TRY(find_stage(schedule, name, &copy));
     TRY(find_stage(schedule, reader_name, &reader));
     if (reader->place == PLACE_INLINE)
         return failure("%s is inlined, so it has no loops to follow", reader_name);
+    TRY(infer_bounds_from(schedule, stage_position(schedule, reader)));
     Pieces pieces = {0};
     for (int i = 0; reader->nest && i < reader->nest->loads.count && !pieces.count; i++) {
         if (reader->nest->loads.items[i]->buffer == copy->buffer)

@@ -45,7 +45,8 @@ Error batch_offer_steps(Batch *batch, Arena *arena, const Origin *origin, const 
     if (!batch->exhaustive && !note_steps(batch, steps))
         return success();
     Schedule *schedule = NULL;
-    Error refusal = schedule_replay(arena, batch->task, steps, &schedule);
+    Error refusal =
+        batch->trusting ? success() : schedule_replay(arena, batch->task, steps, &schedule);
     if (refusal.failed && origin->template)
         refusal = template_locate(arena, origin->template, origin->point, refusal);
     return write_candidate(batch, arena, origin, steps, refusal);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t invalid; /* points whose steps were refused */
     Error refusal;   /* of the first of those */
     bool exhaustive; /* write every point, repeated or refused, so that line I is point I */
+    bool trusting;   /* the steps are known to be legal, so they are not replayed */
 } Batch;
 
 /* Writes the candidate if it is new and its steps are legal. An error is a failure to write. */

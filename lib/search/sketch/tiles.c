@@ -109,8 +109,10 @@ const char *tile_choices(Arena *arena, const TileShape *shape)
         int same_width = 0;
         for (int j = 0; j < i; j++)
             same_width += tiles.items[j].columns == tile->columns;
-        int allowed = (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
-        if (same_width < allowed && (taken < 4 || tile->cost < 1.12 * tiles.items[0].cost))
+        int allowed =
+            shape->tallest ? 1 : (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
+        if (same_width < allowed &&
+            (taken < (shape->tallest ? 2 : 4) || tile->cost < 1.12 * tiles.items[0].cost))
             text_add(&text, "%s%" PRId64 " %" PRId64 " %" PRId64, taken++ ? ", " : "",
                      tile->outer_rows, tile->rows, tile->columns);
     }

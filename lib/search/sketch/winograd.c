@@ -147,7 +147,7 @@ static void say_product(const Convolution *self, const char *tile)
     say(writer, &writer->lines, "split %s %s %s[2] -> %s %s.in", name, columns, tile, columns,
         columns);
     say(writer, &writer->lines, "split %s %s %s -> %s %s.in", name, channel,
-        say_knob(writer, self->sum, "unroll", "1, 2, 4"), channel, channel);
+        say_knob(writer, self->sum, "unroll", "1, 4"), channel, channel);
     say(writer, &writer->lines, "reorder %s%s %s tile.all %s %s.in tile.in %s.in", name,
         batch_loops(self, self->sum, NULL), columns, channel, channel, columns);
     say(writer, &writer->lines, "unroll %s %s.in tile.in", name, channel);
@@ -208,7 +208,8 @@ static void write_winograd(Writer *writer, const Unit *unit, const Plan *plan)
                              1,
                              self.lanes,
                              writer->target->registers,
-                             true};
+                             .reuses = true,
+                             .tallest = true};
     const char *tile = say_knob(writer, self.sum, "tile", tile_choices(writer->arena, &shape));
     say_host(&self, tile);
     say_data(&self);

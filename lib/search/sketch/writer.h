@@ -71,7 +71,8 @@ typedef struct {
     int64_t outer_rows, rows, columns; /* extents; outer rows are tiled only with whole rows */
     int64_t group;                     /* a tile's columns should divide it, unless it is 1 */
     int lanes, registers;
-    bool reuses; /* both rows and columns share loads */
+    bool reuses;  /* both rows and columns share loads */
+    bool tallest; /* offer one height for each width, as the rows are split evenly anyway */
 } TileShape;
 const char *tile_choices(Arena *arena, const TileShape *shape);
 
