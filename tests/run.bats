@@ -243,9 +243,11 @@ blameless() {
     jq -se '.[0].result == .[1].result and .[2].error.kind == "compile" and .[2].result == null' out.jsonl
 }
 
-@test "the baseline's recorded time fixes the scale" {
+@test "the baseline sets the scale, as far as drift can explain it" {
     kiln run "$GOOD" | jq -c '.result.seconds = 1000' >baseline.jsonl
-    product -DCOPY | kiln run --baseline baseline.jsonl | jq -e '.result.seconds > 1'
+    # A call sleeps 4 ms or more, and the machine seems to run faster than it ever can.
+    product '-DAFTER=usleep(4000)' | kiln run --baseline baseline.jsonl |
+        jq -e '.result.seconds >= 0.005 and .result.seconds < 100'
 }
 
 @test "a race gives fresh times under one id, and leaves out what fails during it" {

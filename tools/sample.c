@@ -46,13 +46,8 @@ static Error enumerate(const Job *job, Batch *batch, const Sketches *sketches)
                        job->index, size);
     batch->exhaustive = true;
     for (int64_t index = job->all ? 0 : job->index; index < (job->all ? size : job->index + 1);
-         index++) {
-        Arena arena = {0};
-        Origin origin = space_point(&arena, sketches, index);
-        Error error = batch_offer(batch, &origin);
-        arena_free(&arena);
-        TRY(error);
-    }
+         index++)
+        TRY(offer_point(batch, sketches, index));
     return success();
 }
 

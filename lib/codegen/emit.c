@@ -6,13 +6,6 @@
 
 #include <string.h>
 
-typedef LIST(const Buffer *) Buffers;
-
-typedef struct {
-    Arena *arena;
-    Buffers buffers;
-} Collector;
-
 /* The state of `drive`. */
 typedef struct {
     LLVMValueRef frame, team, outer;
@@ -87,29 +80,11 @@ static LLVMValueRef locate(Emitter *emitter, const Buffer *buffer, LLVMValueRef 
                          1, "");
 }
 
-static void collect_buffer(const Value *value, void *context)
-{
-    Collector *collector = context;
-    if (value->kind != VALUE_LOAD || value->buffer->storage == STORAGE_REGISTERS)
-        return;
-    for (int i = 0; i < collector->buffers.count; i++) {
-        if (collector->buffers.items[i] == value->buffer)
-            return;
-    }
-    PUSH(collector->arena, collector->buffers, value->buffer);
-}
-
 static void add_attribute(const Module *module, LLVMValueRef function, LLVMAttributeIndex index,
                           const char *name)
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(module->context, kind, 0));
-}
-
-static void emit_loop_body(Emitter *emitter, const Stmt *body, void *unused)
-{
-    (void)unused;
-    emit_stmt(emitter, body);
 }
 
 /* Each worker takes an equal run of steps, the same on every call, so its data stays in its cache.
@@ -128,7 +103,7 @@ static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValu
         ends[i] = LLVMBuildAdd(
             builder, start, LLVMBuildUDiv(builder, done, constant_i64(emitter, workers), ""), "");
     }
-    emit_counted(emitter, loop, ends[0], ends[1], emit_loop_body, NULL);
+    emit_counted(emitter, loop, ends[0], ends[1], emit_body, NULL);
 }
 
 static void report_stray_index(Emitter *emitter, LLVMValueRef frame)
@@ -195,20 +170,24 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver
     Module *module = caller->module;
     Arena *arena = caller->ir->arena;
     LLVMBasicBlockRef resume = LLVMGetInsertBlock(module->builder);
-    Collector used = {arena, {0}};
-    visit_stmt_values(phase, collect_buffer, &used);
-    LLVMValueRef body = emit_phase_body(caller, driver, phase, name, &used.buffers);
+    Buffers all = stmt_buffers(arena, phase);
+    Buffers used = {0};
+    for (int i = 0; i < all.count; i++) {
+        if (all.items[i]->storage != STORAGE_REGISTERS)
+            PUSH(arena, used, all.items[i]);
+    }
+    LLVMValueRef body = emit_phase_body(caller, driver, phase, name, &used);
 
     LLVMTypeRef types[] = {pointer_type(module), pointer_type(module),
                            module_type(module, TYPE_I64, 1)};
     Emitter emitter = begin_function(module, caller->program, arena_format(arena, "%s.entry", name),
                                      types, COUNT(types));
-    int count = PHASE_BUFFERS + used.buffers.count;
+    int count = PHASE_BUFFERS + used.count;
     LLVMValueRef *arguments = NEW_ARRAY(arena, LLVMValueRef, count);
     LLVMGetParams(emitter.function, arguments);
-    for (int i = 0; i < used.buffers.count; i++)
-        arguments[PHASE_BUFFERS + i] = locate(&emitter, used.buffers.items[i],
-                                              arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
+    for (int i = 0; i < used.count; i++)
+        arguments[PHASE_BUFFERS + i] =
+            locate(&emitter, used.items[i], arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
     LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(body), body, arguments, (unsigned)count,
                    "");
     LLVMBuildRetVoid(module->builder);

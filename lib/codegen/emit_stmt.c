@@ -45,7 +45,7 @@ void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void
     LLVMPositionBuilderAtEnd(emitter->builder, after);
 }
 
-static void emit_body(Emitter *emitter, const Stmt *body, void *unused)
+void emit_body(Emitter *emitter, const Stmt *body, void *unused)
 {
     (void)unused;
     emit_stmt(emitter, body);

@@ -42,6 +42,8 @@ void emit_stmt(Emitter *emitter, const Stmt *stmt);
 typedef void BodyEmitter(Emitter *emitter, const Stmt *body, void *context);
 void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
                   BodyEmitter *body, void *context);
+/* emit_stmt, as a BodyEmitter. */
+void emit_body(Emitter *emitter, const Stmt *body, void *unused);
 /* An IF whose condition is the same in every lane. */
 void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context);
 

@@ -193,3 +193,27 @@ void visit_stmt_values(const Stmt *stmt, ValueVisitor *visit, void *context)
 {
     visit_stmt(stmt, visit_own_values, &(Visiting){visit, context});
 }
+
+typedef struct {
+    Arena *arena;
+    Buffers buffers;
+} BufferCollector;
+
+static void collect_buffer(const Value *value, void *context)
+{
+    BufferCollector *collector = context;
+    if (value->kind != VALUE_LOAD)
+        return;
+    for (int i = 0; i < collector->buffers.count; i++) {
+        if (collector->buffers.items[i] == value->buffer)
+            return;
+    }
+    PUSH(collector->arena, collector->buffers, value->buffer);
+}
+
+Buffers stmt_buffers(Arena *arena, const Stmt *stmt)
+{
+    BufferCollector collector = {.arena = arena};
+    visit_stmt_values(stmt, collect_buffer, &collector);
+    return collector.buffers;
+}

@@ -67,5 +67,10 @@ const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *
 typedef void StmtVisitor(const Stmt *stmt, void *context);
 void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context);
 
+typedef LIST(Buffer *) Buffers;
+
+/* Those that `stmt` reads or writes, each once. */
+Buffers stmt_buffers(Arena *arena, const Stmt *stmt);
+
 /* Calls `visit` on every value within `stmt`, the targets of stores included. */
 void visit_stmt_values(const Stmt *stmt, ValueVisitor *visit, void *context);

@@ -6,14 +6,6 @@ enum { LARGEST_IN_REGISTERS = 8192 };
 
 static const int64_t MOST_BYTES = INT64_C(1) << 60;
 
-typedef LIST(Buffer *) Buffers;
-
-typedef struct {
-    Arena *arena;
-    Storage storage;
-    Buffers buffers;
-} Collector;
-
 static int64_t buffer_bytes(const Buffer *buffer)
 {
     return round_up(buffer->elements->constant * type_info[buffer->type].bytes, 64) + BUFFER_SLACK;
@@ -40,23 +32,15 @@ static void refuse_varying_load(const Value *value, void *unused)
         value->buffer->storage = STORAGE_WORKER;
 }
 
-static void collect_buffer(const Value *value, void *context)
-{
-    Collector *collector = context;
-    if (value->kind != VALUE_LOAD || value->buffer->storage != collector->storage)
-        return;
-    for (int i = 0; i < collector->buffers.count; i++) {
-        if (collector->buffers.items[i] == value->buffer)
-            return;
-    }
-    PUSH(collector->arena, collector->buffers, value->buffer);
-}
-
 static Buffers buffers_in(Arena *arena, const Stmt *stmt, Storage storage)
 {
-    Collector collector = {arena, storage, {0}};
-    visit_stmt_values(stmt, collect_buffer, &collector);
-    return collector.buffers;
+    Buffers all = stmt_buffers(arena, stmt);
+    Buffers stored = {0};
+    for (int i = 0; i < all.count; i++) {
+        if (all.items[i]->storage == storage)
+            PUSH(arena, stored, all.items[i]);
+    }
+    return stored;
 }
 
 static int64_t place_in_a_row(Buffers buffers)

@@ -17,12 +17,16 @@ Error space_size(const Sketches *sketches, int64_t *size)
     return success();
 }
 
-Origin space_point(Arena *arena, const Sketches *sketches, int64_t index)
+Error offer_point(Batch *batch, const Sketches *sketches, int64_t index)
 {
     const Sketch *sketch = sketches->items;
     for (; index >= template_count(sketch->template); sketch++)
         index -= template_count(sketch->template);
-    return (Origin){sketch->template, template_point(arena, sketch->template, index)};
+    Arena arena = {0};
+    Error error = batch_offer(
+        batch, &(Origin){sketch->template, template_point(&arena, sketch->template, index)});
+    arena_free(&arena);
+    return error;
 }
 
 typedef struct {
@@ -53,13 +57,8 @@ Error sample_sketches(Batch *batch, const Sketches *sketches, Random *random, in
     int64_t size = 0;
     if (space_size(sketches, &size).failed || size > LARGEST_SWEPT)
         return success();
-    for (int64_t index = 0; index < size && batch->written < wanted; index++) {
-        Arena arena = {0};
-        Origin origin = space_point(&arena, sketches, index);
-        Error error = batch_offer(batch, &origin);
-        arena_free(&arena);
-        TRY(error);
-    }
+    for (int64_t index = 0; index < size && batch->written < wanted; index++)
+        TRY(offer_point(batch, sketches, index));
     return success();
 }
 

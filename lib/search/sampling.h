@@ -20,4 +20,4 @@ Error read_templates(Arena *arena, const Task *task, const char *path, const cha
 
 /* The templates' spaces one after another, as one. */
 Error space_size(const Sketches *sketches, int64_t *size);
-Origin space_point(Arena *arena, const Sketches *sketches, int64_t index);
+Error offer_point(Batch *batch, const Sketches *sketches, int64_t index);
