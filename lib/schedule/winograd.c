@@ -11,8 +11,14 @@
 #include "base/integer.h"
 #include "schedule/step.h"
 
-/* These keep f32 errors smaller than the usual 0, 1, -1, 2, -2. The last point is infinity. */
-static const double finite_points[MOST_POINTS - 1] = {0, 1, -1, 0.5, -2};
+/* By their number; one more is at infinity. Opposite points share most of their arithmetic, and
+ * these give a quarter of the error of the usual 0, 1, -1, 2, -2. */
+static const double finite_points[MOST_POINTS][MOST_POINTS - 1] = {
+    [2] = {0, 1},
+    [3] = {0, 1, -1},
+    [4] = {0, 0.75, -0.75, 2},
+    [5] = {0, 0.75, -0.75, 1.5, -1.5},
+};
 
 typedef struct {
     int points, taps;
@@ -20,14 +26,14 @@ typedef struct {
         back[MOST_POINTS][MOST_POINTS];
 } Transform;
 
-/* The coefficients of the product of (x - point) over the first `count` points but `skipped`. */
+/* The coefficients of the product of (x - point) over all `count` points but `skipped`. */
 static void expand_roots(int count, int skipped, double *coefficients)
 {
     coefficients[0] = 1;
     for (int i = 0; i < count; i++) {
         for (int power = MOST_POINTS - 1; power >= 0 && i != skipped; power--)
-            coefficients[power] =
-                (power ? coefficients[power - 1] : 0) - (finite_points[i] * coefficients[power]);
+            coefficients[power] = (power ? coefficients[power - 1] : 0) -
+                                  (finite_points[count][i] * coefficients[power]);
     }
 }
 
@@ -40,12 +46,12 @@ static Transform make_transform(int outputs, int taps)
         expand_roots(last, i, transform.data[i]);
         double scale = 1;
         for (int j = 0; j < last; j++)
-            scale *= j == i ? 1 : finite_points[i] - finite_points[j];
+            scale *= j == i ? 1 : finite_points[last][i] - finite_points[last][j];
         double power = 1;
         for (int j = 0; j < MOST_POINTS; j++) {
             transform.filter[i][j] = power / scale;
             transform.back[j][i] = power;
-            power *= finite_points[i];
+            power *= finite_points[last][i];
         }
     }
     expand_roots(last, -1, transform.data[last]);
@@ -176,21 +182,51 @@ static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
     return value_test(ir, index_affine(ir, index, -1, limit));
 }
 
+static const Value *add_scaled(Ir *ir, const Value *sum, double scale, const Value *term)
+{
+    term = value_apply(ir, OP_MUL, value_real(ir, term->type, scale), term);
+    return sum ? value_apply(ir, OP_ADD, sum, term) : term;
+}
+
+/* Which columns of a row to add up first, so that the rows of opposite points share those sums. */
+typedef int Grouping(int column);
+
+static int by_parity(int column)
+{
+    return column % 2;
+}
+
+static int by_opposite_points(int column)
+{
+    return (column + 1) / 2;
+}
+
+static const Value *apply_row(Ir *ir, const double *row, Grouping *group_of, const Value *value,
+                              const Var *column)
+{
+    const Value *sum = NULL;
+    for (int group = 0; group < MOST_POINTS; group++) {
+        const Value *part = NULL;
+        double scale = 0;
+        for (int j = (int)column->extent - 1; j >= 0; j--) {
+            if (group_of(j) != group || row[j] == 0)
+                continue;
+            scale = part ? scale : row[j];
+            part = add_scaled(ir, part, row[j] / scale,
+                              bind(ir, value, column, index_constant(ir, j)));
+        }
+        sum = part ? add_scaled(ir, sum, scale, part) : sum;
+    }
+    return sum ? sum : value_real(ir, value->type, 0);
+}
+
 /* The sum over j of matrix[row][j] x `value` at `column` = j. */
-static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], const Var *row,
-                                 const Value *value, const Var *column)
+static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], Grouping *group_of,
+                                 const Var *row, const Value *value, const Var *column)
 {
     const Value *chosen = NULL;
     for (int64_t i = row->extent - 1; i >= 0; i--) {
-        const Value *sum = value_real(ir, value->type, 0);
-        for (int j = 0; j < column->extent; j++) {
-            if (matrix[i][j] == 0)
-                continue;
-            const Value *term = bind(ir, value, column, index_constant(ir, j));
-            sum = value_apply(
-                ir, OP_ADD, sum,
-                value_apply(ir, OP_MUL, value_real(ir, value->type, matrix[i][j]), term));
-        }
+        const Value *sum = apply_row(ir, matrix[i], group_of, value, column);
         chosen = chosen ? value_select(ir, at_most(ir, index_var(ir, row), i), sum, chosen) : sum;
     }
     return chosen;
@@ -280,8 +316,8 @@ static Error transform_data(const Rewriter *self, const Value **element)
     for (int w = 0; w < self->windows.count; w++) {
         Stage *data = NULL;
         TRY(add_part(self, "data", w, 0, true, self->windows.data, &data));
-        data->body = apply_matrix(self->ir, self->transforms[w].data, self->points[w], *element,
-                                  self->points[w]);
+        data->body = apply_matrix(self->ir, self->transforms[w].data, by_parity, self->points[w],
+                                  *element, self->points[w]);
         *element = stage_element(self->ir, data, data->buffer);
     }
     return success();
@@ -312,8 +348,8 @@ static Error transform_back(const Rewriter *self, const Value *element)
     Stage *stage = self->stage;
     const Index *tile = index_constant(ir, 0);
     for (int w = 0; w < self->windows.count; w++) {
-        element =
-            apply_matrix(ir, self->transforms[w].back, self->offsets[w], element, self->points[w]);
+        element = apply_matrix(ir, self->transforms[w].back, by_opposite_points, self->offsets[w],
+                               element, self->points[w]);
         Stage *back = NULL;
         if (w + 1 < self->windows.count) {
             TRY(add_part(self, "back", w, w + 1, true, NULL, &back));

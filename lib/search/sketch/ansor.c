@@ -14,6 +14,7 @@ typedef struct {
     Text name;                       /* of the rules applied */
     Stages hosts;                    /* that a reduction is fused into, which sets their loops */
     const char *readers[MAX_STAGES]; /* by position: the new stage that took over its reads */
+    bool holds[MAX_STAGES];          /* a producer may be computed in its loops */
 } Sketcher;
 
 static int64_t extent_product(const Stage *stage, int first, int end)
@@ -231,7 +232,9 @@ static bool rule_skip(Sketcher *sketcher, Stage *stage)
     const Stage *reader = readers.items[0];
     const char *heir = sketcher->readers[stage_position(writer->schedule, reader)];
     Text places = {.arena = writer->arena};
-    text_add(&places, stage->reducer ? "root" : "root, inline");
+    sketcher->holds[stage_position(writer->schedule, reader)] = true;
+    bool keeps_loops = stage->reducer || sketcher->holds[stage_position(writer->schedule, stage)];
+    text_add(&places, keeps_loops ? "root" : "root, inline");
     for (int position = 0; position < reader->rank * (is_host(sketcher, reader) ? 2 : 1) - 1;
          position++)
         text_add(&places, ", @%d", position);

@@ -61,7 +61,7 @@ void write_elementwise(Writer *writer, const Stage *stage)
     int rows = neighbour_axis(writer, stage, last);
     int flat = extent % lanes != 0 && rows < 0 ? flat_axes(writer, stage) : 0;
     const char *columns = axis_name(stage, last);
-    if (flat > 1) {
+    if (stage->rank - flat < last) {
         Text fused = {.arena = writer->arena};
         last = stage->rank - flat;
         extent = 1;

@@ -16,7 +16,7 @@ void say_prefetch(Writer *writer, const Stage *reader, const char *packed)
 {
     const char *knob =
         say_knob(writer, reader, arena_format(writer->arena, "%s.ahead", packed), "0, 2048");
-    say(writer, &writer->packs, "if %s != 0: prefetch %s %s", knob, packed, knob);
+    say(writer, &writer->layouts, "if %s != 0: prefetch %s %s", knob, packed, knob);
 }
 
 static bool outgrows_cache(const Writer *writer, const Stage *constant)
@@ -38,7 +38,7 @@ void write_constant_layouts(Writer *writer, const Stage *stage, const char *wide
         bool plain =
             (source->rank < 2 && !*widening) || (loads.items[i]->uses.traits & USES_OPAQUE);
         bool narrow = *widening && type_info[source->buffer->type].bytes < 4 && !plain;
-        say(writer, &writer->packs, "rewrite_layout %s %s%s", source->name,
+        say(writer, &writer->layouts, "rewrite_layout %s %s%s", source->name,
             plain ? "none" : writer->layout, narrow ? widening : "");
         if (!plain && !same_text(writer->layout, "none") && outgrows_cache(writer, source))
             say_prefetch(writer, stage, arena_format(writer->arena, "%s.packed", source->name));
@@ -65,16 +65,6 @@ static void say_copy_loops(Writer *writer, const char *when, const char *name, c
     say(writer, &writer->packs, "%svectorize %s @-1", when, name);
 }
 
-static void say_location(Writer *writer, const char *knob, const char *name, const char *place,
-                         const Stage *source)
-{
-    if (writer->last && source->role == ROLE_LET && source->place != PLACE_INLINE)
-        place = arena_format(writer->arena, "%s rows.block", writer->last->name);
-    say(writer, &writer->packs, "if %s == task: compute_at %s %s", knob, name, place);
-    say(writer, &writer->packs, "if %s == root: pragma %s auto_parallel %d", knob, name,
-        4 * writer->target->threads);
-}
-
 /* Within a block of rows, what other stages computed exists only there. */
 static bool may_be_at_root(const Writer *writer, const Stage *source)
 {
@@ -83,6 +73,16 @@ static bool may_be_at_root(const Writer *writer, const Stage *source)
     for (int i = 0; i < loads.count; i++)
         given = given && !loads.items[i]->buffer->stage->body;
     return given || !writer->last;
+}
+
+static void say_location(Writer *writer, const char *knob, const char *name, const char *place,
+                         const Stage *source)
+{
+    if (!may_be_at_root(writer, source))
+        place = arena_format(writer->arena, "%s rows.block", writer->last->name);
+    say(writer, &writer->packs, "if %s == task: compute_at %s %s", knob, name, place);
+    say(writer, &writer->packs, "if %s == root: pragma %s auto_parallel %d", knob, name,
+        4 * writer->target->threads);
 }
 
 static const char *say_place_knob(Writer *writer, const Stage *sum, const Stage *source,
@@ -128,7 +128,7 @@ static bool has_conflicting_rows(const Stage *source)
                                    0;
 }
 
-static bool reads_only_constants(const Writer *writer, const Stage *source)
+bool reads_only_constants(const Writer *writer, const Stage *source)
 {
     Values loads =
         source->place == PLACE_INLINE ? expanded_loads(writer->arena, source) : (Values){0};
@@ -149,6 +149,13 @@ static bool is_strided(const Writer *writer, const Value *load, const Var *colum
     return false;
 }
 
+/* A load or zero, chosen by position: a sum skips the zeros, and so sees a plain load. */
+static bool is_padding(const Value *value)
+{
+    return value->kind == VALUE_SELECT && !(value->operands[0]->uses.traits & USES_MEMORY) &&
+           value->operands[1]->kind == VALUE_LOAD && value_is_false(value->operands[2]);
+}
+
 static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, const Places *places,
                           const Value *load)
 {
@@ -161,7 +168,7 @@ static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, co
     for (int axis = 0; axis < sum->rank; axis++)
         reused = reused ||
                  (axis_extent(writer, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
-    bool needed = plan->dot && (vector || *widening || (computed && !has_select(source->expanded)));
+    bool needed = plan->dot && (vector || *widening || (computed && !is_padding(source->expanded)));
     if (vector && (needed || (reused && places->reused &&
                               !has_select(expand_value(writer->schedule->ir, load)))))
         say_pack(writer, sum, source, needed || is_strided(writer, load, columns), widening,

@@ -86,7 +86,8 @@ static Error add_sketch(const Writer *writer, const char *name, double weight, S
 {
     Strings source = {0};
     PUSH(writer->arena, source, arena_format(writer->arena, "%s%s", HEADING, name));
-    const Strings *parts[] = {&writer->lines, &writer->placements, &writer->packs};
+    const Strings *parts[] = {&writer->lines, &writer->placements, &writer->packs,
+                              &writer->layouts};
     for (int i = 0; i < COUNT(parts); i++) {
         for (int j = 0; j < parts[i]->count; j++)
             PUSH(writer->arena, source, parts[i]->items[j]);
@@ -229,7 +230,7 @@ static Error write_sketch(const Writer *start, const Units *units, const Plans *
             Writer rest = writer;
             rest.layout = "none"; /* what no reduction reads is read once, in its own order */
             write_constant_layouts(&rest, writer.schedule->stages.items[i], "");
-            writer.packs = rest.packs;
+            writer.layouts = rest.layouts;
             writer.constants = rest.constants;
         }
     }

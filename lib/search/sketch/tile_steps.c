@@ -31,7 +31,8 @@ static void say_unrolled_taps(Writer *writer, const Stage *sum)
     int64_t most = reduction_steps(sum, sum->rank) > 25 ? 9 : 25;
     Text choices = {.arena = writer->arena};
     Text loops = {.arena = writer->arena};
-    for (int axis = sum->axis_count - 1; axis >= sum->rank && reduction_steps(sum, axis) <= most;
+    for (int axis = sum->axis_count - 1;
+         axis >= sum->rank && reduction_steps(sum, axis) <= most && !is_steered(sum, axis);
          axis--) {
         text_add(&loops, " %s", axis_name(sum, axis));
         text_add(&choices, "%s%s", choices.length ? "," : "", text_string(&loops));
@@ -56,7 +57,7 @@ const char *say_reduction(Writer *writer, const Stage *sum, const Plan *plan)
         say(writer, &writer->lines, "split %s %s %d -> %s %s.group", sum->name, name,
             plan->dot->group, name, name);
         say(writer, &writer->lines, "tensorize %s %s.group %s", sum->name, name, plan->dot->name);
-    } else if (extent <= 8) {
+    } else if (extent <= 8 && !is_steered(sum, inner)) {
         say_unrolled_taps(writer, sum);
         return text_string(&loops);
     }

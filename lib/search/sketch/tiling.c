@@ -87,7 +87,8 @@ static bool suits_dot(const Writer *writer, const Stage *sum, int columns, const
             walk == WALK_CONTIGUOUS &&
             index_stride(load->indices[load->index_count - 1], sum->axes[inner].var, &stride) &&
             stride == 1;
-        if (walk < WALK_CONTIGUOUS || !(packed || in_order) || (load->uses.traits & USES_OPAQUE))
+        if (walk < WALK_CONTIGUOUS || !(packed || in_order) || (load->uses.traits & USES_OPAQUE) ||
+            (source->body && reads_only_constants(writer, source)))
             return false;
         types[i] =
             dot->left == TYPE_I16 && type_info[load->type].bytes == 1 ? TYPE_I16 : load->type;

@@ -12,6 +12,7 @@ typedef struct {
     Strings lines;
     Strings placements; /* lines that must follow all loops: attachments... */
     Strings packs;      /* ...and then packs, which follow their readers' loops */
+    Strings layouts;    /* last of all, as they may put inlined stages into their readers */
     const char *layout;
     const char *threaded; /* what a line that shares work among threads starts with */
     Stages constants;     /* whose layout is written */
@@ -63,6 +64,8 @@ typedef struct {
 void write_operands(Writer *writer, const Stage *sum, const Plan *plan, const Places *places);
 void write_constant_layouts(Writer *writer, const Stage *stage, const char *widening);
 
+/* A constant, or an inlined stage that reads nothing else. */
+bool reads_only_constants(const Writer *writer, const Stage *source);
 /* For a packed constant that streams from beyond the second cache. */
 void say_prefetch(Writer *writer, const Stage *reader, const char *packed);
 
