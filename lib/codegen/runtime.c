@@ -10,28 +10,29 @@
 #include <llvm-c/Linker.h>
 
 /* Both blocks are 64-byte aligned. One that fills a huge page asks for those, to spare the TLB. */
-static const char memory_text[] = "%Plan = type {ptr, ptr} ; constants, scratch\n"
-                                  "declare ptr @malloc(i64)\n"
-                                  "declare ptr @aligned_alloc(i64, i64)\n"
-                                  "declare i32 @madvise(ptr, i64, i32)\n"
-                                  "declare ptr @memset(ptr, i32, i64)\n"
-                                  "declare void @free(ptr)\n"
-                                  "attributes #0 = {nounwind uwtable}\n"
+static const char memory_text[] =
+    "%Plan = type {ptr, ptr} ; constants, scratch\n"
+    "declare ptr @malloc(i64)\n"
+    "declare ptr @aligned_alloc(i64, i64)\n"
+    "declare i32 @madvise(ptr, i64, i32)\n"
+    "declare ptr @memset(ptr, i32, i64)\n"
+    "declare void @free(ptr)\n"
+    "attributes #0 = {nounwind uwtable}\n"
     "attributes #1 = {nounwind uwtable noinline optnone} ; quick to compile, for what runs once\n"
-                                  "define void @$_destroy(ptr %plan) #1 {\n"
-                                  "  %absent = icmp eq ptr %plan, null\n"
-                                  "  br i1 %absent, label %done, label %release\n"
-                                  "release:\n"
-                                  "  %blocks = load %Plan, ptr %plan\n"
-                                  "  %constants = extractvalue %Plan %blocks, 0\n"
-                                  "  %scratch = extractvalue %Plan %blocks, 1\n"
-                                  "  call void @free(ptr %constants)\n"
-                                  "  call void @free(ptr %scratch)\n"
-                                  "  call void @free(ptr %plan)\n"
-                                  "  br label %done\n"
-                                  "done:\n"
-                                  "  ret void\n"
-                                  "}\n";
+    "define void @$_destroy(ptr %plan) #1 {\n"
+    "  %absent = icmp eq ptr %plan, null\n"
+    "  br i1 %absent, label %done, label %release\n"
+    "release:\n"
+    "  %blocks = load %Plan, ptr %plan\n"
+    "  %constants = extractvalue %Plan %blocks, 0\n"
+    "  %scratch = extractvalue %Plan %blocks, 1\n"
+    "  call void @free(ptr %constants)\n"
+    "  call void @free(ptr %scratch)\n"
+    "  call void @free(ptr %plan)\n"
+    "  br label %done\n"
+    "done:\n"
+    "  ret void\n"
+    "}\n";
 
 /* A team is {this thread's number, the number of threads}. The runtime may grant fewer threads than
  * there are workers, so each thread takes every n-th: the same ones on every call. */
