@@ -97,49 +97,78 @@ static const Stmt *reduction_bottom(const Stmt *stmt)
     return stmt;
 }
 
+typedef struct {
+    bool masks_bytes; /* the target has masked loads of lanes under 32 bits */
+    int *spare;       /* variants that the reduction being specialised may still add, or NULL */
+} Budget;
+
+enum { NODES_OF_BRANCHING_LOAD = 100 };
+
+static void count_narrow_load(const Value *value, void *count)
+{
+    *(int64_t *)count += value->kind == VALUE_LOAD && (value->uses.traits & USES_LANE) &&
+                         type_info[value->type].bytes < 4;
+}
+
+static void count_choices(const Value *value, void *count)
+{
+    if (value->kind == VALUE_SELECT && (value->uses.traits & USES_LANE))
+        visit_value(value, count_narrow_load, count);
+}
+
+/* Without such masks, a narrow load under a select becomes a branch for each lane. */
+static int64_t compiled_size(const Stmt *stmt, const Budget *budget)
+{
+    int64_t loads = 0;
+    if (!budget->masks_bytes)
+        visit_stmt_values(stmt, count_choices, &loads);
+    return stmt->size + (loads * NODES_OF_BRANCHING_LOAD);
+}
+
 static const Stmt *specialise(Ir *ir, const Stmt *stmt, const Facts *facts, void *context);
 
 static const Stmt *unswitch(Ir *ir, const Stmt *loop, const Stmt *bottom, const Facts *facts,
-                            int *spare)
+                            Budget *budget)
 {
     Conditions conditions = find_conditions(ir, bottom, facts);
-    for (int i = 0; *spare > 0 && i < conditions.tests.count; i++) {
+    for (int i = 0; *budget->spare > 0 && i < conditions.tests.count; i++) {
         const Value *test = conditions.tests.items[i];
         if (test->uses.depth >= loop->var->depth)
             continue;
-        --*spare;
+        --*budget->spare;
         const Facts *sides[] = {facts_assume(ir, facts, test), facts_deny(ir, facts, test)};
         const Stmt *variants[2];
         for (int side = 0; side < 2; side++)
             variants[side] =
-                specialise(ir, stmt_simplify(ir, sides[side], loop), sides[side], spare);
+                specialise(ir, stmt_simplify(ir, sides[side], loop), sides[side], budget);
         return stmt_if(ir, test, variants[0], variants[1]);
     }
     return NULL;
 }
 
-/* `context` counts the variants that the reduction being specialised may still add, or is NULL. */
 static const Stmt *specialise(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
     if (!stmt || !stmt->has_loop)
         return add_usual_variant(ir, stmt, facts, &(bool){false});
     const Stmt *bottom = stmt->kind == STMT_LOOP ? reduction_bottom(stmt) : NULL;
     int spare = 0;
-    if (bottom && !context) {
-        int64_t affordable = MOST_NODES / (stmt->size + 1);
+    Budget budget = *(const Budget *)context;
+    if (bottom && !budget.spare) {
+        int64_t affordable = MOST_NODES / (compiled_size(stmt, &budget) + 1);
         spare = (int)(affordable < MOST_VARIANTS ? affordable : MOST_VARIANTS) - 1;
-        context = &spare;
+        budget.spare = &spare;
     }
-    const Stmt *switched = bottom ? unswitch(ir, stmt, bottom, facts, context) : NULL;
+    const Stmt *switched = bottom ? unswitch(ir, stmt, bottom, facts, &budget) : NULL;
     if (switched)
         return switched;
     if (stmt->kind == STMT_LOOP && !stmt->body->has_loop)
         return map_children(ir, stmt, facts, add_usual_variant, &(bool){true});
-    return map_children(ir, stmt, facts, specialise, context);
+    return map_children(ir, stmt, facts, specialise, &budget);
 }
 
 Error specialise_tiles(Program *program)
 {
-    program->drive = specialise(program->ir, program->drive, NULL, NULL);
+    Budget budget = {target_has(&program->schedule->task->target, "avx512bw"), NULL};
+    program->drive = specialise(program->ir, program->drive, NULL, &budget);
     return success();
 }
