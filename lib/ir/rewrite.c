@@ -164,6 +164,12 @@ const Index *index_substitute(Ir *ir, const Index *index, const Var *var, int64_
     return rewrite_index(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, index);
 }
 
+const Value *value_substitute(Ir *ir, const Value *value, const Var *var, const Index *index)
+{
+    const Binding binding = {var, index};
+    return rewrite_value(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, value);
+}
+
 static bool term_uses(const Term *term, const Var *var)
 {
     return term->var == var || (term->left && index_uses(term->left, var)) ||

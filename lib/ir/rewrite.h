@@ -26,6 +26,7 @@ const Value *rewrite_value(const Rewrite *rewrite, const Value *value);
 const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buffer);
 
 const Index *index_substitute(Ir *ir, const Index *index, const Var *var, int64_t constant);
+const Value *value_substitute(Ir *ir, const Value *value, const Var *var, const Index *index);
 
 bool index_uses(const Index *index, const Var *var);
 bool value_uses(const Value *value, const Var *var);

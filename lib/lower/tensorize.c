@@ -42,8 +42,7 @@ static Error choose_intrinsic(const Program *program, const Stmt *loop, const St
 
 static const Value *at_step(Ir *ir, const Value *value, const Var *var, int64_t step)
 {
-    const Binding binding = {var, index_constant(ir, step)};
-    return rewrite_value(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, value);
+    return value_substitute(ir, value, var, index_constant(ir, step));
 }
 
 static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)

@@ -171,12 +171,6 @@ static Error add_part(const Rewriter *self, const char *suffix, int number, int 
     return success();
 }
 
-static const Value *bind(Ir *ir, const Value *value, const Var *var, const Index *index)
-{
-    return rewrite_value(
-        &(Rewrite){.ir = ir, .bindings = &(Binding){var, index}, .binding_count = 1}, value);
-}
-
 static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
 {
     return value_test(ir, index_affine(ir, index, -1, limit));
@@ -213,7 +207,7 @@ static const Value *apply_row(Ir *ir, const double *row, Grouping *group_of, con
                 continue;
             scale = part ? scale : row[j];
             part = add_scaled(ir, part, row[j] / scale,
-                              bind(ir, value, column, index_constant(ir, j)));
+                              value_substitute(ir, value, column, index_constant(ir, j)));
         }
         sum = part ? add_scaled(ir, sum, scale, part) : sum;
     }
@@ -276,9 +270,10 @@ static Error transform_filter(const Rewriter *self, const Value **element)
                 weight = value_select(ir, at_most(ir, index_var(ir, self->points[w]), i),
                                       value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
             const Var *var = self->stage->axes[self->windows.taps[w]].var;
-            sum = value_apply(
-                ir, OP_ADD, sum,
-                value_apply(ir, OP_MUL, weight, bind(ir, value, var, index_constant(ir, tap))));
+            sum =
+                value_apply(ir, OP_ADD, sum,
+                            value_apply(ir, OP_MUL, weight,
+                                        value_substitute(ir, value, var, index_constant(ir, tap))));
         }
         value = sum;
     }
@@ -303,7 +298,8 @@ static const Value *data_of_tile(const Rewriter *self)
             index_add_scaled(ir, index_var(ir, self->points[w]),
                              index_modulo(ir, rest, self->tiles[w]), self->outputs);
         rest = index_divide(ir, rest, self->tiles[w]);
-        value = bind(ir, bind(ir, value, tap, index_constant(ir, 0)), slide, place);
+        value = value_substitute(ir, value_substitute(ir, value, tap, index_constant(ir, 0)), slide,
+                                 place);
         inside =
             value_apply(ir, OP_BOTH, inside, at_most(ir, place, slide->extent + tap->extent - 2));
     }
@@ -359,10 +355,11 @@ static Error transform_back(const Rewriter *self, const Value *element)
     }
     for (int w = 0; w < self->windows.count; w++) {
         const Index *slide = index_var(ir, stage->axes[self->windows.slides[w]].var);
-        element = bind(ir, element, self->offsets[w], index_modulo(ir, slide, self->outputs));
+        element =
+            value_substitute(ir, element, self->offsets[w], index_modulo(ir, slide, self->outputs));
         tile = index_add_scaled(ir, index_divide(ir, slide, self->outputs), tile, self->tiles[w]);
     }
-    stage->body = bind(ir, element, self->tile, tile);
+    stage->body = value_substitute(ir, element, self->tile, tile);
     stage->reducer = REDUCE_NONE;
     stage->axis_count = stage->loops.count = stage->rank;
     return success();
