@@ -40,7 +40,7 @@ folders.postproc = search $(COMPILER)
 folders.build = codegen $(COMPILER)
 folders.show = codegen measure search model $(COMPILER)
 folders.export = codegen measure $(COMPILER)
-ALL_FOLDERS = codegen search model measure $(COMPILER)
+ALL_FOLDERS = $(notdir $(wildcard lib/tvm)) codegen search model measure $(COMPILER)
 
 KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra
 KILN_LIBS = -ljansson -lxxhash -lm -ldl -pthread
@@ -141,7 +141,8 @@ $(BUILD)/lib/%.a: $$(call objects,$$*) $$(wildcard lib/$$*/.)
 $(BUILD)/%.o: %.c
 	$(call step,cc  ) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-include tests/bench/bench.mk
+# Each file is one topic: its targets, and the `folders.NAME` of its tools.
+include $(wildcard mk/*.mk)
 
 # Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
 
