@@ -143,6 +143,16 @@ static int run_command(Arena *arena, const Strings *folders, char **arguments)
     return unknown_command(arena, folders, name);
 }
 
+/* `kiln --nearest TYPED OPTION...` lets shell commands suggest options as the others do. */
+static int print_nearest(Arena *arena, int count, char **words)
+{
+    Strings options = {0};
+    for (int index = 1; index < count; index++)
+        PUSH(arena, options, words[index]);
+    const char *meant = nearest_option(arena, words[0], &options);
+    return meant && puts(meant) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 static int dispatch(Arena *arena, int argc, char **argv)
 {
     const char *bin = own_folder(arena, argv[0]);
@@ -164,6 +174,8 @@ static int dispatch(Arena *arena, int argc, char **argv)
     setenv("PATH", arena_format(arena, "%s:%s", bin, path ? path : "/usr/bin:/bin"), 1);
 
     const char *first = argv[1];
+    if (same_text(first, "--nearest") && argc > 2)
+        return print_nearest(arena, argc - 2, argv + 2);
     bool wants_help =
         same_text(first, "help") || same_text(first, "--help") || same_text(first, "-h");
     if (wants_help && argc > 2)

@@ -119,21 +119,34 @@ static const Option *find_option(const Command *command, int code)
     return NULL;
 }
 
+const char *nearest_option(Arena *arena, const char *typed, const Strings *options)
+{
+    Strings names = {0};
+    for (int index = 0; index < options->count; index++)
+        PUSH(arena, names, options->items[index] + strspn(options->items[index], "-"));
+    const char *meant = nearest_name(typed + strspn(typed, "-"), &names);
+    for (int index = 0; index < names.count; index++)
+        if (names.items[index] == meant)
+            return options->items[index];
+    return NULL;
+}
+
 static Error unknown_option(Arena *arena, const Command *command, const char *word)
 {
     if (optopt >= FIRST_LONG)
         return failure("--%s takes no value", find_option(command, optopt)->name);
-    Strings names = {0};
-    for (const Option *option = command->options; option && option->name; option++)
-        PUSH(arena, names, option->name);
-    PUSH(arena, names, "help");
-    PUSH(arena, names, "version");
     const char *typed = arena_string(arena, word, strcspn(word, "="));
-    const char *meant = nearest_name(typed + strspn(typed, "-"), &names);
+    if (optopt == HELP || optopt == VERSION)
+        return failure("%s takes no value", typed);
+    Strings options = {0};
+    for (const Option *option = command->options; option && option->name; option++)
+        PUSH(arena, options, arena_format(arena, "%s%s", dashes(option), option->name));
+    PUSH(arena, options, "--help");
+    PUSH(arena, options, "--version");
+    const char *meant = nearest_option(arena, typed, &options);
     if (!meant)
         return failure("unknown option '%s'", typed);
-    return failure("unknown option '%s'; did you mean '%s%s'?", typed, meant[1] ? "--" : "-",
-                   meant);
+    return failure("unknown option '%s'; did you mean '%s'?", typed, meant);
 }
 
 /* Fills in getopt_long's two tables. The leading '-' keeps operands in place, and ':' tells a

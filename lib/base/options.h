@@ -1,4 +1,5 @@
-/* A command's options, described once for parsing and for --help. */
+/* A command's options, described once for parsing and for --help. Man pages and completion are
+ * made from the help. pipelines/options.bash does the same for shell commands. */
 #pragma once
 
 #include "base/arena.h"
@@ -31,6 +32,9 @@ typedef struct {
  * usage error, and `main` returns *status. Options and operands may be mixed. */
 bool parse_options(Arena *arena, const Command *command, int argc, char **argv, Strings *operands,
                    int *status);
+
+/* Which of `options`, written with their dashes, `typed` was meant to be; or NULL. */
+const char *nearest_option(Arena *arena, const char *typed, const Strings *options);
 
 /* Print "kiln NAME: message" on stderr and return EXIT_USAGE, or 1 if `error` failed, else 0.
  * exit_status also flushes stdout, and fails if that does. An empty message prints nothing. */
