@@ -8,13 +8,40 @@
 #include <fnmatch.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* What the runtime and plain loops call. */
 static const char *const usual_imports[] = {
-    "GOMP_*", "omp_*", "malloc", "aligned_alloc", "free", "madvise", "memset", "memcpy", "memmove",
+    "GOMP_*",  "omp_*",  "malloc", "aligned_alloc", "free",
+    "madvise", "memset", "memcpy", "memmove",       "getauxval",
 };
+
+typedef struct {
+    Elf64_Half machine;
+    const char *arch;
+    const char *prefix, *package; /* of the binutils for it on a host of another architecture */
+} Toolchain;
+
+static const Toolchain toolchains[] = {
+    {EM_X86_64, "x86_64", "x86_64-linux-gnu-", "gcc-x86-64-linux-gnu"},
+    {EM_AARCH64, "aarch64", "aarch64-linux-gnu-", "gcc-aarch64-linux-gnu"},
+};
+
+/* The object itself says which architecture it is for. */
+static Toolchain toolchain_for(Code object)
+{
+    Elf64_Ehdr file;
+    memcpy(&file, object.bytes, sizeof file);
+    struct utsname host = {0};
+    uname(&host);
+    for (int i = 0; i < COUNT(toolchains); i++) {
+        if (toolchains[i].machine == file.e_machine && !same_text(toolchains[i].arch, host.machine))
+            return toolchains[i];
+    }
+    return (Toolchain){.prefix = "", .package = "binutils"};
+}
 
 static bool is_usual(const char *symbol)
 {
@@ -65,7 +92,8 @@ static char *const *tool_environment(Arena *arena)
     return (char *const *)variables.items;
 }
 
-static Error spawn_and_wait(Arena *arena, const char *const *arguments, int log)
+static Error spawn_and_wait(Arena *arena, const char *package, const char *const *arguments,
+                            int log)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -77,7 +105,7 @@ static Error spawn_and_wait(Arena *arena, const char *const *arguments, int log)
                              tool_environment(arena));
     posix_spawn_file_actions_destroy(&actions);
     if (cause != 0)
-        return failure("cannot run %s (from the package binutils): %s", arguments[0],
+        return failure("cannot run %s (from the package %s): %s", arguments[0], package,
                        strerror(cause));
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
@@ -92,12 +120,12 @@ static Error spawn_and_wait(Arena *arena, const char *const *arguments, int log)
                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
 }
 
-static Error run_tool(Arena *arena, const char *const *arguments)
+static Error run_tool(Arena *arena, const char *package, const char *const *arguments)
 {
     int log = memfd_create("kiln-linker", MFD_CLOEXEC);
     if (log < 0)
         return failure("cannot run %s: %s", arguments[0], strerror(errno));
-    Error error = spawn_and_wait(arena, arguments, log);
+    Error error = spawn_and_wait(arena, package, arguments, log);
     close(log);
     return error;
 }
@@ -111,9 +139,10 @@ static const char *as_operand(Arena *arena, const char *path)
 Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
                   const char *path, Error *fault)
 {
+    Toolchain tools = toolchain_for(object);
     /* Libraries go by their full names, which need no -dev package. */
     const char *const common[] = {
-        "ld",
+        arena_format(arena, "%sld", tools.prefix),
         "-shared",
         "-znoexecstack",
         "-zrelro",
@@ -138,15 +167,16 @@ Error link_shared(Arena *arena, Code object, const char *object_path, const char
         PUSH(arena, arguments, "--no-undefined");
     }
     PUSH(arena, arguments, NULL);
-    Error error = run_tool(arena, arguments.items);
+    Error error = run_tool(arena, tools.package, arguments.items);
     bool objects_fault = error.failed && strstr(error.message, "undefined reference");
     *fault = objects_fault ? error : success();
     return objects_fault ? success() : error;
 }
 
-Error link_static(Arena *arena, const char *object_path, const char *path)
+Error link_static(Arena *arena, Code object, const char *object_path, const char *path)
 {
-    const char *const arguments[] = {"ar", "rcsD", as_operand(arena, path),
-                                     as_operand(arena, object_path), NULL};
-    return run_tool(arena, arguments);
+    Toolchain tools = toolchain_for(object);
+    const char *const arguments[] = {arena_format(arena, "%sar", tools.prefix), "rcsD",
+                                     as_operand(arena, path), as_operand(arena, object_path), NULL};
+    return run_tool(arena, tools.package, arguments);
 }

@@ -1,4 +1,5 @@
-/* An object to a library, by binutils. Paths name files that exist or are to be written. */
+/* An object to a library, by the binutils for its architecture. Paths name files that exist or are
+ * to be written. */
 #pragma once
 
 #include "codegen/compile.h"
@@ -8,4 +9,4 @@
 Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
                   const char *path, Error *fault);
 
-Error link_static(Arena *arena, const char *object_path, const char *path);
+Error link_static(Arena *arena, Code object, const char *object_path, const char *path);

@@ -1,8 +1,9 @@
 /* The exported interface round a kernel's loops. It is written as LLVM IR text and linked in, so
  * that a kernel is one object that needs no library of kiln's. It carries no target attributes, so
- * it is compiled for baseline x86-64 and `create` can run on any CPU. */
+ * it is compiled for the architecture's baseline and `create` can run on any CPU. */
 #include "base/integer.h"
 #include "base/text.h"
+#include "codegen/cpu_check.h"
 #include "codegen/module.h"
 
 #include <inttypes.h>
@@ -107,63 +108,6 @@ static const char openmp_text[] =
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, MADVISE_HUGE_PAGES = 14 };
 
-/* Goes on in a new block if %LABEL.ok holds, and otherwise to %refuse. */
-static void require(Text *text, const char *label)
-{
-    text_add(text, "  br i1 %%%s.ok, label %%%s.passed, label %%refuse\n%s.passed:\n", label, label,
-             label);
-}
-
-typedef enum { EAX, EBX, ECX } Register;
-
-static void read_cpuid(Text *text, const char *label, int leaf, int subleaf, Register wanted)
-{
-    text_add(text,
-             "  %%%s.all = call {i32, i32, i32, i32} asm sideeffect \"cpuid\",\n"
-             "      \"={ax},={bx},={cx},={dx},{ax},{cx}\"(i32 %d, i32 %d)\n"
-             "  %%%s = extractvalue {i32, i32, i32, i32} %%%s.all, %d\n",
-             label, leaf, subleaf, label, label, (int)wanted);
-}
-
-static void require_bits(Text *text, const char *label, uint32_t bits)
-{
-    text_add(text, "  %%%s.has = and i32 %%%s, %" PRIu32 "\n", label, label, bits);
-    text_add(text, "  %%%s.ok = icmp eq i32 %%%s.has, %" PRIu32 "\n", label, label, bits);
-    require(text, label);
-}
-
-static void require_cpuid(Text *text, const char *label, int leaf, int subleaf, Register wanted,
-                          uint32_t bits)
-{
-    if (bits == 0)
-        return;
-    read_cpuid(text, label, leaf, subleaf, wanted);
-    require_bits(text, label, bits);
-}
-
-/* i1 NAME.supported(). The order matters: xgetbv faults unless leaf 1 reports it, and a leaf past
- * the highest holds another's bits. */
-static void write_supported(Text *text, CpuidBits bits)
-{
-    enum { HAS_XGETBV = 1 << 27 };
-    text_add(text, "define internal i1 @$.supported() alwaysinline #0 {\n");
-    require_cpuid(text, "basic", 1, 0, ECX, bits.leaf1_ecx | (bits.xcr0 ? HAS_XGETBV : 0));
-    if (bits.xcr0) {
-        text_add(text,
-                 "  %%saved = call i32 asm sideeffect \"xgetbv\", \"={ax},{cx},~{dx}\"(i32 0)\n");
-        require_bits(text, "saved", bits.xcr0);
-    }
-    if (bits.leaf7_ebx || bits.leaf7_ecx || bits.leaf7_1_eax) {
-        read_cpuid(text, "highest", 0, 0, EAX);
-        text_add(text, "  %%highest.ok = icmp uge i32 %%highest, 7\n");
-        require(text, "highest");
-    }
-    require_cpuid(text, "extended", 7, 0, EBX, bits.leaf7_ebx);
-    require_cpuid(text, "further", 7, 0, ECX, bits.leaf7_ecx);
-    require_cpuid(text, "newest", 7, 1, EAX, bits.leaf7_1_eax);
-    text_add(text, "  ret i1 true\nrefuse:\n  ret i1 false\n}\n");
-}
-
 static int tensor_slot(const Workload *workload, int tensor)
 {
     return FRAME_SIZES + workload->sizes.count + tensor;
@@ -239,9 +183,9 @@ static void write_create(Text *text, const Workload *workload, const KernelParts
     text_add(text, ") #1 {\n");
     reserve_frame(text, workload);
     text_add(text, "  %%cpu.ok = call i1 @$.supported()\n");
-    require(text, "cpu");
+    write_requirement(text, "cpu");
     text_add(text, "  %%plan = call ptr @malloc(i64 16)\n  %%plan.ok = icmp ne ptr %%plan, null\n");
-    require(text, "plan");
+    write_requirement(text, "plan");
     allocate_block(text, "constants", parts->constant_bytes);
     allocate_block(text, "scratch", parts->scratch_bytes);
     text_add(text, "  %%half = insertvalue %%Plan poison, ptr %%constants, 0\n"
@@ -279,7 +223,7 @@ static void write_run(Text *text, const Workload *workload, int threads)
         const char *size = arena_format(text->arena, "size.%d", i);
         text_add(text, "  %%%s.ok = icmp ule i64 %%%s, %" PRId64 "\n", size, size,
                  workload->sizes.items[i].bound);
-        require(text, size);
+        write_requirement(text, size);
         fill_slot(text, FRAME_SIZES + i, arena_format(text->arena, "i64 %%%s", size));
     }
     text_add(text, "  %%blocks = load %%Plan, ptr %%plan\n"
@@ -308,7 +252,7 @@ static Text runtime_text(const Module *module, const KernelParts *parts)
     Text text = {.arena = module->arena};
     text_add(&text, "declare void @$.prepare(ptr)\ndeclare void @$.drive(ptr, ptr)\n%s%s%s",
              memory_text, launcher_text, threads > 1 ? openmp_text : serial_text);
-    write_supported(&text, target_cpuid_bits(&task->target));
+    write_cpu_check(&text, &task->target);
     write_create(&text, task->workload, parts);
     write_run(&text, task->workload, threads);
     return with_name(module, text_string(&text));

@@ -31,7 +31,7 @@ static Error compile_and_link(Arena *arena, Worker *worker, const Choice *choice
     TRY(link_shared(arena, compiled.object, files[OBJECT].draft, files[SHARED].name,
                     files[SHARED].draft, &fault));
     TRY(fault);
-    return link_static(arena, files[OBJECT].draft, files[STATIC].draft);
+    return link_static(arena, compiled.object, files[OBJECT].draft, files[STATIC].draft);
 }
 
 static Error write_drafts(Arena *arena, Worker *worker, const Choice *choice, const File *files)
