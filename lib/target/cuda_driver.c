@@ -1,0 +1,149 @@
+#include "target/cuda_driver.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Waking a card that no process holds takes seconds. */
+enum { PATIENCE_SECONDS = 120 };
+
+/* cuda.h hides the versioned names behind macros. */
+static const struct {
+    const char *name;
+    size_t slot;
+} functions[] = {
+    {"cuInit", offsetof(CudaDriver, init)},
+    {"cuGetErrorName", offsetof(CudaDriver, error_name)},
+    {"cuDeviceGet", offsetof(CudaDriver, get_device)},
+    {"cuDeviceGetName", offsetof(CudaDriver, get_name)},
+    {"cuDeviceGetAttribute", offsetof(CudaDriver, get_attribute)},
+    {"cuDevicePrimaryCtxRetain", offsetof(CudaDriver, retain_context)},
+    {"cuCtxSetCurrent", offsetof(CudaDriver, set_context)},
+    {"cuCtxSynchronize", offsetof(CudaDriver, synchronize)},
+    {"cuMemAlloc_v2", offsetof(CudaDriver, allocate)},
+    {"cuMemsetD8_v2", offsetof(CudaDriver, fill)},
+    {"cuMemcpyHtoD_v2", offsetof(CudaDriver, upload)},
+    {"cuMemcpyDtoH_v2", offsetof(CudaDriver, download)},
+    {"cuEventCreate", offsetof(CudaDriver, create_event)},
+    {"cuEventRecord", offsetof(CudaDriver, record_event)},
+    {"cuEventSynchronize", offsetof(CudaDriver, await_event)},
+    {"cuEventElapsedTime", offsetof(CudaDriver, elapsed_time)},
+};
+
+/* The numbers are those of CUdevice_attribute. */
+static const struct {
+    int number;
+    size_t field;
+} attributes[] = {
+    {75, offsetof(CudaDevice, major)},
+    {76, offsetof(CudaDevice, minor)},
+    {16, offsetof(CudaDevice, multiprocessors)},
+    {10, offsetof(CudaDevice, warp_size)},
+    {38, offsetof(CudaDevice, l2_bytes)},
+    {1, offsetof(CudaDevice, threads_per_block)},
+    {39, offsetof(CudaDevice, threads_per_multiprocessor)},
+    {97, offsetof(CudaDevice, shared_bytes_per_block)},
+    {81, offsetof(CudaDevice, shared_bytes_per_multiprocessor)},
+    {12, offsetof(CudaDevice, registers_per_block)},
+    {82, offsetof(CudaDevice, registers_per_multiprocessor)},
+};
+
+Error cuda_check(const CudaDriver *driver, CudaResult result)
+{
+    const char *name = NULL;
+    if (result == CUDA_OK)
+        return success();
+    if (driver->error_name(result, &name) != CUDA_OK || !name)
+        return failure("CUDA error %d", result);
+    return failure("%s", name);
+}
+
+static Error find_card(CudaDriver *driver, int *card)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!library)
+        return failure("there is no GPU: NVIDIA's driver cannot be loaded (%s)", dlerror());
+    for (int i = 0; i < COUNT(functions); i++) {
+        void *address = dlsym(library, functions[i].name);
+        if (!address)
+            return failure("NVIDIA's driver is too old: it has no %s", functions[i].name);
+        memcpy((char *)driver + functions[i].slot, (const void *)&address, sizeof address);
+    }
+    CudaResult result = driver->init(0);
+    if (result == CUDA_OK)
+        result = driver->get_device(card, 0);
+    Error error = cuda_check(driver, result);
+    return error.failed ? failure("there is no GPU: NVIDIA's driver says %s", error.message)
+                        : success();
+}
+
+Error cuda_open(CudaDriver *driver)
+{
+    int card = 0;
+    void *context = NULL;
+    TRY(find_card(driver, &card));
+    CudaResult result = driver->retain_context(&context, card);
+    if (result == CUDA_OK)
+        result = driver->set_context(context);
+    Error error = cuda_check(driver, result);
+    return error.failed ? failure("the GPU cannot be used: %s", error.message) : success();
+}
+
+typedef struct {
+    Error error;
+    CudaDevice device;
+} Description;
+
+static Error describe(CudaDevice *device)
+{
+    CudaDriver driver = {0};
+    int card = 0;
+    TRY(find_card(&driver, &card));
+    TRY(cuda_check(&driver, driver.get_name(device->name, sizeof device->name - 1, card)));
+    for (int i = 0; i < COUNT(attributes); i++) {
+        int value = 0;
+        TRY(cuda_check(&driver, driver.get_attribute(&value, attributes[i].number, card)));
+        memcpy((char *)device + attributes[i].field, &value, sizeof value);
+    }
+    return success();
+}
+
+static Description ask_child(void)
+{
+    Description *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return (Description){.error = failure("out of memory")};
+    shared->error = failure("the GPU cannot be used: NVIDIA's driver crashed or did not answer");
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        (void)signal(SIGALRM, SIG_DFL);
+        alarm(PATIENCE_SECONDS);
+        shared->error = describe(&shared->device);
+        _exit(0);
+    }
+    if (child < 0)
+        shared->error = failure("cannot start a process: %s", strerror(errno));
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    Description description = *shared;
+    munmap(shared, sizeof *shared);
+    return description;
+}
+
+Error cuda_describe_device(CudaDevice *device)
+{
+    static bool asked;
+    static Description answer;
+    if (!asked)
+        answer = ask_child();
+    asked = true;
+    *device = answer.device;
+    return answer.error;
+}
