@@ -7,11 +7,9 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
-static const char triple[] = "x86_64-unknown-linux-gnu";
-
 /* The emitter has already vectorised and unrolled. These put accumulators in registers, and merge
  * and hoist loads and addresses; -O3 would take longer than generating the code. */
-static const char passes[] =
+static const char cpu_passes[] =
     "always-inline,function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm)),globaldce";
 
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
@@ -20,6 +18,48 @@ static const char *const llvm_options[] = {
     "-x86-experimental-pref-innermost-loop-alignment=6",
 };
 
+static void start_x86(void)
+{
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+}
+
+static void start_aarch64(void)
+{
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
+}
+
+typedef struct {
+    const char *arch, *triple;
+    /* The CPU whose instructions all others have. Each function names those that it adds, so one
+     * machine serves every target. NULL where the whole module is for the target's own `cpu`. */
+    const char *baseline;
+    const char *features; /* of the whole module */
+    void (*start)(void);
+    const char *passes;
+} Backend;
+
+static const Backend backends[] = {
+    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "", start_x86, cpu_passes},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "", start_aarch64, cpu_passes},
+};
+
+/* NULL if there is none, which machine_adopt reports. */
+static const Backend *backend_of(const Module *module)
+{
+    for (int i = 0; i < COUNT(backends); i++)
+        if (same_text(module->task->target.arch, backends[i].arch))
+            return &backends[i];
+    return NULL;
+}
+
 static Error take_message(const char *context, char *message)
 {
     Error error = failure("%s: %s", context, message);
@@ -27,41 +67,61 @@ static Error take_message(const char *context, char *message)
     return error;
 }
 
-/* One machine serves every target, since each function names its own instructions. */
-static Error shared_machine(LLVMTargetMachineRef *result)
+static Error create_machine(const Backend *backend, const char *cpu, LLVMTargetMachineRef *machine)
 {
-    static LLVMTargetMachineRef machine;
-    if (!machine) {
-        LLVMInitializeX86TargetInfo();
-        LLVMInitializeX86Target();
-        LLVMInitializeX86TargetMC();
-        LLVMInitializeX86AsmPrinter();
-        LLVMInitializeX86AsmParser();
+    static bool options_are_set;
+    backend->start();
+    if (!options_are_set)
         LLVMParseCommandLineOptions(COUNT(llvm_options), llvm_options, "");
-        LLVMTargetRef target = NULL;
-        char *message = NULL;
-        if (LLVMGetTargetFromTriple(triple, &target, &message))
-            return take_message(triple, message);
-        machine = LLVMCreateTargetMachine(target, triple, "x86-64", "", LLVMCodeGenLevelDefault,
-                                          LLVMRelocPIC, LLVMCodeModelSmall);
-        LLVMSetTargetMachineAsmVerbosity(machine, true);
+    options_are_set = true;
+    LLVMTargetRef target = NULL;
+    char *message = NULL;
+    if (LLVMGetTargetFromTriple(backend->triple, &target, &message))
+        return take_message(backend->triple, message);
+    *machine = LLVMCreateTargetMachine(target, backend->triple, cpu, backend->features,
+                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMSetTargetMachineAsmVerbosity(*machine, true);
+    return success();
+}
+
+/* Each back end's last machine is kept for the next module. */
+static Error shared_machine(const Module *module, LLVMTargetMachineRef *result)
+{
+    static LLVMTargetMachineRef machines[COUNT(backends)];
+    const Backend *backend = backend_of(module);
+    if (!backend)
+        return failure("cannot generate code for %s", module->task->target.arch);
+    const char *cpu = machine_baseline(module);
+    LLVMTargetMachineRef *machine = &machines[backend - backends];
+    if (*machine) {
+        char *last = LLVMGetTargetMachineCPU(*machine);
+        if (!same_text(last, cpu)) {
+            LLVMDisposeTargetMachine(*machine);
+            *machine = NULL;
+        }
+        LLVMDisposeMessage(last);
     }
-    *result = machine;
+    if (!*machine)
+        TRY(create_machine(backend, cpu, machine));
+    *result = *machine;
     return success();
 }
 
 Error machine_adopt(Module *module)
 {
-    const char *arch = module->task->target.arch;
-    if (!same_text(arch, "x86_64"))
-        return failure("cannot generate code for %s", arch);
     LLVMTargetMachineRef machine = NULL;
-    TRY(shared_machine(&machine));
+    TRY(shared_machine(module, &machine));
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
-    LLVMSetTarget(module->module, triple);
+    LLVMSetTarget(module->module, backend_of(module)->triple);
     LLVMSetModuleDataLayout(module->module, layout);
     LLVMDisposeTargetData(layout);
     return success();
+}
+
+const char *machine_baseline(const Module *module)
+{
+    const Backend *backend = backend_of(module);
+    return backend && backend->baseline ? backend->baseline : module->task->target.cpu;
 }
 
 static Error optimise(Module *module, LLVMTargetMachineRef machine)
@@ -71,7 +131,8 @@ static Error optimise(Module *module, LLVMTargetMachineRef machine)
         return take_message("invalid LLVM IR", message);
     LLVMDisposeMessage(message);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef outcome = LLVMRunPasses(module->module, passes, machine, options);
+    LLVMErrorRef outcome =
+        LLVMRunPasses(module->module, backend_of(module)->passes, machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!outcome)
         return success();
@@ -89,7 +150,7 @@ static Code copy_code(Arena *arena, const char *bytes, size_t length)
 Error machine_generate(Module *module, CodeForm form, Code *code)
 {
     LLVMTargetMachineRef machine = NULL;
-    TRY(shared_machine(&machine));
+    TRY(shared_machine(module, &machine));
     TRY(optimise(module, machine));
     if (form == CODE_LLVM) {
         char *text = LLVMPrintModuleToString(module->module);

@@ -21,15 +21,22 @@ typedef struct {
     const char *name;
     const Feature *features; /* sorted by name */
     int feature_count;
-    const Cpu *cpus;
+    FeatureSet baseline; /* what every target has, listed or not */
+    const Cpu *cpus;     /* the first is what the architecture's name alone stands for */
     int cpu_count;
     int (*widest_vector)(FeatureSet features); /* in bytes */
     int (*registers)(FeatureSet features);
-    /* False on a machine of another architecture. */
-    bool (*describe_host)(const char **cpu, FeatureSet *features);
+    /* NULL on a machine of another architecture. */
+    void (*describe_host)(const char **cpu, FeatureSet *features);
+
+    /* A device, which the tables above cannot describe, sets these instead. */
+    Error (*from_name)(Arena *arena, const char *model /* NULL if none is named */, Target *target);
+    Error (*from_json)(Arena *arena, const json_t *json, Target *target);
+    json_t *(*to_json)(const Target *target);
+    Error (*runs_here)(const Target *target);
 } Architecture;
 
-extern const Architecture x86_architecture;
+extern const Architecture x86_architecture, aarch64_architecture;
 
 /* The target's features and all that they imply. */
 FeatureSet architecture_features(const Architecture *architecture, const Target *target);

@@ -103,3 +103,13 @@ int64_t host_cache_bytes(int level)
     arena_free(&arena);
     return bytes > 0 ? bytes : larger(sysconf(names[level - 1]), 0);
 }
+
+bool host_core_identity(int core, uint64_t *identity)
+{
+    Arena arena = {0};
+    const char *folder = arena_format(&arena, "/sys/devices/system/cpu/cpu%d", core);
+    bool exists = access(folder, F_OK) == 0;
+    *identity = strtoull(read_setting(&arena, folder, "regs/identification/midr_el1"), NULL, 16);
+    arena_free(&arena);
+    return exists;
+}

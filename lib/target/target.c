@@ -11,7 +11,7 @@
 
 enum { NARROWEST_VECTOR = 16, FEWEST_REGISTERS = 4, MOST_REGISTERS = 64 };
 
-static const Architecture *const architectures[] = {&x86_architecture};
+static const Architecture *const architectures[] = {&x86_architecture, &aarch64_architecture};
 
 static bool contains(const Strings *strings, const char *text)
 {
@@ -28,7 +28,7 @@ bool target_has(const Target *target, const char *feature)
 
 FeatureSet architecture_features(const Architecture *architecture, const Target *target)
 {
-    FeatureSet set = 0;
+    FeatureSet set = architecture->baseline;
     for (int i = 0; i < architecture->feature_count; i++)
         set |= (FeatureSet)target_has(target, architecture->features[i].name) << i;
     for (FeatureSet before = 0; before != set;) {
@@ -107,37 +107,69 @@ static Error describe_host(Arena *arena, Target *target)
     for (int i = 0; i < COUNT(architectures); i++) {
         const char *name = NULL;
         FeatureSet features = 0;
-        if (!architectures[i]->describe_host(&name, &features))
+        if (!architectures[i]->describe_host)
             continue;
+        architectures[i]->describe_host(&name, &features);
         const Cpu *cpu = NULL;
         TRY(find_cpu(arena, architectures[i], name, &cpu));
         *target = describe(arena, architectures[i], cpu, features);
         for (int level = 0; level < COUNT(target->caches) && host_cache_bytes(1) > 0; level++)
             target->caches[level] = host_cache_bytes(level + 1);
+        target->threads = host_threads();
         return success();
     }
     return failure("kiln cannot build for this machine's architecture: name a CPU with --target");
 }
 
-static Error describe_named(Arena *arena, const char *name, Target *target)
+static Error describe_named(Arena *arena, const Architecture *architecture, const char *name,
+                            Target *target)
 {
-    const Architecture *architecture = &x86_architecture;
-    const char *colon = strchr(name, ':');
-    if (colon)
-        TRY(find_architecture(arena, arena_string(arena, name, (size_t)(colon - name)),
-                              &architecture));
-    const Cpu *cpu = NULL;
-    TRY(find_cpu(arena, architecture, colon ? colon + 1 : name, &cpu));
+    if (architecture->from_name)
+        return architecture->from_name(arena, name, target);
+    const Cpu *cpu = architecture->cpus;
+    if (name)
+        TRY(find_cpu(arena, architecture, name, &cpu));
     *target = describe(arena, architecture, cpu, cpu->features);
+    target->threads = host_threads();
     return success();
+}
+
+static const Architecture *architecture_called(const char *name)
+{
+    for (int i = 0; i < COUNT(architectures); i++)
+        if (same_text(name, architectures[i]->name))
+            return architectures[i];
+    return NULL;
+}
+
+/* The architecture with this CPU, or with the one that was probably meant; else the first. */
+static const Architecture *architecture_of_cpu(Arena *arena, const char *name)
+{
+    const Architecture *likely = NULL;
+    for (int i = 0; i < COUNT(architectures); i++) {
+        Strings names = {0};
+        for (int c = 0; c < architectures[i]->cpu_count; c++)
+            PUSH(arena, names, architectures[i]->cpus[c].name);
+        if (contains(&names, name))
+            return architectures[i];
+        if (!likely && nearest_name(name, &names))
+            likely = architectures[i];
+    }
+    return likely ? likely : architectures[0];
 }
 
 Error target_from_name(Arena *arena, const char *name, Target *target)
 {
-    TRY(same_text(name, "host") ? describe_host(arena, target)
-                                : describe_named(arena, name, target));
-    target->threads = host_threads();
-    return success();
+    if (same_text(name, "host"))
+        return describe_host(arena, target);
+    const Architecture *architecture = architecture_called(name);
+    if (architecture)
+        return describe_named(arena, architecture, NULL, target);
+    const char *colon = strchr(name, ':');
+    if (!colon)
+        return describe_named(arena, architecture_of_cpu(arena, name), name, target);
+    TRY(find_architecture(arena, arena_string(arena, name, (size_t)(colon - name)), &architecture));
+    return describe_named(arena, architecture, colon + 1, target);
 }
 
 Error target_add_key(Arena *arena, Target *target, const char *key)
@@ -244,9 +276,11 @@ Error target_from_json(Arena *arena, const json_t *json, Target *target)
 {
     const char *arch = json_string_value(json_object_get(json, "arch"));
     const char *name = json_string_value(json_object_get(json, "cpu"));
+    const Architecture *architecture = arch ? architecture_called(arch) : NULL;
+    if (architecture && architecture->from_json)
+        return architecture->from_json(arena, json, target);
     if (!arch || !name || !json_object_get(json, "threads"))
         return failure("the target must have `arch`, `cpu`, `features` and `threads`");
-    const Architecture *architecture = NULL;
     const Cpu *cpu = NULL;
     FeatureSet features = 0;
     TRY(find_architecture(arena, arch, &architecture));
@@ -270,6 +304,9 @@ static json_t *strings_to_json(const Strings *strings)
 
 json_t *target_to_json(const Target *target)
 {
+    const Architecture *architecture = architecture_called(target->arch);
+    if (architecture && architecture->to_json)
+        return architecture->to_json(target);
     int levels = COUNT(target->caches);
     while (levels > 1 && target->caches[levels - 1] == 0)
         levels--;
@@ -286,10 +323,13 @@ static Error check_host(Arena *arena, const Target *target)
 {
     const Architecture *architecture = NULL;
     TRY(find_architecture(arena, target->arch, &architecture));
+    if (architecture->runs_here)
+        return architecture->runs_here(target);
+    if (!architecture->describe_host)
+        return failure("this machine cannot run code for %s", target->arch);
     const char *cpu = NULL;
     FeatureSet present = 0;
-    if (!architecture->describe_host(&cpu, &present))
-        return failure("this machine cannot run code for %s", target->arch);
+    architecture->describe_host(&cpu, &present);
     FeatureSet missing = architecture_features(architecture, target) & ~present;
     if (missing)
         return failure("this CPU (%s) cannot run code for %s: it lacks %s", cpu, target->cpu,

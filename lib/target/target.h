@@ -9,11 +9,11 @@
 enum { MAX_THREADS = 4096 };
 
 typedef struct {
-    const char *arch; /* "x86_64" */
+    const char *arch; /* "x86_64" or "aarch64" */
     const char *cpu;  /* a name that LLVM 19 knows; it steers tuning, never the instruction set */
     /* Sorted, in LLVM's spelling. Code may use these, what they imply, and nothing else:
      * sse4.2 avx avx2 fma f16c bmi2 avx512f avx512bw avx512dq avx512vl avx512vnni avxvnni
-     * avx512bf16 */
+     * avx512bf16; on aarch64, neon dotprod i8mm bf16 */
     Strings features;
     Strings keys; /* what a template may ask for: "cpu" */
     int threads;
@@ -22,7 +22,7 @@ typedef struct {
     int64_t caches[3]; /* data bytes at each level; 0 where there is none */
 } Target;
 
-/* `name` is "host" or a CPU's name. Threads are those that this process may use. */
+/* `name` is "host", CPU, ARCH or ARCH:CPU. Threads are those that this process may use. */
 Error target_from_name(Arena *arena, const char *name, Target *target);
 Error target_from_json(Arena *arena, const json_t *json, Target *target);
 json_t *target_to_json(const Target *target);

@@ -250,20 +250,10 @@ static const char *host_name(FeatureSet set)
     return cpus[level].name;
 }
 
-static bool describe_host(const char **cpu, FeatureSet *set)
+static void describe_host(const char **cpu, FeatureSet *set)
 {
     *set = host_features();
     *cpu = host_name(*set);
-    return true;
-}
-
-#else
-
-static bool describe_host(const char **cpu, FeatureSet *set)
-{
-    (void)cpu;
-    (void)set;
-    return false;
 }
 
 #endif
@@ -281,5 +271,14 @@ static int registers(FeatureSet set)
 }
 
 const Architecture x86_architecture = {
-    "x86_64", features, COUNT(features), cpus, COUNT(cpus), widest_vector, registers, describe_host,
+    .name = "x86_64",
+    .features = features,
+    .feature_count = COUNT(features),
+    .cpus = cpus,
+    .cpu_count = COUNT(cpus),
+    .widest_vector = widest_vector,
+    .registers = registers,
+#ifdef __x86_64__
+    .describe_host = describe_host,
+#endif
 };
