@@ -28,12 +28,6 @@ typedef struct {
     int (*registers)(FeatureSet features);
     /* NULL on a machine of another architecture. */
     void (*describe_host)(const char **cpu, FeatureSet *features);
-
-    /* A device, which the tables above cannot describe, sets these instead. */
-    Error (*from_name)(Arena *arena, const char *model /* NULL if none is named */, Target *target);
-    Error (*from_json)(Arena *arena, const json_t *json, Target *target);
-    json_t *(*to_json)(const Target *target);
-    Error (*runs_here)(const Target *target);
 } Architecture;
 
 extern const Architecture x86_architecture, aarch64_architecture;

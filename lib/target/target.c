@@ -3,6 +3,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "target/architecture.h"
+#include "target/cuda.h"
 #include "target/host.h"
 
 #include <ctype.h>
@@ -65,8 +66,9 @@ static Error find_architecture(Arena *arena, const char *name, const Architectur
             return success();
         PUSH(arena, names, architectures[i]->name);
     }
-    return failure("the target's architecture `%.64s` is not supported: this kiln builds for %s",
-                   name, joined(arena, names));
+    return failure(
+        "the target's architecture `%.64s` is not supported: this kiln builds for %s, cuda", name,
+        joined(arena, names));
 }
 
 static Error find_cpu(Arena *arena, const Architecture *architecture, const char *name,
@@ -124,8 +126,6 @@ static Error describe_host(Arena *arena, Target *target)
 static Error describe_named(Arena *arena, const Architecture *architecture, const char *name,
                             Target *target)
 {
-    if (architecture->from_name)
-        return architecture->from_name(arena, name, target);
     const Cpu *cpu = architecture->cpus;
     if (name)
         TRY(find_cpu(arena, architecture, name, &cpu));
@@ -160,6 +160,8 @@ static const Architecture *architecture_of_cpu(Arena *arena, const char *name)
 
 Error target_from_name(Arena *arena, const char *name, Target *target)
 {
+    if (cuda_names_target(name))
+        return cuda_target_from_name(arena, name, target);
     if (same_text(name, "host"))
         return describe_host(arena, target);
     const Architecture *architecture = architecture_called(name);
@@ -272,15 +274,28 @@ static Error read_vector_bytes(const json_t *json, Target *target)
     return success();
 }
 
+static Error read_gpu(Arena *arena, const json_t *json, const char *generation, Target *target)
+{
+    TRY(cuda_describe_generation(arena, generation, target));
+    if (json_array_size(json_object_get(json, "features")) > 0)
+        return failure("target.features must be empty for a GPU");
+    TRY(read_count(json, "threads", 1, MAX_THREADS, &target->threads));
+    TRY(read_count(json, "registers", FEWEST_REGISTERS, target->registers, &target->registers));
+    TRY(read_vector_bytes(json, target));
+    TRY(read_keys(arena, json, target));
+    TRY(read_caches(json_object_get(json, "caches"), target));
+    return cuda_read_limits(json_object_get(json, "gpu"), &target->gpu);
+}
+
 Error target_from_json(Arena *arena, const json_t *json, Target *target)
 {
     const char *arch = json_string_value(json_object_get(json, "arch"));
     const char *name = json_string_value(json_object_get(json, "cpu"));
-    const Architecture *architecture = arch ? architecture_called(arch) : NULL;
-    if (architecture && architecture->from_json)
-        return architecture->from_json(arena, json, target);
     if (!arch || !name || !json_object_get(json, "threads"))
         return failure("the target must have `arch`, `cpu`, `features` and `threads`");
+    if (same_text(arch, "cuda"))
+        return read_gpu(arena, json, name, target);
+    const Architecture *architecture = NULL;
     const Cpu *cpu = NULL;
     FeatureSet features = 0;
     TRY(find_architecture(arena, arch, &architecture));
@@ -304,27 +319,28 @@ static json_t *strings_to_json(const Strings *strings)
 
 json_t *target_to_json(const Target *target)
 {
-    const Architecture *architecture = architecture_called(target->arch);
-    if (architecture && architecture->to_json)
-        return architecture->to_json(target);
     int levels = COUNT(target->caches);
     while (levels > 1 && target->caches[levels - 1] == 0)
         levels--;
     json_t *caches = json_array();
     for (int level = 0; level < levels; level++)
         json_array_append_new(caches, json_integer(target->caches[level]));
-    return json_pack("{s:s, s:s, s:o, s:i, s:o, s:i, s:i, s:o}", "arch", target->arch, "cpu",
-                     target->cpu, "features", strings_to_json(&target->features), "threads",
-                     target->threads, "keys", strings_to_json(&target->keys), "vector_bytes",
-                     target->vector_bytes, "registers", target->registers, "caches", caches);
+    json_t *json =
+        json_pack("{s:s, s:s, s:o, s:i, s:o, s:i, s:i, s:o}", "arch", target->arch, "cpu",
+                  target->cpu, "features", strings_to_json(&target->features), "threads",
+                  target->threads, "keys", strings_to_json(&target->keys), "vector_bytes",
+                  target->vector_bytes, "registers", target->registers, "caches", caches);
+    if (target_is_gpu(target))
+        json_object_set_new(json, "gpu", cuda_limits_to_json(&target->gpu));
+    return json;
 }
 
 static Error check_host(Arena *arena, const Target *target)
 {
+    if (target_is_gpu(target))
+        return failure("this CPU cannot run code for cuda:%s", target->cpu);
     const Architecture *architecture = NULL;
     TRY(find_architecture(arena, target->arch, &architecture));
-    if (architecture->runs_here)
-        return architecture->runs_here(target);
     if (!architecture->describe_host)
         return failure("this machine cannot run code for %s", target->arch);
     const char *cpu = NULL;

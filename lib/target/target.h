@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "target/gpu_limits.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -20,7 +21,13 @@ typedef struct {
     int vector_bytes;
     int registers;     /* vector registers */
     int64_t caches[3]; /* data bytes at each level; 0 where there is none */
+    GpuLimits gpu;     /* all 0 for a CPU; see cuda.h */
 } Target;
+
+static inline bool target_is_gpu(const Target *target)
+{
+    return target->gpu.warp_size > 0;
+}
 
 /* `name` is "host", CPU, ARCH or ARCH:CPU. Threads are those that this process may use. */
 Error target_from_name(Arena *arena, const char *name, Target *target);

@@ -1,0 +1,148 @@
+/* Facts about NVIDIA's generations. */
+#include "target/cuda.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+enum {
+    KILOBYTE = 1024,
+    WARP_SIZE = 32,
+    BLOCK_THREADS = 1024,
+    STATIC_SHARED_BYTES = 48 * KILOBYTE,
+    THREAD_REGISTERS = 255,
+    VECTOR_BYTES = 16,
+};
+
+/* Multiprocessors and the second cache are those of a typical card. Sizes are in kilobytes. */
+typedef struct {
+    const char *name;
+    int multiprocessors, resident_threads, resident_blocks, resident_shared;
+    int caches[2];
+} Generation;
+
+/* Oldest first, up to the newest that LLVM 19 knows. */
+static const Generation generations[] = {
+    {"sm_50", 5, 2048, 32, 64, {24, 2048}},      {"sm_52", 24, 2048, 32, 96, {48, 3072}},
+    {"sm_53", 2, 2048, 32, 64, {24, 256}},       {"sm_60", 56, 2048, 32, 64, {24, 4096}},
+    {"sm_61", 28, 2048, 32, 96, {48, 2816}},     {"sm_62", 2, 2048, 32, 64, {24, 512}},
+    {"sm_70", 80, 2048, 32, 96, {128, 6144}},    {"sm_72", 8, 2048, 32, 96, {128, 512}},
+    {"sm_75", 40, 1024, 16, 64, {96, 4096}},     {"sm_80", 108, 2048, 32, 164, {192, 40960}},
+    {"sm_86", 82, 1536, 16, 100, {128, 6144}},   {"sm_87", 16, 1536, 16, 164, {192, 4096}},
+    {"sm_89", 128, 1536, 24, 100, {128, 73728}}, {"sm_90", 132, 2048, 32, 228, {256, 51200}},
+};
+
+static const struct {
+    const char *name;
+    size_t offset;
+    int lowest, highest;
+} fields[] = {
+#define FIELD(name, lowest, highest) {#name, offsetof(GpuLimits, name), lowest, highest}
+    FIELD(warp_size, WARP_SIZE, WARP_SIZE),
+    FIELD(block_threads, WARP_SIZE, BLOCK_THREADS),
+    FIELD(block_shared_bytes, 0, STATIC_SHARED_BYTES),
+    FIELD(thread_local_bytes, 0, 512 * KILOBYTE),
+    FIELD(virtual_threads, 1, 1024),
+    FIELD(multiprocessors, 1, 4096),
+    FIELD(resident_threads, WARP_SIZE, 1 << 16),
+    FIELD(resident_blocks, 1, 1024),
+    FIELD(resident_shared_bytes, 0, 1 << 24),
+    FIELD(resident_registers, 1024, 1 << 24),
+#undef FIELD
+};
+
+static Target describe(Arena *arena, const Generation *generation)
+{
+    Target target = {
+        .arch = "cuda",
+        .cpu = generation->name,
+        .threads = 1,
+        .vector_bytes = VECTOR_BYTES,
+        .registers = THREAD_REGISTERS,
+        .gpu = {.warp_size = WARP_SIZE,
+                .block_threads = BLOCK_THREADS,
+                .block_shared_bytes = STATIC_SHARED_BYTES,
+                .thread_local_bytes = 4 * KILOBYTE,
+                .virtual_threads = WARP_SIZE / 4,
+                .multiprocessors = generation->multiprocessors,
+                .resident_threads = generation->resident_threads,
+                .resident_blocks = generation->resident_blocks,
+                .resident_shared_bytes = generation->resident_shared * KILOBYTE,
+                .resident_registers = 64 * KILOBYTE},
+    };
+    PUSH(arena, target.keys, "cuda");
+    PUSH(arena, target.keys, "gpu");
+    for (int level = 0; level < COUNT(generation->caches); level++)
+        target.caches[level] = (int64_t)generation->caches[level] * KILOBYTE;
+    return target;
+}
+
+Error cuda_describe_generation(Arena *arena, const char *generation, Target *target)
+{
+    Text known = {.arena = arena};
+    for (int i = 0; i < COUNT(generations); i++) {
+        if (same_text(generation, generations[i].name)) {
+            *target = describe(arena, &generations[i]);
+            return success();
+        }
+        text_add(&known, "%s%s", i ? ", " : "", generations[i].name);
+    }
+    return failure("unknown GPU generation `%.32s`; these are known: %s (newer cards run code "
+                   "for the last)",
+                   generation, text_string(&known));
+}
+
+static int capability_of(const char *generation)
+{
+    return (int)strtol(generation + strlen("sm_"), NULL, 10);
+}
+
+int cuda_capability(const Target *target)
+{
+    return capability_of(target->cpu);
+}
+
+bool cuda_names_target(const char *name)
+{
+    return same_text(name, "cuda") || strncmp(name, "cuda:", strlen("cuda:")) == 0;
+}
+
+Error cuda_target_from_name(Arena *arena, const char *name, Target *target)
+{
+    const char *colon = strchr(name, ':');
+    if (!colon)
+        return failure("name a generation, as in `cuda:sm_90`");
+    return cuda_describe_generation(arena, colon + 1, target);
+}
+
+Error cuda_read_limits(const json_t *json, GpuLimits *limits)
+{
+    if (json && !json_is_object(json))
+        return failure("target.gpu must be an object");
+    for (int i = 0; i < COUNT(fields); i++) {
+        const json_t *given = json_object_get(json, fields[i].name);
+        if (!given)
+            continue;
+        double number = json_number_value(given);
+        if (!json_is_number(given) || number != floor(number) || number < fields[i].lowest ||
+            number > fields[i].highest)
+            return failure("target.gpu.%s must be a whole number from %d to %d", fields[i].name,
+                           fields[i].lowest, fields[i].highest);
+        int value = (int)number;
+        memcpy((char *)limits + fields[i].offset, &value, sizeof value);
+    }
+    return success();
+}
+
+json_t *cuda_limits_to_json(const GpuLimits *limits)
+{
+    json_t *json = json_object();
+    for (int i = 0; i < COUNT(fields); i++) {
+        int value = 0;
+        memcpy(&value, (const char *)limits + fields[i].offset, sizeof value);
+        json_object_set_new(json, fields[i].name, json_integer(value));
+    }
+    return json;
+}
