@@ -1,0 +1,64 @@
+/* Databases: finding the records in a file, skimming and ranking them, and reading their tasks. */
+// folders: record target workload base
+// seeds: tests/fixtures/format-1/*.jsonl tests/fixtures/saved/*.json
+#include "fuzzer.h"
+#include "record/ranking.h"
+#include "record/skim.h"
+#include "record/task_read.h"
+
+static const Command command = {.name = "fuzz"};
+
+typedef struct {
+    Stream stream;
+    Ranking *ranking;
+} Reading;
+
+static Error rank_one(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Reading *reading = context;
+    if (accepted(ranking_check(record)))
+        REQUIRE(accepted(ranking_add_visited(reading->ranking, record, &reading->stream)));
+    return success();
+}
+
+static Error read_one(Arena *arena, json_t *record, void *context)
+{
+    (void)context;
+    Task task;
+    Strings steps = {0};
+    json_t *json = json_object_get(record, "task");
+    if (json_is_object(json) && accepted(task_from_json(arena, json, &task)))
+        task_refresh_record(record, &task);
+    if (accepted(record_steps(arena, record, &steps)))
+        record_set_steps(record, &steps);
+    record_begin(record, PIPE_BUILD);
+    return success();
+}
+
+static void fetch_ranked(Ranking *ranking)
+{
+    for (int task = 0; task < ranking_tasks(ranking); task++) {
+        for (int place = 0; place < ranking_count(ranking, task); place++) {
+            json_t *record = NULL;
+            REQUIRE(accepted(ranking_record(ranking, task, place, &record)));
+            REQUIRE(record_has_result(record) && accepted(record_write(record)));
+            json_decref(record);
+        }
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *path = input_file(data, size);
+    Reading skimming = {{.files = {&path, 1, 1}, .only = ranking_fields}, ranking_new(0)};
+    bool skimmed = accepted(read_records(&command, &skimming.stream, rank_one, &skimming));
+    fetch_ranked(skimming.ranking);
+    ranking_free(skimming.ranking);
+
+    Stream parsing = {.files = {&path, 1, 1}};
+    bool parsed = accepted(read_records(&command, &parsing, read_one, NULL));
+    REQUIRE(skimmed == parsed && skimming.stream.records == parsing.records &&
+            skimming.stream.damaged == parsing.damaged);
+    return 0;
+}
