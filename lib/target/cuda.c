@@ -1,7 +1,9 @@
 /* Facts about NVIDIA's generations. */
 #include "target/cuda.h"
 
+#include "base/integer.h"
 #include "base/text.h"
+#include "target/cuda_driver.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -109,12 +111,52 @@ bool cuda_names_target(const char *name)
     return same_text(name, "cuda") || strncmp(name, "cuda:", strlen("cuda:")) == 0;
 }
 
+static int device_capability(const CudaDevice *device)
+{
+    return (10 * device->major) + device->minor;
+}
+
+/* The newest generation whose code the card runs, with the card's own limits. */
+static Error describe_present(Arena *arena, Target *target)
+{
+    CudaDevice device;
+    Error error = cuda_describe_device(&device);
+    if (error.failed)
+        return failure("%s; to tune for a card elsewhere, name its generation, as in `cuda:sm_90`",
+                       error.message);
+    int row = COUNT(generations) - 1;
+    while (row >= 0 && capability_of(generations[row].name) > device_capability(&device))
+        row--;
+    if (row < 0)
+        return failure("this GPU (%s) is sm_%d, and kiln needs %s or later", device.name,
+                       device_capability(&device), generations[0].name);
+    *target = describe(arena, &generations[row]);
+    GpuLimits *limits = &target->gpu;
+    target->caches[1] = device.l2_bytes;
+    limits->multiprocessors = device.multiprocessors;
+    limits->block_threads = (int)smaller(device.threads_per_block, BLOCK_THREADS);
+    limits->block_shared_bytes = (int)smaller(device.shared_bytes_per_block, STATIC_SHARED_BYTES);
+    limits->resident_threads = device.threads_per_multiprocessor;
+    limits->resident_shared_bytes = device.shared_bytes_per_multiprocessor;
+    limits->resident_registers = device.registers_per_multiprocessor;
+    return success();
+}
+
+Error cuda_runs_here(const Target *target)
+{
+    CudaDevice device;
+    TRY(cuda_describe_device(&device));
+    if (device_capability(&device) < cuda_capability(target))
+        return failure("this GPU (%s) is sm_%d, so it cannot run code for %s", device.name,
+                       device_capability(&device), target->cpu);
+    return success();
+}
+
 Error cuda_target_from_name(Arena *arena, const char *name, Target *target)
 {
     const char *colon = strchr(name, ':');
-    if (!colon)
-        return failure("name a generation, as in `cuda:sm_90`");
-    return cuda_describe_generation(arena, colon + 1, target);
+    return colon ? cuda_describe_generation(arena, colon + 1, target)
+                 : describe_present(arena, target);
 }
 
 Error cuda_read_limits(const json_t *json, GpuLimits *limits)

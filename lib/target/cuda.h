@@ -11,6 +11,9 @@ Error cuda_target_from_name(Arena *arena, const char *name, Target *target);
 /* A typical card of a generation such as "sm_90". */
 Error cuda_describe_generation(Arena *arena, const char *generation, Target *target);
 
+/* Fails, saying why, unless this machine has a card that runs code for `target`. */
+Error cuda_runs_here(const Target *target);
+
 /* Replaces the limits that `json`, a record's `target.gpu` or NULL, gives. */
 Error cuda_read_limits(const json_t *json, GpuLimits *limits);
 json_t *cuda_limits_to_json(const GpuLimits *limits);

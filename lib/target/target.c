@@ -338,7 +338,7 @@ json_t *target_to_json(const Target *target)
 static Error check_host(Arena *arena, const Target *target)
 {
     if (target_is_gpu(target))
-        return failure("this CPU cannot run code for cuda:%s", target->cpu);
+        return cuda_runs_here(target);
     const Architecture *architecture = NULL;
     TRY(find_architecture(arena, target->arch, &architecture));
     if (!architecture->describe_host)
