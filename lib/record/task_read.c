@@ -72,6 +72,9 @@ static Error read_workload(Arena *arena, json_t *json, Task *task)
     const char *source =
         json_string_value(json_object_get(json_object_get(json, "workload"), "source"));
     const char *name = json_string_value(json_object_get(json, "name"));
+    if (!source && optional(json, "tvm"))
+        return failure("the record comes from a log of TVM's, which lacks the workload: give one "
+                       "to 'kiln import' with --workload or --map");
     if (!source)
         return failure("the task has no workload.source");
     if (optional(json, "name") && (!name || !is_kernel_name(name)))
