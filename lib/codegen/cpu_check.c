@@ -6,6 +6,7 @@ static const struct {
     void (*write_requirements)(Text *text, const Target *target);
 } checks[] = {
     {"x86_64", "", write_x86_requirements},
+    {"aarch64", "declare i64 @getauxval(i64)\n", write_aarch64_requirements},
 };
 
 void write_requirement(Text *text, const char *label)

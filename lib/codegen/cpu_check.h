@@ -12,3 +12,4 @@ void write_requirement(Text *text, const char *label);
 
 /* One for each architecture: the instructions of that function, as a run of requirements. */
 void write_x86_requirements(Text *text, const Target *target);
+void write_aarch64_requirements(Text *text, const Target *target);

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "target/target.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,4 +113,15 @@ bool host_core_identity(int core, uint64_t *identity)
     *identity = strtoull(read_setting(&arena, folder, "regs/identification/midr_el1"), NULL, 16);
     arena_free(&arena);
     return exists;
+}
+
+/* An emulator answers for /proc/self/exe with the program that it runs, but leaves the thread's own
+ * link to Linux, which names the emulator. */
+bool host_is_emulated(void)
+{
+    char claimed[PATH_MAX] = "";
+    char actual[PATH_MAX] = "";
+    return readlink("/proc/self/exe", claimed, sizeof claimed - 1) > 0 &&
+           readlink("/proc/thread-self/exe", actual, sizeof actual - 1) > 0 &&
+           strcmp(claimed, actual) != 0;
 }

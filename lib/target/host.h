@@ -13,3 +13,6 @@ int64_t host_cache_bytes(int level);
 /* An Arm core's MIDR_EL1, as Linux lists it; 0 if the core is offline. False after the last core.
  */
 bool host_core_identity(int core, uint64_t *identity);
+
+/* Whether an emulator such as qemu-user runs this process, so that its times mean nothing. */
+bool host_is_emulated(void);
