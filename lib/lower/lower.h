@@ -1,7 +1,7 @@
 /* Turns a schedule into loops that an emitter can print without deciding anything. */
 #pragma once
 
-#include "schedule/bounds.h"
+#include "lower/gpu/launch.h"
 
 /* Every buffer of kiln's own is followed by this many bytes that may be read. */
 enum { BUFFER_SLACK = 256 };
@@ -13,6 +13,7 @@ typedef struct Program {
     LIST(Buffer *) kept;         /* constants that `create` copies as they are */
     int64_t constant_bytes, shared_bytes, worker_bytes;
     int workers;
+    Launches launches; /* on a GPU, these take the place of `prepare` and `drive` */
 } Program;
 
 typedef enum {

@@ -110,6 +110,24 @@ bool loop_is_steered(const Stage *stage, const Loop *loop)
     return false;
 }
 
+bool schedule_is_for_gpu(const Schedule *schedule)
+{
+    return same_text(schedule->task->target.arch, "cuda");
+}
+
+bool loop_is_threaded(const Loop *loop)
+{
+    return loop->mark == MARK_BIND && loop->thread >= THREAD_X && loop->thread <= THREAD_Z;
+}
+
+bool stage_is_shared(const Stage *stage)
+{
+    bool divided = false;
+    for (int i = 0; i < stage->loops.count; i++)
+        divided |= loop_is_threaded(stage->loops.items[i]) && !stage->loops.items[i]->reduces;
+    return stage->place == PLACE_AT && (stage->memory ? stage->memory == MEMORY_SHARED : divided);
+}
+
 const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer)
 {
     const Index *indices[MAX_AXES] = {0};

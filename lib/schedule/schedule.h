@@ -15,11 +15,23 @@ typedef enum {
     MARK_BIND
 } Mark;
 
+/* What a loop may be bound to. */
+typedef enum {
+    BLOCK_X,
+    BLOCK_Y,
+    BLOCK_Z,
+    THREAD_X,
+    THREAD_Y,
+    THREAD_Z,
+    THREAD_VIRTUAL,
+} Thread;
+
 typedef struct {
     const char *name;
     bool reduces;
     uint32_t axes; /* a bit for each of the stage's axes that this loop walks a part of */
     Mark mark;
+    Thread thread;         /* MARK_BIND */
     const char *detail;    /* the thread that it is bound to, or the intrinsic asked for */
     const char *marked_by; /* the step, for errors that only show later */
     int64_t unroll_limit;  /* pragma auto_unroll_max_step */
@@ -52,6 +64,9 @@ typedef struct {
 
 typedef enum { PLACE_ROOT, PLACE_INLINE, PLACE_AT, PLACE_CREATE } Place;
 
+/* Whose memory holds an attached stage on a GPU. */
+typedef enum { MEMORY_UNCHOSEN, MEMORY_LOCAL, MEMORY_SHARED } Memory;
+
 typedef struct {
     const Loop *loop;
     int64_t factor, offset;
@@ -73,6 +88,9 @@ typedef struct Stage {
     struct Stage *host; /* PLACE_AT */
     Loop *at;
     const char *placed_by;
+    Memory memory;               /* as a step chose it; see stage_is_shared */
+    const char *scoped_by;       /* that step */
+    const char *double_buffered; /* the step that asked for it, or NULL */
 
     Loops layout; /* the dimensions of its storage, if they are not its axes */
     LIST(Alignment) alignments;
@@ -80,6 +98,7 @@ typedef struct Stage {
     bool layout_chosen;    /* a constant that rewrite_layout has seen */
     int64_t auto_parallel; /* pragmas that a postprocessor acts on; 0 if absent */
     int64_t auto_vectorize;
+    int64_t auto_fetch, auto_bind;
     int64_t unroll_limit;
 
     const Value *expanded; /* `body` with inlined stages put in; set by expand_bodies */
@@ -116,6 +135,13 @@ const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const In
  * be as high as the data's type allows. */
 bool axis_is_steered(const Stage *stage, int axis);
 bool loop_is_steered(const Stage *stage, const Loop *loop);
+
+bool schedule_is_for_gpu(const Schedule *schedule);
+/* Whether the loop is bound to an axis of threadIdx. */
+bool loop_is_threaded(const Loop *loop);
+/* Whether, on a GPU, an attached stage lies in shared memory: because a step says so, or because
+ * threads divide its elements among them. */
+bool stage_is_shared(const Stage *stage);
 
 /* The element of `stage` that its own axes name. */
 const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer);

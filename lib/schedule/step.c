@@ -44,6 +44,8 @@ static const StepKind kinds[] = {
     {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, false, "STAGE"},
     {"compute_root", step_compute_root, ON_STAGE, 0, 0, false, "STAGE"},
     {"compute_create", step_compute_create, ON_STAGE, 0, 0, false, "STAGE"},
+    {"scope", step_scope, ON_LOOPS, 1, 1, false, "STAGE shared|local"},
+    {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, false, "STAGE"},
     {"cache_read", step_cache_read, ON_TENSOR, 1, MANY, true,
      "TENSOR READER... [as TYPE] -> STAGE"},
     {"cache_write", step_cache_write, ON_LOOPS, 0, 0, true, "STAGE -> STAGE"},

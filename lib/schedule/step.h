@@ -47,6 +47,8 @@ Error step_compute_at(Step *step);
 Error step_compute_inline(Step *step);
 Error step_compute_root(Step *step);
 Error step_compute_create(Step *step);
+Error step_scope(Step *step);
+Error step_double_buffer(Step *step);
 Error step_cache_read(Step *step);
 Error step_cache_write(Step *step);
 Error step_rfactor(Step *step);

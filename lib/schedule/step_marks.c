@@ -49,8 +49,11 @@ Error step_unroll(Step *step)
 
 Error step_bind(Step *step)
 {
-    static const char *const threads[] = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z", "threadIdx.x",
-                                          "threadIdx.y", "threadIdx.z", "vthread"};
+    static const char *const threads[] = {
+        [BLOCK_X] = "blockIdx.x",     [BLOCK_Y] = "blockIdx.y",   [BLOCK_Z] = "blockIdx.z",
+        [THREAD_X] = "threadIdx.x",   [THREAD_Y] = "threadIdx.y", [THREAD_Z] = "threadIdx.z",
+        [THREAD_VIRTUAL] = "vthread",
+    };
     const char *thread = step->words.items[1];
     Loop *loop = NULL;
     TRY(step_loop(step, 0, &loop));
@@ -60,7 +63,9 @@ Error step_bind(Step *step)
         if (loop->reduces && thread[0] != 't')
             return failure("%s is a reduction loop, which only the threads of one block can share",
                            loop->name);
-        return mark_loop(step, 0, MARK_BIND, thread);
+        TRY(mark_loop(step, 0, MARK_BIND, thread));
+        loop->thread = (Thread)i;
+        return success();
     }
     return failure(
         "unknown thread %s; there are blockIdx.x, .y, .z, threadIdx.x, .y, .z and vthread", thread);
@@ -90,10 +95,14 @@ Error step_pragma(Step *step)
         setting = &step->stage->auto_parallel;
     else if (same_text(name, "auto_vectorize"))
         setting = &step->stage->auto_vectorize;
+    else if (same_text(name, "auto_fetch"))
+        setting = &step->stage->auto_fetch;
+    else if (same_text(name, "auto_bind"))
+        setting = &step->stage->auto_bind;
     else
-        return failure(
-            "unknown pragma %s; there are: auto_unroll_max_step auto_parallel auto_vectorize",
-            name);
+        return failure("unknown pragma %s; there are: auto_unroll_max_step auto_parallel "
+                       "auto_vectorize auto_fetch auto_bind",
+                       name);
     return step_number(step, count - 1, 0, setting);
 }
 

@@ -76,6 +76,27 @@ Error step_compute_create(Step *step)
     return place_stage(step, PLACE_CREATE, NULL, NULL);
 }
 
+Error step_scope(Step *step)
+{
+    const char *name = step->words.items[0];
+    if (!same_text(name, "shared") && !same_text(name, "local"))
+        return failure("unknown scope %s; there are: shared local", name);
+    if (step->stage->role == ROLE_OUTPUT)
+        return failure("%s is an output, so it lies in the caller's memory; cache_write it first",
+                       step->stage->name);
+    step->stage->memory = same_text(name, "shared") ? MEMORY_SHARED : MEMORY_LOCAL;
+    step->stage->scoped_by = step->schedule->step;
+    return success();
+}
+
+Error step_double_buffer(Step *step)
+{
+    if (step->stage->reducer)
+        return failure("%s is a reduction, so it cannot be fetched ahead", step->stage->name);
+    step->stage->double_buffered = step->schedule->step;
+    return success();
+}
+
 static void copy_axes(Schedule *schedule, Stage *to, const Stage *from, int first, int end)
 {
     for (int i = first; i < end; i++)

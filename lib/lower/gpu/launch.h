@@ -1,0 +1,33 @@
+/* A program for a GPU is a list of launches: one for each stage at root, with those attached. */
+#pragma once
+
+#include "schedule/bounds.h"
+
+enum { WARP_SIZE = 32, GRID_AXES = 3 };
+
+typedef struct {
+    const Stage *stage; /* at root; a constant that `create` copies is its own */
+    bool in_create;
+    int64_t grid[GRID_AXES], block[GRID_AXES]; /* x, y, z; each at least 1 */
+    int64_t virtual_threads;                   /* the most that one thread stands for */
+    const Var *block_index[GRID_AXES], *thread_index[GRID_AXES];
+
+    /* From LOWER_TO_OFFSETS on. */
+    int64_t shared_bytes; /* of a block, with padding, double buffers and reductions' scratch */
+    int64_t local_bytes;  /* of a thread's own buffers, whether or not they end in registers */
+    int vector_bytes;     /* of the longest loop that a step vectorised; 0 if there is none */
+
+    const Stmt *body; /* what each thread runs */
+} Launch;
+
+typedef LIST(Launch) Launches;
+
+static inline int64_t launch_threads(const Launch *launch)
+{
+    return launch->block[0] * launch->block[1] * launch->block[2];
+}
+
+static inline int64_t launch_blocks(const Launch *launch)
+{
+    return launch->grid[0] * launch->grid[1] * launch->grid[2];
+}
