@@ -6,7 +6,7 @@
 # make test-large  checks a kernel on tensors of over 2^31 elements, in 4.3 GB of memory
 # make bench    tunes the suite and races oneDNN, OpenBLAS and MKL, in half an hour
 # make bench-search  measures how fast the search converges; BENCH=--help lists the options
-# make install  copies kiln under PREFIX
+# make install  copies kiln under PREFIX; mk/install.mk has it, and the other ways to ship kiln
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -58,7 +58,7 @@ PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildc
 SHELL_LIBRARIES = $(patsubst pipelines/%,$(LIBEXEC)/%,$(wildcard pipelines/*.bash))
 TEST_PROGRAMS = $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 
-.PHONY: all commands test-programs demo test test-large fuzz install clean
+.PHONY: all commands test-programs demo test test-large fuzz clean
 .PHONY: lint lint-layout lint-shell lint-python format
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -100,13 +100,8 @@ bench-search:
 	@$(MAKE) $(IN_PARALLEL) commands
 	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/search --folder "$(BUILD)/bench-search" $(BENCH)
 
-install: all
-	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/kiln
-	install -D -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(TOOLS) $(PIPELINES)
-	install -m 644 -t "$(DESTDIR)$(PREFIX)/libexec/kiln" $(SHELL_LIBRARIES)
-
 clean:
-	rm -rf $(addprefix $(BUILD)/,bench/bin bin demo lib libexec lint sanitized tests tools)
+	rm -rf $(addprefix $(BUILD)/,bench/bin bin demo lib libexec lint sanitized share tests tools)
 
 # Building. `make V=1` shows the whole commands.
 
@@ -147,7 +142,7 @@ include $(wildcard mk/*.mk)
 # Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
-SHELL_FILES = $(sort $(shell shfmt -f .ci pipelines scripts tests) $(wildcard tests/*.bats))
+SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests) $(wildcard tests/*.bats))
 PYTHON_FILES = $(wildcard tests/bench/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8
