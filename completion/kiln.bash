@@ -11,9 +11,12 @@ _kiln_offer_paths() {
     mapfile -t COMPREPLY < <(compgen "$1" -- "${current//\\ / }")
 }
 
-# The first word of each row in a part of `kiln --help`.
-_kiln_listed() {
-    "$kiln" --help 2>/dev/null | sed -n "/^$1:/,/^\$/s/^  \([^ ]*\).*/\1/p"
+_kiln_commands() {
+    "$kiln" --help 2>/dev/null | sed -n '/^commands:/,/^$/s/^  \([^ ]*\).*/\1/p'
+}
+
+_kiln_topics() {
+    "$kiln" --help 2>/dev/null | sed -n '/^topics:/,/^$/s/^  //p' | tr -d ,
 }
 
 # The params and sizes of the workloads on the line, as NAME=.
@@ -44,11 +47,11 @@ _kiln() {
     local kiln=${1/#\~\//$HOME/} current=$2 previous=$3 labels value
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _kiln_offer "$(_kiln_listed commands) help --help --version --exec-path"
+        _kiln_offer "$(_kiln_commands) help --help --version --exec-path"
         return
     fi
     if [[ ${COMP_WORDS[1]} == help ]]; then
-        ((COMP_CWORD > 2)) || _kiln_offer "$(_kiln_listed commands) $("$kiln" --topics)"
+        ((COMP_CWORD > 2)) || _kiln_offer "$(_kiln_commands) $(_kiln_topics)"
         return
     fi
     # Bash splits --db=F at the sign.

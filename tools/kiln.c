@@ -1,9 +1,12 @@
 /* Finds kiln-NAME and runs it, as git does. */
+#include "base/capture.h"
+#include "base/file.h"
 #include "base/options.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "base/version.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* In the order of the pipe. A command that is not here is listed without a summary. */
+/* In the order of the pipe. A command that is not here is asked for its own summary. */
 static const struct {
     const char *name, *summary;
 } summaries[] = {
@@ -29,7 +32,25 @@ static const struct {
     {"show", "print a record's loops, schedule or code"},
     {"report", "print the tuning table of databases"},
     {"export", "write each task's best kernel as a C header and libraries"},
+    {"doctor", "check this machine's target, tools and timing noise"},
 };
+
+/* Other names of pages in docs/: those of the formats' man pages. */
+static const struct {
+    const char *name, *page;
+} aliases[] = {
+    {"workload", "language"},
+    {"template", "templates"},
+    {"schedule", "schedules"},
+    {"record", "records"},
+};
+
+enum { LONGEST_PAGE = 1 << 20, LINE_WIDTH = 80 };
+
+typedef struct {
+    Strings folders; /* where commands are looked for, kiln's own first */
+    const char *docs;
+} Places;
 
 /* Cuts the last part off an absolute path. */
 static char *parent_of(Arena *arena, const char *path)
@@ -92,39 +113,112 @@ static Strings list_commands(Arena *arena, const Strings *folders)
     return names;
 }
 
-static void print_help(Arena *arena, const Strings *folders, FILE *out)
+static Strings list_topics(Arena *arena, const Places *places)
 {
-    fputs("usage: kiln COMMAND [ARGUMENT...]\n"
-          "       kiln --help | --version | --exec-path\n\n"
-          "kiln tunes a tensor computation into a fast kernel. Its commands pass JSON lines.\n\n",
-          out);
-    Strings found = list_commands(arena, folders);
+    Strings names = {0};
+    struct dirent **files = NULL;
+    int count = scandir(places->docs, &files, NULL, alphasort);
+    for (int index = 0; index < count; index++) {
+        const char *file = files[index]->d_name;
+        const char *ending = strrchr(file, '.');
+        if (ending && same_text(ending, ".md"))
+            PUSH(arena, names, arena_string(arena, file, (size_t)(ending - file)));
+        free(files[index]);
+    }
+    free((void *)files);
+    return names;
+}
+
+/* The first sentence of the command's help. Only kiln's own commands are asked: what else is on
+ * PATH may take no notice of --help. */
+static const char *ask_summary(Arena *arena, const Places *places, const char *name)
+{
+    const char *path = arena_format(arena, "%s/kiln-%s", places->folders.items[0], name);
+    char *help = NULL;
+    if (capture_output(arena, (const char *[]){path, "--help", NULL}, "", &help).failed ||
+        !strstr(help, "\n\n"))
+        return "(from PATH)";
+    char *summary = strstr(help, "\n\n") + 2;
+    char *end = summary;
+    for (; *end && !(strchr(".\n", *end) && isspace((unsigned char)end[1])); end++) {
+        if (*end == '\n')
+            *end = ' ';
+    }
+    *end = '\0';
+    *summary = (char)tolower((unsigned char)*summary);
+    return summary;
+}
+
+static void print_commands(Arena *arena, const Places *places, FILE *out)
+{
+    Strings found = list_commands(arena, &places->folders);
     Strings described = {0};
     for (int index = 0; index < COUNT(summaries); index++) {
         PUSH(arena, described, summaries[index].name);
         if (contains(&found, summaries[index].name))
-            fprintf(out, "  %-9s %s\n", summaries[index].name, summaries[index].summary);
+            fprintf(out, "  %-8s  %s\n", summaries[index].name, summaries[index].summary);
     }
-    for (int index = 0; index < found.count; index++)
-        if (!contains(&described, found.items[index]))
-            fprintf(out, "  %s\n", found.items[index]);
-    fputs("\n'kiln help COMMAND' describes one.\n\n"
+    for (int index = 0; index < found.count; index++) {
+        const char *name = found.items[index];
+        if (!contains(&described, name))
+            fprintf(out, "  %-8s  %s\n", name, ask_summary(arena, places, name));
+    }
+}
+
+static void print_topics(Arena *arena, const Places *places, FILE *out)
+{
+    Strings topics = list_topics(arena, places);
+    if (topics.count == 0)
+        return;
+    fputs("topics:\n ", out);
+    int column = 1;
+    for (int index = 0; index < topics.count; index++) {
+        if (column + (int)strlen(topics.items[index]) + 2 > LINE_WIDTH)
+            column = fprintf(out, "\n ") - 1;
+        column += fprintf(out, " %s%s", topics.items[index], index + 1 < topics.count ? "," : "");
+    }
+    fputs("\n\n", out);
+}
+
+static void print_help(Arena *arena, const Places *places, FILE *out)
+{
+    fputs("usage: kiln COMMAND [ARGUMENT...]\n"
+          "       kiln help [COMMAND | TOPIC]\n"
+          "       kiln --help | --version | --exec-path\n\n"
+          "kiln tunes a tensor computation into a fast kernel. Its commands pass JSON lines.\n"
+          "'kiln help' describes a command, or prints the manual's page on a topic.\n\n"
+          "commands:\n",
+          out);
+    print_commands(arena, places, out);
+    fputs("\n", out);
+    print_topics(arena, places, out);
+    fputs("environment:\n"
+          "  KILN_STORE      the cache of compiled kernels (~/.cache/kiln)\n"
+          "  KILN_STORE_MB   its largest size (2048)\n"
+          "  KILN_LOCK       the file whose lock keeps compiling and timing apart\n"
+          "  KILN_EXEC_PATH  where kiln's commands are (../libexec/kiln, from kiln itself)\n"
+          "  NO_COLOR        if not empty, a terminal gets plain text too\n\n"
           "example:\n  kiln tune matmul.kiln -D M=1024 --time 60 --db db.jsonl -o out/\n",
           out);
+}
+
+static int refuse(const char *what, const char *typed, const char *meant)
+{
+    fprintf(stderr, "kiln: unknown %s '%s'", what, typed);
+    if (meant)
+        fprintf(stderr, "; did you mean '%s'?", meant);
+    fputs("\nTry 'kiln --help'.\n", stderr);
+    return EXIT_USAGE;
 }
 
 static int unknown_command(Arena *arena, const Strings *folders, const char *typed)
 {
     Strings names = list_commands(arena, folders);
+    PUSH(arena, names, "help");
     PUSH(arena, names, "--help");
     PUSH(arena, names, "--version");
     PUSH(arena, names, "--exec-path");
-    const char *meant = nearest_name(typed, &names);
-    fprintf(stderr, "kiln: unknown %s '%s'", typed[0] == '-' ? "option" : "command", typed);
-    if (meant)
-        fprintf(stderr, "; did you mean '%s'?", meant);
-    fputs("\nTry 'kiln --help'.\n", stderr);
-    return EXIT_USAGE;
+    return refuse(typed[0] == '-' ? "option" : "command", typed, nearest_name(typed, &names));
 }
 
 /* Returns only if the command could not be started. */
@@ -141,6 +235,40 @@ static int run_command(Arena *arena, const Strings *folders, char **arguments)
         return EXIT_FAILURE;
     }
     return unknown_command(arena, folders, name);
+}
+
+static Error print_page(Arena *arena, const Places *places, const char *page)
+{
+    char *text = NULL;
+    TRY(file_read_text(arena, arena_format(arena, "%s/%s.md", places->docs, page), LONGEST_PAGE,
+                       &text));
+    fputs(text, stdout);
+    return success();
+}
+
+static int help_on(Arena *arena, const Places *places, char *subject)
+{
+    Strings known = list_commands(arena, &places->folders);
+    if (contains(&known, subject))
+        return run_command(arena, &places->folders, (char *[]){subject, "--help", NULL});
+    const char *page = subject;
+    for (int index = 0; index < COUNT(aliases); index++) {
+        PUSH(arena, known, aliases[index].name);
+        if (same_text(subject, aliases[index].name))
+            page = aliases[index].page;
+    }
+    Strings topics = list_topics(arena, places);
+    if (contains(&topics, page))
+        return exit_status(&(Command){.name = "help"}, print_page(arena, places, page));
+    for (int index = 0; index < topics.count; index++)
+        PUSH(arena, known, topics.items[index]);
+    const char *meant = nearest_name(subject, &known);
+    return refuse("command or topic", subject, meant && same_text(meant, subject) ? NULL : meant);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return same_text(word, "help") || same_text(word, "--help") || same_text(word, "-h");
 }
 
 /* `kiln --nearest TYPED OPTION...` lets shell commands suggest options as the others do. */
@@ -164,30 +292,29 @@ static int dispatch(Arena *arena, int argc, char **argv)
     const char *exec_path = chosen && *chosen
                                 ? arena_format(arena, "%s", chosen)
                                 : arena_format(arena, "%s/libexec/kiln", parent_of(arena, bin));
-    Strings folders = search_folders(arena, exec_path);
-    if (argc < 2) {
-        print_help(arena, &folders, stderr);
-        return EXIT_USAGE;
-    }
+    const Places places = {search_folders(arena, exec_path),
+                           arena_format(arena, "%s/share/kiln/docs", parent_of(arena, bin))};
     /* A pipeline's `kiln` must be this one, whether or not the user has it on PATH. */
     const char *path = getenv("PATH");
     setenv("PATH", arena_format(arena, "%s:%s", bin, path ? path : "/usr/bin:/bin"), 1);
 
+    if (argc < 2) {
+        print_help(arena, &places, stderr);
+        return EXIT_USAGE;
+    }
     const char *first = argv[1];
     if (same_text(first, "--nearest") && argc > 2)
         return print_nearest(arena, argc - 2, argv + 2);
-    bool wants_help =
-        same_text(first, "help") || same_text(first, "--help") || same_text(first, "-h");
-    if (wants_help && argc > 2)
-        return run_command(arena, &folders, (char *[]){argv[2], "--help", NULL});
-    if (wants_help)
-        print_help(arena, &folders, stdout);
+    if (asks_for_help(first) && argc > 2 && !asks_for_help(argv[2]))
+        return help_on(arena, &places, argv[2]);
+    if (asks_for_help(first))
+        print_help(arena, &places, stdout);
     else if (same_text(first, "--version") || same_text(first, "version"))
         puts("kiln " KILN_VERSION);
     else if (same_text(first, "--exec-path"))
         puts(exec_path);
     else
-        return run_command(arena, &folders, argv + 1);
+        return run_command(arena, &places.folders, argv + 1);
     return exit_status(&(Command){.name = first}, success());
 }
 

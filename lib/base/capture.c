@@ -1,0 +1,65 @@
+#include "base/capture.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The child's three streams are files in memory, so that neither side can block the other. */
+enum { STREAMS = 3 };
+
+static char *contents(Arena *arena, int file)
+{
+    off_t size = lseek(file, 0, SEEK_END);
+    size_t length = size > 0 ? (size_t)size : 0;
+    char *text = arena_alloc(arena, length + 1);
+    if (pread(file, text, length, 0) < 0)
+        text[0] = '\0';
+    return text;
+}
+
+static Error run_with(Arena *arena, const char *const *arguments, const int files[STREAMS])
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int stream = 0; stream < STREAMS; stream++)
+        posix_spawn_file_actions_adddup2(&actions, files[stream], stream);
+    pid_t child = 0;
+    int cause =
+        posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause != 0)
+        return failure("cannot run %s: %s", arguments[0], strerror(cause));
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    if (status == 0)
+        return success();
+    char *said = contents(arena, files[STDERR_FILENO]);
+    for (size_t length = strlen(said); length > 0 && said[length - 1] == '\n'; length--)
+        said[length - 1] = '\0';
+    return failure("%s failed: %s", arguments[0],
+                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
+}
+
+Error capture_output(Arena *arena, const char *const *arguments, const char *input, char **output)
+{
+    int files[STREAMS];
+    bool ready = true;
+    for (int stream = 0; stream < STREAMS; stream++) {
+        files[stream] = memfd_create("kiln-capture", MFD_CLOEXEC);
+        ready = ready && files[stream] >= 0;
+    }
+    ready = ready && pwrite(files[STDIN_FILENO], input, strlen(input), 0) == (ssize_t)strlen(input);
+    Error error = ready ? run_with(arena, arguments, files)
+                        : failure("cannot run %s: %s", arguments[0], strerror(errno));
+    if (!error.failed)
+        *output = contents(arena, files[STDOUT_FILENO]);
+    for (int stream = 0; stream < STREAMS; stream++) {
+        if (files[stream] >= 0)
+            close(files[stream]);
+    }
+    return error;
+}
