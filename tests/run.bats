@@ -250,6 +250,26 @@ blameless() {
         jq -e '.result.seconds >= 0.005 and .result.seconds < 100'
 }
 
+@test "the luckiest time does not set the scale, so luck does not compound from call to call" {
+    # earlier NAME SECONDS [FIELDS]: a record whose kernel leaves the file NAME behind.
+    earlier() {
+        product "-DCREATE=fclose(fopen(\"$PWD/$1.ran\", \"w\"))" |
+            jq -c ".result = {kind: \"measured\", seconds: $2, ${3:-}}"
+    }
+    { earlier slow 2000 && earlier old 1100 && earlier lucky 1000 && earlier late 1050; } >baseline.jsonl
+    kiln run --strict --baseline baseline.jsonl "$GOOD" >/dev/null
+    [ "$(echo ./*.ran)" = ./old.ran ]
+    rm old.ran
+    { earlier winner 1200 'race: "ab"' && earlier later 1010; } >>baseline.jsonl
+    kiln run --strict --baseline baseline.jsonl "$GOOD" >/dev/null
+    [ "$(echo ./*.ran)" = ./winner.ran ]
+}
+
+@test "a stall in one turn of three does not change how two kernels compare" {
+    [ "$("$PROGRAMS/paired_ratio" 3 "11 12 13 17 18 16.5 11 11 12" "10 11 10 15 15 16 18 19 20")" = 1.100 ]
+    [ "$("$PROGRAMS/paired_ratio" 2 "10 40" "10 10")" = 2.000 ]
+}
+
 @test "a race gives fresh times under one id, and leaves out what fails during it" {
     {
         kiln run "$GOOD" | jq -c '.result.seconds = 1000'

@@ -151,8 +151,7 @@ static Error visit_baseline(Arena *arena, json_t *record, void *context)
 
 static Error read_baseline(Run *run)
 {
-    enum { KEPT = 8 }; /* in case the artifacts of the very best have been evicted */
-    Baseline baseline = {{.may_be_unreadable = true, .only = ranking_fields}, ranking_new(KEPT)};
+    Baseline baseline = {{.may_be_unreadable = true, .only = ranking_fields}, ranking_new(0)};
     PUSH(&run->session.arena, baseline.stream.files, run->baseline);
     run->session.baseline = baseline.ranking;
     return read_records(run->command, &baseline.stream, visit_baseline, &baseline);
@@ -196,7 +195,7 @@ int main(int argc, char **argv)
         {"timeout", .number = &run.session.timeout, .value = "S",
          .help = "give up on a call after S seconds (default: by the size of the task)"},
         {"baseline", .text = &run.baseline, .value = "FILE",
-         .help = "give times on the scale of each task's best record in FILE"},
+         .help = "give times on the scale of each task's records in FILE"},
         {"race", .flag = &run.race, .help = "time the whole input afresh, interleaved"},
         {"race-time", .number = &run.race_time, .value = "S",
          .help = "spend about S seconds on the race in all (default 2)"},

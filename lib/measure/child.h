@@ -3,15 +3,11 @@
 
 #include "measure/bench.h"
 #include "measure/check.h"
+#include "measure/samples.h"
 
 #include <stdatomic.h>
 
-enum { MAX_RUNNERS = 64, MAX_SAMPLES = 64 };
-
-typedef struct {
-    int count;
-    double seconds[MAX_SAMPLES]; /* a call; with sizes, the geometric mean over the timed scenes */
-} Samples;
+enum { MAX_RUNNERS = 64 };
 
 typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } Step;
 

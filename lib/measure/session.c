@@ -1,6 +1,7 @@
 #include "measure/session.h"
 
 #include "base/text.h"
+#include "measure/baseline.h"
 #include "measure/result.h"
 #include "measure/verify.h"
 #include "record/task_read.h"
@@ -94,27 +95,6 @@ Error session_check(Session *session, Arena *arena, const Task *task, json_t *re
     return success();
 }
 
-/* The best measured record whose artifact is at hand. */
-static Yardstick baseline_of(Session *session, int task)
-{
-    Yardstick yardstick = {0};
-    for (int place = 0; place < ranking_count(session->baseline, task) && !yardstick.path;
-         place++) {
-        json_t *record;
-        if (ranking_record(session->baseline, task, place, &record).failed)
-            continue;
-        const char *kind = record_text(record, "result", "kind");
-        const char *path;
-        double seconds =
-            json_number_value(json_object_get(json_object_get(record, "result"), "seconds"));
-        if (kind && same_text(kind, "measured") && seconds > 0 &&
-            !find_artifact(&session->arena, record, &path).failed)
-            yardstick = (Yardstick){.path = path, .seconds = seconds, .best = seconds};
-        json_decref(record);
-    }
-    return yardstick;
-}
-
 static History *history_of(Session *session, const Task *task)
 {
     for (int i = session->histories.count - 1; i >= 0; i--) {
@@ -125,7 +105,7 @@ static History *history_of(Session *session, const Task *task)
     *history = (History){.task = task->id, .outcomes = json_object()};
     for (int i = 0; session->baseline && i < ranking_tasks(session->baseline); i++) {
         if (same_text(ranking_task_id(session->baseline, i), task->id.hex))
-            history->yardstick = baseline_of(session, i);
+            history->yardstick = baseline_yardstick(&session->arena, session->baseline, i);
     }
     PUSH(&session->arena, session->histories, history);
     return history;

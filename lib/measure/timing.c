@@ -3,7 +3,6 @@
 #include "measure/verify.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* In seconds. */
@@ -20,8 +19,6 @@
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
-/* Each change of yardstick builds one measurement's luck into the scale, so it must be worth it. */
-#define MUCH_BETTER 0.8
 /* The machine's speed drifts by no more than this. A yardstick that seems further off was stalled,
  * now or when its time was taken, and says nothing about the candidate. */
 #define LEAST_SLOWDOWN 0.8
@@ -38,21 +35,6 @@ typedef struct {
     Kernel kernel;
     double *call_seconds; /* the latest estimate for each timed scene; 0 if there is none */
 } Runner;
-
-static int ascending(const void *left, const void *right)
-{
-    double first = *(const double *)left;
-    double second = *(const double *)right;
-    return (first > second) - (first < second);
-}
-
-/* Noise only ever adds time, but the very least is partly luck. */
-static double lower_quartile(const Samples *samples)
-{
-    Samples sorted = *samples;
-    qsort(sorted.seconds, (size_t)sorted.count, sizeof *sorted.seconds, ascending);
-    return sorted.seconds[sorted.count / 4];
-}
 
 static bool load_runner(Child *child, int index, const char *path, Runner *runner)
 {
@@ -92,6 +74,7 @@ static bool take_turn(Runner *runner, bool warm, int count, double batch)
     }
     for (int i = 0; i < count; i++)
         samples->seconds[samples->count++] = exp(logarithms[i] / bench->timed_scenes);
+    samples->turns++;
     return true;
 }
 
@@ -100,9 +83,16 @@ typedef struct {
     const Yardstick *yardstick;
 } Trial;
 
-static double slowdown_of(const Yardstick *yardstick, const Samples *samples)
+static double slowdown_of(const Yardstick *yardstick, double taken)
 {
-    return fmin(fmax(lower_quartile(samples) / yardstick->seconds, LEAST_SLOWDOWN), MOST_SLOWDOWN);
+    return fmin(fmax(taken / yardstick->seconds, LEAST_SLOWDOWN), MOST_SLOWDOWN);
+}
+
+/* The machine's slowdown as the candidate's own samples met it. */
+static double candidate_slowdown(const Yardstick *yardstick, const Samples *samples)
+{
+    double ratio = paired_ratio(&samples[CANDIDATE], &samples[YARDSTICK]);
+    return slowdown_of(yardstick, lower_quartile(&samples[CANDIDATE]) / ratio);
 }
 
 /* What the best kernel would take now, if the yardstick was read within `age`; else infinity. */
@@ -133,7 +123,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
             return false;
         if (!take_turn(known, false, count, SEARCH_BATCH))
             return false;
-        double judged = taken / slowdown_of(yardstick, &samples[YARDSTICK]);
+        double judged = taken / candidate_slowdown(yardstick, samples);
         if (judged > earns_turn[turn] * yardstick->best || seconds > VERY_LONG_CALL)
             return true;
     }
@@ -155,7 +145,7 @@ static void trial_job(Child *child, const void *context)
     /* The calls that checked it are timing enough for a slow kernel. */
     bool poor = seconds > (POOR * best_now(trial->yardstick, FRESH) * 1.15) + SEARCH_BATCH;
     if (seconds > hopeless || poor || (seconds > VERY_LONG_CALL && !trial->yardstick->path))
-        child->report->samples[CANDIDATE] = (Samples){1, {seconds}};
+        child->report->samples[CANDIDATE] = (Samples){.count = 1, .turns = 1, .seconds = {seconds}};
     else if (!compare_with_yardstick(&candidate, trial->yardstick, seconds, &known))
         return;
     kernel_destroy(&candidate.kernel);
@@ -184,11 +174,13 @@ Error time_candidate(Arena *arena, const Bench *bench, const char *path, Yardsti
     timing->verdict = report.verdict;
     if (!report.verdict.passed)
         return success();
+    double slowdown = yardstick->slowdown;
     if (report.samples[YARDSTICK].count > 0) {
-        yardstick->slowdown = slowdown_of(yardstick, &report.samples[YARDSTICK]);
+        slowdown = candidate_slowdown(yardstick, report.samples);
+        yardstick->slowdown = slowdown_of(yardstick, lower_quartile(&report.samples[YARDSTICK]));
         yardstick->slowdown_at = seconds_now();
     }
-    take_timing(&report.samples[CANDIDATE], yardstick->slowdown, timing);
+    take_timing(&report.samples[CANDIDATE], slowdown, timing);
     if (yardstick->best == 0 || timing->seconds < yardstick->best)
         yardstick->best = timing->seconds;
     if (yardstick->path ? timing->seconds < MUCH_BETTER * yardstick->seconds

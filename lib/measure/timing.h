@@ -3,6 +3,10 @@
 
 #include "measure/child.h"
 
+/* Times the yardstick's time, for a kernel to take its place. Each change builds one measurement's
+ * luck into the scale, so it must be worth it. */
+#define MUCH_BETTER 0.8
+
 /* The known kernel that fixes the scale of one task's times. Zeroed until there is one. */
 typedef struct {
     const char *path;   /* NULL if it cannot be run */

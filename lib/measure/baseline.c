@@ -1,0 +1,64 @@
+#include "measure/baseline.h"
+
+#include "base/text.h"
+#include "measure/result.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    const Standing *standing;
+    int place;
+    bool is_fast;
+} Choice;
+
+/* The best of many noisy times is too good. Were it the yardstick, the next call's times would all
+ * be as much too good, and its best more so. A race's times are fresh, and an old record was not
+ * chosen for its time. */
+static int most_trusted_first(const void *left_pointer, const void *right_pointer)
+{
+    const Choice *left = left_pointer;
+    const Choice *right = right_pointer;
+    if (!left->is_fast || !right->is_fast)
+        return left->place - right->place;
+    const Standing *first = left->standing;
+    const Standing *second = right->standing;
+    if (first->won_race != second->won_race)
+        return first->won_race ? -1 : 1;
+    bool older = first->at != second->at ? first->at < second->at : first->order < second->order;
+    return older != first->won_race ? -1 : 1;
+}
+
+static const char *measured_artifact(Arena *arena, Ranking *baseline, int task, int place)
+{
+    json_t *record = NULL;
+    const char *path = NULL;
+    if (ranking_record(baseline, task, place, &record).failed)
+        return NULL;
+    const char *kind = record_text(record, "result", "kind");
+    bool usable =
+        kind && same_text(kind, "measured") && !find_artifact(arena, record, &path).failed;
+    json_decref(record);
+    return usable ? path : NULL;
+}
+
+Yardstick baseline_yardstick(Arena *arena, Ranking *baseline, int task)
+{
+    int count = ranking_count(baseline, task);
+    int all = 0;
+    Standing *const *standings = ranking_standings(baseline, task, &all);
+    Choice *choices = NEW_ARRAY(arena, Choice, count + 1);
+    for (int place = 0; place < count; place++)
+        choices[place] = (Choice){standings[place], place,
+                                  standings[place]->judged * MUCH_BETTER <= standings[0]->judged};
+    qsort(choices, (size_t)count, sizeof *choices, most_trusted_first);
+    for (int i = 0; i < count; i++) {
+        double seconds = choices[i].standing->seconds;
+        const char *path =
+            seconds > 0 ? measured_artifact(arena, baseline, task, choices[i].place) : NULL;
+        if (path)
+            return (Yardstick){
+                .path = path, .seconds = seconds, .best = fmin(seconds, standings[0]->judged)};
+    }
+    return (Yardstick){0};
+}
