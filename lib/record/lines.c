@@ -1,5 +1,6 @@
 #include "record/lines.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@ enum { CHUNK_BYTES = 1 << 16, LONGEST_LINE = 1 << 30 };
 typedef struct {
     const char *name;
     int descriptor;
+    int64_t allowance; /* how many more bytes may be read */
     bool ended;
     iconv_t converter; /* NULL for UTF-8 */
     char chunk[CHUNK_BYTES];
@@ -59,14 +61,15 @@ const char *input_name(const char *path)
 
 static Error read_chunk(Reader *reader)
 {
+    size_t room = (size_t)smaller((int64_t)(CHUNK_BYTES - reader->chunk_length), reader->allowance);
     ssize_t count = 0;
     do {
-        count = read(reader->descriptor, reader->chunk + reader->chunk_length,
-                     CHUNK_BYTES - reader->chunk_length);
+        count = read(reader->descriptor, reader->chunk + reader->chunk_length, room);
     } while (count < 0 && errno == EINTR);
     if (count < 0)
         return failure("cannot read %s: %s", reader->name, strerror(errno));
     reader->chunk_length += (size_t)count;
+    reader->allowance -= count;
     reader->ended = count == 0;
     return success();
 }
@@ -169,6 +172,11 @@ static Error read_to_end(Reader *reader, LineVisitor *visit, void *context)
 
 Error read_lines(const char *path, LineVisitor *visit, void *context)
 {
+    return read_first_lines(path, 0, visit, context);
+}
+
+Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void *context)
+{
     bool is_stdin = same_text(path, "-");
     int descriptor = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
@@ -177,6 +185,7 @@ Error read_lines(const char *path, LineVisitor *visit, void *context)
     bool rereadable = !is_stdin && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
     Reader reader = {.name = input_name(path),
                      .descriptor = descriptor,
+                     .allowance = bytes > 0 ? bytes : INT64_MAX,
                      .line = {.number = 1, .offset = rereadable ? 0 : -1}};
     Error error = read_to_end(&reader, visit, context);
     free(reader.text);

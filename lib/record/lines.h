@@ -26,5 +26,8 @@ typedef Error LineVisitor(const Line *line, void *context);
 /* "-" is stdin. Stops at the first error that `visit` returns. */
 Error read_lines(const char *path, LineVisitor *visit, void *context);
 
+/* The same, as if the file ended after `bytes`, unless that is 0. */
+Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void *context);
+
 /* What messages call that path. */
 const char *input_name(const char *path);

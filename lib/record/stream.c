@@ -52,6 +52,18 @@ static Error check_version(const json_t *record)
     return failure("\"v\" is not a record version");
 }
 
+static Error report_damage(const Framer *framer, const Line *damaged, const char *reason)
+{
+    Stream *stream = framer->stream;
+    stream->line = damaged->number;
+    if (!stream->on_damage) {
+        warn_damaged(framer->command, stream, reason);
+        return success();
+    }
+    stream->damaged++;
+    return stream->on_damage(damaged->text, damaged->length, framer->context);
+}
+
 /* Takes over the reference to `record`. */
 static Error deliver(Framer *framer, json_t *record, const Line *source)
 {
@@ -60,13 +72,14 @@ static Error deliver(Framer *framer, json_t *record, const Line *source)
     stream->text = source->text;
     stream->length = source->length;
     stream->offset = source->offset;
-    stream->records++;
-    Error error = check_version(record);
-    if (error.failed)
-        error = skip_record(framer->command, stream, error.message);
-    else
+    Error error = stream->foreign ? success() : check_version(record);
+    if (error.failed) {
+        error = report_damage(framer, source, error.message);
+    } else {
+        stream->records++;
         error = framer->visit(&framer->arena, record, framer->context);
-    stream->failed += record_failed(record);
+        stream->failed += !stream->foreign && record_failed(record);
+    }
     arena_free(&framer->arena);
     json_decref(record);
     return error;
@@ -122,15 +135,16 @@ static Error salvage(Framer *framer, const Line *damaged, const char *reason)
 {
     framer->depth = 0;
     framer->length = 0;
-    framer->stream->line = damaged->number;
-    warn_damaged(framer->command, framer->stream, reason);
     json_error_t problem;
     Line tail = last_object(damaged);
     json_t *record = record_parse(tail.text, tail.length, &problem);
-    if (json_is_object(json_object_get(record, "task")))
+    bool saved = !framer->stream->foreign && json_is_object(json_object_get(record, "task"));
+    Line lost = saved ? part_of(damaged, 0, (size_t)(tail.text - damaged->text)) : *damaged;
+    Error error = report_damage(framer, &lost, reason);
+    if (saved && !error.failed)
         return deliver(framer, record, &tail);
     json_decref(record);
-    return success();
+    return error;
 }
 
 static Line pending_text(const Framer *framer)
@@ -160,6 +174,16 @@ static Error add_pending(Framer *framer, const Line *part)
     return success();
 }
 
+static bool opens_record(const Framer *framer, char character)
+{
+    return character == '{' || (character == '[' && framer->stream->foreign);
+}
+
+static bool closes_record(const Framer *framer, char character)
+{
+    return character == '}' || (character == ']' && framer->stream->foreign);
+}
+
 /* Follows braces from `position` until the record ends or the line does. Returns where it stopped,
  * or one past the line's end if that is inside a string. */
 static size_t follow_braces(Framer *framer, const Line *line, size_t position)
@@ -171,9 +195,9 @@ static size_t follow_braces(Framer *framer, const Line *line, size_t position)
             position++;
         else if (character == '"')
             in_string = !in_string;
-        else if (!in_string && character == '{')
+        else if (!in_string && opens_record(framer, character))
             framer->depth++;
-        else if (!in_string && character == '}' && --framer->depth == 0)
+        else if (!in_string && closes_record(framer, character) && --framer->depth == 0)
             break;
     }
     return in_string ? line->length + 1 : position;
@@ -219,7 +243,9 @@ static size_t skip_between_records(Framer *framer, const Line *line, size_t posi
 {
     for (; position < line->length; position++) {
         char character = line->text[position];
-        if (character == (framer->in_array ? ']' : '['))
+        if (framer->stream->foreign && character == '#')
+            return line->length;
+        if (!framer->stream->foreign && character == (framer->in_array ? ']' : '['))
             framer->in_array = !framer->in_array;
         else if (line->length - position >= 3 &&
                  memcmp(line->text + position, "\xef\xbb\xbf", 3) == 0)
@@ -263,7 +289,7 @@ static Error read_line(const Line *untrimmed, void *context)
             Line rest = part_of(&line, position, line.length);
             if (rest.length == 0)
                 break;
-            if (rest.text[0] != '{')
+            if (!opens_record(framer, rest.text[0]))
                 return salvage(framer, &rest, "not a record (a JSON object)");
             framer->first_line = line.number;
             framer->indent = indent;
@@ -277,7 +303,7 @@ static Error read_file(Framer *framer, const char *path)
 {
     framer->stream->file = input_name(path);
     framer->in_array = false;
-    TRY(read_lines(path, read_line, framer));
+    TRY(read_first_lines(path, framer->stream->limit, read_line, framer));
     return abandon_pending(framer);
 }
 
@@ -291,7 +317,7 @@ Error read_records(const Command *command, Stream *stream, RecordVisitor *visit,
     for (int index = 0; index < stream->files.count && !error.failed; index++)
         error = read_file(&framer, stream->files.items[index]);
     free(framer.pending);
-    if (stream->damaged > MOST_WARNINGS)
+    if (stream->damaged > MOST_WARNINGS && !stream->on_damage)
         fprintf(stderr, "kiln %s: skipped %lld damaged lines in all\n", command->name,
                 (long long)stream->damaged);
     if (!error.failed && stream->damaged > 0 && stream->records <= 0 && !stream->may_be_unreadable)

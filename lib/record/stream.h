@@ -4,12 +4,20 @@
 #include "base/options.h"
 #include "record/record.h"
 
+/* Is given text that is no record, with no NUL after it, and the visitor's context. */
+typedef Error DamageVisitor(const char *text, size_t length, void *context);
+
 typedef struct {
     Strings files;          /* none means stdin */
     bool strict;            /* --strict */
     bool may_be_unreadable; /* nothing but damaged lines is then no error */
     /* For speed: if set, a visited record need hold only these fields (see record/skim.h). */
     const char *const *only;
+    /* For other programs' logs: every top-level object or array is visited as it is, `v` means
+     * nothing, and lines that start with `#` are comments. */
+    bool foreign;
+    int64_t limit;            /* if above 0, only this many bytes of each file are read */
+    DamageVisitor *on_damage; /* if set, it is called in place of each warning */
     /* Set by read_records. */
     const char *file; /* where the record being visited came from */
     int64_t line;
