@@ -31,7 +31,8 @@ static Error run_heats(Session *session, const Task *task, const Strings *paths,
     for (int first = 0; first < paths->count; first += MAX_RUNNERS) {
         int count = (int)smaller(MAX_RUNNERS, paths->count - first);
         double share = (end - seconds_now()) * count / (paths->count - first);
-        TRY(time_race(bench, paths->items + first, count, seconds_now() + share, timings + first));
+        TRY(time_race(bench, &session->method, paths->items + first, count, seconds_now() + share,
+                      timings + first));
     }
     return success();
 }

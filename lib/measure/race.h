@@ -7,6 +7,7 @@ typedef struct {
     json_t *record;
     const Task *task; /* NULL if the record is only passed on, or has had its race */
     const char *path; /* of its library */
+    Error problem;    /* what keeps it out of the race, through no fault of its own */
 } Entrant;
 
 /* Races those of `entrants` that have the task of the first, for about `seconds`, and clears their

@@ -1,51 +1,13 @@
 #include "measure/result.h"
 
-#include "base/base64.h"
-#include "base/file.h"
 #include "base/random.h"
-#include "record/store.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
-
-static Error store_embedded(Arena *arena, const char *code, const char *path)
-{
-    void *bytes;
-    size_t length;
-    Error error = base64_decode(arena, code, &bytes, &length);
-    if (error.failed)
-        return failure("artifact.code is damaged: %s", error.message);
-    const char *temporary;
-    TRY(store_temporary(arena, &temporary));
-    TRY(file_write(temporary, bytes, length));
-    return store_commit(temporary, path);
-}
-
-Error find_artifact(Arena *arena, const json_t *record, const char **path)
-{
-    const char *name = record_text(record, "artifact", "id");
-    if (!name)
-        return failure("the record has no artifact; pass it through `kiln build` first");
-    Id id = {0};
-    size_t length = strlen(name);
-    if (length == 0 || length >= sizeof id.hex || strspn(name, "0123456789abcdef") != length)
-        return failure("artifact.id '%.64s' is not an id", name);
-    memcpy(id.hex, name, length);
-    TRY(store_path(arena, id, ".so", path));
-    if (store_has(*path))
-        return success();
-    const char *code = record_text(record, "artifact", "code");
-    if (!code)
-        return failure("artifact %s is missing from the store; run `kiln build` again, with "
-                       "--embed if that is on another machine",
-                       name);
-    return store_embedded(arena, code, *path);
-}
 
 /* Six digits are more than any clock here can vouch for, and keep the lines short. */
 static json_t *json_seconds(double seconds)
@@ -98,6 +60,8 @@ void set_measured(json_t *record, const Timing *timing)
             json_array_append_new(samples, json_seconds(timing->samples.seconds[i]));
         json_object_set_new(result, "seconds", json_seconds(timing->seconds));
         json_object_set_new(result, "samples", samples);
+        if (timing->cold)
+            json_object_set_new(result, "cold", json_true());
     }
     set_verdict(record, &timing->verdict, result);
 }

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "measure/timing.h"
-
-/* The record's library in the store, put there from `artifact.code` if need be. */
-Error find_artifact(Arena *arena, const json_t *record, const char **path);
+#include "record/embed.h"
 
 /* Each sets `result`, or `error` if the verdict is against the kernel. */
 void set_checked(json_t *record, const Verdict *verdict);

@@ -95,6 +95,51 @@ Error session_check(Session *session, Arena *arena, const Task *task, json_t *re
     return success();
 }
 
+static Ranking *open_baseline(Session *session)
+{
+    if (!session->baseline)
+        session->baseline = ranking_new(0);
+    return session->baseline;
+}
+
+/* A warm time is no scale for cold ones, nor the reverse. */
+static bool suits_method(const Session *session, const json_t *record)
+{
+    const json_t *result = json_object_get(record, "result");
+    return !result || json_is_true(json_object_get(result, "cold")) == session->method.flush;
+}
+
+typedef struct {
+    Stream stream;
+    Session *session;
+} BaselineFile;
+
+static Error visit_baseline(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    BaselineFile *file = context;
+    if (ranking_check(record).failed || !suits_method(file->session, record))
+        return success();
+    return ranking_add_visited(open_baseline(file->session), record, &file->stream);
+}
+
+Error session_read_baseline(Session *session, const Command *command, const char *path)
+{
+    Strings fields = {0};
+    PUSH(&session->arena, fields, "result.cold");
+    for (int i = 0; fields.items[fields.count - 1]; i++)
+        PUSH(&session->arena, fields, ranking_fields[i]);
+    BaselineFile file = {{.may_be_unreadable = true, .only = fields.items}, session};
+    PUSH(&session->arena, file.stream.files, path);
+    return read_records(command, &file.stream, visit_baseline, &file);
+}
+
+Error session_add_baseline(Session *session, const json_t *record)
+{
+    TRY(ranking_check(record));
+    return suits_method(session, record) ? ranking_add(open_baseline(session), record) : success();
+}
+
 static History *history_of(Session *session, const Task *task)
 {
     for (int i = session->histories.count - 1; i >= 0; i--) {
@@ -107,6 +152,7 @@ static History *history_of(Session *session, const Task *task)
         if (same_text(ranking_task_id(session->baseline, i), task->id.hex))
             history->yardstick = baseline_yardstick(&session->arena, session->baseline, i);
     }
+    history->yardstick.foreign = session->foreign_baseline;
     PUSH(&session->arena, session->histories, history);
     return history;
 }
@@ -125,7 +171,8 @@ Error session_time(Session *session, Arena *arena, const Task *task, json_t *rec
     const Bench *bench;
     Timing timing;
     TRY(session_bench(session, task, &bench));
-    TRY(time_candidate(&session->arena, bench, path, &history->yardstick, &timing));
+    TRY(time_candidate(&session->arena, bench, &session->method, path, &history->yardstick,
+                       &timing));
     set_measured(record, &timing);
     json_t *outcome = json_object();
     copy_outcome(outcome, record);
@@ -138,5 +185,7 @@ void session_free(Session *session)
     forget_passing_task(session);
     for (int i = 0; i < session->histories.count; i++)
         json_decref(session->histories.items[i]->outcomes);
+    if (session->baseline)
+        ranking_free(session->baseline);
     arena_free(&session->arena);
 }

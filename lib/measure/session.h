@@ -9,8 +9,10 @@ enum { MAX_BENCHES = 8 };
 
 /* Ready for use when zeroed, but for the settings. */
 typedef struct {
-    double timeout;    /* of one call; 0 follows the size of the task */
-    Ranking *baseline; /* earlier records, whose best fix the scale of their tasks; or NULL */
+    double timeout;        /* of one call; 0 follows the size of the task */
+    Ranking *baseline;     /* earlier records, whose best fix the scale of their tasks; or NULL */
+    bool foreign_baseline; /* its times may be another machine's */
+    Method method;
 
     Arena arena;
     LIST(struct History *) histories;
@@ -27,6 +29,10 @@ typedef struct {
 /* As task_from_record, but the task and its bench last only until another is asked for, so that a
  * stream of many tasks takes no more memory than one. */
 Error session_passing_task(Session *session, const json_t *record, const Task **task);
+
+/* Both add to the baseline: the records of a file, or one record. */
+Error session_read_baseline(Session *session, const Command *command, const char *path);
+Error session_add_baseline(Session *session, const json_t *record);
 
 /* Valid until the next call. */
 Error session_bench(Session *session, const Task *task, const Bench **bench);

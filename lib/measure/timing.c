@@ -1,9 +1,12 @@
 #include "measure/timing.h"
 
+#include "measure/flush.h"
 #include "measure/verify.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 /* In seconds. */
 #define SEARCH_BATCH 2e-4 /* a sample is this long, or one call */
@@ -25,7 +28,7 @@
 #define MOST_SLOWDOWN 1.8
 
 enum { CANDIDATE, YARDSTICK };
-enum { FEWEST_RACE_TURNS = 3 };
+enum { FEWEST_RACE_TURNS = 3, USUAL_REPEATS = 3 };
 
 /* After each turn, the most times the best that earns another. A claim to be best is tested most.
  */
@@ -33,11 +36,22 @@ static const double earns_turn[] = {1.03, 0.99, 0};
 
 typedef struct {
     Kernel kernel;
+    const Method *method;
     double *call_seconds; /* the latest estimate for each timed scene; 0 if there is none */
 } Runner;
 
-static bool load_runner(Child *child, int index, const char *path, Runner *runner)
+static void rest(double seconds)
 {
+    seconds = fmin(seconds, 1e9);
+    struct timespec left = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    while (seconds > 0 && nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
+static bool load_runner(Child *child, const Method *method, int index, const char *path,
+                        Runner *runner)
+{
+    runner->method = method;
     runner->call_seconds = NEW_ARRAY(&child->arena, double, child->bench->timed_scenes);
     return kernel_load(child, index, path, "kernel", &runner->kernel);
 }
@@ -54,6 +68,27 @@ static bool warm_up(Runner *runner, int scene, double length)
     return true;
 }
 
+/* Sets the time of a call, from batches of about `batch` seconds, or from single cold calls. */
+static bool take_sample(Runner *runner, int scene, double batch)
+{
+    double *seconds = &runner->call_seconds[scene];
+    double end = seconds_now() + runner->method->min_time;
+    double total = 0;
+    double total_calls = 0;
+    do {
+        Error error = runner->method->flush ? flush_caches() : success();
+        if (error.failed)
+            return child_trouble(runner->kernel.child, error);
+        int64_t calls = runner->method->flush ? 1 : 1 + (int64_t)(batch / *seconds);
+        if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))
+            return false;
+        total += *seconds * (double)calls;
+        total_calls += (double)calls;
+    } while (seconds_now() < end);
+    *seconds = total / total_calls;
+    return true;
+}
+
 /* Adds `count` samples, each of about `batch` seconds in every timed scene. */
 static bool take_turn(Runner *runner, bool warm, int count, double batch)
 {
@@ -66,8 +101,7 @@ static bool take_turn(Runner *runner, bool warm, int count, double batch)
         if (cold && !warm_up(runner, scene, batch / 2))
             return false;
         for (int i = 0; i < count; i++) {
-            int64_t calls = 1 + (int64_t)(batch / *seconds);
-            if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))
+            if (!take_sample(runner, scene, batch))
                 return false;
             logarithms[i] += log(*seconds);
         }
@@ -81,11 +115,16 @@ static bool take_turn(Runner *runner, bool warm, int count, double batch)
 typedef struct {
     const char *path;
     const Yardstick *yardstick;
+    const Method *method;
 } Trial;
 
 static double slowdown_of(const Yardstick *yardstick, double taken)
 {
-    return fmin(fmax(taken / yardstick->seconds, LEAST_SLOWDOWN), MOST_SLOWDOWN);
+    double slowdown = taken / yardstick->seconds;
+    if (!yardstick->foreign)
+        return fmin(fmax(slowdown, LEAST_SLOWDOWN), MOST_SLOWDOWN);
+    return yardstick->least_slowdown > 0 ? fmin(slowdown, MOST_SLOWDOWN * yardstick->least_slowdown)
+                                         : slowdown;
 }
 
 /* The machine's slowdown as the candidate's own samples met it. */
@@ -103,6 +142,13 @@ static double best_now(const Yardstick *yardstick, double age)
     return yardstick->best * yardstick->slowdown;
 }
 
+static bool load_yardstick(const Runner *candidate, const Yardstick *yardstick, Runner *known)
+{
+    return load_runner(candidate->kernel.child, candidate->method, YARDSTICK, yardstick->path,
+                       known) &&
+           kernel_create(&known->kernel, PLACE_AT_START);
+}
+
 /* Candidate and yardstick take turns for as long as the candidate may be the better. */
 static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick, double seconds,
                                    Runner *known)
@@ -118,8 +164,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
             return true;
         if (!yardstick->path)
             continue;
-        if (turn == 0 && !(load_runner(child, YARDSTICK, yardstick->path, known) &&
-                           kernel_create(&known->kernel, PLACE_AT_START)))
+        if (turn == 0 && !load_yardstick(candidate, yardstick, known))
             return false;
         if (!take_turn(known, false, count, SEARCH_BATCH))
             return false;
@@ -137,7 +182,7 @@ static void trial_job(Child *child, const void *context)
     Runner candidate;
     Runner known;
     double seconds;
-    if (!load_runner(child, CANDIDATE, trial->path, &candidate) ||
+    if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
         !verify_kernel(&candidate.kernel, false, hopeless, &seconds))
         return;
     for (int scene = 0; scene < child->bench->timed_scenes; scene++)
@@ -151,24 +196,50 @@ static void trial_job(Child *child, const void *context)
     kernel_destroy(&candidate.kernel);
 }
 
-static void take_timing(const Samples *samples, double slowdown, Timing *timing)
+/* The user has said how to time, so no candidate is cut short. */
+static void prescribed_trial_job(Child *child, const void *context)
 {
+    const Trial *trial = context;
+    const char *known_path = trial->yardstick->path;
+    Runner candidate;
+    Runner known;
+    double seconds;
+    if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
+        !verify_kernel(&candidate.kernel, false, INFINITY, &seconds) ||
+        (known_path && !load_yardstick(&candidate, trial->yardstick, &known)))
+        return;
+    int64_t turns = trial->method->repeats ? trial->method->repeats : USUAL_REPEATS;
+    for (int turn = 0; turn < turns; turn++) {
+        if (!take_turn(&candidate, false, 1, SEARCH_BATCH) ||
+            (known_path && !take_turn(&known, false, 1, SEARCH_BATCH)))
+            return;
+    }
+    kernel_destroy(&candidate.kernel);
+}
+
+static void take_timing(const Method *method, const Samples *samples, double slowdown,
+                        Timing *timing)
+{
+    timing->cold = method->flush;
     timing->samples = *samples;
     for (int i = 0; i < samples->count; i++)
         timing->samples.seconds[i] /= slowdown;
     timing->seconds = lower_quartile(&timing->samples);
 }
 
-Error time_candidate(Arena *arena, const Bench *bench, const char *path, Yardstick *yardstick,
-                     Timing *timing)
+Error time_candidate(Arena *arena, const Bench *bench, const Method *method, const char *path,
+                     Yardstick *yardstick, Timing *timing)
 {
     Report report = {0};
     if (yardstick->slowdown == 0)
         yardstick->slowdown = 1;
-    Error error = contain(bench, true, trial_job, &(Trial){path, yardstick}, &report);
+    bool prescribed = method->repeats > 0 || method->min_time > 0 || method->flush;
+    rest(method->cool_down);
+    Error error = contain(bench, true, prescribed ? prescribed_trial_job : trial_job,
+                          &(Trial){path, yardstick, method}, &report);
     if ((error.failed || !report.verdict.passed) && report.runner == YARDSTICK && yardstick->path) {
         yardstick->path = NULL; /* evicted, or damaged by the candidate: try that alone */
-        return time_candidate(arena, bench, path, yardstick, timing);
+        return time_candidate(arena, bench, method, path, yardstick, timing);
     }
     TRY(error);
     timing->verdict = report.verdict;
@@ -180,7 +251,9 @@ Error time_candidate(Arena *arena, const Bench *bench, const char *path, Yardsti
         yardstick->slowdown = slowdown_of(yardstick, lower_quartile(&report.samples[YARDSTICK]));
         yardstick->slowdown_at = seconds_now();
     }
-    take_timing(&report.samples[CANDIDATE], slowdown, timing);
+    if (yardstick->least_slowdown == 0 || yardstick->slowdown < yardstick->least_slowdown)
+        yardstick->least_slowdown = yardstick->slowdown;
+    take_timing(method, &report.samples[CANDIDATE], slowdown, timing);
     if (yardstick->best == 0 || timing->seconds < yardstick->best)
         yardstick->best = timing->seconds;
     if (yardstick->path ? timing->seconds < MUCH_BETTER * yardstick->seconds
@@ -197,6 +270,7 @@ typedef struct {
     const Timing *timings; /* those that have not passed stay out */
     int count;
     double seconds;
+    const Method *method;
 } Race;
 
 static void race_job(Child *child, const void *context)
@@ -209,7 +283,7 @@ static void race_job(Child *child, const void *context)
         if (!race->timings[i].verdict.passed)
             continue;
         Runner *runner = &runners[count++];
-        if (!load_runner(child, i, race->paths[i], runner) ||
+        if (!load_runner(child, race->method, i, race->paths[i], runner) ||
             !kernel_create(&runner->kernel, PLACE_AT_START))
             return;
     }
@@ -218,6 +292,8 @@ static void race_job(Child *child, const void *context)
     double batch = fmax(fmin(RACE_BATCH, share / 32), SEARCH_BATCH);
     for (int turn = 0; turn < MAX_SAMPLES; turn++) {
         double start = seconds_now();
+        child_step(child, STEP_OURS, INFINITY);
+        rest(race->method->cool_down);
         for (int i = 0; i < count; i++) {
             /* The order rotates, so that no runner keeps meeting a periodic disturbance. */
             if (!take_turn(&runners[(i + turn) % count], false, 1, batch))
@@ -225,13 +301,14 @@ static void race_job(Child *child, const void *context)
         }
         double length = seconds_now() - start;
         bool enough = turn + 1 >= FEWEST_RACE_TURNS || length > fmax(race->seconds, VERY_LONG_TURN);
-        if (enough && seconds_now() + length > end)
+        if (race->method->repeats > 0 ? turn + 1 >= race->method->repeats
+                                      : enough && seconds_now() + length > end)
             return;
     }
 }
 
-Error time_race(const Bench *bench, const char *const *paths, int count, double end,
-                Timing *timings)
+Error time_race(const Bench *bench, const Method *method, const char *const *paths, int count,
+                double end, Timing *timings)
 {
     int passed = 0;
     for (int i = 0; i < count; i++) {
@@ -240,7 +317,7 @@ Error time_race(const Bench *bench, const char *const *paths, int count, double 
     }
     for (; passed > 0; passed--) {
         Report report;
-        Race race = {paths, timings, count, fmax(end - seconds_now(), 0)};
+        Race race = {paths, timings, count, fmax(end - seconds_now(), 0), method};
         TRY(contain(bench, true, race_job, &race, &report));
         if (!report.verdict.passed) {
             timings[(unsigned)report.runner % (unsigned)count].verdict = report.verdict;
@@ -248,7 +325,7 @@ Error time_race(const Bench *bench, const char *const *paths, int count, double 
         }
         for (int i = 0; i < count; i++) {
             if (timings[i].verdict.passed)
-                take_timing(&report.samples[i], 1, &timings[i]);
+                take_timing(method, &report.samples[i], 1, &timings[i]);
         }
         break;
     }

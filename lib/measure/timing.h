@@ -7,6 +7,14 @@
  * luck into the scale, so it must be worth it. */
 #define MUCH_BETTER 0.8
 
+/* How the user wants kernels timed. Zeroed, it adapts to each candidate. */
+typedef struct {
+    int64_t repeats;  /* samples of every candidate, however slow; at most MAX_SAMPLES */
+    double min_time;  /* the least that a sample lasts */
+    double cool_down; /* seconds of rest before each candidate, and before each turn of a race */
+    bool flush;       /* the caches, before each timed call */
+} Method;
+
 /* The known kernel that fixes the scale of one task's times. Zeroed until there is one. */
 typedef struct {
     const char *path;   /* NULL if it cannot be run */
@@ -14,20 +22,24 @@ typedef struct {
     double best;        /* the least time given to any kernel */
     double slowdown;    /* the time that it last took, over `seconds` */
     double slowdown_at; /* when that was, by seconds_now; 0 for never */
+    /* `seconds` may be another machine's. Then the slowdown is bounded by the least seen here. */
+    bool foreign;
+    double least_slowdown;
 } Yardstick;
 
 typedef struct {
     Verdict verdict;
     double seconds;
     Samples samples;
+    bool cold; /* the caches were flushed */
 } Timing;
 
 /* Checks a library, and if it passes, times it on the yardstick's scale. It may become the
  * yardstick, so `path` is then copied to `arena`. */
-Error time_candidate(Arena *arena, const Bench *bench, const char *path, Yardstick *yardstick,
-                     Timing *timing);
+Error time_candidate(Arena *arena, const Bench *bench, const Method *method, const char *path,
+                     Yardstick *yardstick, Timing *timing);
 
 /* Checks up to MAX_RUNNERS libraries, and times those that pass in turns until about `end`, by
  * seconds_now. The times are absolute. */
-Error time_race(const Bench *bench, const char *const *paths, int count, double end,
-                Timing *timings);
+Error time_race(const Bench *bench, const Method *method, const char *const *paths, int count,
+                double end, Timing *timings);

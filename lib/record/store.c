@@ -182,3 +182,11 @@ Error store_commit(const char *temporary, const char *path)
     arena_free(&arena);
     return success();
 }
+
+Error store_write(Arena *arena, const char *path, const void *bytes, size_t length)
+{
+    const char *temporary = NULL;
+    TRY(store_temporary(arena, &temporary));
+    TRY(file_write(temporary, bytes, length));
+    return store_commit(temporary, path);
+}

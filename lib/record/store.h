@@ -17,3 +17,6 @@ Error store_temporary(Arena *arena, const char **temporary);
 /* Renames a finished file into place, and evicts the entries longest unused if the store is full.
  */
 Error store_commit(const char *temporary, const char *path);
+
+/* Both of those, for an entry that is in memory. */
+Error store_write(Arena *arena, const char *path, const void *bytes, size_t length);

@@ -4,6 +4,9 @@
 #include "target/target.h"
 #include "workload/workload.h"
 
+/* Of a named input's entry in the store. */
+#define INPUT_SUFFIX ".input"
+
 /* Test data for a tensor, from --input. */
 typedef struct {
     int tensor;

@@ -2,15 +2,12 @@
  * same array is the same input in any byte order or layout. */
 #include "record/task.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "record/npy.h"
 #include "record/store.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static const char suffix[] = ".input";
 
 const NamedInput *task_input_for(const Task *task, int tensor)
 {
@@ -23,18 +20,15 @@ const NamedInput *task_input_for(const Task *task, int tensor)
 static Error keep_in_store(Arena *arena, Id hash, const void *elements, size_t bytes)
 {
     const char *path = NULL;
-    const char *temporary = NULL;
-    TRY(store_path(arena, hash, suffix, &path));
-    TRY(store_temporary(arena, &temporary));
-    TRY(file_write(temporary, elements, bytes));
-    return store_commit(temporary, path);
+    TRY(store_path(arena, hash, INPUT_SUFFIX, &path));
+    return store_write(arena, path, elements, bytes);
 }
 
 /* NULL unless the store has the input, undamaged. */
 static void *load_from_store(Arena *arena, Id hash, size_t bytes)
 {
     const char *path = NULL;
-    if (store_path(arena, hash, suffix, &path).failed || !store_has(path))
+    if (store_path(arena, hash, INPUT_SUFFIX, &path).failed || !store_has(path))
         return NULL;
     FILE *file = fopen(path, "rbe");
     if (!file)

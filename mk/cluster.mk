@@ -1,0 +1,3 @@
+# Tuning on other machines.
+
+folders.embed = $(RECORDS)
