@@ -155,8 +155,9 @@ static void explain_death(const Bench *bench, bool overran, int status, Report *
     arena_free(&arena);
 }
 
+/* `killed` says that someone else sent the child SIGKILL. */
 static Error supervise(const Bench *bench, bool timing, ChildJob *job, const void *context,
-                       Report *report)
+                       Report *report, bool *killed)
 {
     int ends[2]; /* never written: its closing says that the child is gone */
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -180,6 +181,7 @@ static Error supervise(const Bench *bench, bool timing, ChildJob *job, const voi
     int status = 0;
     while (waitpid(process, &status, 0) < 0 && errno == EINTR)
         continue;
+    *killed = !report->finished && !overran && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (!report->finished)
         explain_death(bench, overran, status, report);
     report->verdict.checked = bench_coverage(bench);
@@ -194,12 +196,13 @@ Error contain(const Bench *bench, bool timing, ChildJob *job, const void *contex
         return failure("out of memory");
     }
     Report *live = (Report *)shared.start;
-    live->time_limit = INFINITY;
-    live->step = STEP_OURS;
-    live->verdict.passed = true;
     Error error = machine_lock(timing ? LOCK_TO_TIME : LOCK_TO_COMPILE);
-    if (!error.failed)
-        error = supervise(bench, timing, job, context, live);
+    /* A machine that shuts down or lacks memory kills any kernel, so once proves nothing. */
+    bool killed = true;
+    for (int attempt = 0; attempt < 2 && killed && !error.failed; attempt++) {
+        *live = (Report){.time_limit = INFINITY, .step = STEP_OURS, .verdict.passed = true};
+        error = supervise(bench, timing, job, context, live, &killed);
+    }
     machine_unlock();
     memcpy(report, live, sizeof *report);
     region_unmap(&shared);
