@@ -1,5 +1,7 @@
 #include "measure/kernel.h"
 
+#include "target/cuda_driver.h"
+
 #include <dlfcn.h>
 #include <math.h>
 #include <string.h>
@@ -24,6 +26,10 @@ typedef void *Create(WORDS_48, WORDS_48, WORDS_48);
 typedef int ShortRun(WORDS_8);
 typedef int LongRun(WORDS_48, WORDS_48, WORDS_48);
 typedef void Destroy(void *);
+typedef int DeviceError(void);
+
+/* In seconds. A GPU kernel's `create` has the driver compile its PTX. */
+#define DEVICE_COMPILE_LIMIT 30
 
 typedef struct {
     int count;
@@ -59,6 +65,20 @@ static bool find_function(Child *child, void *library, const char *name, const c
     return address || child_trouble(child, failure("not a kernel: %s", dlerror()));
 }
 
+/* Passes on what is no kernel's fault. */
+static bool goes_well(const Kernel *kernel, Error error)
+{
+    return !error.failed || child_trouble(kernel->child, error);
+}
+
+/* A library that launches on a GPU has this function, and one that emulates it has not. */
+static bool find_card(Kernel *kernel, void *library, const char *name)
+{
+    void *address = dlsym(library, arena_format(&kernel->child->arena, "%s_device_error", name));
+    memcpy((void *)&kernel->device_error, (const void *)&address, sizeof address);
+    return !address || goes_well(kernel, card_open(&kernel->card));
+}
+
 bool kernel_load(Child *child, int runner, const char *path, const char *name, Kernel *kernel)
 {
     *kernel = (Kernel){.child = child, .runner = runner};
@@ -71,16 +91,40 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, K
         return child_trouble(child, failure("cannot load the kernel: %s", dlerror()));
     return find_function(child, library, name, "create", &kernel->create) &&
            find_function(child, library, name, "run", &kernel->run) &&
-           find_function(child, library, name, "destroy", &kernel->destroy);
+           find_function(child, library, name, "destroy", &kernel->destroy) &&
+           find_card(kernel, library, name);
 }
 
-static void add_tensors(Arguments *arguments, const Bench *bench, const Scene *scene, Role role,
+static bool add_tensors(Arguments *arguments, const Kernel *kernel, const Scene *scene, Role role,
                         Placement placement)
 {
-    for (int t = 0; t < bench->workload->tensors.count; t++) {
-        if (bench->workload->tensors.items[t].role == role)
-            arguments->words[arguments->count++] = (Word)scene->buffers[t].at[placement];
+    const Workload *workload = kernel->child->bench->workload;
+    for (int t = 0; t < workload->tensors.count; t++) {
+        if (workload->tensors.items[t].role != role)
+            continue;
+        Word *word = &arguments->words[arguments->count++];
+        *word = (Word)scene->buffers[t].at[placement];
+        if (kernel->card &&
+            !goes_well(kernel, card_address(kernel->card, &scene->buffers[t], placement, word)))
+            return false;
     }
+    return true;
+}
+
+typedef Error Transfer(Card *card, const Buffer *buffer, Placement placement);
+
+/* Does nothing for a kernel that runs on the host. */
+static bool transfer_tensors(const Kernel *kernel, int scene, Role role, Placement placement,
+                             Transfer *transfer)
+{
+    const Bench *bench = kernel->child->bench;
+    for (int t = 0; kernel->card && t < bench->workload->tensors.count; t++) {
+        const Buffer *buffer = &bench->scenes.items[scene]->buffers[t];
+        if (bench->workload->tensors.items[t].role == role &&
+            !goes_well(kernel, transfer(kernel->card, buffer, placement)))
+            return false;
+    }
+    return true;
 }
 
 static void protect_constants(const Bench *bench, Placement placement, int access)
@@ -92,19 +136,35 @@ static void protect_constants(const Bench *bench, Placement placement, int acces
     }
 }
 
+static bool explain_no_plan(const Kernel *kernel)
+{
+    if (!kernel->card)
+        return child_blame(kernel->child, FAULT_RUNTIME, failure("create returned NULL"));
+    int result = ((DeviceError *)kernel->device_error)();
+    Error cause = card_explain(kernel->card, result);
+    if (result == CUDA_UNSUPPORTED_PTX_VERSION || result == CUDA_NO_JIT_COMPILER)
+        return child_trouble(
+            kernel->child, failure("NVIDIA's driver cannot compile kiln's PTX: %s", cause.message));
+    return child_blame(kernel->child,
+                       result == CUDA_INVALID_PTX ? FAULT_COMPILE_DEVICE : FAULT_RUNTIME,
+                       failure("create returned NULL: %s", cause.message));
+}
+
 bool kernel_create(Kernel *kernel, Placement placement)
 {
     const Bench *bench = kernel->child->bench;
     kernel_destroy(kernel);
     Arguments arguments = {0};
-    add_tensors(&arguments, bench, bench->scenes.items[0], ROLE_CONST, placement);
     protect_constants(bench, placement, PROT_READ);
-    begin_step(kernel, STEP_CREATE, setup_limit(bench));
+    if (!transfer_tensors(kernel, 0, ROLE_CONST, placement, card_upload) ||
+        !add_tensors(&arguments, kernel, bench->scenes.items[0], ROLE_CONST, placement))
+        return false;
+    begin_step(kernel, STEP_CREATE, setup_limit(bench) + (kernel->card ? DEVICE_COMPILE_LIMIT : 0));
     kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
     end_step(kernel);
     protect_constants(bench, placement, PROT_NONE);
-    return kernel->plan ||
-           child_blame(kernel->child, FAULT_RUNTIME, failure("create returned NULL"));
+    return kernel->plan ? transfer_tensors(kernel, 0, ROLE_CONST, placement, card_spoil)
+                        : explain_no_plan(kernel);
 }
 
 void kernel_destroy(Kernel *kernel)
@@ -117,6 +177,27 @@ void kernel_destroy(Kernel *kernel)
     kernel->plan = NULL;
 }
 
+/* A GPU's time is that between two events on its stream, and its faults show only then. */
+static Error make_calls(const Kernel *kernel, const Arguments *arguments, int64_t calls,
+                        double *seconds)
+{
+    int status = 0;
+    double start = seconds_now();
+    for (int64_t i = 0; i < calls && status == 0; i++)
+        status = arguments->count <= FEW_ARGUMENTS
+                     ? ((ShortRun *)kernel->run)(PASS_8(arguments->words))
+                     : ((LongRun *)kernel->run)(PASS_ALL(arguments->words));
+    *seconds = seconds_now() - start;
+    if (kernel->card) {
+        Error fault = card_stop_clock(kernel->card, seconds);
+        if (!fault.failed && status != 0)
+            fault = card_explain(kernel->card, ((DeviceError *)kernel->device_error)());
+        if (fault.failed)
+            return failure("failed on the GPU: %s", fault.message);
+    }
+    return status == 0 ? success() : failure("returned %d", status);
+}
+
 bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t calls,
                  double *seconds)
 {
@@ -125,22 +206,27 @@ bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t c
     Arguments arguments = {1, {(Word)kernel->plan}};
     for (int s = 0; s < child->bench->workload->sizes.count; s++)
         arguments.words[arguments.count++] = tensors->sizes[s];
-    add_tensors(&arguments, child->bench, tensors, ROLE_INPUT, placement);
-    add_tensors(&arguments, child->bench, tensors, ROLE_OUTPUT, placement);
+    if (!add_tensors(&arguments, kernel, tensors, ROLE_INPUT, placement) ||
+        !add_tensors(&arguments, kernel, tensors, ROLE_OUTPUT, placement))
+        return false;
     child->report->scene = scene;
     child->report->placement = placement;
     /* A batch of several calls is planned to take some milliseconds. */
     begin_step(kernel, STEP_RUN, tensors->time_limit + (calls > 1 ? 0.1 : 0));
-    int status = 0;
-    double start = seconds_now();
-    for (int64_t i = 0; i < calls && status == 0; i++)
-        status = arguments.count <= FEW_ARGUMENTS
-                     ? ((ShortRun *)kernel->run)(PASS_8(arguments.words))
-                     : ((LongRun *)kernel->run)(PASS_ALL(arguments.words));
-    *seconds = fmax((seconds_now() - start) / (double)calls, 1e-10);
+    if (kernel->card && !goes_well(kernel, card_start_clock(kernel->card)))
+        return false;
+    Error fault = make_calls(kernel, &arguments, calls, seconds);
+    *seconds = fmax(*seconds / (double)calls, 1e-10);
     end_step(kernel);
-    return status == 0 ||
+    return !fault.failed ||
            child_blame(child, FAULT_RUNTIME,
-                       failure("run%s returned %d",
-                               scene_label(&child->arena, child->bench, tensors), status));
+                       failure("run%s %s", scene_label(&child->arena, child->bench, tensors),
+                               fault.message));
+}
+
+bool kernel_call_once(const Kernel *kernel, int scene, Placement placement, double *seconds)
+{
+    return transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, card_upload) &&
+           kernel_call(kernel, scene, placement, 1, seconds) &&
+           transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, card_download);
 }

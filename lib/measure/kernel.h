@@ -2,6 +2,7 @@
  * return false have said why in the child's report. */
 #pragma once
 
+#include "measure/card.h"
 #include "measure/child.h"
 
 typedef void Function(void);
@@ -11,6 +12,8 @@ typedef struct {
     int runner; /* its place in the report */
     Function *create, *run, *destroy;
     void *plan;
+    Card *card; /* where it takes its tensors; NULL for the host */
+    Function *device_error;
 } Kernel;
 
 bool kernel_load(Child *child, int runner, const char *path, const char *name, Kernel *kernel);
@@ -18,6 +21,9 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, K
 /* Replaces any earlier plan. Afterwards the constants that it was given cannot be read. */
 bool kernel_create(Kernel *kernel, Placement placement);
 void kernel_destroy(Kernel *kernel);
+
+/* One call, after which the outputs, and the margins round them, are in the bench's buffers. */
+bool kernel_call_once(const Kernel *kernel, int scene, Placement placement, double *seconds);
 
 /* Makes `calls` calls back to back, and gives the time of one. */
 bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t calls,

@@ -178,7 +178,7 @@ static bool check_call(const Kernel *kernel, int index, Placement placement, Unw
             region_populate(region);
         memset(region->start, poisons[placement], region->bytes);
     }
-    if (!kernel_call(kernel, index, placement, 1, seconds))
+    if (!kernel_call_once(kernel, index, placement, seconds))
         return false;
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         Output output = {kernel->child, scene, t, placement};

@@ -1,0 +1,131 @@
+#include "measure/card.h"
+
+#include "target/cuda_driver.h"
+
+typedef struct {
+    const Region *region;
+    DevicePointer copy;
+} Mirror;
+
+struct Card {
+    Arena arena;
+    bool is_open;
+    CudaDriver driver;
+    void *started, *stopped;
+    LIST(Mirror) mirrors;
+};
+
+Error card_explain(const Card *card, int result)
+{
+    return cuda_check(&card->driver, result);
+}
+
+/* For what only the card or its driver can be to blame for. */
+static Error attempt(const Card *card, const char *action, CudaResult result)
+{
+    Error error = card_explain(card, result);
+    return error.failed ? failure("cannot %s the GPU: %s", action, error.message) : success();
+}
+
+Error card_open(Card **card)
+{
+    static Card only;
+    *card = &only;
+    if (only.is_open)
+        return success();
+    TRY(cuda_open(&only.driver));
+    TRY(attempt(&only, "time", only.driver.create_event(&only.started, 0)));
+    TRY(attempt(&only, "time", only.driver.create_event(&only.stopped, 0)));
+    only.is_open = true;
+    return success();
+}
+
+/* Placements may share a region. */
+static const Region *region_of(const Buffer *buffer, Placement placement)
+{
+    for (int place = 0; place < PLACE_COUNT; place++) {
+        if (region_is_near(&buffer->regions[place], buffer->at[placement]))
+            return &buffer->regions[place];
+    }
+    return &buffer->regions[placement];
+}
+
+static Error upload(const Card *card, Mirror mirror)
+{
+    const Region *region = mirror.region;
+    if (region->bytes == 0)
+        return success();
+    return attempt(card, "copy to", card->driver.upload(mirror.copy, region->start, region->bytes));
+}
+
+/* Sets `is_new` if the copy is yet to be filled. */
+static Error mirror_of(Card *card, const Region *region, Mirror *mirror, bool *is_new)
+{
+    *is_new = false;
+    for (int i = 0; i < card->mirrors.count; i++) {
+        *mirror = card->mirrors.items[i];
+        if (mirror->region == region)
+            return success();
+    }
+    *is_new = true;
+    *mirror = (Mirror){.region = region};
+    TRY(attempt(card, "fit the tensors into",
+                card->driver.allocate(&mirror->copy, region->bytes ? region->bytes : 1)));
+    PUSH(&card->arena, card->mirrors, *mirror);
+    return success();
+}
+
+Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr_t *address)
+{
+    Mirror mirror = {0};
+    bool is_new = false;
+    TRY(mirror_of(card, region_of(buffer, placement), &mirror, &is_new));
+    *address = (intptr_t)mirror.copy + (buffer->at[placement] - mirror.region->start);
+    return is_new ? upload(card, mirror) : success();
+}
+
+Error card_upload(Card *card, const Buffer *buffer, Placement placement)
+{
+    Mirror mirror = {0};
+    bool is_new = false;
+    TRY(mirror_of(card, region_of(buffer, placement), &mirror, &is_new));
+    return upload(card, mirror);
+}
+
+Error card_download(Card *card, const Buffer *buffer, Placement placement)
+{
+    Mirror mirror = {0};
+    bool is_new = false;
+    const Region *region = region_of(buffer, placement);
+    TRY(mirror_of(card, region, &mirror, &is_new));
+    if (region->bytes == 0)
+        return success();
+    return attempt(card, "copy from",
+                   card->driver.download(region->start, mirror.copy, region->bytes));
+}
+
+Error card_spoil(Card *card, const Buffer *buffer, Placement placement)
+{
+    Mirror mirror = {0};
+    bool is_new = false;
+    const Region *region = region_of(buffer, placement);
+    TRY(mirror_of(card, region, &mirror, &is_new));
+    if (region->bytes == 0)
+        return success();
+    return attempt(card, "write to", card->driver.fill(mirror.copy, 0xFF, region->bytes));
+}
+
+Error card_start_clock(Card *card)
+{
+    return attempt(card, "time", card->driver.record_event(card->started, NULL));
+}
+
+Error card_stop_clock(Card *card, double *seconds)
+{
+    float milliseconds = 0;
+    TRY(card_explain(card, card->driver.record_event(card->stopped, NULL)));
+    TRY(card_explain(card, card->driver.await_event(card->stopped)));
+    TRY(card_explain(card, card->driver.elapsed_time(&milliseconds, card->started, card->stopped)));
+    *seconds = milliseconds * 1e-3;
+    return success();
+}
