@@ -24,6 +24,11 @@ static LLVMValueRef bits_of(Module *module, LLVMValueRef single)
     return lanes_convert(module, LLVMBitCast, single, TYPE_I32);
 }
 
+static bool converts_halves(const Module *module)
+{
+    return target_has(&module->task->target, "f16c") || target_has(&module->task->target, "neon");
+}
+
 static LLVMTypeRef native_half(Module *module, int lanes)
 {
     LLVMTypeRef half = LLVMHalfTypeInContext(module->context);
@@ -39,7 +44,7 @@ static LLVMValueRef widen_bf16(Module *module, LLVMValueRef stored)
 
 static LLVMValueRef widen_f16(Module *module, LLVMValueRef stored)
 {
-    if (target_has(&module->task->target, "f16c")) {
+    if (converts_halves(module)) {
         LLVMTypeRef half = native_half(module, value_lanes(stored));
         return lanes_convert(module, LLVMFPExt, LLVMBuildBitCast(module->builder, stored, half, ""),
                              TYPE_F32);
@@ -84,7 +89,7 @@ static LLVMValueRef narrow_to_bf16(Module *module, LLVMValueRef single)
 
 static LLVMValueRef narrow_to_f16(Module *module, LLVMValueRef single)
 {
-    if (target_has(&module->task->target, "f16c")) {
+    if (converts_halves(module)) {
         LLVMTypeRef half = native_half(module, value_lanes(single));
         return lanes_convert(module, LLVMBitCast,
                              LLVMBuildFPTrunc(module->builder, single, half, ""), TYPE_F16);

@@ -1,5 +1,7 @@
-/* The x86 instructions behind the table of intrinsics. */
-#include "codegen/emitter.h"
+/* Dot products, and the x86 instructions behind them. */
+#include "codegen/emit_dot.h"
+
+#include "base/integer.h"
 #include "schedule/intrinsics.h"
 
 #include <string.h>
@@ -45,14 +47,9 @@ static LLVMValueRef widen_bytes(Emitter *emitter, LLVMValueRef words, bool odd, 
     return LLVMBuildBinOp(emitter->builder, is_signed ? LLVMAShr : LLVMLShr, value, eight, "");
 }
 
-LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
+static LLVMValueRef emit_x86_dot(Emitter *emitter, const Value *dot, LLVMValueRef operands[3])
 {
-    int width = emitter->width < 8 ? 8 : emitter->width;
-    const char *name = instructions[dot->integer][width > 8];
-    LLVMValueRef operands[3] = {resize(emitter, emit_value(emitter, dot->operands[0]), width)};
-    for (int i = 1; i < 3; i++)
-        operands[i] =
-            resize(emitter, splat(emitter, emit_load(emitter, dot->operands[i], TYPE_I32)), width);
+    const char *name = instructions[dot->integer][value_lanes(operands[0]) > 8];
     LLVMValueRef sum = operands[0];
     if (dot->integer == DOT_MADD_U8I8) { /* vpmaddubsw would saturate */
         for (int odd = 0; odd < 2; odd++) {
@@ -65,5 +62,18 @@ LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
     } else {
         sum = call(emitter, name, operands, 3);
     }
+    return sum;
+}
+
+LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
+{
+    bool neon = target_has(&emitter->module->task->target, "neon");
+    int width = (int)larger(emitter->width, neon ? 4 : 8);
+    LLVMValueRef operands[3] = {resize(emitter, emit_value(emitter, dot->operands[0]), width)};
+    for (int i = 1; i < 3; i++)
+        operands[i] =
+            resize(emitter, splat(emitter, emit_load(emitter, dot->operands[i], TYPE_I32)), width);
+    LLVMValueRef sum =
+        neon ? emit_neon_dot(emitter->module, dot, operands) : emit_x86_dot(emitter, dot, operands);
     return resize(emitter, sum, emitter->width);
 }

@@ -9,9 +9,17 @@ typedef struct {
     int instructions, spills, reloads;
 } Tally;
 
+/* Whether the instruction moves whole vector registers: xmm, ymm or zmm, or aarch64's q. */
+static bool moves_vectors(const char *line)
+{
+    return (strstr(line, "mm") || strstr(line, "\tq")) &&
+           (strstr(line, "16-byte") || strstr(line, "32-byte") || strstr(line, "64-byte"));
+}
+
 static void read_line(Arena *arena, Tally *tally, const char *line)
 {
-    if (strncmp(line, ".LBB", 4) == 0 || strncmp(line, "# %bb.", 6) == 0) {
+    if (strncmp(line, ".LBB", 4) == 0 || strncmp(line, "# %bb.", 6) == 0 ||
+        strncmp(line, "// %bb.", 7) == 0) {
         tally->label = arena_string(arena, line + 2, strcspn(line + 2, ":"));
         tally->innermost = tally->loop && strstr(line, tally->loop);
     }
@@ -21,8 +29,7 @@ static void read_line(Arena *arena, Tally *tally, const char *line)
     }
     if (!tally->innermost || line[0] != '\t' || line[1] == '.')
         return;
-    bool vector = strstr(line, "mm") &&
-                  (strstr(line, "16-byte") || strstr(line, "32-byte") || strstr(line, "64-byte"));
+    bool vector = moves_vectors(line);
     tally->instructions++;
     tally->spills += vector && strstr(line, "Spill");
     tally->reloads += vector && strstr(line, "Reload");

@@ -200,7 +200,7 @@ static Error prepare_scene(Bench *bench, Scene *scene, double timeout)
     }
     /* Several times what a plain loop nest that misses the cache would take. */
     double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);
-    scene->time_limit = timeout > 0 ? timeout : 3 + (work * 1e-8);
+    scene->time_limit = timeout > 0 ? timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
     return cached_reference(bench->workload, scene->sizes, given, &scene->reference);
 }
 

@@ -1,3 +1,4 @@
+#include "measure/qemu.h"
 #include "measure/verify.h"
 
 #include <math.h>
@@ -24,8 +25,15 @@ Error check_on_bench(const Bench *bench, const char *path, const char *name, Ver
     return success();
 }
 
+Error can_check_library(const Target *target)
+{
+    return qemu_is_needed(target) ? qemu_is_ready(target) : target_runs_here(target);
+}
+
 Error check_library(const Task *task, const char *path, const char *name, Verdict *verdict)
 {
+    if (qemu_is_needed(&task->target))
+        return qemu_check_library(task, path, name, verdict);
     Bench bench;
     Error error = bench_prepare(task, 0, &bench);
     if (!error.failed)

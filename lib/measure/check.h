@@ -11,6 +11,9 @@ typedef struct {
     const char *checked; /* "all" or "sample" */
 } Verdict;
 
+/* Fails, naming what is missing, unless code for `target` runs here or under qemu. */
+Error can_check_library(const Target *target);
+
 /* Runs the kernel `name` (as in NAME_create) of a shared library in a contained child, and compares
  * its outputs with the reference. An error is not the kernel's fault. */
 Error check_library(const Task *task, const char *path, const char *name, Verdict *verdict);

@@ -2,6 +2,7 @@
 
 #include "measure/child.h"
 #include "record/lock.h"
+#include "target/host.h"
 
 #include <math.h>
 
@@ -30,6 +31,25 @@ static int spin(int vector_bytes)
     SPIN("ymm");
     return 8;
 }
+#elif defined(__aarch64__)
+/* Twelve chains cannot fill four units of latency four, so this takes two steps at once. */
+#define CHAIN(number) "fmla v" #number ".4s, v31.4s, v31.4s\n\t"
+#define CLEAR(number) "movi v" #number ".4s, #0\n\t"
+#define EACH(X)                                                                                    \
+    X(0)                                                                                           \
+    X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17)   \
+        X(18) X(19) X(20) X(21) X(22) X(23)
+#define NAME(number) , "v" #number
+
+static int spin(int vector_bytes)
+{
+    int64_t steps = STEPS / 2;
+    __asm__ volatile(EACH(CLEAR) CLEAR(31) "1:\n\t" EACH(CHAIN) "subs %0, %0, #1\n\tb.ne 1b"
+                     : "+r"(steps)
+                     :
+                     : "cc", "v31" EACH(NAME));
+    return vector_bytes / (int)sizeof(float);
+}
 #else
 static int spin(int vector_bytes)
 {
@@ -40,8 +60,8 @@ static int spin(int vector_bytes)
 
 double measure_core_peak(const Target *target)
 {
-    if (!target_has(target, "fma") || target_runs_here(target).failed ||
-        machine_lock(LOCK_TO_TIME).failed)
+    if (!(target_has(target, "fma") || target_has(target, "neon")) || host_is_emulated() ||
+        target_runs_here(target).failed || machine_lock(LOCK_TO_TIME).failed)
         return 0;
     double best = 0;
     for (int round = 0; round < ROUNDS; round++) {

@@ -3,11 +3,16 @@
 #include "base/text.h"
 
 const Intrinsic intrinsics[DOT_COUNT] = {
-    [DOT_VNNI_U8I8] = {"vnni_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"avx512vnni", "avxvnni"}},
-    [DOT_VNNI_I16] = {"vnni_i16", TYPE_I16, TYPE_I16, TYPE_I32, 2, {"avx512vnni", "avxvnni"}},
-    [DOT_MADD_I16] = {"madd_i16", TYPE_I16, TYPE_I16, TYPE_I32, 2, {"avx2"}},
-    [DOT_MADD_U8I8] = {"madd_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"avx2"}},
-    [DOT_BF16] = {"dot_bf16", TYPE_BF16, TYPE_BF16, TYPE_F32, 2, {"avx512bf16"}},
+    [DOT_VNNI_U8I8] = {"vnni_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"avx512vnni", "avxvnni"}, 0},
+    [DOT_VNNI_I16] = {"vnni_i16", TYPE_I16, TYPE_I16, TYPE_I32, 2, {"avx512vnni", "avxvnni"}, 0},
+    [DOT_MADD_I16] = {"madd_i16", TYPE_I16, TYPE_I16, TYPE_I32, 2, {"avx2"}, 1},
+    [DOT_MADD_U8I8] = {"madd_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"avx2"}, 6},
+    [DOT_BF16] = {"dot_bf16", TYPE_BF16, TYPE_BF16, TYPE_F32, 2, {"avx512bf16"}, 0},
+    [DOT_NEON_I8] = {"sdot_i8", TYPE_I8, TYPE_I8, TYPE_I32, 4, {"dotprod"}, 0},
+    [DOT_NEON_U8] = {"udot_u8", TYPE_U8, TYPE_U8, TYPE_I32, 4, {"dotprod"}, 0},
+    [DOT_NEON_U8I8] = {"usdot_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"i8mm"}, 0},
+    [DOT_NEON_FLIPPED_U8I8] = {"dot_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"dotprod"}, 2},
+    [DOT_NEON_BF16] = {"bfmlal_bf16", TYPE_BF16, TYPE_BF16, TYPE_F32, 2, {"bf16"}, 0},
 };
 
 bool intrinsic_available(const Intrinsic *intrinsic, const Target *target)

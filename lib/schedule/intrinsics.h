@@ -11,6 +11,11 @@ typedef enum {
     DOT_MADD_I16,
     DOT_MADD_U8I8,
     DOT_BF16,
+    DOT_NEON_I8,
+    DOT_NEON_U8,
+    DOT_NEON_U8I8,
+    DOT_NEON_FLIPPED_U8I8,
+    DOT_NEON_BF16,
     DOT_COUNT
 } DotKind;
 
@@ -19,6 +24,7 @@ typedef struct {
     Type left, right, sum;
     int group;
     const char *features[2]; /* the target needs one of them */
+    int temporaries;         /* vector registers that it takes from a tile */
 } Intrinsic;
 
 /* Best first. */

@@ -18,16 +18,14 @@ static const char *say_tile_knob(Writer *writer, const Stage *sum, const Plan *p
         if (load_walk(loads.items[i], sum->axes[tiling->columns].var) == WALK_GROUPED)
             group = axis_divisor(loads.items[i], sum->axes[tiling->columns].var, TERM_DIV);
     }
-    bool spills_less = !plan->dot || plan->dot == &intrinsics[DOT_BF16] ||
-                       strncmp(plan->dot->name, "vnni", 4) == 0;
     const TileShape shape = {
         .outer_rows = tiling->outer_rows < 0 ? 1 : tiling->extents[tiling->outer_rows],
         .rows = tiling->rows < 0 ? 1 : tiling->extents[tiling->rows],
         .columns = larger(tiling->extents[tiling->columns], 1),
         .group = group,
         .lanes = stage_lanes(writer->schedule, sum),
-        .registers = writer->target->registers -
-                     (spills_less ? 0 : plan->dot->group / 2 * (plan->dot->group - 1)),
+        .registers = writer->target->registers - (plan->dot ? plan->dot->temporaries : 0),
+        .by_lane = target_has(writer->target, "neon"),
         .reuses = tiling->rows >= 0 && tiling->shares[tiling->rows] &&
                   has_broadcast(writer, sum, tiling->columns),
     };

@@ -15,9 +15,9 @@ typedef struct {
 
 /* One step of the reduction: two multiply-adds and two loads a cycle, and a latency of four. Loads
  * also cost a little where they are not the limit, since they may miss. */
-static double step_cycles(double rows, double vectors)
+static double step_cycles(const TileShape *shape, double rows, double vectors)
 {
-    double loads = rows + vectors;
+    double loads = (shape->by_lane ? rows / shape->lanes : rows) + vectors;
     return fmax(fmax(rows * vectors, loads) / 2, 4) + (0.1 * loads) + (0.05 * vectors);
 }
 
@@ -29,8 +29,9 @@ static double tile_cost(const TileShape *shape, const Tile *tile)
     int64_t whole = shape->columns / tile->columns;
     int64_t rest = shape->columns % tile->columns;
     return row_tiles *
-           (((double)whole * step_cycles(rows, (double)ceil_divide(tile->columns, shape->lanes))) +
-            (rest ? step_cycles(rows, (double)ceil_divide(rest, shape->lanes)) : 0));
+           (((double)whole *
+             step_cycles(shape, rows, (double)ceil_divide(tile->columns, shape->lanes))) +
+            (rest ? step_cycles(shape, rows, (double)ceil_divide(rest, shape->lanes)) : 0));
 }
 
 static int by_cost(const void *left, const void *right)
@@ -47,7 +48,7 @@ typedef LIST(Tile) Tiles;
 static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Tiles *tiles)
 {
     int64_t vectors = ceil_divide(columns, shape->lanes);
-    int64_t most_rows = larger((shape->registers - vectors - 1) / vectors, 1);
+    int64_t most_rows = larger((shape->registers - vectors - 1) / (vectors + shape->by_lane), 1);
     for (int64_t rows = 1; rows <= smaller(most_rows, shape->rows); rows++) {
         if (ceil_divide(shape->rows, ceil_divide(shape->rows, rows)) != rows)
             continue; /* an even split would give the same as fewer rows */

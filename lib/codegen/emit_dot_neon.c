@@ -1,0 +1,70 @@
+/* The NEON instructions behind the table of intrinsics. */
+#include "codegen/emit_dot.h"
+
+#include "schedule/intrinsics.h"
+
+enum { WORDS = 4 }; /* in a register */
+
+static LLVMValueRef reinterpret(Module *module, LLVMValueRef value, LLVMTypeRef element, int lanes)
+{
+    return LLVMBuildBitCast(module->builder, value, LLVMVectorType(element, (unsigned)lanes), "");
+}
+
+static LLVMValueRef dot_bytes(Module *module, const char *instruction, LLVMValueRef sum,
+                              LLVMValueRef left, LLVMValueRef right)
+{
+    LLVMTypeRef byte = module_type(module, TYPE_I8, 1);
+    LLVMValueRef operands[] = {sum, reinterpret(module, left, byte, 4 * WORDS),
+                               reinterpret(module, right, byte, 4 * WORDS)};
+    LLVMTypeRef types[] = {LLVMTypeOf(sum), LLVMTypeOf(operands[1])};
+    return module_intrinsic(module,
+                            arena_format(module->arena, "llvm.aarch64.neon.%s", instruction), types,
+                            COUNT(types), operands, COUNT(operands));
+}
+
+/* Flipping a byte's top bit moves it by 128 into the other operand's range. What that adds to the
+ * sum depends on `kept` alone, so a row of a tile computes it once. */
+static LLVMValueRef dot_flipped(Module *module, const char *instruction, LLVMValueRef sum,
+                                LLVMValueRef flipped, LLVMValueRef kept)
+{
+    LLVMValueRef top_bits = emit_integer(module, TYPE_I32, WORDS, 0x80808080);
+    LLVMValueRef excess =
+        dot_bytes(module, instruction, LLVMConstNull(LLVMTypeOf(sum)), top_bits, kept);
+    sum = dot_bytes(module, instruction, sum, LLVMBuildXor(module->builder, flipped, top_bits, ""),
+                    kept);
+    return LLVMBuildSub(module->builder, sum, excess, "");
+}
+
+/* bfdot would take one instruction, but it rounds to odd. */
+static LLVMValueRef multiply_add_pairs(Module *module, LLVMValueRef sum, LLVMValueRef left,
+                                       LLVMValueRef right)
+{
+    static const char *const halves[] = {"llvm.aarch64.neon.bfmlalb", "llvm.aarch64.neon.bfmlalt"};
+    LLVMTypeRef bfloat = LLVMBFloatTypeInContext(module->context);
+    for (int i = 0; i < COUNT(halves); i++) {
+        LLVMValueRef operands[] = {sum, reinterpret(module, left, bfloat, 2 * WORDS),
+                                   reinterpret(module, right, bfloat, 2 * WORDS)};
+        sum = module_intrinsic(module, halves[i], NULL, 0, operands, COUNT(operands));
+    }
+    return sum;
+}
+
+LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef operands[3])
+{
+    /* Only an instruction's last operand can be a lane of a register. */
+    bool left_is_broadcast = !(dot->operands[1]->uses.traits & USES_LANE);
+    LLVMValueRef vector = operands[left_is_broadcast ? 2 : 1];
+    LLVMValueRef lane = operands[left_is_broadcast ? 1 : 2];
+    switch (dot->integer) {
+    case DOT_NEON_I8:
+        return dot_bytes(module, "sdot", operands[0], vector, lane);
+    case DOT_NEON_U8:
+        return dot_bytes(module, "udot", operands[0], vector, lane);
+    case DOT_NEON_U8I8: /* LLVM turns it round into sudot if need be */
+        return dot_bytes(module, "usdot", operands[0], operands[1], operands[2]);
+    case DOT_NEON_FLIPPED_U8I8:
+        return dot_flipped(module, left_is_broadcast ? "udot" : "sdot", operands[0], vector, lane);
+    default:
+        return multiply_add_pairs(module, operands[0], vector, lane);
+    }
+}

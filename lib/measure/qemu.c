@@ -1,0 +1,196 @@
+#include "measure/qemu.h"
+
+#include "base/base64.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+bool qemu_is_needed(const Target *target)
+{
+    struct utsname system;
+    return !target_is_gpu(target) && uname(&system) == 0 &&
+           !same_text(system.machine, target->arch);
+}
+
+static Error find_qemu(Arena *arena, const char *arch, const char **path)
+{
+    static const char *const suffixes[] = {"", "-static"};
+    for (int i = 0; i < COUNT(suffixes); i++) {
+        char *folders = arena_format(arena, "%s", getenv("PATH") ? getenv("PATH") : "/usr/bin");
+        while (folders) {
+            const char *folder = strsep(&folders, ":");
+            *path = arena_format(arena, "%s/qemu-%s%s", *folder ? folder : ".", arch, suffixes[i]);
+            if (access(*path, X_OK) == 0)
+                return success();
+        }
+    }
+    return failure("emulating %s needs qemu-%s, from the package qemu-user", arch, arch);
+}
+
+static Error find_runner(Arena *arena, const char *arch, const char **path)
+{
+    *path = getenv("KILN_RUNNER");
+    if (*path && **path)
+        return access(*path, X_OK) == 0 ? success()
+                                        : failure("KILN_RUNNER=%s: %s", *path, strerror(errno));
+    char own[PATH_MAX];
+    if (realpath("/proc/self/exe", own)) {
+        *strrchr(own, '/') = '\0';
+        *path = arena_format(arena, "%s/%s/kiln-run", own, arch);
+        if (access(*path, X_OK) == 0)
+            return success();
+    }
+    return failure("emulating %s needs a `run` built for it: use `make runner "
+                   "CROSS_COMPILE=%s-linux-gnu-`, or name one in KILN_RUNNER",
+                   arch, arch);
+}
+
+static Error begin_command(Arena *arena, const char *arch, Strings *command)
+{
+    const char *qemu = NULL;
+    const char *runner = NULL;
+    TRY(find_qemu(arena, arch, &qemu));
+    TRY(find_runner(arena, arch, &runner));
+    PUSH(arena, *command, qemu);
+    /* The cross compiler's loader must get its own C library, though the system may list another.
+     */
+    const char *root = arena_format(arena, "/usr/%s-linux-gnu", arch);
+    const char *libraries = arena_format(arena, "%s/lib", root);
+    if (!getenv("QEMU_LD_PREFIX") && access(libraries, F_OK) == 0) {
+        const char *options[] = {"-L", root, "-E",
+                                 arena_format(arena, "LD_LIBRARY_PATH=%s", libraries)};
+        for (int i = 0; i < COUNT(options); i++)
+            PUSH(arena, *command, options[i]);
+    }
+    PUSH(arena, *command, runner);
+    return success();
+}
+
+Error qemu_is_ready(const Target *target)
+{
+    Arena arena = {0};
+    Error error = begin_command(&arena, target->arch, &(Strings){0});
+    arena_free(&arena);
+    return error;
+}
+
+enum { STREAM_COUNT = 3 }; /* stdin, stdout and stderr, as files in memory */
+
+/* The command ends with this process, however that ends. */
+static Error run_command(const Strings *command, const int streams[STREAM_COUNT], int *status)
+{
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child < 0)
+        return failure("cannot start a process: %s", strerror(errno));
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (int i = 0; i < STREAM_COUNT; i++)
+            dup2(streams[i], i);
+        if (getppid() == parent)
+            execv(command->items[0], (char *const *)command->items);
+        perror(command->items[0]);
+        _exit(1);
+    }
+    while (waitpid(child, status, 0) < 0 && errno == EINTR)
+        continue;
+    return success();
+}
+
+static Error complaint(const Strings *command, int log, int status)
+{
+    static const char prefix[] = "kiln run: ";
+    char said[600] = "";
+    if (pread(log, said, sizeof said - 1, 0) <= 0)
+        return failure("%s gave no result: %s", command->items[0],
+                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "is that a kiln-run?");
+    said[strcspn(said, "\n")] = '\0';
+    return failure("under qemu: %s",
+                   said + (strncmp(said, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
+}
+
+static Error exchange(const Strings *command, const int streams[STREAM_COUNT], json_t *record)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        if (streams[i] < 0)
+            return failure("cannot make a file in memory: %s", strerror(errno));
+    }
+    if (json_dumpfd(record, streams[STDIN_FILENO], JSON_COMPACT) != 0 ||
+        write(streams[STDIN_FILENO], "\n", 1) != 1)
+        return failure("cannot pass the record to qemu: %s", strerror(errno));
+    lseek(streams[STDIN_FILENO], 0, SEEK_SET);
+    int status = 0;
+    TRY(run_command(command, streams, &status));
+    lseek(streams[STDOUT_FILENO], 0, SEEK_SET);
+    json_t *answer = json_loadfd(streams[STDOUT_FILENO], 0, NULL);
+    const char *field = json_object_get(answer, "error") ? "error" : "result";
+    json_t *outcome = json_object_get(answer, field);
+    bool answered = outcome && json_object_set(record, field, outcome) == 0;
+    json_decref(answer);
+    return answered ? success() : complaint(command, streams[STDERR_FILENO], status);
+}
+
+static Error run_in(Arena *arena, const Target *target, json_t *record, bool timed, double timeout)
+{
+    Strings command = {0};
+    TRY(begin_command(arena, target->arch, &command));
+    PUSH(arena, command, "--emulate");
+    PUSH(arena, command, timed ? "--repeats=1" : "--check-only");
+    if (timeout > 0)
+        PUSH(arena, command, arena_format(arena, "--timeout=%.17g", timeout));
+    PUSH(arena, command, NULL);
+    int streams[STREAM_COUNT];
+    for (int i = 0; i < STREAM_COUNT; i++)
+        streams[i] = memfd_create("kiln-qemu", MFD_CLOEXEC);
+    Error error = exchange(&command, streams, record);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        close(streams[i]);
+    return error;
+}
+
+Error qemu_run_record(const Target *target, json_t *record, bool timed, double timeout)
+{
+    Arena arena = {0};
+    Error error = run_in(&arena, target, record, timed, timeout);
+    arena_free(&arena);
+    return error;
+}
+
+static Error check_in(Arena *arena, const Task *task, const char *path, const char *name,
+                      Verdict *verdict)
+{
+    char *bytes = NULL;
+    size_t length = 0;
+    TRY(file_read(arena, path, INT32_MAX, &bytes, &length));
+    json_t *record =
+        json_pack("{si so s{s[]} s{ss ss ss}}", "v", RECORD_VERSION, "task", task_to_json(task),
+                  "schedule", "steps", "artifact", "id", id_of_bytes(bytes, length).hex, "code",
+                  base64_encode(arena, bytes, length), "name", name);
+    Error error = run_in(arena, &task->target, record, false, 0);
+    const char *fault = record_text(record, "error", "message");
+    const char *checked = record_text(record, "result", "checked");
+    if (checked)
+        *verdict =
+            (Verdict){.passed = true, .checked = same_text(checked, "all") ? "all" : "sample"};
+    else
+        *verdict = (Verdict){.kind = FAULT_UNKNOWN, .fault = failure("%s", fault ? fault : "")};
+    json_decref(record);
+    return error;
+}
+
+Error qemu_check_library(const Task *task, const char *path, const char *name, Verdict *verdict)
+{
+    Arena arena = {0};
+    Error error = check_in(&arena, task, path, name, verdict);
+    arena_free(&arena);
+    return error;
+}

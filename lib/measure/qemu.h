@@ -1,0 +1,18 @@
+/* Kernels for a CPU of another architecture, run by that architecture's `kiln-run` under qemu-user.
+ * `make runner` leaves it in a folder beside the commands; $KILN_RUNNER names another. */
+#pragma once
+
+#include "measure/check.h"
+
+/* Whether `target` is a CPU of another architecture than this machine's. */
+bool qemu_is_needed(const Target *target);
+
+/* Fails, naming what is missing, unless qemu and a runner for `target` are at hand. */
+Error qemu_is_ready(const Target *target);
+
+/* Gives a built record its `result` or `error`: checked and, if `timed`, with an emulated time.
+ * `timeout` is that of a call, or 0. An error is not the candidate's fault. */
+Error qemu_run_record(const Target *target, json_t *record, bool timed, double timeout);
+
+/* check_library, under qemu. */
+Error qemu_check_library(const Task *task, const char *path, const char *name, Verdict *verdict);
