@@ -4,6 +4,7 @@
 
 #include <llvm-c/Target.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { VECTOR_BYTES = 16, MOST_LANES = 4 };
 

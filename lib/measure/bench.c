@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "measure/cache.h"
 #include "record/lock.h"
+#include "target/host.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
