@@ -1,4 +1,5 @@
 load helpers
+load exporting
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
@@ -8,29 +9,9 @@ setup_file() {
         -Wl,--wrap=malloc,--wrap=aligned_alloc,--wrap=free
 }
 
-matmul() {
-    kiln task "$EXAMPLES/matmul.kiln" -D M=16 -D N=16 -D K=16 "$@"
-}
-
-with_steps() {
-    jq -c '.schedule = {steps: $ARGS.positional}' --args "$@"
-}
-
-timed() {
-    jq -c --argjson seconds "$1" --arg kind "${2:-measured}" '.result = {$kind, $seconds}'
-}
-
-failed() {
-    jq -c '.error = {stage: "run", kind: "wrong-answer", message: "wrong"}'
-}
-
-needed_libraries() {
-    readelf -d "$1" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p' | sort | xargs
-}
-
 @test "the example program links an exported kernel, statically or not" {
     kiln task "$EXAMPLES/dense.kiln" | with_steps | kiln export -o out/new
-    [ "$(find out/new -mindepth 1 -printf '%f\n' | sort | xargs)" = "dense.h libdense.a libdense.so" ]
+    [ "$(find out/new -mindepth 1 -printf '%f\n' | sort | xargs)" = "dense.h dense.pc dense.py libdense.a libdense.so" ]
     cc -Wall -Wextra -Werror -Iout/new "$EXAMPLES/call_dense.c" out/new/libdense.a -lgomp -lm -o static
     cc -Iout/new "$EXAMPLES/call_dense.c" -Lout/new -ldense -lm -o shared
     ./static
@@ -39,8 +20,8 @@ needed_libraries() {
 
 @test "the library exports only its interface, needs only system libraries, and has no executable stack" {
     local library=$BATS_FILE_TMPDIR/liblayers.so
-    [ "$(nm -Dj --defined-only "$library" | xargs)" = "layers_create layers_destroy layers_run" ]
-    [ "$(nm -gj --defined-only "${library%.so}.a" | grep _ | xargs)" = "layers_create layers_destroy layers_run" ]
+    [ "$(nm -Dj --defined-only "$library" | xargs)" = "$(interface_of layers)" ]
+    [ "$(nm -gj --defined-only "${library%.so}.a" | grep _ | xargs)" = "$(interface_of layers)" ]
     [ "$(needed_libraries "$library")" = "libc.so.6 libgomp.so.1" ]
     readelf -lW "$library" | grep -E 'GNU_STACK.* RW +0x'
 }
@@ -135,11 +116,7 @@ END
     cp -r out before
     sed 's/A\[i, k\] \*/2 * A[i, k] */' "$EXAMPLES/matmul.kiln" >wrong.kiln
     kiln task wrong.kiln -D M=16 -D N=16 -D K=16 | with_steps | kiln export -o wrong
-    # A linker that writes the wrong kernel.
-    mkdir bin
-    # shellcheck disable=SC2016 # the script expands them
-    printf '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\ncp wrong/libmatmul.so "$2"\n' >bin/ld
-    chmod +x bin/ld
+    fake_linker wrong/libmatmul.so '*.so'
     PATH=$PWD/bin:$PATH run -1 kiln export db.jsonl -o out
     [[ $output == *"failed its check"* ]]
     diff -r before out

@@ -1,71 +1,99 @@
-/* Writes each task's best kernel as a C header and two libraries. */
+/* Writes each task's best kernel as libraries, with what C and Python need to call them. */
 #include "codegen/export/deliver.h"
+#include "codegen/export/names.h"
 #include "measure/check.h"
-#include "record/stream.h"
 
+#include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct {
     const Command *command;
     Stream stream;
-    const char *folder;
     Chooser *chooser;
-    Worker worker;
+    Courier courier;
 } Job;
 
-static void note(const Choice *choice, const char *message, const char *detail)
+static PRINTF_LIKE(2, 3) void note(const char *name, const char *format, ...)
 {
-    fprintf(stderr, "kiln export: %s: %s%s\n", choice->name, message, detail);
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "kiln export: %s: ", name);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
 }
 
-static Error collect(Arena *arena, json_t *record, void *context)
+static Error inspect(const Choice *member, const char *library, const char *prefix, bool *judged)
 {
-    Job *job = context;
-    Error damage = success();
-    TRY(chooser_add(job->chooser, arena, record, &damage));
-    return damage.failed ? skip_record(job->command, &job->stream, damage.message) : success();
-}
-
-static Error inspect(const Choice *choice, const char *library)
-{
-    Error foreign = target_runs_here(&choice->task->target);
+    const Target *target = &member->task->target;
+    Error foreign = can_check_library(target);
+    *judged = !foreign.failed;
     if (foreign.failed) {
-        note(choice, "warning: not checked, since it cannot run here: ", foreign.message);
+        note(member->name, "warning: not checked, since it cannot run here: %s", foreign.message);
         return success();
     }
     Verdict verdict;
-    TRY(check_library(choice->task, library, choice->name, &verdict));
-    return verdict.passed ? success() : failure("it failed its check: %s", verdict.fault.message);
+    TRY(check_library(member->task, library, prefix, &verdict));
+    if (verdict.passed)
+        return success();
+    return failure("it failed its check for %s: %s", target->cpu, verdict.fault.message);
 }
 
-static Error export_one(Arena *arena, Job *job, const Choice *choice)
+static void explain_fleet(Arena *arena, const Fleet *fleet)
 {
-    if (!choice->record)
-        return failure(choice->all_failed ? "every candidate failed" : "it has no candidates");
-    if (choice->for_this_host)
-        note(choice, "several tasks have this name; taking the one that suits this machine, ",
-             choice->task->id.hex);
-    if (!choice->timed)
-        note(choice, "no candidate was measured; taking the first", "");
-    return deliver_kernel(arena, &job->worker, choice, job->folder, inspect);
+    for (int i = 0; i < fleet->left_out.count; i++) {
+        const Choice *choice = &fleet->left_out.items[i];
+        const Task *task = choice->task;
+        note(fleet->name, "leaving out task %.8s (%s, threads %d): %s", task->id.hex,
+             task->target.cpu, task->target.threads,
+             choice->record ? "another of this name suits this machine as well or better"
+                            : "every candidate failed");
+    }
+    for (int i = 0; i < fleet->members.count; i++) {
+        const Choice *member = &fleet->members.items[i];
+        const Task *task = member->task;
+        if (fleet->members.count + fleet->left_out.count > 1)
+            note(fleet->name, "including task %.8s (%s, threads %d)", task->id.hex,
+                 task->target.cpu, task->target.threads);
+        if (!member->timed)
+            note(fleet->name, "no candidate was measured; taking the first");
+    }
+    const char *clash = clash_in_c(arena, fleet->name);
+    if (clash)
+        note(fleet->name, "warning: the system has %s too; `kiln task --name` gives another name",
+             clash);
+    const char *module = python_module_name(arena, fleet->name);
+    if (strcmp(module, fleet->name) != 0)
+        note(fleet->name, "Python has taken this name, so the module is %s", module);
+}
+
+static Error export_one(Arena *arena, Job *job, const Fleet *fleet)
+{
+    if (fleet->members.count == 0)
+        return failure(fleet->left_out.count > 0 ? "every candidate failed"
+                                                 : "it has no candidates");
+    explain_fleet(arena, fleet);
+    return deliver_fleet(arena, &job->courier, fleet);
 }
 
 static Error export_all(Arena *arena, Job *job)
 {
-    TRY(read_records(job->command, &job->stream, collect, job));
     Choices choices = {0};
-    TRY(chooser_decide(job->chooser, &choices));
+    Fleets fleets = {0};
+    TRY(chooser_read(job->chooser, job->command, &job->stream, &choices));
+    TRY(form_fleets(arena, &choices, &fleets));
     int exported = 0;
     int failed = 0;
-    for (int i = 0; i < choices.count; i++) {
-        const Choice *choice = &choices.items[i];
-        Error error = export_one(arena, job, choice);
+    for (int i = 0; i < fleets.count; i++) {
+        const Fleet *fleet = &fleets.items[i];
+        Error error = export_one(arena, job, fleet);
         if (error.failed)
-            note(choice, "not exported: ", error.message);
+            note(fleet->name, "not exported: %s", error.message);
         else
-            note(choice, "wrote its header and libraries in ", job->folder);
+            note(fleet->name, "wrote its header and libraries in %s", job->courier.folder);
         exported += !error.failed;
-        failed += error.failed && (choice->record || choice->all_failed);
+        failed += error.failed && fleet->members.count + fleet->left_out.count > 0;
     }
     if (exported == 0)
         return failure("nothing was exported%s",
@@ -76,16 +104,21 @@ static Error export_all(Arena *arena, Job *job)
 
 int main(int argc, char **argv)
 {
-    Job job = {.chooser = chooser_new()};
+    Job job = {.chooser = chooser_new(), .courier.inspect = inspect};
     const Option options[] = {
-        {"o", .text = &job.folder, .value = "DIR", .help = "the folder to write in (required)"},
+        {"o", .text = &job.courier.folder, .value = "DIR",
+         .help = "the folder to write in (required)"},
+        {"no-openmp", .flag = &job.courier.without_openmp,
+         .help = "link no libgomp: NAME_run uses one thread, and NAME_run_on the caller's"},
         STRICT_OPTION(job.stream),
         {0},
     };
     const Command command = {
         .name = "export",
         .operands = "-o DIR [FILE...]",
-        .summary = "Write NAME.h, libNAME.a and libNAME.so for each task's best record.",
+        .summary = "Write each task's best kernel as a C header and libraries. The files are "
+                   "NAME.h, libNAME.a, libNAME.so, NAME.pc and NAME.py. Tasks of one name for "
+                   "several CPUs share a library.",
         .example = "kiln export db.jsonl -o out/",
         .options = options,
     };
@@ -93,10 +126,10 @@ int main(int argc, char **argv)
     Arena arena = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
-        status = job.folder && *job.folder
+        status = job.courier.folder && *job.courier.folder
                      ? stream_status(&command, &job.stream, export_all(&arena, &job))
                      : usage_error(&command, "-o DIR is required");
-    worker_stop(&job.worker);
+    worker_stop(&job.courier.worker);
     chooser_free(job.chooser);
     arena_free(&arena);
     return status;

@@ -43,13 +43,13 @@ static Toolchain toolchain_for(Code object)
     return (Toolchain){.prefix = "", .package = "binutils"};
 }
 
-static bool is_usual(const char *symbol)
+static bool is_unusual(const char *symbol)
 {
     for (int i = 0; i < COUNT(usual_imports); i++) {
         if (fnmatch(usual_imports[i], symbol, 0) == 0)
-            return true;
+            return false;
     }
-    return false;
+    return true;
 }
 
 static Elf64_Shdr section_header(Code object, const Elf64_Ehdr *file, size_t index)
@@ -60,7 +60,7 @@ static Elf64_Shdr section_header(Code object, const Elf64_Ehdr *file, size_t ind
 }
 
 /* The object is LLVM's own, so its tables are trusted. */
-static bool imports_are_usual(Code object)
+static bool imports_any(Code object, bool (*matches)(const char *symbol))
 {
     Elf64_Ehdr file;
     memcpy(&file, object.bytes, sizeof file);
@@ -72,11 +72,21 @@ static bool imports_are_usual(Code object)
         for (size_t at = sizeof(Elf64_Sym); at < table.sh_size; at += sizeof(Elf64_Sym)) {
             Elf64_Sym symbol;
             memcpy(&symbol, object.bytes + table.sh_offset + at, sizeof symbol);
-            if (symbol.st_shndx == SHN_UNDEF && !is_usual(names + symbol.st_name))
-                return false;
+            if (symbol.st_shndx == SHN_UNDEF && matches(names + symbol.st_name))
+                return true;
         }
     }
-    return true;
+    return false;
+}
+
+static bool is_openmp(const char *symbol)
+{
+    return fnmatch("GOMP_*", symbol, 0) == 0;
+}
+
+bool needs_openmp(Code object)
+{
+    return imports_any(object, is_openmp);
 }
 
 /* In the C locale, since its messages are read. */
@@ -152,16 +162,17 @@ Error link_shared(Arena *arena, Code object, const char *object_path, const char
         as_operand(arena, path),
         as_operand(arena, object_path),
         "--as-needed",
-        "-l:libgomp.so.1",
     };
     Strings arguments = {0};
     for (int i = 0; i < COUNT(common); i++)
         PUSH(arena, arguments, common[i]);
+    if (needs_openmp(object))
+        PUSH(arena, arguments, "-l:libgomp.so.1");
     if (soname)
         PUSH(arena, arguments, arena_format(arena, "-soname=%s", soname));
     /* Reading these two takes ld three times as long as all the rest. A candidate can do without
      * if it calls only what is known to be in libc, which every process has loaded. */
-    if (soname || !imports_are_usual(object)) {
+    if (soname || imports_any(object, is_unusual)) {
         PUSH(arena, arguments, "-l:libm.so.6");
         PUSH(arena, arguments, "-l:libc.so.6");
         PUSH(arena, arguments, "--no-undefined");
@@ -179,4 +190,29 @@ Error link_static(Arena *arena, Code object, const char *object_path, const char
     const char *const arguments[] = {arena_format(arena, "%sar", tools.prefix), "rcsD",
                                      as_operand(arena, path), as_operand(arena, object_path), NULL};
     return run_tool(arena, tools.package, arguments);
+}
+
+Error link_merged(Arena *arena, Code first, const Strings *paths, const Symbols *symbols,
+                  const char *path)
+{
+    Toolchain tools = toolchain_for(first);
+    Strings merging = {0};
+    PUSH(arena, merging, arena_format(arena, "%sld", tools.prefix));
+    PUSH(arena, merging, "-r");
+    PUSH(arena, merging, "-o");
+    PUSH(arena, merging, as_operand(arena, path));
+    for (int i = 0; i < paths->count; i++)
+        PUSH(arena, merging, as_operand(arena, paths->items[i]));
+    PUSH(arena, merging, NULL);
+    TRY(run_tool(arena, tools.package, merging.items));
+
+    Strings hiding = {0};
+    PUSH(arena, hiding, arena_format(arena, "%sobjcopy", tools.prefix));
+    for (int i = 0; i < symbols->kept.count; i++)
+        PUSH(arena, hiding, arena_format(arena, "--keep-global-symbol=%s", symbols->kept.items[i]));
+    for (int i = 0; i < symbols->renamed.count; i++)
+        PUSH(arena, hiding, arena_format(arena, "--redefine-sym=%s", symbols->renamed.items[i]));
+    PUSH(arena, hiding, as_operand(arena, path));
+    PUSH(arena, hiding, NULL);
+    return run_tool(arena, tools.package, hiding.items);
 }

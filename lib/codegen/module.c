@@ -22,6 +22,13 @@ void module_close(Module *module)
     LLVMContextDispose(module->context);
 }
 
+const char *module_symbol(const Module *module, const char *suffix)
+{
+    /* LLVM keeps names that start with "llvm." for its intrinsics. */
+    const char *prefix = same_text(module->name, "llvm") ? "llvm_" : module->name;
+    return arena_format(module->arena, "%s.%s", prefix, suffix);
+}
+
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value)
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(attribute, strlen(attribute));
@@ -43,7 +50,7 @@ static const char *feature_list(Module *module)
 LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef type)
 {
     enum { ASYNCHRONOUS_TABLES = 2 };
-    const char *name = arena_format(module->arena, "%s.%s", module->name, suffix);
+    const char *name = module_symbol(module, suffix);
     LLVMValueRef function = LLVMAddFunction(module->module, name, type);
     LLVMSetLinkage(function, LLVMInternalLinkage);
     module_mark(module, function, "nounwind", 0);

@@ -1,6 +1,7 @@
 /* The LLVM module being built, and the seam between a kernel's loops and its runtime. */
 #pragma once
 
+#include "base/text.h"
 #include "record/task.h"
 
 #include <llvm-c/Core.h>
@@ -43,6 +44,13 @@ LLVMValueRef runtime_launcher(Module *module);
 
 /* Defines the launcher and the exported functions round `parts`. */
 Error runtime_define(Module *module, const KernelParts *parts);
+
+/* The parameters of NAME_create, and of NAME_run or NAME_run_on, as LLVM IR text. */
+void runtime_create_parameters(Text *text, const Workload *workload);
+void runtime_run_parameters(Text *text, const Workload *workload, bool on_pool);
+
+/* NAME.suffix, the name of an inner function. */
+const char *module_symbol(const Module *module, const char *suffix);
 
 /* A new internal function NAME.suffix, compiled for the target's instructions and vector width. */
 LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef type);

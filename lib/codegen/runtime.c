@@ -4,48 +4,117 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "codegen/cpu_check.h"
-#include "codegen/module.h"
+#include "codegen/ir_text.h"
 
 #include <inttypes.h>
-#include <llvm-c/IRReader.h>
-#include <llvm-c/Linker.h>
 
-/* Both blocks are 64-byte aligned. One that fills a huge page asks for those, to spare the TLB. */
+/* Both blocks are 64-byte aligned. One that fills a huge page asks for those, to spare the TLB. A
+ * plan from `create` is the origin of its clones and of theirs. It counts them, itself included,
+ * and its few bytes stay until the last is destroyed. */
 static const char memory_text[] =
-    "%Plan = type {ptr, ptr} ; constants, scratch\n"
+    "%Plan = type {ptr, ptr, ptr, i64} ; constants, scratch, origin, count\n"
     "declare ptr @malloc(i64)\n"
     "declare ptr @aligned_alloc(i64, i64)\n"
     "declare i32 @madvise(ptr, i64, i32)\n"
     "declare ptr @memset(ptr, i32, i64)\n"
     "declare void @free(ptr)\n"
     "attributes #0 = {nounwind uwtable}\n"
-    "attributes #1 = {nounwind uwtable noinline optnone} ; quick to compile, for what runs once\n"
+    "attributes #1 = {nounwind uwtable noinline optnone} ; quick to compile, for what is not "
+    "timed\n"
     "define void @$_destroy(ptr %plan) #1 {\n"
     "  %absent = icmp eq ptr %plan, null\n"
-    "  br i1 %absent, label %done, label %release\n"
-    "release:\n"
-    "  %blocks = load %Plan, ptr %plan\n"
-    "  %constants = extractvalue %Plan %blocks, 0\n"
-    "  %scratch = extractvalue %Plan %blocks, 1\n"
-    "  call void @free(ptr %constants)\n"
+    "  br i1 %absent, label %done, label %leave\n"
+    "leave:\n"
+    "  %scratch.at = getelementptr %Plan, ptr %plan, i64 0, i32 1\n"
+    "  %scratch = load ptr, ptr %scratch.at\n"
     "  call void @free(ptr %scratch)\n"
-    "  call void @free(ptr %plan)\n"
+    "  %origin.at = getelementptr %Plan, ptr %plan, i64 0, i32 2\n"
+    "  %origin = load ptr, ptr %origin.at\n"
+    "  %cloned = icmp ne ptr %plan, %origin\n"
+    "  %clone = select i1 %cloned, ptr %plan, ptr null\n"
+    "  call void @free(ptr %clone)\n"
+    "  %count.at = getelementptr %Plan, ptr %origin, i64 0, i32 3\n"
+    "  %count = atomicrmw sub ptr %count.at, i64 1 acq_rel\n"
+    "  %last = icmp eq i64 %count, 1\n"
+    "  br i1 %last, label %release, label %done\n"
+    "release:\n"
+    "  %constants = load ptr, ptr %origin\n"
+    "  call void @free(ptr %constants)\n"
+    "  call void @free(ptr %origin)\n"
     "  br label %done\n"
     "done:\n"
     "  ret void\n"
+    "}\n"
+    "define ptr @$_clone(ptr %model) #1 {\n"
+    "  %absent = icmp eq ptr %model, null\n"
+    "  br i1 %absent, label %refuse, label %allocate\n"
+    "allocate:\n"
+    "  %constants = load ptr, ptr %model\n"
+    "  %plan = call ptr @$.new_plan(ptr %constants)\n"
+    "  %failed = icmp eq ptr %plan, null\n"
+    "  br i1 %failed, label %refuse, label %join\n"
+    "join:\n"
+    "  %origin.from = getelementptr %Plan, ptr %model, i64 0, i32 2\n"
+    "  %origin.to = getelementptr %Plan, ptr %plan, i64 0, i32 2\n"
+    "  %origin = load ptr, ptr %origin.from\n"
+    "  store ptr %origin, ptr %origin.to\n"
+    "  %count.at = getelementptr %Plan, ptr %origin, i64 0, i32 3\n"
+    "  atomicrmw add ptr %count.at, i64 1 monotonic\n"
+    "  ret ptr %plan\n"
+    "refuse:\n"
+    "  ret ptr null\n"
+    "}\n"
+    "define i32 @$_supported() #1 {\n"
+    "  %answer = call i1 @$.supported()\n"
+    "  %number = zext i1 %answer to i32\n"
+    "  ret i32 %number\n"
     "}\n";
 
-/* A team is {this thread's number, the number of threads}. The runtime may grant fewer threads than
- * there are workers, so each thread takes every n-th: the same ones on every call. */
+/* A team is {this thread's number, the number of threads, the caller's parallel-for, its context}.
+ * OpenMP may grant fewer threads than there are workers, so each thread takes every n-th: the same
+ * ones on every call. With a parallel-for the team is one thread, which hands the workers to it. */
 static const char launcher_text[] =
-    "%Team = type {i64, i64}\n"
+    "%Team = type {i64, i64, ptr, ptr}\n"
+    "%Job = type {ptr, ptr, ptr} ; phase, frame, outer\n"
+    "define internal void @$.task(ptr %job, i64 %worker) #1 {\n"
+    "  %frame.at = getelementptr %Job, ptr %job, i64 0, i32 1\n"
+    "  %outer.at = getelementptr %Job, ptr %job, i64 0, i32 2\n"
+    "  %phase = load ptr, ptr %job\n"
+    "  %frame = load ptr, ptr %frame.at\n"
+    "  %outer = load ptr, ptr %outer.at\n"
+    "  call void %phase(ptr %frame, ptr %outer, i64 %worker)\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.hand_over(ptr %team, ptr %phase, ptr %frame, ptr %outer, i64 "
+    "%workers)\n"
+    "    #1 {\n"
+    "  %job = alloca %Job\n"
+    "  %frame.at = getelementptr %Job, ptr %job, i64 0, i32 1\n"
+    "  %outer.at = getelementptr %Job, ptr %job, i64 0, i32 2\n"
+    "  store ptr %phase, ptr %job\n"
+    "  store ptr %frame, ptr %frame.at\n"
+    "  store ptr %outer, ptr %outer.at\n"
+    "  %pool.at = getelementptr %Team, ptr %team, i64 0, i32 2\n"
+    "  %context.at = getelementptr %Team, ptr %team, i64 0, i32 3\n"
+    "  %pool = load ptr, ptr %pool.at\n"
+    "  %context = load ptr, ptr %context.at\n"
+    "  call void %pool(ptr %context, i64 %workers, ptr @$.task, ptr %job)\n"
+    "  ret void\n"
+    "}\n"
     "define void @$.launch(ptr %team, ptr %phase, ptr %frame, ptr %outer, i64 %workers, i1 %last)\n"
     "    alwaysinline #0 {\n"
     "entry:\n"
     "  %place = load %Team, ptr %team\n"
     "  %thread = extractvalue %Team %place, 0\n"
     "  %threads = extractvalue %Team %place, 1\n"
-    "  br label %test\n"
+    "  %pool = extractvalue %Team %place, 2\n"
+    "  %pooled = icmp ne ptr %pool, null\n"
+    "  %several = icmp sgt i64 %workers, 1\n"
+    "  %handed = and i1 %pooled, %several\n"
+    "  br i1 %handed, label %hand_over, label %test\n"
+    "hand_over:\n"
+    "  call void @$.hand_over(ptr %team, ptr %phase, ptr %frame, ptr %outer, i64 %workers)\n"
+    "  ret void\n"
     "test:\n"
     "  %worker = phi i64 [%thread, %entry], [%next, %work]\n"
     "  %more = icmp slt i64 %worker, %workers\n"
@@ -55,32 +124,46 @@ static const char launcher_text[] =
     "  %next = add i64 %worker, %threads\n"
     "  br label %test\n"
     "done:\n"
-    "  call void @$.wait(i1 %last)\n"
+    "  %alone = icmp eq i64 %threads, 1\n"
+    "  %needless = or i1 %last, %alone\n"
+    "  call void @$.wait(i1 %needless)\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.join(ptr %frame, i64 %thread, i64 %threads, ptr %pool, ptr %context)\n"
+    "    alwaysinline #0 {\n"
+    "  %team = alloca %Team\n"
+    "  %threads.at = getelementptr %Team, ptr %team, i64 0, i32 1\n"
+    "  %pool.at = getelementptr %Team, ptr %team, i64 0, i32 2\n"
+    "  %context.at = getelementptr %Team, ptr %team, i64 0, i32 3\n"
+    "  store i64 %thread, ptr %team\n"
+    "  store i64 %threads, ptr %threads.at\n"
+    "  store ptr %pool, ptr %pool.at\n"
+    "  store ptr %context, ptr %context.at\n"
+    "  call void @$.drive(ptr %frame, ptr %team)\n"
     "  ret void\n"
     "}\n";
 
 /* NAME.start(frame, most) runs `drive` on a team of at most so many threads. */
 static const char serial_text[] =
-    "define internal void @$.wait(i1 %last) alwaysinline #0 {\n"
+    "define internal void @$.wait(i1 %needless) alwaysinline #0 {\n"
     "  ret void\n"
     "}\n"
     "define internal void @$.start(ptr %frame, i32 %most) alwaysinline #0 {\n"
-    "  %team = alloca %Team\n"
-    "  store %Team {i64 0, i64 1}, ptr %team\n"
-    "  call void @$.drive(ptr %frame, ptr %team)\n"
+    "  call void @$.join(ptr %frame, i64 0, i64 1, ptr null, ptr null)\n"
     "  ret void\n"
     "}\n";
 
-/* The end of the region waits for the last phase. A team of one needs its region too: without it,
- * a barrier would belong to the caller's own team. */
+/* The end of the region waits for the last phase. A team of one must not wait at all: under
+ * `run_on` it has no region, and the barrier would belong to the caller's own team. The stand-ins
+ * of export/glue.c must cover what is declared here. */
 static const char openmp_text[] =
     "declare void @GOMP_parallel(ptr, ptr, i32, i32)\n"
     "declare void @GOMP_barrier()\n"
     "declare i32 @omp_get_thread_num()\n"
     "declare i32 @omp_get_num_threads()\n"
     "declare i32 @omp_get_max_threads()\n"
-    "define internal void @$.wait(i1 %last) alwaysinline #0 {\n"
-    "  br i1 %last, label %done, label %wait\n"
+    "define internal void @$.wait(i1 %needless) alwaysinline #0 {\n"
+    "  br i1 %needless, label %done, label %wait\n"
     "wait:\n"
     "  call void @GOMP_barrier()\n"
     "  br label %done\n"
@@ -88,15 +171,11 @@ static const char openmp_text[] =
     "  ret void\n"
     "}\n"
     "define internal void @$.thread(ptr %frame) #0 {\n"
-    "  %team = alloca %Team\n"
     "  %number = call i32 @omp_get_thread_num()\n"
     "  %count = call i32 @omp_get_num_threads()\n"
     "  %thread = zext i32 %number to i64\n"
     "  %threads = zext i32 %count to i64\n"
-    "  %half = insertvalue %Team poison, i64 %thread, 0\n"
-    "  %place = insertvalue %Team %half, i64 %threads, 1\n"
-    "  store %Team %place, ptr %team\n"
-    "  call void @$.drive(ptr %frame, ptr %team)\n"
+    "  call void @$.join(ptr %frame, i64 %thread, i64 %threads, ptr null, ptr null)\n"
     "  ret void\n"
     "}\n"
     "define internal void @$.start(ptr %frame, i32 %most) alwaysinline #0 {\n"
@@ -122,6 +201,20 @@ static void write_tensor_parameters(Text *text, const Workload *workload, Role r
             separator = ", ";
         }
     }
+}
+
+void runtime_create_parameters(Text *text, const Workload *workload)
+{
+    write_tensor_parameters(text, workload, ROLE_CONST, "");
+}
+
+void runtime_run_parameters(Text *text, const Workload *workload, bool on_pool)
+{
+    text_add(text, "ptr %%plan%s", on_pool ? ", ptr %pool, ptr %context" : "");
+    for (int i = 0; i < workload->sizes.count; i++)
+        text_add(text, ", i64 %%size.%d", i);
+    write_tensor_parameters(text, workload, ROLE_INPUT, ", ");
+    write_tensor_parameters(text, workload, ROLE_OUTPUT, ", ");
 }
 
 /* The first instruction of a function, which keeps it a plain part of the stack frame. */
@@ -176,26 +269,52 @@ static void clear_block(Text *text, const char *name, int64_t bytes)
              block_bytes(bytes));
 }
 
+/* ptr NAME.new_plan(constants): its own origin, with scratch; or null. */
+static void write_new_plan(Text *text, const KernelParts *parts)
+{
+    text_add(text, "define internal ptr @$.new_plan(ptr %%constants) #1 {\n"
+                   "  %%plan = call ptr @malloc(i64 32)\n"
+                   "  %%plan.ok = icmp ne ptr %%plan, null\n");
+    write_requirement(text, "plan");
+    allocate_block(text, "scratch", parts->scratch_bytes);
+    write_requirement(text, "scratch");
+    clear_block(text, "scratch", parts->scratch_bytes);
+    text_add(text, "  %%scratch.at = getelementptr %%Plan, ptr %%plan, i64 0, i32 1\n"
+                   "  %%origin.at = getelementptr %%Plan, ptr %%plan, i64 0, i32 2\n"
+                   "  %%count.at = getelementptr %%Plan, ptr %%plan, i64 0, i32 3\n"
+                   "  store ptr %%constants, ptr %%plan\n"
+                   "  store ptr %%scratch, ptr %%scratch.at\n"
+                   "  store ptr %%plan, ptr %%origin.at\n"
+                   "  store i64 1, ptr %%count.at\n"
+                   "  ret ptr %%plan\n"
+                   "refuse:\n"
+                   "  call void @free(ptr %%plan)\n"
+                   "  ret ptr null\n"
+                   "}\n");
+}
+
+static void load_scratch(Text *text)
+{
+    text_add(text, "  %%scratch.at = getelementptr %%Plan, ptr %%plan, i64 0, i32 1\n"
+                   "  %%scratch = load ptr, ptr %%scratch.at\n");
+}
+
 static void write_create(Text *text, const Workload *workload, const KernelParts *parts)
 {
     text_add(text, "define ptr @$_create(");
-    write_tensor_parameters(text, workload, ROLE_CONST, "");
+    runtime_create_parameters(text, workload);
     text_add(text, ") #1 {\n");
     reserve_frame(text, workload);
     text_add(text, "  %%cpu.ok = call i1 @$.supported()\n");
     write_requirement(text, "cpu");
-    text_add(text, "  %%plan = call ptr @malloc(i64 16)\n  %%plan.ok = icmp ne ptr %%plan, null\n");
-    write_requirement(text, "plan");
     allocate_block(text, "constants", parts->constant_bytes);
-    allocate_block(text, "scratch", parts->scratch_bytes);
-    text_add(text, "  %%half = insertvalue %%Plan poison, ptr %%constants, 0\n"
-                   "  %%blocks = insertvalue %%Plan %%half, ptr %%scratch, 1\n"
-                   "  store %%Plan %%blocks, ptr %%plan\n"
-                   "  %%allocated = and i1 %%constants.ok, %%scratch.ok\n"
-                   "  br i1 %%allocated, label %%fill, label %%release\n"
+    write_requirement(text, "constants");
+    text_add(text, "  %%plan = call ptr @$.new_plan(ptr %%constants)\n"
+                   "  %%failed = icmp eq ptr %%plan, null\n"
+                   "  br i1 %%failed, label %%release, label %%fill\n"
                    "fill:\n");
     clear_block(text, "constants", parts->constant_bytes);
-    clear_block(text, "scratch", parts->scratch_bytes);
+    load_scratch(text);
     fill_frame(text, workload, 1U << ROLE_CONST);
     for (int i = 0; i < workload->sizes.count; i++)
         fill_slot(text, FRAME_SIZES + i,
@@ -203,21 +322,19 @@ static void write_create(Text *text, const Workload *workload, const KernelParts
     text_add(text, "  call void @$.prepare(ptr %%frame)\n"
                    "  ret ptr %%plan\n"
                    "release:\n"
-                   "  call void @$_destroy(ptr %%plan)\n"
+                   "  call void @free(ptr %%constants)\n"
                    "  br label %%refuse\n"
                    "refuse:\n"
                    "  ret ptr null\n"
                    "}\n");
 }
 
-static void write_run(Text *text, const Workload *workload, int threads)
+/* `run`, or `run_on`. */
+static void write_run(Text *text, const Workload *workload, int threads, bool on_pool)
 {
-    text_add(text, "define i32 @$_run(ptr %%plan");
-    for (int i = 0; i < workload->sizes.count; i++)
-        text_add(text, ", i64 %%size.%d", i);
-    write_tensor_parameters(text, workload, ROLE_INPUT, ", ");
-    write_tensor_parameters(text, workload, ROLE_OUTPUT, ", ");
-    text_add(text, ") #0 {\n");
+    text_add(text, "define i32 @$_run%s(", on_pool ? "_on" : "");
+    runtime_run_parameters(text, workload, on_pool);
+    text_add(text, ") %s {\n", on_pool ? "#1" : "#0");
     reserve_frame(text, workload);
     for (int i = 0; i < workload->sizes.count; i++) {
         const char *size = arena_format(text->arena, "size.%d", i);
@@ -226,26 +343,19 @@ static void write_run(Text *text, const Workload *workload, int threads)
         write_requirement(text, size);
         fill_slot(text, FRAME_SIZES + i, arena_format(text->arena, "i64 %%%s", size));
     }
-    text_add(text, "  %%blocks = load %%Plan, ptr %%plan\n"
-                   "  %%constants = extractvalue %%Plan %%blocks, 0\n"
-                   "  %%scratch = extractvalue %%Plan %%blocks, 1\n");
+    text_add(text, "  %%constants = load ptr, ptr %%plan\n");
+    load_scratch(text);
     fill_frame(text, workload, 1U << ROLE_INPUT | 1U << ROLE_OUTPUT);
-    text_add(text, "  call void @$.start(ptr %%frame, i32 %d)\n", threads);
+    if (on_pool)
+        text_add(text,
+                 "  call void @$.join(ptr %%frame, i64 0, i64 1, ptr %%pool, ptr %%context)\n");
+    else
+        text_add(text, "  call void @$.start(ptr %%frame, i32 %d)\n", threads);
     text_add(text, "  %%status = load i32, ptr %%slot.%d\n  ret i32 %%status\n", FRAME_STATUS);
     text_add(text, "refuse:\n  ret i32 %d\n}\n", STATUS_BAD_SIZE);
 }
 
-/* Puts the module's name for each `$`. */
-static Text with_name(const Module *module, const char *source)
-{
-    Text text = {.arena = module->arena};
-    for (const char *mark; (mark = strchr(source, '$')); source = mark + 1)
-        text_add(&text, "%.*s%s", (int)(mark - source), source, module->name);
-    text_add(&text, "%s", source);
-    return text;
-}
-
-static Text runtime_text(const Module *module, const KernelParts *parts)
+static const char *runtime_text(const Module *module, const KernelParts *parts)
 {
     const Task *task = module->task;
     int threads = (int)smaller(parts->workers, task->target.threads);
@@ -253,19 +363,16 @@ static Text runtime_text(const Module *module, const KernelParts *parts)
     text_add(&text, "declare void @$.prepare(ptr)\ndeclare void @$.drive(ptr, ptr)\n%s%s%s",
              memory_text, launcher_text, threads > 1 ? openmp_text : serial_text);
     write_cpu_check(&text, &task->target);
+    write_new_plan(&text, parts);
     write_create(&text, task->workload, parts);
-    write_run(&text, task->workload, threads);
-    return with_name(module, text_string(&text));
-}
-
-static const char *symbol(const Module *module, const char *suffix)
-{
-    return arena_format(module->arena, "%s.%s", module->name, suffix);
+    write_run(&text, task->workload, threads, false);
+    write_run(&text, task->workload, threads, true);
+    return text_string(&text);
 }
 
 LLVMValueRef runtime_launcher(Module *module)
 {
-    const char *name = symbol(module, "launch");
+    const char *name = module_symbol(module, "launch");
     LLVMValueRef launcher = LLVMGetNamedFunction(module->module, name);
     if (launcher)
         return launcher;
@@ -285,32 +392,19 @@ LLVMValueRef runtime_launcher(Module *module)
 /* The linker joins only external symbols, and by name. */
 static void expose(const Module *module, LLVMValueRef function, const char *suffix)
 {
-    const char *name = symbol(module, suffix);
+    const char *name = module_symbol(module, suffix);
     LLVMSetValueName2(function, name, strlen(name));
     LLVMSetLinkage(function, LLVMExternalLinkage);
 }
 
 Error runtime_define(Module *module, const KernelParts *parts)
 {
-    Text text = runtime_text(module, parts);
-    LLVMMemoryBufferRef buffer =
-        LLVMCreateMemoryBufferWithMemoryRange(text.data, text.length, "runtime", true);
-    LLVMModuleRef runtime = NULL;
-    char *message = NULL;
-    if (LLVMParseIRInContext(module->context, buffer, &runtime, &message)) {
-        Error error = failure("cannot build the runtime of %s: %s", module->name, message);
-        LLVMDisposeMessage(message);
-        return error;
-    }
-    LLVMSetTarget(runtime, LLVMGetTarget(module->module));
-    LLVMSetDataLayout(runtime, LLVMGetDataLayoutStr(module->module));
     expose(module, parts->prepare, "prepare");
     expose(module, parts->drive, "drive");
-    if (LLVMLinkModules2(module->module, runtime))
-        return failure("cannot link the runtime of %s", module->name);
+    TRY(module_add_text(module, runtime_text(module, parts)));
     const char *const joined[] = {"prepare", "drive", "launch"};
     for (int i = 0; i < COUNT(joined); i++)
-        LLVMSetLinkage(LLVMGetNamedFunction(module->module, symbol(module, joined[i])),
+        LLVMSetLinkage(LLVMGetNamedFunction(module->module, module_symbol(module, joined[i])),
                        LLVMInternalLinkage);
     return success();
 }

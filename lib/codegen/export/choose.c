@@ -14,8 +14,6 @@ typedef struct {
     bool timed;
 } Entry;
 
-typedef LIST(const Entry *) Rivals;
-
 struct Chooser {
     Arena arena;
     Ranking *ranking;
@@ -78,12 +76,20 @@ static Error refresh_ids(Arena *arena, json_t *record, const Task **task)
     return ranking_check(record);
 }
 
-Error chooser_add(Chooser *chooser, Arena *arena, json_t *record, Error *damage)
+typedef struct {
+    Chooser *chooser;
+    const Command *command;
+    Stream *stream;
+} Reading;
+
+static Error collect(Arena *arena, json_t *record, void *context)
 {
+    const Reading *reading = context;
+    Chooser *chooser = reading->chooser;
     const Task *task = NULL;
-    *damage = refresh_ids(arena, record, &task);
-    if (damage->failed)
-        return success();
+    Error damage = refresh_ids(arena, record, &task);
+    if (damage.failed)
+        return skip_record(reading->command, reading->stream, damage.message);
     Entry *entry = find_entry(chooser, task, json_object_get(record, "task"));
     json_object_set_new(entry->names, task->name, json_true());
     const char *schedule = record_text(record, "schedule", "id");
@@ -118,103 +124,25 @@ static Error find_best(Chooser *chooser, int number)
     return success();
 }
 
-/* 0 cannot run here, 1 can, 2 has just this host's instructions, and 3 its threads too. */
-static int fit_to_host(const Target *target, const Target *host)
+static Choice choice_of(const Entry *entry, const char *name)
 {
-    if (target_runs_here(target).failed)
-        return 0;
-    if (target->features.count != host->features.count)
-        return 1;
-    return target->threads == host->threads ? 3 : 2;
+    return (Choice){.name = name,
+                    .task = entry->task,
+                    .record = entry->best,
+                    .timed = entry->timed,
+                    .all_failed = !entry->best && json_object_size(entry->failed) > 0};
 }
 
-static Error refuse_rivals(Arena *arena, const char *name, const Rivals *rivals)
+Error chooser_read(Chooser *chooser, const Command *command, Stream *stream, Choices *choices)
 {
-    Text list = {.arena = arena};
-    for (int i = 0; i < rivals->count; i++) {
-        const Task *task = rivals->items[i]->task;
-        text_add(&list, "%s%.8s: %s, threads %d", i > 0 ? "; " : "", task->id.hex, task->target.cpu,
-                 task->target.threads);
-    }
-    return failure("%d tasks are named %s, and no single one suits this machine best; "
-                   "select one by task.id with jq, or name them apart with --name (%s)",
-                   rivals->count, name, text_string(&list));
-}
-
-static Error settle(Arena *arena, const char *name, const Rivals *rivals, const Entry **winner)
-{
-    const Id *workload = &rivals->items[0]->task->workload->id;
-    for (int i = 1; i < rivals->count; i++) {
-        const Id *other = &rivals->items[i]->task->workload->id;
-        if (!same_text(workload->hex, other->hex))
-            return failure("two different workloads are named %s (workload.id %.8s and %.8s); "
-                           "select one with jq, or name them apart with --name",
-                           name, workload->hex, other->hex);
-    }
-    Target host;
-    TRY(target_from_name(arena, "host", &host));
-    int best_fit = 0;
-    *winner = NULL;
-    for (int i = 0; i < rivals->count; i++) {
-        int fit = fit_to_host(&rivals->items[i]->task->target, &host);
-        if (fit >= best_fit)
-            *winner = fit > best_fit ? rivals->items[i] : NULL;
-        best_fit = fit > best_fit ? fit : best_fit;
-    }
-    return *winner ? success() : refuse_rivals(arena, name, rivals);
-}
-
-static Error choose(Chooser *chooser, const char *name, Choice *choice)
-{
-    Rivals rivals = {0};
-    bool any_failed = false;
-    for (int i = 0; i < chooser->entries.count; i++) {
-        const Entry *entry = &chooser->entries.items[i];
-        if (!json_object_get(entry->names, name))
-            continue;
-        any_failed |= json_object_size(entry->failed) > 0;
-        if (entry->best)
-            PUSH(&chooser->arena, rivals, entry);
-    }
-    if (rivals.count == 0) {
-        *choice = (Choice){.name = name, .all_failed = any_failed};
-        return success();
-    }
-    const Entry *winner = rivals.items[0];
-    if (rivals.count > 1)
-        TRY(settle(&chooser->arena, name, &rivals, &winner));
-    *choice = (Choice){.name = name,
-                       .task = winner->task,
-                       .record = winner->best,
-                       .timed = winner->timed,
-                       .for_this_host = rivals.count > 1};
-    return success();
-}
-
-static bool has_name(const Choices *choices, const char *name)
-{
-    for (int i = 0; i < choices->count; i++) {
-        if (same_text(choices->items[i].name, name))
-            return true;
-    }
-    return false;
-}
-
-Error chooser_decide(Chooser *chooser, Choices *choices)
-{
-    for (int i = 0; i < chooser->entries.count; i++)
-        TRY(find_best(chooser, i));
+    TRY(read_records(command, stream, collect, &(Reading){chooser, command, stream}));
     *choices = (Choices){0};
     for (int i = 0; i < chooser->entries.count; i++) {
+        TRY(find_best(chooser, i));
         const char *name = NULL;
         const json_t *member = NULL;
-        json_object_foreach (chooser->entries.items[i].names, name, member) {
-            if (has_name(choices, name))
-                continue;
-            Choice choice;
-            TRY(choose(chooser, name, &choice));
-            PUSH(&chooser->arena, *choices, choice);
-        }
+        json_object_foreach (chooser->entries.items[i].names, name, member)
+            PUSH(&chooser->arena, *choices, choice_of(&chooser->entries.items[i], name));
     }
     return success();
 }

@@ -1,7 +1,7 @@
-/* Decides which record is exported under each name. */
+/* Decides which record stands for each task. */
 #pragma once
 
-#include "record/record.h"
+#include "record/stream.h"
 #include "record/task.h"
 
 typedef struct Chooser Chooser;
@@ -9,10 +9,9 @@ typedef struct Chooser Chooser;
 typedef struct {
     const char *name;
     const Task *task;
-    const json_t *record; /* NULL if there is nothing to export under this name */
+    const json_t *record; /* NULL if the task has no kernel */
     bool timed;           /* if not, it is only the task's first candidate */
-    bool all_failed;      /* there were candidates, but none that can be exported */
-    bool for_this_host;   /* it was preferred to records for other targets */
+    bool all_failed;      /* there were candidates, but none that can be used */
 } Choice;
 
 typedef LIST(Choice) Choices;
@@ -21,8 +20,5 @@ typedef LIST(Choice) Choices;
 Chooser *chooser_new(void);
 void chooser_free(Chooser *chooser);
 
-/* Recomputes the record's ids. *damage says why it cannot be used, if so. */
-Error chooser_add(Chooser *chooser, Arena *arena, json_t *record, Error *damage);
-
-/* One choice for each name. Fails if a name could stand for more than one kernel. */
-Error chooser_decide(Chooser *chooser, Choices *choices);
+/* Reads the stream, recomputing its ids, and gives one choice for each name of each task. */
+Error chooser_read(Chooser *chooser, const Command *command, Stream *stream, Choices *choices);

@@ -1,81 +1,195 @@
 #include "codegen/export/deliver.h"
 
 #include "base/file.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "codegen/export/glue.h"
 #include "codegen/export/header.h"
-#include "codegen/link.h"
+#include "codegen/export/names.h"
+#include "codegen/export/python.h"
 #include "record/lock.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* Far above what `build` allows by default: a winner is worth waiting for on a busy machine. */
 static const double patience_seconds = 600;
 
-enum { SHARED, STATIC, HEADER, OBJECT, FILE_COUNT };
+enum { LARGEST_OBJECT = 1 << 30 };
 
 typedef struct {
-    const char *name;
-    const char *draft; /* in a hidden folder beside the final place, so that rename works */
-} File;
+    Arena *arena;
+    Courier *courier;
+    const Fleet *fleet;
+    const char *drafts; /* a hidden folder beside the final place, so that rename works */
+    Strings made;       /* the paths of all files there */
+    Strings finished;   /* the names of those to be delivered */
+    Strings member_libraries;
+    const char *library;
+    bool openmp; /* whether that needs libgomp */
+} Parcel;
 
-static Error compile_and_link(Arena *arena, Worker *worker, const Choice *choice, const File *files)
+static const char *draft(Parcel *parcel, const char *name)
 {
-    Compiled compiled;
-    TRY(worker_compile(worker, arena, choice->record, choice->name, patience_seconds, &compiled));
-    TRY(compiled.fault);
-    TRY(file_write(files[OBJECT].draft, compiled.object.bytes, compiled.object.length));
+    const char *path = arena_format(parcel->arena, "%s/%s", parcel->drafts, name);
+    PUSH(parcel->arena, parcel->made, path);
+    return path;
+}
+
+static const char *final_draft(Parcel *parcel, const char *name)
+{
+    PUSH(parcel->arena, parcel->finished, name);
+    return draft(parcel, name);
+}
+
+/* A failure is the same whoever is to blame. */
+static Error link_library(Arena *arena, Code object, const char *object_path, const char *soname,
+                          const char *path)
+{
     Error fault = success();
-    TRY(link_shared(arena, compiled.object, files[OBJECT].draft, files[SHARED].name,
-                    files[SHARED].draft, &fault));
-    TRY(fault);
-    return link_static(arena, compiled.object, files[OBJECT].draft, files[STATIC].draft);
+    TRY(link_shared(arena, object, object_path, soname, path, &fault));
+    return fault;
 }
 
-static Error write_drafts(Arena *arena, Worker *worker, const Choice *choice, const File *files)
+/* One of several also gets a library of its own, since the fleet's would run only the best. */
+static Error compile_member(Parcel *parcel, int member, Code *object, const char **path)
 {
-    const char *header = export_header(arena, choice->task, choice->name);
-    TRY(file_write(files[HEADER].draft, header, strlen(header)));
-    TRY(machine_lock(LOCK_TO_COMPILE));
-    Error error = compile_and_link(arena, worker, choice, files);
-    machine_unlock();
-    return error;
+    Arena *arena = parcel->arena;
+    const char *name = member_name(arena, parcel->fleet, member);
+    Compiled compiled;
+    TRY(worker_compile(&parcel->courier->worker, arena, parcel->fleet->members.items[member].record,
+                       name, patience_seconds, &compiled));
+    TRY(compiled.fault);
+    *object = compiled.object;
+    *path = draft(parcel, arena_format(arena, "%s.member.o", name));
+    TRY(file_write(*path, object->bytes, object->length));
+    if (parcel->fleet->members.count == 1)
+        return success();
+    const char *library = draft(parcel, arena_format(arena, "%s.member.so", name));
+    PUSH(arena, parcel->member_libraries, library);
+    return link_library(arena, *object, *path, NULL, library);
 }
 
-static Error publish(Arena *arena, const File *files, const char *folder)
+static Error compile_fleet(Parcel *parcel, const char *path, Code *object)
 {
-    for (int i = SHARED; i <= HEADER; i++) {
-        const char *path = arena_format(arena, "%s/%s", folder, files[i].name);
-        if (rename(files[i].draft, path) != 0)
+    Arena *arena = parcel->arena;
+    Strings parts = {0};
+    bool replace_openmp = false;
+    for (int i = 0; i < parcel->fleet->members.count; i++) {
+        const char *part = NULL;
+        TRY(compile_member(parcel, i, object, &part));
+        PUSH(arena, parts, part);
+        replace_openmp |= parcel->courier->without_openmp && needs_openmp(*object);
+    }
+    if (parts.count == 1 && !replace_openmp)
+        return file_write(path, object->bytes, object->length);
+    Code glue;
+    Symbols symbols;
+    TRY(compile_glue(arena, parcel->fleet, replace_openmp, &glue, &symbols));
+    const char *glue_path = draft(parcel, "fleet.glue.o");
+    TRY(file_write(glue_path, glue.bytes, glue.length));
+    PUSH(arena, parts, glue_path);
+    TRY(link_merged(arena, glue, &parts, &symbols, path));
+    char *merged = NULL;
+    TRY(file_read(arena, path, LARGEST_OBJECT, &merged, &object->length));
+    object->bytes = merged;
+    return success();
+}
+
+static Error draft_libraries(Parcel *parcel)
+{
+    Arena *arena = parcel->arena;
+    const char *name = parcel->fleet->name;
+    const char *object_path = draft(parcel, arena_format(arena, "%s.o", name));
+    Code object = {0};
+    TRY(compile_fleet(parcel, object_path, &object));
+    parcel->openmp = needs_openmp(object);
+    const char *soname = arena_format(arena, "lib%s.so", name);
+    parcel->library = final_draft(parcel, soname);
+    TRY(link_library(arena, object, object_path, soname, parcel->library));
+    return link_static(arena, object, object_path,
+                       final_draft(parcel, arena_format(arena, "lib%s.a", name)));
+}
+
+/* It names no path, so the folder may be moved and may be called anything. */
+static const char *pkg_config_text(const Parcel *parcel)
+{
+    const char *name = parcel->fleet->name;
+    return arena_format(parcel->arena,
+                        "includedir=${pcfiledir}\nlibdir=${pcfiledir}\n\n"
+                        "Name: %s\nDescription: A kernel generated by kiln\nVersion: %s\n"
+                        "Cflags: -I${includedir}\nLibs: -L${libdir} -l%s\nLibs.private: %s-lm\n",
+                        name, KILN_VERSION, name, parcel->openmp ? "-lgomp " : "");
+}
+
+static Error draft_descriptions(Parcel *parcel)
+{
+    Arena *arena = parcel->arena;
+    const Fleet *fleet = parcel->fleet;
+    const struct {
+        const char *stem, *extension, *text;
+    } files[] = {
+        {fleet->name, "h", export_header(arena, fleet, parcel->openmp)},
+        {fleet->name, "pc", pkg_config_text(parcel)},
+        {python_module_name(arena, fleet->name), "py",
+         export_python(arena, fleet->members.items[0].task->workload, fleet->name)},
+    };
+    for (int i = 0; i < COUNT(files); i++) {
+        const char *name = arena_format(arena, "%s.%s", files[i].stem, files[i].extension);
+        TRY(file_write(final_draft(parcel, name), files[i].text, strlen(files[i].text)));
+    }
+    return success();
+}
+
+/* The member that `create` picks here is judged in the very library that is to be delivered. */
+static Error inspect_members(const Parcel *parcel)
+{
+    const Fleet *fleet = parcel->fleet;
+    Inspector *inspect = parcel->courier->inspect;
+    bool judged = false;
+    int next = 0;
+    for (; next < fleet->members.count && !judged; next++)
+        TRY(inspect(&fleet->members.items[next], parcel->library, fleet->name, &judged));
+    for (; next < fleet->members.count; next++)
+        TRY(inspect(&fleet->members.items[next], parcel->member_libraries.items[next],
+                    member_name(parcel->arena, fleet, next), &judged));
+    return success();
+}
+
+static Error publish(const Parcel *parcel)
+{
+    for (int i = 0; i < parcel->finished.count; i++) {
+        const char *name = parcel->finished.items[i];
+        const char *path = arena_format(parcel->arena, "%s/%s", parcel->courier->folder, name);
+        if (rename(arena_format(parcel->arena, "%s/%s", parcel->drafts, name), path) != 0)
             return failure("cannot write %s: %s", path, strerror(errno));
     }
     return success();
 }
 
-Error deliver_kernel(Arena *arena, Worker *worker, const Choice *choice, const char *folder,
-                     Inspector *inspect)
+static Error make_and_publish(Parcel *parcel)
 {
-    TRY(make_folders(folder));
-    char *drafts = arena_format(arena, "%s/.kiln-export-XXXXXX", folder);
+    TRY(machine_lock(LOCK_TO_COMPILE));
+    Error error = draft_libraries(parcel);
+    machine_unlock();
+    TRY(error);
+    TRY(draft_descriptions(parcel));
+    TRY(inspect_members(parcel));
+    return publish(parcel);
+}
+
+Error deliver_fleet(Arena *arena, Courier *courier, const Fleet *fleet)
+{
+    TRY(make_folders(courier->folder));
+    char *drafts = arena_format(arena, "%s/.kiln-export-XXXXXX", courier->folder);
     if (!mkdtemp(drafts))
-        return failure("cannot write in %s: %s", folder, strerror(errno));
-    File files[FILE_COUNT] = {
-        [SHARED] = {.name = arena_format(arena, "lib%s.so", choice->name)},
-        [STATIC] = {.name = arena_format(arena, "lib%s.a", choice->name)},
-        [HEADER] = {.name = arena_format(arena, "%s.h", choice->name)},
-        [OBJECT] = {.name = arena_format(arena, "%s.o", choice->name)},
-    };
-    for (int i = 0; i < FILE_COUNT; i++)
-        files[i].draft = arena_format(arena, "%s/%s", drafts, files[i].name);
-    Error error = write_drafts(arena, worker, choice, files);
-    if (!error.failed)
-        error = inspect(choice, files[SHARED].draft);
-    if (!error.failed)
-        error = publish(arena, files, folder);
-    for (int i = 0; i < FILE_COUNT; i++)
-        unlink(files[i].draft);
+        return failure("cannot write in %s: %s", courier->folder, strerror(errno));
+    Parcel parcel = {.arena = arena, .courier = courier, .fleet = fleet, .drafts = drafts};
+    Error error = make_and_publish(&parcel);
+    for (int i = 0; i < parcel.made.count; i++)
+        unlink(parcel.made.items[i]);
     rmdir(drafts);
     return error;
 }

@@ -1,13 +1,21 @@
-/* Builds a kernel's header and libraries, and puts them in place. */
+/* Builds a kernel's libraries and the files that describe them, and puts them in place. */
 #pragma once
 
-#include "codegen/export/choose.h"
+#include "codegen/export/fleet.h"
 #include "codegen/worker.h"
 
-/* Judges the very library that is to be delivered, and fails to keep it from being. */
-typedef Error Inspector(const Choice *choice, const char *library);
+/* Judges a member in a shared library where its symbols start with `prefix`, and fails to keep the
+ * fleet from being delivered. Sets *judged unless the member cannot be run here. */
+typedef Error Inspector(const Choice *member, const char *library, const char *prefix,
+                        bool *judged);
 
-/* Writes NAME.h, libNAME.a and libNAME.so in `folder`. All three are finished and inspected before
- * any replaces an older file, which it does by a rename. */
-Error deliver_kernel(Arena *arena, Worker *worker, const Choice *choice, const char *folder,
-                     Inspector *inspect);
+typedef struct {
+    const char *folder;
+    bool without_openmp;
+    Inspector *inspect;
+    Worker worker;
+} Courier;
+
+/* Writes NAME.h, libNAME.a, libNAME.so, NAME.pc and a Python module in the folder. All are finished
+ * and inspected before any replaces an older file, which it does by a rename. */
+Error deliver_fleet(Arena *arena, Courier *courier, const Fleet *fleet);

@@ -1,6 +1,10 @@
 /* The C header of an exported kernel. */
 #pragma once
 
-#include "record/task.h"
+#include "codegen/export/fleet.h"
 
-const char *export_header(Arena *arena, const Task *task, const char *name);
+/* `openmp` says whether the library needs libgomp. */
+const char *export_header(Arena *arena, const Fleet *fleet, bool openmp);
+
+/* As the language spells it: "f32[M, 768]". */
+const char *shape_text(Arena *arena, const Workload *workload, const Tensor *tensor);

@@ -1,0 +1,204 @@
+from __future__ import annotations
+
+import ctypes
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Self = TypeVar("_Self", bound="_Plan[Any]")
+_Result = TypeVar("_Result")
+_FOLDER = Path(__file__).resolve().parent
+_BAD_INDEX = 2
+
+
+class _Extent(NamedTuple):
+    value: Callable[[Sequence[int]], int]
+    sizes: tuple[int, ...] = ()  # those that it uses
+    linear: tuple[int, ...] = ()  # those of them that it can be solved for
+
+
+class _Tensor(NamedTuple):
+    name: str
+    declared: str
+    dtype: type[np.generic]
+    extents: list[_Extent]
+
+    def shape(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        return tuple(extent.value(sizes) for extent in self.extents)
+
+
+class _Kernel(NamedTuple):
+    name: str
+    sizes: list[tuple[str, int]]  # with their bounds
+    constants: list[_Tensor]
+    inputs: list[_Tensor]
+    outputs: list[_Tensor]
+
+    def function(self, suffix: str, result: Any, parameters: Sequence[Any]) -> Any:
+        library = ctypes.CDLL(str(_FOLDER / f"lib{self.name}.so"))
+        return ctypes.CFUNCTYPE(result, *parameters)((f"{self.name}_{suffix}", library))
+
+    def supported(self) -> bool:
+        return bool(self.function("supported", ctypes.c_int, [])())
+
+
+def _wrap(value: int, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
+    return (value - lowest) % (highest - lowest + 1) + lowest
+
+
+def _divide(left: int, right: int) -> int:
+    return left // right if right else 0
+
+
+def _modulo(left: int, right: int) -> int:
+    return left % right if right else 0
+
+
+def _check_layout(tensor: _Tensor, array: object) -> None:
+    name = tensor.name
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if array.dtype != tensor.dtype:
+        raise TypeError(f"{name} must have dtype {np.dtype(tensor.dtype)}, not {array.dtype}")
+    if array.ndim != len(tensor.extents):
+        raise ValueError(f"{name} must be {tensor.declared}, but has shape {array.shape}")
+    if not array.flags.c_contiguous:
+        raise ValueError(f"{name} must be C-contiguous; np.ascontiguousarray makes such a copy")
+    if not array.flags.aligned:
+        raise ValueError(f"{name} must be aligned for its dtype; .copy() makes such a copy")
+
+
+def _check_shape(tensor: _Tensor, array: NDArray[Any], sizes: Sequence[int], why: str) -> None:
+    if array.shape != tensor.shape(sizes):
+        raise ValueError(
+            f"{tensor.name} must have shape {tensor.shape(sizes)}, not {array.shape}: "
+            f"it is {tensor.declared}{why}"
+        )
+
+
+def _solve(extent: _Extent, length: int, known: dict[int, int], count: int) -> None:
+    """Adds to `known` the one size that `extent` lacks, if `length` settles it."""
+    unknown = [size for size in extent.sizes if size not in known]
+    if len(unknown) != 1 or unknown[0] not in extent.linear:
+        return
+    at_0, at_1 = (extent.value([known.get(i, trial) for i in range(count)]) for trial in (0, 1))
+    if at_0 != at_1:
+        known[unknown[0]] = (length - at_0) // (at_1 - at_0)
+
+
+def _find_sizes(
+    kernel: _Kernel, given: Sequence[int | None], arrays: list[tuple[_Tensor, NDArray[Any]]]
+) -> list[int]:
+    known = {i: operator.index(size) for i, size in enumerate(given) if size is not None}
+    for _ in given:
+        for tensor, array in arrays:
+            for extent, length in zip(tensor.extents, array.shape):
+                if len(known) < len(given):
+                    _solve(extent, length, known, len(given))
+    for i, (name, bound) in enumerate(kernel.sizes):
+        if i not in known:
+            raise TypeError(f"the arrays' shapes do not settle the size {name}; pass {name}=")
+        if not 0 <= known[i] <= bound:
+            origin = "" if given[i] is not None else ", as the arrays' shapes make it"
+            raise ValueError(f"{name} must be from 0 to {bound}, not {known[i]}{origin}")
+    return [known[i] for i in range(len(given))]
+
+
+def _check_output(
+    tensor: _Tensor, array: NDArray[Any], others: list[tuple[_Tensor, NDArray[Any]]]
+) -> None:
+    if not array.flags.writeable:
+        raise ValueError(f"{tensor.name} must be writeable")
+    for other, elements in others:
+        if other is not tensor and np.may_share_memory(array, elements):
+            raise ValueError(f"{tensor.name} must not overlap {other.name}")
+
+
+class _Plan(Generic[_Result]):
+    _kernel: _Kernel
+
+    def _create(self, constants: Sequence[NDArray[Any]]) -> None:
+        kernel = self._kernel
+        for tensor, array in zip(kernel.constants, constants):
+            _check_layout(tensor, array)
+            _check_shape(tensor, array, [], "")
+        if not kernel.supported():
+            raise RuntimeError(f"this CPU lacks the instructions that {kernel.name} needs")
+        create = kernel.function("create", ctypes.c_void_p, [ctypes.c_void_p] * len(constants))
+        self._adopt(create(*(array.ctypes.data for array in constants)))
+
+    def _adopt(self, plan: int | None) -> None:
+        kernel = self._kernel
+        if not plan:
+            raise MemoryError(f"there is no memory for a plan of {kernel.name}")
+        pointer = ctypes.c_void_p
+        tensors = [pointer] * (len(kernel.inputs) + len(kernel.outputs))
+        parameters = [pointer, *[ctypes.c_int64] * len(kernel.sizes), *tensors]
+        self._plan = plan
+        self._function = kernel.function("run", ctypes.c_int, parameters)
+        self._lock = threading.Lock()
+        self._destroy = weakref.finalize(self, kernel.function("destroy", None, [pointer]), plan)
+        self._destroy.atexit = False  # a daemon thread may still be running it
+
+    def _open_plan(self) -> int:
+        if not self._destroy.alive:
+            raise ValueError("the plan is closed")
+        return self._plan
+
+    def _run(
+        self,
+        inputs: Sequence[NDArray[Any]],
+        given_outputs: Sequence[NDArray[Any] | None],
+        given_sizes: Sequence[int | None],
+    ) -> _Result:
+        kernel = self._kernel
+        kept = [(t, array) for t, array in zip(kernel.outputs, given_outputs) if array is not None]
+        arrays = [*zip(kernel.inputs, inputs), *kept]
+        for tensor, array in arrays:
+            _check_layout(tensor, array)
+        sizes = _find_sizes(kernel, given_sizes, arrays)
+        why = "".join(f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes))
+        for tensor, array in arrays:
+            _check_shape(tensor, array, sizes, why)
+        for tensor, array in kept:
+            _check_output(tensor, array, arrays)
+        outputs = [
+            np.empty(tensor.shape(sizes), tensor.dtype) if given is None else given
+            for tensor, given in zip(kernel.outputs, given_outputs)
+        ]
+        addresses = [array.ctypes.data for array in (*inputs, *outputs)]
+        with self._lock:
+            status = self._function(self._open_plan(), *sizes, *addresses)
+        if status == _BAD_INDEX:
+            raise IndexError(f"{kernel.name}: an index read from the data is out of range")
+        if status != 0:
+            raise RuntimeError(f"{kernel.name}_run returned {status}")
+        return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
+
+    def clone(self: _Self) -> _Self:
+        """A plan that shares the constants, and may run at the same time as this one."""
+        clone = self._kernel.function("clone", ctypes.c_void_p, [ctypes.c_void_p])
+        twin = object.__new__(type(self))
+        with self._lock:
+            twin._adopt(clone(self._open_plan()))
+        return twin
+
+    def close(self) -> None:
+        """Frees the plan now, and not when it is collected."""
+        with self._lock:
+            self._destroy()
+
+    def __reduce__(self) -> str:
+        raise TypeError("a plan cannot be copied or pickled; use clone()")
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,14 @@
+# Exporting and comparing kernels.
+
+folders.compare = $(folders.export)
+
+# The assembler reads it, so the compiler's list of dependencies lacks it.
+$(BUILD)/lib/codegen/export/python.o: lib/codegen/export/binding.py
+
+# Tunes kernels with a run-time size, and races them against kernels for one size each.
+# BENCH=--help lists the options.
+.PHONY: bench-sizes
+bench-sizes:
+	@scripts/packages require build tune
+	@$(MAKE) $(IN_PARALLEL) commands
+	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/sizes --folder "$(BUILD)/bench-sizes" $(BENCH)
