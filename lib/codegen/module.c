@@ -1,6 +1,7 @@
 #include "codegen/module.h"
 
 #include "base/text.h"
+#include "codegen/machine.h"
 
 Module module_open(Arena *arena, const Task *task, const char *name)
 {
@@ -57,7 +58,7 @@ LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef typ
     /* Lets profilers and debuggers walk the stack. */
     module_mark(module, function, "uwtable", ASYNCHRONOUS_TABLES);
     /* As "target-cpu", the name would bring in instructions that `create` does not check for. */
-    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", "x86-64");
+    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", machine_baseline(module));
     LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", module->task->target.cpu);
     LLVMAddTargetDependentFunctionAttr(function, "target-features", feature_list(module));
     /* Otherwise tuning for Intel may split 512-bit vectors in two. */
