@@ -1,18 +1,22 @@
-/* kiln report: the tuning table of databases. */
+/* kiln report: the tuning table of databases, as text, as JSON or in a page with plots. */
 #include "record/report.h"
 
 #include "base/text.h"
+#include "page/page.h"
+#include "page/plot.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 typedef struct {
     const Command *command;
     Stream stream;
     Strings tasks, families;
-    const char *kind;
+    const char *kind, *html;
     Stopping stopping;
     bool json, next;
     Progress progress;
+    History history;
 } Job;
 
 static bool is_selected(const Job *job, const json_t *record)
@@ -28,17 +32,48 @@ static bool is_selected(const Job *job, const json_t *record)
 
 static Error take(Arena *arena, json_t *record, void *context)
 {
-    (void)arena;
     Job *job = context;
     Error damage = ranking_check(record);
     if (damage.failed)
         return skip_record(job->command, &job->stream, damage.message);
-    return is_selected(job, record) ? progress_add(&job->progress, record, &job->stream)
-                                    : success();
+    if (!is_selected(job, record))
+        return success();
+    TRY(progress_add(&job->progress, record, &job->stream));
+    if (job->html)
+        history_add(arena, &job->history, &job->progress, record, &job->stream);
+    return success();
+}
+
+/* `kiln report --html db.jsonl`, with the page's name forgotten, must not cost the database. */
+static Error check_not_records(const char *path)
+{
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return success();
+    char start[16];
+    size_t length = fread(start, 1, sizeof start, file);
+    fclose(file);
+    const char *ending = strrchr(path, '.');
+    if (memchr(start, '{', length) || (ending && same_text(ending, ".jsonl")))
+        return failure("%s holds records: --html names the page to write", path);
+    return success();
+}
+
+static Error report_as_page(Arena *arena, Job *job)
+{
+    TRY(check_not_records(job->html));
+    TRY(check_gnuplot(arena));
+    job->stream.only = history_fields(arena);
+    TRY(read_records(job->command, &job->stream, take, job));
+    TRY(progress_finish(&job->progress));
+    return write_page(arena, job->html, &job->progress, &job->history, &job->stopping);
 }
 
 static Error report(Arena *arena, Job *job)
 {
+    if (job->html)
+        return report_as_page(arena, job);
     TRY(read_records(job->command, &job->stream, take, job));
     TRY(progress_finish(&job->progress));
     if (!job->json) {
@@ -55,9 +90,13 @@ static Error report(Arena *arena, Job *job)
 int main(int argc, char **argv)
 {
     Arena arena = {0};
-    Job job = {
-        .stream.only = progress_fields, .stopping.max_errors = 150, .progress.arena = &arena};
+    Job job = {.stream.only = progress_fields,
+               .stopping.max_errors = 150,
+               .progress.arena = &arena,
+               .history.arena = &arena};
     const Option options[] = {
+        {"html", .text = &job.html, .value = "FILE",
+         .help = "write a page with the table, plots and each winner's loops"},
         {"json", .flag = &job.json, .help = "write the table as one JSON object"},
         {"next", .flag = &job.next,
          .help = "write only task ids, in the order of what another round may gain"},
@@ -76,16 +115,18 @@ int main(int argc, char **argv)
     const Command command = {"report", "[DB...]",
                              "Prints each task's best time, trials and failures, and the weighted "
                              "total.\n--task, --family and --done may be repeated.",
-                             "kiln report db.jsonl", options};
+                             "kiln report db.jsonl\n  kiln report db.jsonl --html report.html",
+                             options};
     job.command = &command;
     int status = 0;
     bool go_on = parse_options(&arena, &command, argc, argv, &job.stream.files, &status);
     if (go_on && job.kind && !is_result_kind(job.kind))
         status = usage_error(&command, "--kind is measured, imported, emulated or fake");
-    else if (go_on && job.json && job.next)
-        status = usage_error(&command, "give --json or --next, not both");
+    else if (go_on && job.json + job.next + (job.html != NULL) > 1)
+        status = usage_error(&command, "give only one of --html, --json and --next");
     else if (go_on)
         status = stream_status(&command, &job.stream, report(&arena, &job));
+    history_free(&job.history);
     progress_free(&job.progress);
     arena_free(&arena);
     return status;

@@ -6,14 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TASK, ID, FLOP, WEIGHT, SPEED, LATENCY, WEIGHTED, TRIALS, DONE, FAILURES, COLUMNS };
-
-typedef struct {
-    const char *cells[COLUMNS];
-} Row;
-
-static const Row heading = {{"task", "id", "FLOP", "weight", "GFLOP/s", "latency",
-                             "weighted latency", "trials", "done", "failures"}};
+static const ReportRow heading = {{"task", "id", "FLOP", "weight", "GFLOP/s", "latency",
+                                   "weighted latency", "trials", "done", "failures"}};
 
 bool starts_with_any(const char *id, const Strings *starts)
 {
@@ -78,66 +72,74 @@ static const char *failures_text(Arena *arena, const TaskProgress *task)
     return task->failures.count > 0 ? text_string(&text) : "-";
 }
 
-static Row task_row(Arena *arena, const TaskProgress *task, const Stopping *stopping)
+static ReportRow task_row(Arena *arena, const TaskProgress *task, const Stopping *stopping)
 {
-    Row row = {{task->name, arena_format(arena, "%.8s", task->id),
-                arena_format(arena, "%.4g", task->flops), arena_format(arena, "%g", task->weight),
-                "-", "-", "-", arena_format(arena, "%" PRId64, task->trials),
-                is_done(task, stopping) ? "yes" : "no", failures_text(arena, task)}};
+    ReportRow row = {{task->name, arena_format(arena, "%.8s", task->id),
+                      arena_format(arena, "%.4g", task->flops),
+                      arena_format(arena, "%g", task->weight), "-", "-", "-",
+                      arena_format(arena, "%" PRId64, task->trials),
+                      is_done(task, stopping) ? "yes" : "no", failures_text(arena, task)}};
     if (has_failed(task))
-        row.cells[DONE] = "failed";
+        row.cells[COLUMN_DONE] = "failed";
     if (!task->best)
         return row;
     if (!same_text(task->kind, "measured"))
-        row.cells[TASK] = arena_format(arena, "%s (%s)", task->name, task->kind);
+        row.cells[COLUMN_TASK] = arena_format(arena, "%s (%s)", task->name, task->kind);
     if (isfinite(gigaflops(task)))
-        row.cells[SPEED] = arena_format(arena, "%.2f", gigaflops(task));
-    row.cells[LATENCY] = latency_text(arena, task->seconds);
-    row.cells[WEIGHTED] = latency_text(arena, task->weight * task->seconds);
+        row.cells[COLUMN_SPEED] = arena_format(arena, "%.2f", gigaflops(task));
+    row.cells[COLUMN_LATENCY] = latency_text(arena, task->seconds);
+    row.cells[COLUMN_WEIGHTED] = latency_text(arena, task->weight * task->seconds);
     return row;
 }
 
-static Row total_row(Arena *arena, const Progress *progress)
+static ReportRow total_row(Arena *arena, const Progress *progress)
 {
     Total total = add_up(progress);
-    Row row = {
+    ReportRow row = {
         {"total", "", "", "", "", "", "-", arena_format(arena, "%" PRId64, total.trials), "", ""}};
     if (total.untimed < progress->tasks.count)
-        row.cells[WEIGHTED] = latency_text(arena, total.seconds);
+        row.cells[COLUMN_WEIGHTED] = latency_text(arena, total.seconds);
     if (total.untimed > 0)
-        row.cells[FAILURES] = arena_format(arena, "(without %d task%s with no time)", total.untimed,
-                                           total.untimed == 1 ? "" : "s");
+        row.cells[COLUMN_FAILURES] = arena_format(arena, "(without %d task%s with no time)",
+                                                  total.untimed, total.untimed == 1 ? "" : "s");
     return row;
 }
 
-static void add_row(Text *text, const Row *row, const int *widths)
+static void add_row(Text *text, const ReportRow *row, const int *widths)
 {
-    for (int column = 0; column < COLUMNS; column++) {
-        bool is_number = column >= FLOP && column <= TRIALS;
-        text_add(text, "%*s  ", is_number ? widths[column] : -widths[column], row->cells[column]);
+    for (int column = 0; column < REPORT_COLUMNS; column++) {
+        text_add(text, "%*s  ", is_number_column(column) ? widths[column] : -widths[column],
+                 row->cells[column]);
     }
     while (text->data[text->length - 1] == ' ')
         text->length--;
     text_add(text, "\n");
 }
 
-const char *report_table(Arena *arena, const Progress *progress, const Stopping *stopping)
+ReportRow *report_rows(Arena *arena, const Progress *progress, const Stopping *stopping)
 {
-    LIST(Row) rows = {0};
+    LIST(ReportRow) rows = {0};
     PUSH(arena, rows, heading);
     for (int i = 0; i < progress->tasks.count; i++)
         PUSH(arena, rows, task_row(arena, &progress->tasks.items[i], stopping));
     PUSH(arena, rows, total_row(arena, progress));
-    int widths[COLUMNS] = {0};
-    for (int i = 0; i < rows.count; i++) {
-        for (int column = 0; column < COLUMNS; column++) {
-            int width = (int)strlen(rows.items[i].cells[column]);
+    return rows.items;
+}
+
+const char *report_table(Arena *arena, const Progress *progress, const Stopping *stopping)
+{
+    const ReportRow *rows = report_rows(arena, progress, stopping);
+    int count = progress->tasks.count + 2;
+    int widths[REPORT_COLUMNS] = {0};
+    for (int i = 0; i < count; i++) {
+        for (int column = 0; column < REPORT_COLUMNS; column++) {
+            int width = (int)strlen(rows[i].cells[column]);
             widths[column] = width > widths[column] ? width : widths[column];
         }
     }
     Text text = {.arena = arena};
-    for (int i = 0; i < rows.count; i++)
-        add_row(&text, &rows.items[i], widths);
+    for (int i = 0; i < count; i++)
+        add_row(&text, &rows[i], widths);
     return text_string(&text);
 }
 

@@ -1,0 +1,94 @@
+/* Failures by cause, and each cause's commonest messages. */
+#include "page/markup.h"
+#include "page/plot.h"
+#include "page/sections.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_CAUSES = 12, MESSAGES_SHOWN = 3, LONGEST_LABEL = 24 };
+
+static int commonest_cause_first(const void *left_pointer, const void *right_pointer)
+{
+    const Cause *left = left_pointer;
+    const Cause *right = right_pointer;
+    if (left->count != right->count)
+        return left->count > right->count ? -1 : 1;
+    return strcmp(left->name, right->name);
+}
+
+static int commonest_message_first(const void *left_pointer, const void *right_pointer)
+{
+    const Message *left = left_pointer;
+    const Message *right = right_pointer;
+    if (left->count != right->count)
+        return left->count > right->count ? -1 : 1;
+    return strcmp(left->text, right->text);
+}
+
+/* What of a record's text is safe in a script. */
+static const char *plain_label(Arena *arena, const char *text)
+{
+    char *label = arena_format(arena, "%.*s", LONGEST_LABEL, text);
+    for (char *letter = label; *letter; letter++) {
+        if (!isalnum((unsigned char)*letter) && *letter != '-')
+            *letter = '_';
+    }
+    return label;
+}
+
+static Error add_bars(Text *html, const Cause *causes, int count)
+{
+    Figure figure = {"Failed candidates",
+                     "Of all tasks, by error.kind.",
+                     520,
+                     24 + (28 * count),
+                     {.arena = html->arena}};
+    text_add(&figure.script, "$causes << END\n");
+    for (int i = 0; i < count; i++)
+        text_add(&figure.script, "%d %" PRId64 " \"%s\"\n", i, causes[i].count,
+                 plain_label(html->arena, causes[i].name));
+    text_add(&figure.script,
+             "END\nunset grid\nunset xtics\nset border 2\nset ytics scale 0\n"
+             "set style fill solid noborder\nplot [0:%g][%g:-0.6] "
+             "$causes using 2:1:(0):2:($1-0.32):($1+0.32):ytic(3) with boxxyerror " STYLE_BEST
+             ", $causes using 2:1:2 with labels left offset 0.4,0\n",
+             1.2 * (double)causes[0].count, count - 0.4);
+    return add_figure(html, &figure);
+}
+
+static void add_messages(Text *html, const Cause *cause)
+{
+    Arena *arena = html->arena;
+    size_t count = (size_t)cause->messages.count;
+    if (count == 0)
+        return;
+    Message *messages = arena_copy(arena, cause->messages.items, count * sizeof *messages);
+    qsort(messages, count, sizeof *messages, commonest_message_first);
+    for (size_t i = 0; i < count && i < MESSAGES_SHOWN; i++)
+        text_add(html,
+                 "<tr><td>%s</td><td>%s</td><td class=\"number\">%" PRId64
+                 "</td><td class=\"wrap\"><code>%s</code></td></tr>\n",
+                 escaped(arena, cause->name), escaped(arena, messages[i].task), messages[i].count,
+                 escaped(arena, messages[i].text));
+}
+
+Error add_failures(Text *html, const History *history)
+{
+    int count = history->causes.count;
+    if (count == 0) {
+        add_note(html, "No candidate failed.");
+        return success();
+    }
+    Cause *causes = arena_copy(html->arena, history->causes.items, (size_t)count * sizeof *causes);
+    qsort(causes, (size_t)count, sizeof *causes, commonest_cause_first);
+    count = count < MOST_CAUSES ? count : MOST_CAUSES;
+    TRY(add_bars(html, causes, count));
+    text_add(html, "<div class=\"scroll\"><table><tr><th>cause</th><th>task</th>"
+                   "<th class=\"number\">times</th><th>commonest messages</th></tr>\n");
+    for (int i = 0; i < count; i++)
+        add_messages(html, &causes[i]);
+    text_add(html, "</table></div>\n");
+    return success();
+}

@@ -1,0 +1,9 @@
+/* The report as one self-contained page of HTML. */
+#pragma once
+
+#include "page/history.h"
+#include "record/report.h"
+
+/* `progress` must be finished. */
+Error write_page(Arena *arena, const char *path, const Progress *progress, const History *history,
+                 const Stopping *stopping);

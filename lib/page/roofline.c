@@ -1,0 +1,210 @@
+/* Each measured winner's speed against its arithmetic intensity, one figure for each machine. */
+#include "page/ceilings.h"
+#include "page/markup.h"
+#include "page/plot.h"
+#include "page/sections.h"
+#include "record/task.h"
+
+#include <math.h>
+
+enum { MOST_MACHINES = 8, MOST_NUMBERED = 60 };
+
+typedef struct {
+    int number; /* its row in the tuning table */
+    const char *name;
+    double intensity, gigaflops;
+} Winner;
+
+typedef struct {
+    const char *title, *host;
+    const Target *target;
+    LIST(Winner) winners;
+} Machine;
+
+typedef LIST(Machine) Machines;
+
+typedef struct {
+    double left, right, bottom, top;
+} Frame;
+
+/* Every input, constant and output moved once. A geometric mean, as the task's FLOP are. */
+static double least_bytes(const Task *task)
+{
+    double mean = 1;
+    for (int point = 0; point < task->point_count; point++) {
+        double bytes = 0;
+        for (int i = 0; i < task->workload->tensors.count; i++) {
+            const Tensor *tensor = &task->workload->tensors.items[i];
+            if (tensor->role != ROLE_LET)
+                bytes += (double)tensor_elements(task->workload, tensor, task->points[point]) *
+                         type_info[tensor->type].bytes;
+        }
+        mean *= pow(bytes, 1.0 / task->point_count);
+    }
+    return mean;
+}
+
+static Machine *find_machine(Arena *arena, Machines *machines, const char *host,
+                             const Target *target)
+{
+    const char *title =
+        target_is_gpu(target)
+            ? arena_format(arena, "%s on %s", target->cpu, host)
+            : arena_format(arena, "%s on %s: %d thread%s, %d-bit vectors", target->cpu, host,
+                           target->threads, plural(target->threads), 8 * target->vector_bytes);
+    for (int i = 0; i < machines->count; i++) {
+        if (same_text(machines->items[i].title, title))
+            return &machines->items[i];
+    }
+    PUSH(arena, *machines, (Machine){.title = title, .host = host, .target = target});
+    return &machines->items[machines->count - 1];
+}
+
+static bool is_plausible(double value)
+{
+    return value > 1e-12 && value < 1e12;
+}
+
+static Machines place_winners(Arena *arena, const Progress *progress)
+{
+    Machines machines = {0};
+    for (int i = 0; i < progress->tasks.count; i++) {
+        const TaskProgress *row = &progress->tasks.items[i];
+        const Task *task = NULL;
+        if (!row->best || !same_text(row->kind, "measured") ||
+            task_from_record(row->best, &task).failed)
+            continue;
+        Winner winner = {i + 1, row->name, task->flops / least_bytes(task),
+                         task->flops / row->seconds / 1e9};
+        if (!is_plausible(winner.intensity) || !is_plausible(winner.gigaflops))
+            continue;
+        const char *host = record_text(row->best, "result", "host");
+        Machine *machine =
+            find_machine(arena, &machines, host ? host : "an unnamed machine", &task->target);
+        PUSH(arena, machine->winners, winner);
+    }
+    return machines;
+}
+
+static void widen(Frame *frame, double intensity, double gigaflops)
+{
+    *frame = (Frame){fmin(frame->left, intensity / 2), fmax(frame->right, intensity * 2),
+                     fmin(frame->bottom, gigaflops / 2), fmax(frame->top, gigaflops * 2)};
+}
+
+static Frame frame_for(const Machine *machine, const Ceilings *ceilings)
+{
+    Frame frame = {INFINITY, 0, INFINITY, 0};
+    for (int i = 0; i < machine->winners.count; i++)
+        widen(&frame, machine->winners.items[i].intensity, machine->winners.items[i].gigaflops);
+    double peak = ceilings->peak > 0 ? ceilings->peak : frame.top * 1e9;
+    for (int i = 0; i < ceilings->bandwidths.count; i++) {
+        double ridge = peak / ceilings->bandwidths.items[i].speed;
+        widen(&frame, ridge / 4, peak / 4e9);
+        widen(&frame, ridge * 4, peak / 1e9);
+    }
+    if (ceilings->peak > 0)
+        widen(&frame, frame.right / 2, peak / 1e9);
+    return frame;
+}
+
+/* Adds the settings for each roof, and returns what the plot command needs for them. */
+static const char *describe_roofs(Text *script, const Ceilings *ceilings, const Frame *frame)
+{
+    static const char *const colours[] = {"#2e9d8f", "#3f7cc2", "#7a5aa8"};
+    Text lines = {.arena = script->arena};
+    double peak = ceilings->peak > 0 ? ceilings->peak / 1e9 : 2 * frame->top;
+    double first_ridge = ceilings->bandwidths.count > 0 ? INFINITY : frame->left;
+    text_add(script, "set key bottom right Left reverse samplen 2 spacing 1.15\n");
+    for (int i = 0; i < ceilings->bandwidths.count; i++) {
+        const Bandwidth *roof = &ceilings->bandwidths.items[i];
+        double speed = roof->speed / 1e9;
+        first_ridge = fmin(first_ridge, peak / speed);
+        text_add(script, "$roof%d << END\n%g %g\n%g %g\nEND\n", i, frame->left, frame->left * speed,
+                 peak / speed, peak);
+        text_add(&lines, "$roof%d with lines linewidth 1.6 linecolor '%s' title '%s, %.0f GB/s', ",
+                 i, colours[i % COUNT(colours)], roof->name, speed);
+    }
+    if (ceilings->peak > 0) {
+        text_add(script, "$peak << END\n%g %g\n%g %g\nEND\n", first_ridge, peak, frame->right,
+                 peak);
+        text_add(
+            &lines,
+            "$peak with lines linewidth 2 linecolor '#23272d' title 'f32 peak, %.0f GFLOP/s', ",
+            peak);
+    }
+    return text_string(&lines);
+}
+
+static void add_key(Text *html, const Machine *machine, const Ceilings *ceilings)
+{
+    text_add(html, "<div class=\"scroll key\"><table><tr><th class=\"number\">#</th><th>task</th>"
+                   "<th class=\"number\">FLOP/byte</th><th class=\"number\">GFLOP/s</th>"
+                   "<th class=\"number\">of peak</th></tr>\n");
+    for (int i = 0; i < machine->winners.count; i++) {
+        const Winner *winner = &machine->winners.items[i];
+        const char *share =
+            ceilings->peak > 0
+                ? arena_format(html->arena, "%.0f%%", 100e9 * winner->gigaflops / ceilings->peak)
+                : "-";
+        text_add(html,
+                 "<tr><td class=\"number\">%d</td><td>%s</td><td class=\"number\">%.2f</td>"
+                 "<td class=\"number\">%.2f</td><td class=\"number\">%s</td></tr>\n",
+                 winner->number, escaped(html->arena, winner->name), winner->intensity,
+                 winner->gigaflops, share);
+    }
+    text_add(html, "</table></div>\n");
+}
+
+static Error add_roofline(Text *html, const Machine *machine)
+{
+    Arena *arena = html->arena;
+    Ceilings ceilings = {0};
+    Error missing = measure_ceilings(arena, machine->host, machine->target, &ceilings);
+    Figure figure = {machine->title, "", 620, 420, {.arena = arena}};
+    figure.caption =
+        missing.failed
+            ? arena_format(arena, "No ceilings are drawn: %s.", missing.message)
+            : "The ceilings were measured as this page was made; the peak is one core's, times the "
+              "threads. Intensity counts each tensor's bytes once. Integer and bf16 dot products, "
+              "and Winograd's algorithm, can pass the f32 peak.";
+    Frame frame = frame_for(machine, &ceilings);
+    const char *roofs = describe_roofs(&figure.script, &ceilings, &frame);
+    text_add(&figure.script, "$winners << END\n");
+    for (int i = 0; i < machine->winners.count; i++) {
+        const Winner *winner = &machine->winners.items[i];
+        text_add(&figure.script, "%g %g %d\n", winner->intensity, winner->gigaflops,
+                 winner->number);
+    }
+    text_add(&figure.script,
+             "END\nset logscale xy 2\nset format '%%.5g'\nset xlabel 'FLOP/byte'\n"
+             "set ylabel 'GFLOP/s'\nplot [%g:%g][%g:%g] %s$winners " STYLE_BEST
+             " pointsize 0.8 notitle%s\n",
+             frame.left, frame.right, frame.bottom, frame.top, roofs,
+             machine->winners.count <= MOST_NUMBERED
+                 ? ", $winners with labels offset 0,-0.75 font ',11' notitle"
+                 : "");
+    text_add(html, "<div class=\"figures\">\n");
+    TRY(add_figure(html, &figure));
+    add_key(html, machine, &ceilings);
+    text_add(html, "</div>\n");
+    return success();
+}
+
+Error add_rooflines(Text *html, const Progress *progress)
+{
+    Machines machines = place_winners(html->arena, progress);
+    int drawn = 0;
+    for (int i = 0; i < machines.count && i < MOST_MACHINES; i++) {
+        TRY(add_roofline(html, &machines.items[i]));
+        drawn += machines.items[i].winners.count;
+    }
+    int left = progress->tasks.count - drawn;
+    if (left > 0 || drawn == 0)
+        add_note(html,
+                 "Not on a roofline: %d task%s. It takes a kernel that does arithmetic, and that "
+                 "kiln measured%s.",
+                 left, plural(left),
+                 machines.count > MOST_MACHINES ? " on one of the machines above" : "");
+    return success();
+}
