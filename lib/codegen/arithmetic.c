@@ -236,6 +236,11 @@ LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
     if (op >= OP_LT && op <= OP_NE)
         return compare(module, op, type, left, right);
     if (op == OP_MIN || op == OP_MAX) {
+        LLVMTypeRef overload = LLVMTypeOf(left);
+        /* One instruction on NEON, as the comparison and choice below are on x86. */
+        if (type_info[type].is_float && target_has(&module->task->target, "neon"))
+            return module_intrinsic(module, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", &overload,
+                                    1, (LLVMValueRef[]){left, right}, 2);
         LLVMValueRef wins = compare(module, op == OP_MIN ? OP_LT : OP_GT, type, left, right);
         return lanes_select(module, wins, left, right);
     }

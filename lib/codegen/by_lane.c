@@ -222,7 +222,7 @@ static void join_in_block(Module *module, LLVMBasicBlockRef source)
     Block block = {.module = module};
     read_block(&block, source);
     find_groups(&block);
-    if (block.groups.count > 0 && registers_needed(&block) <= module->task->target.registers) {
+    if (block.groups.count > 0 && registers_needed(&block) < module->task->target.registers) {
         for (int i = 0; i < block.groups.count; i++)
             join(module, &block.groups.items[i]);
     }

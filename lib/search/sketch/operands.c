@@ -156,6 +156,13 @@ static bool is_padding(const Value *value)
            value->operands[1]->kind == VALUE_LOAD && value_is_false(value->operands[2]);
 }
 
+/* NEON multiplies by lane, so one load of a packed operand serves four rows of a tile. With several
+ * reduction axes, as in a convolution, a pack would repeat each element many times. */
+static bool packs_for_lanes(const Writer *writer, const Stage *sum, const Places *places)
+{
+    return target_has(writer->target, "neon") && places->reused && sum->axis_count == sum->rank + 1;
+}
+
 static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, const Places *places,
                           const Value *load)
 {
@@ -173,6 +180,8 @@ static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, co
                               !has_select(expand_value(writer->schedule->ir, load)))))
         say_pack(writer, sum, source, needed || is_strided(writer, load, columns), widening,
                  places->panel);
+    else if (!vector && reused && !computed && !plan->dot && packs_for_lanes(writer, sum, places))
+        say_pack(writer, sum, source, *widening, widening, places->task);
     else if (needed ||
              (reused && (computed || *widening || (!vector && has_conflicting_rows(source)))))
         say_copy(writer, sum, source, needed || (*widening && !computed), widening, places->task);

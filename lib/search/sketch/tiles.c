@@ -13,12 +13,21 @@ typedef struct {
     double cost;
 } Tile;
 
+/* Whether each row can have a register of its own, which one load fills for several steps. */
+static bool loads_by_lane(const TileShape *shape, double rows, double vectors)
+{
+    return shape->by_lane && (rows * (vectors + 1)) + vectors < shape->registers;
+}
+
 /* One step of the reduction: two multiply-adds and two loads a cycle, and a latency of four. Loads
- * also cost a little where they are not the limit, since they may miss. */
+ * also cost a little where they are not the limit, since they may miss. Large Arm cores have four
+ * narrow units, which need twice as many accumulators. */
 static double step_cycles(const TileShape *shape, double rows, double vectors)
 {
-    double loads = (shape->by_lane ? rows / shape->lanes : rows) + vectors;
-    return fmax(fmax(rows * vectors, loads) / 2, 4) + (0.1 * loads) + (0.05 * vectors);
+    double loads =
+        (loads_by_lane(shape, rows, vectors) && vectors > 1 ? 0.75 * rows : rows) + vectors;
+    return fmax(fmax(rows * vectors, loads) / 2, shape->by_lane ? 8 : 4) + (0.1 * loads) +
+           (0.05 * vectors);
 }
 
 static double tile_cost(const TileShape *shape, const Tile *tile)
@@ -48,7 +57,8 @@ typedef LIST(Tile) Tiles;
 static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Tiles *tiles)
 {
     int64_t vectors = ceil_divide(columns, shape->lanes);
-    int64_t most_rows = larger((shape->registers - vectors - 1) / (vectors + shape->by_lane), 1);
+    int spare = shape->by_lane ? 3 : 1; /* LLVM spills a NEON tile that leaves fewer */
+    int64_t most_rows = larger((shape->registers - vectors - spare) / vectors, 1);
     for (int64_t rows = 1; rows <= smaller(most_rows, shape->rows); rows++) {
         if (ceil_divide(shape->rows, ceil_divide(shape->rows, rows)) != rows)
             continue; /* an even split would give the same as fewer rows */

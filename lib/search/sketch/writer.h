@@ -76,7 +76,7 @@ typedef struct {
     int lanes, registers;
     bool reuses;  /* both rows and columns share loads */
     bool tallest; /* offer one height for each width, as the rows are split evenly anyway */
-    bool by_lane; /* a row's operand is a lane of a register that holds several steps of it */
+    bool by_lane; /* the target multiplies by one lane of a register */
 } TileShape;
 const char *tile_choices(Arena *arena, const TileShape *shape);
 
