@@ -106,6 +106,18 @@ int cuda_capability(const Target *target)
     return capability_of(target->cpu);
 }
 
+double cuda_resident_blocks(const GpuLimits *limits, double threads, double registers,
+                            double shared_bytes)
+{
+    /* Threads are granted by the warp, and their registers by the eight. */
+    threads = ceil(threads / limits->warp_size) * limits->warp_size;
+    double blocks = fmin(limits->resident_threads / threads,
+                         limits->resident_registers / (threads * 8 * ceil(registers / 8)));
+    if (shared_bytes > 0)
+        blocks = fmin(blocks, limits->resident_shared_bytes / shared_bytes);
+    return floor(fmin(blocks, limits->resident_blocks));
+}
+
 bool cuda_names_target(const char *name)
 {
     return same_text(name, "cuda") || strncmp(name, "cuda:", strlen("cuda:")) == 0;

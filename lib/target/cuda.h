@@ -18,5 +18,10 @@ Error cuda_runs_here(const Target *target);
 Error cuda_read_limits(const json_t *json, GpuLimits *limits);
 json_t *cuda_limits_to_json(const GpuLimits *limits);
 
+/* How many blocks one multiprocessor holds at once; 0 if not even one. `registers` are a thread's.
+ */
+double cuda_resident_blocks(const GpuLimits *limits, double threads, double registers,
+                            double shared_bytes);
+
 /* 90 for sm_90. */
 int cuda_capability(const Target *target);

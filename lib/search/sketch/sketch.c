@@ -3,7 +3,7 @@
 #include "search/sketch.h"
 
 #include "base/integer.h"
-#include "search/sketch/writer.h"
+#include "search/sketch/gpu.h"
 
 #include <inttypes.h>
 
@@ -15,21 +15,8 @@ static const double SMALL_TASK = 150e3;
 /* Of all samples. */
 static const double ANSOR_SHARE = 0.04;
 
-static const char HEADING[] = "# sketch ";
-
 static void (*const rules[])(const Writer *, const Unit *, Plans *) = {
     plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain};
-
-typedef LIST(Unit) Units;
-
-static int reads_of(Arena *arena, const Stage *stage, const Stage *reader)
-{
-    Values loads = stage_loads(arena, reader, reader->body);
-    int count = 0;
-    for (int i = 0; i < loads.count; i++)
-        count += loads.items[i]->buffer == stage->buffer;
-    return count;
-}
 
 /* Inlining costs nothing if each element is read once; else it must be cheap to compute again. */
 static bool is_worth_inlining(const Schedule *schedule, const Stage *stage)
@@ -39,88 +26,15 @@ static bool is_worth_inlining(const Schedule *schedule, const Stage *stage)
     if (readers.count == 1 && stage->expanded->size < 20 * LARGEST_INLINED &&
         !readers.items[0]->reducer && matches_elementwise(arena, stage, readers.items[0]))
         return true;
-    int reads = 0;
-    for (int i = 0; i < readers.count; i++)
-        reads += reads_of(arena, stage, readers.items[i]);
     /* Stencils of stencils would multiply their loads. */
     return !has_costly_function(stage->expanded) && stage->expanded->size <= LARGEST_INLINED &&
-           (reads <= 2 || expanded_loads(arena, stage).count <= 2);
+           (count_reads(schedule, stage) <= 2 || expanded_loads(arena, stage).count <= 2);
 }
 
 static bool is_strict(const Schedule *schedule, const Stage *stage)
 {
     return stage->expanded->size <= LARGEST_INLINED &&
            is_strictly_inlinable(schedule->ir->arena, stage);
-}
-
-static Error start_writer(Arena *arena, const Task *task, const char *layout,
-                          bool (*inlines)(const Schedule *, const Stage *), Writer *writer)
-{
-    *writer =
-        (Writer){arena, schedule_new(arena, task), &task->target, .layout = layout, .threaded = ""};
-    TRY(expand_bodies(writer->schedule));
-    for (int i = 0; i < writer->schedule->stages.count; i++) {
-        Stage *stage = writer->schedule->stages.items[i];
-        if (stage->role != ROLE_LET || stage->reducer || !inlines(writer->schedule, stage))
-            continue;
-        stage->place = PLACE_INLINE;
-        if (expand_bodies(writer->schedule).failed) {
-            stage->place = PLACE_ROOT;
-            TRY(expand_bodies(writer->schedule));
-        } else {
-            say(writer, &writer->lines, "compute_inline %s", stage->name);
-        }
-    }
-    return infer_bounds(writer->schedule);
-}
-
-/* A writer that goes on from where `start` is, without changing it. */
-static Writer fork_writer(const Writer *start)
-{
-    Writer writer = *start;
-    writer.lines.capacity = writer.placements.capacity = 0;
-    return writer;
-}
-
-static Error add_sketch(const Writer *writer, const char *name, double weight, Sketches *sketches)
-{
-    Strings source = {0};
-    PUSH(writer->arena, source, arena_format(writer->arena, "%s%s", HEADING, name));
-    const Strings *parts[] = {&writer->lines, &writer->placements, &writer->packs,
-                              &writer->layouts};
-    for (int i = 0; i < COUNT(parts); i++) {
-        for (int j = 0; j < parts[i]->count; j++)
-            PUSH(writer->arena, source, parts[i]->items[j]);
-    }
-    Template *template = NULL;
-    TRY(template_parse(writer->arena, writer->schedule->task, name, &source, &template));
-    PUSH(writer->arena, *sketches, (Sketch){name, template, weight});
-    return success();
-}
-
-const char *sketch_name(const Strings *source)
-{
-    bool headed = source->count > 0 && strncmp(source->items[0], HEADING, strlen(HEADING)) == 0;
-    return headed ? source->items[0] + strlen(HEADING) : NULL;
-}
-
-static Units find_units(const Writer *writer)
-{
-    const Schedule *schedule = writer->schedule;
-    Units units = {0};
-    for (int i = 0; i < schedule->stages.count; i++) {
-        Unit unit = {schedule->stages.items[i], {0}};
-        if (!unit.stage->nest || (unit.stage->reducer && fusable_consumer(schedule, unit.stage)))
-            continue;
-        for (int j = 0; j <= i; j++) {
-            Stage *sum = schedule->stages.items[j];
-            if (sum->nest && sum->reducer &&
-                (j == i || fusable_consumer(schedule, sum) == unit.stage))
-                PUSH(writer->arena, unit.sums, sum);
-        }
-        PUSH(writer->arena, units, unit);
-    }
-    return units;
 }
 
 /* Whether a block of the reader's rows along `axis` needs only a block of the stage's, with a halo.
@@ -290,6 +204,8 @@ static void say_thread_knob(Writer *writer)
 
 Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
 {
+    if (target_is_gpu(&task->target))
+        return add_gpu_sketches(arena, task, sketches);
     Writer start;
     TRY(start_writer(arena, task, layout, is_worth_inlining, &start));
     say_thread_knob(&start);

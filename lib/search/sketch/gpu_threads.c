@@ -1,0 +1,169 @@
+/* The rules without tiles: a thread for each vector of outputs, or a team of threads for each row
+ * that reduces across them. */
+#include "base/integer.h"
+#include "search/sketch/gpu.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { UNROLLED_STEPS = 27, SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4 };
+
+const char *axis_names(Arena *arena, const Stage *stage, int first, int end)
+{
+    Text text = {.arena = arena};
+    for (int axis = first; axis < end; axis++)
+        text_add(&text, " %s", axis_name(stage, axis));
+    return text_string(&text);
+}
+
+const char *vector_choices(Arena *arena, int64_t extent, int64_t lanes)
+{
+    int64_t widest = common_divisor(extent, lanes);
+    Numbers widths = {0};
+    add_number(&widths, widest / 2, lanes);
+    add_number(&widths, widest, lanes);
+    return numbers_text(arena, &widths);
+}
+
+/* Cuts a vector off `lanes_axis`, and fuses what is left of the axes into the loop `whole`. */
+static void say_flattening(Writer *writer, const Stage *stage, int first, int end, int lanes_axis,
+                           const char *whole)
+{
+    const char *names = axis_names(writer->arena, stage, first, end);
+    if (lanes_axis >= first) {
+        const char *name = axis_name(stage, lanes_axis);
+        const char *widths = vector_choices(writer->arena, stage->axes[lanes_axis].var->extent,
+                                            stage_lanes(writer->schedule, stage));
+        say(writer, &writer->lines, "split %s %s %s -> %s vector.lanes", stage->name, name,
+            say_knob(writer, stage, "vector", widths), name);
+        if (lanes_axis < end - 1)
+            say(writer, &writer->lines, "reorder %s%s vector.lanes", stage->name, names);
+        say(writer, &writer->lines, "vectorize %s vector.lanes", stage->name);
+    }
+    say(writer, &writer->lines, "fuse %s%s -> %s", stage->name, names, whole);
+}
+
+/* Unrolling lets a thread have several loads on their way at once. */
+static void say_serial_sum(Writer *writer, const Stage *sum)
+{
+    Box whole = whole_box(sum);
+    const char *last = axis_name(sum, sum->axis_count - 1);
+    if (has_steered_axis(sum))
+        return;
+    if (box_volume(&whole, sum->rank, sum->axis_count) <= UNROLLED_STEPS) {
+        say(writer, &writer->lines, "unroll %s%s", sum->name,
+            axis_names(writer->arena, sum, sum->rank, sum->axis_count));
+        return;
+    }
+    say(writer, &writer->lines, "split %s %s %s -> %s step.unrolled", sum->name, last,
+        say_knob(writer, sum, "unroll", "1, 4, 8, 16"), last);
+    say(writer, &writer->lines, "unroll %s step.unrolled", sum->name);
+}
+
+bool write_thread_map(Writer *writer, const Kernel *kernel)
+{
+    const Stage *host = kernel->stage;
+    int column = last_axis(writer, host, host->rank);
+    for (int i = 0; i < kernel->sums.count && column >= 0; i++)
+        column = is_steered(kernel->sums.items[i], column) ? -1 : column;
+    if (host->rank > 0) {
+        say_flattening(writer, host, 0, host->rank, column, "map.all");
+        Box whole = whole_box(host);
+        Numbers counts = {0};
+        for (int64_t threads = 32; threads <= 512; threads *= 2) {
+            if (threads == 32 || (double)threads <= box_volume(&whole, 0, host->rank))
+                add_number(&counts, threads, writer->target->gpu.block_threads);
+        }
+        say(writer, &writer->lines, "split %s map.all %s -> block.all thread.all", host->name,
+            say_knob(writer, host, "threads", numbers_text(writer->arena, &counts)));
+        say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
+        say(writer, &writer->lines, "bind %s thread.all threadIdx.x", host->name);
+    }
+    for (int i = 0; i < kernel->sums.count; i++) {
+        const Stage *sum = kernel->sums.items[i];
+        if (sum != host)
+            say(writer, &writer->lines, "compute_at %s %s thread.all", sum->name, host->name);
+        if (sum != host && column >= 0)
+            say(writer, &writer->lines, "vectorize %s %s", sum->name, axis_name(sum, column));
+        say_serial_sum(writer, sum);
+    }
+    return true;
+}
+
+/* In vectors: the longest that a team walks. */
+static double row_length(const Writer *writer, const Kernel *kernel)
+{
+    double longest = 1;
+    for (int i = -1; i < kernel->sums.count; i++) {
+        const Stage *stage = i < 0 ? kernel->stage : kernel->sums.items[i];
+        Box whole = whole_box(stage);
+        int64_t lanes = common_divisor(whole.sizes[larger(stage->axis_count - 1, 0)],
+                                       stage_lanes(writer->schedule, stage));
+        longest =
+            fmax(longest, box_volume(&whole, kernel->row_axes, stage->axis_count) / (double)lanes);
+    }
+    return longest;
+}
+
+/* Rows to a block, and threads to a row. Teams start as large as leaves each thread a vector, and
+ * get smaller while the rows are enough to keep the card busy. */
+static const char *team_choices(const Writer *writer, const Kernel *kernel)
+{
+    const GpuLimits *limits = &writer->target->gpu;
+    Box whole = whole_box(kernel->stage);
+    double rows = box_volume(&whole, 0, kernel->row_axes);
+    double length = row_length(writer, kernel);
+    int64_t largest = SMALLEST_TEAM;
+    while (2 * (double)largest <= length && 2 * largest <= limits->block_threads &&
+           (largest < 256 || rows < limits->multiprocessors))
+        largest *= 2;
+    Text text = {.arena = writer->arena};
+    for (int64_t team = larger(largest >> (MOST_TEAM_SIZES - 1), SMALLEST_TEAM); team <= largest;
+         team *= 2) {
+        Numbers heights = {0};
+        for (int64_t threads = 32; threads <= smaller(256, limits->block_threads); threads *= 2)
+            add_number(&heights, threads / team, (int64_t)fmin(rows, (double)threads));
+        for (int i = 0; i < heights.count; i++)
+            text_add(&text, "%s%" PRId64 " %" PRId64, text.length ? ", " : "", heights.values[i],
+                     team);
+    }
+    return text_string(&text);
+}
+
+/* Neighbouring threads of a team take neighbouring vectors of the row. */
+static void say_team_walk(Writer *writer, const Stage *stage, int first, const char *team)
+{
+    int last = last_axis(writer, stage, stage->axis_count);
+    bool contiguous = !stage->reducer || reduces_along_memory(writer->arena, stage);
+    say_flattening(writer, stage, first, stage->axis_count, contiguous ? last : -1, "walk.all");
+    say(writer, &writer->lines, "split %s walk.all %s %s[1] -> walk.step walk.unrolled walk.thread",
+        stage->name, say_knob(writer, stage, "unroll", "1, 2, 4, 8"), team);
+    say(writer, &writer->lines, "reorder %s walk.thread walk.step walk.unrolled", stage->name);
+    say(writer, &writer->lines, "bind %s walk.thread threadIdx.x", stage->name);
+    say(writer, &writer->lines, "unroll %s walk.unrolled", stage->name);
+}
+
+bool write_cross_thread(Writer *writer, const Kernel *kernel)
+{
+    const Stage *host = kernel->stage;
+    const char *team = say_knob(writer, host, "team", team_choices(writer, kernel));
+    if (kernel->row_axes > 0) {
+        say(writer, &writer->lines, "fuse %s%s -> row.all", host->name,
+            axis_names(writer->arena, host, 0, kernel->row_axes));
+        say(writer, &writer->lines, "split %s row.all %s[0] -> block.all row.thread", host->name,
+            team);
+        say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
+        say(writer, &writer->lines, "bind %s row.thread threadIdx.y", host->name);
+    }
+    if (host->axis_count > kernel->row_axes)
+        say_team_walk(writer, host, kernel->row_axes, team);
+    for (int i = 0; i < kernel->sums.count; i++) {
+        const Stage *stage = kernel->sums.items[i];
+        if (stage == host)
+            continue;
+        say(writer, &writer->lines, "compute_at %s %s row.thread", stage->name, host->name);
+        if (stage->reducer)
+            say_team_walk(writer, stage, stage->rank, team);
+    }
+    return true;
+}
