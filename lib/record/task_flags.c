@@ -47,9 +47,22 @@ static Error choose_size(Arena *arena, const char *pair, TaskChoices *choices)
     return success();
 }
 
+/* A name, or the JSON that `kiln run --describe` prints on another machine. */
+static Error read_target(Arena *arena, const char *text, Target *target)
+{
+    if (text[0] != '{')
+        return target_from_name(arena, text, target);
+    json_error_t problem;
+    json_t *json = json_loads(text, 0, &problem);
+    Error error = json ? target_from_json(arena, json, target)
+                       : failure("--target is not valid JSON: %s", problem.text);
+    json_decref(json);
+    return error;
+}
+
 static Error choose_target(Arena *arena, const TaskFlags *flags, TaskChoices *choices)
 {
-    TRY(target_from_name(arena, flags->target, &choices->target));
+    TRY(read_target(arena, flags->target, &choices->target));
     choices->for_host = same_text(flags->target, "host");
     if (flags->threads == 0 || flags->threads > MAX_THREADS)
         return failure("--threads needs a number from 1 to %d", MAX_THREADS);
