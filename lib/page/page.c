@@ -21,7 +21,7 @@ static const char style[] =
     "h1{margin:0}h2{margin:40px 0 12px;padding-bottom:4px;border-bottom:2px solid #d1491c}\n"
     "h3{margin:0;overflow-wrap:anywhere}h4{margin:12px 0 0}a{color:#1f5fa8;text-decoration:none}\n"
     "nav a{margin-right:20px}section{padding:20px 0;border-bottom:1px solid #d9dce1}\n"
-    ".scroll{overflow:auto}.key{max-height:480px;margin-top:12px}\n"
+    ".scroll{overflow:auto}.key{max-height:720px;margin-top:12px}.key td{padding:1px 8px}\n"
     "table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}\n"
     "th,td{padding:4px 8px;text-align:left;white-space:nowrap;vertical-align:top;"
     "border-bottom:1px solid #e8eaed}\n"

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MOST_MACHINES = 8, MOST_NUMBERED = 60 };
+enum { MOST_MACHINES = 8, MOST_NUMBERED = 60, WIDTH = 620, HEIGHT = 480 };
 
 typedef struct {
     int number; /* its row in the tuning table */
@@ -136,6 +136,61 @@ static const char *describe_roofs(Text *script, const Ceilings *ceilings, const 
     return text_string(&lines);
 }
 
+/* In pixels from the frame's corner, near enough: the axes' labels take some of the figure. */
+typedef struct {
+    double x, y;
+} Spot;
+
+static Spot scale_of(const Frame *frame)
+{
+    return (Spot){(WIDTH - 90) / log(frame->right / frame->left),
+                  (HEIGHT - 70) / log(frame->top / frame->bottom)};
+}
+
+static bool is_free(Spot spot, const Spot *taken, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (fabs(spot.x - taken[i].x) < 14 && fabs(spot.y - taken[i].y) < 10)
+            return false;
+    }
+    return true;
+}
+
+/* The nearest place around a point that no point or label has; below it, if all are taken. */
+static Spot place_label(Spot point, const Spot *taken, int count)
+{
+    static const Spot sides[] = {{0, -12}, {0, 12}, {15, 0}, {-15, 0}};
+    for (int distance = 1; distance <= 4; distance++) {
+        for (int side = 0; side < COUNT(sides); side++) {
+            Spot spot = {point.x + (distance * sides[side].x),
+                         point.y + (distance * sides[side].y)};
+            if (is_free(spot, taken, count))
+                return spot;
+        }
+    }
+    return (Spot){point.x + sides[0].x, point.y + sides[0].y};
+}
+
+/* The block $winners: each one's point, where its number goes, and the number. */
+static void add_winners(Text *script, const Machine *machine, const Frame *frame)
+{
+    int count = machine->winners.count;
+    Spot scale = scale_of(frame);
+    Spot *taken = NEW_ARRAY(script->arena, Spot, 2 * count);
+    for (int i = 0; i < count; i++)
+        taken[i] = (Spot){scale.x * log(machine->winners.items[i].intensity),
+                          scale.y * log(machine->winners.items[i].gigaflops)};
+    text_add(script, "$winners << END\n");
+    for (int i = 0; i < count; i++) {
+        const Winner *winner = &machine->winners.items[i];
+        Spot label = count <= MOST_NUMBERED ? place_label(taken[i], taken, count + i) : taken[i];
+        taken[count + i] = label;
+        text_add(script, "%g %g %g %g %d\n", winner->intensity, winner->gigaflops,
+                 exp(label.x / scale.x), exp(label.y / scale.y), winner->number);
+    }
+    text_add(script, "END\n");
+}
+
 static void add_key(Text *html, const Machine *machine, const Ceilings *ceilings)
 {
     text_add(html, "<div class=\"scroll key\"><table><tr><th class=\"number\">#</th><th>task</th>"
@@ -158,32 +213,28 @@ static void add_key(Text *html, const Machine *machine, const Ceilings *ceilings
 
 static Error add_roofline(Text *html, const Machine *machine)
 {
+    static const char numbers[] = "$winners using 1:2:(($3-$1)*0.7):(($4-$2)*0.7) with vectors "
+                                  "nohead linecolor '#c4c8ce' notitle, "
+                                  "$winners using 3:4:5 with labels font ',11' notitle, ";
     Arena *arena = html->arena;
     Ceilings ceilings = {0};
     Error missing = measure_ceilings(arena, machine->host, machine->target, &ceilings);
-    Figure figure = {machine->title, "", 620, 420, {.arena = arena}};
+    Figure figure = {machine->title, "", WIDTH, HEIGHT, {.arena = arena}};
     figure.caption =
         missing.failed
             ? arena_format(arena, "No ceilings are drawn: %s.", missing.message)
             : "The ceilings were measured as this page was made; the peak is one core's, times the "
               "threads. Intensity counts each tensor's bytes once. Integer and bf16 dot products, "
-              "and Winograd's algorithm, can pass the f32 peak.";
+              "Winograd's algorithm and dropped products with zero can pass the f32 peak.";
     Frame frame = frame_for(machine, &ceilings);
     const char *roofs = describe_roofs(&figure.script, &ceilings, &frame);
-    text_add(&figure.script, "$winners << END\n");
-    for (int i = 0; i < machine->winners.count; i++) {
-        const Winner *winner = &machine->winners.items[i];
-        text_add(&figure.script, "%g %g %d\n", winner->intensity, winner->gigaflops,
-                 winner->number);
-    }
+    add_winners(&figure.script, machine, &frame);
     text_add(&figure.script,
-             "END\nset logscale xy 2\nset format '%%.5g'\nset xlabel 'FLOP/byte'\n"
-             "set ylabel 'GFLOP/s'\nplot [%g:%g][%g:%g] %s$winners " STYLE_BEST
-             " pointsize 0.8 notitle%s\n",
+             "set logscale xy 2\nset format '%%.5g'\nset xlabel 'FLOP/byte'\n"
+             "set ylabel 'GFLOP/s'\nplot [%g:%g][%g:%g] %s%s$winners " STYLE_BEST
+             " pointsize 0.7 notitle\n",
              frame.left, frame.right, frame.bottom, frame.top, roofs,
-             machine->winners.count <= MOST_NUMBERED
-                 ? ", $winners with labels offset 0,-0.75 font ',11' notitle"
-                 : "");
+             machine->winners.count <= MOST_NUMBERED ? numbers : "");
     text_add(html, "<div class=\"figures\">\n");
     TRY(add_figure(html, &figure));
     add_key(html, machine, &ceilings);

@@ -105,11 +105,11 @@ static Error add_best_so_far(Text *html, const Search *search)
              ", %g " STYLE_GUIDE ", $best with steps " STYLE_BEST "\n",
              dated ? "seconds of tuning" : "trial", search->speed_label,
              1.02 * points.items[points.count - 1].x, 1.08 * fmax(best, winner), winner);
-    figure.caption =
-        arena_format(search->arena, "%s. The dashed line is the winner's, after any race.%s",
-                     count_text(search, points.count),
-                     paused ? " Pauses of over a minute are left out."
-                            : (dated ? "" : " The records do not tell their dates apart."));
+    figure.caption = arena_format(
+        search->arena, "%s. The dashed line is the winner's speed, which a race measures afresh.%s",
+        count_text(search, points.count),
+        paused ? " Pauses of over a minute are left out."
+               : (dated ? "" : " The records do not tell their dates apart."));
     return add_figure(html, &figure);
 }
 
