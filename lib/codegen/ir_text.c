@@ -8,8 +8,12 @@
 Error module_add_text(Module *module, const char *source)
 {
     Text text = {.arena = module->arena};
-    for (const char *mark; (mark = strchr(source, '$')); source = mark + 1)
-        text_add(&text, "%.*s%s", (int)(mark - source), source, module->name);
+    for (const char *mark; (mark = strchr(source, '$'));) {
+        bool inner = mark[1] == '.';
+        text_add(&text, "%.*s%s", (int)(mark - source), source,
+                 inner ? module_symbol(module, "") : module->name);
+        source = mark + 1 + inner;
+    }
     text_add(&text, "%s", source);
     LLVMMemoryBufferRef buffer =
         LLVMCreateMemoryBufferWithMemoryRange(text.data, text.length, "runtime", true);
