@@ -74,6 +74,6 @@ LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
         operands[i] =
             resize(emitter, splat(emitter, emit_load(emitter, dot->operands[i], TYPE_I32)), width);
     LLVMValueRef sum =
-        neon ? emit_neon_dot(emitter->module, dot, operands) : emit_x86_dot(emitter, dot, operands);
+        neon ? emit_neon_dot(emitter, dot, operands) : emit_x86_dot(emitter, dot, operands);
     return resize(emitter, sum, emitter->width);
 }

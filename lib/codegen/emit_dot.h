@@ -4,4 +4,4 @@
 #include "codegen/emitter.h"
 
 /* `operands` are the sum and the words of the two factors, in vectors of four lanes. */
-LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef operands[3]);
+LLVMValueRef emit_neon_dot(Emitter *emitter, const Value *dot, LLVMValueRef operands[3]);

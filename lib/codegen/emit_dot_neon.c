@@ -1,6 +1,7 @@
 /* The NEON instructions behind the table of intrinsics. */
 #include "codegen/emit_dot.h"
 
+#include "codegen/lanes.h"
 #include "schedule/intrinsics.h"
 
 enum { WORDS = 4 }; /* in a register */
@@ -35,9 +36,36 @@ static LLVMValueRef dot_flipped(Module *module, const char *instruction, LLVMVal
     return LLVMBuildSub(module->builder, sum, excess, "");
 }
 
+/* The low or the high half of each word. Of a broadcast it takes one lane only, which LLVM can
+ * then leave where it was loaded. */
+static LLVMValueRef halves_of(Emitter *emitter, LLVMValueRef words, int half, bool is_broadcast)
+{
+    Module *module = emitter->module;
+    if (is_broadcast)
+        return shuffle(emitter,
+                       reinterpret(module, words, module_type(module, TYPE_I16, 1), 2 * WORDS),
+                       NULL, (const int[]){half, half, half, half}, WORDS);
+    return lanes_convert(module, LLVMTrunc,
+                         lanes_apply_integer(module, LLVMLShr, words, half ? 16 : 0), TYPE_I16);
+}
+
+static LLVMValueRef dot_shorts(Emitter *emitter, LLVMValueRef sum, LLVMValueRef vector,
+                               LLVMValueRef lane, bool is_broadcast)
+{
+    LLVMTypeRef type = LLVMTypeOf(sum);
+    for (int half = 0; half < 2; half++) {
+        LLVMValueRef factors[] = {halves_of(emitter, vector, half, false),
+                                  halves_of(emitter, lane, half, is_broadcast)};
+        LLVMValueRef products = module_intrinsic(emitter->module, "llvm.aarch64.neon.smull", &type,
+                                                 1, factors, COUNT(factors));
+        sum = LLVMBuildAdd(emitter->builder, sum, products, "");
+    }
+    return sum;
+}
+
 /* bfdot would take one instruction, but it rounds to odd. */
-static LLVMValueRef multiply_add_pairs(Module *module, LLVMValueRef sum, LLVMValueRef left,
-                                       LLVMValueRef right)
+static LLVMValueRef dot_bfloats(Module *module, LLVMValueRef sum, LLVMValueRef left,
+                                LLVMValueRef right)
 {
     static const char *const halves[] = {"llvm.aarch64.neon.bfmlalb", "llvm.aarch64.neon.bfmlalt"};
     LLVMTypeRef bfloat = LLVMBFloatTypeInContext(module->context);
@@ -49,10 +77,12 @@ static LLVMValueRef multiply_add_pairs(Module *module, LLVMValueRef sum, LLVMVal
     return sum;
 }
 
-LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef operands[3])
+LLVMValueRef emit_neon_dot(Emitter *emitter, const Value *dot, LLVMValueRef operands[3])
 {
+    Module *module = emitter->module;
     /* Only an instruction's last operand can be a lane of a register. */
     bool left_is_broadcast = !(dot->operands[1]->uses.traits & USES_LANE);
+    bool has_broadcast = left_is_broadcast || !(dot->operands[2]->uses.traits & USES_LANE);
     LLVMValueRef vector = operands[left_is_broadcast ? 2 : 1];
     LLVMValueRef lane = operands[left_is_broadcast ? 1 : 2];
     switch (dot->integer) {
@@ -64,7 +94,9 @@ LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef operan
         return dot_bytes(module, "usdot", operands[0], operands[1], operands[2]);
     case DOT_NEON_FLIPPED_U8I8:
         return dot_flipped(module, left_is_broadcast ? "udot" : "sdot", operands[0], vector, lane);
+    case DOT_NEON_I16:
+        return dot_shorts(emitter, operands[0], vector, lane, has_broadcast);
     default:
-        return multiply_add_pairs(module, operands[0], vector, lane);
+        return dot_bfloats(module, operands[0], vector, lane);
     }
 }

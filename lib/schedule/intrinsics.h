@@ -15,6 +15,7 @@ typedef enum {
     DOT_NEON_U8,
     DOT_NEON_U8I8,
     DOT_NEON_FLIPPED_U8I8,
+    DOT_NEON_I16,
     DOT_NEON_BF16,
     DOT_COUNT
 } DotKind;

@@ -209,7 +209,8 @@ static void write_winograd(Writer *writer, const Unit *unit, const Plan *plan)
                              self.lanes,
                              writer->target->registers,
                              .reuses = true,
-                             .tallest = true};
+                             .tallest = true,
+                             .by_lane = target_has(writer->target, "neon")};
     const char *tile = say_knob(writer, self.sum, "tile", tile_choices(writer->arena, &shape));
     say_host(&self, tile);
     say_data(&self);
