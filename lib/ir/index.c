@@ -125,7 +125,7 @@ const Index *index_var(Ir *ir, const Var *var)
     term.kind = TERM_VAR;
     term.var = var;
     term.range = (Range){0, var->extent - 1};
-    term.uses = (Uses){variable_bit(var), var->depth, var->is_lane ? USES_LANE : 0};
+    term.uses = (Uses){variable_bit(var), var->depth, var->is_lane ? USES_LANE : var->threads};
     return index_term(ir, ir_intern(ir, &term, sizeof term));
 }
 

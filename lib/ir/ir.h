@@ -39,6 +39,7 @@ typedef struct {
     int depth; /* loops further in have greater depths; a size has 0 */
     int64_t extent;
     bool is_lane; /* counts the lanes of a vector */
+    uint32_t threads; /* on a GPU, the bit of USES_THREADS for what it counts, if any */
 } Var;
 
 Var *ir_variable(Ir *ir, const char *name, int64_t extent, int depth);
@@ -57,6 +58,9 @@ enum {
     USES_CHECK = 8,
     USES_TEST = 16,
     USES_LANE = 32,
+    USES_THREAD_X = 64, /* the next two bits are for y and z */
+    USES_VIRTUAL_THREAD = 512,
+    USES_THREADS = (7 * USES_THREAD_X) | USES_VIRTUAL_THREAD, /* it differs within a GPU's block */
 };
 
 static inline uint64_t variable_bit(const Var *var)

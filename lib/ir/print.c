@@ -143,12 +143,17 @@ void print_value(Text *text, const Value *value)
     case VALUE_DOT:
         print_call(text, "dot", value);
         break;
+    case VALUE_SHUFFLE:
+        text_add(text, "shuffle_xor(");
+        print_value(text, value->operands[0]);
+        text_add(text, ", %" PRId64 ")", value->integer);
+        break;
     }
 }
 
 static void print_header(Text *text, const Stmt *stmt)
 {
-    static const char *const words[] = {"for", "parallel", "unrolled", "vector", "tensorized"};
+    static const char *const words[] = {"for", "parallel", "unrolled", "vector", "tensorized", [LOOP_VIRTUAL] = "vthread"};
     if (stmt->kind == STMT_LOOP) {
         text_add(text, "%s %s in ", words[stmt->loop], stmt->var->name);
         print_index(text, stmt->start);
@@ -167,9 +172,10 @@ void print_stmt(Text *text, const Stmt *stmt, int indent)
 {
     if (!stmt)
         return;
-    if (stmt->kind == STMT_BLOCK) {
+    if (stmt->kind == STMT_BLOCK || stmt->kind == STMT_TOGETHER) {
         for (int i = 0; i < stmt->child_count; i++)
             print_stmt(text, stmt->children[i], indent);
+        print_stmt(text, stmt->body, indent);
         return;
     }
     text_add(text, "%*s", 2 * indent, "");
@@ -178,8 +184,10 @@ void print_stmt(Text *text, const Stmt *stmt, int indent)
         text_add(text, " = ");
         print_value(text, stmt->value);
         text_add(text, "\n");
+    } else if (stmt->kind == STMT_BARRIER) {
+        text_add(text, "barrier\n");
     } else if (stmt->kind == STMT_ALLOCATE) {
-        text_add(text, "allocate %s: %s", stmt->buffer->name, type_info[stmt->buffer->type].name);
+        text_add(text, "allocate %s%s: %s", stmt->buffer->storage == STORAGE_BLOCK ? "shared " : "", stmt->buffer->name, type_info[stmt->buffer->type].name);
         print_indices(text, stmt->buffer->shape, stmt->buffer->rank);
         text_add(text, "\n");
         print_stmt(text, stmt->body, indent);

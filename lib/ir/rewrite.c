@@ -153,6 +153,8 @@ const Value *rewrite_value(const Rewrite *rewrite, const Value *value)
         return value_reduce(ir, value->op, value->lane, operands[0]);
     case VALUE_DOT:
         return value_dot(ir, (int)value->integer, operands[0], operands[1], operands[2]);
+    case VALUE_SHUFFLE:
+        return value_shuffle(ir, operands[0], value->integer);
     default:
         return value;
     }

@@ -11,6 +11,7 @@ static void include(Stmt *stmt, const Stmt *inner)
     stmt->size = smaller(stmt->size + inner->size, LARGEST_SIZE);
     stmt->has_loop |= inner->has_loop;
     stmt->has_parallel |= inner->has_parallel;
+    stmt->has_together |= inner->has_together;
 }
 
 static bool never_runs(const Stmt *loop)
@@ -31,6 +32,7 @@ const Stmt *stmt_make(Ir *ir, Stmt draft)
 
     draft.size = draft.kind == STMT_STORE ? draft.value->size : 0;
     draft.has_loop = draft.has_parallel = false;
+    draft.has_together = draft.kind == STMT_TOGETHER;
     include(&draft, draft.body);
     include(&draft, draft.otherwise);
     for (int i = 0; i < draft.child_count; i++)
@@ -74,6 +76,37 @@ const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body)
     return stmt_make(ir, (Stmt){STMT_ALLOCATE, .buffer = buffer, .body = body});
 }
 
+const Stmt *stmt_store(Ir *ir, const char *stage, const Value *target, const Value *value)
+{
+    return stmt_make(ir, (Stmt){STMT_STORE, .target = target, .value = value, .stage = stage});
+}
+
+const Stmt *stmt_loop(Ir *ir, LoopKind kind, const Var *var, const Stmt *body)
+{
+    if (var->extent == 1)
+        return body;
+    return stmt_make(ir, (Stmt){STMT_LOOP, .body = body, .loop = kind, .var = var,
+                                .start = index_constant(ir, 0),
+                                .end = index_constant(ir, var->extent)});
+}
+
+const Stmt *stmt_barrier(Ir *ir)
+{
+    return arena_copy(ir->arena, &(Stmt){STMT_BARRIER, .has_together = true}, sizeof(Stmt));
+}
+
+const Stmt *stmt_together(Ir *ir, Together together, const Stmt *body)
+{
+    return stmt_make(ir, (Stmt){STMT_TOGETHER, .body = body, .together = together});
+}
+
+const Stmt *stmt_substitute(Ir *ir, const Stmt *stmt, const Var *var, const Index *index)
+{
+    const Binding binding = {var, index};
+    return rewrite_stmt(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, stmt,
+                        false);
+}
+
 /* var >= min(a, b) says nothing useful, but var >= max(a, b) is two facts. */
 static const Facts *assume_limit(Ir *ir, const Facts *facts, const Index *counter,
                                  const Index *limit, TermKind joined)
@@ -99,7 +132,7 @@ const Facts *facts_in_loop(Ir *ir, const Facts *facts, const Stmt *loop)
 
 const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *map, void *context)
 {
-    if (!stmt || stmt->kind == STMT_STORE)
+    if (!stmt || stmt->kind == STMT_STORE || stmt->kind == STMT_BARRIER)
         return stmt;
     if (stmt->kind == STMT_BLOCK) {
         const Stmt **children = NEW_ARRAY(ir->arena, const Stmt *, stmt->child_count);

@@ -9,9 +9,28 @@ typedef enum {
     LOOP_UNROLLED,
     LOOP_VECTOR, /* one vector: its variable is a lane, and only stores and ifs lie within */
     LOOP_DOT,    /* the group that one dot-product instruction sums */
+    LOOP_BLOCK,   /* a GPU's blocks; this and the next are levels of a nest, never statements */
+    LOOP_THREAD,
+    LOOP_VIRTUAL, /* steps that one GPU thread interleaves */
 } LoopKind;
 
-typedef enum { STMT_BLOCK, STMT_LOOP, STMT_IF, STMT_STORE, STMT_ALLOCATE, STMT_PHASE } StmtKind;
+typedef enum {
+    STMT_BLOCK,
+    STMT_LOOP,
+    STMT_IF,
+    STMT_STORE,
+    STMT_ALLOCATE,
+    STMT_PHASE,
+    STMT_BARRIER,  /* the threads of a GPU's block wait for one another */
+    STMT_TOGETHER, /* all of them run `body`, whatever conditions on threads lie round it */
+} StmtKind;
+
+/* What virtual threads make of a STMT_TOGETHER. */
+typedef enum {
+    TOGETHER_ONCE,        /* it serves them all */
+    TOGETHER_INTERLEAVED, /* as any other statement */
+    TOGETHER_IN_TURN,     /* each runs it whole */
+} Together;
 
 typedef struct Stmt {
     StmtKind kind;
@@ -35,10 +54,14 @@ typedef struct Stmt {
 
     /* PHASE: `body` is a parallel loop whose steps the workers share, or the work of one. */
     int workers;
+    int launch; /* on a GPU, a phase is the launch at this position instead */
+
+    Together together;
 
     const char *stage;           /* that a loop, store or phase belongs to */
     int64_t size;                /* of the code, in nodes, once unrolled; saturates */
     bool has_loop, has_parallel; /* vector loops do not count */
+    bool has_together; /* or a barrier */
 } Stmt;
 
 typedef LIST(const Stmt *) Stmts;
@@ -50,6 +73,12 @@ const Stmt *stmt_block(Ir *ir, const Stmt *const *children, int count);
 const Stmt *stmt_pair(Ir *ir, const Stmt *first, const Stmt *second);
 const Stmt *stmt_if(Ir *ir, const Value *condition, const Stmt *body, const Stmt *otherwise);
 const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body);
+const Stmt *stmt_store(Ir *ir, const char *stage, const Value *target, const Value *value);
+/* Over all the values of `var`. With only one, that is `body` itself. */
+const Stmt *stmt_loop(Ir *ir, LoopKind kind, const Var *var, const Stmt *body);
+const Stmt *stmt_barrier(Ir *ir);
+const Stmt *stmt_together(Ir *ir, Together together, const Stmt *body);
+const Stmt *stmt_substitute(Ir *ir, const Stmt *stmt, const Var *var, const Index *index);
 
 /* Rewrites every expression. If `rewrite` has facts, or `learn` is set, it adds those of each
  * loop and condition on the way in. */

@@ -326,6 +326,15 @@ const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *lef
     return finish(ir, value);
 }
 
+const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance)
+{
+    Draft draft;
+    Value *value = start(&draft, VALUE_SHUFFLE, operand->type);
+    value->integer = distance;
+    add_operand(value, operand);
+    return finish(ir, value);
+}
+
 static Range opaque_range(const Value *value)
 {
     if (value->kind == VALUE_CHECK)

@@ -15,6 +15,8 @@ typedef enum {
     STORAGE_SHARED,    /* scratch that outlives a phase */
     STORAGE_WORKER,    /* scratch of one worker */
     STORAGE_REGISTERS, /* only ever indexed by constants */
+    STORAGE_BLOCK,     /* a GPU's shared memory */
+    STORAGE_THREAD,    /* a GPU thread's own */
 } Storage;
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
     const Index *elements;
     int64_t offset;   /* in bytes, within the block of its storage */
     int64_t prefetch; /* how many bytes ahead of each vector load to fetch, or 0 */
+    const Var *skew; /* on a GPU: how many elements past a multiple of 16 bytes the caller put it */
 } Buffer;
 
 typedef enum {
@@ -43,6 +46,7 @@ typedef enum {
     VALUE_CHECK,  /* operands[0] if it lies below indices[0]; else 0, and the call fails */
     VALUE_REDUCE, /* `op` across the lanes of `lane` */
     VALUE_DOT,    /* operands[0] + a dot product of the groups that start at two loads */
+    VALUE_SHUFFLE, /* operands[0] of the thread whose place in the warp differs by xor `integer` */
 } ValueKind;
 
 typedef struct Value {
@@ -76,6 +80,7 @@ const Value *value_check(Ir *ir, const Value *operand, const Index *extent);
 const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand);
 const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *left,
                        const Value *right);
+const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance);
 
 /* An i64 value in normal form, with an opaque term for whatever has none. */
 const Index *value_as_index(Ir *ir, const Value *value);

@@ -1,4 +1,4 @@
-#include "lower/passes.h"
+#include "lower/gpu/passes.h"
 #include "schedule/step.h"
 
 typedef struct {
@@ -6,7 +6,7 @@ typedef struct {
     Lowering goal; /* the first that needs it */
 } Pass;
 
-static const Pass passes[] = {
+static const Pass cpu_passes[] = {
     {shape_buffers, LOWER_TO_LOOPS},
     {build_loop_nests, LOWER_TO_LOOPS},
     {flatten_storage, LOWER_TO_OFFSETS},
@@ -16,6 +16,23 @@ static const Pass passes[] = {
     {tighten_loops, LOWER_FULLY},
     {form_phases, LOWER_FULLY},
     {place_buffers, LOWER_FULLY}, /* phases decide what is shared */
+    {0},
+};
+
+static const Pass gpu_passes[] = {
+    {shape_buffers, LOWER_TO_LOOPS},
+    {build_launches, LOWER_TO_LOOPS},
+    {lift_barriers, LOWER_TO_LOOPS}, /* before anything draws facts from the guards */
+    {interleave_virtual_threads, LOWER_TO_OFFSETS},
+    {flatten_storage, LOWER_TO_OFFSETS},
+    {place_on_chip, LOWER_TO_OFFSETS},
+    {unroll_loops, LOWER_TO_UNROLLED},
+    {form_vector_moves, LOWER_FULLY}, /* unrolling shows which addresses are aligned */
+    {add_usual_variants, LOWER_FULLY},
+    {tighten_loops, LOWER_FULLY},
+    {place_buffers, LOWER_FULLY},
+    {add_constant_copies, LOWER_FULLY}, /* of those that placing found a use for */
+    {0},
 };
 
 void map_program(Program *program, StmtMap *map, void *context)
@@ -28,8 +45,11 @@ Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program)
 {
     *program = NEW(schedule->ir->arena, Program);
     **program = (Program){.ir = schedule->ir, .schedule = schedule, .workers = 1};
-    for (const Pass *pass = passes; pass < passes + COUNT(passes) && pass->goal <= goal; pass++)
+    bool on_gpu = schedule_is_for_gpu(schedule);
+    for (const Pass *pass = on_gpu ? gpu_passes : cpu_passes; pass->apply && pass->goal <= goal; pass++)
         TRY(pass->apply(*program));
+    if (on_gpu)
+        set_launch_bodies(*program);
     return success();
 }
 

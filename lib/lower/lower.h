@@ -13,7 +13,7 @@ typedef struct Program {
     LIST(Buffer *) kept;         /* constants that `create` copies as they are */
     int64_t constant_bytes, shared_bytes, worker_bytes;
     int workers;
-    Launches launches; /* on a GPU, these take the place of `prepare` and `drive` */
+    Launches launches; /* on a GPU, what each phase of `prepare` and `drive` is */
 } Program;
 
 typedef enum {

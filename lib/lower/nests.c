@@ -176,22 +176,27 @@ static const Index *project(Ir *ir, const Index *index, const Var *var, bool lin
     return sum_finish(ir, &sum);
 }
 
+const Value *project_guard(Ir *ir, const Guard *guard, const Var *var)
+{
+    const Value *test = guard->test;
+    if (test->kind != VALUE_TEST || !range_is_tame(test->indices[0]->range) ||
+        !index_uses(test->indices[0], var))
+        return NULL;
+    const Value *weaker = value_test(ir, project(ir, test->indices[0], var, guard->readable >= 0));
+    return value_is_true(weaker) || weaker == test ? NULL : weaker;
+}
+
 /* Weaker forms of `guard` let outer loops skip tiles that are wholly empty. Only a loop whose
  * extent comes from data depends on that to end. */
 static void add_projections(Builder *builder, const Guard *guard)
 {
     Ir *ir = builder->program->ir;
-    if (guard->test->kind != VALUE_TEST || !range_is_tame(guard->test->indices[0]->range))
-        return;
-    const Index *index = guard->test->indices[0];
     bool steered = guard->readable >= 0;
     for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
         bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
-        if (!rolled || !index_uses(index, level->var))
-            continue;
-        Guard weaker = {value_test(ir, project(ir, index, level->var, steered)), guard->kind, i, i};
-        if (value_is_true(weaker.test) || weaker.test == guard->test ||
+        Guard weaker = {rolled ? project_guard(ir, guard, level->var) : NULL, guard->kind, i, i};
+        if (!weaker.test ||
             (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
             (guard->kind != GUARD_UPDATE && level->loop->reduces))
             continue;

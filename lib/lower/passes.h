@@ -24,6 +24,9 @@ Error place_buffers(Program *program);
 /* `value` with loads in the coordinates of their buffers rather than of their tensors. */
 const Value *address_loads(Program *program, const Nest *reader, const Value *value);
 
+/* What follows from `guard` whatever the variables deeper than `var` are; NULL if nothing new. */
+const Value *project_guard(Ir *ir, const Guard *guard, const Var *var);
+
 /* Sets strides and element count from a constant shape. */
 Error set_dense_strides(Ir *ir, Buffer *buffer);
 

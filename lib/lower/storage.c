@@ -48,8 +48,10 @@ static Error shape_scratch(const Program *program, const Stage *stage)
     Buffer *buffer = stage->buffer;
     buffer->storage = stage->place == PLACE_CREATE ? STORAGE_CONSTANT : STORAGE_WORKER;
     buffer->rank = stage->layout.count ? stage->layout.count : stage->rank;
+    const Target *target = &program->schedule->task->target;
+    /* A GPU's shared memory is scarce, and padding its rows is left to storage_align. */
     int64_t lanes =
-        larger(program->schedule->task->target.vector_bytes / type_info[buffer->type].bytes, 1);
+        target_is_gpu(target) ? 1 : larger(target->vector_bytes / type_info[buffer->type].bytes, 1);
     for (int i = 0; i < buffer->rank; i++) {
         int64_t extent =
             stage->layout.count ? stage->layout.items[i]->extent : stage->nest->spans[i].size;

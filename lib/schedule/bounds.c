@@ -39,6 +39,8 @@ static const Index *add_level(Ir *ir, Nest *nest, const Loop *loop, const char *
     Var *var =
         ir_variable(ir, counter_name(ir, nest, name), extent, nest->depth + 1 + nest->levels.count);
     var->is_lane = kind == LOOP_VECTOR;
+    if (kind == LOOP_THREAD || kind == LOOP_VIRTUAL)
+        var->threads = (uint32_t)USES_THREAD_X << (loop->thread - THREAD_X);
     PUSH(ir->arena, nest->levels, (Level){loop, var, kind});
     return index_var(ir, var);
 }
@@ -69,10 +71,19 @@ static void add_vector_levels(const Schedule *schedule, Nest *nest, Loop *loop)
               loop->reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
 }
 
-static void add_levels(const Schedule *schedule, Nest *nest)
+static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
 {
     static const LoopKind kinds[] = {
         [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_BIND] = LOOP_SERIAL};
+    if (loop->mark != MARK_BIND || !schedule_is_for_gpu(schedule))
+        return kinds[loop->mark];
+    if (loop->thread == THREAD_VIRTUAL)
+        return LOOP_VIRTUAL;
+    return loop_is_threaded(loop) ? LOOP_THREAD : LOOP_BLOCK;
+}
+
+static void add_levels(const Schedule *schedule, Nest *nest)
+{
     Loop *vector = NULL;
     Loop *group = NULL;
     for (int i = 0; i < nest->stage->loops.count; i++) {
@@ -83,7 +94,7 @@ static void add_levels(const Schedule *schedule, Nest *nest)
             group = loop;
         else
             loop->value =
-                add_level(schedule->ir, nest, loop, loop->name, loop->extent, kinds[loop->mark]);
+                add_level(schedule->ir, nest, loop, loop->name, loop->extent, level_kind(schedule, loop));
     }
     if (vector)
         add_vector_levels(schedule, nest, vector);
@@ -91,21 +102,43 @@ static void add_levels(const Schedule *schedule, Nest *nest)
         group->value = add_level(schedule->ir, nest, group, group->name, group->extent, LOOP_DOT);
 }
 
+/* On a GPU, a thread's own stages reach registers only if the loops that read them unroll. */
+static bool stops_unrolling(const Schedule *schedule, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *guest = schedule->stages.items[i];
+        if (guest->at == loop &&
+            (!schedule_is_for_gpu(schedule) || stage_is_shared(guest) || guest->reducer))
+            return true;
+    }
+    return false;
+}
+
+static int64_t hosts_unroll_limit(const Nest *nest)
+{
+    int64_t limit = 0;
+    for (; nest->host; nest = nest->host) {
+        limit = larger(limit, nest->host->stage->unroll_limit);
+        for (int i = 0; i <= nest->host_level; i++)
+            limit = larger(limit, nest->host->levels.items[i].loop->unroll_limit);
+    }
+    return limit;
+}
+
 /* Unrolls from the inside out, while the steps within stay under the limit that a pragma set. */
 static void unroll_by_pragma(const Schedule *schedule, Nest *nest)
 {
     int64_t steps = 1;
+    int64_t inherited = schedule_is_for_gpu(schedule) ? hosts_unroll_limit(nest) : 0;
     for (int i = nest->levels.count - 1; i >= 0; i--) {
         Level *level = &nest->levels.items[i];
-        int64_t limit = nest->stage->unroll_limit;
+        int64_t limit = larger(nest->stage->unroll_limit, inherited);
         for (int j = 0; j <= i; j++)
             limit = larger(limit, nest->levels.items[j].loop->unroll_limit);
-        if (level->kind == LOOP_VECTOR || level->kind == LOOP_DOT)
+        if (level->kind >= LOOP_VECTOR)
             continue;
-        for (int j = 0; j < schedule->stages.count; j++) {
-            if (schedule->stages.items[j]->at == level->loop)
-                return;
-        }
+        if (stops_unrolling(schedule, level->loop))
+            return;
         if (level->kind == LOOP_PARALLEL || level->var->extent > limit / steps)
             return;
         steps *= larger(level->var->extent, 1);
@@ -294,6 +327,8 @@ static Error infer_nest(const Schedule *schedule, Stage *stage)
             (Span){.base = zero, .step = 1, .size = stage->axes[i].var->extent, .first = zero};
         PUSH(ir->arena, nest->spans[i].lasts, index_affine(ir, stage->axes[i].extent, 1, -1));
     }
+    if (schedule_is_for_gpu(schedule))
+        TRY(infer_threads(nest));
     if (stage->place == PLACE_AT) {
         TRY(attach(nest));
         TRY(infer_region(schedule, nest));

@@ -38,6 +38,10 @@ typedef struct Nest {
     int host_level;
     int depth; /* of the variable just outside its levels */
     bool in_create;
+    /* On a GPU: the bits of USES_THREADS for the threads that one region serves, and whether the
+     * stage runs even in threads that its hosts' guards turn away, because others need it to. */
+    uint32_t serves;
+    bool together;
     LIST(Level) levels;
     LIST(Guard) guards;
     Span spans[MAX_AXES];
@@ -61,6 +65,9 @@ typedef struct {
     int64_t width; /* high - low is at most this */
 } Hull;
 Hull index_hull(Ir *ir, const Index *index, int depth);
+
+/* Refuses the marks and scopes that a GPU cannot honour, and sets `serves` and `together`. */
+Error infer_threads(Nest *nest);
 
 /* Sets the spans of an attached stage from the nests that read it. */
 Error infer_region(const Schedule *schedule, Nest *nest);

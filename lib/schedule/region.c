@@ -12,17 +12,35 @@ static Hull constant_hull(Ir *ir, Range range)
                   range_is_tame(range) ? range.high - range.low : UNBOUNDED};
 }
 
-static Hull term_hull(Ir *ir, const Term *term, int depth)
+/* The variables that take all their values: the deeper ones, and those that count these threads. */
+typedef struct {
+    int depth;
+    uint32_t threads;
+} Sweep;
+
+static Sweep nest_sweep(const Nest *nest)
+{
+    return (Sweep){nest->depth, nest->serves};
+}
+
+static bool is_swept(const Term *term, Sweep sweep)
+{
+    return term->uses.depth > sweep.depth || (term->uses.traits & sweep.threads);
+}
+
+static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep);
+
+static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
 {
     /* What is read from memory may only be safe to read where it stands. */
-    if (term->uses.depth <= depth && !(term->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (!is_swept(term, sweep) && !(term->uses.traits & (USES_MEMORY | USES_CHECK)))
         return (Hull){index_term(ir, term), index_term(ir, term), 0};
     if (!term->left || !range_is_tame(term->left->range) ||
         (term->right && !range_is_tame(term->right->range)))
         return constant_hull(ir, term->range);
-    Hull left = index_hull(ir, term->left, depth);
+    Hull left = swept_hull(ir, term->left, sweep);
     if (term->right) {
-        Hull right = index_hull(ir, term->right, depth);
+        Hull right = swept_hull(ir, term->right, sweep);
         const Index *(*pick)(Ir *, const Index *, const Index *) =
             term->kind == TERM_MIN ? index_min : index_max;
         return (Hull){pick(ir, left.low, right.low), pick(ir, left.high, right.high),
@@ -41,7 +59,7 @@ static Hull term_hull(Ir *ir, const Term *term, int depth)
                   index_modulo(ir, left.high, term->divisor), left.width};
 }
 
-Hull index_hull(Ir *ir, const Index *index, int depth)
+static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep)
 {
     if (!range_is_tame(index->range))
         return constant_hull(ir, index->range);
@@ -52,7 +70,7 @@ Hull index_hull(Ir *ir, const Index *index, int depth)
     int64_t width = 0;
     for (int i = 0; i < index->count; i++) {
         int64_t coefficient = index->parts[i].coefficient;
-        Hull part = term_hull(ir, index->parts[i].term, depth);
+        Hull part = term_hull(ir, index->parts[i].term, sweep);
         sum_add(ir, &low, coefficient > 0 ? part.low : part.high, coefficient);
         sum_add(ir, &high, coefficient > 0 ? part.high : part.low, coefficient);
         Range range = index->parts[i].term->range;
@@ -60,6 +78,11 @@ Hull index_hull(Ir *ir, const Index *index, int depth)
                  larger(smaller(part.width, range.high - range.low), 0);
     }
     return (Hull){sum_finish(ir, &low), sum_finish(ir, &high), width};
+}
+
+Hull index_hull(Ir *ir, const Index *index, int depth)
+{
+    return swept_hull(ir, index, (Sweep){depth, 0});
 }
 
 typedef struct {
@@ -136,24 +159,27 @@ static void add_last(Ir *ir, Span *span, const Index *last)
 static void add_guarded_lasts(Ir *ir, Span *span, const Index *index, const Nest *reader,
                               const Nest *nest)
 {
+    uint32_t unsure = USES_MEMORY | USES_CHECK;
     for (const Nest *guest = NULL; guest != nest->host; guest = reader, reader = reader->host) {
+        if (guest && guest->together) /* it runs whether or not these hold */
+            unsure |= guest->stage->double_buffered ? USES_TEST : USES_THREADS;
         for (int i = 0; i < reader->guards.count; i++) {
             const Guard *guard = &reader->guards.items[i];
             const Value *test = guard->test;
             /* A stage that is attached outside a guard runs whether or not it holds. */
-            if (test->kind != VALUE_TEST || (test->uses.traits & (USES_MEMORY | USES_CHECK)) ||
+            if (test->kind != VALUE_TEST || (test->uses.traits & unsure) ||
                 (guest && (guard->kind == GUARD_UPDATE || guard->level > guest->host_level)))
                 continue;
             for (int j = 0; j < index->count; j++) {
                 Part part = index->parts[j];
                 int64_t other = -index_coefficient(test->indices[0], part.term);
-                if (part.term->uses.depth <= nest->depth || part.coefficient <= 0 || other <= 0 ||
+                if (!is_swept(part.term, nest_sweep(nest)) || part.coefficient <= 0 || other <= 0 ||
                     part.coefficient % other != 0)
                     continue;
                 const Index *limit =
                     index_add_scaled(ir, index, test->indices[0], part.coefficient / other);
                 if (range_is_tame(limit->range))
-                    add_last(ir, span, index_hull(ir, limit, nest->depth).high);
+                    add_last(ir, span, swept_hull(ir, limit, nest_sweep(nest)).high);
             }
         }
     }
@@ -239,7 +265,7 @@ static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimensi
     for (int i = 0; i < reads->count; i++) {
         const Index *index = reads->items[i].load->indices[dimension];
         Span own = {0};
-        add_last(ir, &own, index_hull(ir, index, nest->depth).high);
+        add_last(ir, &own, swept_hull(ir, index, nest_sweep(nest)).high);
         add_guarded_lasts(ir, &own, index, reads->items[i].reader, nest);
         const Index *least = own.lasts.items[0];
         for (int j = 1; j < own.lasts.count; j++)
@@ -252,9 +278,9 @@ static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimensi
 static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
 {
     Span *span = &nest->spans[dimension];
-    Hull hull = index_hull(ir, reads->items[0].load->indices[dimension], nest->depth);
+    Hull hull = swept_hull(ir, reads->items[0].load->indices[dimension], nest_sweep(nest));
     for (int i = 1; i < reads->count && hull.width < UNBOUNDED; i++) {
-        Hull next = index_hull(ir, reads->items[i].load->indices[dimension], nest->depth);
+        Hull next = swept_hull(ir, reads->items[i].load->indices[dimension], nest_sweep(nest));
         hull = next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
     }
     if (hull.width >= UNBOUNDED || is_unwieldy(hull.low))
@@ -278,6 +304,10 @@ Error infer_region(const Schedule *schedule, Nest *nest)
 {
     Reads reads = {0};
     TRY(find_reads(schedule, nest, &reads));
+    for (int i = 0; i < reads.count; i++) {
+        for (const Nest *reader = reads.items[i].reader; reader != nest->host; reader = reader->host)
+            nest->together |= reader->together;
+    }
     for (int i = 0; i < nest->stage->rank && reads.count > 0; i++)
         infer_span(schedule->ir, nest, &reads, i);
     return success();

@@ -112,7 +112,7 @@ bool loop_is_steered(const Stage *stage, const Loop *loop)
 
 bool schedule_is_for_gpu(const Schedule *schedule)
 {
-    return same_text(schedule->task->target.arch, "cuda");
+    return target_is_gpu(&schedule->task->target);
 }
 
 bool loop_is_threaded(const Loop *loop)
