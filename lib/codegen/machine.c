@@ -1,6 +1,7 @@
 #include "codegen/machine.h"
 
 #include "base/text.h"
+#include "codegen/by_lane.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
@@ -44,11 +45,14 @@ typedef struct {
     const char *features; /* of the whole module */
     void (*start)(void);
     const char *passes;
+    /* Whether LLVM reorders instructions before it allots registers. On aarch64 it hoists loads
+     * until a full tile spills. */
+    bool schedules;
 } Backend;
 
 static const Backend backends[] = {
-    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "", start_x86, cpu_passes},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "", start_aarch64, cpu_passes},
+    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "", start_x86, cpu_passes, true},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "", start_aarch64, cpu_passes, false},
 };
 
 /* NULL if there is none, which machine_adopt reports. */
@@ -152,12 +156,17 @@ Error machine_generate(Module *module, CodeForm form, Code *code)
     LLVMTargetMachineRef machine = NULL;
     TRY(shared_machine(module, &machine));
     TRY(optimise(module, machine));
+    if (target_has(&module->task->target, "neon"))
+        join_broadcast_loads(module);
     if (form == CODE_LLVM) {
         char *text = LLVMPrintModuleToString(module->module);
         *code = copy_code(module->arena, text, strlen(text));
         LLVMDisposeMessage(text);
         return success();
     }
+    const char *const scheduling[] = {"kiln", backend_of(module)->schedules ? "-enable-misched=1"
+                                                                            : "-enable-misched=0"};
+    LLVMParseCommandLineOptions(COUNT(scheduling), scheduling, "");
     LLVMCodeGenFileType type = form == CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
     LLVMMemoryBufferRef buffer = NULL;
     char *message = NULL;
