@@ -1,9 +1,9 @@
 #include "codegen/artifact.h"
 
-#include "base/base64.h"
 #include "base/file.h"
 #include "base/version.h"
 #include "codegen/link.h"
+#include "record/embed.h"
 #include "record/lock.h"
 #include "record/store.h"
 
@@ -11,8 +11,6 @@
 #include <math.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { LARGEST_LIBRARY = 1 << 30 };
 
 /* Every candidate has this prefix, so that the id covers the code and not the kernel's name. */
 static const char candidate_name[] = "kernel";
@@ -41,23 +39,20 @@ static Error link_into_store(Arena *arena, Code object, const char *path, Error 
     return error;
 }
 
-static Error describe(const Builder *builder, Arena *arena, json_t *record, Id id, const char *path)
+static Error describe(const Builder *builder, Arena *arena, json_t *record, Id id)
 {
-    char *library = NULL;
-    size_t length = 0;
-    if (builder->embed)
-        TRY(file_read(arena, path, LARGEST_LIBRARY, &library, &length));
     unsigned major = 0;
     unsigned minor = 0;
     unsigned patch = 0;
     LLVMGetVersion(&major, &minor, &patch);
     const char *built_by =
         arena_format(arena, "kiln %s, LLVM %u.%u.%u", KILN_VERSION, major, minor, patch);
-    const char *code = library ? base64_encode(arena, library, length) : NULL;
-    json_object_set_new(
-        record, "artifact",
-        json_pack("{s:s, s:s, s:s*}", "id", id.hex, "built_by", built_by, "code", code));
-    return success();
+    json_object_set_new(record, "artifact",
+                        json_pack("{s:s, s:s}", "id", id.hex, "built_by", built_by));
+    if (!builder->embed)
+        return success();
+    TRY(embed_code(arena, record));
+    return embed_inputs(arena, record);
 }
 
 static Error build_locked(Builder *builder, Arena *arena, json_t *record)
@@ -81,7 +76,7 @@ static Error build_locked(Builder *builder, Arena *arena, json_t *record)
     if (!store_has(path))
         TRY(link_into_store(arena, compiled.object, path, &fault));
     if (!fault.failed)
-        return describe(builder, arena, record, id, path);
+        return describe(builder, arena, record, id);
     record_fail(record, PIPE_BUILD, FAULT_COMPILE, fault.message);
     return success();
 }
