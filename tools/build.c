@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     Job job = {.builder.timeout = 15};
     const Option options[] = {
         {"embed", .flag = &job.builder.embed,
-         .help = "carry the code in the record, for another machine's run"},
+         .help = "carry the code and named inputs in the record, for another machine's run"},
         {"timeout", .number = &job.builder.timeout, .value = "S",
          .help = "give up on a candidate after S seconds (default 15)"},
         {"deadline", .number = &job.builder.deadline, .value = "T",
