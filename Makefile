@@ -143,7 +143,8 @@ include $(wildcard mk/*.mk)
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
 SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests) $(wildcard tests/*.bats))
-PYTHON_FILES = $(wildcard tests/bench/*.py)
+PYTHON_FILES = $(wildcard lib/codegen/export/*.py tests/bench/*.py)
+PYTHON_TESTS = $(wildcard tests/*/*/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8
 OWN_RUFF = $(BUILD)/lint/ruff-$(RUFF_VERSION)/bin/ruff
@@ -162,8 +163,8 @@ lint-shell:
 	@shellcheck --external-sources $(SHELL_FILES)
 
 lint-python: $(filter $(OWN_RUFF),$(RUFF))
-	@$(RUFF) check --quiet --no-cache $(PYTHON_FILES)
-	@$(RUFF) format --quiet --no-cache --diff $(PYTHON_FILES)
+	@$(RUFF) check --quiet --no-cache $(PYTHON_FILES) $(PYTHON_TESTS)
+	@$(RUFF) format --quiet --no-cache --diff $(PYTHON_FILES) $(PYTHON_TESTS)
 	@mypy --config-file tests/bench/pyproject.toml --cache-dir $(BUILD)/lint/mypy \
 		--no-error-summary $(PYTHON_FILES)
 
@@ -176,7 +177,7 @@ $(BUILD)/lint/%.o: %.c .clang-tidy
 	@$(CLANG_TIDY) --quiet $< -- $(KILN_CFLAGS) $(LLVM_CFLAGS) -fno-caret-diagnostics
 
 format: $(filter $(OWN_RUFF),$(RUFF))
-	@$(RUFF) format --quiet --no-cache $(PYTHON_FILES)
+	@$(RUFF) format --quiet --no-cache $(PYTHON_FILES) $(PYTHON_TESTS)
 	@$(CLANG_FORMAT) -i $(C_FILES)
 	@shfmt -i 4 -w $(SHELL_FILES)
 
