@@ -1,8 +1,10 @@
 /* kiln run: checks and times built candidates. */
 #include "measure/lifetime.h"
+#include "measure/qemu.h"
 #include "measure/race.h"
 #include "measure/result.h"
 #include "record/problems.h"
+#include "target/host.h"
 
 #include <math.h>
 
@@ -10,7 +12,7 @@ typedef struct {
     const Command *command;
     Stream stream;
     Session session;
-    bool race, dry, describe, check_only, serve;
+    bool race, dry, describe, check_only, serve, emulate;
     double race_time, deadline;
     int64_t seed;
     const char *baseline;
@@ -22,6 +24,8 @@ typedef struct {
 /* Writes the record, or for `kiln remote` the problem that kept it from being measured. */
 static Error answer(Run *run, json_t *record, Error problem)
 {
+    if (run->emulate || host_is_emulated())
+        set_emulated(record);
     if (run->serve && problem.failed) {
         json_t *refusal = json_pack("{ss?}", "refusal", problem.message);
         refusal = refusal ? refusal : json_pack("{ss}", "refusal", "the reason is not UTF-8");
@@ -36,8 +40,19 @@ static Error answer(Run *run, json_t *record, Error problem)
     return write_whole(record, forbidden || problem.failed);
 }
 
+static bool goes_to_qemu(const Run *run, const Task *task)
+{
+    return task && run->emulate && !run->dry && qemu_is_needed(&task->target);
+}
+
 static Error measure(Run *run, Arena *arena, const Task *task, json_t *record)
 {
+    if (goes_to_qemu(run, task)) {
+        TRY(qemu_run_record(&task->target, record, !run->check_only, run->session.timeout));
+        if (run->race)
+            set_race(record, run->fake_race);
+        return success();
+    }
     if (run->check_only)
         return session_check(&run->session, arena, task, record);
     if (!run->dry)
@@ -79,7 +94,7 @@ static Error visit(Arena *arena, json_t *record, void *context)
                               : skip_record(run->command, &run->stream, error.message);
     }
     Error problem = task && !run->dry ? unpack_inputs(arena, record) : success();
-    if (run->race && !run->dry) {
+    if (run->race && !run->dry && !goes_to_qemu(run, task)) {
         enter_race(run, task, record, problem);
         return success();
     }
@@ -153,6 +168,8 @@ int main(int argc, char **argv)
         {"cool-down", .number = &method->cool_down, .value = "S",
          .help = "rest for S seconds before each candidate, and each turn of a race"},
         {"check-only", .flag = &run.check_only, .help = "check the results without timing"},
+        {"emulate", .flag = &run.emulate,
+         .help = "emulate what this machine cannot run, and mark all times as emulated"},
         {"deadline", .number = &run.deadline, .value = "TIME",
          .help = "stop at this Unix time, dropping the candidates that are left"},
         {"dry", .flag = &run.dry, .help = "give fake times, and run nothing"},
