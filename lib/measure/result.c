@@ -1,6 +1,7 @@
 #include "measure/result.h"
 
 #include "base/random.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -64,6 +65,13 @@ void set_measured(json_t *record, const Timing *timing)
             json_object_set_new(result, "cold", json_true());
     }
     set_verdict(record, &timing->verdict, result);
+}
+
+void set_emulated(json_t *record)
+{
+    const char *kind = record_text(record, "result", "kind");
+    if (kind && same_text(kind, "measured"))
+        json_object_set_new(json_object_get(record, "result"), "kind", json_string("emulated"));
 }
 
 void set_fake(json_t *record, const Task *task, uint64_t seed)
