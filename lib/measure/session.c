@@ -90,7 +90,8 @@ Error session_check(Session *session, Arena *arena, const Task *task, json_t *re
     Verdict verdict;
     TRY(find_artifact(arena, record, &path));
     TRY(session_bench(session, task, &bench));
-    TRY(check_on_bench(bench, path, "kernel", &verdict));
+    const char *name = record_text(record, "artifact", "name"); /* of an exported kernel */
+    TRY(check_on_bench(bench, path, name ? name : "kernel", &verdict));
     set_checked(record, &verdict);
     return success();
 }
