@@ -136,7 +136,9 @@ static Error draft_descriptions(Parcel *parcel)
         {python_module_name(arena, fleet->name), "py",
          export_python(arena, fleet->members.items[0].task->workload, fleet->name)},
     };
-    for (int i = 0; i < COUNT(files); i++) {
+    /* NumPy's arrays are not in a GPU's memory. */
+    int count = COUNT(files) - target_is_gpu(&fleet->members.items[0].task->target);
+    for (int i = 0; i < count; i++) {
         const char *name = arena_format(arena, "%s.%s", files[i].stem, files[i].extension);
         TRY(file_write(final_draft(parcel, name), files[i].text, strlen(files[i].text)));
     }
