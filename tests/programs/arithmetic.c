@@ -3,8 +3,10 @@
  *
  *     arithmetic casts|operations|functions TARGET LANES [STRIDE]
  *
- * `functions` tries every STRIDE-th f32, so 1 tries them all. */
+ * `functions` tries every STRIDE-th f32, so 1 tries them all. For a target of another
+ * architecture, $EMULATED_CALLER is the shell command that runs fixtures/aarch64/call_cases.c. */
 #include "codegen/arithmetic.h"
+#include "arithmetic_batch.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -15,8 +17,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-enum { BATCH = 4096, EXIT_CANNOT_RUN = 77, MOST_ULPS = 4 };
+enum { EXIT_CANNOT_RUN = 77, MOST_ULPS = 4 };
 
 /* Holds any value of any type exactly. */
 typedef long double Number;
@@ -30,7 +34,12 @@ typedef struct {
 } Case;
 
 typedef LIST(Case) Cases;
-typedef void Kernel(const void *left, const void *right, void *result);
+
+typedef struct {
+    void *library; /* or NULL, and a socket to the emulator */
+    int socket;
+    bool either_extreme; /* min and max may give either operand where neither is the greater */
+} Caller;
 
 static const struct {
     int digits, least_exponent, beyond_exponent;
@@ -41,7 +50,7 @@ static const struct {
     [TYPE_BF16] = {8, -126, 128},
 };
 
-static uint64_t left[BATCH], right[BATCH], result[BATCH];
+static Batch batch;
 
 static uint64_t get_bits(Type type, const void *array, int index)
 {
@@ -233,22 +242,35 @@ static Number error_in_ulps(const Case *test, Number argument, Number want, Numb
     return fabsl(got - want) / unit_in_last_place(test->to, want);
 }
 
-static bool check_batch(const Case *test, Kernel *kernel, int lanes, Number *worst)
+static bool call(const Caller *caller)
 {
-    size_t from_bytes = (size_t)type_info[test->from].bytes;
-    size_t to_bytes = (size_t)type_info[test->to].bytes;
-    for (size_t i = 0; i < BATCH; i += (size_t)lanes)
-        kernel((char *)left + (i * from_bytes), (char *)right + (i * from_bytes),
-               (char *)result + (i * to_bytes));
+    if (caller->library) {
+        call_batch(caller->library, &batch);
+        return true;
+    }
+    return send(caller->socket, &batch, sizeof batch, MSG_NOSIGNAL) == sizeof batch &&
+           recv(caller->socket, batch.result, sizeof batch.result, MSG_WAITALL) ==
+               sizeof batch.result;
+}
+
+static bool check_batch(const Case *test, const Caller *caller, Number *worst)
+{
+    batch.from_bytes = (uint64_t)type_info[test->from].bytes;
+    batch.to_bytes = (uint64_t)type_info[test->to].bytes;
+    if (!call(caller))
+        return false;
     for (int i = 0; i < BATCH; i++) {
-        Number a = get(test->from, left, i);
-        Number b = test->constant ? (Number)test->constant : get(test->from, right, i);
+        Number a = get(test->from, batch.left, i);
+        Number b = test->constant ? (Number)test->constant : get(test->from, batch.right, i);
         Number want = expected(test, a, b);
         /* C leaves pow of a signalling NaN open, even where a quiet one gives 1. */
         if (test->op == OP_POW && want == 1 && (isnan(a) || isnan(b)))
             continue;
-        Number got = get(test->to, result, i);
+        Number got = get(test->to, batch.result, i);
         Number error = error_in_ulps(test, a, want, got);
+        if (caller->either_extreme && (test->op == OP_MIN || test->op == OP_MAX) &&
+            !islessgreater(a, b))
+            error = fminl(error, error_in_ulps(test, a, a, got));
         *worst = fmaxl(*worst, error);
         if (error > (is_approximate(test->op) ? MOST_ULPS : 0.5L)) {
             printf("%s of %.21Lg, %.21Lg gave %.21Lg, not %.21Lg\n", test->name, a, b, got, want);
@@ -299,24 +321,24 @@ static uint64_t awkward_bits(Type type, Random *random)
            nudge;
 }
 
-static bool check_case(const Case *test, Kernel *kernel, int lanes, uint64_t stride)
+static bool check_case(const Case *test, const Caller *caller, uint64_t stride)
 {
     Random random = random_stream(1, test->name);
     for (int i = 0; i < BATCH; i++) {
         bool is_count = test->op == OP_SHL || test->op == OP_SHR;
-        set_bits(test->from, left, i, awkward_bits(test->from, &random));
-        set_bits(test->from, right, i,
+        set_bits(test->from, batch.left, i, awkward_bits(test->from, &random));
+        set_bits(test->from, batch.right, i,
                  is_count ? random_bits(&random) % 64 : awkward_bits(test->from, &random));
     }
     Number worst = 0;
-    bool passed = check_batch(test, kernel, lanes, &worst);
+    bool passed = check_batch(test, caller, &worst);
     if (test->from != TYPE_F32 || !is_approximate(test->op) || test->op == OP_POW ||
         test->op == OP_SIN || test->op == OP_COS)
         return passed;
     for (uint64_t bits = 0; passed && bits <= UINT32_MAX;) {
         for (int i = 0; i < BATCH; i++, bits += stride)
-            set_bits(TYPE_F32, left, i, bits + (random_bits(&random) % stride));
-        passed = check_batch(test, kernel, lanes, &worst);
+            set_bits(TYPE_F32, batch.left, i, bits + (random_bits(&random) % stride));
+        passed = check_batch(test, caller, &worst);
     }
     printf("%s: %.2Lf ulp\n", test->name, worst);
     return passed;
@@ -416,6 +438,23 @@ static Error build_library(Module *module, const Cases *cases, int lanes, const 
     return fault;
 }
 
+static Error start_emulator(const char *command, Caller *caller)
+{
+    int ends[2];
+    pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    if (child < 0)
+        return failure("cannot start the emulator");
+    if (child == 0) {
+        dup2(ends[1], STDIN_FILENO);
+        dup2(ends[1], STDOUT_FILENO);
+        execl("/bin/sh", "sh", "-c", command, NULL);
+        _exit(1);
+    }
+    close(ends[1]);
+    caller->socket = ends[0];
+    return success();
+}
+
 static Error check_group(Arena *arena, const Task *task, const char *group, int lanes,
                          uint64_t stride)
 {
@@ -427,15 +466,22 @@ static Error check_group(Arena *arena, const Task *task, const char *group, int 
     Error error = build_library(&module, &cases, lanes, path);
     module_close(&module);
     TRY(error);
-    void *library = dlopen(path, RTLD_NOW);
-    if (!library)
+    Caller caller = {.either_extreme = target_has(&task->target, "neon")};
+    const char *emulator = getenv("EMULATED_CALLER");
+    if (emulator)
+        TRY(start_emulator(emulator, &caller));
+    else
+        caller.library = dlopen(path, RTLD_NOW);
+    if (!emulator && !caller.library)
         return failure("%s", dlerror());
     int wrong = 0;
+    batch.lanes = (uint64_t)lanes;
     for (int i = 0; i < cases.count; i++) {
-        Kernel *kernel = (Kernel *)dlsym(library, arena_format(arena, "case.%d", i));
-        wrong += !check_case(&cases.items[i], kernel, lanes, stride);
+        batch.number = (uint64_t)i;
+        wrong += !check_case(&cases.items[i], &caller, stride);
     }
-    dlclose(library);
+    if (caller.library)
+        dlclose(caller.library);
     return wrong > 0 ? failure("%d of %d cases are wrong", wrong, cases.count) : success();
 }
 
@@ -448,7 +494,8 @@ int main(int argc, char **argv)
     Arena arena = {0};
     Task task = {0};
     Error error = target_from_name(&arena, argv[2], &task.target);
-    bool foreign = !error.failed && target_runs_here(&task.target).failed;
+    bool foreign =
+        !error.failed && !getenv("EMULATED_CALLER") && target_runs_here(&task.target).failed;
     if (!error.failed && !foreign)
         error = check_group(&arena, &task, argv[1], (int)strtol(argv[3], NULL, 10),
                             argc > 4 ? strtoull(argv[4], NULL, 10) : 8192);
