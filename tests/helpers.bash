@@ -1,7 +1,7 @@
 # Loaded by every test file. KILN_BUILD chooses the build under test.
 bats_require_minimum_version 1.5.0
 
-ROOT=$(cd "$BATS_TEST_DIRNAME/.." && pwd)
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 KILN_BUILD=$(cd "$ROOT" && cd "${KILN_BUILD:-build}" && pwd)
 export ROOT KILN_BUILD
 export EXAMPLES=$ROOT/examples FIXTURES=$ROOT/tests/fixtures PROGRAMS=$KILN_BUILD/tests
