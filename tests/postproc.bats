@@ -35,7 +35,8 @@ verdict() {
 
 @test "--list names the postprocessors in order, and --only takes no other" {
     [ "$(kiln postproc --list | cut -d' ' -f1 | paste -sd' ')" = "rewrite-parallel-vectorize-unroll \
-rewrite-tensorize rewrite-reduction-block rewrite-layout disallow-dynamic-loop check-limits" ]
+rewrite-tensorize rewrite-reduction-block rewrite-layout rewrite-unbound-block \
+rewrite-cooperative-fetch disallow-dynamic-loop verify-gpu-code check-limits" ]
     run -2 kiln postproc --only polish /dev/null
     run -2 kiln postproc --layout sometimes /dev/null
 }

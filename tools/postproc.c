@@ -63,7 +63,7 @@ static Error finish_one(Arena *arena, json_t *record, void *context)
     if (error.failed)
         return refuse(job, record, &job->invalid, FAULT_INVALID_SCHEDULE, NULL, error);
     for (int i = 0; i < POSTPROCESSOR_COUNT; i++) {
-        error = is_chosen(job, i) ? postprocessors[i].apply(&finishing) : success();
+        error = is_chosen(job, i) ? postprocessor_apply(&postprocessors[i], &finishing) : success();
         if (error.failed)
             return refuse(job, record, &job->broken[i], FAULT_UNKNOWN, postprocessors[i].name,
                           error);

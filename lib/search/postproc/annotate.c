@@ -14,20 +14,6 @@ static bool has_mark(const Stage *stage, Mark mark)
     return false;
 }
 
-static bool has_attached(const Schedule *schedule, const Loop *loop)
-{
-    for (int i = 0; i < schedule->stages.count; i++) {
-        if (schedule->stages.items[i]->at == loop)
-            return true;
-    }
-    return false;
-}
-
-static bool is_free(const Loop *loop)
-{
-    return !loop->reduces && !loop->mark;
-}
-
 static bool steers_extent(const Stage *stage, const Loop *loop)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
@@ -45,10 +31,10 @@ static Error vectorize_innermost(Finishing *finishing, const Stage *stage)
 {
     int position = stage->loops.count - 1;
     while (position >= 0 && stage->loops.items[position]->extent <= 1 &&
-           !has_attached(finishing->schedule, stage->loops.items[position]))
+           !loop_has_attached(finishing->schedule, stage->loops.items[position]))
         position--;
     const Loop *loop = position >= 0 ? stage->loops.items[position] : NULL;
-    if (!loop || !is_free(loop) || has_attached(finishing->schedule, loop) ||
+    if (!loop || !loop_is_free(loop) || loop_has_attached(finishing->schedule, loop) ||
         steers_extent(stage, loop) || stage->auto_vectorize < 2)
         return success();
     if (loop->extent <= stage->auto_vectorize)
@@ -64,12 +50,12 @@ static Error parallelize_outermost(Finishing *finishing, const Stage *stage)
     Text loops = {.arena = finishing->schedule->ir->arena};
     int64_t steps = 1;
     int count = 0;
-    while (count < stage->loops.count && is_free(stage->loops.items[count]) &&
+    while (count < stage->loops.count && loop_is_free(stage->loops.items[count]) &&
            steps < stage->auto_parallel) {
         const Loop *loop = stage->loops.items[count++];
         text_add(&loops, " %s", loop->name);
         if (__builtin_mul_overflow(steps, loop->extent, &steps) ||
-            has_attached(finishing->schedule, loop))
+            loop_has_attached(finishing->schedule, loop))
             break;
     }
     if (steps <= 1)

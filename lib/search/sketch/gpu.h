@@ -94,6 +94,8 @@ Box reduction_tile(const Stage *sum, int64_t depth, int windows);
 /* The copies of the operands of `sum`, whose loops are those of the stage `name`. */
 void write_fetches(Writer *writer, const BlockTiling *tiling, const Stage *sum, const char *name);
 
+/* The lanes of a vector that suits all of the kernel's stages. */
+int kernel_lanes(const Writer *writer, const Kernel *kernel);
 /* The names of a stage's axes from `first` up to `end`, each after a space. */
 const char *axis_names(Arena *arena, const Stage *stage, int first, int end);
 /* The widths of a vector that divide `extent`, as the choices of a knob. */

@@ -89,6 +89,8 @@ void write_fetches(Writer *writer, const BlockTiling *tiling, const Stage *sum, 
         const char *copy = copy_name(writer, operand);
         Type type = staged_type(operand);
         int lanes = writer->target->vector_bytes / type_info[type].bytes;
+        if (source->body)
+            lanes = (int)smaller(lanes, stage_lanes(writer->schedule, source));
         bool widens = type != source->buffer->type;
         say(writer, &writer->lines, "cache_read %s %s%s%s -> %s", source->name, name,
             widens ? " as " : "", widens ? type_info[type].name : "", copy);

@@ -8,6 +8,14 @@
 
 enum { UNROLLED_STEPS = 27, SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4 };
 
+int kernel_lanes(const Writer *writer, const Kernel *kernel)
+{
+    int64_t lanes = stage_lanes(writer->schedule, kernel->stage);
+    for (int i = 0; i < kernel->sums.count; i++)
+        lanes = smaller(lanes, stage_lanes(writer->schedule, kernel->sums.items[i]));
+    return (int)lanes;
+}
+
 const char *axis_names(Arena *arena, const Stage *stage, int first, int end)
 {
     Text text = {.arena = arena};
@@ -27,13 +35,13 @@ const char *vector_choices(Arena *arena, int64_t extent, int64_t lanes)
 
 /* Cuts a vector off `lanes_axis`, and fuses what is left of the axes into the loop `whole`. */
 static void say_flattening(Writer *writer, const Stage *stage, int first, int end, int lanes_axis,
-                           const char *whole)
+                           int lanes, const char *whole)
 {
     const char *names = axis_names(writer->arena, stage, first, end);
     if (lanes_axis >= first) {
         const char *name = axis_name(stage, lanes_axis);
-        const char *widths = vector_choices(writer->arena, stage->axes[lanes_axis].var->extent,
-                                            stage_lanes(writer->schedule, stage));
+        const char *widths =
+            vector_choices(writer->arena, stage->axes[lanes_axis].var->extent, lanes);
         say(writer, &writer->lines, "split %s %s %s -> %s vector.lanes", stage->name, name,
             say_knob(writer, stage, "vector", widths), name);
         if (lanes_axis < end - 1)
@@ -67,7 +75,8 @@ bool write_thread_map(Writer *writer, const Kernel *kernel)
     for (int i = 0; i < kernel->sums.count && column >= 0; i++)
         column = is_steered(kernel->sums.items[i], column) ? -1 : column;
     if (host->rank > 0) {
-        say_flattening(writer, host, 0, host->rank, column, "map.all");
+        say_flattening(writer, host, 0, host->rank, column, kernel_lanes(writer, kernel),
+                       "map.all");
         Box whole = whole_box(host);
         Numbers counts = {0};
         for (int64_t threads = 32; threads <= 512; threads *= 2) {
@@ -135,7 +144,8 @@ static void say_team_walk(Writer *writer, const Stage *stage, int first, const c
 {
     int last = last_axis(writer, stage, stage->axis_count);
     bool contiguous = !stage->reducer || reduces_along_memory(writer->arena, stage);
-    say_flattening(writer, stage, first, stage->axis_count, contiguous ? last : -1, "walk.all");
+    say_flattening(writer, stage, first, stage->axis_count, contiguous ? last : -1,
+                   stage_lanes(writer->schedule, stage), "walk.all");
     say(writer, &writer->lines, "split %s walk.all %s %s[1] -> walk.step walk.unrolled walk.thread",
         stage->name, say_knob(writer, stage, "unroll", "1, 2, 4, 8"), team);
     say(writer, &writer->lines, "reorder %s walk.thread walk.step walk.unrolled", stage->name);

@@ -65,7 +65,7 @@ BlockTiling find_block_tiling(const Writer *writer, const Kernel *kernel, bool s
                           find_operands(writer, kernel),
                           shared,
                           (int)larger(last_axis(writer, sum, sum->rank), 0),
-                          .lanes = (int)smaller(stage_lanes(writer->schedule, sum), 4)};
+                          .lanes = (int)smaller(kernel_lanes(writer, kernel), 4)};
     for (int axis = 0; axis < sum->rank; axis++)
         tiling.sliding[axis] = slides(writer->arena, sum, axis);
     tiling.tiled[tiling.column] = true;

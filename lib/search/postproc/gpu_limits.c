@@ -1,0 +1,42 @@
+/* verify-gpu-code. The driver would refuse such a kernel too, but only on a machine with a card. */
+#include "lower/lower.h"
+#include "search/postproc.h"
+
+/* The same on every generation. */
+enum { LONGEST_GRID_X = INT32_MAX, LONGEST_GRID_YZ = 65535, DEEPEST_BLOCK = 64 };
+
+static Error verify_launch(const Target *target, const Launch *launch)
+{
+    const struct {
+        const char *what;
+        double needed, allowed;
+    } limits[] = {
+        {"threads in a block",
+         (double)launch->block[0] * (double)launch->block[1] * (double)launch->block[2],
+         target->gpu.block_threads},
+        {"threads along z", (double)launch->block[2], DEEPEST_BLOCK},
+        {"blocks along x", (double)launch->grid[0], LONGEST_GRID_X},
+        {"blocks along y", (double)launch->grid[1], LONGEST_GRID_YZ},
+        {"blocks along z", (double)launch->grid[2], LONGEST_GRID_YZ},
+        {"virtual threads", (double)launch->virtual_threads, target->gpu.virtual_threads},
+        {"bytes of shared memory", (double)launch->shared_bytes, target->gpu.block_shared_bytes},
+        {"bytes of local memory", (double)launch->local_bytes, target->gpu.thread_local_bytes},
+        {"bytes in a vector", launch->vector_bytes, target->vector_bytes},
+    };
+    for (int i = 0; i < COUNT(limits); i++) {
+        if (limits[i].needed > limits[i].allowed)
+            return failure("%s needs %.0f %s, and the limit is %.0f", launch->stage->name,
+                           limits[i].needed, limits[i].what, limits[i].allowed);
+    }
+    return success();
+}
+
+Error verify_gpu_code(Finishing *finishing)
+{
+    Program *program = NULL;
+    finishing->rejection = lower_schedule(finishing->schedule, LOWER_TO_OFFSETS, &program);
+    for (int i = 0; !finishing->rejection.failed && i < program->launches.count; i++)
+        finishing->rejection =
+            verify_launch(&finishing->schedule->task->target, &program->launches.items[i]);
+    return success();
+}
