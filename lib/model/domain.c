@@ -5,9 +5,8 @@
 #include <math.h>
 
 enum {
-    STEERED_STEPS = 32, /* the guess for an extent that is read from a tensor */
-    MOST_SAMPLES = 32,  /* of the variables that stand in several terms of one test */
-    MOST_CUTS = 3,      /* values tried of a term that leaves a test undecided */
+    MOST_SAMPLES = 32, /* of the variables that stand in several terms of one test */
+    MOST_CUTS = 3,     /* values tried of a term that leaves a test undecided */
     MOST_EXACT_TERMS = 6,
 };
 

@@ -3,6 +3,9 @@
 
 #include "lower/lower.h"
 
+/* The guess for an extent that is read from a tensor. */
+enum { STEERED_STEPS = 32 };
+
 /* Each array has an entry for every variable, by id. */
 typedef struct {
     const Var **vars;

@@ -1,6 +1,6 @@
 #include "model/explain.h"
 
-#include "model/profile.h"
+#include "model/gpu.h"
 
 #include <math.h>
 
@@ -91,7 +91,9 @@ static void explain_stage(Text *text, const Profile *profile, const Stage *stage
         for (int bound = 0; bound < BOUND_KINDS; bound++)
             bounds[bound] += store->bounds[bound];
     }
-    if (!chief)
+    if (chief && chief->gpu)
+        explain_gpu_stage(text, profile, chief);
+    if (!chief || chief->gpu)
         return;
     int worst = 0;
     for (int bound = 0; bound < BOUND_KINDS; bound++)

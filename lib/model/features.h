@@ -3,10 +3,11 @@
 
 #include "model/profile.h"
 
-/* Goes up whenever a feature's meaning changes, the analytic estimate included. */
+/* Goes up whenever a feature's meaning changes, the analytic estimate included. A model names
+ * the features that it uses, so a new one needs no new version. */
 enum { FEATURE_VERSION = 1 };
 
-enum { FEATURE_COUNT = 185 };
+enum { FEATURE_COUNT = 220 };
 
 typedef struct {
     float values[FEATURE_COUNT];

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "model/gpu.h"
 #include "schedule/step.h"
 
 #include <math.h>
@@ -214,6 +215,10 @@ Profile *profile_program(const Program *program)
     Profile *profile = NEW(arena, Profile);
     *profile = (Profile){arena, program, &program->schedule->task->target, domain_of(program),
                          .seconds = 0};
+    if (target_is_gpu(profile->target)) {
+        profile_launches(profile);
+        return profile;
+    }
     /* Nothing from here on adds to the Ir, so `charged` stays large enough. */
     Walk walk = {profile, .charged = NEW_ARRAY(arena, double, program->ir->count + 1)};
     walk_stmt(&walk, program->drive, NULL);

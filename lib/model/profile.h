@@ -124,6 +124,8 @@ typedef struct Store {
 
     double bounds[BOUND_KINDS]; /* the seconds that each alone would take */
     double seconds;
+
+    struct GpuStore *gpu; /* on a GPU; only `stage` and `seconds` are set besides */
 } Store;
 
 typedef struct {
