@@ -4,13 +4,13 @@
 #include "model/profile.h"
 
 #include <math.h>
+#include <string.h>
 
 static const double HERTZ = 3e9;
-static const double ARITHMETIC_UNITS = 2, LOAD_UNITS = 2, ISSUE_WIDTH = 5;
-static const double LATENCY = 4;    /* of a multiply-add */
-static const double WINDOW = 200;   /* instructions that the core looks ahead */
-static const double DECODED = 3000; /* instructions that it keeps decoded */
-static const double ADDRESS_REGISTERS = 12;
+static const double ISSUE_WIDTH = 5;
+static const double LATENCY = 4;     /* of a multiply-add */
+static const double WINDOW = 200;    /* instructions that the core looks ahead */
+static const double DECODED = 3000;  /* instructions that it keeps decoded */
 static const double LOOP_CYCLES = 4; /* to enter and leave one */
 static const double REGION_SECONDS = 1e-6, BARRIER_SECONDS = 0.4e-6, CALL_SECONDS = 1e-8;
 
@@ -18,16 +18,32 @@ static const double REGION_SECONDS = 1e-6, BARRIER_SECONDS = 0.4e-6, CALL_SECOND
 static const double line_cycles[CACHE_LEVELS] = {1.25, 3, 14};
 static const double run_cycles[CACHE_LEVELS] = {0.5, 6, 40};
 
-/* CPUs whose units take two cycles for their widest vectors. */
-static const char *const double_pumped[] = {"znver1", "znver4"};
+/* The cores that differ from the usual one. A name stands for all that begin with it. */
+typedef struct {
+    const char *cpu;
+    double passes; /* cycles that a unit takes for the widest vector */
+    double arithmetic_units, load_units;
+} Core;
+
+static const Core cores[] = {
+    {"znver1", 2, 2, 2},     {"znver4", 2, 2, 2},      {"cortex-a35", 2, 1, 1},
+    {"cortex-a5", 2, 2, 1},  {"cortex-a720", 1, 2, 3}, {"cortex-a725", 1, 2, 3},
+    {"cortex-a72", 2, 2, 1}, {"cortex-a73", 2, 2, 2},  {"cortex-x", 1, 4, 3},
+    {"neoverse-v", 1, 4, 3}, {"apple-", 1, 4, 3},      {"oryon-", 1, 4, 4},
+};
+
+static Core core_of(const Target *target)
+{
+    for (int i = 0; i < COUNT(cores); i++) {
+        if (strncmp(target->cpu, cores[i].cpu, strlen(cores[i].cpu)) == 0)
+            return cores[i];
+    }
+    return (Core){target->cpu, 1, 2, 2};
+}
 
 static double unit_bytes(const Target *target)
 {
-    for (int i = 0; i < COUNT(double_pumped); i++) {
-        if (same_text(target->cpu, double_pumped[i]))
-            return target->vector_bytes / 2.0;
-    }
-    return target->vector_bytes;
+    return target->vector_bytes / core_of(target).passes;
 }
 
 /* What one block asks of each part of the core. */
@@ -49,6 +65,7 @@ static Slots count_slots(const Target *target, const Store *store)
     double shuffles =
         (2 * loads[LANES_NEAR]) + (transposes * lanes / 2) + (2 * loads[LANES_COLUMN]);
     double masks = operations->masked * (target_has(target, "avx512f") ? 0.5 : 6);
+    double address_registers = target_has(target, "neon") ? 26 : 12;
     Slots slots = {
         .arithmetic = passes * (operations->vector_slots + shuffles),
         .loads = loads[LANES_SAME] +
@@ -59,7 +76,7 @@ static Slots count_slots(const Target *target, const Store *store)
     };
     slots.instructions = ((slots.arithmetic + slots.loads + slots.stores) / passes) +
                          operations->index_slots +
-                         fmax(operations->row_streams - ADDRESS_REGISTERS, 0);
+                         fmax(operations->row_streams - address_registers, 0);
     return slots;
 }
 
@@ -82,11 +99,13 @@ static double core_seconds(const Target *target, Store *store)
 {
     Slots slots = count_slots(target, store);
     double used = store->rows_used;
-    double width = slots.instructions > DECODED ? ISSUE_WIDTH / 2 : ISSUE_WIDTH;
+    Core core = core_of(target);
+    double width = ISSUE_WIDTH * fmax(core.arithmetic_units / 2, 1);
+    width /= slots.instructions > DECODED ? 2 : 1;
     const double cycles[] = {
-        [BOUND_ARITHMETIC] = used * slots.arithmetic / ARITHMETIC_UNITS,
+        [BOUND_ARITHMETIC] = used * slots.arithmetic / core.arithmetic_units,
         /* A short tile saves the loads of only one of its operands. */
-        [BOUND_LOADS] = (store->accumulates ? sqrt(used) : used) * slots.loads / LOAD_UNITS,
+        [BOUND_LOADS] = (store->accumulates ? sqrt(used) : used) * slots.loads / core.load_units,
         [BOUND_STORES] = used * slots.stores,
         [BOUND_LATENCY] = latency_cycles(store, &slots),
         [BOUND_INSTRUCTIONS] = ((used * slots.instructions) + 2) / width,
@@ -148,8 +167,8 @@ void estimate_times(Profile *profile)
         profile->seconds += store->seconds;
     }
     profile->seconds = fmax(profile->seconds, CALL_SECONDS);
-    double peak =
-        HERTZ * target->threads * ARITHMETIC_UNITS * 2 * unit_bytes(target) / sizeof(float);
+    double peak = HERTZ * target->threads * core_of(target).arithmetic_units * 2 *
+                  unit_bytes(target) / sizeof(float);
     profile->efficiency =
         fmax(profile->program->schedule->task->flops, 1) / peak / profile->seconds;
 }
