@@ -96,11 +96,14 @@ static void say_row_blocks(Writer *writer, const Units *units, bool halos)
             reuses = reuses || (needs_tiling(writer->arena, sum) &&
                                 !value_uses(loads.items[j], sum->axes[axis].var));
     }
+    /* Long runs of rows, cut from a size's bound, would leave a small call to one thread. */
+    bool sized = !index_is_constant(last->axes[axis].extent);
+    int64_t longest = sized ? smaller(extent, 32) : extent;
     Numbers blocks = {0};
     for (int64_t rows = 1; rows <= 16; rows *= 2)
-        add_number(&blocks, halos ? 2 * rows : rows * (reuses ? 6 : 1), extent);
+        add_number(&blocks, halos ? 2 * rows : rows * (reuses ? 6 : 1), longest);
     for (int64_t rows = 16; rows <= 128 && reuses && !halos; rows *= 2)
-        add_number(&blocks, rows, extent);
+        add_number(&blocks, rows, longest);
     writer->block_rows = smaller(reuses ? 840 : 16, extent);
     Text outer = {.arena = writer->arena};
     int64_t steps = 1;
@@ -113,10 +116,13 @@ static void say_row_blocks(Writer *writer, const Units *units, bool halos)
                extent);
     add_number(&chunks, writer->target->threads, extent);
     const char *name = axis_name(last, axis);
-    say(writer, &writer->lines, "split %s %s outer %s -> rows.chunk %s", last->name, name,
-        say_knob(writer, last, "row_chunks", numbers_text(writer->arena, &chunks)), name);
-    say(writer, &writer->lines, "split %s %s %s -> rows.block %s", last->name, name,
-        say_knob(writer, last, "row_block", numbers_text(writer->arena, &blocks)), name);
+    if (!sized)
+        say(writer, &writer->lines, "split %s %s outer %s -> rows.chunk %s", last->name, name,
+            say_knob(writer, last, "row_chunks", numbers_text(writer->arena, &chunks)), name);
+    say(writer, &writer->lines,
+        sized ? "split %s %s 1 %s -> rows.chunk rows.block %s" : "split %s %s %s -> rows.block %s",
+        last->name, name, say_knob(writer, last, "row_block", numbers_text(writer->arena, &blocks)),
+        name);
     say(writer, &writer->lines, "fuse %s%s rows.chunk -> task.all", last->name,
         text_string(&outer));
     say(writer, &writer->lines, "%sparallel %s task.all", writer->threaded, last->name);
