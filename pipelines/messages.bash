@@ -1,0 +1,36 @@
+# What a shell command tells its user, and the checks that end it early.
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # options.bash sets the name
+
+# shellcheck source=pipelines/terminal.bash
+source "${BASH_SOURCE[0]%/*}/terminal.bash"
+
+# A message that cannot be shown, since Ctrl-C also ended a `tee`, must not stop the export.
+say() {
+    clear_status || true
+    printf 'kiln %s: %s\n' "$name" "$*" >&2 || true
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+require_jq_and_parallel() {
+    command -v jq >/dev/null || die "jq is missing (Debian's package jq)"
+    [[ $(parallel --version 2>&1) == *"GNU parallel"* ]] ||
+        die "GNU parallel is missing (Debian's package parallel)"
+}
+
+# One line that a terminal rewrites in place.
+show_status() {
+    if is_fancy_terminal 2; then
+        printf '\r\033[K\033[?7l%s\033[?7h' "$*" >&2
+    else
+        say "$*"
+    fi
+}
+
+clear_status() {
+    ! is_fancy_terminal 2 || printf '\r\033[K' >&2
+}

@@ -1,0 +1,202 @@
+# One host's part in `kiln remote`, over one connection to `kiln run --serve` there.
+# usage: bash relay.bash describe|measure|race HOST, with the pipeline's KILN_WORKSPACE
+#
+# The far end answers each record with one line: the record measured, or {"refusal": REASON}. It
+# does not answer {"preamble": RECORD}, and writes empty lines to show that it lives.
+# The files in $work are described in `remote`. The name of each finished item goes to stdout.
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # the settings come from the pipeline
+set -euo pipefail
+shopt -s nullglob
+work=$KILN_WORKSPACE mode=$1 host=$2
+# shellcheck disable=SC1091
+source "$work/settings"
+# shellcheck source=pipelines/messages.bash
+source "$exec_path/messages.bash"
+# shellcheck source=pipelines/hosts.bash
+source "$exec_path/hosts.bash"
+
+declare -A sent=()
+link='' claim=''
+
+connect() {
+    mkfifo "$work/links/$mode.$host".{to,from}
+    exec_runner "$host" "$@" <"$work/links/$mode.$host.to" >"$work/links/$mode.$host.from" \
+        2>"$work/links/$host.log" &
+    link=$!
+    exec {to_host}>"$work/links/$mode.$host.to" {from_host}<"$work/links/$mode.$host.from"
+}
+
+# The far end stops when its connection does, even in the middle of a candidate.
+hang_up() {
+    local processes
+    mapfile -t processes < <(jobs -p)
+    ((${#processes[@]} == 0)) || kill -KILL "${processes[@]}" 2>/dev/null || true
+    wait 2>/dev/null
+}
+
+# After `read` has failed with status $1. The host's candidate goes back to the others.
+give_up() {
+    local reason="it has been silent for $patience s"
+    if (($1 <= 128)); then
+        # ssh may close its output before it says why.
+        timeout 1 tail --pid="$link" -s 0.02 -f /dev/null || true
+        reason=$(tr -d '\r' <"$work/links/$host.log" | grep -v "^Try '\|^$" | tail -n 1) || true
+    fi
+    [[ -e $work/ending ]] || drop_host "$host" "${reason:-the connection was lost}"
+    [[ -z $claim ]] || rm "$claim"
+    exit 0
+}
+
+# Sets `answer` to the next line that is JSON, since a login script may print others.
+receive() {
+    answer=''
+    while [[ $answer != '{'* ]]; do
+        IFS= read -r -t "$patience" -u "$from_host" answer || give_up $?
+    done
+}
+
+await_heartbeat() {
+    answer=none
+    while [[ -n $answer ]]; do
+        IFS= read -r -t "$patience" -u "$from_host" answer || give_up $?
+    done
+}
+
+# Waits a moment, and notices a lost connection meanwhile.
+idle() {
+    if [[ -z $link ]]; then
+        sleep 0.05
+    else
+        read -r -t 0.05 -u "$from_host" _ || (($? > 128)) || give_up 1
+    fi
+}
+
+# Adds the item $1 to `outgoing`, after whatever the host has yet to hear of its task.
+add_item() {
+    local file
+    for file in "$work"/{inputs,baselines}/"${1##*.}"; do
+        [[ -e $file && -z ${sent[$file]:-} ]] || continue
+        sent[$file]=1 outgoing+=("$file")
+    done
+    outgoing+=("$1")
+}
+
+# In the background, since a frozen host would block the writing.
+send() {
+    cat "${outgoing[@]}" 1>&"$to_host" 2>/dev/null &
+}
+
+# ITEM ANSWER. Succeeds if the answer is a refusal, which rules the host out for the item's task.
+is_refused() {
+    [[ $2 == '{"refusal":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
+}
+
+# ITEM ANSWER
+finish() {
+    printf '[%d,%s]\n' "$host" "$2" >"$work/finished/${1##*/}"
+    rm "$1"
+    echo "${1##*/}"
+}
+
+# Hosts differ in speed, so each gives its times on the scale of a baseline. Until a task has one,
+# only the first host takes its candidates, and the first time that it finds becomes the baseline.
+may_measure() {
+    local other
+    [[ -n $scaled && ! -e $work/baselines/$1 ]] || return 0
+    for ((other = 0; other < host; other++)); do
+        is_out "$other" "$1" || return 1
+    done
+}
+
+# ITEM ANSWER
+offer_baseline() {
+    local baseline=$work/baselines/${1##*.}
+    [[ -n $scaled && ! -e $baseline ]] || return 0
+    jq -acs '.[0] + {result: .[1].result} | select(.result.seconds) | del(.error) | {preamble: .}' \
+        "$1" - <<<"$2" >"$baseline.$host"
+    [[ ! -s $baseline.$host ]] || mv "$baseline.$host" "$baseline"
+}
+
+# Creating the claim fails if another host has it. A finished item keeps its claim.
+take_item() {
+    local - file=$work/claims/${1##*/}
+    set -o noclobber
+    { true >"$file"; } 2>/dev/null && claim=$file
+}
+
+measure_item() {
+    local outgoing=()
+    add_item "$1"
+    send
+    receive
+    if is_refused "$1" "$answer"; then
+        rm "$claim"
+    else
+        offer_baseline "$1" "$answer"
+        finish "$1" "$answer"
+    fi
+    claim=''
+}
+
+# Stays until the others have finished too, in case one of them fails.
+measure() {
+    local item complete waiting
+    while :; do
+        [[ -e $work/complete ]] && complete=1 || complete=0
+        waiting=0
+        for item in "$work"/pending/*; do
+            ! is_out "$host" "${item##*.}" || continue
+            waiting=1
+            [[ -n $link ]] || { connect --serve "${run_flags[@]}" && await_heartbeat; }
+            may_measure "${item##*.}" && take_item "$item" || continue
+            measure_item "$item"
+        done
+        ((waiting || !complete)) || break
+        idle
+    done
+}
+
+# The earlier times are on the first host's scale. Raced on a far slower one, the finalists would
+# rank behind the candidates that they beat, so they are brought to that scale.
+# shellcheck disable=SC2016 # this is jq
+rescale='[inputs] as $raced
+    | [$raced, $earlier] | transpose | map(select(all(.result.seconds)))
+    | (group_by(.[0].task.id) | map({key: .[0][0].task.id,
+        value: (map(.[0].result.seconds / .[1].result.seconds) | sort | .[(length - 1) / 2 | floor])})
+        | from_entries) as $slowdowns
+    | $raced[] | ($slowdowns[.task.id // ""] // 1) as $slowdown
+    | if $host > 0 and $slowdown > 1.5 and .result.seconds
+      then (.result.seconds, .result.samples[]) /= $slowdown else . end'
+
+# A task's race counts only if it is complete.
+race() {
+    local item index items=() outgoing=() answers=()
+    for item in "$work"/pending/*; do
+        is_out "$host" "${item##*.}" || { items+=("$item") && add_item "$item"; }
+    done
+    ((${#items[@]} > 0)) || return 0
+    connect --serve "${run_flags[@]}"
+    send
+    exec {to_host}>&-
+    for item in "${items[@]}"; do
+        receive
+        is_refused "$item" "$answer" || true
+        echo "$answer"
+    done >"$work/raced"
+    cat "${items[@]}" >"$work/earlier"
+    jq -acn --argjson host "$host" --slurpfile earlier "$work/earlier" "$rescale" "$work/raced" >"$work/scaled"
+    mapfile -t answers <"$work/scaled"
+    for index in "${!items[@]}"; do
+        is_out "$host" "${items[index]##*.}" || finish "${items[index]}" "${answers[index]}"
+    done
+}
+
+describe() {
+    connect --describe
+    receive
+    echo "$answer" >"$work/targets/$(printf %06d "$host")"
+}
+
+trap hang_up EXIT
+is_out "$host" || "$mode"

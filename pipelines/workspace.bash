@@ -1,0 +1,68 @@
+# A pipeline's temporary folder, $work, and the promise that neither it nor any process that the
+# pipeline started outlives the pipeline, however that ends.
+#
+# Process groups cannot keep that promise: GNU parallel gives each job its own, and the pipeline's
+# may be its caller's. So a descendant is known by what it inherits: a program by KILN_WORKSPACE in
+# its environment, and a subshell by an open file.
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # options.bash sets the name
+
+open_workspace() {
+    work=$(mktemp -d -t "kiln-$name.XXXXXXXX")
+    trap close_workspace EXIT
+    # In a session of its own, it survives SIGKILL to the whole group.
+    # shellcheck disable=SC2016 # the watchdog's shell expands these
+    setsid "$BASH" -c 'source "$1" && watch_over "$2" "$3"' kiln-watchdog \
+        "${BASH_SOURCE[0]}" $$ "$work" </dev/null &>/dev/null &
+    watchdog=$!
+    disown
+    exec {birthmark}>"$work/birthmark"
+    export TMPDIR=$work KILN_WORKSPACE=$work
+}
+
+close_workspace() {
+    trap '' HUP INT TERM
+    [[ -z ${birthmark:-} ]] || exec {birthmark}>&-
+    unset KILN_WORKSPACE
+    end_descendants
+    rm -rf "$work"
+    [[ -z ${watchdog:-} ]] || kill -KILL "$watchdog" 2>/dev/null || true
+}
+
+descendants() {
+    {
+        grep -lzxF "KILN_WORKSPACE=$work" /proc/[0-9]*/environ || true
+        find /proc/[0-9]*/fd -maxdepth 1 -lname "*/${work##*/}/birthmark" || true
+    } 2>/dev/null | cut -d / -f 3
+}
+
+# Those that save records ignore SIGTERM, and have five seconds to finish.
+end_descendants() {
+    local processes last_chance=$((SECONDS + 5)) signal=TERM
+    while mapfile -t processes < <(descendants) && ((${#processes[@]} > 0)); do
+        ((SECONDS <= last_chance)) || signal=KILL
+        kill -s "$signal" "${processes[@]}" 2>/dev/null || true
+        # Not even SIGKILL ends a process that waits for a lost file server.
+        ((SECONDS <= last_chance + 1)) || break
+        sleep 0.02
+    done
+}
+
+# PARENT FOLDER. It starts no process while it waits, since kernels are being timed.
+watch_over() {
+    local status never
+    trap '' HUP INT TERM
+    work=$2
+    exec {never}<> <(:)
+    while read -r status </proc/$$/stat && [[ ${status##*) } == ?" $1 "* ]]; do
+        read -r -t 0.2 -u "$never"
+    done
+    end_descendants
+    rm -rf "$work"
+}
+
+# Runs a long command in such a way that a signal can end it at once.
+attend() {
+    "$@" &
+    wait $!
+}
