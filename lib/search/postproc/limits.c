@@ -54,8 +54,6 @@ static Demand code_size(const Program *program)
 {
     int64_t size = (program->prepare ? program->prepare->size : 0) +
                    (program->drive ? program->drive->size : 0);
-    for (int i = 0; i < program->launches.count; i++)
-        size += program->launches.items[i].body ? program->launches.items[i].body->size : 0;
     double written = 0;
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
