@@ -26,11 +26,12 @@ function see_also(    pages, count, i) {
     print ".SH SEE ALSO"
     count = split(ENVIRON["SEE_ALSO"], pages, " ")
     for (i = 1; i <= count; i++)
-        print ".BR " replace(escape(pages[i]), "(", " (") (i < count ? "," : "")
+        print ".BR \\%" replace(escape(pages[i]), "(", " (") (i < count ? "," : "")
 }
 
 BEGIN {
     print ".\\\" -*- coding: utf-8 -*-"
+    print ".nr HY 0"
     printf ".TH %s %s %s \"%s\" \"kiln manual\"\n", toupper(ENVIRON["PAGE"]), ENVIRON["SECTION"],
         ENVIRON["DATE"], ENVIRON["VERSION"]
     print ".nh\n.ad l\n.SH NAME"

@@ -1,0 +1,81 @@
+load helpers
+
+# Writes a page as a script. `sh` blocks are run, with small budgets. A block that follows a line
+# ending in "as `FILE`:" is saved as FILE. A line that ends in "# prints: TEXT" must print that.
+# Lines that build, install or fetch kiln are left out.
+as_script() {
+    awk '
+        /^```/ && !open {
+            open = 1
+            run = $0 == "```sh"
+            if (!run && match(before, /as `[^`]+`:$/))
+                print "cat >" (file = substr(before, RSTART + 4, RLENGTH - 6)) " <<\\END_OF_FILE"
+            next
+        }
+        /^```/ {
+            if (file) print "END_OF_FILE"
+            open = run = file = ""
+            next
+        }
+        file { print }
+        run && !/^(make|sudo|git) / {
+            gsub(/--time [0-9.]+/, "--trials 6")
+            gsub(/--race-time [0-9.]+/, "--race-time 0.1")
+            gsub(/-n [0-9][0-9]+/, "-n 8")
+            if (match($0, / +# prints: /))
+                print "[ \"$(" substr($0, 1, RSTART - 1) ")\" = \"" substr($0, RSTART + RLENGTH) "\" ]"
+            else
+                print
+        }
+        /./ { before = $0 }
+    ' "$1"
+}
+
+follow() {
+    ln -s "$EXAMPLES" examples
+    as_script "$ROOT/$1" >page.sh
+    # The python3 on PATH may be one that does not see Debian's modules.
+    python3 -c 'import numpy' 2>/dev/null || PATH=$KILN_BUILD/bin:/usr/bin:$PATH
+    bash -eux -o pipefail page.sh </dev/null
+}
+
+@test "the commands in the README work" {
+    follow README.md
+    [ -s out/libdense.a ]
+    [ "$(kiln report --json db.jsonl | jq -r '.tasks[0].kind')" = measured ]
+}
+
+@test "the tutorial leads from a workload to programs that print the right numbers" {
+    follow docs/tutorial.md
+    [ "$(./main)" = "128 28 0" ]
+    grep -q '<svg' report.html
+}
+
+@test "the recipes work, one after another" {
+    follow docs/recipes.md
+    [ -s trials.csv ]
+    [ "$(kiln show --schedule before.jsonl)" != "$(kiln show --schedule after.jsonl)" ]
+    [ -s out/libmatmul.a ]
+}
+
+@test "every make target that the docs name exists" {
+    local target count=0
+    while read -r target; do
+        grep -qE "^([-a-z0-9]+ )*$target( [-a-z0-9]+)*:" "$ROOT/Makefile" "$ROOT"/mk/*.mk ||
+            { echo "no target $target" && false; }
+        count=$((count + 1))
+    done < <(grep -ohE '(^|`)make [a-z][-a-z0-9]*(`|$| +[#A-Z])' "$ROOT/README.md" "$ROOT"/docs/*.md |
+        tr -d '`' | cut -d ' ' -f 2 | sort -u)
+    ((count > 3))
+}
+
+@test "every link in the docs leads to a file" {
+    local page link count=0
+    for page in "$ROOT/README.md" "$ROOT"/docs/*.md; do
+        while read -r link; do
+            [ -e "${page%/*}/$link" ] || { echo "$page: $link" && false; }
+            count=$((count + 1))
+        done < <(grep -oE '\]\([^ :)#]+[#)]' "$page" | sed -E 's/^..(.*).$/\1/')
+    done
+    ((count > 10))
+}
