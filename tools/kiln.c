@@ -32,6 +32,7 @@ static const struct {
     {"show", "print a record's loops, schedule or code"},
     {"report", "print the tuning table of databases"},
     {"export", "write each task's best kernel as a C header and libraries"},
+    {"embed", "put into built records what another machine needs to run them"},
     {"doctor", "check this machine's target, tools and timing noise"},
 };
 
