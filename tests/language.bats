@@ -222,7 +222,7 @@ repeat() {
 
 @test "a file that is not text is called what it is" {
     gzip <"$EXAMPLES/matmul.kiln" >w.kiln
-    refused 'gzip-compressed'
+    refused 'compressed with gzip'
     iconv -t UTF-16LE "$EXAMPLES/matmul.kiln" >w.kiln
     refused 'UTF-16 without a byte order mark'
     rm w.kiln

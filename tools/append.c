@@ -3,13 +3,79 @@
 #include "record/output.h"
 #include "record/stream.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static Error append_one(Arena *arena, json_t *record, void *database)
+typedef struct {
+    Arena *arena;
+    Stream stream;
+    Database database;
+    Error refusal;   /* of the first record that the database would not take */
+    Database rescue; /* where that record went, and those after it */
+    int64_t rescued;
+} Job;
+
+/* Makes stdin end after what has arrived, which stops whatever is measuring in vain. */
+static void end_input(Arena *arena)
+{
+    int waiting = 0;
+    int ends[2];
+    if (ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0 || pipe2(ends, O_NONBLOCK) != 0)
+        return;
+    fcntl(ends[1], F_SETPIPE_SZ, waiting);
+    char *bytes = arena_alloc(arena, (size_t)waiting);
+    ssize_t count = waiting > 0 ? read(STDIN_FILENO, bytes, (size_t)waiting) : 0;
+    if (count < 0 || write_encoded(ends[1], ENCODING_UTF8, bytes, (size_t)count) == 0)
+        dup2(ends[0], STDIN_FILENO);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Records that came through a pipe exist nowhere else, so they are saved in a temporary file. */
+static bool begin_rescue(Job *job)
+{
+    struct stat status;
+    if (!same_text(job->stream.file, input_name("-")) || fstat(STDIN_FILENO, &status) != 0 ||
+        !S_ISFIFO(status.st_mode))
+        return false;
+    const char *folder = getenv("TMPDIR");
+    char *path = arena_format(job->arena, "%s/kiln-unsaved-XXXXXX.jsonl",
+                              folder && *folder ? folder : "/tmp");
+    int descriptor = mkstemps(path, (int)strlen(".jsonl"));
+    if (descriptor < 0)
+        return false;
+    job->rescue = (Database){path, descriptor};
+    end_input(job->arena);
+    return true;
+}
+
+static Error append_one(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
-    return database_append(database, record);
+    Job *job = context;
+    if (!job->refusal.failed) {
+        job->refusal = database_append(&job->database, record);
+        if (!job->refusal.failed || !begin_rescue(job))
+            return job->refusal;
+    }
+    TRY(database_append(&job->rescue, record));
+    job->rescued++;
+    return success();
+}
+
+static Error end_rescue(const Job *job)
+{
+    if (!database_close(&job->rescue).failed && job->rescued > 0)
+        return failure("%s; the %" PRId64 " records that it did not take are in %s",
+                       job->refusal.message, job->rescued, job->rescue.path);
+    unlink(job->rescue.path);
+    return job->refusal;
 }
 
 /* Reading the file that is being appended to would go on until the disk is full. */
@@ -18,47 +84,49 @@ static Error check_not_database(const Database *database, const char *input)
     struct stat own;
     struct stat other;
     int problem = same_text(input, "-") ? fstat(STDIN_FILENO, &other) : stat(input, &other);
-    if (problem == 0 && fstat(database->descriptor, &own) == 0 && S_ISREG(own.st_mode) &&
+    if (problem == 0 && stat(database->path, &own) == 0 && S_ISREG(own.st_mode) &&
         own.st_dev == other.st_dev && own.st_ino == other.st_ino)
         return failure("cannot append %s to itself", database->path);
     return success();
 }
 
-static Error append_all(const Command *command, Stream *stream, Database *database)
+static Error append_all(const Command *command, Job *job)
 {
-    if (stream->files.count == 0)
-        TRY(check_not_database(database, "-"));
-    for (int index = 0; index < stream->files.count; index++)
-        TRY(check_not_database(database, stream->files.items[index]));
-    return read_records(command, stream, append_one, database);
+    const Strings *files = &job->stream.files;
+    if (files->count == 0)
+        TRY(check_not_database(&job->database, "-"));
+    for (int index = 0; index < files->count; index++)
+        TRY(check_not_database(&job->database, files->items[index]));
+    Error error = read_records(command, &job->stream, append_one, job);
+    return job->rescue.path ? end_rescue(job) : error;
 }
 
-static Error append(const Command *command, Stream *stream, const Strings *operands)
+static Error append(const Command *command, Job *job, const Strings *operands)
 {
-    stream->files = (Strings){operands->items + 1, operands->count - 1, operands->count - 1};
-    Database database;
-    TRY(database_open(operands->items[0], &database));
-    Error error = append_all(command, stream, &database);
-    Error closing = database_close(&database);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
+    job->stream.files = (Strings){operands->items + 1, operands->count - 1, operands->count - 1};
+    TRY(database_open(operands->items[0], &job->database));
+    Error error = append_all(command, job);
+    Error closing = database_close(&job->database);
     return error.failed ? error : closing;
 }
 
 int main(int argc, char **argv)
 {
-    Stream stream = {0};
-    const Option options[] = {STRICT_OPTION(stream), {0}};
+    Arena arena = {0};
+    Job job = {.arena = &arena};
+    const Option options[] = {STRICT_OPTION(job.stream), {0}};
     const Command command = {"append", "DB [FILE...]",
                              "Adds each record to the end of DB as it arrives: under a lock, as a "
                              "whole line, and never\n"
                              "onto a torn one. DB is created if need be.",
                              "kiln run built.jsonl | kiln append db.jsonl", options};
-    Arena arena = {0};
     Strings operands = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &operands, &status))
         status = operands.count == 0
                      ? usage_error(&command, "name the database")
-                     : stream_status(&command, &stream, append(&command, &stream, &operands));
+                     : stream_status(&command, &job.stream, append(&command, &job, &operands));
     arena_free(&arena);
     return status;
 }

@@ -2,11 +2,14 @@
  * database has not seen. */
 #include "base/text.h"
 #include "model/scoring.h"
+#include "record/compaction.h"
 #include "record/ranking.h"
 #include "record/seen.h"
 #include "record/skim.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,9 +17,9 @@ typedef struct {
     const Command *command;
     Stream stream;
     int64_t top;
-    Strings tasks, databases;
-    const char *kind;
-    bool all;
+    Selection selection;
+    Strings databases;
+    bool all, compact;
     const char *model;
     int64_t seed;
     bool stages;
@@ -24,26 +27,14 @@ typedef struct {
     Ranking *ranking;
     Seen seen;
     json_t *written; /* how many candidates have been passed on, by task id */
-    int64_t untimed;
+    int64_t selected, untimed;
 } Job;
-
-static bool is_selected(const Job *job, const json_t *record)
-{
-    const char *kind = record_text(record, "result", "kind");
-    if (job->kind && record_has_result(record) && !(kind && same_text(kind, job->kind)))
-        return false;
-    const char *id = record_text(record, "task", "id");
-    for (int index = 0; id && index < job->tasks.count; index++)
-        if (strncmp(id, job->tasks.items[index], strlen(job->tasks.items[index])) == 0)
-            return true;
-    return job->tasks.count == 0;
-}
 
 static Error remember(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Job *job = context;
-    if (is_selected(job, record))
+    if (selection_has(&job->selection, record))
         seen_add(&job->seen, record);
     return success();
 }
@@ -54,8 +45,9 @@ static Error read_databases(Job *job)
         const char **path = &job->databases.items[index];
         if (access(*path, F_OK) != 0 && errno == ENOENT)
             continue;
-        Stream database = {
-            .files = {path, 1, 1}, .only = ranking_fields, .may_be_unreadable = true};
+        Stream database = {.files = {path, 1, 1},
+                           .only = selection_fields(&job->selection),
+                           .may_be_unreadable = true};
         TRY(read_records(job->command, &database, remember, job));
         job->stream.damaged += job->stream.strict ? database.damaged : 0;
     }
@@ -93,7 +85,10 @@ static Error take(Arena *arena, json_t *record, void *context)
     Strings steps = {0};
     if (job->scoring && !record_steps(arena, record, &steps).failed)
         record_set_steps(record, &steps); /* for --unseen, as the id may be stale */
-    if (!is_selected(job, record) || seen_has(&job->seen, record))
+    if (!selection_has(&job->selection, record))
+        return success();
+    job->selected++;
+    if (seen_has(&job->seen, record))
         return success();
     if (job->scoring)
         return scoring_add(job->scoring, arena, job->command, &job->stream, record);
@@ -124,8 +119,37 @@ static Error write_ranking(Job *job)
     return success();
 }
 
-static Error rank(Job *job)
+static Error compact(const Job *job, const char *path)
 {
+    Compacted counts;
+    TRY(compact_database(job->command, path, &job->selection, job->top == INT64_MAX ? 1 : job->top,
+                         job->stream.strict, &counts));
+    fprintf(stderr,
+            "kiln rank: %s: kept %" PRId64 " best, %" PRId64 " untimed or unselected, %" PRId64
+            " unreadable; removed %" PRId64 " slower or superseded, %" PRId64 " failed\n",
+            path, counts.best, counts.others, counts.damaged, counts.slower, counts.failed);
+    if (counts.unwatched)
+        fprintf(stderr,
+                "kiln rank: %s: cannot see here whether a >> is still writing to it; if "
+                "one is, start it again\n",
+                path);
+    return success();
+}
+
+static Error compact_all(const Job *job)
+{
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
+    for (int index = 0; index < job->stream.files.count; index++)
+        TRY(compact(job, job->stream.files.items[index]));
+    return success();
+}
+
+static Error rank(Job *job, Arena *arena)
+{
+    TRY(selection_prepare(arena, &job->selection));
+    if (job->compact)
+        return compact_all(job);
+    job->stream.only = selection_fields(&job->selection);
     if (job->model) {
         TRY(scoring_new((ScoringSettings){job->model, (uint64_t)job->seed, job->stages},
                         &job->scoring));
@@ -133,12 +157,36 @@ static Error rank(Job *job)
     }
     TRY(read_databases(job));
     TRY(read_records(job->command, &job->stream, take, job));
+    /* --all and --kind serve scripts, for which an empty answer is an ordinary one. */
+    if (job->selected == 0 && job->stream.records > 0 && !job->all && !job->selection.kind)
+        fputs("kiln rank: no record is of that task, workload and target\n", stderr);
     return job->model ? scoring_write(job->scoring, job->command, job->top) : write_ranking(job);
+}
+
+static Error check_usage(const Job *job)
+{
+    const Strings *files = &job->stream.files;
+    if (job->selection.kind && !is_result_kind(job->selection.kind))
+        return failure("--kind is measured, imported, emulated or fake");
+    if (job->model && job->all)
+        return failure("--all keeps the order, so it cannot go with --model");
+    if (job->stages && !job->model)
+        return failure("--stages needs --model");
+    if (!job->compact)
+        return success();
+    if (job->model || job->all || job->databases.count > 0)
+        return failure("--compact goes by time, so it cannot go with --model, --all or --unseen");
+    if (job->top == 0)
+        return failure("--compact with --top 0 would remove every time");
+    bool has_stdin = files->count == 0;
+    for (int index = 0; index < files->count; index++)
+        has_stdin |= same_text(files->items[index], "-");
+    return has_stdin ? failure("--compact rewrites files, so name them") : success();
 }
 
 int main(int argc, char **argv)
 {
-    Job job = {.top = INT64_MAX, .stream = {.only = ranking_fields}};
+    Job job = {.top = INT64_MAX};
     const Option options[] = {
         {"top", .integer = &job.top, .value = "K", .help = "write at most K records of each task"},
         {"unseen", .texts = &job.databases, .value = "DB",
@@ -147,35 +195,41 @@ int main(int argc, char **argv)
          .help = "set `score` and order by it: analytic, random, or a file from `kiln train`"},
         {"stages", .flag = &job.stages, .help = "add each stage's share of the score"},
         {"seed", .integer = &job.seed, .value = "S", .help = "for the random model, and for ties"},
-        {"task", .texts = &job.tasks, .value = "ID", .help = "only tasks whose id starts so"},
-        {"kind", .text = &job.kind, .value = "KIND",
+        {"task", .texts = &job.selection.tasks, .value = "ID",
+         .help = "only tasks with this name, or whose id starts so"},
+        {"workload", .texts = &job.selection.workloads, .value = "W",
+         .help = "only this workload: a .kiln file, a name, or the start of its id or family"},
+        {"target", .texts = &job.selection.targets, .value = "T",
+         .help = "only this target: host, a CPU's name or an architecture"},
+        {"threads", .integer = &job.selection.threads, .value = "N",
+         .help = "only tasks for N threads"},
+        {"kind", .text = &job.selection.kind, .value = "KIND",
          .help = "ignore results of other kinds, in DB too (measured, fake, ...)"},
         {"all", .flag = &job.all,
          .help = "only select: keep the order, and failed and superseded records"},
+        {"compact", .flag = &job.compact,
+         .help = "cut each FILE down to its tasks' best K (default 1), in place"},
         STRICT_OPTION(job.stream),
         {0},
     };
     const Command command = {
         "rank", "[FILE...]",
         "Writes each task's records best first, one for each schedule and artifact, and none that\n"
-        "failed. --unseen and --task may be repeated.",
+        "failed. --unseen, --task, --workload and --target may be repeated.",
         "kiln rank --top 5 db.jsonl | kiln mutate -n 100 | kiln postproc | kiln rank --unseen "
         "db.jsonl",
         options};
     Arena arena = {0};
     int status = 0;
     bool go_on = parse_options(&arena, &command, argc, argv, &job.stream.files, &status);
-    if (go_on && job.kind && !is_result_kind(job.kind)) {
-        status = usage_error(&command, "--kind is measured, imported, emulated or fake");
-    } else if (go_on && job.model && job.all) {
-        status = usage_error(&command, "--all keeps the order, so it cannot go with --model");
-    } else if (go_on && job.stages && !job.model) {
-        status = usage_error(&command, "--stages needs --model");
+    Error misuse = go_on ? check_usage(&job) : success();
+    if (misuse.failed) {
+        status = usage_error(&command, "%s", misuse.message);
     } else if (go_on) {
         job.command = &command;
         job.ranking = ranking_new(0);
         job.written = json_object();
-        status = stream_status(&command, &job.stream, rank(&job));
+        status = stream_status(&command, &job.stream, rank(&job, &arena));
         json_decref(job.written);
         scoring_free(job.scoring);
         ranking_free(job.ranking);

@@ -24,16 +24,36 @@ static const Signature encodings[] = {
     {"\xFE\xFF", 2, "UTF-16BE"},     {"\xEF\xBB\xBF", 3, "UTF-8"},    {"", 0, "UTF-8"},
 };
 
-static const Signature formats[] = {
-    {"\x1F\x8B", 2, "gzip-compressed"},
-    {"\x28\xB5\x2F\xFD", 4, "zstd-compressed"},
-    {"\xFD\x37zXZ", 5, "xz-compressed"},
-    {"BZh", 3, "bzip2-compressed"},
-    {"PK\3\4", 4, "a zip archive"},
-    {"\x93NUMPY", 6, "a NumPy array"},
+static const Signature programs[] = {
+    {"#!/", 3, "a script"},
+    {"#! /", 4, "a script"},
     {"\177ELF", 4, "a compiled program or library"},
-    {"%PDF-", 5, "a PDF document"},
 };
+
+static const Signature formats[] = {
+    {"\x1F\x8B", 2, "compressed with gzip"},
+    {"\x28\xB5\x2F\xFD", 4, "compressed with zstd"},
+    {"\xFD\x37zXZ", 5, "compressed with xz"},
+    {"BZh", 3, "compressed with bzip2"},
+    {"\x04\x22\x4D\x18", 4, "compressed with lz4"},
+    {"PK\3\4", 4, "a zip archive"},
+    {"7z\xBC\xAF", 4, "a 7-Zip archive"},
+    {"!<arch>\n", 8, "a static library"},
+    {"\177ELF", 4, "a compiled program or library"},
+    {"\x93NUMPY", 6, "a NumPy array"},
+    {"\x89HDF", 4, "an HDF5 file"},
+    {"\x80\x04\x95", 3, "a Python pickle"},
+    {"\x80\x05\x95", 3, "a Python pickle"},
+    {"SQLite format", 13, "an SQLite database"},
+    {"PAR1", 4, "a Parquet file"},
+    {"%PDF-", 5, "a PDF document"},
+    {"{\\rtf", 5, "a rich text (RTF) document"},
+    {"\x89PNG", 4, "a PNG image"},
+    {"version https://git-lfs", 23, "a Git LFS pointer ('git lfs pull' fetches the file)"},
+};
+
+/* A tar archive starts with a file's name, and has its mark further on. */
+enum { TAR_MARK_OFFSET = 257 };
 
 static const Signature *find_signature(const Signature *table, int count, const char *bytes,
                                        size_t length)
@@ -42,6 +62,20 @@ static const Signature *find_signature(const Signature *table, int count, const 
         if (length >= table[i].length && memcmp(bytes, table[i].bytes, table[i].length) == 0)
             return &table[i];
     return NULL;
+}
+
+const char *foreign_file_kind(const char *start, size_t length)
+{
+    if (length >= TAR_MARK_OFFSET + 5 && start[TAR_MARK_OFFSET - 1] == '\0' &&
+        memcmp(start + TAR_MARK_OFFSET, "ustar", 5) == 0)
+        return "a tar archive";
+    const Signature *format = find_signature(formats, COUNT(formats), start, length);
+    return format ? format->meaning : NULL;
+}
+
+bool starts_program(const char *start, size_t length)
+{
+    return find_signature(programs, COUNT(programs), start, length) != NULL;
 }
 
 static Error too_large(const char *path, size_t limit)
@@ -122,13 +156,11 @@ static void use_line_feeds(char *text)
     *end = '\0';
 }
 
-Error file_read_text(Arena *arena, const char *path, size_t limit, char **text)
+static Error decode_text(Arena *arena, const char *path, char **text, size_t length)
 {
-    size_t length = 0;
-    TRY(file_read(arena, path, limit, text, &length));
-    const Signature *format = find_signature(formats, COUNT(formats), *text, length);
-    if (format)
-        return failure("%s is %s, not text", path, format->meaning);
+    const char *kind = foreign_file_kind(*text, length);
+    if (kind)
+        return failure("%s is %s, not plain text", path, kind);
     const Signature *encoding = find_signature(encodings, COUNT(encodings), *text, length);
     *text += encoding->length;
     length -= encoding->length;
@@ -139,6 +171,21 @@ Error file_read_text(Arena *arena, const char *path, size_t limit, char **text)
                        path);
     use_line_feeds(*text);
     return success();
+}
+
+Error file_read_text(Arena *arena, const char *path, size_t limit, char **text)
+{
+    size_t length = 0;
+    TRY(file_read(arena, path, limit, text, &length));
+    return decode_text(arena, path, text, length);
+}
+
+Error descriptor_read_text(Arena *arena, int descriptor, const char *name, size_t limit,
+                           char **text)
+{
+    size_t length = 0;
+    TRY(read_all(arena, descriptor, name, limit, text, &length));
+    return decode_text(arena, name, text, length);
 }
 
 /* Closes the descriptor. Returns 0, or the errno of what failed. */

@@ -1,5 +1,6 @@
 #include "record/lines.h"
 
+#include "base/file.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -25,23 +26,16 @@ typedef struct {
     Line line;
 } Reader;
 
-static const struct {
-    const char *magic, *kind;
-} foreign_files[] = {
-    {"\x1f\x8b", "compressed with gzip"}, {"\x28\xb5\x2f\xfd", "compressed with zstd"},
-    {"\3757zXZ", "compressed with xz"},   {"BZh", "compressed with bzip2"},
-    {"PK\3\4", "a zip archive"},          {"\177ELF", "a program or library"},
-    {"\x93NUMPY", "a NumPy array"},       {"SQLite f", "an SQLite database"},
-};
-
-const char *foreign_file_kind(const char *start, size_t length)
+Error check_holds_records(const char *name, const char *start, size_t length)
 {
-    for (int index = 0; index < COUNT(foreign_files); index++) {
-        size_t needed = strlen(foreign_files[index].magic);
-        if (length >= needed && memcmp(start, foreign_files[index].magic, needed) == 0)
-            return foreign_files[index].kind;
-    }
-    return NULL;
+    if (starts_program(start, length))
+        return failure("%s is a program, not records: it cannot be listed and has no times, and "
+                       "only the --prefer and --fallback of 'kiln lookup' can ask it",
+                       name);
+    if (length >= 4 && (!memcmp(start, "\xff\xfe\0\0", 4) || !memcmp(start, "\0\0\xfe\xff", 4)))
+        return failure("%s is UTF-32: save it as UTF-8", name);
+    const char *kind = foreign_file_kind(start, length);
+    return kind ? failure("%s is %s, not records", name, kind) : success();
 }
 
 Encoding encoding_of(const char first[2])
@@ -78,9 +72,7 @@ static Error choose_encoding(Reader *reader)
 {
     while (reader->chunk_length < 2 && !reader->ended)
         TRY(read_chunk(reader));
-    const char *kind = foreign_file_kind(reader->chunk, reader->chunk_length);
-    if (kind)
-        return failure("%s is %s, not records", reader->name, kind);
+    TRY(check_holds_records(reader->name, reader->chunk, reader->chunk_length));
     Encoding encoding = reader->chunk_length < 2 ? ENCODING_UTF8 : encoding_of(reader->chunk);
     if (encoding == ENCODING_UTF8)
         return success();

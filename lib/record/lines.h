@@ -11,8 +11,8 @@ typedef enum { ENCODING_UTF8, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG } Encodi
 /* Judged by a file's first two bytes: a byte order mark, or the zero half of an ASCII character. */
 Encoding encoding_of(const char first[2]);
 
-/* "compressed with gzip" and the like if a file that starts so is known not to be text, or NULL. */
-const char *foreign_file_kind(const char *start, size_t length);
+/* Fails, saying what it is, if a file that starts so is known to be something else. */
+Error check_holds_records(const char *name, const char *start, size_t length);
 
 typedef struct {
     const char *text; /* without its newline, and with no NUL after it */

@@ -1,5 +1,6 @@
 #include "record/npy.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "workload/constant.h"
 
@@ -65,6 +66,19 @@ static bool parse_header(const char *text, Header *header)
            parse_shape(field(text, "shape"), header);
 }
 
+/* `first` is what has been read of it. */
+static Error wrong_kind(FILE *file, const unsigned char first[8])
+{
+    char start[SIGNATURE_BYTES];
+    memcpy(start, first, 8);
+    size_t rest = fread(start + 8, 1, sizeof start - 8, file);
+    if (memcmp(start, "\x93NUMPY", 6) == 0)
+        return failure("has a damaged .npy header");
+    const char *kind = foreign_file_kind(start, 8 + rest);
+    return failure("is %s%snot a .npy file, as numpy.save writes", kind ? kind : "",
+                   kind ? ", " : "");
+}
+
 static Error read_header(Arena *arena, FILE *file, Header *header)
 {
     unsigned char start[8] = {0};
@@ -74,7 +88,7 @@ static Error read_header(Arena *arena, FILE *file, Header *header)
     if (memcmp(start, "PK\3\4", 4) == 0)
         return failure("is a zip archive, as numpy.savez writes: save one array with numpy.save");
     if (!whole || memcmp(start, "\x93NUMPY", 6) != 0)
-        return failure("is not a .npy file, as numpy.save writes");
+        return wrong_kind(file, start);
     if (start[6] < 1 || start[6] > 3)
         return failure("has .npy version %d: kiln reads 1 to 3", start[6]);
     unsigned char digits[4] = {0};

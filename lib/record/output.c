@@ -1,6 +1,6 @@
 #include "record/output.h"
 
-#include "record/lines.h"
+#include "base/file.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -11,6 +11,9 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* How long a line that seems torn is given to be finished by a writer that takes no lock. */
+enum { GRACE_MICROSECONDS = 20000 };
 
 /* Jansson prints 0.1 as 0.10000000000000001. Copies the number at `from` to `to`, with fewer
  * digits if they give the same double, and returns how many characters it wrote. */
@@ -30,8 +33,7 @@ static size_t copy_number(char *to, const char *from, size_t length)
     return length;
 }
 
-/* Compact ASCII with a newline and no NUL, or NULL. The caller frees it. */
-static char *format_line(const json_t *record, size_t *length)
+char *format_line(const json_t *record, size_t *length)
 {
     char *line = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
     if (!line)
@@ -70,7 +72,7 @@ static int write_all(int descriptor, const char *bytes, size_t length)
 }
 
 /* ASCII becomes UTF-16 by gaining a zero byte on one side of each character. */
-static int write_encoded(int descriptor, Encoding encoding, const char *ascii, size_t length)
+int write_encoded(int descriptor, Encoding encoding, const char *ascii, size_t length)
 {
     if (encoding == ENCODING_UTF8)
         return write_all(descriptor, ascii, length);
@@ -84,72 +86,134 @@ static int write_encoded(int descriptor, Encoding encoding, const char *ascii, s
     return problem;
 }
 
-/* Ends the file's last line if it is torn, and tells how the file is encoded. */
-static int mend_last_line(int reader, int writer, Encoding *encoding)
+static off_t size_of(int descriptor)
 {
     struct stat status;
-    char first[2] = {0};
+    return fstat(descriptor, &status) == 0 ? status.st_size : 0;
+}
+
+static bool ends_with_newline(int reader, Encoding encoding, off_t size)
+{
     char last[2] = {0};
-    *encoding = ENCODING_UTF8;
-    if (fstat(reader, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
-        return 0;
-    if (pread(reader, first, 2, 0) == 2)
-        *encoding = encoding_of(first);
-    off_t width = *encoding == ENCODING_UTF8 ? 1 : 2;
-    if (status.st_size % width != 0 && write_all(writer, "", 1) != 0)
-        return errno;
-    if (pread(reader, last, (size_t)width, status.st_size - width) == width &&
-        status.st_size % width == 0 && last[*encoding == ENCODING_UTF16_BIG] == '\n')
-        return 0;
-    return write_encoded(writer, *encoding, "\n", 1);
+    off_t width = encoding == ENCODING_UTF8 ? 1 : 2;
+    return size % width == 0 && pread(reader, last, (size_t)width, size - width) == width &&
+           last[encoding == ENCODING_UTF16_BIG] == '\n';
+}
+
+/* Returns 0 or an errno. */
+static int end_torn_line(int reader, int writer, Encoding encoding)
+{
+    off_t size = size_of(reader);
+    for (off_t before = -1; size != before; size = size_of(reader)) {
+        if (size == 0 || ends_with_newline(reader, encoding, size))
+            return 0;
+        before = size;
+        usleep(GRACE_MICROSECONDS);
+    }
+    int problem = encoding != ENCODING_UTF8 && size % 2 != 0 ? write_all(writer, "", 1) : 0;
+    return problem ? problem : write_encoded(writer, encoding, "\n", 1);
+}
+
+/* A closed pipe needs no message. */
+static Error write_failure(const char *action, const char *name, int problem)
+{
+    if (problem == 0)
+        return success();
+    if (problem == EPIPE)
+        return failure("%s", "");
+    return failure("cannot %s %s: %s", action, name, strerror(problem));
+}
+
+/* Both descriptors are of one regular file. With no line, it only checks the kind of file. */
+static Error append_line(int reader, int writer, const char *name, const char *line, size_t length)
+{
+    char start[SIGNATURE_BYTES];
+    ssize_t count = pread(reader, start, sizeof start, 0);
+    Error foreign = count > 0 ? check_holds_records("it", start, (size_t)count) : success();
+    if (foreign.failed)
+        return failure("cannot append to %s: %s", name, foreign.message);
+    if (!line)
+        return success();
+    Encoding encoding = count >= 2 ? encoding_of(start) : ENCODING_UTF8;
+    int problem = end_torn_line(reader, writer, encoding);
+    return write_failure("append to", name,
+                         problem ? problem : write_encoded(writer, encoding, line, length));
 }
 
 /* With `>> db.jsonl`, stdout may follow a torn line. It is not locked here, since the user may be
  * holding that very lock on our behalf with flock(1). */
-static int prepare_stdout(Encoding *encoding)
+static Error write_to_stdout(const char *line, size_t length)
 {
+    if (fflush(stdout) != 0)
+        return write_failure("write", "the output", errno);
     struct stat status;
     int flags = fcntl(STDOUT_FILENO, F_GETFL);
-    if (flags < 0 || !(flags & O_APPEND) || fstat(STDOUT_FILENO, &status) != 0 ||
-        !S_ISREG(status.st_mode))
-        return 0;
-    int reader = open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC);
+    bool appending = flags >= 0 && (flags & O_APPEND) && fstat(STDOUT_FILENO, &status) == 0 &&
+                     S_ISREG(status.st_mode);
+    int reader = appending ? open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC) : -1;
     if (reader < 0)
-        return 0;
-    int problem = mend_last_line(reader, STDOUT_FILENO, encoding);
+        return write_failure("write", "the output", write_all(STDOUT_FILENO, line, length));
+    Error error = append_line(reader, STDOUT_FILENO, "the output", line, length);
     close(reader);
-    return problem;
+    return error;
 }
 
 Error record_write(const json_t *record)
 {
     size_t length = 0;
     char *line = format_line(record, &length);
-    if (!line)
-        return failure("cannot write a record as JSON");
-    Encoding encoding = ENCODING_UTF8;
-    int problem = fflush(stdout) == 0 ? prepare_stdout(&encoding) : errno;
-    if (problem == 0)
-        problem = write_encoded(STDOUT_FILENO, encoding, line, length);
+    Error error = line ? write_to_stdout(line, length) : failure("cannot write a record as JSON");
     free(line);
-    if (problem == EPIPE)
-        return failure("%s", "");
-    return problem ? failure("cannot write the output: %s", strerror(problem)) : success();
+    return error;
+}
+
+bool is_file_at(int descriptor, const char *path)
+{
+    struct stat own;
+    struct stat named;
+    return fstat(descriptor, &own) == 0 && stat(path, &named) == 0 && own.st_dev == named.st_dev &&
+           own.st_ino == named.st_ino;
+}
+
+/* It is not opened for writing, so that a compaction can tell those who wait from those who write.
+ * NFS, though, locks only a file that is. Where there are no locks, O_APPEND must do. */
+int database_lock(const char *path, int flags)
+{
+    for (int mode = O_RDONLY;;) {
+        int descriptor = open(path, mode | flags | O_CLOEXEC, 0666);
+        if (descriptor < 0)
+            return -1;
+        int problem = flock(descriptor, LOCK_EX) == 0 ? 0 : errno;
+        if (problem == EBADF && mode == O_RDONLY)
+            mode = O_RDWR;
+        else if (problem != EINTR && is_file_at(descriptor, path))
+            return descriptor;
+        close(descriptor);
+    }
+}
+
+static Error append_under_lock(const char *path, const char *line, size_t length)
+{
+    int reader = database_lock(path, O_CREAT);
+    if (reader < 0)
+        return write_failure("append to", path, errno);
+    int writer = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    Error error = writer < 0 ? write_failure("append to", path, errno)
+                             : append_line(reader, writer, path, line, length);
+    if (writer >= 0 && close(writer) != 0 && !error.failed)
+        error = write_failure("append to", path, errno);
+    close(reader);
+    return error;
 }
 
 Error database_open(const char *path, Database *database)
 {
-    *database = (Database){path, open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)};
-    if (database->descriptor < 0)
-        return failure("cannot append to %s: %s", path, strerror(errno));
-    char start[8] = {0};
-    const char *kind = pread(database->descriptor, start, sizeof start, 0) > 0
-                           ? foreign_file_kind(start, sizeof start)
-                           : NULL;
-    if (!kind)
-        return success();
-    close(database->descriptor);
-    return failure("cannot append to %s: it is %s, not records", path, kind);
+    *database = (Database){path, -1};
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return append_under_lock(path, NULL, 0);
+    database->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return write_failure("append to", path, database->descriptor < 0 ? errno : 0);
 }
 
 Error database_append(const Database *database, const json_t *record)
@@ -158,23 +222,17 @@ Error database_append(const Database *database, const json_t *record)
     char *line = format_line(record, &length);
     if (!line)
         return failure("cannot write a record as JSON");
-    /* Where the file system has no locks, one write to a file opened for appending must do. */
-    while (flock(database->descriptor, LOCK_EX) != 0 && errno == EINTR)
-        continue;
-    Encoding encoding = ENCODING_UTF8;
-    int problem = mend_last_line(database->descriptor, database->descriptor, &encoding);
-    if (problem == 0)
-        problem = write_encoded(database->descriptor, encoding, line, length);
-    flock(database->descriptor, LOCK_UN);
+    Error error = database->descriptor < 0
+                      ? append_under_lock(database->path, line, length)
+                      : write_failure("append to", database->path,
+                                      write_all(database->descriptor, line, length));
     free(line);
-    if (problem)
-        return failure("cannot append to %s: %s", database->path, strerror(problem));
-    return success();
+    return error;
 }
 
 Error database_close(const Database *database)
 {
-    if (close(database->descriptor) != 0)
-        return failure("cannot append to %s: %s", database->path, strerror(errno));
+    if (database->descriptor >= 0 && close(database->descriptor) != 0)
+        return write_failure("append to", database->path, errno);
     return success();
 }

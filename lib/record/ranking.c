@@ -19,17 +19,15 @@ struct Ranking {
     Arena arena;
     Shelf shelf;
     int64_t top, added;
+    bool admits_untimed;
     LIST(RankedTask) tasks;
     json_t *task_numbers; /* by id */
 };
 
-const char *const ranking_fields[] = {
-    "v",           "task.id",        "task.name",   "schedule.id", "artifact.id", "error.kind",
-    "result.kind", "result.seconds", "result.race", "result.at",   NULL,
-};
+const char *const ranking_fields[] = {RANKING_FIELDS, NULL};
 
 /* A task is ranked by the first of these that it has. Kinds from a later kiln come after them. */
-static const char *const kinds[] = {"measured", "imported", "emulated", "fake"};
+static const char *const kinds[KIND_UNKNOWN] = {"measured", "imported", "emulated", "fake"};
 
 Ranking *ranking_new(int64_t top)
 {
@@ -101,12 +99,25 @@ Error ranking_check(const json_t *record)
     return success();
 }
 
-static RankedTask *find_task(Ranking *ranking, const json_t *record)
+bool record_suits_kind(const json_t *record, const char *kind)
 {
-    const char *id = record_text(record, "task", "id");
+    if (kind && json_object_get(json_object_get(record, "error"), "tvm"))
+        return same_text(kind, "imported");
+    const char *own = record_text(record, "result", "kind");
+    return !kind || !record_has_result(record) || (own && same_text(own, kind));
+}
+
+int ranking_find(const Ranking *ranking, const char *id)
+{
     const json_t *number = json_object_get(ranking->task_numbers, id);
-    if (number)
-        return &ranking->tasks.items[json_integer_value(number)];
+    return number ? (int)json_integer_value(number) : -1;
+}
+
+static RankedTask *find_task(Ranking *ranking, const char *id, const json_t *record)
+{
+    int number = ranking_find(ranking, id);
+    if (number >= 0)
+        return &ranking->tasks.items[number];
     const char *name = record_text(record, "task", "name");
     json_object_set_new(ranking->task_numbers, id, json_integer(ranking->tasks.count));
     PUSH(&ranking->arena, ranking->tasks,
@@ -117,9 +128,21 @@ static RankedTask *find_task(Ranking *ranking, const json_t *record)
 
 Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream)
 {
+    return ranking_add_under(ranking, record_text(record, "task", "id"), record, stream);
+}
+
+void ranking_admit_untimed(Ranking *ranking)
+{
+    ranking->admits_untimed = true;
+}
+
+Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+                        const Stream *stream)
+{
     TRY(ranking_check(record));
-    RankedTask *task = find_task(ranking, record);
-    if (!record_has_result(record) && !record_failed(record))
+    RankedTask *task = find_task(ranking, id, record);
+    bool untimed = !record_has_result(record) && !record_failed(record);
+    if (untimed && !(ranking->admits_untimed && json_object_get(record, "schedule")))
         return success();
     const json_t *result = json_object_get(record, "result");
     /* A record with no date is taken to follow the one before it. */
@@ -130,10 +153,11 @@ Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *
         .artifact = key_of(record_text(record, "artifact", "id")),
         .race = race_key(json_object_get(result, "race")),
         .failed = record_failed(record),
-        .kind = kind_number(record_text(record, "result", "kind")),
+        .kind = untimed ? KIND_UNTIMED : kind_number(record_text(record, "result", "kind")),
         .seconds = json_number_value(json_object_get(result, "seconds")),
         .at = task->last_at,
         .order = ranking->added++,
+        .line = stream->line,
     };
     if (!standing->failed)
         TRY(shelf_put(&ranking->shelf, stream->text, stream->length, stream->file, stream->offset,

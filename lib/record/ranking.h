@@ -28,13 +28,29 @@ Error ranking_check(const json_t *record);
 bool record_has_result(const json_t *record);
 bool is_result_kind(const char *name);
 
+/* False if it has a result, or an imported failure, of another kind. NULL stands for any kind. */
+bool record_suits_kind(const json_t *record, const char *kind);
+
 /* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
  * in place of ranking_add. The whole record is fetched again if it is asked for. */
 extern const char *const ranking_fields[];
 Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream);
 
+/* For a list that has more fields than ranking_fields. */
+#define RANKING_FIELDS                                                                             \
+    "v", "task.id", "task.name", "schedule.id", "artifact.id", "error.kind", "error.tvm.error_no", \
+        "result.kind", "result.seconds", "result.race", "result.at"
+
+/* As ranking_add_visited, with `id` in place of the record's task.id. */
+Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+                        const Stream *stream);
+
+/* From now on, candidates without a time are a last kind of their own, ranked in their order. */
+void ranking_admit_untimed(Ranking *ranking);
+
 /* Tasks are numbered in the order of their first records. */
 int ranking_tasks(const Ranking *ranking);
+int ranking_find(const Ranking *ranking, const char *id); /* or -1 */
 const char *ranking_task_id(const Ranking *ranking, int task);
 const char *ranking_task_name(const Ranking *ranking, int task);
 

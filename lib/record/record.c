@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <xxhash.h>
+
 static const char *const stage_names[] = {
     [PIPE_SAMPLE] = "sample",
     [PIPE_POSTPROC] = "postproc",
@@ -28,7 +30,7 @@ static const struct {
 } fields[] = {
     {"schedule", PIPE_SAMPLE},   {"score", PIPE_POSTPROC}, {"stage_scores", PIPE_POSTPROC},
     {"features", PIPE_POSTPROC}, {"artifact", PIPE_BUILD}, {"result", PIPE_RUN},
-    {"error", PIPE_RUN},
+    {"error", PIPE_RUN},         {"lookup", PIPE_SAMPLE},
 };
 
 bool record_failed(const json_t *record)
@@ -58,8 +60,7 @@ bool record_begin(json_t *record, PipeStage stage)
     return true;
 }
 
-/* A message may quote a path or a child's output, which need not be UTF-8. */
-static json_t *message_string(const char *message)
+json_t *lenient_string(const char *message)
 {
     json_t *string = json_string(message);
     if (string)
@@ -79,12 +80,31 @@ void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *me
     json_object_del(record, "result");
     json_object_set_new(record, "error",
                         json_pack("{s:s, s:s, s:o}", "stage", stage_names[stage], "kind",
-                                  fault_names[kind], "message", message_string(message)));
+                                  fault_names[kind], "message", lenient_string(message)));
 }
 
 const char *record_text(const json_t *record, const char *field, const char *key)
 {
     return json_string_value(json_object_get(json_object_get(record, field), key));
+}
+
+/* An object's members are added up, so that their order does not matter. */
+uint64_t hash_json(json_t *json, uint64_t seed)
+{
+    if (json_is_string(json))
+        return XXH3_64bits(json_string_value(json), json_string_length(json)) * (seed | 1);
+    if (json_is_number(json)) {
+        double number = json_number_value(json);
+        return XXH3_64bits_withSeed(&number, sizeof number, seed);
+    }
+    uint64_t hash = seed + json_is_true(json);
+    for (size_t i = 0; i < json_array_size(json); i++)
+        hash += hash_json(json_array_get(json, i), seed + (2 * i));
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach (json, key, member)
+        hash += hash_json(member, XXH3_64bits_withSeed(key, strlen(key), seed));
+    return hash;
 }
 
 Error record_steps(Arena *arena, const json_t *record, Strings *steps)
@@ -125,7 +145,7 @@ void record_set_steps(json_t *record, const Strings *steps)
     }
     json_t *list = json_array();
     for (int index = 0; index < steps->count; index++)
-        json_array_append_new(list, message_string(steps->items[index]));
+        json_array_append_new(list, lenient_string(steps->items[index]));
     Id id = steps_id(steps);
     json_object_set_new(schedule, "id", json_string(id.hex));
     json_object_set_new(schedule, "steps", list);

@@ -6,16 +6,24 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* It is held open, so that it can still be read if a compaction replaces it meanwhile. */
+typedef struct ShelfFile {
+    const char *path;
+    int descriptor; /* or -1 */
+    const struct ShelfFile *previous;
+} ShelfFile;
+
 /* Ready for use when zeroed. */
 typedef struct {
     Arena arena;
-    FILE *overflow;   /* an unnamed file, for what came through a pipe */
-    const char *path; /* of the last text that was left in its file */
+    FILE *overflow;        /* an unnamed file, for what came through a pipe */
+    const ShelfFile *file; /* of the last text */
 } Shelf;
 
 typedef struct {
-    const char *text; /* if it is in memory */
-    const char *path; /* else its file; NULL for the overflow */
+    const ShelfFile *file; /* where it came from */
+    const char *text;      /* if it is in memory */
+    bool overflowed;       /* else whether `offset` is in the overflow, and not in its file */
     int64_t offset;
     size_t length;
     uint64_t checksum;

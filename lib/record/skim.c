@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 enum { DEEPEST = 64, LONGEST_NUMBER = 100, LONGEST_PATH = 64 };
@@ -66,11 +67,25 @@ static bool is_plain(unsigned char character)
     return character >= ' ' && character < 0x80 && character != '"' && character != '\\';
 }
 
+/* Whether all eight bytes are plain. A byte that is not sets the top bit of its own place, or of a
+ * higher one, in one of the terms. */
+static bool are_plain(const char *characters)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t word = 0;
+    memcpy(&word, characters, sizeof word);
+    uint64_t marks = word | (word - (ones * ' ')) | ((word ^ (ones * '"')) - ones) |
+                     ((word ^ (ones * '\\')) - ones);
+    return (marks & (ones * 0x80)) == 0;
+}
+
 /* The opening quote has been taken. */
 static bool skip_string(Skimmer *skimmer)
 {
     for (;;) {
         const char *next = skimmer->next;
+        while (skimmer->end - next >= 8 && are_plain(next))
+            next += 8;
         while (next < skimmer->end && is_plain((unsigned char)*next))
             next++;
         skimmer->next = next;
@@ -146,8 +161,12 @@ static bool keep_value(Skimmer *skimmer, json_t *kept, const char *key)
     const char *start = skimmer->next;
     if (!skip_value(skimmer))
         return false;
-    json_t *value = json_loadb(start, (size_t)(skimmer->next - start), JSON_DECODE_ANY, NULL);
-    return value && json_object_set_new(kept, key, value) == 0;
+    size_t length = (size_t)(skimmer->next - start);
+    /* Most are ids, and starting the parser costs more than all the skimming of a line. */
+    json_t *value = *start == '"' && !memchr(start, '\\', length)
+                        ? json_stringn_nocheck(start + 1, length - 2)
+                        : json_loadb(start, length, JSON_DECODE_ANY, NULL);
+    return value && json_object_set_new_nocheck(kept, key, value) == 0;
 }
 
 /* Skims the value of a member of the object that `prefix` ("" or "task.") leads to. */
@@ -161,7 +180,7 @@ static bool skim_member(Skimmer *skimmer, const char *prefix, const char *key, s
     char path[LONGEST_PATH] = {0};
     memcpy(stpcpy(path, prefix), key, key_length);
     for (const char *const *wanted = skimmer->wanted; *wanted; wanted++) {
-        if (strncmp(*wanted, path, length) != 0)
+        if (**wanted != *path || strncmp(*wanted, path, length) != 0)
             continue;
         bool is_parent = (*wanted)[length] == '.';
         if (is_parent && take_token(skimmer, '{')) {

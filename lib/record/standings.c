@@ -166,7 +166,7 @@ int order_standings(Standing **standings, int count)
         Standing *standing = standings[index];
         standing->dropped = standing->failed;
         standing->judged = standing->seconds;
-        standing->held_back = false;
+        standing->held_back = standing->won_race = false;
     }
     count = keep_one_kind(standings, withdraw_failed(standings, count));
 

@@ -6,6 +6,9 @@
 /* A hash of an id, or 0 for none. */
 typedef uint64_t Key;
 
+/* Those that this kiln knows are numbered from 0, in the order of ranking.c's table. */
+enum { KIND_UNKNOWN = 4, KIND_UNTIMED };
+
 /* What one record says. */
 typedef struct {
     Key schedule, artifact, race;
@@ -14,6 +17,7 @@ typedef struct {
     double seconds; /* as recorded */
     double at;      /* seconds since 1970 */
     int64_t order;  /* in the input */
+    int64_t line;   /* in its file */
     Shelved text;
     /* Set by order_standings. */
     bool dropped, won_race;

@@ -1,10 +1,8 @@
 /* Every record carries its task, and a stream has few of them, so each is read once. A task is
  * filed under the JSON that it came as, and under the JSON that kiln would write for it, which is
  * how two spellings of one task come to share a pointer. */
+#include "record/record.h"
 #include "record/task_read.h"
-
-#include <string.h>
-#include <xxhash.h>
 
 typedef struct {
     Arena arena; /* holds this too */
@@ -22,25 +20,6 @@ enum { BUCKETS = 1 << 14 };
 
 static Arena entries;
 static Entry *buckets[BUCKETS];
-
-/* An object's members are added up, so that their order does not matter. */
-static uint64_t hash_json(json_t *json, uint64_t seed)
-{
-    if (json_is_string(json))
-        return XXH3_64bits(json_string_value(json), json_string_length(json)) * (seed | 1);
-    if (json_is_number(json)) {
-        double number = json_number_value(json);
-        return XXH3_64bits_withSeed(&number, sizeof number, seed);
-    }
-    uint64_t hash = seed + json_is_true(json);
-    for (size_t i = 0; i < json_array_size(json); i++)
-        hash += hash_json(json_array_get(json, i), seed + (2 * i));
-    const char *key = NULL;
-    json_t *member = NULL;
-    json_object_foreach (json, key, member)
-        hash += hash_json(member, XXH3_64bits_withSeed(key, strlen(key), seed));
-    return hash;
-}
 
 static const OwnedTask *find(json_t *json)
 {

@@ -1,0 +1,10 @@
+# make bench-records   times rank, lookup and compaction on databases of up to 100,000 records
+
+folders.lookup = lookup $(COMPILER)
+SANITIZED_TESTS += lookup compact
+
+.PHONY: bench-records
+bench-records:
+	@scripts/packages require build tune test
+	@$(MAKE) $(IN_PARALLEL) commands
+	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/records "$(BUILD)/bench-records" $(BENCH)
