@@ -272,7 +272,7 @@ static Error ask(const Source *source, Arena *arena, Question *question, json_t 
 
 Error merged_answer(Merged *merged, Arena *arena, const json_t *question, json_t **answer)
 {
-    Question asked = {question, task_key(arena, question)};
+    Question asked = {.record = question, .stated_key = task_key(arena, question)};
     Error error = success();
     *answer = NULL;
     for (int i = 0; i < merged->sources.count && !*answer && !error.failed; i++)
