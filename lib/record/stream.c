@@ -275,6 +275,12 @@ static Error read_line(const Line *untrimmed, void *context)
         indent++;
     if (!continues_pending(framer, &line, indent))
         TRY(abandon_pending(framer));
+    if (framer->depth == 0) {
+        framer->stream->indented = line.text[0] == ' ';
+        if (framer->stream->foreign && line.text[0] == ' ' &&
+            !opens_record(framer, line.text[indent]))
+            return success();
+    }
 
     /* The usual line is one record, and needs no search for its end. */
     if (framer->depth == 0 && line.text[0] == '{' && line.text[line.length - 1] == '}') {
