@@ -14,7 +14,7 @@ typedef struct {
     /* For speed: if set, a visited record need hold only these fields (see record/skim.h). */
     const char *const *only;
     /* For other programs' logs: every top-level object or array is visited as it is, `v` means
-     * nothing, and lines that start with `#` are comments. */
+     * nothing, and lines that start with `#`, or with a space and no value, are comments. */
     bool foreign;
     int64_t limit;            /* if above 0, only this many bytes of each file are read */
     DamageVisitor *on_damage; /* if set, it is called in place of each warning */
@@ -24,6 +24,7 @@ typedef struct {
     const char *text; /* its JSON, with no NUL after it */
     size_t length;
     int64_t offset; /* of that text in the file, or -1 if it cannot be read from there again */
+    bool indented;  /* whether the line on which it starts begins with a space */
     int64_t records, damaged;
     int64_t failed; /* records that had `error` once visited */
 } Stream;
