@@ -68,8 +68,7 @@ static Key race_key(const json_t *race)
     return json_is_true(race) ? key_of("") : key_of(json_string_value(race));
 }
 
-/* An ISO 8601 time as seconds since 1970, or `otherwise`. */
-static double parse_time(const char *text, double otherwise)
+double parse_time(const char *text, double otherwise)
 {
     struct tm fields = {0};
     char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
