@@ -30,6 +30,8 @@ bool is_result_kind(const char *name);
 
 /* False if it has a result, or an imported failure, of another kind. NULL stands for any kind. */
 bool record_suits_kind(const json_t *record, const char *kind);
+/* An ISO 8601 time as seconds since 1970, or `otherwise`. */
+double parse_time(const char *text, double otherwise);
 
 /* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
  * in place of ranking_add. The whole record is fetched again if it is asked for. */
