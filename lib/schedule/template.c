@@ -287,11 +287,14 @@ static Error fill_word(const Filling *filling, const char *word, Strings *words)
     return success();
 }
 
-/* A knob may share its name with a stage or loop: what a step acts on is taken as written. */
+/* A knob may share its name with a stage, loop or pragma: what a step acts on is taken as written.
+ */
 static bool is_subject(const TemplateLine *line, int position)
 {
     const char *verb = line->words.items[0];
-    return position < 2 ||
+    bool names_pragma = same_text(verb, "pragma") && position == line->words.count - 2 &&
+                        strncmp(line->words.items[position], "auto_", 5) == 0;
+    return position < 2 || names_pragma ||
            (position == 2 && (same_text(verb, "split") || strncmp(verb, "follow_", 7) == 0));
 }
 

@@ -1,0 +1,134 @@
+/* Translates an Ansor record: its steps, then its annotations, then its layout option. */
+#include "base/text.h"
+#include "schedule/bounds.h"
+#include "schedule/step.h"
+#include "tvm/formats.h"
+#include "tvm/numbering.h"
+#include "tvm/replay.h"
+
+#include <stdlib.h>
+
+/* Ansor's first months, in Unix time, when it numbered stages another way. */
+enum { FIRST_RELEASED = 1590969600, RENUMBERED = 1602979200 };
+
+static bool has_old_numbering(const json_t *record)
+{
+    double timestamp = json_number_value(json_object_get(logged_outcome(record), "timestamp"));
+    return !json_object_get(logged_part(record, "task"), "hardware_params") &&
+           timestamp >= FIRST_RELEASED && timestamp < RENUMBERED;
+}
+
+static bool can_vectorize(const Schedule *schedule, const Stage *stage, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (schedule->stages.items[i]->at == loop)
+            return false;
+    }
+    for (int i = 0; i < stage->loops.count; i++) {
+        if (stage->loops.items[i]->mark == MARK_VECTORIZE)
+            return false;
+    }
+    return true;
+}
+
+/* On a CPU, the blocks of a GPU's schedule are shared among threads, and its threads are loops. */
+static const char *mark_step(const Replay *replay, const Stage *stage, const Iterator *iterator)
+{
+    const Annotation *annotation = &annotations[iterator->annotation];
+    const Loop *loop = iterator->loop;
+    const char *verb = annotation->word;
+    if (annotation->mark == MARK_BIND) {
+        if (schedule_is_for_gpu(replay->schedule))
+            return arena_format(replay->arena, "bind %s %s %s", stage->name, loop->name, verb);
+        bool outermost = stage->place == PLACE_ROOT && stage->loops.items[0] == loop;
+        verb = outermost && verb[0] == 'b' && !loop->reduces ? "parallel" : NULL;
+    }
+    if (annotation->mark == MARK_VECTORIZE && !can_vectorize(replay->schedule, stage, loop))
+        verb = NULL;
+    return verb ? arena_format(replay->arena, "%s %s %s", verb, stage->name, loop->name) : NULL;
+}
+
+/* From the inside out, so that of two vectorised loops the inner is kept. */
+static Error add_marks(Replay *replay, const AnsorStage *stage)
+{
+    if (stage->scope && stage->stage->place == PLACE_AT && schedule_is_for_gpu(replay->schedule))
+        TRY(replay_apply(
+            replay, arena_format(replay->arena, "scope %s %s", stage->stage->name, stage->scope),
+            NULL));
+    for (int i = stage->iterators.count - 1; i >= 0 && stage->stage->place != PLACE_INLINE; i--) {
+        const Iterator *iterator = &stage->iterators.items[i];
+        const char *step = iterator->loop && iterator->annotation
+                               ? mark_step(replay, stage->stage, iterator)
+                               : NULL;
+        if (step)
+            TRY(replay_apply(replay, step, NULL));
+    }
+    return success();
+}
+
+static bool is_read_by_reduction(const Schedule *schedule, const Stage *constant)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *reader = schedule->stages.items[i];
+        if (reader->reducer && stage_reads(schedule->ir->arena, reader, reader->body, constant))
+            return true;
+    }
+    return false;
+}
+
+/* The constants that a reduction reads stand for the tensors that TVM marks as free of layout. */
+static Error add_layouts(Replay *replay, const json_t *logged)
+{
+    const Schedule *schedule = replay->schedule;
+    int64_t option = 2; /* as it behaved before logs had it */
+    json_whole(json_object_get(logged, "layout_rewrite_option"), &option);
+    if (option < 0 || option >= LAYOUT_COUNT)
+        return failure("there is no layout option %lld", (long long)option);
+    Stages constants = {0};
+    for (int i = 0; i < schedule->stages.count; i++) {
+        Stage *stage = schedule->stages.items[i];
+        if (stage->role == ROLE_CONST && is_read_by_reduction(schedule, stage))
+            PUSH(replay->arena, constants, stage);
+    }
+    for (int i = 0; i < constants.count; i++) {
+        TRY(replay_apply(replay,
+                         arena_format(replay->arena, "rewrite_layout %s %s",
+                                      constants.items[i]->name, layout_modes[option]),
+                         NULL));
+    }
+    return success();
+}
+
+static Error replay_steps(Replay *replay, const json_t *steps)
+{
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        Error error = replay_step(replay, json_array_get(steps, i));
+        if (error.failed) {
+            char *text = json_dumps(json_array_get(steps, i), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+            error = failure("Ansor's step %zu, %.200s: %s", i, text ? text : "", error.message);
+            free(text);
+            return error;
+        }
+    }
+    return success();
+}
+
+Error translate_ansor(Arena *arena, const Task *task, const json_t *record, Translation *result)
+{
+    Replay replay = {.arena = arena, .schedule = schedule_new(arena, task), .result = result};
+    PUSH(arena, result->template, "# sketch imported");
+    Stages stages = ansor_stages(replay.schedule, has_old_numbering(record));
+    for (int i = 0; i < stages.count; i++)
+        replay_add_stage(&replay, stages.items[i], i);
+    TRY(replay_steps(&replay, json_object_get(logged_part(record, "schedule"), "steps")));
+
+    result->cause = "an annotation is refused";
+    for (int i = 0; i < replay.stages.count; i++)
+        TRY(add_marks(&replay, replay.stages.items[i]));
+    result->cause = "the schedule is not legal for the workload";
+    const json_t *logged = logged_part(record, "task");
+    if (!is_gpu_kind(target_kind(arena, logged)))
+        TRY(add_layouts(&replay, logged));
+    result->steps = replay.schedule->steps;
+    return infer_bounds(replay.schedule);
+}

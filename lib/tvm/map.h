@@ -1,0 +1,30 @@
+/* The user's word on which workload a key stands for: from the command line, or a line of a map. */
+#pragma once
+
+#include "record/task_flags.h"
+#include "schedule/template.h"
+
+typedef struct {
+    const char *origin;              /* the map's file and line; NULL for the command line */
+    json_t *pattern;                 /* of the keys that it is for; NULL for any */
+    const char *workload, *template; /* paths; there may be no template */
+    TaskFlags flags;                 /* a define's value may be $N, the key's Nth whole number */
+    TaskChoices choices;
+} Mapping;
+
+typedef LIST(Mapping) Mappings;
+
+/* Adds a mapping for each line. What a line does not say is as in `defaults`. */
+Error read_map(Arena *arena, const char *path, const Mapping *defaults, Mappings *mappings);
+
+/* Whether its task depends on the key. */
+bool mapping_uses_key(const Mapping *mapping);
+
+/* A mapping, carried out for one key. */
+typedef struct {
+    json_t *json; /* a record's `task`; the caller owns it */
+    const Task *task;
+    const Template *template; /* or NULL */
+} MappedTask;
+
+Error mapping_make_task(Arena *arena, const Mapping *mapping, const json_t *key, MappedTask *mapped);

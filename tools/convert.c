@@ -1,0 +1,70 @@
+/* kiln convert: records in, another program's log out. */
+#include "base/text.h"
+#include "record/stream.h"
+#include "tvm/line.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct {
+    const Command *command;
+    Stream stream;
+    int64_t written, untimed;
+} Job;
+
+static Error convert_one(Arena *arena, json_t *record, void *context)
+{
+    Job *job = context;
+    const char *line = NULL;
+    bool timed = false;
+    Error error = ansor_line(arena, record, &line, &timed);
+    if (error.failed)
+        return skip_record(job->command, &job->stream, error.message);
+    job->written++;
+    job->untimed += !timed && !record_failed(record) && json_object_get(record, "schedule");
+    if (puts(line) != EOF && fflush(stdout) == 0)
+        return success();
+    return errno == EPIPE ? failure("%s", "")
+                          : failure("cannot write the output: %s", strerror(errno));
+}
+
+static Error convert(Job *job)
+{
+    TRY(read_records(job->command, &job->stream, convert_one, job));
+    if (job->untimed > 0)
+        fprintf(stderr,
+                "kiln convert: records with no real time, which Ansor's log can only hold as "
+                "failed: %" PRId64 "\n",
+                job->untimed);
+    job->stream.failed = 0; /* a failure converts like any other record */
+    return job->written == 0 && job->stream.damaged > 0 ? failure("no record could be converted")
+                                                        : success();
+}
+
+int main(int argc, char **argv)
+{
+    Job job = {.stream = {.may_be_unreadable = true}};
+    const char *format = NULL;
+    const Option options[] = {
+        {"to", .text = &format, .value = "FORMAT", .help = "ansor: its log, version 0.6"},
+        {"strict", .flag = &job.stream.strict, .help = "exit 1 unless every line is converted"},
+        {0},
+    };
+    const Command command = {
+        .name = "convert",
+        .operands = "--to ansor [FILE...]",
+        .summary = "Writes records as a log that TVM's Ansor reads. A schedule that Ansor's steps\n"
+                   "cannot express is skipped, with a warning that names the step.",
+        .example = "kiln rank --top 1 db.jsonl | kiln convert --to ansor > ansor.json",
+        .options = options};
+    job.command = &command;
+    Arena arena = {0};
+    int status = 0;
+    if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
+        status = format && same_text(format, "ansor")
+                     ? stream_status(&command, &job.stream, convert(&job))
+                     : usage_error(&command, "--to must be given, and the only format is ansor");
+    arena_free(&arena);
+    return status;
+}
