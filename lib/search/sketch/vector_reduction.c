@@ -84,6 +84,25 @@ static void say_input_packs(Writer *writer, const Stage *sum, const char *reader
     }
 }
 
+/* One part for each thread. Runs cut from a size's bound would leave a small call to the first, so
+ * there the parts take short blocks in turn, in a further loop of the reduction. */
+static void say_parts(Writer *writer, const Stage *sum, int axis, Text *reduction)
+{
+    enum { BLOCK_TERMS = 4096 };
+    const char *whole = axis_name(sum, axis);
+    int threads = writer->target->threads;
+    if (index_is_constant(sum->axes[axis].extent)) {
+        say(writer, &writer->lines, "split %s %s outer %d -> %s.part %s", sum->name, whole, threads,
+            whole, whole);
+        return;
+    }
+    int64_t block = BLOCK_TERMS / larger(product_of(writer, sum, axis + 1, sum->axis_count), 1);
+    block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
+    say(writer, &writer->lines, "split %s %s %d %" PRId64 " -> %s.round %s.part %s", sum->name,
+        whole, threads, block, whole, whole, whole);
+    text_add(reduction, " %s.round", whole);
+}
+
 static void write_sum(Writer *writer, const Stage *sum, int axis)
 {
     const char *name = sum->name;
@@ -93,8 +112,7 @@ static void write_sum(Writer *writer, const Stage *sum, int axis)
     int factored = axis_to_factor(writer, sum);
     if (factored >= 0) {
         const char *whole = axis_name(sum, factored);
-        say(writer, &writer->lines, "split %s %s outer %d -> %s.part %s", name, whole,
-            writer->target->threads, whole, whole);
+        say_parts(writer, sum, factored, &reduction);
         say(writer, &writer->lines, "rfactor %s %s.part 0 -> %s.partial", name, whole, name);
         name = arena_format(writer->arena, "%s.partial", name);
         text_add(&outer, " %s.part", whole);
