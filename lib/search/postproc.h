@@ -2,7 +2,7 @@
  * time that it is applied. */
 #pragma once
 
-#include "schedule/bounds.h"
+#include "lower/lower.h"
 
 typedef struct {
     Schedule *schedule; /* with its bounds inferred, before and after */
@@ -39,5 +39,8 @@ Error rewrite_cooperative_fetch(Finishing *finishing);
 Error disallow_dynamic_loop(Finishing *finishing);
 Error verify_gpu_code(Finishing *finishing);
 Error check_limits(Finishing *finishing);
+
+/* Fails with the first of the GPU's limits that a launch breaks. Needs LOWER_TO_OFFSETS. */
+Error verify_launches(const Program *program);
 
 bool is_layout_mode(const char *mode);

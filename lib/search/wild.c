@@ -1,7 +1,7 @@
 /* Tries random moves, and keeps each that leaves a schedule which is legal, small and quick. */
 #include "search/wild.h"
 
-#include "lower/lower.h"
+#include "search/postproc.h"
 #include "search/wild_moves.h"
 
 #include <math.h>
@@ -54,7 +54,8 @@ static bool weigh(Arena *arena, const Task *task, const Strings *steps, Schedule
 {
     Program *program = NULL;
     if (schedule_replay(arena, task, steps, schedule).failed ||
-        lower_schedule(*schedule, LOWER_TO_OFFSETS, &program).failed)
+        lower_schedule(*schedule, LOWER_TO_OFFSETS, &program).failed ||
+        verify_launches(program).failed)
         return false;
     *cost = cost_of(program);
     return true;

@@ -14,3 +14,5 @@ typedef struct {
 
 /* Applies the steps of a random move. */
 void wild_move(Wild *wild);
+/* One of those that only a GPU has. */
+void wild_gpu_move(Wild *wild);

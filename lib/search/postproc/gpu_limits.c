@@ -1,5 +1,4 @@
 /* verify-gpu-code. The driver would refuse such a kernel too, but only on a machine with a card. */
-#include "lower/lower.h"
 #include "search/postproc.h"
 
 /* The same on every generation. */
@@ -31,12 +30,18 @@ static Error verify_launch(const Target *target, const Launch *launch)
     return success();
 }
 
+Error verify_launches(const Program *program)
+{
+    for (int i = 0; i < program->launches.count; i++)
+        TRY(verify_launch(&program->schedule->task->target, &program->launches.items[i]));
+    return success();
+}
+
 Error verify_gpu_code(Finishing *finishing)
 {
     Program *program = NULL;
     finishing->rejection = lower_schedule(finishing->schedule, LOWER_TO_OFFSETS, &program);
-    for (int i = 0; !finishing->rejection.failed && i < program->launches.count; i++)
-        finishing->rejection =
-            verify_launch(&finishing->schedule->task->target, &program->launches.items[i]);
+    if (!finishing->rejection.failed)
+        finishing->rejection = verify_launches(program);
     return success();
 }
