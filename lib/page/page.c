@@ -32,7 +32,7 @@ static const char style[] =
     "figcaption,.note{color:#565d66;font-size:13px;margin:4px 0;overflow-wrap:anywhere}\n"
     ".warning{background:#fff4d6;border-left:4px solid #e0a100;padding:6px 12px}\n"
     "pre,code{font:12.5px/1.4 ui-monospace,monospace}summary{cursor:pointer;font-weight:600}\n"
-    "pre{background:#f5f6f8;padding:12px;margin:6px 0 10px;max-height:420px;overflow:auto}\n";
+    "pre{background:#f5f6f8;padding:12px;margin:6px 0 10px;max-height:640px;overflow:auto}\n";
 
 static const char *kind_warning(const char *kind)
 {

@@ -111,7 +111,7 @@ static Frame frame_for(const Machine *machine, const Ceilings *ceilings)
 /* Adds the settings for each roof, and returns what the plot command needs for them. */
 static const char *describe_roofs(Text *script, const Ceilings *ceilings, const Frame *frame)
 {
-    static const char *const colours[] = {"#2e9d8f", "#3f7cc2", "#7a5aa8"};
+    static const char *const colours[] = {"#2e9d8f", "#d9a300", "#7a5aa8"};
     Text lines = {.arena = script->arena};
     double peak = ceilings->peak > 0 ? ceilings->peak / 1e9 : 2 * frame->top;
     double first_ridge = ceilings->bandwidths.count > 0 ? INFINITY : frame->left;
