@@ -31,6 +31,9 @@ int main(int argc, char **argv)
     const Option options[] = {
         {"embed", .flag = &job.builder.embed,
          .help = "carry the code and named inputs in the record, for another machine's run"},
+        {"emulate", .flag = &job.builder.emulate,
+         .help = "also build GPU kernels for `run --emulate` (the default without a GPU)"},
+        {"no-emulation", .flag = &job.builder.never_emulate, .help = "never do that"},
         {"timeout", .number = &job.builder.timeout, .value = "S",
          .help = "give up on a candidate after S seconds (default 15)"},
         {"deadline", .number = &job.builder.deadline, .value = "T",

@@ -24,6 +24,10 @@ static Error show_program(Showing *showing, Lowering goal)
 {
     Program *program = NULL;
     TRY(lower_schedule(showing->schedule, goal, &program));
+    if (schedule_is_for_gpu(showing->schedule)) {
+        print_launches(&showing->text, &program->launches);
+        return success();
+    }
     if (program->prepare) {
         text_add(&showing->text, "create:\n");
         print_stmt(&showing->text, program->prepare, 1);

@@ -39,7 +39,7 @@ static Error link_into_store(Arena *arena, Code object, const char *path, Error 
     return error;
 }
 
-static Error describe(const Builder *builder, Arena *arena, json_t *record, Id id)
+static json_t *describe(Arena *arena, Id id)
 {
     unsigned major = 0;
     unsigned minor = 0;
@@ -47,38 +47,74 @@ static Error describe(const Builder *builder, Arena *arena, json_t *record, Id i
     LLVMGetVersion(&major, &minor, &patch);
     const char *built_by =
         arena_format(arena, "kiln %s, LLVM %u.%u.%u", KILN_VERSION, major, minor, patch);
-    json_object_set_new(record, "artifact",
-                        json_pack("{s:s, s:s}", "id", id.hex, "built_by", built_by));
-    if (!builder->embed)
-        return success();
-    TRY(embed_code(arena, record));
-    return embed_inputs(arena, record);
+    return json_pack("{s:s, s:s}", "id", id.hex, "built_by", built_by);
 }
 
-static Error build_locked(Builder *builder, Arena *arena, json_t *record)
+typedef Error Compiler(Worker *worker, Arena *arena, const json_t *record, const char *name,
+                       double seconds, Compiled *compiled);
+
+/* Puts one library in the store, or an `error` in the record. */
+static Error build_library(Builder *builder, Arena *arena, json_t *record, Compiler *compile, Id *id)
 {
     double left = seconds_left(builder);
     builder->expired = left <= 0;
     if (builder->expired)
         return success();
     Compiled compiled;
-    TRY(worker_compile(&builder->worker, arena, record, candidate_name,
-                       fmin(builder->timeout, left), &compiled));
+    TRY(compile(&builder->worker, arena, record, candidate_name, fmin(builder->timeout, left),
+                &compiled));
     if (compiled.fault.failed) {
         builder->expired = compiled.kind == FAULT_BUILD_TIMEOUT && left < builder->timeout;
         record_fail(record, PIPE_BUILD, compiled.kind, compiled.fault.message);
         return success();
     }
-    Id id = id_of_bytes(compiled.object.bytes, compiled.object.length);
+    *id = id_of_bytes(compiled.object.bytes, compiled.object.length);
     const char *path = NULL;
-    TRY(store_path(arena, id, ".so", &path));
+    TRY(store_path(arena, *id, ".so", &path));
     Error fault = success();
     if (!store_has(path))
         TRY(link_into_store(arena, compiled.object, path, &fault));
-    if (!fault.failed)
-        return describe(builder, arena, record, id);
-    record_fail(record, PIPE_BUILD, FAULT_COMPILE, fault.message);
+    if (fault.failed)
+        record_fail(record, PIPE_BUILD, FAULT_COMPILE, fault.message);
     return success();
+}
+
+static bool wants_emulation(const Builder *builder, const json_t *record)
+{
+    const Task *task = NULL;
+    if (builder->never_emulate || task_from_record(record, &task).failed ||
+        !target_is_gpu(&task->target))
+        return false;
+    return builder->emulate || target_runs_here(&task->target).failed;
+}
+
+static Error add_emulation(const Builder *builder, Arena *arena, json_t *record, Id id)
+{
+    json_t *stand_in = json_pack("{s:{s:s}}", "artifact", "id", id.hex);
+    Error error = builder->embed ? embed_code(arena, stand_in) : success();
+    json_object_set(json_object_get(record, "artifact"), "emulation",
+                    json_object_get(stand_in, "artifact"));
+    json_decref(stand_in);
+    return error;
+}
+
+static Error build_locked(Builder *builder, Arena *arena, json_t *record)
+{
+    Id id = {0};
+    Id emulation = {0};
+    bool emulates = wants_emulation(builder, record);
+    TRY(build_library(builder, arena, record, worker_compile, &id));
+    if (emulates && !record_failed(record))
+        TRY(build_library(builder, arena, record, worker_compile_emulation, &emulation));
+    if (builder->expired || record_failed(record))
+        return success();
+    json_object_set_new(record, "artifact", describe(arena, id));
+    if (emulates)
+        TRY(add_emulation(builder, arena, record, emulation));
+    if (!builder->embed)
+        return success();
+    TRY(embed_code(arena, record));
+    return embed_inputs(arena, record);
 }
 
 Error build_artifact(Builder *builder, Arena *arena, json_t *record)

@@ -6,7 +6,13 @@
 
 struct Program;
 
-typedef enum { CODE_LLVM, CODE_ASSEMBLY, CODE_OBJECT } CodeForm;
+/* For a GPU, the two forms that are text are the device's, and the object launches them. */
+typedef enum {
+    CODE_LLVM,
+    CODE_ASSEMBLY,
+    CODE_OBJECT,
+    CODE_EMULATION, /* an object that plays a GPU's threads on this machine */
+} CodeForm;
 
 typedef struct {
     const char *bytes; /* a NUL follows them, so the two forms that are text are strings */

@@ -35,12 +35,6 @@ static Emitter begin_function(Module *module, const Program *program, const char
     return emitter;
 }
 
-static LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot)
-{
-    LLVMValueRef number = constant_i64(emitter, slot);
-    return LLVMBuildGEP2(emitter->builder, LLVMTypeOf(number), array, &number, 1, "");
-}
-
 static LLVMValueRef load_slot(Emitter *emitter, LLVMValueRef array, int slot, bool pointer)
 {
     LLVMTypeRef type =
@@ -106,24 +100,6 @@ static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValu
     emit_counted(emitter, loop, ends[0], ends[1], emit_body, NULL);
 }
 
-static void report_stray_index(Emitter *emitter, LLVMValueRef frame)
-{
-    LLVMBuilderRef builder = emitter->builder;
-    LLVMBasicBlockRef report = new_block(emitter);
-    LLVMBasicBlockRef done = new_block(emitter);
-    LLVMBuildCondBr(builder,
-                    LLVMBuildLoad2(builder, LLVMInt1TypeInContext(emitter->module->context),
-                                   emitter->stray, ""),
-                    report, done);
-    LLVMPositionBuilderAtEnd(builder, report);
-    LLVMValueRef store =
-        LLVMBuildStore(builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX),
-                       slot_address(emitter, frame, FRAME_STATUS));
-    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
-    LLVMBuildBr(builder, done);
-    LLVMPositionBuilderAtEnd(builder, done);
-}
-
 enum { PHASE_FRAME, PHASE_OUTER, PHASE_WORKER, PHASE_BUFFERS };
 
 /* Takes the parameters of the phase's entry, then the buffers. */
@@ -151,15 +127,13 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
     for (int i = 0; i < driver->counters.count; i++)
         emitter.variables[driver->counters.items[i]->id] =
             load_slot(&emitter, LLVMGetParam(emitter.function, PHASE_OUTER), i, false);
-    LLVMTypeRef bit = LLVMInt1TypeInContext(module->context);
-    emitter.stray = entry_alloca(&emitter, bit);
-    LLVMBuildStore(module->builder, LLVMConstNull(bit), emitter.stray);
+    watch_for_stray_index(&emitter);
     if (phase->workers > 1)
         emit_share(&emitter, phase->body, phase->workers,
                    LLVMGetParam(emitter.function, PHASE_WORKER));
     else
         emit_stmt(&emitter, phase->body);
-    report_stray_index(&emitter, frame);
+    report_stray_index(&emitter, slot_address(&emitter, frame, FRAME_STATUS));
     LLVMBuildRetVoid(module->builder);
     return emitter.function;
 }

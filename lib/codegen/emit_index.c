@@ -1,6 +1,8 @@
 /* Indices. A sum is built from its outermost terms inwards, so that loops can hoist the start. */
 #include "codegen/emitter.h"
 
+#include <math.h>
+
 static LLVMValueRef emit_lanes(Emitter *emitter, const Index *index, Type type);
 
 static LLVMValueRef emit_compound(Emitter *emitter, const Term *term, Type type, int lanes,
@@ -22,20 +24,47 @@ static LLVMValueRef emit_compound(Emitter *emitter, const Term *term, Type type,
                           emit_integer(emitter->module, type, lanes, operand), "");
 }
 
+static LLVMValueRef emit_scalar(Emitter *emitter, const Index *index);
+
+static LLVMValueRef resized(const Emitter *emitter, LLVMValueRef integer, Type type)
+{
+    return LLVMBuildIntCast2(emitter->builder, integer, module_type(emitter->module, type, 1), true,
+                             "");
+}
+
+/* A GPU's 64-bit arithmetic takes several instructions, so it has 32 bits wherever no part of the
+ * sum, in any order, could overflow them. */
+static Type scalar_type(const Emitter *emitter, const Index *index)
+{
+    if (!emitter->gpu)
+        return TYPE_I64;
+    double most = fabs((double)index->constant);
+    for (int i = 0; i < index->count; i++) {
+        Range range = index->parts[i].term->range;
+        most += fabs((double)index->parts[i].coefficient) *
+                fmax(fmax(-(double)range.low, (double)range.high), 1);
+    }
+    return most <= INT32_MAX ? TYPE_I32 : TYPE_I64;
+}
+
 static LLVMValueRef emit_term(Emitter *emitter, const Term *term)
 {
     if (term->kind == TERM_VAR)
         return emitter->variables[term->var->id];
     if (term->kind == TERM_OPAQUE)
         return emit_value(emitter, term->value);
-    LLVMValueRef left = emit_index(emitter, term->left);
-    return emit_compound(emitter, term, TYPE_I64, 1, left,
-                         term->right ? emit_index(emitter, term->right) : NULL);
+    bool narrow = scalar_type(emitter, term->left) == TYPE_I32 && term->divisor <= INT32_MAX &&
+                  (!term->right || scalar_type(emitter, term->right) == TYPE_I32);
+    Type type = narrow ? TYPE_I32 : TYPE_I64;
+    LLVMValueRef left = resized(emitter, emit_scalar(emitter, term->left), type);
+    return emit_compound(emitter, term, type, 1, left,
+                         term->right ? resized(emitter, emit_scalar(emitter, term->right), type) : NULL);
 }
 
 static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
 {
     LLVMValueRef sum = NULL;
+    Type type = scalar_type(emitter, index);
     bool tame = range_is_tame(index->range) && !(index->uses.traits & USES_OPAQUE);
     bool done[MAX_PARTS] = {0};
     for (int round = 0; round < index->count; round++) {
@@ -46,10 +75,10 @@ static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
                 next = i;
         }
         done[next] = true;
-        LLVMValueRef term = emit_term(emitter, index->parts[next].term);
+        LLVMValueRef term = resized(emitter, emit_term(emitter, index->parts[next].term), type);
         if (index->parts[next].coefficient != 1)
             term = (tame ? LLVMBuildNSWMul : LLVMBuildMul)(
-                emitter->builder, term, constant_i64(emitter, index->parts[next].coefficient), "");
+                emitter->builder, term, emit_integer(emitter->module, type, 1, index->parts[next].coefficient), "");
         sum = sum ? (tame ? LLVMBuildNSWAdd : LLVMBuildAdd)(emitter->builder, sum, term, "") : term;
     }
     return sum;
@@ -57,13 +86,15 @@ static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
 
 static LLVMValueRef emit_scalar(Emitter *emitter, const Index *index)
 {
+    Type type = scalar_type(emitter, index);
+    LLVMValueRef constant = emit_integer(emitter->module, type, 1, index->constant);
     if (index_is_constant(index))
-        return constant_i64(emitter, index->constant);
+        return constant;
     if (index->constant != 0) {
         const Index *terms =
             index_subtract(emitter->ir, index, index_constant(emitter->ir, index->constant));
-        return LLVMBuildAdd(emitter->builder, emit_scalar(emitter, terms),
-                            constant_i64(emitter, index->constant), "");
+        return LLVMBuildAdd(emitter->builder, resized(emitter, emit_scalar(emitter, terms), type),
+                            constant, "");
     }
     for (int i = emitter->indices.count - 1; i >= 0; i--) {
         if (emitter->indices.items[i].key == index)
@@ -139,7 +170,7 @@ LLVMValueRef emit_index(Emitter *emitter, const Index *index)
 {
     LLVMValueRef value = emit_narrow_index(emitter, index);
     if (!(index->uses.traits & USES_LANE))
-        return value;
+        return resized(emitter, value, TYPE_I64);
     return LLVMBuildSExtOrBitCast(emitter->builder, value,
                                   module_type(emitter->module, TYPE_I64, emitter->width), "");
 }

@@ -1,5 +1,5 @@
 /* Statements within a phase. */
-#include "codegen/emitter.h"
+#include "codegen/gpu/kernel.h"
 
 void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
                   BodyEmitter *body, void *context)
@@ -19,7 +19,7 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
     body(emitter, loop->body, context);
     scope_end(emitter, scope);
 
-    LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, constant_i64(emitter, 1), "");
+    LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, LLVMConstInt(LLVMTypeOf(start), 1, false), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){start, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(builder)}, 2);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), top, after);
@@ -104,7 +104,7 @@ static void emit_registers(Emitter *emitter, const Buffer *buffer)
 
 void emit_stmt(Emitter *emitter, const Stmt *stmt)
 {
-    if (!stmt)
+    if (!stmt || (emitter->gpu && emit_gpu_stmt(emitter, stmt)))
         return;
     if (stmt->kind == STMT_STORE) {
         emit_store(emitter, stmt);

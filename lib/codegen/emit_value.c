@@ -1,6 +1,6 @@
 /* Values. Where only one side of a select may be read, a uniform condition branches and a vector
  * one masks. */
-#include "codegen/emitter.h"
+#include "codegen/gpu/kernel.h"
 
 static bool is_vector(const Value *value)
 {
@@ -199,7 +199,9 @@ LLVMValueRef emit_value(Emitter *emitter, const Value *value)
                              "");
     }
     case VALUE_LOAD:
-        return emit_load(emitter, value, value->type);
+        return emitter->gpu ? emit_gpu_load(emitter, value) : emit_load(emitter, value, value->type);
+    case VALUE_SHUFFLE:
+        return emit_gpu_shuffle(emitter, value);
     case VALUE_CAST:
         return emit_conversion(emitter, value);
     case VALUE_APPLY:

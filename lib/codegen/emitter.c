@@ -85,3 +85,34 @@ LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask)
     LLVMTypeRef type = LLVMTypeOf(mask);
     return module_intrinsic(emitter->module, "llvm.vector.reduce.or", &type, 1, &mask, 1);
 }
+
+LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot)
+{
+    LLVMValueRef number = constant_i64(emitter, slot);
+    return LLVMBuildGEP2(emitter->builder, LLVMTypeOf(number), array, &number, 1, "");
+}
+
+void watch_for_stray_index(Emitter *emitter)
+{
+    LLVMTypeRef bit = LLVMInt1TypeInContext(emitter->module->context);
+    emitter->stray = entry_alloca(emitter, bit);
+    LLVMBuildStore(emitter->builder, LLVMConstNull(bit), emitter->stray);
+}
+
+void report_stray_index(Emitter *emitter, LLVMValueRef status)
+{
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMBasicBlockRef report = new_block(emitter);
+    LLVMBasicBlockRef done = new_block(emitter);
+    LLVMBuildCondBr(builder,
+                    LLVMBuildLoad2(builder, LLVMInt1TypeInContext(emitter->module->context),
+                                   emitter->stray, ""),
+                    report, done);
+    LLVMPositionBuilderAtEnd(builder, report);
+    LLVMValueRef store =
+        LLVMBuildStore(builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX),
+                       status);
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    LLVMBuildBr(builder, done);
+    LLVMPositionBuilderAtEnd(builder, done);
+}

@@ -24,12 +24,15 @@ typedef struct {
     const Var *lane;     /* within a vector loop */
     int width;
     LLVMValueRef mask; /* the lanes that count, or NULL for all */
+    const struct GpuBackend *gpu; /* NULL on a CPU */
+    const Buffer *filled; /* on a GPU, the one stage in global memory that the launch writes */
+    int sites; /* the barriers and shuffles so far */
 } Emitter;
 
 /* A value or index that uses the lane gives a vector; any other, a scalar. */
 LLVMValueRef emit_value(Emitter *emitter, const Value *value);
 LLVMValueRef emit_index(Emitter *emitter, const Index *index);
-/* As emit_index, but a vector may have i32 lanes. */
+/* As emit_index, but a vector may have i32 lanes, and on a GPU a scalar may be an i32. */
 LLVMValueRef emit_narrow_index(Emitter *emitter, const Index *index);
 
 /* Lanes of `type` that each start at `load`'s place: its own type, or a word of several. */
@@ -68,5 +71,11 @@ LLVMValueRef splat(Emitter *emitter, LLVMValueRef value);
 LLVMValueRef shuffle(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, const int *picks,
                      int count);
 LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask);
+/* Of an array of 8-byte slots, such as the frame. */
+LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot);
+
+/* At the start of a function, and at its end, where `status` points to the call's i32. */
+void watch_for_stray_index(Emitter *emitter);
+void report_stray_index(Emitter *emitter, LLVMValueRef status);
 
 enum { MAX_WIDTH = 64 };

@@ -13,9 +13,14 @@
 static const char cpu_passes[] =
     "always-inline,function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm)),globaldce";
 
+/* The driver optimises PTX again, but merges no loads that it cannot see are neighbours. */
+static const char gpu_passes[] = "always-inline,function(sroa,early-cse<memssa>,instsimplify,"
+                                 "simplifycfg,loop-mssa(licm),adce),globaldce";
+
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
 static const char *const llvm_options[] = {
     "kiln",
+    "-nvptx-short-ptr", /* shared and local memory have 32-bit addresses */
     "-x86-experimental-pref-innermost-loop-alignment=6",
 };
 
@@ -37,6 +42,14 @@ static void start_aarch64(void)
     LLVMInitializeAArch64AsmParser();
 }
 
+static void start_nvptx(void)
+{
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+}
+
 typedef struct {
     const char *arch, *triple;
     /* The CPU whose instructions all others have. Each function names those that it adds, so one
@@ -53,6 +66,7 @@ typedef struct {
 static const Backend backends[] = {
     {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "", start_x86, cpu_passes, true},
     {"aarch64", "aarch64-unknown-linux-gnu", "generic", "", start_aarch64, cpu_passes, false},
+    {"cuda", "nvptx64-nvidia-cuda", NULL, "", start_nvptx, gpu_passes, true},
 };
 
 /* NULL if there is none, which machine_adopt reports. */

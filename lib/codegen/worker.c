@@ -66,9 +66,10 @@ static Error compile_request(Arena *arena, const json_t *request, FaultKind *kin
     TRY(task_from_record(request, &task));
     TRY(record_steps(arena, request, &steps));
     TRY(lower_steps(arena, task, &steps, &program));
-    *kind = FAULT_COMPILE;
+    CodeForm form = (CodeForm)json_integer_value(json_object_get(request, "form"));
+    *kind = target_is_gpu(&task->target) && form == CODE_OBJECT ? FAULT_COMPILE_DEVICE : FAULT_COMPILE;
     const char *name = json_string_value(json_object_get(request, "name"));
-    return compile_program(arena, task, program, name, CODE_OBJECT, object);
+    return compile_program(arena, task, program, name, form, object);
 }
 
 static bool serve_one(Arena *arena, int socket)
@@ -189,7 +190,7 @@ static Compiled exchange(Worker *worker, Arena *arena, const char *request, doub
     return (Compiled){.object = {reply, heading.length}};
 }
 
-Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
+static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_t *record, const char *name,
                      double seconds, Compiled *compiled)
 {
     /* An idle child says nothing, so this one was killed, through no fault of the candidate's. */
@@ -197,7 +198,7 @@ Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const c
         worker_stop(worker);
     if (worker->process == 0)
         TRY(start(worker));
-    json_t *request = json_pack("{s:s, s:O, s:{s:O}}", "name", name, "task",
+    json_t *request = json_pack("{s:s, s:i, s:O, s:{s:O}}", "name", name, "form", form, "task",
                                 json_object_get(record, "task"), "schedule", "steps",
                                 json_object_get(json_object_get(record, "schedule"), "steps"));
     char *text = json_dumps(request, JSON_COMPACT);
@@ -207,4 +208,16 @@ Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const c
     *compiled = exchange(worker, arena, text, seconds);
     free(text);
     return success();
+}
+
+Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
+                     double seconds, Compiled *compiled)
+{
+    return compile_as(CODE_OBJECT, worker, arena, record, name, seconds, compiled);
+}
+
+Error worker_compile_emulation(Worker *worker, Arena *arena, const json_t *record, const char *name,
+                               double seconds, Compiled *compiled)
+{
+    return compile_as(CODE_EMULATION, worker, arena, record, name, seconds, compiled);
 }

@@ -24,4 +24,8 @@ typedef struct {
 Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
                      double seconds, Compiled *compiled);
 
+/* The same for a GPU's kernel in the form CODE_EMULATION. */
+Error worker_compile_emulation(Worker *worker, Arena *arena, const json_t *record, const char *name,
+                               double seconds, Compiled *compiled);
+
 void worker_stop(Worker *worker);

@@ -1,6 +1,7 @@
 /* A program for a GPU is a list of launches: one for each stage at root, with those attached. */
 #pragma once
 
+#include "base/text.h"
 #include "schedule/bounds.h"
 
 enum { WARP_SIZE = 32, GRID_AXES = 3 };
@@ -21,6 +22,9 @@ typedef struct {
 } Launch;
 
 typedef LIST(Launch) Launches;
+
+/* Those of `create`, then those of `run`, each with what one thread does. */
+void print_launches(Text *text, const Launches *launches);
 
 static inline int64_t launch_threads(const Launch *launch)
 {

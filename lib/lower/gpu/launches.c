@@ -1,6 +1,9 @@
 /* A launch's grid and block, and the variables that tell its threads apart. */
 #include "base/integer.h"
+#include "ir/print.h"
 #include "lower/gpu/passes.h"
+
+#include <inttypes.h>
 
 enum { THREADS_TO_COPY = 256 };
 
@@ -196,4 +199,29 @@ void set_launch_bodies(Program *program)
         program->launches.items[i].body = NULL;
     visit_stmt(program->prepare, set_body, program->launches.items);
     visit_stmt(program->drive, set_body, program->launches.items);
+}
+
+static void print_launch(Text *text, const Launch *launch)
+{
+    const int64_t *grid = launch->grid;
+    const int64_t *block = launch->block;
+    text_add(text,
+             "  launch %s on %" PRId64 " x %" PRId64 " x %" PRId64 " blocks of %" PRId64
+             " x %" PRId64 " x %" PRId64 " threads:\n",
+             launch->stage->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+    print_stmt(text, launch->body, 2);
+}
+
+void print_launches(Text *text, const Launches *launches)
+{
+    for (int in_create = 1; in_create >= 0; in_create--) {
+        const char *heading = in_create ? "create:\n" : "run:\n";
+        for (int i = 0; i < launches->count; i++) {
+            if (launches->items[i].in_create != in_create)
+                continue;
+            text_add(text, "%s", heading);
+            heading = "";
+            print_launch(text, &launches->items[i]);
+        }
+    }
 }

@@ -1,0 +1,147 @@
+#include "codegen/gpu/device.h"
+
+#include "codegen/gpu/kernel.h"
+#include "codegen/machine.h"
+
+#include <llvm/Config/llvm-config.h>
+
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
+
+static LLVMValueRef read_register(Emitter *emitter, Thread index)
+{
+    const char *name = arena_format(emitter->module->arena, "llvm.nvvm.read.ptx.sreg.%s.%c",
+                                    index <= BLOCK_Z ? "ctaid" : "tid", 'x' + (index % GRID_AXES));
+    return module_intrinsic(emitter->module, name, NULL, 0, NULL, 0);
+}
+
+static LLVMValueRef shared_memory(Emitter *emitter)
+{
+    Module *module = emitter->module;
+    const char *name = arena_format(module->arena, "%s_shared", module->name);
+    LLVMValueRef memory = LLVMGetNamedGlobal(module->module, name);
+    if (memory)
+        return memory;
+    memory = LLVMAddGlobalInAddressSpace(
+        module->module, LLVMArrayType2(module_type(module, TYPE_I8, 1), 0), name, SHARED_SPACE);
+    LLVMSetAlignment(memory, 16);
+    return memory;
+}
+
+static LLVMValueRef status_address(Emitter *emitter, LLVMValueRef frame)
+{
+    return LLVMBuildLoad2(emitter->builder,
+                          LLVMPointerTypeInContext(emitter->module->context, GLOBAL_SPACE),
+                          slot_address(emitter, frame, FRAME_STATUS), "");
+}
+
+static void barrier(Emitter *emitter)
+{
+    LLVMValueRef number = emit_integer(emitter->module, TYPE_I32, 1, 0);
+    if (LLVM_VERSION_MAJOR < 21)
+        module_intrinsic(emitter->module, "llvm.nvvm.barrier0", NULL, 0, NULL, 0);
+    else
+        module_intrinsic(emitter->module, "llvm.nvvm.barrier.cta.sync.aligned.all", NULL, 0,
+                         &number, 1);
+}
+
+static LLVMValueRef shuffle_xor(Emitter *emitter, LLVMValueRef word, int64_t distance)
+{
+    Module *module = emitter->module;
+    LLVMValueRef arguments[] = {emit_integer(module, TYPE_I32, 1, -1), /* the whole warp */
+                                word, emit_integer(module, TYPE_I32, 1, distance),
+                                emit_integer(module, TYPE_I32, 1, WARP_SIZE - 1)};
+    return module_intrinsic(module, "llvm.nvvm.shfl.sync.bfly.i32", NULL, 0, arguments,
+                            COUNT(arguments));
+}
+
+static const GpuBackend nvptx = {
+    .global_space = GLOBAL_SPACE,
+    .read_index = read_register,
+    .shared_memory = shared_memory,
+    .status_address = status_address,
+    .barrier = barrier,
+    .shuffle = shuffle_xor,
+};
+
+/* The driver then keeps to as many registers as a block of this size may have. */
+static void set_launch_bounds(Module *module, LLVMValueRef entry, const Launch *launch)
+{
+    LLVMContextRef context = module->context;
+    const int64_t *block = launch->block;
+    if (LLVM_VERSION_MAJOR >= 21) {
+        LLVMAddTargetDependentFunctionAttr(
+            entry, "nvvm.maxntid",
+            arena_format(module->arena, "%d,%d,%d", (int)block[0], (int)block[1], (int)block[2]));
+        return;
+    }
+    for (int i = 0; i < GRID_AXES; i++) {
+        const char *key = arena_format(module->arena, "maxntid%c", 'x' + i);
+        LLVMMetadataRef fields[] = {
+            LLVMValueAsMetadata(entry), LLVMMDStringInContext2(context, key, strlen(key)),
+            LLVMValueAsMetadata(emit_integer(module, TYPE_I32, 1, block[i]))};
+        LLVMAddNamedMetadataOperand(
+            module->module, "nvvm.annotations",
+            LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, COUNT(fields))));
+    }
+}
+
+static LLVMValueRef add_entry(Module *module, const char *name, int frame_slots)
+{
+    LLVMContextRef context = module->context;
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
+    LLVMValueRef entry = LLVMAddFunction(
+        module->module, name, LLVMFunctionType(LLVMVoidTypeInContext(context), &pointer, 1, false));
+    LLVMSetFunctionCallConv(entry, LLVMPTXKernelCallConv);
+    module_mark(module, entry, "nounwind", 0);
+    module_mark(module, entry, "convergent", 0);
+    LLVMTypeRef frame = LLVMArrayType2(module_type(module, TYPE_I64, 1), (uint64_t)frame_slots);
+    static const char by_value[] = "byval";
+    unsigned kind = LLVMGetEnumAttributeKindForName(by_value, sizeof by_value - 1);
+    LLVMAddAttributeAtIndex(entry, 1, LLVMCreateTypeAttribute(context, kind, frame));
+    LLVMSetParamAlignment(LLVMGetParam(entry, 0), sizeof(int64_t));
+    return entry;
+}
+
+static void add_launch(Module *module, const Program *program, const Launch *launch,
+                       DeviceCode *device)
+{
+    DeviceLaunch described = {
+        .entry = arena_format(module->arena, "%s_launch%d", module->name, device->launches.count),
+        .in_create = launch->in_create,
+        .shared_bytes = (uint32_t)launch->shared_bytes};
+    for (int i = 0; i < GRID_AXES; i++) {
+        described.grid[i] = (uint32_t)launch->grid[i];
+        described.block[i] = (uint32_t)launch->block[i];
+    }
+    PUSH(module->arena, device->launches, described);
+    device->checks_indices |= launch_checks_indices(launch);
+    LLVMValueRef entry = add_entry(module, described.entry, device->frame_slots);
+    set_launch_bounds(module, entry, launch);
+    emit_launch(module, program, launch, &nvptx, entry);
+}
+
+static Error compile_in(Module *module, const Program *program, CodeForm form, DeviceCode *device)
+{
+    TRY(machine_adopt(module));
+    for (int i = 0; i < program->launches.count; i++) {
+        if (program->launches.items[i].body)
+            add_launch(module, program, &program->launches.items[i], device);
+    }
+    define_maths(module);
+    return machine_generate(module, form, &device->code);
+}
+
+Error device_compile(Arena *arena, const struct Program *program, const char *name, CodeForm form,
+                     DeviceCode *device)
+{
+    const Task *task = program->schedule->task;
+    TRY(check_launches(program));
+    *device = (DeviceCode){
+        .frame_slots = FRAME_SIZES + task->workload->sizes.count + task->workload->tensors.count,
+        .constant_bytes = program->constant_bytes,
+        .scratch_bytes = program->shared_bytes};
+    Module module = module_open(arena, task, name);
+    Error error = compile_in(&module, program, form, device);
+    module_close(&module);
+    return error;
+}

@@ -1,0 +1,199 @@
+#include "codegen/gpu/emulation.h"
+
+#include "codegen/gpu/kernel.h"
+#include "target/emulator_interface.h"
+
+#include <stddef.h>
+
+/* Unoptimised code gives each value a place on the stack. */
+enum { LEAST_STACK = 64 << 10, STACK_FOR_A_NODE = 64 };
+
+static LLVMTypeRef pointer_type(const Module *module)
+{
+    return LLVMPointerTypeInContext(module->context, 0);
+}
+
+static LLVMValueRef thread_field(Emitter *emitter, size_t offset, LLVMTypeRef type)
+{
+    LLVMValueRef thread = LLVMGetParam(emitter->function, 1);
+    return LLVMBuildLoad2(emitter->builder, type,
+                          slot_address(emitter, thread, (int)(offset / sizeof(int64_t))), "");
+}
+
+/* Calls `callee` with the signature that its arguments imply. */
+static LLVMValueRef call(Module *module, LLVMValueRef callee, LLVMTypeRef result,
+                         LLVMValueRef *arguments, int count)
+{
+    LLVMTypeRef *types = NEW_ARRAY(module->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(arguments[i]);
+    return LLVMBuildCall2(module->builder, LLVMFunctionType(result, types, (unsigned)count, false),
+                          callee, arguments, (unsigned)count, "");
+}
+
+/* `arguments[0]` is left for the thread. */
+static LLVMValueRef call_emulator(Emitter *emitter, size_t field, LLVMTypeRef result,
+                                  LLVMValueRef *arguments, int count)
+{
+    Module *module = emitter->module;
+    arguments[0] = LLVMGetParam(emitter->function, 1);
+    return call(module, thread_field(emitter, field, pointer_type(module)),
+                result ? result : LLVMVoidTypeInContext(module->context), arguments, count);
+}
+
+static LLVMValueRef read_index(Emitter *emitter, Thread index)
+{
+    size_t first = index <= BLOCK_Z ? offsetof(EmulatedThread, block_index)
+                                    : offsetof(EmulatedThread, thread_index);
+    return thread_field(emitter, first + (index % GRID_AXES * sizeof(int64_t)),
+                        module_type(emitter->module, TYPE_I64, 1));
+}
+
+static LLVMValueRef shared_memory(Emitter *emitter)
+{
+    return thread_field(emitter, offsetof(EmulatedThread, shared), pointer_type(emitter->module));
+}
+
+static LLVMValueRef status_address(Emitter *emitter, LLVMValueRef frame)
+{
+    return slot_address(emitter, frame, FRAME_STATUS);
+}
+
+/* Any number that no other barrier or shuffle has will do. */
+static LLVMValueRef new_site(Emitter *emitter)
+{
+    return constant_i64(emitter, ++emitter->sites);
+}
+
+static void barrier(Emitter *emitter)
+{
+    LLVMValueRef arguments[] = {NULL, new_site(emitter)};
+    call_emulator(emitter, offsetof(EmulatedThread, barrier), NULL, arguments, COUNT(arguments));
+}
+
+static LLVMValueRef shuffle_xor(Emitter *emitter, LLVMValueRef word, int64_t distance)
+{
+    LLVMValueRef arguments[] = {NULL, new_site(emitter), word, constant_i64(emitter, distance)};
+    return call_emulator(emitter, offsetof(EmulatedThread, shuffle), LLVMTypeOf(word), arguments,
+                         COUNT(arguments));
+}
+
+static LLVMValueRef string_constant(Module *module, const char *text)
+{
+    const char *name = module_symbol(module, arena_format(module->arena, "name.%s", text));
+    LLVMValueRef known = LLVMGetNamedGlobal(module->module, name);
+    return known ? known : LLVMBuildGlobalString(module->builder, text, name);
+}
+
+static bool needs_check(const GpuAccess *access)
+{
+    const Buffer *buffer = access->place->buffer;
+    const Index *offset = access->place->indices[0];
+    int64_t end = offset->constant + (access->bytes / type_info[buffer->type].bytes);
+    return buffer->storage != STORAGE_THREAD || !index_is_constant(offset) ||
+           offset->constant < 0 || end > buffer->elements->constant;
+}
+
+static void check(Emitter *emitter, const GpuAccess *access)
+{
+    if (!needs_check(access))
+        return;
+    const Buffer *buffer = access->place->buffer;
+    int64_t flags = (access->bytes << ACCESS_WIDTH_SHIFT) |
+                    (access->alignment << ACCESS_ALIGNMENT_SHIFT) |
+                    (access->writes ? ACCESS_WRITES : 0);
+    if (buffer->storage != STORAGE_THREAD)
+        flags |= buffer->storage == STORAGE_BLOCK ? ACCESS_SHARED : ACCESS_GLOBAL;
+    const Index *bytes =
+        index_affine(emitter->ir, buffer->elements, type_info[buffer->type].bytes, 0);
+    LLVMValueRef arguments[] = {NULL,
+                                access->address,
+                                constant_i64(emitter, flags),
+                                buffer_address(emitter, buffer),
+                                emit_index(emitter, bytes),
+                                string_constant(emitter->module, buffer->name)};
+    call_emulator(emitter, offsetof(EmulatedThread, check), NULL, arguments, COUNT(arguments));
+}
+
+static const GpuBackend host = {
+    .junk = -1, /* NaN */
+    .read_index = read_index,
+    .shared_memory = shared_memory,
+    .status_address = status_address,
+    .barrier = barrier,
+    .shuffle = shuffle_xor,
+    .check = check,
+};
+
+static LLVMValueRef add_function(Module *module, const char *name, int pointers)
+{
+    LLVMTypeRef parameters[] = {pointer_type(module), pointer_type(module)};
+    return module_function(module, name,
+                           LLVMFunctionType(LLVMVoidTypeInContext(module->context), parameters,
+                                            (unsigned)pointers, false));
+}
+
+static void add_own_bytes(const Stmt *stmt, void *bytes)
+{
+    if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_THREAD)
+        *(int64_t *)bytes += stmt->buffer->elements->constant * type_info[stmt->buffer->type].bytes;
+}
+
+/* An EmulatedLaunch. Its entry is not optimised, since it runs for less time than that takes. */
+static LLVMValueRef describe_launch(Module *module, const Program *program, const Launch *launch)
+{
+    LLVMValueRef entry = add_function(module, "thread", 2);
+    module_mark(module, entry, "noinline", 0);
+    module_mark(module, entry, "optnone", 0);
+    emit_launch(module, program, launch, &host, entry);
+    int64_t stack = LEAST_STACK + (STACK_FOR_A_NODE * launch->body->size);
+    visit_stmt(launch->body, add_own_bytes, &stack);
+    const int64_t numbers[] = {launch->grid[0],      launch->grid[1],
+                               launch->grid[2],      launch->block[0],
+                               launch->block[1],     launch->block[2],
+                               launch->shared_bytes, launch->body->has_together ? stack : 0};
+    LLVMValueRef fields[2 + COUNT(numbers)] = {entry, string_constant(module, launch->stage->name)};
+    _Static_assert(sizeof fields == sizeof(EmulatedLaunch), "every field is given");
+    for (int i = 0; i < COUNT(numbers); i++)
+        fields[2 + i] = emit_integer(module, TYPE_I64, 1, numbers[i]);
+    LLVMValueRef value = LLVMConstStructInContext(module->context, fields, COUNT(fields), false);
+    LLVMValueRef global = LLVMAddGlobal(module->module, LLVMTypeOf(value), "");
+    LLVMSetInitializer(global, value);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+static LLVMValueRef emit_launches(Module *module, const Program *program, bool in_create,
+                                  LLVMValueRef emulator)
+{
+    LLVMValueRef function = add_function(module, in_create ? "prepare" : "drive", in_create ? 1 : 2);
+    LLVMBasicBlockRef block = LLVMAppendBasicBlockInContext(module->context, function, "");
+    for (int i = 0; i < program->launches.count; i++) {
+        const Launch *launch = &program->launches.items[i];
+        if (launch->in_create != in_create || !launch->body)
+            continue;
+        LLVMValueRef arguments[] = {describe_launch(module, program, launch),
+                                    LLVMGetParam(function, 0)};
+        LLVMPositionBuilderAtEnd(module->builder, block);
+        call(module, LLVMBuildLoad2(module->builder, pointer_type(module), emulator, ""),
+             LLVMVoidTypeInContext(module->context), arguments, COUNT(arguments));
+    }
+    LLVMPositionBuilderAtEnd(module->builder, block);
+    LLVMBuildRetVoid(module->builder);
+    return function;
+}
+
+Error emulation_define(Module *module, const Program *program)
+{
+    TRY(check_launches(program));
+    LLVMValueRef emulator = LLVMAddGlobal(module->module, pointer_type(module),
+                                          arena_format(module->arena, "%s_emulator", module->name));
+    LLVMSetInitializer(emulator, LLVMConstNull(pointer_type(module)));
+    KernelParts parts = {.constant_bytes = program->constant_bytes,
+                         .scratch_bytes = program->shared_bytes,
+                         .workers = 1};
+    parts.prepare = emit_launches(module, program, true, emulator);
+    parts.drive = emit_launches(module, program, false, emulator);
+    define_maths(module);
+    return runtime_define(module, &parts);
+}

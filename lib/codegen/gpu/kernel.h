@@ -1,0 +1,40 @@
+/* What one thread of a launch runs. PTX and the emulation come from this same code, and differ only
+ * in a GpuBackend. */
+#pragma once
+
+#include "codegen/emitter.h"
+
+typedef struct {
+    const Value *place; /* of the first lane */
+    LLVMValueRef address;
+    int bytes, alignment;
+    bool writes;
+} GpuAccess;
+
+typedef struct GpuBackend {
+    unsigned global_space; /* of addresses */
+    int junk;              /* the byte that a thread's buffers hold before they are written */
+    LLVMValueRef (*read_index)(Emitter *emitter, Thread index);
+    LLVMValueRef (*shared_memory)(Emitter *emitter);
+    LLVMValueRef (*status_address)(Emitter *emitter, LLVMValueRef frame);
+    void (*barrier)(Emitter *emitter);
+    LLVMValueRef (*shuffle)(Emitter *emitter, LLVMValueRef word, int64_t distance); /* of an i32 */
+    void (*check)(Emitter *emitter, const GpuAccess *access); /* before it is made; may be NULL */
+} GpuBackend;
+
+/* Gives `function`, whose first parameter is the frame, its body. */
+void emit_launch(Module *module, const Program *program, const Launch *launch,
+                 const GpuBackend *backend, LLVMValueRef function);
+
+bool launch_checks_indices(const Launch *launch);
+
+/* Fails unless the target could start every launch. */
+Error check_launches(const Program *program);
+
+/* Gives a body to each function of libm that the module has declared. */
+void define_maths(Module *module);
+
+/* For the emitter. emit_gpu_stmt returns false for a statement that is the same as on a CPU. */
+bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt);
+LLVMValueRef emit_gpu_load(Emitter *emitter, const Value *load);
+LLVMValueRef emit_gpu_shuffle(Emitter *emitter, const Value *shuffle);

@@ -1,0 +1,6 @@
+#include "codegen/gpu/kernel.h"
+
+void define_maths(Module *module)
+{
+    (void)module;
+}

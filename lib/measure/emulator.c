@@ -1,0 +1,229 @@
+#include "measure/emulator.h"
+
+#include "base/integer.h"
+#include "measure/hazards.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+enum { WARP_SIZE = 32, POISON = 0xFF, GUARD_BYTES = 64 << 10 };
+
+typedef enum { RUNNABLE, AT_SHUFFLE, AT_BARRIER, FINISHED } State;
+
+typedef struct {
+    EmulatedThread seen; /* by the kernel; first, so that the two share an address */
+    int number;
+    State state;
+    int64_t site, distance;
+    int32_t given, received;
+    ucontext_t context;
+} Player;
+
+/* A kernel calls back with nothing but its thread, and makecontext passes no pointers. */
+static struct {
+    FaultHandler *handler;
+    void *context;
+    const EmulatedLaunch *launch;
+    void *frame;
+    Player *players, *current;
+    int count;
+    char *stacks;
+    size_t stack_bytes; /* of each, with its guard */
+    ucontext_t scheduler;
+    int64_t block, turns;
+    Hazards hazards;
+} gpu;
+
+static void stop(const Player *player, Error fault)
+{
+    gpu.handler(failure("in the launch of %s, thread %d of block %" PRId64 " %s", gpu.launch->stage,
+                        player->number, gpu.block, fault.message),
+                gpu.context);
+}
+
+static void wait_at(Player *player, State state, int64_t site)
+{
+    player->state = state;
+    player->site = site;
+    swapcontext(&player->context, &gpu.scheduler);
+}
+
+static void barrier(EmulatedThread *thread, int64_t site)
+{
+    wait_at((Player *)thread, AT_BARRIER, site);
+}
+
+static int32_t shuffle(EmulatedThread *thread, int64_t site, int32_t word, int64_t distance)
+{
+    Player *player = (Player *)thread;
+    player->given = word;
+    player->distance = distance;
+    wait_at(player, AT_SHUFFLE, site);
+    return player->received;
+}
+
+static void check(EmulatedThread *thread, const char *address, int64_t access, const char *start,
+                  int64_t bytes, const char *name)
+{
+    const Player *player = (Player *)thread;
+    int width = (access >> ACCESS_WIDTH_SHIFT) & UINT8_MAX;
+    int alignment = (access >> ACCESS_ALIGNMENT_SHIFT) & UINT8_MAX;
+    bool writes = access & ACCESS_WRITES;
+    const char *verb = writes ? "writes" : "reads";
+    int64_t offset = (int64_t)((uintptr_t)address - (uintptr_t)start);
+    if (offset < 0 || offset > bytes - width)
+        stop(player, failure("%s byte %" PRId64 " of %s, which has %" PRId64, verb, offset, name,
+                             bytes));
+    if ((uintptr_t)address & (uintptr_t)(alignment - 1))
+        stop(player, failure("%s %s at an address that is not a multiple of %d", verb, name,
+                             alignment));
+    Rival rival = {0};
+    if ((access & ACCESS_SHARED) &&
+        hazard_in_shared(&gpu.hazards, address - thread->shared, width, player->number, writes, &rival))
+        stop(player, failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between",
+                             verb, offset, name, rival.thread, rival.wrote ? "wrote" : "read"));
+    if ((access & ACCESS_GLOBAL) && writes &&
+        hazard_in_global(&gpu.hazards, offset, width, bytes, (gpu.block * gpu.count) + player->number))
+        stop(player, failure("writes byte %" PRId64 " of %s, as another thread did", offset, name));
+}
+
+static void play(void)
+{
+    gpu.launch->entry(gpu.frame, &gpu.current->seen);
+    gpu.current->state = FINISHED;
+}
+
+static void run_runnable(bool backwards)
+{
+    for (int i = 0; i < gpu.count; i++) {
+        gpu.current = &gpu.players[backwards ? gpu.count - 1 - i : i];
+        if (gpu.current->state != RUNNABLE)
+            continue;
+        if (gpu.stacks)
+            swapcontext(&gpu.scheduler, &gpu.current->context);
+        else
+            play();
+    }
+}
+
+static bool are_together(const Player *one, const Player *other)
+{
+    return one->state == other->state && (one->state == FINISHED || one->site == other->site);
+}
+
+/* A shuffle needs its whole warp, and orders no memory. Returns whether any warp went on. */
+static bool finish_shuffles(void)
+{
+    bool any = false;
+    for (int i = 0; i < gpu.count; i++) {
+        Player *player = &gpu.players[i];
+        const Player *leader = &gpu.players[i - (i % WARP_SIZE)];
+        if ((player->state == AT_SHUFFLE || leader->state == AT_SHUFFLE) &&
+            !are_together(player, leader))
+            stop(player, failure("and thread %d do not reach the same shuffle", leader->number));
+        if (player->state != AT_SHUFFLE)
+            continue;
+        int64_t partner = i ^ player->distance;
+        if (player->distance >= WARP_SIZE || partner >= gpu.count)
+            stop(player, failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
+        else
+            player->received = gpu.players[partner].given;
+        any = true;
+    }
+    for (int i = 0; i < gpu.count; i++) {
+        if (gpu.players[i].state == AT_SHUFFLE)
+            gpu.players[i].state = RUNNABLE;
+    }
+    return any;
+}
+
+/* Returns false if the block has ended instead. */
+static bool finish_barrier(void)
+{
+    for (int i = 1; i < gpu.count; i++) {
+        if (!are_together(&gpu.players[i], &gpu.players[0]))
+            stop(&gpu.players[i], failure("and thread 0 do not reach the same barrier"));
+    }
+    hazards_pass_barrier(&gpu.hazards);
+    bool goes_on = gpu.players[0].state == AT_BARRIER;
+    for (int i = 0; i < gpu.count; i++)
+        gpu.players[i].state = RUNNABLE;
+    return goes_on;
+}
+
+static void set_place(int64_t place[3], int64_t number, const int64_t extents[3])
+{
+    for (int i = 0; i < 3; number /= extents[i++])
+        place[i] = number % extents[i];
+}
+
+static void run_block(char *shared)
+{
+    memset(shared, POISON, (size_t)gpu.launch->shared_bytes);
+    for (int i = 0; i < gpu.count; i++) {
+        Player *player = &gpu.players[i];
+        set_place(player->seen.block_index, gpu.block, gpu.launch->grid);
+        if (!gpu.stacks)
+            continue;
+        player->context.uc_stack = (stack_t){.ss_sp = gpu.stacks + ((size_t)i * gpu.stack_bytes),
+                                             .ss_size = gpu.stack_bytes};
+        player->context.uc_link = &gpu.scheduler;
+        makecontext(&player->context, play, 0);
+    }
+    bool backwards = (gpu.turns + gpu.block) % 2;
+    do
+        run_runnable(backwards);
+    while (finish_shuffles() || finish_barrier());
+}
+
+/* Only the pages that are touched take memory. */
+static bool map_stacks(void)
+{
+    gpu.stacks = NULL;
+    if (gpu.launch->stack_bytes == 0)
+        return true;
+    gpu.stack_bytes = (size_t)round_up(gpu.launch->stack_bytes, GUARD_BYTES) + GUARD_BYTES;
+    gpu.stacks = mmap(NULL, gpu.stack_bytes * (size_t)gpu.count, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    /* A thread that needs more than was reckoned does so in every stack, so one guard is enough. */
+    return gpu.stacks != MAP_FAILED && mprotect(gpu.stacks, GUARD_BYTES, PROT_NONE) == 0;
+}
+
+static void emulate(const EmulatedLaunch *launch, void *frame)
+{
+    Arena arena = {0};
+    gpu.launch = launch;
+    gpu.frame = frame;
+    gpu.count = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
+    gpu.players = NEW_ARRAY(&arena, Player, gpu.count);
+    gpu.hazards = hazards_begin(&arena, launch->shared_bytes);
+    char *shared = arena_alloc(&arena, (size_t)launch->shared_bytes + 1);
+    if (!map_stacks())
+        gpu.handler(failure("has no memory for the stacks of %d threads", gpu.count), gpu.context);
+    for (int i = 0; i < gpu.count; i++) {
+        Player *player = &gpu.players[i];
+        *player = (Player){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
+                           .number = i};
+        set_place(player->seen.thread_index, i, launch->block);
+        if (gpu.stacks)
+            getcontext(&player->context);
+    }
+    int64_t blocks = launch->grid[0] * launch->grid[1] * launch->grid[2];
+    gpu.turns++;
+    for (int64_t i = 0; i < blocks; i++) {
+        gpu.block = gpu.turns % 2 ? i : blocks - 1 - i;
+        run_block(shared);
+    }
+    if (gpu.stacks)
+        munmap(gpu.stacks, gpu.stack_bytes * (size_t)gpu.count);
+    arena_free(&arena);
+}
+
+Emulator *emulator_start(FaultHandler *handler, void *context)
+{
+    gpu.handler = handler;
+    gpu.context = context;
+    return emulate;
+}
