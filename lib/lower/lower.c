@@ -12,6 +12,7 @@ static const Pass cpu_passes[] = {
     {flatten_storage, LOWER_TO_OFFSETS},
     {tensorize_loops, LOWER_TO_OFFSETS}, /* strides show only once storage is flat */
     {unroll_loops, LOWER_TO_UNROLLED},
+    {keep_live_steps, LOWER_FULLY},
     {specialise_tiles, LOWER_FULLY}, /* unrolling leaves conditions on outer loops alone */
     {tighten_loops, LOWER_FULLY},
     {form_phases, LOWER_FULLY},
