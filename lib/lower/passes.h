@@ -12,6 +12,8 @@ Error flatten_storage(Program *program);
 /* Replaces each tensorized loop by a dot product, keeping the loop for incomplete groups. */
 Error tensorize_loops(Program *program);
 Error unroll_loops(Program *program);
+/* Takes out of each loop the steps that lie beyond the sizes of a call. */
+Error keep_live_steps(Program *program);
 /* Tests a tile's conditions once, outside it, and compiles a variant for each outcome. */
 Error specialise_tiles(Program *program);
 /* Turns guards on a loop's own counter into its range. */
