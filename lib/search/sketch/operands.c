@@ -158,9 +158,21 @@ static bool is_padding(const Value *value)
 
 /* NEON multiplies by lane, so one load of a packed operand serves four rows of a tile. With several
  * reduction axes, as in a convolution, a pack would repeat each element many times. */
-static bool packs_for_lanes(const Writer *writer, const Stage *sum, const Places *places)
+static bool suits_lane_pack(const Writer *writer, const Stage *sum, const Stage *source,
+                            const Places *places)
 {
-    return target_has(writer->target, "neon") && places->reused && sum->axis_count == sum->rank + 1;
+    return target_has(writer->target, "neon") && places->reused &&
+           sum->axis_count == sum->rank + 1 && may_be_at_root(writer, source);
+}
+
+/* Only at the root: beside the tile, the constants of its transposes would take its registers. */
+static void say_lane_pack(Writer *writer, const Stage *sum, const Stage *source)
+{
+    const char *knob = say_knob(writer, sum, source->name, "none, root");
+    const char *name = arena_format(writer->arena, "%s.for.%s", source->name, sum->name);
+    say(writer, &writer->packs, "if %s == root:", knob);
+    say(writer, &writer->packs, "  pack %s %s -> %s", source->name, sum->name, name);
+    say(writer, &writer->packs, "  pragma %s auto_parallel %d", name, 4 * writer->target->threads);
 }
 
 static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, const Places *places,
@@ -180,8 +192,9 @@ static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, co
                               !has_select(expand_value(writer->schedule->ir, load)))))
         say_pack(writer, sum, source, needed || is_strided(writer, load, columns), widening,
                  places->panel);
-    else if (!vector && reused && !computed && !plan->dot && packs_for_lanes(writer, sum, places))
-        say_pack(writer, sum, source, *widening, widening, places->task);
+    else if (!vector && reused && !computed && !*widening && !plan->dot &&
+             suits_lane_pack(writer, sum, source, places))
+        say_lane_pack(writer, sum, source);
     else if (needed ||
              (reused && (computed || *widening || (!vector && has_conflicting_rows(source)))))
         say_copy(writer, sum, source, needed || (*widening && !computed), widening, places->task);
