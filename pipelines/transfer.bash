@@ -4,6 +4,7 @@
 
 most_relatives=3
 seeded_rounds=3
+most_imported=8
 
 # For each task, a line with the ids of the nearest other tasks of its family that have a time.
 find_relatives() {
@@ -17,12 +18,12 @@ find_relatives() {
         | .[:$most] | map(.id) | join(" ")' "$work/tasks"
 }
 
-# Writes `known` and `related`, and sets `relatives`. A record of another kind, such as a fake time,
+# Writes `known`, `related` and `imported`, and sets `relatives`. A record of another kind, such as a fake time,
 # is not a trial.
 read_database() {
     local others=()
     relatives=()
-    touch "$work"/{known,related}
+    touch "$work"/{known,related,imported}
     kiln append -- "$db" </dev/null
     [[ -s $db ]] || return 0
     if ! kiln report --json --kind "$kind" "${families[@]/#/--family=}" -- "$db" >"$work/table"; then
@@ -30,6 +31,8 @@ read_database() {
         [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
         return 0
     fi
+    kiln rank --top "$most_imported" --kind imported "${ids[@]/#/--task=}" -- "$db" \
+        >"$work/imported" 2>/dev/null
     [[ $(<"$work/table") != '{"tasks":[]'* ]] || return 0
     [[ $search != learned ]] || mapfile -t relatives < <(find_relatives)
     read -ra others <<<"${relatives[*]}"
@@ -68,4 +71,15 @@ pick_transferred() {
     [[ -s $work/examples ]] || return 0
     sample --like "$work/examples" | finish_candidates "sample --like" >"$work/drawn"
     pick "$1" "$work/drawn"
+}
+
+# Proposes the schedules that were fastest in TVM's logs, until each has a time from this machine.
+pick_imported() {
+    [[ -s $work/imported ]] && ((${rounds[turn]:-0} < seeded_rounds)) || return 0
+    jq -c --slurpfile own "$here/task" --arg layout "${layout[1]:-}" '
+        select(.task.id == $own[0].task.id) | .task = $own[0].task
+        | .schedule.steps[] |= if $layout == "" then . else
+            sub("^(?<start>rewrite_layout [^ ]+) .*"; "\(.start) \($layout)") end' \
+        "$work/imported" | finish_candidates "imported" >"$work/drawn"
+    pick "$batch" "$work/drawn"
 }
