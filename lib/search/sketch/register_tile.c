@@ -74,6 +74,7 @@ typedef struct {
     Text chunks; /* of rows, which threads may share */
     Text rows;   /* within a chunk */
     const char *innermost;
+    bool sized; /* the number of chunks follows a size, and may be 1 */
 } Outer;
 
 static int choose_chunked_axis(const Writer *writer, const Stage *host, const Tiling *tiling)
@@ -95,10 +96,15 @@ static void say_chunks(Writer *writer, const Stage *host, const Tiling *tiling, 
     int64_t extent = tiling->extents[axis];
     Numbers counts = {0};
     add_number(&counts, 1, extent);
-    for (int64_t count = writer->target->threads; count < extent / (axis == tiling->rows ? 8 : 1);
-         count *= count < 16 ? 2 : 4)
-        add_number(&counts, count, extent);
-    add_number(&counts, writer->target->threads, extent);
+    if (index_is_constant(host->axes[axis].extent)) {
+        for (int64_t count = writer->target->threads;
+             count < extent / (axis == tiling->rows ? 8 : 1); count *= count < 16 ? 2 : 4)
+            add_number(&counts, count, extent);
+        add_number(&counts, writer->target->threads, extent);
+    } else {
+        /* Chunks are cut from a size's bound. Long ones would leave a small call to one thread. */
+        add_number(&counts, extent / 16, extent);
+    }
     add_number(&counts, extent, extent);
     const char *name = axis_name(host, axis);
     say(writer, &writer->lines, "split %s %s outer %s -> %s.chunk %s", host->name, name,
@@ -108,7 +114,7 @@ static void say_chunks(Writer *writer, const Stage *host, const Tiling *tiling, 
 static Outer say_outer_loops(Writer *writer, const Stage *host, const Tiling *tiling)
 {
     Outer outer = {
-        {.arena = writer->arena}, {.arena = writer->arena}, {.arena = writer->arena}, NULL};
+        {.arena = writer->arena}, {.arena = writer->arena}, {.arena = writer->arena}, NULL, false};
     int chunked = choose_chunked_axis(writer, host, tiling);
     for (int axis = (int)larger(writer->shared_axes - 1, 0); axis < host->rank; axis++) {
         const char *name = axis_name(host, axis);
@@ -119,6 +125,7 @@ static Outer say_outer_loops(Writer *writer, const Stage *host, const Tiling *ti
         if (axis == chunked) {
             say_chunks(writer, host, tiling, axis);
             text_add(&outer.chunks, " %s.chunk", name);
+            outer.sized = !index_is_constant(host->axes[axis].extent);
         }
         if (!tiling->shares[axis] && !is_tiled(tiling, axis)) {
             text_add(&outer.batch, " %s", name);
@@ -159,9 +166,10 @@ static Places say_sharing(Writer *writer, const Stage *host, const Tiling *tilin
         say_parallel(writer, name, arena_format(writer->arena, "%s %s", batch, panel));
         return places;
     }
+    const char *by_rows = outer->sized ? "" : arena_format(writer->arena, "rows %s, ", panel);
     const char *share =
         say_knob(writer, host, "share",
-                 arena_format(writer->arena, "rows %s, tiles %s, columns %s", panel, task, task));
+                 arena_format(writer->arena, "%stiles %s, columns %s", by_rows, task, task));
     say(writer, &writer->lines, "if %s[0] == rows:", share);
     say(writer, &writer->lines, "  reorder %s%s%s%s %s%s%s", name, batch, chunks, block, panel,
         rows, inner);
