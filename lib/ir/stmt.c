@@ -132,8 +132,10 @@ const Facts *facts_in_loop(Ir *ir, const Facts *facts, const Stmt *loop)
 
 const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *map, void *context)
 {
-    if (!stmt || stmt->kind == STMT_STORE || stmt->kind == STMT_BARRIER)
+    if (!stmt || stmt->kind == STMT_STORE)
         return stmt;
+    if (stmt->kind == STMT_BARRIER) /* `stmt` may be the caller's draft */
+        return stmt_barrier(ir);
     if (stmt->kind == STMT_BLOCK) {
         const Stmt **children = NEW_ARRAY(ir->arena, const Stmt *, stmt->child_count);
         for (int i = 0; i < stmt->child_count; i++)

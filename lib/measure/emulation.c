@@ -86,14 +86,17 @@ static Error find_emulation(Arena *arena, const json_t *record, const char **pat
     return error;
 }
 
-Error emulate_record(Session *session, Arena *arena, const Task *task, json_t *record)
+Error emulate_record(Session *session, Arena *arena, const Task *task, json_t *record, bool timed)
 {
     const char *path = NULL;
     Timing timing = {.samples.count = 1};
     TRY(find_emulation(arena, record, &path));
     TRY(emulate_library(session, task, path, &timing.verdict, &timing.seconds));
     timing.samples.seconds[0] = timing.seconds;
-    set_measured(record, &timing);
+    if (timed)
+        set_measured(record, &timing);
+    else
+        set_checked(record, &timing.verdict);
     set_emulated(record);
     return success();
 }
