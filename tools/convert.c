@@ -10,6 +10,7 @@
 typedef struct {
     const Command *command;
     Stream stream;
+    const char *key;
     int64_t written, untimed;
 } Job;
 
@@ -18,7 +19,7 @@ static Error convert_one(Arena *arena, json_t *record, void *context)
     Job *job = context;
     const char *line = NULL;
     bool timed = false;
-    Error error = ansor_line(arena, record, &line, &timed);
+    Error error = ansor_line(arena, record, job->key, &line, &timed);
     if (error.failed)
         return skip_record(job->command, &job->stream, error.message);
     job->written++;
@@ -48,6 +49,8 @@ int main(int argc, char **argv)
     const char *format = NULL;
     const Option options[] = {
         {"to", .text = &format, .value = "FORMAT", .help = "ansor: its log, version 0.6"},
+        {"workload-key", .text = &job.key, .value = "KEY",
+         .help = "the key that TVM knows the computation by"},
         {"strict", .flag = &job.stream.strict, .help = "exit 1 unless every line is converted"},
         {0},
     };

@@ -165,7 +165,7 @@ static Error make_input(Arena *arena, const json_t *record, json_t *steps, json_
     return success();
 }
 
-Error ansor_line(Arena *arena, const json_t *record, const char **line, bool *timed)
+Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line, bool *timed)
 {
     bool bare = has_format(record, "ansor") && !json_object_get(record, "schedule");
     json_t *steps = json_array();
@@ -173,6 +173,8 @@ Error ansor_line(Arena *arena, const json_t *record, const char **line, bool *ti
     Error error = bare ? success() : make_input(arena, record, steps, &task);
     if (!error.failed && !task)
         error = failure("task.tvm lacks its workload_key or target");
+    if (!error.failed && key && json_array_set_new(task, 0, json_string(key)) != 0)
+        error = failure("the workload key is not valid UTF-8");
     Text text = {.arena = arena};
     *timed = false;
     if (!error.failed && bare) {

@@ -3,5 +3,6 @@
 
 #include "record/record.h"
 
-/* The line has no newline. *timed says whether it holds a time that TVM may use. */
-Error ansor_line(Arena *arena, const json_t *record, const char **line, bool *timed);
+/* `key` replaces the workload key, unless it is NULL. The line has no newline. *timed says whether
+ * it holds a time that TVM may use. */
+Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line, bool *timed);

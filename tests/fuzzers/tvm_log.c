@@ -56,7 +56,7 @@ static void require_round_trip(Arena *arena, const json_t *record)
 {
     const char *line = NULL;
     bool timed = false;
-    REQUIRE(accepted(ansor_line(arena, record, &line, &timed)));
+    REQUIRE(accepted(ansor_line(arena, record, NULL, &line, &timed)));
     json_error_t problem;
     json_t *entry = record_parse(line, strlen(line), &problem);
     json_t *again = NULL;
