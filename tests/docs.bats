@@ -60,6 +60,7 @@ follow() {
 
 @test "every make target that the docs name exists" {
     local target count=0
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
     while read -r target; do
         grep -qE "^([-a-z0-9]+ )*$target( [-a-z0-9]+)*:" "$ROOT/Makefile" "$ROOT"/mk/*.mk ||
             { echo "no target $target" && false; }

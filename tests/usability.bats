@@ -109,7 +109,7 @@ path_without() {
 @test "a mistyped parameter gets a suggestion" {
     echo 'param ROWS = 4  output Y: f32[i < ROWS] = 1' >ones.kiln
     run ! kiln tune ones.kiln -D ROSW=8 --dry --trials 1
-    [[ $output == *'did you mean `ROWS`?'* ]]
+    [[ $output == *'did you mean '?ROWS?'?'* ]]
 }
 
 @test "a shell command parses its options as the others do" {
@@ -196,13 +196,13 @@ path_without() {
 }
 
 @test "an installation under DESTDIR can be moved, and uninstalling leaves only others' files" {
-    local root='stage dir/opt/my kiln'
-    mkdir -p "$root/bin" && touch "$root/bin/other"
+    local prefix='stage dir/opt/my kiln'
+    mkdir -p "$prefix/bin" && touch "$prefix/bin/other"
     (cd "$ROOT" && scripts/install "$KILN_BUILD" "$OLDPWD/stage dir" '/opt/my kiln')
-    [ -s "$root/share/man/man1/kiln-tune.1" ]
-    [ -s "$root/share/doc/kiln/schemas/record.schema.json" ]
-    [ -z "$(find "$root" -xtype l -o ! -perm -o=r)" ]
-    mv "$root" moved
+    [ -s "$prefix/share/man/man1/kiln-tune.1" ]
+    [ -s "$prefix/share/doc/kiln/schemas/record.schema.json" ]
+    [ -z "$(find "$prefix" -xtype l -o ! -perm -o=r)" ]
+    mv "$prefix" moved
     PATH=/usr/bin:/bin moved/bin/kiln tune moved/share/kiln/examples/matmul.kiln -D M=8 --dry --trials 2
     moved/bin/kiln help recipes | cmp - "$ROOT/docs/recipes.md"
     make -s -C "$ROOT" uninstall DESTDIR="$PWD" PREFIX=/moved

@@ -92,19 +92,20 @@ static Error add_best_so_far(Text *html, const Search *search)
     bool paused = dated && close_pauses(&points);
     Figure figure = {"Best so far against time", "", WIDTH, HEIGHT, {.arena = search->arena}};
     add_trials(&figure.script, &points, search->most_points);
-    double best = 0;
+    Point best = {0};
     text_add(&figure.script, "$best << END\n");
     for (int i = 0; i < points.count; i++) {
-        if (points.items[i].y > best || i == points.count - 1)
-            text_add(&figure.script, "%.6g %.6g\n", points.items[i].x,
-                     best = fmax(best, points.items[i].y));
+        bool gained = points.items[i].y > best.y;
+        best = (Point){points.items[i].x, fmax(best.y, points.items[i].y), i};
+        if (gained || i == points.count - 1)
+            text_add(&figure.script, "%.6g %.6g\n", best.x, best.y);
     }
     double winner = search->work / search->task->seconds;
     text_add(&figure.script,
              "END\nset xlabel '%s'\nset ylabel '%s'\nplot [0:%g][0:%g] $trials " STYLE_TRIALS
              ", %g " STYLE_GUIDE ", $best with steps " STYLE_BEST "\n",
              dated ? "seconds of tuning" : "trial", search->speed_label,
-             1.02 * points.items[points.count - 1].x, 1.08 * fmax(best, winner), winner);
+             1.02 * best.x, 1.08 * fmax(best.y, winner), winner);
     figure.caption = arena_format(
         search->arena, "%s. The dashed line is the winner's speed, which a race measures afresh.%s",
         count_text(search, points.count),
