@@ -24,7 +24,7 @@ static LLVMValueRef dot_bytes(Module *module, const char *instruction, LLVMValue
 }
 
 /* Flipping a byte's top bit moves it by 128 into the other operand's range. What that adds to the
- * sum depends on `kept` alone, so a row of a tile computes it once. */
+ * sum depends on `kept` alone, so a row of a tile shares it: see dot_excess.h. */
 static LLVMValueRef dot_flipped(Module *module, const char *instruction, LLVMValueRef sum,
                                 LLVMValueRef flipped, LLVMValueRef kept)
 {

@@ -11,7 +11,7 @@ const Intrinsic intrinsics[DOT_COUNT] = {
     [DOT_NEON_I8] = {"sdot_i8", TYPE_I8, TYPE_I8, TYPE_I32, 4, {"dotprod"}, 0},
     [DOT_NEON_U8] = {"udot_u8", TYPE_U8, TYPE_U8, TYPE_I32, 4, {"dotprod"}, 0},
     [DOT_NEON_U8I8] = {"usdot_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"i8mm"}, 0},
-    [DOT_NEON_FLIPPED_U8I8] = {"dot_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"dotprod"}, 2},
+    [DOT_NEON_FLIPPED_U8I8] = {"dot_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"dotprod"}, 1},
     [DOT_NEON_I16] = {"smlal_i16", TYPE_I16, TYPE_I16, TYPE_I32, 2, {"neon"}, 7},
     [DOT_NEON_BF16] = {"bfmlal_bf16", TYPE_BF16, TYPE_BF16, TYPE_F32, 2, {"bf16"}, 0},
 };

@@ -26,6 +26,7 @@ static const char *say_tile_knob(Writer *writer, const Stage *sum, const Plan *p
         .lanes = stage_lanes(writer->schedule, sum),
         .registers = writer->target->registers - (plan->dot ? plan->dot->temporaries : 0),
         .by_lane = target_has(writer->target, "neon"),
+        .row_sums = plan->dot == &intrinsics[DOT_NEON_FLIPPED_U8I8],
         .reuses = tiling->rows >= 0 && tiling->shares[tiling->rows] &&
                   has_broadcast(writer, sum, tiling->columns),
     };

@@ -16,7 +16,7 @@ typedef struct {
 /* Whether each row can have a register of its own, which one load fills for several steps. */
 static bool loads_by_lane(const TileShape *shape, double rows, double vectors)
 {
-    return shape->by_lane && (rows * (vectors + 1)) + vectors < shape->registers;
+    return shape->by_lane && (rows * (vectors + shape->row_sums + 1)) + vectors < shape->registers;
 }
 
 /* One step of the reduction: two multiply-adds and two loads a cycle, and a latency of four. Loads
@@ -58,7 +58,8 @@ static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Til
 {
     int64_t vectors = ceil_divide(columns, shape->lanes);
     int spare = shape->by_lane ? 3 : 1; /* LLVM spills a NEON tile that leaves fewer */
-    int64_t most_rows = larger((shape->registers - vectors - spare) / vectors, 1);
+    int64_t most_rows =
+        larger((shape->registers - vectors - spare) / (vectors + shape->row_sums), 1);
     for (int64_t rows = 1; rows <= smaller(most_rows, shape->rows); rows++) {
         if (ceil_divide(shape->rows, ceil_divide(shape->rows, rows)) != rows)
             continue; /* an even split would give the same as fewer rows */

@@ -77,6 +77,7 @@ typedef struct {
     bool reuses;  /* both rows and columns share loads */
     bool tallest; /* offer one height for each width, as the rows are split evenly anyway */
     bool by_lane; /* the target multiplies by one lane of a register */
+    int row_sums; /* accumulators that each row needs besides its own */
 } TileShape;
 const char *tile_choices(Arena *arena, const TileShape *shape);
 
