@@ -133,3 +133,30 @@ ranks_as() {
     cmp ranked <(sed -n 2998,2999p db | tac)
     kiln rank --top 2 < <(cat db) | cmp - ranked
 }
+
+@test "rank selects by task, workload, target and threads" {
+    task_for() {
+        kiln task "$EXAMPLES/$1.kiln" "${@:3}" |
+            jq -c --arg id "$2" '.schedule.id = $id | .result = {kind: "measured", seconds: 1}'
+    }
+    {
+        task_for matmul a --target x86-64-v2 --threads 1
+        task_for matmul b --target x86-64-v3 --threads 1 -D M=8 --name small
+        task_for softmax c --target x86-64-v3 --threads 7
+        task_for softmax d --threads 7
+    } >db
+    ranks_as "b" --task small db
+    ranks_as "a c d" --task matmul --task softmax db
+    ranks_as "a b" --workload "$EXAMPLES/matmul.kiln" db
+    ranks_as "c d" --workload softmax db
+    ranks_as "a" --workload "$(jq -rs '.[0].task.workload.id[:8]' db)" db
+    ranks_as "a b" --workload "$(jq -rs '.[0].task.workload.family' db)" db
+    ranks_as "d" --target host --threads 7 <(sed 3d db)
+    sed -i 4d db
+    ranks_as "b c" --target x86-64-v3 db
+    ranks_as "a b c" --target x86_64 db
+    ranks_as "b" --target x86-64-v3 --threads 1 db
+    run -0 kiln rank --target znver9 db
+    [ "$output" = "kiln rank: no record is of that task, workload and target" ]
+    run -1 kiln rank --workload missing.kiln db
+}

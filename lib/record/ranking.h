@@ -30,6 +30,7 @@ bool is_result_kind(const char *name);
 
 /* False if it has a result, or an imported failure, of another kind. NULL stands for any kind. */
 bool record_suits_kind(const json_t *record, const char *kind);
+
 /* An ISO 8601 time as seconds since 1970, or `otherwise`. */
 double parse_time(const char *text, double otherwise);
 

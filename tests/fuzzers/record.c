@@ -1,6 +1,6 @@
 /* Databases: finding the records in a file, skimming and ranking them, and reading their tasks. */
 // folders: record target workload base
-// seeds: tests/fixtures/format-1/*.jsonl tests/fixtures/saved/*.json
+// seeds: tests/fixtures/format-1/*.jsonl
 #include "fuzzer.h"
 #include "record/ranking.h"
 #include "record/skim.h"
