@@ -1,28 +1,10 @@
 /* The postprocessors that improve reductions. */
 #include "base/text.h"
 #include "lower/lower.h"
+#include "schedule/first_step.h"
 #include "schedule/intrinsics.h"
 #include "schedule/step.h"
 #include "search/postproc.h"
-
-/* With a rolled spatial loop inside its reduction, a stage adds to memory, and asks each time
- * whether that holds anything yet. Only a long run of steps in registers makes that negligible. */
-static bool tests_first_step_often(const Nest *nest)
-{
-    int64_t steps = 1;
-    int level = nest->levels.count - 1;
-    for (; level >= 0; level--) {
-        const Level *own = &nest->levels.items[level];
-        if (own->loop->reduces && steps < 16)
-            steps *= own->var->extent;
-        else if (!own->loop->reduces && own->var->extent > 1 && own->kind <= LOOP_PARALLEL)
-            break;
-    }
-    while (level >= 0 &&
-           !(nest->levels.items[level].loop->reduces && nest->levels.items[level].var->extent > 1))
-        level--;
-    return level >= 0 && steps < 16;
-}
 
 Error rewrite_reduction_block(Finishing *finishing)
 {
