@@ -32,6 +32,12 @@ static const struct {
     {"show", "print a record's loops, schedule or code"},
     {"report", "print the tuning table of databases"},
     {"export", "write each task's best kernel as a C header and libraries"},
+    {"lookup", "find the record to use for each task"},
+    {"import", "turn TVM's logs into records"},
+    {"convert", "write records as a log that TVM's Ansor reads"},
+    {"batch", "tune a file of tasks, doing only what earlier calls left undone"},
+    {"slurm", "tune a file of tasks as a Slurm job array"},
+    {"remote", "check and time built candidates on other machines"},
     {"embed", "put into built records what another machine needs to run them"},
     {"doctor", "check this machine's target, tools and timing noise"},
 };

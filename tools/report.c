@@ -21,8 +21,7 @@ typedef struct {
 
 static bool is_selected(const Job *job, const json_t *record)
 {
-    const char *kind = record_text(record, "result", "kind");
-    if (job->kind && record_has_result(record) && !(kind && same_text(kind, job->kind)))
+    if (!record_suits_kind(record, job->kind))
         return false;
     const char *family = record_text(json_object_get(record, "task"), "workload", "family");
     return (job->tasks.count == 0 ||

@@ -6,8 +6,6 @@
 #include "record/skim.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <time.h>
 
 /* An estimate costs a replay of the schedule, so a large database gets only some. */
 enum { ESTIMATES_OF_A_TASK = 300, ESTIMATES_IN_ALL = 5000, MESSAGES_OF_A_CAUSE = 300 };
@@ -26,15 +24,6 @@ const char *const *history_fields(Arena *arena)
 static const char *copy_text(Arena *arena, const char *text)
 {
     return arena_string(arena, text, strlen(text));
-}
-
-static double unix_time(const char *text)
-{
-    struct tm parts = {0};
-    const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
-    if (!rest)
-        return NAN;
-    return (double)timegm(&parts) + (*rest == '.' ? fmin(strtod(rest, NULL), 1) : 0);
 }
 
 static double estimate_seconds(Arena *scratch, const Stream *stream)
@@ -65,7 +54,7 @@ static void add_timing(Arena *scratch, History *history, TaskHistory *task, cons
     Timing timing = {
         .kind = copy_text(history->arena, kind ? kind : "measured"),
         .seconds = json_number_value(json_object_get(json_object_get(record, "result"), "seconds")),
-        .at = unix_time(record_text(record, "result", "at")),
+        .at = parse_time(record_text(record, "result", "at"), NAN),
         .score = json_is_number(score) ? json_number_value(score) : NAN,
         .estimate = NAN,
         .earlier = latest_timing(task, schedule),

@@ -104,8 +104,8 @@ static Error add_best_so_far(Text *html, const Search *search)
     text_add(&figure.script,
              "END\nset xlabel '%s'\nset ylabel '%s'\nplot [0:%g][0:%g] $trials " STYLE_TRIALS
              ", %g " STYLE_GUIDE ", $best with steps " STYLE_BEST "\n",
-             dated ? "seconds of tuning" : "trial", search->speed_label,
-             1.02 * best.x, 1.08 * fmax(best.y, winner), winner);
+             dated ? "seconds of tuning" : "trial", search->speed_label, 1.02 * best.x,
+             1.08 * fmax(best.y, winner), winner);
     figure.caption = arena_format(
         search->arena, "%s. The dashed line is the winner's speed, which a race measures afresh.%s",
         count_text(search, points.count),

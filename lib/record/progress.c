@@ -12,11 +12,7 @@ static const double PEER_SLACK = 2;
 static const double PEER_FLOPS_RATIO = 1.618;
 
 const char *const progress_fields[] = {
-    "v",           "task.id",     "task.name",
-    "task.flops",  "task.weight", "task.workload.family",
-    "schedule.id", "artifact.id", "error.stage",
-    "error.kind",  "result.kind", "result.seconds",
-    "result.race", "result.at",   NULL,
+    RANKING_FIELDS, "task.flops", "task.weight", "task.workload.family", "error.stage", NULL,
 };
 
 /* Most records repeat what is known already, which is then not copied again. */
