@@ -10,5 +10,5 @@ $(BUILD)/lib/codegen/export/python.o: lib/codegen/export/binding.py
 .PHONY: bench-sizes
 bench-sizes:
 	@scripts/packages require build tune
-	@$(MAKE) $(IN_PARALLEL) commands
+	@$(MAKE) $(IN_PARALLEL) commands $(BUILD)/tests/race_sizes
 	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/sizes --folder "$(BUILD)/bench-sizes" $(BENCH)
