@@ -36,9 +36,8 @@ static void count_resources(const Target *target, GpuLaunch *launch, Store *cons
         if (!stage_is_shared(stage))
             continue;
         kept += stage->double_buffered ? store->copies * words_of(stage) : 0;
-        launch->shared_bytes += (double)stage->buffer->elements->constant *
-                                type_info[stage->buffer->type].bytes *
-                                (stage->double_buffered ? 2 : 1);
+        launch->shared_bytes +=
+            (double)stage->buffer->elements->constant * type_info[stage->buffer->type].bytes;
     }
     double allowed = fmin(target->registers, 8 * floor(target->gpu.resident_registers /
                                                        (8 * WARP_SIZE * launch->warps)));

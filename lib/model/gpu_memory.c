@@ -4,13 +4,14 @@
 
 #include <math.h>
 
-/* In elements, with the variables at the domain's values. */
+/* In elements, with the variables at the domain's values. Lowering may have put dimensions before
+ * the stage's own, to tell copies apart. */
 static double offset_of(const Domain *domain, const Value *place)
 {
+    const Index *const *strides = place->buffer->strides + place->buffer->rank - place->index_count;
     double offset = 0;
     for (int i = 0; i < place->index_count; i++)
-        offset += evaluate_index(domain, place->indices[i]) *
-                  evaluate_index(domain, place->buffer->strides[i]);
+        offset += evaluate_index(domain, place->indices[i]) * evaluate_index(domain, strides[i]);
     return offset;
 }
 
@@ -154,33 +155,35 @@ static double block_bytes(const Domain *domain, const GpuStore *store, const Val
     return bytes;
 }
 
-/* Overlapping windows read fewer elements than they have copies. */
-static double run_elements(const Domain *domain, const GpuStore *store, const Value *place)
+/* A term may take fewer values than its loops have steps, as a part of a fused loop does, and the
+ * terms of a window overlap. */
+static double run_values(Ir *ir, const GpuStore *store, const Index *index)
+{
+    double count = 1;
+    double span = 1;
+    for (const Part *part = index->parts; part < index->parts + index->count; part++) {
+        Range range = part->term->range;
+        double values = fmin(run_copies(store, value_index(ir, index_term(ir, part->term))),
+                             (double)range.high - (double)range.low + 1);
+        count *= values;
+        span += fabs((double)part->coefficient) * (values - 1);
+    }
+    return fmin(count, span);
+}
+
+static double run_elements(Ir *ir, const GpuStore *store, const Value *place)
 {
     double elements = 1;
-    for (int i = 0; i < place->index_count; i++) {
-        double span = 1;
-        for (int j = 0; j < store->loops.count; j++) {
-            const GpuLoop *own = &store->loops.items[j];
-            const Var *var = own->level->var;
-            if (own->plays != PLAYS_RUN || !index_uses(place->indices[i], var))
-                continue;
-            double start = evaluate_index(domain, place->indices[i]);
-            domain->values[var->id] = (int64_t)own->extent - 1;
-            span += fabs(evaluate_index(domain, place->indices[i]) - start);
-            domain->values[var->id] = 0;
-        }
-        elements *= span;
-    }
-    double copies = run_copies(store, place);
-    return place->uses.traits & USES_OPAQUE ? copies : fmin(elements, copies);
+    for (int i = 0; i < place->index_count; i++)
+        elements *= run_values(ir, store, place->indices[i]);
+    return fmin(elements, run_copies(store, place));
 }
 
 GpuAccess describe_gpu_access(const Profile *profile, const GpuStore *store, const Value *place)
 {
     const Stage *source = place->buffer->stage;
     GpuAccess access = {place->buffer, SPACE_GLOBAL, .width = 1,
-                        .elements = run_elements(&profile->domain, store, place)};
+                        .elements = run_elements(profile->program->ir, store, place)};
     if (source->place == PLACE_AT)
         access.space = stage_is_shared(source) ? SPACE_SHARED : SPACE_REGISTERS;
     if (access.space == SPACE_REGISTERS)

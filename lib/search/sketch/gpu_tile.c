@@ -83,15 +83,15 @@ static const char *step_words(Arena *arena, const Stage *sum, const Box *steps)
     return words;
 }
 
-/* With room for the double buffers and the padding of most tiles. */
-static bool mostly_fits(const BlockTiling *tiling, const BlockTiles *tiles, const Stage *sum,
-                        const Box *steps)
+/* With room for the double buffers and the padding of a third of the tiles. */
+static bool often_fits(const BlockTiling *tiling, const BlockTiles *tiles, const Stage *sum,
+                       const Box *steps)
 {
-    double room = tiling->writer->target->gpu.block_shared_bytes / 2.5 / tiling->kernel->sums.count;
+    double room = tiling->writer->target->gpu.block_shared_bytes / 2.2 / tiling->kernel->sums.count;
     int fitting = 0;
     for (int i = 0; i < tiles->count; i++)
         fitting += staged_bytes(tiling, &tiles->items[i], sum, steps) <= room;
-    return 2 * fitting >= tiles->count;
+    return 3 * fitting >= tiles->count;
 }
 
 static const char *step_choices(const BlockTiling *tiling, const BlockTiles *tiles,
@@ -109,7 +109,7 @@ static const char *step_choices(const BlockTiling *tiling, const BlockTiles *til
             const char *choice = arena_format(arena, ", %s,", step_words(arena, sum, &steps));
             if (box_volume(&smallest, sum->rank, sum->axis_count) == 1)
                 smallest = steps;
-            if ((volume >= 8 || 2 * volume >= total) && mostly_fits(tiling, tiles, sum, &steps) &&
+            if ((volume >= 8 || 2 * volume >= total) && often_fits(tiling, tiles, sum, &steps) &&
                 !strstr(arena_format(arena, "%s,", text_string(&text)), choice))
                 text_add(&text, "%.*s", (int)strlen(choice) - 1, choice);
         }

@@ -13,7 +13,7 @@ enum {
     MOST_OUTPUTS = 128, /* of a thread */
     MOST_WINDOW = 7,    /* a reduction's axis that is longer counts as deep */
     USUAL_DEPTH = 8,
-    MOST_TILES = 40,
+    MOST_TILES = 32,
     FEWEST_TILES = 12,
     SPARE_REGISTERS = 32,
     SECTOR_WORDS = 8,
