@@ -1,4 +1,5 @@
 /* kiln run: checks and times built candidates. */
+#include "measure/emulation.h"
 #include "measure/lifetime.h"
 #include "measure/qemu.h"
 #include "measure/race.h"
@@ -40,15 +41,19 @@ static Error answer(Run *run, json_t *record, Error problem)
     return write_whole(record, forbidden || problem.failed);
 }
 
-static bool goes_to_qemu(const Run *run, const Task *task)
+static bool is_emulated(const Run *run, const Task *task)
 {
-    return task && run->emulate && !run->dry && qemu_is_needed(&task->target);
+    return task && run->emulate && !run->dry &&
+           (target_is_gpu(&task->target) || qemu_is_needed(&task->target));
 }
 
 static Error measure(Run *run, Arena *arena, const Task *task, json_t *record)
 {
-    if (goes_to_qemu(run, task)) {
-        TRY(qemu_run_record(&task->target, record, !run->check_only, run->session.timeout));
+    if (is_emulated(run, task)) {
+        if (target_is_gpu(&task->target))
+            TRY(emulate_record(&run->session, arena, task, record, !run->check_only));
+        else
+            TRY(qemu_run_record(&task->target, record, !run->check_only, run->session.timeout));
         if (run->race)
             set_race(record, run->fake_race);
         return success();
@@ -94,7 +99,7 @@ static Error visit(Arena *arena, json_t *record, void *context)
                               : skip_record(run->command, &run->stream, error.message);
     }
     Error problem = task && !run->dry ? unpack_inputs(arena, record) : success();
-    if (run->race && !run->dry && !goes_to_qemu(run, task)) {
+    if (run->race && !run->dry && !is_emulated(run, task)) {
         enter_race(run, task, record, problem);
         return success();
     }
