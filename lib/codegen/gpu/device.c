@@ -1,6 +1,7 @@
 #include "codegen/gpu/device.h"
 
 #include "codegen/gpu/kernel.h"
+#include "codegen/gpu/maths.h"
 #include "codegen/machine.h"
 
 #include <llvm/Config/llvm-config.h>

@@ -1,6 +1,7 @@
 #include "codegen/gpu/emulation.h"
 
 #include "codegen/gpu/kernel.h"
+#include "codegen/gpu/maths.h"
 #include "target/emulator_interface.h"
 
 #include <stddef.h>

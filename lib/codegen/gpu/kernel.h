@@ -31,9 +31,6 @@ bool launch_checks_indices(const Launch *launch);
 /* Fails unless the target could start every launch. */
 Error check_launches(const Program *program);
 
-/* Gives a body to each function of libm that the module has declared. */
-void define_maths(Module *module);
-
 /* For the emitter. emit_gpu_stmt returns false for a statement that is the same as on a CPU. */
 bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt);
 LLVMValueRef emit_gpu_load(Emitter *emitter, const Value *load);

@@ -1,0 +1,204 @@
+/* exp and the functions that are made from it. The series are Taylor's. */
+#include "codegen/gpu/doubles.h"
+
+static const double ln2_tail = 0x1.abc9e3b39803fp-56;
+
+/* e^(x^2) (1 - erf x) in (x - 3) / (x + 3), interpolated at Chebyshev's points for x from 1 to 6. */
+static const double erfcx_terms[] = {0.17900115118138996, -0.3262335600430372, 0.24560380171233093, -0.15011593650077582, 0.07166583719797331, -0.024392499318790735, 0.004269136333077869, 0.0007077464435611972, -0.0005970619531815352, 4.525520140579536e-05, 6.405657794051666e-05, -1.2859347351455289e-05, -7.977696579644072e-06, 2.1124428949403864e-06, 1.2459620847174093e-06, -2.6915157592850126e-07, -2.035557564220086e-07};
+
+/* A number as the sum of two, for twice the precision. */
+typedef struct {
+    Real head, tail;
+} Pair;
+
+static Pair exact_sum(Module *module, Real left, Real right)
+{
+    Real head = real_plus(module, left, right);
+    Real from_right = real_minus(module, head, left);
+    Real from_left = real_minus(module, head, from_right);
+    return (Pair){head, real_plus(module, real_minus(module, left, from_left),
+                                  real_minus(module, right, from_right))};
+}
+
+static Pair pair_sum(Module *module, Pair left, Pair right)
+{
+    Pair sum = exact_sum(module, left.head, right.head);
+    return exact_sum(module, sum.head,
+                     real_plus(module, sum.tail, real_plus(module, left.tail, right.tail)));
+}
+
+/* The head is a fused operation, so that no later sum can take the product in unrounded. */
+static Pair pair_product(Module *module, Pair left, Pair right)
+{
+    Real head = real_fused(module, left.head, right.head, real_constant(module, 0));
+    Real tail = real_fused(module, left.head, right.head, real_negated(module, head));
+    tail = real_fused(module, left.head, right.tail, tail);
+    return (Pair){head, real_fused(module, left.tail, right.head, tail)};
+}
+
+static Pair pair_of(Module *module, Real value)
+{
+    return (Pair){value, real_constant(module, 0)};
+}
+
+/* e^x = 2^power (1 + excess). */
+typedef struct {
+    LLVMValueRef power; /* an i64 */
+    Real excess;
+} Growth;
+
+static Growth grow(Module *module, Pair value)
+{
+    enum { TERMS = 12 };
+    double terms[TERMS] = {0.5};
+    for (int i = 1; i < TERMS; i++)
+        terms[i] = terms[i - 1] / (i + 2);
+    Real rounder = real_constant(module, REAL_ROUNDER);
+    Real sum = real_fused(module, value.head, real_constant(module, M_LOG2E), rounder);
+    Real power = real_minus(module, sum, rounder);
+    Real rest = real_fused(module, power, real_constant(module, -M_LN2), value.head);
+    rest = real_plus(module, rest,
+                     real_fused(module, power, real_constant(module, -ln2_tail), value.tail));
+    Real series = real_polynomial(module, terms, TERMS, rest);
+    return (Growth){
+        lanes_apply(module, LLVMSub, real_bits(module, sum), real_bits(module, rounder)),
+        real_fused(module, series, real_times(module, rest, rest), rest)};
+}
+
+static Real power_of_two(Module *module, LLVMValueRef power)
+{
+    LLVMValueRef biased = lanes_apply_integer(module, LLVMAdd, power, REAL_EXPONENT_BIAS);
+    return lanes_convert(module, LLVMBitCast,
+                         lanes_apply_integer(module, LLVMShl, biased, REAL_FRACTION_BITS), TYPE_F64);
+}
+
+/* Scaling by two halves of the power reaches subnormals, zero and infinity. */
+static Real exp_of_pair(Module *module, Pair value)
+{
+    const double furthest = 750;
+    Real head = lanes_at_least(module, lanes_at_most(module, value.head, furthest), -furthest);
+    Real tail = real_where(module, real_magnitude(module, value.head), LLVMRealOLT, furthest,
+                           value.tail, real_constant(module, 0));
+    Growth growth = grow(module, (Pair){head, tail});
+    LLVMValueRef half = lanes_apply_integer(module, LLVMAShr, growth.power, 1);
+    Real scale = power_of_two(module, half);
+    return real_times(module, real_fused(module, growth.excess, scale, scale),
+                      power_of_two(module, lanes_apply(module, LLVMSub, growth.power, half)));
+}
+
+Real real_exp(Module *module, Real value, Real second)
+{
+    (void)second;
+    return exp_of_pair(module, pair_of(module, value));
+}
+
+/* g / (g + 2), where g = e^2|x| - 1 is found without cancellation. */
+Real real_tanh(Module *module, Real value, Real second)
+{
+    (void)second;
+    Real size = lanes_at_most(module, real_magnitude(module, value), 20);
+    Growth growth = grow(module, pair_of(module, real_plus(module, size, size)));
+    Real scale = power_of_two(module, growth.power);
+    Real gain = real_fused(module, growth.excess, scale, lanes_apply_real(module, LLVMFSub, scale, 1));
+    return real_signed_as(
+        module, lanes_apply(module, LLVMFDiv, gain, lanes_apply_real(module, LLVMFAdd, gain, 2)),
+        value);
+}
+
+Real real_erf(Module *module, Real value, Real second)
+{
+    (void)second;
+    enum { TERMS = 19 };
+    double terms[TERMS] = {0.12837916709551257}; /* of erf(x) / x - 1, in x^2 */
+    double factor = M_2_SQRTPI;
+    for (int i = 1; i < TERMS; i++) {
+        factor /= -i;
+        terms[i] = factor / ((2 * i) + 1);
+    }
+    Real size = lanes_at_most(module, real_magnitude(module, value), 6);
+    Real square = real_times(module, size, size);
+    Real near = real_fused(module, real_polynomial(module, terms, TERMS, square), size, size);
+    Real ratio = lanes_apply(module, LLVMFDiv, lanes_apply_real(module, LLVMFSub, size, 3),
+                             lanes_apply_real(module, LLVMFAdd, size, 3));
+    Real decay = real_exp(module, real_negated(module, square), NULL);
+    Real far = real_fused(module, real_negated(module, decay),
+                          real_polynomial(module, erfcx_terms, COUNT(erfcx_terms), ratio),
+                          real_constant(module, 1));
+    return real_signed_as(module, real_where(module, size, LLVMRealOLT, 1, near, far), value);
+}
+
+/* Of a number from sqrt(1/2) to sqrt(2): 2 atanh((m - 1) / (m + 1)). */
+static Pair log_of_mantissa(Module *module, Real mantissa)
+{
+    enum { TERMS = 12 };
+    double terms[TERMS];
+    for (int i = 0; i < TERMS; i++)
+        terms[i] = 2.0 / ((2 * i) + 5);
+    Real above = lanes_apply_real(module, LLVMFSub, mantissa, 1);
+    Pair below = exact_sum(module, mantissa, real_constant(module, 1));
+    Real quotient = lanes_apply(module, LLVMFDiv, above, below.head);
+    Real rest = real_fused(module, real_negated(module, quotient), below.head, above);
+    rest = real_fused(module, real_negated(module, quotient), below.tail, rest);
+    Pair ratio = {quotient, lanes_apply(module, LLVMFDiv, rest, below.head)};
+    Pair square = pair_product(module, ratio, ratio);
+    Pair series = pair_of(module, real_polynomial(module, terms, TERMS, square.head));
+    const Pair leading[] = {
+        {real_constant(module, 2.0 / 3), real_constant(module, 0x1.5555555555555p-55)},
+        pair_of(module, real_constant(module, 2))};
+    for (int i = 0; i < COUNT(leading); i++)
+        series = pair_sum(module, leading[i], pair_product(module, series, square));
+    return pair_product(module, series, ratio);
+}
+
+/* `pow` multiplies this by up to a thousand, so it needs ten bits more than an f64 has. */
+static Pair precise_log(Module *module, Real value)
+{
+    const int64_t root_of_half = 0x3FE6A09E667F3BCD;
+    Real shift = real_where(module, value, LLVMRealOLT, 0x1p-1022, real_constant(module, 64),
+                            real_constant(module, 0));
+    Real normal = real_where(module, value, LLVMRealOLT, 0x1p-1022,
+                             lanes_apply_real(module, LLVMFMul, value, 0x1p64), value);
+    LLVMValueRef offset = lanes_apply_integer(module, LLVMSub, real_bits(module, normal), root_of_half);
+    LLVMValueRef fraction =
+        lanes_apply_integer(module, LLVMAnd, offset, (INT64_C(1) << REAL_FRACTION_BITS) - 1);
+    Real mantissa = lanes_convert(
+        module, LLVMBitCast, lanes_apply_integer(module, LLVMAdd, fraction, root_of_half), TYPE_F64);
+    Real power = lanes_convert(
+        module, LLVMSIToFP, lanes_apply_integer(module, LLVMAShr, offset, REAL_FRACTION_BITS), TYPE_F64);
+    Pair ln2 = {real_constant(module, M_LN2), real_constant(module, ln2_tail)};
+    Pair whole = pair_product(module, pair_of(module, real_minus(module, power, shift)), ln2);
+    Pair result = pair_sum(module, whole, log_of_mantissa(module, mantissa));
+    result.head = real_where(module, value, LLVMRealOLT, INFINITY, result.head, value);
+    result.head = real_where(module, value, LLVMRealOLT, 0, real_constant(module, NAN), result.head);
+    result.head =
+        real_where(module, value, LLVMRealOEQ, 0, real_constant(module, -INFINITY), result.head);
+    return result;
+}
+
+Real real_log(Module *module, Real value, Real second)
+{
+    (void)second;
+    return precise_log(module, value).head;
+}
+
+static LLVMValueRef is_whole(Module *module, Real value)
+{
+    return LLVMBuildFCmp(module->builder, LLVMRealOEQ, lanes_intrinsic(module, "llvm.floor", value),
+                         value, "");
+}
+
+Real real_pow(Module *module, Real value, Real second)
+{
+    Real one = real_constant(module, 1);
+    Real size = real_magnitude(module, value);
+    Real result =
+        exp_of_pair(module, pair_product(module, precise_log(module, size), pair_of(module, second)));
+    result = real_where(module, size, LLVMRealOEQ, 1, one, result);
+    LLVMValueRef is_even = is_whole(module, lanes_apply_real(module, LLVMFMul, second, 0.5));
+    Real of_whole = lanes_select(module, is_even, result, real_signed_as(module, result, value));
+    Real of_negative =
+        real_where(module, size, LLVMRealOEQ, INFINITY, result, real_constant(module, NAN));
+    Real of_fraction = real_where(module, value, LLVMRealOLT, 0, of_negative, result);
+    result = lanes_select(module, is_whole(module, second), of_whole, of_fraction);
+    return real_where(module, second, LLVMRealOEQ, 0, one, result);
+}
