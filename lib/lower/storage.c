@@ -134,7 +134,7 @@ static const Value *address_load(const Rewrite *rewrite, const Value *value)
     for (int i = 0; i < stage->rank && stage->layout.count; i++)
         cut_into_layout(ir, stage, stage->axes[i].loop, coordinates[i], cut);
     return value_load(ir, value->buffer, stage->layout.count ? cut : coordinates,
-                      value->buffer->rank);
+                      stage->layout.count ? stage->layout.count : stage->rank);
 }
 
 const Value *address_loads(Program *program, const Nest *reader, const Value *value)
