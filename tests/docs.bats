@@ -48,7 +48,7 @@ follow() {
 @test "the tutorial leads from a workload to programs that print the right numbers" {
     follow docs/tutorial.md
     [ "$(./main)" = "128 28 0" ]
-    grep -q '<svg' report.html
+    grep -q 'memory, [0-9]* GB/s' report.html
 }
 
 @test "the recipes work, one after another" {

@@ -1,9 +1,10 @@
 load helpers
 
+# Records such as this machine would measure. tests/docs.bats makes a page of real ones.
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     kiln task "$EXAMPLES/matmul.kiln" -D M=32 -D N=32 -D K=32 --threads 1 | kiln sample -n 4 |
-        kiln postproc | kiln build | kiln run --strict >measured.jsonl
+        kiln postproc | kiln run --dry | jq -c '.result.kind = "measured"' >measured.jsonl
     export MEASURED=$PWD/measured.jsonl
 }
 
