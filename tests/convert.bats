@@ -43,7 +43,7 @@ as_newest() {
     kiln convert --to ansor record >log
     [ "$(jq -c '.i[0] | [.[0], (.[1] | split(" ")[0]), .[3:]]' log)" = '["[\"layer\", 24, 32, 16]","llvm",["",1,[]]]' ]
     [ "$(jq -c '.i[1][1]' log)" = \
-        '[["SP",5,0,24,[6],1],["CHW",2,"local"],["RE",2,[0,2,1]],["CI",5],["CA",3,6,0],["CA",2,6,0],["AN",2,2,2],["AN",6,0,3]]' ]
+        '[["CHW",2,"local"],["RE",2,[0,2,1]],["SP",6,0,24,[6],1],["CI",5],["CA",3,6,0],["CA",2,6,0],["AN",2,2,2],["AN",6,0,3]]' ]
     [ "$(jq -c '[.r, .v]' log)" = '[[[0.25],0,0,1704164645],"v0.6"]' ]
     [ "$(kiln convert --to ansor --workload-key '["f", 1]' record | jq -r '.i[0][0]')" = '["f", 1]' ]
 }
@@ -55,11 +55,20 @@ as_newest() {
         candidate 'split product k 3' 'rfactor product k.1 0' 'storage_align product.partial i 8 1'
         candidate 'cache_read A product' 'compute_at A.copy product i' 'split out j 2 4' \
             'follow_split biased j out j' 'rewrite_layout B create'
+        candidate 'split product j 8' 'reorder product j.0 i' 'fuse product j.0 i' 'cache_write product'
     } | kiln build >built
     kiln convert --strict --to ansor built | kiln import --strict "${LAYER[@]}" |
         jq -c 'del(.error)' | kiln build >again
-    [ "$(jq -r '.artifact.id // empty' built | wc -l)" = 3 ]
+    [ "$(jq -r '.artifact.id // empty' built | wc -l)" = 4 ]
     jq -r .artifact.id again | cmp - <(jq -r .artifact.id built)
+}
+
+@test "whatever schedule converts, it imports back and passes the check" {
+    kiln task "$LOGS/layer.kiln" | kiln sample --wild -n 100 | kiln convert --to ansor >log 2>refusals
+    [ "$(grep skipped: refusals | grep -vc 'step [0-9]* `')" = 0 ]
+    [ "$(wc -l <log)" -ge 15 ]
+    kiln import --strict log "${LAYER[@]}" | tail -n 15 | kiln build | kiln run --check-only >checked
+    [ "$(jq -r .result.kind checked | uniq -c | xargs)" = "15 checked" ]
 }
 
 @test "an edited or measured record is written as it now is" {
@@ -74,8 +83,8 @@ as_newest() {
         candidate 'parallel out i' 'pack A product'
         candidate 'split out i even 5'
         candidate 'vectorize product k'
-        candidate 'split product i 2' 'cache_write product'
-        candidate 'rfactor product k'
+        candidate 'cache_read A product as f64'
+        candidate 'split product k 2' 'split product k.0 2' 'rfactor product k.1'
         candidate 'parallel out i'
     } >records
     run -0 --separate-stderr kiln convert --to ansor records
@@ -84,8 +93,8 @@ as_newest() {
     [ "$(grep -o 'step . `[^`]*`' <<<"$stderr")" = 'step 2 `pack A product`
 step 1 `split out i even 5`
 step 1 `vectorize product k`
-step 2 `cache_write product`
-step 1 `rfactor product k`' ]
+step 1 `cache_read A product as f64`
+step 3 `rfactor product k.1`' ]
     run -1 kiln convert --strict --to ansor records
     run -1 kiln convert --to ansor <(head -n 1 records)
     run -2 kiln convert --to autotvm records

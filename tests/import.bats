@@ -71,7 +71,7 @@ count_passing() {
 @test "the workloads of two MetaSchedule databases are not confused by their line numbers" {
     cp -r "$LOGS/metaschedule" other
     tac "$LOGS/metaschedule/database_workload.json" >other/database_workload.json
-    kiln import "$LOGS/metaschedule" other | jq -r .task.id | uniq >ids
+    kiln import "$LOGS/metaschedule" other | jq -r 'select(.result) | .task.id' | uniq >ids
     [ "$(wc -l <ids)" = 3 ]
     [ "$(head -n 1 ids)" = "$(tail -n 1 ids)" ]
 }
@@ -275,7 +275,6 @@ END
     need_real_logs
     kiln import "$KILN_TVM_LOGS/public/matmul.json" --map "$EXAMPLES/tvm/common.map" >record
     jq -c '.schedule.steps |= map(select(test("^(pragma|rewrite_layout)") | not))' record | kiln show >loops
-    cat loops
-    grep -Eq 'parallel .*i\.0\.j\.0 < 16384' loops
-    grep -Eq 'k\.0 < 256' loops
+    [ "$(sed -En 's/^ *(parallel|for|vector) ([^ ]+) in 0\.\.([0-9]+):$/\1 \2:\3/p' loops | xargs)" = \
+        "parallel i.0.j.0:16384 for i.1:2 for k.0:256 for k.1:4 for i.3:4 vector j.3:8 for i.2:4 vector j.2:8" ]
 }

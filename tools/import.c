@@ -197,16 +197,17 @@ int main(int argc, char **argv)
     const Command command = {
         .name = "import",
         .operands = "[LOG...]",
-        .summary = "Reads Ansor's and AutoTVM's logs and MetaSchedule's JSON databases, and writes\n"
-                   "records. Given the workload, it translates the first two into kiln's schedules.",
+        .summary =
+            "Reads Ansor's and AutoTVM's logs and MetaSchedule's JSON databases, and writes\n"
+            "records. Given the workload, it translates the first two into kiln's schedules.",
         .example = "kiln import ansor.json --workload matmul.kiln -D M=1024 | kiln append db.jsonl",
         .options = options};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.logs.stream.files, &status)) {
         Error error = check_usage(&arena, &job);
-        status = error.failed ? usage_error(&command, "%s", error.message)
-                              : stream_status(&command, &job.logs.stream,
-                                              import(&command, &arena, &job));
+        status = error.failed
+                     ? usage_error(&command, "%s", error.message)
+                     : stream_status(&command, &job.logs.stream, import(&command, &arena, &job));
     }
     if (job.held)
         fclose(job.held);

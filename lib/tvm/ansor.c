@@ -1,6 +1,6 @@
 /* Translates an Ansor record: its steps, then its annotations, then its layout option. */
 #include "base/text.h"
-#include "schedule/bounds.h"
+#include "schedule/first_step.h"
 #include "schedule/step.h"
 #include "tvm/formats.h"
 #include "tvm/numbering.h"
@@ -66,17 +66,28 @@ static Error add_marks(Replay *replay, const AnsorStage *stage)
     return success();
 }
 
-static bool is_read_by_reduction(const Schedule *schedule, const Stage *constant)
+/* Ansor repacks a tensor only for a reduction that reads it at plain indices. */
+static bool is_free_of_layout(const Schedule *schedule, const Stage *constant)
 {
-    for (int i = 0; i < schedule->stages.count; i++) {
+    Arena *arena = schedule->ir->arena;
+    bool reduced = false;
+    for (int i = 0; i < schedule->stages.count && constant->rank > 1; i++) {
         const Stage *reader = schedule->stages.items[i];
-        if (reader->reducer && stage_reads(schedule->ir->arena, reader, reader->body, constant))
-            return true;
+        if (stage_reads(arena, reader, NULL, constant))
+            return false;
+        Values loads = stage_loads(arena, reader, reader->body);
+        for (int j = 0; j < loads.count; j++) {
+            if (loads.items[j]->buffer != constant->buffer)
+                continue;
+            if (loads.items[j]->uses.traits & USES_OPAQUE)
+                return false;
+            reduced |= reader->reducer != REDUCE_NONE;
+        }
     }
-    return false;
+    return reduced;
 }
 
-/* The constants that a reduction reads stand for the tensors that TVM marks as free of layout. */
+/* Constants stand for the tensors that TVM marks as free of layout. */
 static Error add_layouts(Replay *replay, const json_t *logged)
 {
     const Schedule *schedule = replay->schedule;
@@ -87,7 +98,7 @@ static Error add_layouts(Replay *replay, const json_t *logged)
     Stages constants = {0};
     for (int i = 0; i < schedule->stages.count; i++) {
         Stage *stage = schedule->stages.items[i];
-        if (stage->role == ROLE_CONST && is_read_by_reduction(schedule, stage))
+        if (stage->role == ROLE_CONST && is_free_of_layout(schedule, stage))
             PUSH(replay->arena, constants, stage);
     }
     for (int i = 0; i < constants.count; i++) {
@@ -95,6 +106,19 @@ static Error add_layouts(Replay *replay, const json_t *logged)
                          arena_format(replay->arena, "rewrite_layout %s %s",
                                       constants.items[i]->name, layout_modes[option]),
                          NULL));
+    }
+    return success();
+}
+
+/* Ansor always clears a reduction in loops of its own. Where the sums stay in registers, kiln needs
+ * none. */
+static Error add_initialisations(Replay *replay)
+{
+    for (int i = 0; i < replay->stages.count && !schedule_is_for_gpu(replay->schedule); i++) {
+        const Stage *stage = replay->stages.items[i]->stage;
+        if (stage->nest && stage->reducer && tests_first_step_often(stage->nest))
+            TRY(replay_apply(
+                replay, arena_format(replay->arena, "decompose_reduction %s", stage->name), NULL));
     }
     return success();
 }
@@ -129,6 +153,8 @@ Error translate_ansor(Arena *arena, const Task *task, const json_t *record, Tran
     const json_t *logged = logged_part(record, "task");
     if (!is_gpu_kind(target_kind(arena, logged)))
         TRY(add_layouts(&replay, logged));
+    TRY(infer_bounds(replay.schedule));
+    TRY(add_initialisations(&replay));
     result->steps = replay.schedule->steps;
-    return infer_bounds(replay.schedule);
+    return success();
 }

@@ -143,7 +143,8 @@ Error translate_autotvm(Arena *arena, const Task *task, const Template *template
     for (int i = 0; i < count; i++)
         narrowed.knobs.items[i] = template->knobs.items[i];
     for (size_t i = 0; i < json_array_size(entities); i++)
-        TRY(apply_entity(arena, template, json_array_get(entities, i), narrowed.knobs.items, result));
+        TRY(apply_entity(arena, template, json_array_get(entities, i), narrowed.knobs.items,
+                         result));
 
     result->cause = "the template's steps are refused";
     Point point = NEW_ARRAY(arena, int64_t, count);
@@ -156,8 +157,8 @@ Error translate_autotvm(Arena *arena, const Task *task, const Template *template
     bool in_space = true;
     for (int i = 0; i < count; i++) {
         json_t *value = knob_to_json(arena, &narrowed.knobs.items[i], 0);
-        in_space = in_space && value &&
-                   knob_nearest(arena, &template->knobs.items[i], value, &point[i]);
+        in_space =
+            in_space && value && knob_nearest(arena, &template->knobs.items[i], value, &point[i]);
         json_object_set_new(result->knobs, template->knobs.items[i].name, value);
     }
     result->template = in_space ? template->source : (Strings){0};

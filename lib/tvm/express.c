@@ -1,39 +1,48 @@
-/* Steps that change the lists of stages and loops are written as they come. Places, marks and
- * pragmas are written last, from the finished schedule: Ansor would forget or refuse those that
- * stood before some of its steps. */
+/* Ansor takes its steps only in a certain order: a stage is cached or factored before its loops are
+ * touched, and placed and annotated after. So only the steps that add stages are written as they
+ * come. All else is written last, from the finished schedule. */
 #include "tvm/express.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "schedule/bounds.h"
 #include "schedule/step.h"
 #include "tvm/numbering.h"
 
+/* A stage as the steps written so far leave it. */
+typedef struct {
+    Stage *stage;
+    Loops loops;   /* NULL is a loop of one step that only Ansor has */
+    json_t *maker; /* the step that made it a cache, or NULL */
+} Known;
+
 /* An `even` split is one of Ansor's if its tiles turn out to be all of one size. */
 typedef struct {
-    Relation relation;
-    json_t *lengths;
+    const Stage *stage;
+    const Loop *whole;
     const char *step;
+    int64_t tile;
 } EvenSplit;
 
 typedef struct {
     Arena *arena;
     Schedule *schedule;
     json_t *expressed;
-    Stages stages; /* by Ansor's number */
-    Stages reshaped; /* for each step written: the stage that it made or changed, or NULL */
+    LIST(Known) stages; /* by Ansor's number */
     LIST(EvenSplit) even_splits;
-    int layout; /* -1 until a step chooses */
-    /* The step being written, and what it found. */
+    int layout;
+    /* The step being written, and its stage. */
     Strings words;
     Stage *stage;
     int number;
-    Loops loops;
+    Loops reduced; /* of an rfactor: see ansor_partial_loops */
+    const Loop *factor;
 } Writer;
 
 static int number_of(const Writer *writer, const Stage *stage)
 {
     for (int i = 0; i < writer->stages.count; i++) {
-        if (writer->stages.items[i] == stage)
+        if (writer->stages.items[i].stage == stage)
             return i;
     }
     return -1;
@@ -46,10 +55,18 @@ static Error find_known(const Writer *writer, const char *name, Stage **stage)
                                          : success();
 }
 
-static void add_step(Writer *writer, Stage *reshaped, json_t *step)
+static Loops axis_loops(Arena *arena, const Stage *stage)
+{
+    Loops loops = {0};
+    for (int i = 0; i < stage->axis_count; i++)
+        PUSH(arena, loops, stage->axes[i].loop);
+    return loops;
+}
+
+static json_t *add_step(const Writer *writer, json_t *step)
 {
     json_array_append_new(writer->expressed, step);
-    PUSH(writer->arena, writer->reshaped, reshaped);
+    return step;
 }
 
 static int position_among(const Loops *loops, const Loop *loop)
@@ -60,78 +77,125 @@ static int position_among(const Loops *loops, const Loop *loop)
     return position;
 }
 
-static const Relation *last_relation(const Stage *stage)
+static Loops spliced(Arena *arena, const Loops *loops, int first, int count, const Loops *added)
 {
-    return &stage->relations.items[stage->relations.count - 1];
+    Loops result = {0};
+    for (int i = 0; i < loops->count; i++) {
+        for (int j = 0; i == first && j < added->count; j++)
+            PUSH(arena, result, added->items[j]);
+        if (i < first || i >= first + count)
+            PUSH(arena, result, loops->items[i]);
+    }
+    return result;
+}
+
+/* Puts the stage's loops in `order`, and after them any that it leaves out. */
+static void write_order(Writer *writer, int number, const Loops *order)
+{
+    Loops *loops = &writer->stages.items[number].loops;
+    Loops whole = {0};
+    for (int i = 0; i < order->count; i++)
+        PUSH(writer->arena, whole, order->items[i]);
+    for (int i = 0; i < loops->count; i++) {
+        if (position_among(order, loops->items[i]) == order->count)
+            PUSH(writer->arena, whole, loops->items[i]);
+    }
+    json_t *positions = json_array();
+    bool moved = false;
+    for (int i = 0; i < whole.count; i++) {
+        json_array_append_new(positions, json_integer(position_among(loops, whole.items[i])));
+        moved |= whole.items[i] != loops->items[i];
+    }
+    if (moved)
+        add_step(writer, json_pack("[siO]", "RE", number, positions));
+    json_decref(positions);
+    *loops = whole;
+}
+
+static bool are_adjacent(const Loops *loops, const Loops *parts)
+{
+    int first = position_among(loops, parts->items[0]);
+    for (int i = 0; i < parts->count; i++) {
+        if (position_among(loops, parts->items[i]) != first + i)
+            return false;
+    }
+    return true;
+}
+
+static void write_fuse(Writer *writer, int number, const Relation *fuse)
+{
+    Loops *loops = &writer->stages.items[number].loops;
+    if (!are_adjacent(loops, &fuse->parts)) {
+        Loops order = {0};
+        for (int i = 0; i < loops->count && loops->items[i] != fuse->parts.items[0]; i++) {
+            if (position_among(&fuse->parts, loops->items[i]) == fuse->parts.count)
+                PUSH(writer->arena, order, loops->items[i]);
+        }
+        for (int i = 0; i < fuse->parts.count; i++)
+            PUSH(writer->arena, order, fuse->parts.items[i]);
+        write_order(writer, number, &order);
+    }
+    int first = position_among(loops, fuse->parts.items[0]);
+    json_t *positions = json_array();
+    for (int i = 0; i < fuse->parts.count; i++)
+        json_array_append_new(positions, json_integer(first + i));
+    add_step(writer, json_pack("[sio]", "FU", number, positions));
+    Loop *whole = fuse->whole;
+    *loops = spliced(writer->arena, loops, first, fuse->parts.count, &(Loops){&whole, 1, 1});
 }
 
 /* A split that follows another is written with its own lengths. */
-static Error write_split(Writer *writer)
+static void write_split(Writer *writer, int number, const Relation *split)
 {
-    const Relation *split = last_relation(writer->stage);
+    Known *known = &writer->stages.items[number];
     json_t *lengths = json_array();
     for (int i = 0; i < split->parts.count - 1; i++)
         json_array_append_new(lengths, json_integer(split->factors[i]));
-    bool sized = !stage_size_loops(writer->stage, NULL).failed &&
-                 !loop_is_steered(writer->stage, split->whole);
-    add_step(writer, writer->stage,
-             json_pack("[siiIoi]", "SP", writer->number,
-                       position_among(&writer->loops, split->whole),
-                       (json_int_t)(sized ? split->whole->extent : 0), lengths,
-                       split->kind != SPLIT_OUTER));
+    for (int i = 0; i < writer->even_splits.count; i++) {
+        if (writer->even_splits.items[i].whole == split->whole)
+            json_array_set_new(lengths, 0, json_integer(writer->even_splits.items[i].tile));
+    }
+    int position = position_among(&known->loops, split->whole);
+    json_int_t extent = loop_is_steered(known->stage, split->whole) ? 0 : split->whole->extent;
+    add_step(writer, json_pack("[siiIoi]", "SP", number, position, extent, lengths,
+                               split->kind != SPLIT_OUTER));
+    known->loops = spliced(writer->arena, &known->loops, position, 1, &split->parts);
+}
+
+static void write_relation(Writer *writer, int number, const Relation *relation)
+{
+    (relation->kind == FUSE ? write_fuse : write_split)(writer, number, relation);
+}
+
+static Error note_split(Writer *writer)
+{
+    const Relation *split = &writer->stage->relations.items[writer->stage->relations.count - 1];
     if (split->kind == SPLIT_EVEN)
         PUSH(writer->arena, writer->even_splits,
-             (EvenSplit){*split, lengths, writer->schedule->step});
-    return success();
-}
-
-static json_t *positions(const Loops *loops, const Loops *among)
-{
-    json_t *list = json_array();
-    for (int i = 0; i < loops->count; i++)
-        json_array_append_new(list, json_integer(position_among(among, loops->items[i])));
-    return list;
-}
-
-static Error write_fuse(Writer *writer)
-{
-    add_step(writer, writer->stage,
-             json_pack("[sio]", "FU", writer->number,
-                       positions(&last_relation(writer->stage)->parts, &writer->loops)));
-    return success();
-}
-
-/* From the order `before` to the one that the stage has. */
-static void write_order(Writer *writer, Stage *stage, const Loops *before)
-{
-    bool moved = false;
-    for (int i = 0; i < before->count; i++)
-        moved |= before->items[i] != stage->loops.items[i];
-    if (moved)
-        add_step(writer, stage,
-                 json_pack("[sio]", "RE", number_of(writer, stage), positions(&stage->loops, before)));
-}
-
-static Error write_reorder(Writer *writer)
-{
-    write_order(writer, writer->stage, &writer->loops);
+             (EvenSplit){writer->stage, split->whole, writer->schedule->step, 0});
     return success();
 }
 
 /* Gives a number to the stage that the step has put next to its subject. */
-static Stage *number_new_stage(Writer *writer, bool after)
+static Known *number_new_stage(Writer *writer, bool after, json_t *maker)
 {
     const Schedule *schedule = writer->schedule;
-    Stage *added = schedule->stages.items[stage_position(schedule, writer->stage) + (after ? 1 : -1)];
-    PUSH(writer->arena, writer->stages, added);
-    for (int i = writer->stages.count - 1; i > writer->number + after; i--)
-        writer->stages.items[i] = writer->stages.items[i - 1];
-    writer->stages.items[writer->number + after] = added;
+    Stage *stage =
+        schedule->stages.items[stage_position(schedule, writer->stage) + (after ? 1 : -1)];
+    if (!after)
+        writer->stages.items[writer->number].loops = axis_loops(writer->arena, writer->stage);
+    PUSH(writer->arena, writer->stages, (Known){0});
+    Known *added = &writer->stages.items[writer->number + after];
+    for (Known *known = &writer->stages.items[writer->stages.count - 1]; known > added; known--)
+        *known = known[-1];
+    *added = (Known){stage, axis_loops(writer->arena, stage), maker};
     return added;
 }
 
-static Error check_cache_read(Writer *writer)
+static Error begin_cache_read(Writer *writer)
 {
+    json_t *readers = json_array();
+    add_step(writer, json_pack("[siso]", "CHR", writer->number, "local", readers));
     for (int i = 2; i < writer->words.count && !same_text(writer->words.items[i], "->"); i++) {
         Stage *reader = NULL;
         if (same_text(writer->words.items[i], "as"))
@@ -139,160 +203,129 @@ static Error check_cache_read(Writer *writer)
         TRY(find_known(writer, writer->words.items[i], &reader));
         if (!stage_reads(writer->arena, reader, reader->body, writer->stage))
             return failure("Ansor's copies are for stages that read the tensor themselves");
+        json_array_append_new(readers, json_integer(number_of(writer, reader)));
     }
     return success();
 }
 
-static Error write_cache_read(Writer *writer)
+static Error end_cache_read(Writer *writer)
 {
-    json_t *readers = json_array();
-    for (int i = 2; i < writer->words.count && !same_text(writer->words.items[i], "->"); i++) {
-        Stage *reader = NULL;
-        if (!find_stage(writer->schedule, writer->words.items[i], &reader).failed)
-            json_array_append_new(readers, json_integer(number_of(writer, reader)));
-    }
-    add_step(writer, number_new_stage(writer, true),
-             json_pack("[siso]", "CHR", writer->number, "local", readers));
+    number_new_stage(writer, true,
+                     json_array_get(writer->expressed, json_array_size(writer->expressed) - 1));
     return success();
 }
 
-static const char *kind_of_step(const Writer *writer, int position)
+static Error end_cache_write(Writer *writer)
 {
-    return json_string_value(json_array_get(json_array_get(writer->expressed, (size_t)position), 0));
-}
-
-static bool reshapes(const Writer *writer, int position)
-{
-    const char *kind = kind_of_step(writer, position);
-    return writer->reshaped.items[position] == writer->stage && kind[0] != 'C';
-}
-
-static Error check_cache_write(Writer *writer)
-{
-    for (int i = 0; i < writer->reshaped.count; i++) {
-        if (reshapes(writer, i))
-            return failure("Ansor's write cache comes before any step on the stage's loops");
-    }
+    number_new_stage(writer, false,
+                     add_step(writer, json_pack("[sis]", "CHW", writer->number, "local")));
     return success();
 }
 
-static Error write_cache_write(Writer *writer)
-{
-    add_step(writer, number_new_stage(writer, false),
-             json_pack("[sis]", "CHW", writer->number, "local"));
-    return success();
-}
-
-static Error check_rfactor(Writer *writer)
-{
-    const char *rule = "Ansor factors only a part of the split just before, which may follow a fuse";
-    int last = writer->reshaped.count - 1;
-    int position = 0;
-    TRY(find_loop(writer->schedule, writer->stage, writer->words.items[2], &position));
-    if (last < 0 || !reshapes(writer, last) || !same_text(kind_of_step(writer, last), "SP"))
-        return failure("%s", rule);
-    const Relation *split = last_relation(writer->stage);
-    if (split->kind == SPLIT_EVEN ||
-        position_among(&split->parts, writer->loops.items[position]) == split->parts.count)
-        return failure("%s", rule);
-    for (int i = 0; i < last; i++) {
-        if (reshapes(writer, i) && (i < last - 1 || !same_text(kind_of_step(writer, i), "FU") ||
-                                    split[-1].whole != split->whole))
-            return failure("%s", rule);
-    }
-    return success();
-}
-
-static Error write_rfactor(Writer *writer)
-{
-    Stage before = *writer->stage;
-    before.loops = writer->loops;
-    int position = 0;
-    TRY(find_loop(writer->schedule, &before, writer->words.items[2], &position));
-    const Loop *factor = before.loops.items[position];
-    Stage *partial = number_new_stage(writer, false);
-    int axis = 0;
-    TRY(find_loop(writer->schedule, partial, factor->name, &axis));
-    /* Both stages have fresh loops now. */
-    for (int i = 0; i < writer->reshaped.count; i++)
-        writer->reshaped.items[i] = reshapes(writer, i) ? NULL : writer->reshaped.items[i];
-    add_step(writer, NULL, json_pack("[siii]", "RF", writer->number, position, axis));
-
-    Loops reduced = ansor_partial_loops(writer->arena, &before, factor);
-    Loops order = {0};
-    for (int i = 0; i < partial->loops.count; i++) {
-        position = i;
-        if (i >= partial->rank)
-            TRY(find_loop(writer->schedule, partial, reduced.items[i - partial->rank]->name,
-                          &position));
-        PUSH(writer->arena, order, partial->loops.items[position]);
-    }
-    write_order(writer, partial, &order);
-    return success();
-}
-
-static Error check_vectorize(Writer *writer)
+static Error step_subject(const Writer *writer, Loop **loop)
 {
     int position = 0;
     TRY(find_loop(writer->schedule, writer->stage, writer->words.items[2], &position));
-    return writer->loops.items[position]->reduces
-               ? failure("Ansor cannot vectorise a reduction loop")
-               : success();
-}
-
-/* An axis may be split later, so its alignment is written at once. */
-static Error write_alignment(Writer *writer)
-{
-    const Alignment *alignment = &writer->stage->alignments.items[writer->stage->alignments.count - 1];
-    int position = loop_position(writer->stage, alignment->loop);
-    if (position < 0)
-        return failure("Ansor aligns an axis only before it is split or fused");
-    add_step(writer, writer->stage,
-             json_pack("[siiII]", "SA", writer->number, position, (json_int_t)alignment->factor,
-                       (json_int_t)alignment->offset));
+    *loop = writer->stage->loops.items[position];
     return success();
 }
 
-static Error write_layout(Writer *writer)
+/* Ansor factors a part of the split just before, so a loop that is whole is split by 1. */
+static Error begin_rfactor(Writer *writer)
+{
+    Stage *stage = writer->stage;
+    Loop *factor = NULL;
+    TRY(step_subject(writer, &factor));
+    TRY(stage_size_loops(stage, NULL));
+    const Loops *loops = &writer->stages.items[writer->number].loops;
+    if (position_among(loops, NULL) < loops->count)
+        return failure("Ansor cannot factor these partial results again");
+    const Relation *last = NULL;
+    for (int i = 0; i < stage->relations.count; i++) {
+        const Relation *relation = &stage->relations.items[i];
+        if (!relation->whole->reduces)
+            continue;
+        if (relation->kind == SPLIT_EVEN || !(relation->whole->axes & factor->axes) ||
+            (last && (last->kind != FUSE || relation->kind == FUSE)))
+            return failure("Ansor factors a reduction only after one fuse and one plain split of "
+                           "that loop, at most");
+        write_relation(writer, writer->number, relation);
+        last = relation;
+    }
+    if (!last || last->kind == FUSE) {
+        Loop *parts[] = {factor, NULL};
+        write_split(writer, writer->number,
+                    &(Relation){SPLIT_INNER, factor, {parts, 2, 2}, (const int64_t[]){1}});
+    }
+    writer->reduced = ansor_partial_loops(writer->arena, loops, factor);
+    writer->factor = factor;
+    return success();
+}
+
+static Error end_rfactor(Writer *writer)
+{
+    int position = position_among(&writer->stages.items[writer->number].loops, writer->factor);
+    Known *partial = number_new_stage(writer, false, NULL);
+    int found = 0;
+    TRY(find_loop(writer->schedule, partial->stage, writer->factor->name, &found));
+    add_step(writer, json_pack("[siii]", "RF", writer->number, position, found));
+    partial->loops.count = partial->stage->rank;
+    for (int i = 0; i < writer->reduced.count; i++) {
+        const Loop *loop = writer->reduced.items[i];
+        if (loop)
+            TRY(find_loop(writer->schedule, partial->stage, loop->name, &found));
+        PUSH(writer->arena, partial->loops, loop ? partial->stage->loops.items[found] : NULL);
+    }
+    return success();
+}
+
+static Error begin_vectorize(Writer *writer)
+{
+    Loop *loop = NULL;
+    TRY(step_subject(writer, &loop));
+    return loop->reduces ? failure("Ansor cannot vectorise a reduction loop") : success();
+}
+
+static Error note_layout(Writer *writer)
 {
     int option = 0;
     while (option < LAYOUT_COUNT - 1 && !same_text(layout_modes[option], writer->words.items[2]))
         option++;
     if (writer->words.count > 3)
         return failure("Ansor's layouts keep their type");
-    if (writer->layout >= 0 && writer->layout != option)
-        return failure("Ansor has one layout option for all constants");
-    writer->layout = option;
+    if (writer->layout && option && writer->layout != option)
+        return failure("Ansor repacks all constants at the same time");
+    writer->layout = option ? option : writer->layout;
     return success();
 }
 
-/* `check` comes before kiln applies the step, and `write` after. A step with neither is written
- * from the finished schedule, or is implied. One that is not here has no counterpart. */
+/* `begin` comes before kiln applies the step, and `end` after. A step with neither is written from
+ * the finished schedule, or is implied. One that is not here has no counterpart. */
 static const struct {
     const char *verb;
-    Error (*check)(Writer *writer);
-    Error (*write)(Writer *writer);
+    Error (*begin)(Writer *writer);
+    Error (*end)(Writer *writer);
 } verbs[] = {
-    {"split", NULL, write_split},
-    {"follow_split", NULL, write_split},
-    {"follow_fused_split", NULL, write_split},
-    {"fuse", NULL, write_fuse},
-    {"reorder", NULL, write_reorder},
-    {"cache_read", check_cache_read, write_cache_read},
-    {"cache_write", check_cache_write, write_cache_write},
-    {"rfactor", check_rfactor, write_rfactor},
-    {"rewrite_layout", NULL, write_layout},
-    {"vectorize", check_vectorize, NULL},
-    {"parallel", NULL, NULL},
-    {"unroll", NULL, NULL},
-    {"bind", NULL, NULL},
-    {"scope", NULL, NULL},
-    {"pragma", NULL, NULL},
-    {"storage_align", NULL, write_alignment},
-    {"compute_at", NULL, NULL},
-    {"compute_inline", NULL, NULL},
-    {"compute_root", NULL, NULL},
-    {"decompose_reduction", NULL, NULL},
+    {"split", NULL, note_split},
+    {"cache_read", begin_cache_read, end_cache_read},
+    {"cache_write", NULL, end_cache_write},
+    {"rfactor", begin_rfactor, end_rfactor},
+    {"rewrite_layout", NULL, note_layout},
+    {"vectorize", begin_vectorize, NULL},
+    {.verb = "follow_split"},
+    {.verb = "follow_fused_split"},
+    {.verb = "fuse"},
+    {.verb = "reorder"},
+    {.verb = "parallel"},
+    {.verb = "unroll"},
+    {.verb = "bind"},
+    {.verb = "scope"},
+    {.verb = "pragma"},
+    {.verb = "storage_align"},
+    {.verb = "compute_at"},
+    {.verb = "compute_inline"},
+    {.verb = "compute_root"},
+    {.verb = "decompose_reduction"},
 };
 
 static Error write_step(Writer *writer, const char *line)
@@ -307,24 +340,63 @@ static Error write_step(Writer *writer, const char *line)
         return failure("Ansor has no step like %s", writer->words.items[0]);
     TRY(find_known(writer, writer->words.items[1], &writer->stage));
     writer->number = number_of(writer, writer->stage);
-    writer->loops = (Loops){0};
-    for (int i = 0; i < writer->stage->loops.count; i++)
-        PUSH(writer->arena, writer->loops, writer->stage->loops.items[i]);
-    if (verbs[row].check)
-        TRY(verbs[row].check(writer));
+    if (verbs[row].begin)
+        TRY(verbs[row].begin(writer));
     TRY(schedule_apply(writer->schedule, line));
-    return verbs[row].write ? verbs[row].write(writer) : success();
+    return verbs[row].end ? verbs[row].end(writer) : success();
 }
 
-static Error settle_even_splits(const Writer *writer)
+/* Needs the extents that bounds inference gives. */
+static Error settle_even_split(EvenSplit *split)
 {
-    for (int i = 0; i < writer->even_splits.count; i++) {
-        const EvenSplit *split = &writer->even_splits.items[i];
-        int64_t tile = split->relation.parts.items[1]->extent;
-        if (tile < 1 || split->relation.whole->extent % tile != 0)
+    for (int i = 0; i < split->stage->relations.count; i++) {
+        const Relation *relation = &split->stage->relations.items[i];
+        if (relation->whole != split->whole)
+            continue;
+        split->tile = split->stage->nest ? relation->parts.items[1]->extent : relation->factors[0];
+        if (split->stage->nest && split->whole->extent % split->tile != 0)
             return failure("%s: Ansor's tiles are all of one size", split->step);
-        json_array_set_new(split->lengths, 0, json_integer(tile));
     }
+    return success();
+}
+
+static Error write_loops(Writer *writer, int number)
+{
+    const Known *known = &writer->stages.items[number];
+    Stage *stage = known->stage;
+    TRY(stage_size_loops(stage, NULL));
+    for (int i = 0; i < stage->alignments.count; i++) {
+        const Alignment *alignment = &stage->alignments.items[i];
+        add_step(writer,
+                 json_pack("[siiII]", "SA", number, position_among(&known->loops, alignment->loop),
+                           (json_int_t)alignment->factor, (json_int_t)alignment->offset));
+    }
+    for (int i = 0; i < stage->relations.count; i++)
+        write_relation(writer, number, &stage->relations.items[i]);
+    write_order(writer, number, &stage->loops);
+    return success();
+}
+
+static Error write_place(const Writer *writer, int number)
+{
+    const Known *known = &writer->stages.items[number];
+    const Stage *stage = known->stage;
+    if (stage->place == PLACE_INLINE && position_among(&known->loops, NULL) < known->loops.count)
+        return failure("%s: Ansor cannot inline partial results", stage->placed_by);
+    if (stage->place == PLACE_INLINE)
+        add_step(writer, json_pack("[si]", "CI", number));
+    if (stage->place != PLACE_AT)
+        return success();
+    if (number_of(writer, stage->host) < 0)
+        return failure("%s: %s is not a stage that Ansor has", stage->placed_by, stage->host->name);
+    add_step(writer, json_pack("[siii]", "CA", number, number_of(writer, stage->host),
+                               loop_position(stage->host, stage->at)));
+    if (!schedule_is_for_gpu(writer->schedule) || !stage_is_shared(stage))
+        return success();
+    if (known->maker)
+        json_array_set_new(known->maker, 2, json_string("shared"));
+    else if (stage->scoped_by)
+        return failure("%s: Ansor gives a scope only to a cache", stage->scoped_by);
     return success();
 }
 
@@ -338,49 +410,45 @@ static int annotation_of(const Loop *loop)
     return 0;
 }
 
-static void write_marks(Writer *writer, const Stage *stage, int number)
+static void write_marks(const Writer *writer, int number)
 {
+    const Stage *stage = writer->stages.items[number].stage;
     int64_t written = 0;
     for (int i = 0; i < stage->loops.count; i++) {
         const Loop *loop = stage->loops.items[i];
-        int64_t limit =
-            loop->unroll_limit > stage->unroll_limit ? loop->unroll_limit : stage->unroll_limit;
+        int64_t limit = larger(loop->unroll_limit, stage->unroll_limit);
         if (annotation_of(loop))
-            add_step(writer, NULL, json_pack("[siii]", "AN", number, i, annotation_of(loop)));
+            add_step(writer, json_pack("[siii]", "AN", number, i, annotation_of(loop)));
         if (limit > written)
-            add_step(writer, NULL,
+            add_step(writer,
                      json_pack("[siio]", "PR", number, i,
                                json_sprintf("auto_unroll_max_step$%lld", (long long)limit)));
-        written = limit > written ? limit : written;
+        written = larger(limit, written);
     }
 }
 
-/* A copy's scope is part of the step that makes it, and any other stage's follows from its place. */
-static void write_scopes(const Writer *writer)
+static bool has_loops(const Writer *writer, int number)
 {
-    for (int i = 0; i < writer->reshaped.count && schedule_is_for_gpu(writer->schedule); i++) {
-        if (kind_of_step(writer, i)[0] == 'C' && stage_is_shared(writer->reshaped.items[i]))
-            json_array_set_new(json_array_get(writer->expressed, (size_t)i), 2,
-                               json_string("shared"));
-    }
+    const Stage *stage = writer->stages.items[number].stage;
+    return stage->body && stage->place != PLACE_INLINE;
 }
 
-static void write_state(Writer *writer)
+static Error write_finished(Writer *writer)
 {
-    write_scopes(writer);
-    for (int i = writer->stages.count - 1; i >= 0; i--) {
-        const Stage *stage = writer->stages.items[i];
-        if (stage->place == PLACE_INLINE)
-            add_step(writer, NULL, json_pack("[si]", "CI", i));
-        if (stage->place == PLACE_AT)
-            add_step(writer, NULL,
-                     json_pack("[siii]", "CA", i, number_of(writer, stage->host),
-                               loop_position(stage->host, stage->at)));
-    }
+    TRY(infer_bounds(writer->schedule));
+    for (int i = 0; i < writer->even_splits.count; i++)
+        TRY(settle_even_split(&writer->even_splits.items[i]));
     for (int i = 0; i < writer->stages.count; i++) {
-        if (writer->stages.items[i]->place != PLACE_INLINE)
-            write_marks(writer, writer->stages.items[i], i);
+        if (has_loops(writer, i))
+            TRY(write_loops(writer, i));
     }
+    for (int i = writer->stages.count - 1; i >= 0; i--)
+        TRY(write_place(writer, i));
+    for (int i = 0; i < writer->stages.count; i++) {
+        if (has_loops(writer, i))
+            write_marks(writer, i);
+    }
+    return success();
 }
 
 Error express_in_ansor(Arena *arena, const Task *task, const Strings *steps, json_t *expressed,
@@ -389,25 +457,19 @@ Error express_in_ansor(Arena *arena, const Task *task, const Strings *steps, jso
     if (task->workload->sizes.count > 0)
         return failure("Ansor's shapes are fixed, and %s is given on every call",
                        task->workload->sizes.items[0].name);
-    /* The steps are known to be legal from here on. */
+    /* From here on, the steps are known to be legal. */
     Schedule *legal = NULL;
     TRY(schedule_replay(arena, task, steps, &legal));
-    Writer writer = {arena, schedule_new(arena, task), expressed, .layout = -1};
-    writer.stages = ansor_stages(writer.schedule, false);
+    Writer writer = {arena, schedule_new(arena, task), .expressed = expressed};
+    Stages stages = ansor_stages(writer.schedule, false);
+    for (int i = 0; i < stages.count; i++)
+        PUSH(arena, writer.stages,
+             (Known){stages.items[i], axis_loops(arena, stages.items[i]), NULL});
     for (int i = 0; i < steps->count; i++) {
         Error error = write_step(&writer, steps->items[i]);
         if (error.failed)
             return failure("step %d `%s`: %s", i + 1, steps->items[i], error.message);
     }
-    TRY(infer_bounds(writer.schedule));
-    TRY(settle_even_splits(&writer));
-    for (int i = 0; i < writer.stages.count; i++) {
-        const Stage *stage = writer.stages.items[i];
-        if (stage->place == PLACE_AT && number_of(&writer, stage->host) < 0)
-            return failure("%s: %s is not a stage that Ansor has", stage->placed_by,
-                           stage->host->name);
-    }
-    write_state(&writer);
-    *layout = writer.layout < 0 ? 0 : writer.layout;
-    return success();
+    *layout = writer.layout;
+    return write_finished(&writer);
 }

@@ -32,7 +32,8 @@ static const struct {
 } faults[] = {
     [1] = {"invalid-schedule", FAULT_INVALID_SCHEDULE, PIPE_BUILD, "could not apply the schedule"},
     [2] = {"compile", FAULT_COMPILE, PIPE_BUILD, "could not compile it for the host"},
-    [3] = {"compile-device", FAULT_COMPILE_DEVICE, PIPE_BUILD, "could not compile it for the device"},
+    [3] = {"compile-device", FAULT_COMPILE_DEVICE, PIPE_BUILD,
+           "could not compile it for the device"},
     [4] = {"runtime", FAULT_RUNTIME, PIPE_RUN, "saw it fail as it ran"},
     [5] = {"wrong-answer", FAULT_WRONG_ANSWER, PIPE_RUN, "got a wrong answer"},
     [6] = {"build-timeout", FAULT_BUILD_TIMEOUT, PIPE_BUILD, "ran out of time building it"},
@@ -116,10 +117,9 @@ static Id task_id(Arena *arena, const json_t *record, const json_t *key)
     bool by_model = has_format(record, "autotvm");
     json_t *flat = by_model ? json_incref((json_t *)key) : key_flattened(key);
     char *text = json_dumps(flat, JSON_COMPACT | JSON_SORT_KEYS);
-    Id id = id_of_text(arena_format(arena, "tvm\n%s\n%s\n%s\n%s",
-                                    json_string_value(json_object_get(logged, "format")),
-                                    target_kind(arena, logged),
-                                    by_model ? target_model(arena, logged) : "", text ? text : ""));
+    Id id = id_of_text(arena_format(
+        arena, "tvm\n%s\n%s\n%s\n%s", json_string_value(json_object_get(logged, "format")),
+        target_kind(arena, logged), by_model ? target_model(arena, logged) : "", text ? text : ""));
     free(text);
     json_decref(flat);
     return id;
@@ -140,10 +140,10 @@ static const char *task_name(Arena *arena, const char *given)
 static json_t *new_record(Arena *arena, json_t *logged, const char *name)
 {
     json_t *key = key_of_task(logged);
-    json_t *record = json_pack(
-        "{s:i, s:{s:s, s:s, s:{}, s:i, s:i, s:o}}", "v", RECORD_VERSION, "task", "id", "", "name",
-        task_name(arena, name ? name : json_string_value(json_array_get(key, 0))), "params",
-        "flops", 0, "weight", 1, "tvm", logged);
+    json_t *record =
+        json_pack("{s:i, s:{s:s, s:s, s:{}, s:i, s:i, s:o}}", "v", RECORD_VERSION, "task", "id", "",
+                  "name", task_name(arena, name ? name : json_string_value(json_array_get(key, 0))),
+                  "params", "flops", 0, "weight", 1, "tvm", logged);
     Id id = task_id(arena, record, key);
     json_object_set_new(json_object_get(record, "task"), "id", json_string(id.hex));
     json_decref(key);
@@ -166,7 +166,8 @@ static bool are_times(const json_t *costs)
 }
 
 /* Takes over `logged`. */
-static void set_failure(Arena *arena, json_t *record, int64_t number, const char *why, json_t *logged)
+static void set_failure(Arena *arena, json_t *record, int64_t number, const char *why,
+                        json_t *logged)
 {
     int row = number > 0 && number < COUNT(faults) ? (int)number : UNKNOWN_ERROR;
     record_fail(record, faults[row].stage, faults[row].kind,
@@ -237,12 +238,9 @@ static Error read_search_task(Arena *arena, const json_t *task, json_t *version,
         const char *name;
         json_type type;
     } fields[] = {
-        {"workload_key", JSON_STRING},
-        {"target", JSON_STRING},
-        {"hardware_params", JSON_ARRAY},
-        {"target_host", JSON_STRING},
-        {"layout_rewrite_option", JSON_INTEGER},
-        {"task_input_names", JSON_ARRAY},
+        {"workload_key", JSON_STRING},           {"target", JSON_STRING},
+        {"hardware_params", JSON_ARRAY},         {"target_host", JSON_STRING},
+        {"layout_rewrite_option", JSON_INTEGER}, {"task_input_names", JSON_ARRAY},
     };
     size_t count = json_array_size(task);
     if (count < 2 || count > (size_t)COUNT(fields))
@@ -298,18 +296,18 @@ static Error read_autotvm(Arena *arena, json_t *entry, json_t **record)
     json_t *entity = either(config, "entity", "e");
     if (!json_is_array(entity))
         return failure("the config has no list of entities");
-    *record = new_record(
-        arena,
-        json_pack("{s:s, s:O*, s:O*, s:s, s:O, s:O*, s:O*, s:s}", "format", "autotvm", "version",
-                  either(entry, "version", "v"), "tvm_version",
-                  json_object_get(entry, "tvm_version"), "workload_key", name, "args", arguments,
-                  "kwargs", json_array_get(input, 3), "workload", json_array_get(input, 4),
-                  "target", target),
-        NULL);
-    json_t *kept = json_pack("{s:o*, s:O*, s:O*, s:O}", "index",
-                             exact_index(either(config, "index", "i")), "code_hash",
-                             either(config, "code_hash", "c"), "template_key",
-                             json_object_get(config, "t"), "entity", entity);
+    *record =
+        new_record(arena,
+                   json_pack("{s:s, s:O*, s:O*, s:s, s:O, s:O*, s:O*, s:s}", "format", "autotvm",
+                             "version", either(entry, "version", "v"), "tvm_version",
+                             json_object_get(entry, "tvm_version"), "workload_key", name, "args",
+                             arguments, "kwargs", json_array_get(input, 3), "workload",
+                             json_array_get(input, 4), "target", target),
+                   NULL);
+    json_t *kept =
+        json_pack("{s:o*, s:O*, s:O*, s:O}", "index", exact_index(either(config, "index", "i")),
+                  "code_hash", either(config, "code_hash", "c"), "template_key",
+                  json_object_get(config, "t"), "entity", entity);
     set_schedule(*record, "config", kept);
     json_decref(kept);
     return read_outcome(arena, either(entry, "result", "r"), *record);
@@ -352,14 +350,14 @@ static Error read_metaschedule(Arena *arena, json_t *entry, const json_t *module
         return failure("the workload file has no readable line %lld (from 0)", (long long)line);
     /* The module has no name, but a trace starts by looking up one of its blocks. */
     const json_t *instructions = json_array_get(trace, 0);
-    const char *block = json_string_value(
-        json_array_get(json_array_get(json_array_get(instructions, 0), 2), 0));
+    const char *block =
+        json_string_value(json_array_get(json_array_get(json_array_get(instructions, 0), 2), 0));
     const char *key = module ? module : arena_format(arena, "workload_%lld", (long long)line);
-    *record = new_record(arena,
-                         json_pack("{s:s, s:s, s:I, s:O, s:O}", "format", "metaschedule",
-                                   "workload_key", key, "workload_line", line, "target", target,
-                                   "args_info", arguments),
-                         block);
+    *record =
+        new_record(arena,
+                   json_pack("{s:s, s:s, s:I, s:O, s:O}", "format", "metaschedule", "workload_key",
+                             key, "workload_line", line, "target", target, "args_info", arguments),
+                   block);
     set_schedule(*record, "trace", trace);
     if (!json_is_null(times))
         read_run_times(arena, times, instructions, *record);

@@ -28,7 +28,8 @@ static LoggedTask *find_logged(Importer *importer, const json_t *record)
         importer->numbers = json_object();
     if (!json_object_get(importer->numbers, id)) {
         const json_t *logged = logged_part(record, "task");
-        LoggedTask task = {.key = key_of_task(logged), .kind = target_kind(importer->arena, logged)};
+        LoggedTask task = {.key = key_of_task(logged),
+                           .kind = target_kind(importer->arena, logged)};
         char *text = json_dumps(task.key, JSON_ENSURE_ASCII);
         task.text = arena_format(importer->arena, "%s", text ? text : "");
         free(text);
@@ -127,7 +128,8 @@ void importer_settle(Importer *importer)
         check_target(importer, &importer->tasks.items[i]);
 }
 
-static void count_cause(Importer *importer, const char *cause, const char *where, const char *detail)
+static void count_cause(Importer *importer, const char *cause, const char *where,
+                        const char *detail)
 {
     int place = 0;
     while (place < importer->causes.count && !same_text(importer->causes.items[place].cause, cause))
@@ -190,9 +192,9 @@ bool importer_translate(Importer *importer, Arena *arena, json_t *record, const 
     Error error = translate(arena, task, record, &result);
     if (error.failed) {
         count_cause(importer, result.cause, where, error.message);
-        json_object_set_new(logged_part(record, "schedule"), "untranslated",
-                            json_sprintf("%s%s%s", result.cause, *error.message ? ": " : "",
-                                         error.message));
+        json_object_set_new(
+            logged_part(record, "schedule"), "untranslated",
+            json_sprintf("%s%s%s", result.cause, *error.message ? ": " : "", error.message));
     } else {
         json_t *own = json_copy(task->mapped.json);
         json_object_set(own, "tvm", logged_part(record, "task"));

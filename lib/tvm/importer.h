@@ -26,7 +26,7 @@ typedef struct {
     Arena *arena;
     Mappings mappings;
     LIST(LoggedTask) tasks;
-    json_t *numbers; /* of those tasks, by id */
+    json_t *numbers;   /* of those tasks, by id */
     MappedTask *fixed; /* by mapping, for those that do not depend on the key */
     const char *doubt; /* set if the only key's numbers are not the workload's */
     int64_t translated;

@@ -25,8 +25,7 @@ json_t *key_of_task(const json_t *logged)
 {
     json_t *name = json_object_get(logged, "workload_key");
     json_t *arguments = json_object_get(logged, "args");
-    json_t *key =
-        json_is_string(name) && !arguments ? key_pattern(json_string_value(name)) : NULL;
+    json_t *key = json_is_string(name) && !arguments ? key_pattern(json_string_value(name)) : NULL;
     if (key)
         return key;
     key = json_pack("[O?]", name);

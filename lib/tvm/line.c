@@ -14,8 +14,7 @@
 static void add_real(Text *text, double number)
 {
     int digits = 6;
-    while (digits < 17 &&
-           strtod(arena_format(text->arena, "%.*g", digits, number), NULL) != number)
+    while (digits < 17 && strtod(arena_format(text->arena, "%.*g", digits, number), NULL) != number)
         digits++;
     text_add(text, "%.*g", digits, number);
 }
@@ -94,8 +93,9 @@ static json_t *own_task(Arena *arena, const json_t *record, const Task *task, in
     json_t *inputs = json_object_get(logged, "task_input_names");
     bool gpu = target_is_gpu(target);
     json_t *name =
-        gpu ? json_sprintf("cuda -keys=cuda,gpu -arch=%s -max_num_threads=1024 -thread_warp_size=32",
-                           target->cpu)
+        gpu ? json_sprintf(
+                  "cuda -keys=cuda,gpu -arch=%s -max_num_threads=1024 -thread_warp_size=32",
+                  target->cpu)
             : json_sprintf("llvm -keys=%s -mcpu=%s%s -num-cores=%d",
                            same_text(target->arch, "aarch64") ? "arm_cpu,cpu" : "cpu", target->cpu,
                            same_text(target->arch, "aarch64") ? " -mtriple=aarch64-linux-gnu" : "",
@@ -165,7 +165,8 @@ static Error make_input(Arena *arena, const json_t *record, json_t *steps, json_
     return success();
 }
 
-Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line, bool *timed)
+Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line,
+                 bool *timed)
 {
     bool bare = has_format(record, "ansor") && !json_object_get(record, "schedule");
     json_t *steps = json_array();

@@ -5,4 +5,5 @@
 
 /* `key` replaces the workload key, unless it is NULL. The line has no newline. *timed says whether
  * it holds a time that TVM may use. */
-Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line, bool *timed);
+Error ansor_line(Arena *arena, const json_t *record, const char *key, const char **line,
+                 bool *timed);

@@ -27,4 +27,5 @@ typedef struct {
     const Template *template; /* or NULL */
 } MappedTask;
 
-Error mapping_make_task(Arena *arena, const Mapping *mapping, const json_t *key, MappedTask *mapped);
+Error mapping_make_task(Arena *arena, const Mapping *mapping, const json_t *key,
+                        MappedTask *mapped);

@@ -1,10 +1,17 @@
 #include "tvm/numbering.h"
 
 const Annotation annotations[ANNOTATION_COUNT] = {
-    {MARK_NONE, ""},           {MARK_UNROLL, "unroll"},    {MARK_VECTORIZE, "vectorize"},
-    {MARK_PARALLEL, "parallel"}, {MARK_BIND, "vthread"},   {MARK_BIND, "blockIdx.x"},
-    {MARK_BIND, "threadIdx.x"}, {MARK_BIND, "blockIdx.y"}, {MARK_BIND, "threadIdx.y"},
-    {MARK_BIND, "blockIdx.z"}, {MARK_BIND, "threadIdx.z"},
+    {MARK_NONE, ""},
+    {MARK_UNROLL, "unroll"},
+    {MARK_VECTORIZE, "vectorize"},
+    {MARK_PARALLEL, "parallel"},
+    {MARK_BIND, "vthread"},
+    {MARK_BIND, "blockIdx.x"},
+    {MARK_BIND, "threadIdx.x"},
+    {MARK_BIND, "blockIdx.y"},
+    {MARK_BIND, "threadIdx.y"},
+    {MARK_BIND, "blockIdx.z"},
+    {MARK_BIND, "threadIdx.z"},
 };
 
 const char *const layout_modes[LAYOUT_COUNT] = {"none", "run", "create"};
@@ -112,15 +119,16 @@ Stages ansor_stages(const Schedule *schedule, bool sorted)
     return stages;
 }
 
-Loops ansor_partial_loops(Arena *arena, const Stage *stage, const Loop *factor)
+Loops ansor_partial_loops(Arena *arena, const Loops *loops, const Loop *factor)
 {
-    Loops loops = {0};
+    Loops reduced = {0};
     for (int related = 0; related < 2; related++) {
-        for (int i = 0; i < stage->loops.count; i++) {
-            Loop *loop = stage->loops.items[i];
-            if (loop->reduces && loop != factor && ((loop->axes & factor->axes) != 0) == related)
-                PUSH(arena, loops, loop);
+        for (int i = 0; i < loops->count; i++) {
+            Loop *loop = loops->items[i];
+            const Loop *like = loop ? loop : factor;
+            if (like->reduces && loop != factor && ((like->axes & factor->axes) != 0) == related)
+                PUSH(arena, reduced, loop);
         }
     }
-    return loops;
+    return reduced;
 }

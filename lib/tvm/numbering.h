@@ -7,9 +7,9 @@
  * `sorted`, in the order that it used before 2020-10-18. */
 Stages ansor_stages(const Schedule *schedule, bool sorted);
 
-/* The loops of `stage` that the stage of partial results would reduce over if `factor` were
- * factored out, in Ansor's order: those of other axes come first. */
-Loops ansor_partial_loops(Arena *arena, const Stage *stage, const Loop *factor);
+/* Those of a stage's loops that the partial results would reduce over if `factor` were factored
+ * out, in Ansor's order: those of other axes come first. NULL stands for a piece of `factor`. */
+Loops ansor_partial_loops(Arena *arena, const Loops *loops, const Loop *factor);
 
 /* By Ansor's number. */
 typedef struct {

@@ -289,13 +289,12 @@ static Error apply_pragma(Replay *replay)
     int64_t limit = 0;
     if (same_text(text, "debug_skip_region"))
         return failure("debug_skip_region leaves code out, so the result would be wrong");
-    if (strncmp(text, prefix, strlen(prefix)) != 0 ||
-        !parse_integer(text + strlen(prefix), &limit))
+    if (strncmp(text, prefix, strlen(prefix)) != 0 || !parse_integer(text + strlen(prefix), &limit))
         return failure("Ansor has no such pragma");
     const Stage *stage = replay->subject->stage;
     Iterator *iterator = NULL;
-    if (find_iterator(replay->subject, number_at(replay, 2), &iterator).failed ||
-        !iterator->loop || stage->place == PLACE_INLINE)
+    if (find_iterator(replay->subject, number_at(replay, 2), &iterator).failed || !iterator->loop ||
+        stage->place == PLACE_INLINE)
         return success();
     limit = limit < 0 ? 0 : limit;
     const char *start = arena_format(replay->arena, "pragma %s %s auto_unroll_max_step",
@@ -422,7 +421,7 @@ static Error apply_rfactor(Replay *replay)
     TRY(find_iterator(replay->subject, number_at(replay, 2), &iterator));
     if (!iterator->loop)
         return failure("that is not a reduction loop");
-    Loops reduced = ansor_partial_loops(replay->arena, stage, iterator->loop);
+    Loops reduced = ansor_partial_loops(replay->arena, &stage->loops, iterator->loop);
     int64_t position = number_at(replay, 3);
     AnsorStage *partial = NULL;
     TRY(add_named_stage(replay,
