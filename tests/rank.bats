@@ -134,6 +134,12 @@ ranks_as() {
     kiln rank --top 2 < <(cat db) | cmp - ranked
 }
 
+@test "a race's date may have a space for its T" {
+    { raced a 3 | jq -c '.result.at = "2025-01-02 00:00:00+00:00"' &&
+        timed a 1 '"at":"2025-01-01T00:00:00Z"'; } >db
+    [ "$(kiln rank db | jq .result.seconds)" = 3 ]
+}
+
 @test "rank selects by task, workload, target and threads" {
     task_for() {
         kiln task "$EXAMPLES/$1.kiln" "${@:3}" |

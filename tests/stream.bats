@@ -24,6 +24,18 @@ reads_as_plain() {
     diff <(kiln rank --all plain.jsonl | jq -c .) <(jq -c . plain.jsonl)
 }
 
+@test "a number has one spelling, whether its record is parsed or only passed on" {
+    local number
+    for number in 0 -0 7 1.0 1.50 0.0 -0.0 100.25 0.0001 0.00001 0.00012 1e-4 1e-04 1e-5 1e-05 1.5E-07 \
+        15e-08 0.5e-09 1.50e-10 1e-100 1e14 1e15 1E+22 123456789012345.6 0.1234567890123456 \
+        0.10000000000000001 4.9e-324 9223372036854775807 92233720368547758070 '"\/\u0041\\u 1.50"'; do
+        echo "{\"task\": {\"id\": \"t\"}, \"x\": [$number, $number]}"
+    done >plain.jsonl
+    reads_as_plain --strict plain.jsonl
+    diff <(jq -c '.x[0] + 0' <(head -n -1 copy.jsonl)) <(jq -c '.x[0] + 0' <(head -n -1 plain.jsonl))
+    [ "$(sed -n '4,5p;10p;13p' copy.jsonl | cut -d, -f3 | paste -sd' ')" = '1.0]} 1.5]} 1e-05]} 0.0001]}' ]
+}
+
 @test "records are read however they were saved" {
     sed 's/$/\r/' plain.jsonl >crlf
     printf '\xef\xbb\xbf' | cat - plain.jsonl >bom

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "model/scoring.h"
 #include "record/compaction.h"
+#include "record/output.h"
 #include "record/ranking.h"
 #include "record/seen.h"
-#include "record/skim.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -69,11 +69,7 @@ static Error pass_on(Job *job, const json_t *skimmed)
     if (job->databases.count > 0)
         seen_add(&job->seen, skimmed);
     json_object_set_new(job->written, task, json_integer(job->top - room + 1));
-    json_error_t problem;
-    json_t *record = record_parse(job->stream.text, job->stream.length, &problem);
-    Error error = record_write(record);
-    json_decref(record);
-    return error;
+    return record_write_text(job->stream.text, job->stream.length);
 }
 
 static Error take(Arena *arena, json_t *record, void *context)
@@ -102,17 +98,24 @@ static Error take(Arena *arena, json_t *record, void *context)
     return success();
 }
 
+static Error write_ranked(Ranking *ranking, int task, int place)
+{
+    Arena arena = {0};
+    const char *text = NULL;
+    size_t length = 0;
+    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
+    if (!error.failed)
+        error = record_write_text(text, length);
+    arena_free(&arena);
+    return error;
+}
+
 static Error write_ranking(Job *job)
 {
     for (int task = 0; task < ranking_tasks(job->ranking); task++) {
         int64_t room = room_for(job, ranking_task_id(job->ranking, task));
-        for (int place = 0; place < ranking_count(job->ranking, task) && place < room; place++) {
-            json_t *record = NULL;
-            TRY(ranking_record(job->ranking, task, place, &record));
-            Error error = record_write(record);
-            json_decref(record);
-            TRY(error);
-        }
+        for (int place = 0; place < ranking_count(job->ranking, task) && place < room; place++)
+            TRY(write_ranked(job->ranking, task, place));
     }
     if (job->untimed > 0 && ranking_tasks(job->ranking) == 0)
         fputs("kiln rank: no record has a time yet ('kiln run' gives them one)\n", stderr);

@@ -4,7 +4,6 @@
 #include "record/output.h"
 #include "record/ranking.h"
 #include "record/replacement.h"
-#include "record/skim.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -100,14 +99,11 @@ static Error copy_record(const Compaction *compaction)
     if (compaction->replacement.encoding == ENCODING_UTF8 &&
         !memchr(stream->text, '\n', stream->length))
         return replacement_add(&compaction->replacement, stream->text, stream->length);
-    json_error_t problem;
-    json_t *record = record_parse(stream->text, stream->length, &problem);
     size_t length = 0;
-    char *line = format_line(record, &length);
+    char *line = format_text(stream->text, stream->length, &length);
     Error error = line ? replacement_add(&compaction->replacement, line, length)
                        : failure("cannot write a record as JSON");
     free(line);
-    json_decref(record);
     return error;
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,49 +13,6 @@
 
 /* How long a line that seems torn is given to be finished by a writer that takes no lock. */
 enum { GRACE_MICROSECONDS = 20000 };
-
-/* Jansson prints 0.1 as 0.10000000000000001. Copies the number at `from` to `to`, with fewer
- * digits if they give the same double, and returns how many characters it wrote. */
-static size_t copy_number(char *to, const char *from, size_t length)
-{
-    bool is_real = strcspn(from, ".e") < length;
-    for (int digits = 15; is_real && length > 15 && digits <= 16; digits++) {
-        char shorter[32];
-        double value = strtod(from, NULL);
-        size_t written = (size_t)snprintf(shorter, sizeof shorter, "%.*g", digits, value);
-        if (written < length && strtod(shorter, NULL) == value) {
-            memcpy(to, shorter, written);
-            return written;
-        }
-    }
-    memmove(to, from, length);
-    return length;
-}
-
-char *format_line(const json_t *record, size_t *length)
-{
-    char *line = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
-    if (!line)
-        return NULL;
-    char *to = line;
-    bool in_string = false;
-    for (const char *from = line; *from;) {
-        if (!in_string && isdigit((unsigned char)*from)) {
-            size_t characters = strspn(from, "0123456789.e+-");
-            to += copy_number(to, from, characters);
-            from += characters;
-            continue;
-        }
-        if (*from == '\\')
-            *to++ = *from++;
-        else if (*from == '"')
-            in_string = !in_string;
-        *to++ = *from++;
-    }
-    *to++ = '\n';
-    *length = (size_t)(to - line);
-    return line;
-}
 
 /* Returns 0 or an errno. */
 static int write_all(int descriptor, const char *bytes, size_t length)
@@ -162,6 +118,15 @@ Error record_write(const json_t *record)
 {
     size_t length = 0;
     char *line = format_line(record, &length);
+    Error error = line ? write_to_stdout(line, length) : failure("cannot write a record as JSON");
+    free(line);
+    return error;
+}
+
+Error record_write_text(const char *text, size_t text_length)
+{
+    size_t length = 0;
+    char *line = format_text(text, text_length, &length);
     Error error = line ? write_to_stdout(line, length) : failure("cannot write a record as JSON");
     free(line);
     return error;

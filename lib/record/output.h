@@ -1,11 +1,12 @@
 /* Writing records as whole lines, to stdout (record_write) or to the end of a database. */
 #pragma once
 
+#include "record/format.h"
 #include "record/lines.h"
 #include "record/record.h"
 
-/* Compact ASCII with a newline and no NUL, or NULL. The caller frees it. */
-char *format_line(const json_t *record, size_t *length);
+/* As record_write, for a record that is still the valid JSON text that it was read as. */
+Error record_write_text(const char *text, size_t text_length);
 
 /* Any bytes pass as ENCODING_UTF8; the others take only ASCII. Returns 0 or an errno. */
 int write_encoded(int descriptor, Encoding encoding, const char *ascii, size_t length);

@@ -72,6 +72,8 @@ double parse_time(const char *text, double otherwise)
 {
     struct tm fields = {0};
     char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
+    if (!rest && text)
+        rest = strptime(text, "%Y-%m-%d %H:%M:%S", &fields);
     if (!rest)
         return otherwise;
     double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
@@ -207,18 +209,26 @@ Standing *const *ranking_standings(Ranking *ranking, int task, int *count)
     return ranking->tasks.items[task].standings.items;
 }
 
-Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
+Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const char **text,
+                   size_t *length)
 {
-    *record = NULL;
     if (place >= ranking_count(ranking, task))
         return failure("%s has no record in place %d", ranking_task_name(ranking, task), place + 1);
     const Shelved *shelved = &ranking->tasks.items[task].standings.items[place]->text;
+    *length = shelved->length;
+    return shelf_get(arena, &ranking->shelf, shelved, text);
+}
+
+Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
+{
+    *record = NULL;
     Arena arena = {0};
     const char *text = NULL;
+    size_t length = 0;
     json_error_t problem;
-    Error error = shelf_get(&arena, &ranking->shelf, shelved, &text);
+    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
     if (!error.failed) {
-        *record = record_parse(text, shelved->length, &problem);
+        *record = record_parse(text, length, &problem);
         error = *record ? success() : failure("cannot read a record again: %s", problem.text);
     }
     arena_free(&arena);

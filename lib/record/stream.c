@@ -264,6 +264,13 @@ static bool continues_pending(const Framer *framer, const Line *line, size_t ind
     return indent > framer->indent || first == '"' || first == '}' || first == ']' || first == ',';
 }
 
+static const char *why_no_record(const Line *text)
+{
+    if (memchr(text->text, '\0', text->length))
+        return "it has NUL bytes, as after a crash, or where UTF-16 was joined to UTF-8";
+    return "not a record (a JSON object)";
+}
+
 static Error read_line(const Line *untrimmed, void *context)
 {
     Framer *framer = context;
@@ -296,7 +303,7 @@ static Error read_line(const Line *untrimmed, void *context)
             if (rest.length == 0)
                 break;
             if (!opens_record(framer, rest.text[0]))
-                return salvage(framer, &rest, "not a record (a JSON object)");
+                return salvage(framer, &rest, why_no_record(&rest));
             framer->first_line = line.number;
             framer->indent = indent;
         }

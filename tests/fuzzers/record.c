@@ -2,9 +2,12 @@
 // folders: record target workload base
 // seeds: tests/fixtures/format-1/*.jsonl
 #include "fuzzer.h"
+#include "record/format.h"
 #include "record/ranking.h"
 #include "record/skim.h"
 #include "record/task_read.h"
+
+#include <string.h>
 
 static const Command command = {.name = "fuzz"};
 
@@ -13,10 +16,29 @@ typedef struct {
     Ranking *ranking;
 } Reading;
 
+/* However a record is written, it must read back as what it was. */
+static void check_formats(const Stream *stream)
+{
+    json_error_t problem;
+    json_t *original = record_parse(stream->text, stream->length, &problem);
+    size_t lengths[2] = {0};
+    char *lines[] = {format_line(original, &lengths[0]),
+                     format_text(stream->text, stream->length, &lengths[1])};
+    for (int i = 0; i < COUNT(lines); i++) {
+        REQUIRE(lines[i] && memchr(lines[i], '\n', lengths[i]) == lines[i] + lengths[i] - 1);
+        json_t *copy = record_parse(lines[i], lengths[i], &problem);
+        REQUIRE(json_equal(original, copy));
+        json_decref(copy);
+        free(lines[i]);
+    }
+    json_decref(original);
+}
+
 static Error rank_one(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Reading *reading = context;
+    check_formats(&reading->stream);
     if (accepted(ranking_check(record)))
         REQUIRE(accepted(ranking_add_visited(reading->ranking, record, &reading->stream)));
     return success();
@@ -42,7 +64,7 @@ static void fetch_ranked(Ranking *ranking)
         for (int place = 0; place < ranking_count(ranking, task); place++) {
             json_t *record = NULL;
             REQUIRE(accepted(ranking_record(ranking, task, place, &record)));
-            REQUIRE(record_has_result(record) && accepted(record_write(record)));
+            REQUIRE(record_has_result(record));
             json_decref(record);
         }
     }

@@ -8,11 +8,10 @@
 #include "record/task_read.h"
 #include "schedule/step.h"
 
-static const char source[] =
-    "input A: f32[24, 20]\n"
-    "const B: f32[20, 32]\n"
-    "let C: f32[i < 24, j < 32] = sum over k < 20: A[i, k] * B[k, j]\n"
-    "output Y: f32[i < 24, j < 32] = max(C[i, j], 0)\n";
+static const char source[] = "input A: f32[24, 20]\n"
+                             "const B: f32[20, 32]\n"
+                             "let C: f32[i < 24, j < 32] = sum over k < 20: A[i, k] * B[k, j]\n"
+                             "output Y: f32[i < 24, j < 32] = max(C[i, j], 0)\n";
 
 static const Task *fixed_task(void)
 {
