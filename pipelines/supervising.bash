@@ -3,12 +3,14 @@
 # shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
 
 # Runs a command, and appends its records to the database as they come. The appending outlives a
-# signal, so that nothing measured is lost.
+# signal, so that nothing measured is lost. A candidate that could not be measured is left out, so
+# that a later call may propose it again.
 record() {
     local pipe appender
     exec {pipe}> >(
         trap '' INT TERM HUP
-        tee -a "$here/history" | kiln append -- "$db"
+        { grep --line-buffered -E '"(result|error)" *:' || (($? == 1)); } |
+            tee -a "$here/history" | kiln append -- "$db"
     )
     appender=$!
     # Only the command may hold the pipe open, or the appender would wait for us as we do for it.

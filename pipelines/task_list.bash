@@ -43,7 +43,7 @@ read_task_list() {
     copy_text "$task_file" "$1.text"
     if [[ $(LC_ALL=C awk 'NF { print $1; exit }' <"$1.text") == [[{]* ]]; then
         ((${#task_flags[@]} == 0)) || usage_error "${task_flags[0]} cannot change task records"
-        kiln rank --all --strict <"$1.text" >"$1.records" || die "$task_file has a damaged record"
+        refresh_tasks --strict <"$1.text" >"$1.records" || die "$task_file has a damaged record"
         distinct_tasks "$1.records" | awk '{ print NR, $0 }' >"$1"
     else
         list_entries "$1.text" >"$1"

@@ -57,6 +57,12 @@ ask_hosts_for_target() {
     esac
 }
 
+# Passes on task records with their ids brought up to date, as after an edit with jq. Replaying a
+# schedule does that, be it an empty one. Options go to `kiln sample`.
+refresh_tasks() {
+    kiln sample --template <(echo '# no steps') -n 1 "$@"
+}
+
 # The first record of each task in the file $1, without what a candidate has.
 distinct_tasks() {
     jq -acn 'foreach (inputs | del(.schedule, .score, .artifact, .result, .error)) as $record

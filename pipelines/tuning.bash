@@ -50,7 +50,7 @@ gather_tasks() {
     if ((${#workloads[@]} > 0)); then
         kiln task "${task_flags[@]}" -- "${workloads[@]}"
     else
-        kiln rank --all
+        refresh_tasks
     fi >"$work/given"
     distinct_tasks "$work/given" >"$work/tasks"
     [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"

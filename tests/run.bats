@@ -328,3 +328,29 @@ blameless() {
     wait $!
     [ "$(stat -c %a "$KILN_LOCK")" = 666 ]
 }
+
+@test "--repeats gives every candidate that many samples, and --min-time makes each last" {
+    product '-DBEFORE=usleep(5000)' >slow.jsonl
+    cat "$GOOD" slow.jsonl | kiln run --repeats 7 | jq -se 'map(.result.samples | length) == [7, 7]'
+    cat "$GOOD" slow.jsonl | kiln run --race --repeats 2 | jq -se 'map(.result.samples | length) == [2, 2]'
+    local began=${EPOCHREALTIME//[!0-9]/}
+    kiln run --repeats 2 --min-time 0.3 --cool-down 0.4 "$GOOD" | jq -e '.result.seconds < 0.1'
+    ((${EPOCHREALTIME//[!0-9]/} - began >= 1000000))
+    run -2 kiln run --repeats 65 "$GOOD"
+}
+
+@test "cold times are marked, and a warm baseline does not scale them" {
+    product "-DCREATE=fclose(fopen(\"$PWD/yardstick.ran\", \"w\"))" | jq -c '.result = {kind: "measured", seconds: 1}' >warm.jsonl
+    kiln run --flush-cache --baseline warm.jsonl "$GOOD" | jq -e '.result.cold and .result.checked == "all"'
+    [ ! -e yardstick.ran ]
+    jq -c '.result.cold = true' warm.jsonl | kiln run --flush-cache --baseline - "$GOOD"
+    [ -e yardstick.ran ]
+}
+
+@test "a kernel that someone else kills once is not blamed" {
+    product "-DBEFORE=if (remove(\"$PWD/once\") == 0) raise(SIGKILL)" >unlucky.jsonl
+    touch once
+    kiln run --strict unlucky.jsonl
+    [ ! -e once ]
+    product '-DBEFORE=raise(SIGKILL)' | kiln run | jq -e '.error.kind == "runtime"'
+}

@@ -1,20 +1,11 @@
 load helpers
+load pipelines
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     mkdir tmp
     export TMPDIR=$PWD/tmp
-    cat >product.kiln <<'END'
-param N = 32
-input A: f32[N, N]
-input B: f32[N, N]
-output C: f32[i < N, j < N] = sum over k < N: A[i, k] * B[k, j]
-END
-}
-
-# The schedule of each trial in a database; the race repeats some, and is left out.
-trials() {
-    jq -r 'select(.result.race | not) | .task.id + .schedule.id' "${1:-db.jsonl}"
+    write_product
 }
 
 # wrap NAME SCRIPT: `kiln NAME` becomes that script, in which $REAL is the real command.
@@ -135,11 +126,6 @@ interrupt() {
     cmp product.kiln precious
     run -1 kiln tune -o out < <(kiln task product.kiln && kiln task product.kiln -D N=8)
     [[ $output == *--name* ]]
-}
-
-# A template of $1 points, each with code of its own.
-tiles() {
-    printf '%s\n' "knob t = range(2, $(($1 + 1)))" 'split C i t -> io ii' 'reorder C io j k ii' >template
 }
 
 @test "the learned search trains, evolves and descends, and only the log hears of it" {
