@@ -103,7 +103,7 @@ static const char *step_choices(const BlockTiling *tiling, const BlockTiles *til
     Text text = {.arena = arena};
     Box smallest = unit_box();
     for (int windows = 0; windows <= sum->axis_count - sum->rank; windows++) {
-        for (int64_t depth = 4; depth <= (tiling->shared ? 32 : 8); depth *= 2) {
+        for (int64_t depth = 4; depth <= (tiling->shared ? 64 : 8); depth *= 2) {
             Box steps = reduction_tile(sum, depth, windows);
             double volume = box_volume(&steps, sum->rank, sum->axis_count);
             const char *choice = arena_format(arena, ", %s,", step_words(arena, sum, &steps));
