@@ -342,7 +342,9 @@ static Error check_host(Arena *arena, const Target *target)
     const Architecture *architecture = NULL;
     TRY(find_architecture(arena, target->arch, &architecture));
     if (!architecture->describe_host)
-        return failure("this machine cannot run code for %s", target->arch);
+        return failure("this machine cannot run code for %s: measure on one that can with "
+                       "--hosts, or check it with --emulate",
+                       target->arch);
     const char *cpu = NULL;
     FeatureSet present = 0;
     architecture->describe_host(&cpu, &present);
