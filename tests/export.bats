@@ -73,6 +73,24 @@ END
     LD_LIBRARY_PATH=. ./shared
 }
 
+@test "a kernel with the name that candidates have gets the whole interface" {
+    matmul --name kernel | with_steps | kiln export -o .
+    [ "$(nm -Dj --defined-only libkernel.so | xargs)" = "$(interface_of kernel)" ]
+}
+
+@test "the loops that export delivers are those that run times" {
+    matmul --name mine --threads 2 | with_steps "parallel C i" "vectorize C j" | kiln build >built.jsonl
+    kiln export built.jsonl -o .
+    instructions() {
+        objdump -d --no-addresses --no-show-raw-insn --disassemble="$2.phase1.C" "$1" |
+            sed -n "s/$2//; /nop\|xchg/d; s/+0x[0-9a-f]*>//; s/0x[0-9a-f]*(%rip).*//; /^\t/p"
+    }
+    instructions libmine.so mine >delivered
+    instructions "$(find "$KILN_STORE" -name "$(jq -r .artifact.id built.jsonl).so")" kernel >timed
+    [ "$(wc -l <timed)" -gt 10 ]
+    diff timed delivered
+}
+
 @test "export takes the fastest record, never a failed or fake one, and needs no store" {
     {
         matmul --threads 2 | with_steps "parallel C i" | timed 2

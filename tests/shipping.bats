@@ -146,9 +146,12 @@ END
             with_steps "split Y j 64 -> j j.in" "reorder Y $order" "fuse Y $order -> t" "parallel Y t" <task.json
         done
         kiln sample -n 10 task.json | kiln postproc
-    } | kiln build --strict | jq -r .artifact.id >ids
+    } | jq -cn 'foreach inputs as $record (0; . + 1; . as $n | $record | .task.name = "rows\($n)")' >all.jsonl
+    while read -r record; do # one at a time, since they are one task
+        kiln export -o . <<<"$record"
+    done <all.jsonl
     cc "$FIXTURES/export/share_rows.c" -ldl -o share_rows
-    xargs -I{} find "$KILN_STORE" -name {}.so <ids | xargs ./share_rows >shares
+    jq -r .task.name all.jsonl | xargs ./share_rows >shares
     cat shares
     [ "$(wc -l <shares)" -ge 10 ]
     [ "$(sort -n shares | tail -1)" -le 60 ]

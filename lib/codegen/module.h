@@ -15,6 +15,10 @@ typedef struct {
     LLVMBuilderRef builder;
 } Module;
 
+/* Every candidate's prefix, so that its id covers the code and not the kernel's name. A module of
+ * this name has only `create`, `run` and `destroy`. */
+#define CANDIDATE_PREFIX "kernel"
+
 /* What `run` returns. */
 enum { STATUS_OK, STATUS_BAD_SIZE, STATUS_BAD_INDEX };
 

@@ -44,7 +44,9 @@ static const char memory_text[] =
     "  br label %done\n"
     "done:\n"
     "  ret void\n"
-    "}\n"
+    "}\n";
+
+static const char application_text[] =
     "define ptr @$_clone(ptr %model) #1 {\n"
     "  %absent = icmp eq ptr %model, null\n"
     "  br i1 %absent, label %refuse, label %allocate\n"
@@ -87,7 +89,7 @@ static const char launcher_text[] =
     "}\n"
     "define internal void @$.hand_over(ptr %team, ptr %phase, ptr %frame, ptr %outer, i64 "
     "%workers)\n"
-    "    #1 {\n"
+    "    alwaysinline #0 {\n"
     "  %job = alloca %Job\n"
     "  %frame.at = getelementptr %Job, ptr %job, i64 0, i32 1\n"
     "  %outer.at = getelementptr %Job, ptr %job, i64 0, i32 2\n"
@@ -272,7 +274,7 @@ static void clear_block(Text *text, const char *name, int64_t bytes)
 /* ptr NAME.new_plan(constants): its own origin, with scratch; or null. */
 static void write_new_plan(Text *text, const KernelParts *parts)
 {
-    text_add(text, "define internal ptr @$.new_plan(ptr %%constants) #1 {\n"
+    text_add(text, "define internal ptr @$.new_plan(ptr %%constants) alwaysinline #0 {\n"
                    "  %%plan = call ptr @malloc(i64 32)\n"
                    "  %%plan.ok = icmp ne ptr %%plan, null\n");
     write_requirement(text, "plan");
@@ -366,7 +368,12 @@ static const char *runtime_text(const Module *module, const KernelParts *parts)
     write_new_plan(&text, parts);
     write_create(&text, task->workload, parts);
     write_run(&text, task->workload, threads, false);
-    write_run(&text, task->workload, threads, true);
+    /* Nothing calls the rest while a candidate is measured, and it takes milliseconds to compile.
+     */
+    if (!same_text(module->name, CANDIDATE_PREFIX)) {
+        write_run(&text, task->workload, threads, true);
+        text_add(&text, "%s", application_text);
+    }
     return text_string(&text);
 }
 

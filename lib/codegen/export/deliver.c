@@ -83,7 +83,7 @@ static Error compile_fleet(Parcel *parcel, const char *path, Code *object)
         PUSH(arena, parts, part);
         replace_openmp |= parcel->courier->without_openmp && needs_openmp(*object);
     }
-    if (parts.count == 1 && !replace_openmp)
+    if (!needs_forwarding(parcel->fleet) && !replace_openmp)
         return file_write(path, object->bytes, object->length);
     Code glue;
     Symbols symbols;

@@ -29,9 +29,15 @@ static const struct {
     {"omp_get_max_threads", "i32", "() #0 {\n  ret i32 1\n}", "thread_limit"},
 };
 
+bool needs_forwarding(const Fleet *fleet)
+{
+    return fleet->members.count > 1 || (same_text(fleet->name, CANDIDATE_PREFIX) &&
+                                        !target_is_gpu(&fleet->members.items[0].task->target));
+}
+
 const char *member_name(Arena *arena, const Fleet *fleet, int member)
 {
-    if (fleet->members.count == 1)
+    if (!needs_forwarding(fleet))
         return fleet->name;
     char *name =
         arena_format(arena, "%s_%s", fleet->name, fleet->members.items[member].task->target.cpu);
@@ -116,11 +122,11 @@ Error compile_glue(Arena *arena, const Fleet *fleet, bool replace_openmp, Code *
     Text text = {.arena = arena};
     text_add(&text, "attributes #0 = {nounwind uwtable}\n");
     *symbols = (Symbols){0};
-    if (fleet->members.count > 1)
+    if (needs_forwarding(fleet))
         write_choose(&text, fleet);
     for (int i = 0; i < COUNT(entries); i++) {
         PUSH(arena, symbols->kept, arena_format(arena, "%s_%s", fleet->name, entries[i].suffix));
-        if (fleet->members.count > 1)
+        if (needs_forwarding(fleet))
             write_forwarder(&text, fleet, &entries[i]);
     }
     for (int i = 0; replace_openmp && i < COUNT(stand_ins); i++) {

@@ -4,7 +4,10 @@
 #include "codegen/export/fleet.h"
 #include "codegen/link.h"
 
-/* The prefix of a member's symbols: the fleet's own name if it has no other member. */
+/* Whether the members are compiled under prefixes of their own, and called through the glue. */
+bool needs_forwarding(const Fleet *fleet);
+
+/* The prefix of a member's symbols. */
 const char *member_name(Arena *arena, const Fleet *fleet, int member);
 
 /* The object that chooses among several members, and if `replace_openmp`, stands in for libgomp.
