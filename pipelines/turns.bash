@@ -25,7 +25,7 @@ describe_speed() {
         function digits(number) { return sprintf(number >= 100 ? "%.0f" : "%.3g", number) }
         BEGIN {
             text = time >= 1 ? digits(time) " s" : time >= 1e-3 ? digits(time * 1e3) " ms" : digits(time * 1e6) " us"
-            if (speed + 0 > 0) text = text " (" digits(speed + 0) " GFLOP/s)"
+            if (speed + 0 > 0 && kind != "emulated") text = text " (" digits(speed + 0) " GFLOP/s)"
             print int(time * 1e3), text (kind == "measured" ? "" : ", " kind)
         }'
 }
