@@ -4,12 +4,14 @@
  *     arithmetic casts|operations|functions TARGET LANES [STRIDE]
  *
  * `functions` tries every STRIDE-th f32, so 1 tries them all. For a target of another
- * architecture, $EMULATED_CALLER is the shell command that runs fixtures/aarch64/call_cases.c. */
+ * architecture, $EMULATED_CALLER is the shell command that runs fixtures/aarch64/call_cases.c.
+ * The TARGET `cuda` is the host with a GPU's functions in the place of libm. */
 #include "codegen/arithmetic.h"
 #include "arithmetic_batch.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "codegen/gpu/maths.h"
 #include "codegen/link.h"
 #include "codegen/machine.h"
 
@@ -51,6 +53,7 @@ static const struct {
 };
 
 static Batch batch;
+static bool without_libm;
 
 static uint64_t get_bits(Type type, const void *array, int index)
 {
@@ -321,6 +324,29 @@ static uint64_t awkward_bits(Type type, Random *random)
            nudge;
 }
 
+/* Where functions do their work: from 2^-10 to 2^10, and now and then far beyond. */
+static uint64_t ordinary_bits(Type type, Random *random)
+{
+    int64_t spread = random_below(random, 8) ? 10 : formats[type].beyond_exponent - 1;
+    double size = ldexp(1 + random_unit(random), (int)(random_below(random, 2 * spread) - spread));
+    return real_bits(type, random_below(random, 2) ? size : -size);
+}
+
+static bool check_ordinary(const Case *test, const Caller *caller, Random *random, Number *worst)
+{
+    enum { BATCHES = 32 };
+    bool passed = true;
+    for (int round = 0; round < BATCHES && passed; round++) {
+        for (int i = 0; i < BATCH; i++) {
+            set_bits(test->from, batch.left, i, ordinary_bits(test->from, random));
+            set_bits(test->from, batch.right, i, ordinary_bits(test->from, random));
+        }
+        passed = check_batch(test, caller, worst);
+    }
+    printf("%s: %.2Lf ulp on ordinary numbers\n", test->name, *worst);
+    return passed;
+}
+
 static bool check_case(const Case *test, const Caller *caller, uint64_t stride)
 {
     Random random = random_stream(1, test->name);
@@ -332,6 +358,8 @@ static bool check_case(const Case *test, const Caller *caller, uint64_t stride)
     }
     Number worst = 0;
     bool passed = check_batch(test, caller, &worst);
+    if (passed && without_libm && is_approximate(test->op))
+        passed = check_ordinary(test, caller, &random, &worst);
     if (test->from != TYPE_F32 || !is_approximate(test->op) || test->op == OP_POW ||
         test->op == OP_SIN || test->op == OP_COS)
         return passed;
@@ -430,6 +458,8 @@ static Error build_library(Module *module, const Cases *cases, int lanes, const 
     TRY(machine_adopt(module));
     for (int i = 0; i < cases->count; i++)
         emit_case(module, &cases->items[i], i, lanes);
+    if (without_libm)
+        define_maths(module);
     Code object;
     TRY(machine_generate(module, CODE_OBJECT, &object));
     TRY(file_write("arithmetic.o", object.bytes, object.length));
@@ -493,7 +523,8 @@ int main(int argc, char **argv)
     }
     Arena arena = {0};
     Task task = {0};
-    Error error = target_from_name(&arena, argv[2], &task.target);
+    without_libm = same_text(argv[2], "cuda");
+    Error error = target_from_name(&arena, without_libm ? "host" : argv[2], &task.target);
     bool foreign =
         !error.failed && !getenv("EMULATED_CALLER") && target_runs_here(&task.target).failed;
     if (!error.failed && !foreign)
