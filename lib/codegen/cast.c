@@ -26,7 +26,8 @@ static LLVMValueRef bits_of(Module *module, LLVMValueRef single)
 
 static bool converts_halves(const Module *module)
 {
-    return target_has(&module->task->target, "f16c") || target_has(&module->task->target, "neon");
+    return target_has(&module->task->target, "f16c") || target_has(&module->task->target, "neon") ||
+           target_is_gpu(&module->task->target);
 }
 
 static LLVMTypeRef native_half(Module *module, int lanes)
