@@ -20,7 +20,6 @@ static Error verify_launch(const Target *target, const Launch *launch)
         {"virtual threads", (double)launch->virtual_threads, target->gpu.virtual_threads},
         {"bytes of shared memory", (double)launch->shared_bytes, target->gpu.block_shared_bytes},
         {"bytes of local memory", (double)launch->local_bytes, target->gpu.thread_local_bytes},
-        {"bytes in a vector", launch->vector_bytes, target->vector_bytes},
     };
     for (int i = 0; i < COUNT(limits); i++) {
         if (limits[i].needed > limits[i].allowed)
@@ -37,11 +36,30 @@ Error verify_launches(const Program *program)
     return success();
 }
 
+/* Lowering would cut a longer loop into several vectors, but then neighbouring threads no longer
+ * move neighbouring bytes, which is what the vector was for. */
+static Error verify_vectors(const Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        for (int j = 0; stage->nest && j < stage->loops.count; j++) {
+            const Loop *loop = stage->loops.items[j];
+            double bytes = (double)loop->extent * type_info[stage->buffer->type].bytes;
+            if (loop->mark == MARK_VECTORIZE && bytes > schedule->task->target.vector_bytes)
+                return failure("%s needs %.0f bytes in a vector, and the limit is %d", stage->name,
+                               bytes, schedule->task->target.vector_bytes);
+        }
+    }
+    return success();
+}
+
 Error verify_gpu_code(Finishing *finishing)
 {
     Program *program = NULL;
     finishing->rejection = lower_schedule(finishing->schedule, LOWER_TO_OFFSETS, &program);
     if (!finishing->rejection.failed)
         finishing->rejection = verify_launches(program);
+    if (!finishing->rejection.failed)
+        finishing->rejection = verify_vectors(finishing->schedule);
     return success();
 }
