@@ -102,7 +102,9 @@ static void read_block(Block *block, LLVMBasicBlockRef source)
             PUSH(&block->arena, block->broadcasts,
                  describe_broadcast(block->module, placed, stores));
     }
-    qsort(block->instructions.items, (size_t)block->instructions.count, sizeof(Placed), by_value);
+    if (block->broadcasts.count > 0)
+        qsort(block->instructions.items, (size_t)block->instructions.count, sizeof(Placed),
+              by_value);
 }
 
 /* The broadcast `steps` elements after `from` that no group has yet, or NULL. */

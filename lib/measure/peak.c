@@ -33,21 +33,19 @@ static int spin(int vector_bytes)
 }
 #elif defined(__aarch64__)
 /* Twelve chains cannot fill four units of latency four, so this takes two steps at once. */
-#define CHAIN(number) "fmla v" #number ".4s, v31.4s, v31.4s\n\t"
-#define CLEAR(number) "movi v" #number ".4s, #0\n\t"
-#define EACH(X)                                                                                    \
-    X(0)                                                                                           \
-    X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17)   \
-        X(18) X(19) X(20) X(21) X(22) X(23)
-#define NAME(number) , "v" #number
+#define EACH_CHAIN ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23\n\t"
 
 static int spin(int vector_bytes)
 {
     int64_t steps = STEPS / 2;
-    __asm__ volatile(EACH(CLEAR) CLEAR(31) "1:\n\t" EACH(CHAIN) "subs %0, %0, #1\n\tb.ne 1b"
+    __asm__ volatile("movi v31.4s, #0\n\t" EACH_CHAIN "movi v\\n\\().4s, #0\n\t.endr\n"
+                     "1:\n\t" EACH_CHAIN "fmla v\\n\\().4s, v31.4s, v31.4s\n\t.endr\n\t"
+                     "subs %0, %0, #1\n\tb.ne 1b"
                      : "+r"(steps)
                      :
-                     : "cc", "v31" EACH(NAME));
+                     : "cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10",
+                       "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21",
+                       "v22", "v23", "v31");
     return vector_bytes / (int)sizeof(float);
 }
 #else

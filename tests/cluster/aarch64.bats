@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Kernels for aarch64, under qemu-user. Needs `make runner CROSS_COMPILE=aarch64-linux-gnu-`.
+# shellcheck disable=SC2154 # `run --separate-stderr` sets stderr
 load ../helpers
 
 SYSROOT=/usr/aarch64-linux-gnu
