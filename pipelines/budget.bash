@@ -12,7 +12,7 @@ race_setup_cost=300
 calls_in_a_race=6 # about the fewest that each finalist gets
 smallest_population=40
 search_percent=15 # of a round's time, for scoring candidates
-heat_finalists=24 # in a first race, when the search leaves time over
+heat_finalists=24
 longest_heat=10000
 
 now() {
@@ -32,7 +32,7 @@ trials_done=0
 raced=0
 # For each task: what it has used and learnt.
 ids=() families=() titles=() rounds=() task_trials=() task_time=() trial_cost=() call_cost=()
-scoring_cost=() speeds=() barren=()
+scoring_cost=() speeds=() barren=() heat_start=()
 
 # An empty limit is none.
 set_time_limit() {
@@ -175,9 +175,9 @@ report_round() {
         "$trials_done${trials:+/$trials} trials; ${titles[turn]}: $best"
 }
 
-# Fails when no race is left. Otherwise sets `here`, `race_time` and `finalists`. A task that gained
-# no trial has nothing new to settle. Time that the search has left over buys a wider heat before
-# each final, and a longer final.
+# Fails when no race is left. Otherwise sets `here`, `race_time`, `finalists`, and `entrants`, the
+# file to take them from. A task that gained no trial has nothing new to settle. A wider heat comes
+# before the final if the search has left time over, or had no limit but its many trials.
 begin_race() {
     local length spare is_heat
     most_finalists=${most_finalists:-$finalists}
@@ -196,11 +196,24 @@ begin_race() {
             ((finalists > (is_heat ? most_finalists : 1))) || continue
             length=$(clamp "$length" 1 "$spare")
         elif ((is_heat)); then
-            continue
+            ((task_trials[turn] >= 4 * heat_finalists)) || continue
+            length=$((2 * length))
         fi
+        choose_entrants "$is_heat"
         race_time=$(as_seconds "$length")
         [[ ! -t 2 ]] || show_status "${titles[turn]}: the finalists race"
         return 0
     done
     return 1
+}
+
+# After a heat, only its runners go on: in the history, those that it spared would come before them.
+choose_entrants() {
+    entrants=$here/history
+    if (($1)); then
+        heat_start[turn]=$(($(wc -l <"$here/history") + 1))
+    elif [[ -n ${heat_start[turn]:-} ]]; then
+        entrants=$here/heat
+        tail -n "+${heat_start[turn]}" "$here/history" >"$entrants"
+    fi
 }
