@@ -100,6 +100,7 @@ typedef struct Stage {
     int64_t auto_vectorize;
     int64_t auto_fetch, auto_bind;
     int64_t unroll_limit;
+    int64_t resident_blocks; /* of its launch, that must fit in one multiprocessor's registers */
 
     const Value *expanded; /* `body` with inlined stages put in; set by expand_bodies */
     struct Nest *nest;     /* set by infer_bounds; NULL if nothing needs the stage */

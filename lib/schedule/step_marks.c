@@ -88,22 +88,25 @@ Error step_pragma(Step *step)
     Loop *loop = NULL;
     if (count == 3)
         TRY(step_loop(step, 0, &loop));
-    int64_t *setting = NULL;
-    if (same_text(name, "auto_unroll_max_step"))
-        setting = loop ? &loop->unroll_limit : &step->stage->unroll_limit;
-    else if (same_text(name, "auto_parallel"))
-        setting = &step->stage->auto_parallel;
-    else if (same_text(name, "auto_vectorize"))
-        setting = &step->stage->auto_vectorize;
-    else if (same_text(name, "auto_fetch"))
-        setting = &step->stage->auto_fetch;
-    else if (same_text(name, "auto_bind"))
-        setting = &step->stage->auto_bind;
-    else
-        return failure("unknown pragma %s; there are: auto_unroll_max_step auto_parallel "
-                       "auto_vectorize auto_fetch auto_bind",
-                       name);
-    return step_number(step, count - 1, 0, setting);
+    Stage *stage = step->stage;
+    const struct {
+        const char *name;
+        int64_t *setting;
+    } pragmas[] = {
+        {"auto_unroll_max_step", loop ? &loop->unroll_limit : &stage->unroll_limit},
+        {"auto_parallel", &stage->auto_parallel},
+        {"auto_vectorize", &stage->auto_vectorize},
+        {"auto_fetch", &stage->auto_fetch},
+        {"auto_bind", &stage->auto_bind},
+        {"resident_blocks", &stage->resident_blocks},
+    };
+    Text known = {.arena = step->schedule->ir->arena};
+    for (int i = 0; i < COUNT(pragmas); i++) {
+        if (same_text(name, pragmas[i].name))
+            return step_number(step, count - 1, 0, pragmas[i].setting);
+        text_add(&known, " %s", pragmas[i].name);
+    }
+    return failure("unknown pragma %s; there are:%s", name, text_string(&known));
 }
 
 Error step_decompose_reduction(Step *step)

@@ -64,26 +64,31 @@ static const GpuBackend nvptx = {
     .shuffle = shuffle_xor,
 };
 
-/* The driver then keeps to as many registers as a block of this size may have. */
-static void set_launch_bounds(Module *module, LLVMValueRef entry, const Launch *launch)
+/* LLVM 21 moved these from metadata to attributes. */
+static void annotate(Module *module, LLVMValueRef entry, const char *key, int64_t value)
 {
     LLVMContextRef context = module->context;
-    const int64_t *block = launch->block;
     if (LLVM_VERSION_MAJOR >= 21) {
-        LLVMAddTargetDependentFunctionAttr(
-            entry, "nvvm.maxntid",
-            arena_format(module->arena, "%d,%d,%d", (int)block[0], (int)block[1], (int)block[2]));
+        LLVMAddTargetDependentFunctionAttr(entry, arena_format(module->arena, "nvvm.%s", key),
+                                           arena_format(module->arena, "%d", (int)value));
         return;
     }
-    for (int i = 0; i < GRID_AXES; i++) {
-        const char *key = arena_format(module->arena, "maxntid%c", 'x' + i);
-        LLVMMetadataRef fields[] = {
-            LLVMValueAsMetadata(entry), LLVMMDStringInContext2(context, key, strlen(key)),
-            LLVMValueAsMetadata(emit_integer(module, TYPE_I32, 1, block[i]))};
-        LLVMAddNamedMetadataOperand(
-            module->module, "nvvm.annotations",
-            LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, COUNT(fields))));
-    }
+    LLVMMetadataRef fields[] = {LLVMValueAsMetadata(entry),
+                                LLVMMDStringInContext2(context, key, strlen(key)),
+                                LLVMValueAsMetadata(emit_integer(module, TYPE_I32, 1, value))};
+    LLVMAddNamedMetadataOperand(
+        module->module, "nvvm.annotations",
+        LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, COUNT(fields))));
+}
+
+/* The driver then keeps to as many registers as such blocks may have. Only the product of the
+ * block's sides counts. */
+static void set_launch_bounds(Module *module, LLVMValueRef entry, const Launch *launch)
+{
+    annotate(module, entry, LLVM_VERSION_MAJOR >= 21 ? "maxntid" : "maxntidx",
+             launch_threads(launch));
+    if (launch->resident_blocks > 0)
+        annotate(module, entry, "minctasm", launch->resident_blocks);
 }
 
 static LLVMValueRef add_entry(Module *module, const char *name, int frame_slots)

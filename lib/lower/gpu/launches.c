@@ -39,6 +39,7 @@ static void fit_nest(Launch *launch, const Nest *nest)
         if (size)
             *size = larger(*size, level->var->extent);
     }
+    launch->resident_blocks = larger(launch->resident_blocks, nest->stage->resident_blocks);
     launch->virtual_threads =
         larger(launch->virtual_threads, virtual_threads(nest, nest->levels.count));
 }
@@ -130,6 +131,10 @@ static Error build_launch(Program *program, const Stage *root)
         }
     }
     TRY(check_countable(&launch));
+    const GpuLimits *gpu = &program->schedule->task->target.gpu;
+    launch.resident_blocks =
+        smaller(smaller(launch.resident_blocks, gpu->resident_blocks),
+                gpu->resident_threads / round_up(launch_threads(&launch), WARP_SIZE));
     name_indices(ir, &launch);
     Bindings bindings = {0};
     for (int i = 0; i < stages->count; i++) {
