@@ -60,3 +60,17 @@ Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program 
     TRY(schedule_replay(arena, task, steps, &schedule));
     return lower_schedule(schedule, LOWER_FULLY, program);
 }
+
+void print_program(Text *text, const Program *program)
+{
+    if (schedule_is_for_gpu(program->schedule)) {
+        print_launches(text, &program->launches);
+        return;
+    }
+    if (program->prepare) {
+        text_add(text, "create:\n");
+        print_stmt(text, program->prepare, 1);
+    }
+    text_add(text, "run:\n");
+    print_stmt(text, program->drive, 1);
+}
