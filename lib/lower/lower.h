@@ -29,6 +29,9 @@ Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program)
 /* Replays `steps` and runs every pass. An error means that the schedule is invalid. */
 Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program **program);
 
+/* As text for people. */
+void print_program(Text *text, const Program *program);
+
 /* The lanes that a vector has in the machine: its variable's extent, up to a power of two. */
 static inline int vector_width(const Var *lane)
 {
