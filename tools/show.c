@@ -1,7 +1,6 @@
 /* kiln show: a record's kernel as text, at one stage or another of its making. */
 #include "codegen/compile.h"
 #include "codegen/spills.h"
-#include "ir/print.h"
 #include "lower/lower.h"
 #include "measure/peak.h"
 #include "model/explain.h"
@@ -24,16 +23,7 @@ static Error show_program(Showing *showing, Lowering goal)
 {
     Program *program = NULL;
     TRY(lower_schedule(showing->schedule, goal, &program));
-    if (schedule_is_for_gpu(showing->schedule)) {
-        print_launches(&showing->text, &program->launches);
-        return success();
-    }
-    if (program->prepare) {
-        text_add(&showing->text, "create:\n");
-        print_stmt(&showing->text, program->prepare, 1);
-    }
-    text_add(&showing->text, "run:\n");
-    print_stmt(&showing->text, program->drive, 1);
+    print_program(&showing->text, program);
     return success();
 }
 
