@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "codegen/link.h"
+#include "codegen/module.h"
 #include "record/embed.h"
 #include "record/lock.h"
 #include "record/store.h"
@@ -11,9 +12,6 @@
 #include <math.h>
 #include <time.h>
 #include <unistd.h>
-
-/* Every candidate has this prefix, so that the id covers the code and not the kernel's name. */
-static const char candidate_name[] = "kernel";
 
 static double seconds_left(const Builder *builder)
 {
@@ -54,14 +52,15 @@ typedef Error Compiler(Worker *worker, Arena *arena, const json_t *record, const
                        double seconds, Compiled *compiled);
 
 /* Puts one library in the store, or an `error` in the record. */
-static Error build_library(Builder *builder, Arena *arena, json_t *record, Compiler *compile, Id *id)
+static Error build_library(Builder *builder, Arena *arena, json_t *record, Compiler *compile,
+                           Id *id)
 {
     double left = seconds_left(builder);
     builder->expired = left <= 0;
     if (builder->expired)
         return success();
     Compiled compiled;
-    TRY(compile(&builder->worker, arena, record, candidate_name, fmin(builder->timeout, left),
+    TRY(compile(&builder->worker, arena, record, CANDIDATE_PREFIX, fmin(builder->timeout, left),
                 &compiled));
     if (compiled.fault.failed) {
         builder->expired = compiled.kind == FAULT_BUILD_TIMEOUT && left < builder->timeout;
