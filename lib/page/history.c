@@ -32,8 +32,7 @@ static double estimate_seconds(Arena *scratch, const Stream *stream)
     json_t *record = record_parse(stream->text, stream->length, &problem);
     Program *program = NULL;
     double seconds = NAN;
-    if (record && !loops_of_record(scratch, record, &program).failed &&
-        !target_is_gpu(&program->schedule->task->target))
+    if (record && !loops_of_record(scratch, record, &program).failed)
         seconds = profile_program(program)->seconds;
     json_decref(record);
     return seconds > 0 ? seconds : NAN;

@@ -31,10 +31,12 @@ static bool is_done(const TaskProgress *task, const Stopping *stopping)
             task->trials_since_gain >= stopping->early_stopping);
 }
 
-/* Not finite if there is no time. */
+/* Not finite if there is no time, or only an emulator's. */
 static double gigaflops(const TaskProgress *task)
 {
-    return task->seconds > 0 ? task->flops / task->seconds / 1e9 : NAN;
+    if (task->seconds <= 0 || same_text(task->kind, "emulated"))
+        return NAN;
+    return task->flops / task->seconds / 1e9;
 }
 
 typedef struct {
