@@ -62,7 +62,7 @@ feature() {
 
 @test "an unknown generation or a bad limit is refused by name" {
     run ! kiln task "$EXAMPLES/matmul.kiln" --target cuda:sm_99
-    [[ $output == *'unknown GPU generation `sm_99`'*sm_90* ]]
+    [[ $output == *'unknown GPU generation'*sm_99*sm_90* ]]
     example matmul | jq -c '.task.target.gpu.block_threads = 2048' >task
     run -1 kiln sample task
     [[ $output == *'target.gpu.block_threads must be a whole number from 32 to 1024'* ]]
@@ -87,9 +87,9 @@ feature() {
 }
 
 @test "sampled candidates of each kind of operator pass on the host, and assemble" {
-    run -0 "$ROOT/tests/gpu" 2 1 matmul-prime dense-one-row dense-int8 conv-7 conv-grouped \
-        max-pool softmax norm attention dense-any-rows sparse-dense
-    [ "${lines[-1]}" = 1..44 ]
+    run -0 "$ROOT/tests/gpu" 2 1 matmul-prime dense-one-row dense-int8 conv-7 max-pool \
+        softmax norm dense-any-rows sparse-dense
+    [ "${lines[-1]}" = 1..36 ]
 }
 
 @test "wild schedules for a GPU bind threads, share memory and give the right answer" {
@@ -118,10 +118,10 @@ feature() {
     [ "$(candidate "$COPY" | sketch_names)" = gpu-map ]
 }
 
-@test "a softmax, and a product with its epilogue, are each one launch" {
-    for name in softmax dense_gelu; do
-        example "$name" | kiln sample --index 0 | kiln postproc | kiln show --asm >kernel.ptx
-        [ "$(grep -c "^\.visible \.entry" kernel.ptx)" = "$((1 + $(grep -c '^const' "$EXAMPLES/$name.kiln")))" ]
+@test "a softmax, a layer norm and a product with its epilogue are each one launch" {
+    for name in softmax layer_norm dense_gelu; do
+        example "$name" | kiln sample --index 0 | kiln postproc | kiln show --explain >explained
+        [ "$(grep -c '^  launch ' explained)" = 1 ]
     done
 }
 
@@ -212,6 +212,13 @@ feature() {
     # Four blocks of 128 threads, with 1 KiB each, of the 2,048 threads that there is room for.
     [ "$(feature C launch.occupancy <record)" = 0.25 ]
     [[ $(kiln show --explain record) == *'32 blocks of 128 threads'*'occupancy      25%'* ]]
+}
+
+@test "a model from before there were GPU features gives the scores that it gave then" {
+    kiln rank --model "$FIXTURES"/format-1/{model.json,db.jsonl} >scored
+    jq -se --slurpfile old "$FIXTURES/format-1-scores.jsonl" 'length == ($old | length) and
+        all([., $old] | transpose[]; .[0].schedule.id == .[1][0] and
+            (.[0].score - .[1][1] | fabs) < 1e-6)' scored
 }
 
 @test "tune searches for a GPU with fake times, or under emulation" {

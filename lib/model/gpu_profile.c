@@ -181,7 +181,8 @@ static Store *describe_stage(const Profile *profile, const GpuLaunch *launch, co
     if (gpu->team > WARP_SIZE)
         gpu->barriers += 2 * gpu->starts;
     Store *store = NEW(profile->arena, Store);
-    *store = (Store){.stage = stage, .parallel = -1, .gpu = gpu};
+    *store = (Store){
+        .stage = stage, .parallel = -1, .rows_used = gpu->useful, .lanes_used = 1, .gpu = gpu};
     return store;
 }
 

@@ -125,7 +125,7 @@ typedef struct Store {
     double bounds[BOUND_KINDS]; /* the seconds that each alone would take */
     double seconds;
 
-    struct GpuStore *gpu; /* on a GPU; only `stage` and `seconds` are set besides */
+    struct GpuStore *gpu; /* on a GPU, where it takes the place of the counts above */
 } Store;
 
 typedef struct {
