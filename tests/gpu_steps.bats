@@ -83,7 +83,7 @@ caught() {
 }
 
 @test "double_buffer keeps two tiles, padded by storage_align, and waits once a step" {
-    schedule "$PRODUCT" "${TILED[@]}" "${FETCH[@]}" 'double_buffer S' 'storage_align S 0 8 1'
+    schedule "$PRODUCT" "${TILED[@]}" "${FETCH[@]}" 'double_buffer S' 'storage_align S d0 8 1'
     grep -F 'allocate shared S: f32[2, 4, 8]' shown
     [ "$(grep -c '^      barrier$' shown)" -eq 1 ]
     grep -F '9 * threadIdx.y' shown

@@ -61,7 +61,8 @@ static Error host_bench(Session *session, const Task *task, const Bench **bench)
     return session_bench(session, on_host, bench);
 }
 
-Error emulate_library(Session *session, const Task *task, const char *path, Verdict *verdict,
+/* `seconds` is the emulator's time for one call. */
+static Error emulate_library(Session *session, const Task *task, const char *path, Verdict *verdict,
                       double *seconds)
 {
     const Bench *bench = NULL;

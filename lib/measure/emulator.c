@@ -1,9 +1,13 @@
+/* A thread starts with makecontext, and from then on changes stacks with longjmp, which unlike
+ * swapcontext needs no system call. The fortified longjmp would refuse that. */
+#undef _FORTIFY_SOURCE
 #include "measure/emulator.h"
 
 #include "base/integer.h"
 #include "measure/hazards.h"
 
 #include <inttypes.h>
+#include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -18,7 +22,8 @@ typedef struct {
     State state;
     int64_t site, distance;
     int32_t given, received;
-    ucontext_t context;
+    bool started;
+    sigjmp_buf resume;
 } Player;
 
 /* A kernel calls back with nothing but its thread, and makecontext passes no pointers. */
@@ -31,7 +36,7 @@ static struct {
     int count;
     char *stacks;
     size_t stack_bytes; /* of each, with its guard */
-    ucontext_t scheduler;
+    sigjmp_buf scheduler;
     int64_t block, turns;
     Hazards hazards;
 } gpu;
@@ -47,7 +52,8 @@ static void wait_at(Player *player, State state, int64_t site)
 {
     player->state = state;
     player->site = site;
-    swapcontext(&player->context, &gpu.scheduler);
+    if (!sigsetjmp(player->resume, false))
+        siglongjmp(gpu.scheduler, 1);
 }
 
 static void barrier(EmulatedThread *thread, int64_t site)
@@ -89,28 +95,48 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
         stop(player, failure("writes byte %" PRId64 " of %s, as another thread did", offset, name));
 }
 
+/* The same thread of each block in turn. */
 static void play(void)
 {
-    gpu.launch->entry(gpu.frame, &gpu.current->seen);
-    gpu.current->state = FINISHED;
+    for (;;) {
+        gpu.launch->entry(gpu.frame, &gpu.current->seen);
+        wait_at(gpu.current, FINISHED, 0);
+    }
+}
+
+/* Returns when the thread waits or ends. */
+static void switch_to(Player *player)
+{
+    if (sigsetjmp(gpu.scheduler, false))
+        return;
+    if (player->started)
+        siglongjmp(player->resume, 1);
+    player->started = true;
+    ucontext_t start;
+    getcontext(&start);
+    start.uc_stack = (stack_t){.ss_sp = gpu.stacks + ((size_t)player->number * gpu.stack_bytes),
+                               .ss_size = gpu.stack_bytes};
+    start.uc_link = NULL;
+    makecontext(&start, play, 0);
+    setcontext(&start);
 }
 
 static void run_runnable(bool backwards)
 {
     for (int i = 0; i < gpu.count; i++) {
-        gpu.current = &gpu.players[backwards ? gpu.count - 1 - i : i];
-        if (gpu.current->state != RUNNABLE)
-            continue;
-        if (gpu.stacks)
-            swapcontext(&gpu.scheduler, &gpu.current->context);
-        else
-            play();
+        Player *player = gpu.current = &gpu.players[backwards ? gpu.count - 1 - i : i];
+        if (!gpu.stacks) {
+            gpu.launch->entry(gpu.frame, &player->seen);
+            player->state = FINISHED;
+        } else if (player->state == RUNNABLE) {
+            switch_to(player);
+        }
     }
 }
 
 static bool are_together(const Player *one, const Player *other)
 {
-    return one->state == other->state && (one->state == FINISHED || one->site == other->site);
+    return one->state == other->state && one->site == other->site;
 }
 
 /* A shuffle needs its whole warp, and orders no memory. Returns whether any warp went on. */
@@ -162,16 +188,8 @@ static void set_place(int64_t place[3], int64_t number, const int64_t extents[3]
 static void run_block(char *shared)
 {
     memset(shared, POISON, (size_t)gpu.launch->shared_bytes);
-    for (int i = 0; i < gpu.count; i++) {
-        Player *player = &gpu.players[i];
-        set_place(player->seen.block_index, gpu.block, gpu.launch->grid);
-        if (!gpu.stacks)
-            continue;
-        player->context.uc_stack = (stack_t){.ss_sp = gpu.stacks + ((size_t)i * gpu.stack_bytes),
-                                             .ss_size = gpu.stack_bytes};
-        player->context.uc_link = &gpu.scheduler;
-        makecontext(&player->context, play, 0);
-    }
+    for (int i = 0; i < gpu.count; i++)
+        set_place(gpu.players[i].seen.block_index, gpu.block, gpu.launch->grid);
     bool backwards = (gpu.turns + gpu.block) % 2;
     do
         run_runnable(backwards);
@@ -207,8 +225,6 @@ static void emulate(const EmulatedLaunch *launch, void *frame)
         *player = (Player){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
                            .number = i};
         set_place(player->seen.thread_index, i, launch->block);
-        if (gpu.stacks)
-            getcontext(&player->context);
     }
     int64_t blocks = launch->grid[0] * launch->grid[1] * launch->grid[2];
     gpu.turns++;

@@ -36,20 +36,20 @@ static const Stmt *drop_second_barrier(Ir *ir, const Stmt *stmt, Sabotage *sabot
     return stmt->kind == STMT_BARRIER && ++sabotage->barriers == 2 ? NULL : stmt;
 }
 
-static const Stmt *without_thread_zero(Ir *ir, const Stmt *stmt, const Sabotage *sabotage)
+static const Stmt *apart_in_thread_zero(Ir *ir, const Stmt *stmt, const Sabotage *sabotage)
 {
     const Index *thread = index_var(ir, sabotage->launch->thread_index[0]);
-    return stmt_if(ir, value_test(ir, index_affine(ir, thread, 1, -1)), stmt, NULL);
+    return stmt_if(ir, value_test(ir, index_affine(ir, thread, 1, -1)), stmt, stmt);
 }
 
-static const Stmt *guard_barriers(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
+static const Stmt *divide_barriers(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
 {
-    return stmt->kind == STMT_BARRIER ? without_thread_zero(ir, stmt, sabotage) : stmt;
+    return stmt->kind == STMT_BARRIER ? apart_in_thread_zero(ir, stmt, sabotage) : stmt;
 }
 
-static const Stmt *guard_shuffles(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
+static const Stmt *divide_shuffles(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
 {
-    return stmt->kind == STMT_TOGETHER ? without_thread_zero(ir, stmt, sabotage) : stmt;
+    return stmt->kind == STMT_TOGETHER ? apart_in_thread_zero(ir, stmt, sabotage) : stmt;
 }
 
 static const Stmt *assume_alignment(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
@@ -98,8 +98,8 @@ static const struct {
     {"none", keep},
     {"first-barrier", drop_first_barrier},
     {"second-barrier", drop_second_barrier},
-    {"divergent-barrier", guard_barriers},
-    {"divergent-shuffle", guard_shuffles},
+    {"divergent-barrier", divide_barriers},
+    {"divergent-shuffle", divide_shuffles},
     {"misaligned", assume_alignment},
     {"shared-overrun", overrun_shared},
     {"global-race", share_an_element},

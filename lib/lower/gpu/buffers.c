@@ -69,19 +69,6 @@ static int64_t local_bytes(const Stmt *stmt)
     return bytes + (own ? bytes_of(stmt->buffer) : 0);
 }
 
-static void note_vector(const Stmt *stmt, void *context)
-{
-    Launch *launch = context;
-    if (stmt->kind != STMT_LOOP || stmt->loop != LOOP_VECTOR)
-        return;
-    const Stmt *store = stmt->body;
-    while (store->body)
-        store = store->body;
-    if (store->kind == STMT_STORE)
-        launch->vector_bytes = (int)larger(
-            launch->vector_bytes, stmt->var->extent * type_info[store->target->type].bytes);
-}
-
 Error place_on_chip(Program *program)
 {
     set_launch_bodies(program);
@@ -95,7 +82,6 @@ Error place_on_chip(Program *program)
             launch->shared_bytes += round_up(bytes_of(buffers.items[j]), WIDEST_MOVE);
         }
         launch->local_bytes = local_bytes(launch->body);
-        visit_stmt(launch->body, note_vector, launch);
     }
     return success();
 }

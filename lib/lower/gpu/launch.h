@@ -17,7 +17,6 @@ typedef struct {
     /* From LOWER_TO_OFFSETS on. */
     int64_t shared_bytes; /* of a block, with padding, double buffers and reductions' scratch */
     int64_t local_bytes;  /* of a thread's own buffers, whether or not they end in registers */
-    int vector_bytes;     /* of the longest loop that a step vectorised; 0 if there is none */
 
     const Stmt *body; /* what each thread runs */
 } Launch;
