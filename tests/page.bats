@@ -81,6 +81,20 @@ END
     done
 }
 
+@test "an emulated time is no speed in the table or its JSON either" {
+    jq -c '.result.kind = "emulated"' "$MEASURED" >emulated.jsonl
+    [ "$(kiln report emulated.jsonl | awk 'NR == 2 { print $2, $6 }')" = '(emulated) -' ]
+    [ "$(kiln report --json emulated.jsonl | jq '.tasks[0].gflops')" = null ]
+}
+
+@test "a GPU's winner is shown as its launches, and gets no ceilings" {
+    kiln task "$EXAMPLES/matmul.kiln" --target cuda:sm_90 | kiln sample -n 4 | kiln postproc |
+        kiln run --dry | jq -c '.result.kind = "measured"' >gpu.jsonl
+    kiln report gpu.jsonl --html page.html
+    run -0 text
+    [[ $output == *'No ceilings'*GPU*'analytic model'*"$(kiln rank --top 1 gpu.jsonl | kiln show)"* ]]
+}
+
 @test "a time that a later failure withdrew is not plotted" {
     page_of '.result.host = "far" | ., (select(input_line_number == 1) | del(.result)
         | .error = {stage: "run", kind: "wrong-answer", message: "off"})'

@@ -1,6 +1,5 @@
 #include "page/loops.h"
 
-#include "ir/print.h"
 #include "page/markup.h"
 #include "record/record.h"
 #include "schedule/step.h"
@@ -31,12 +30,7 @@ static void add_loops(Arena *arena, Text *html, const json_t *best)
         return;
     }
     Text loops = {.arena = arena};
-    if (program->prepare) {
-        text_add(&loops, "create:\n");
-        print_stmt(&loops, program->prepare, 1);
-    }
-    text_add(&loops, "run:\n");
-    print_stmt(&loops, program->drive, 1);
+    print_program(&loops, program);
     add_listing(arena, html, "The winner's loops", text_string(&loops), true);
 }
 
