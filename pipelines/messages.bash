@@ -34,3 +34,15 @@ show_status() {
 clear_status() {
     ! is_fancy_terminal 2 || printf '\r\033[K' >&2
 }
+
+# Makes the first line of another command's complaint $1 our own usage error.
+adopt_usage_error() {
+    local line=${1%%$'\n'*}
+    usage_error "${line#*: }"
+}
+
+# Has `kiln run` check the options that will later be given to it.
+check_run_options() {
+    local complaint
+    (($# == 0)) || complaint=$(kiln run "$@" --deadline 1 2>&1 </dev/null) || adopt_usage_error "$complaint"
+}

@@ -16,10 +16,14 @@ source "$exec_path/messages.bash"
 # shellcheck source=pipelines/hosts.bash
 source "$exec_path/hosts.bash"
 
-declare -A sent=()
+# What the host has been sent, and when each item was first seen in another host's hands.
+declare -A sent=() taken_at=()
 link='' claim=''
+overdue=$((6 * (10#0${patience%.*} > 0 ? 10#0${patience%.*} : 1)))
 
 connect() {
+    sent=()
+    rm -f "$work/links/$mode.$host".{to,from}
     mkfifo "$work/links/$mode.$host".{to,from}
     exec_runner "$host" "$@" <"$work/links/$mode.$host.to" >"$work/links/$mode.$host.from" \
         2>"$work/links/$host.log" &
@@ -33,6 +37,7 @@ hang_up() {
     mapfile -t processes < <(jobs -p)
     ((${#processes[@]} == 0)) || kill -KILL "${processes[@]}" 2>/dev/null || true
     wait 2>/dev/null
+    link=''
 }
 
 # After `read` has failed with status $1. The host's candidate goes back to the others.
@@ -48,12 +53,14 @@ give_up() {
     exit 0
 }
 
-# Sets `answer` to the next line that is JSON, since a login script may print others.
+# Sets `answer` to the next line that is JSON, since a login script may print others. It is empty if
+# another host finishes the item $1 first.
 receive() {
     answer=''
-    while [[ $answer != '{'* ]]; do
+    while [[ $answer != '{'* && -e ${1:-$work} ]]; do
         IFS= read -r -t "$patience" -u "$from_host" answer || give_up $?
     done
+    [[ $answer == '{'* ]] || answer=''
 }
 
 await_heartbeat() {
@@ -92,10 +99,10 @@ is_refused() {
     [[ $2 == '{"refusal":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
 }
 
-# ITEM ANSWER
+# ITEM ANSWER. Of two hosts that have the item, only one can remove it.
 finish() {
+    rm "$1" 2>/dev/null || return 0
     printf '[%d,%s]\n' "$host" "$2" >"$work/finished/${1##*/}"
-    rm "$1"
     echo "${1##*/}"
 }
 
@@ -114,23 +121,41 @@ offer_baseline() {
     local baseline=$work/baselines/${1##*.}
     [[ -n $scaled && ! -e $baseline ]] || return 0
     jq -acs '.[0] + {result: .[1].result} | select(.result.seconds) | del(.error) | {preamble: .}' \
-        "$1" - <<<"$2" >"$baseline.$host"
+        "$1" - <<<"$2" >"$baseline.$host" 2>/dev/null || return 0
     [[ ! -s $baseline.$host ]] || mv "$baseline.$host" "$baseline"
 }
 
-# Creating the claim fails if another host has it. A finished item keeps its claim.
-take_item() {
-    local - file=$work/claims/${1##*/}
+# Creating the claim $1 fails if another host has it. A finished item keeps its claim.
+make_claim() {
+    local - file=$work/claims/$1
     set -o noclobber
     { true >"$file"; } 2>/dev/null && claim=$file
+}
+
+# A host may send heartbeats and still be stuck, as behind a lock that is never freed. So an item
+# that is long overdue is tried on a second host.
+take_item() {
+    local item=${1##*/}
+    if [[ ! -e $work/claims/$item ]]; then
+        unset "taken_at[$item]"
+        may_measure "${item##*.}" && make_claim "$item"
+    else
+        : "${taken_at[$item]:=$SECONDS}"
+        ((SECONDS - ${taken_at[$item]} > overdue)) && [[ -e $1 ]] && make_claim "$item.second"
+    fi
 }
 
 measure_item() {
     local outgoing=()
     add_item "$1"
     send
-    receive
-    if is_refused "$1" "$answer"; then
+    receive "$1"
+    if [[ -z $answer && $claim != *.second ]]; then
+        drop_host "$host" "it is stuck on a candidate that another host has since measured"
+        exit 0
+    elif [[ -z $answer ]]; then
+        hang_up
+    elif is_refused "$1" "$answer"; then
         rm "$claim"
     else
         offer_baseline "$1" "$answer"
@@ -149,8 +174,7 @@ measure() {
             ! is_out "$host" "${item##*.}" || continue
             waiting=1
             [[ -n $link ]] || { connect --serve "${run_flags[@]}" && await_heartbeat; }
-            may_measure "${item##*.}" && take_item "$item" || continue
-            measure_item "$item"
+            if take_item "$item"; then measure_item "$item"; fi
         done
         ((waiting || !complete)) || break
         idle

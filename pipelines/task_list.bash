@@ -35,13 +35,13 @@ check_batch_options() {
     check_measuring_options
     # With no tasks, `tune` checks its options and then asks for some.
     complaint=$(kiln tune "${search_flags[@]}" ${time:+--time "$time"} 2>&1 </dev/null) ||
-        [[ $complaint == *'name a workload'* ]] || usage_error "$(sed 's/^kiln tune: //; 1q' <<<"$complaint")"
+        [[ $complaint == *'name a workload'* ]] || adopt_usage_error "$complaint"
 }
 
 # Writes $task_file to the file $1 as "LINE ENTRY" lines. An entry is a task record, or arguments.
 read_task_list() {
     copy_text "$task_file" "$1.text"
-    if [[ $(LC_ALL=C awk 'NF { print $1; exit }' <"$1.text") == [[{]* ]]; then
+    if [[ $(LC_ALL=C awk 'NF { print $1; exit }' <"$1.text") == ['[{']* ]]; then
         ((${#task_flags[@]} == 0)) || usage_error "${task_flags[0]} cannot change task records"
         refresh_tasks --strict <"$1.text" >"$1.records" || die "$task_file has a damaged record"
         distinct_tasks "$1.records" | awk '{ print NR, $0 }' >"$1"
@@ -57,6 +57,8 @@ resolve_entry() {
     if [[ $1 == '{'* ]]; then
         printf '%s\n' "$1"
     else
+        local task_flags=("${task_flags[@]}")
+        aim_at_machine "$1"
         xargs kiln task "${task_flags[@]}" <<<"$1"
     fi
 }

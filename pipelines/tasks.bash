@@ -17,48 +17,54 @@ describe_host_options() {
 
 # Sets `kind`, of the times that the options will give.
 check_measuring_options() {
-    local complaint
     kind=measured
     [[ " ${run_flags[*]} " != *' --emulate '* ]] || kind=emulated
     ((${#dry[@]} == 0)) || kind=fake
-    ((${#run_flags[@]} == 0)) || complaint=$(kiln run "${run_flags[@]}" --deadline 1 2>&1 </dev/null) ||
-        usage_error "$(sed 's/^kiln run: //; 1q' <<<"$complaint")"
+    check_run_options "${run_flags[@]}"
     [[ ${#host_flags[@]} == 0 || " ${host_flags[*]} " == *' --hosts '* ]] ||
         usage_error "${host_flags[0]} needs --hosts"
 }
 
+# ARRAY OPTION: if the option's file is a pipe, puts a copy in its place, to be read again and again.
+keep_piped_file() {
+    local -n words=$1
+    local index file
+    for index in "${!words[@]}"; do
+        file=${words[index + 1]:-}
+        [[ ${words[index]} == "$2" && ($file == - || (-r $file && ! -f $file && ! -d $file)) ]] || continue
+        cat -- "$file" >"$work/kept$2"
+        words[index + 1]=$work/kept$2
+    done
+}
+
 # Sets `measurer`. A host that fails stays out, also for the pipelines that this one starts.
 choose_measurer() {
-    local index
     measurer=(kiln run "${dry[@]}" "${run_flags[@]}")
     ((${#host_flags[@]} > 0)) || return 0
-    # The hosts are read again and again, which a pipe would not allow.
-    for ((index = 0; index < ${#host_flags[@]}; index += 2)); do
-        [[ ${host_flags[index]} == --hosts && (-p ${host_flags[index + 1]} || ${host_flags[index + 1]} == -) ]] || continue
-        cat -- "${host_flags[index + 1]}" >"$work/hosts"
-        host_flags[index + 1]=$work/hosts
-    done
+    keep_piped_file host_flags --hosts
     export KILN_DROPPED_HOSTS=${KILN_DROPPED_HOSTS:-$work/dropped}
     measurer=(kiln remote "${host_flags[@]}" --dropped "$KILN_DROPPED_HOSTS" "${dry[@]}" "${run_flags[@]}")
 }
 
-# With hosts, the target is theirs, and so are the threads of a CPU that is named.
+# Sets `machine`, the target of the hosts, if there are any.
 ask_hosts_for_target() {
     ((${#host_flags[@]} > 0)) || return 0
-    local index named=host
     attend "${measurer[@]}" --describe >"$work/target" || exit 1
-    for index in "${!task_flags[@]}"; do
-        [[ ${task_flags[index]} != --target ]] || named=${task_flags[index + 1]}
-    done
-    case $named in
-    host) task_flags+=(--target "$(<"$work/target")") ;;
-    cuda:* | '{'*) ;;
-    *) task_flags=(--threads "$(jq .threads "$work/target")" "${task_flags[@]}") ;;
-    esac
+    machine=$(<"$work/target")
+}
+
+# Makes `task_flags` aim at `machine`, if that is set. If they or the further arguments $1 name a
+# CPU, it gives only the number of threads.
+aim_at_machine() {
+    [[ -n ${machine:-} ]] || return 0
+    local named=host pattern=".* --target[ =]+['\"]?([^ '\"]+)"
+    [[ ! " ${task_flags[*]} ${1:-}" =~ $pattern ]] || named=${BASH_REMATCH[1]}
+    [[ $named == cuda* || $named == '{'* ]] || task_flags=(--threads "$(jq .threads <<<"$machine")" "${task_flags[@]}")
+    [[ $named != host ]] || task_flags+=(--target "$machine")
 }
 
 # Passes on task records with their ids brought up to date, as after an edit with jq. Replaying a
-# schedule does that, be it an empty one. Options go to `kiln sample`.
+# schedule does that, be it an empty one. Arguments go to `kiln sample`.
 refresh_tasks() {
     kiln sample --template <(echo '# no steps') -n 1 "$@"
 }

@@ -48,9 +48,11 @@ lines() {
 
 gather_tasks() {
     if ((${#workloads[@]} > 0)); then
+        ask_hosts_for_target
+        aim_at_machine
         kiln task "${task_flags[@]}" -- "${workloads[@]}"
     else
-        refresh_tasks
+        refresh_tasks -
     fi >"$work/given"
     distinct_tasks "$work/given" >"$work/tasks"
     [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
@@ -61,20 +63,16 @@ open_log() {
     [[ ! -f $log || ! $log -ef $db ]] || die "--log and --db name the same file"
 }
 
-# It is read again and again, which a pipe would not allow.
 keep_template() {
     ((${#template[@]} > 0)) || return 0
     [[ -r ${template[1]} && ! -d ${template[1]} ]] || die "cannot read the template ${template[1]}"
-    [[ ! -f ${template[1]} ]] || return 0
-    cat -- "${template[1]}" >"$work/template"
-    template[1]=$work/template
+    keep_piped_file template --template
 }
 
 prepare_tasks() {
     require_jq_and_parallel
     open_workspace
     choose_measurer
-    ((${#workloads[@]} == 0)) || ask_hosts_for_target
     gather_tasks
     [[ -z $out ]] || check_export "$out" "$work/tasks"
     db=${db:-$work/db.jsonl}

@@ -1,3 +1,4 @@
+# shellcheck disable=SC2154 # `start` sets `started`
 load helpers
 load pipelines
 
@@ -62,7 +63,7 @@ batch() {
 
 @test "a search that was stopped after its last trial still has its race" {
     kiln task product.kiln >task
-    kiln sample --template template -n 2 task | kiln build | kiln run --dry >db.jsonl
+    kiln sample --template template -n 2 task | kiln run --dry >db.jsonl
     printf '%s fake 0 0 1 - 2\ntorn' "$(jq -r .task.id task)" >db.jsonl.spent
     batch task --dry --trials 2
     jq -se 'map(.result.race != null) == [false, false, true, true]' db.jsonl

@@ -1,4 +1,5 @@
 # For tests of the pipelines that run in the background, are signalled, or must leave nothing behind.
+# shellcheck disable=SC2034 # the tests read what is set here
 
 write_product() {
     cat >product.kiln <<'END'

@@ -1,4 +1,5 @@
 # `kiln remote`, with scripts in place of ssh. tests/cluster/ has real workers.
+# shellcheck disable=SC2094,SC2154 # output is watched as it is written; `start` sets `started`
 load helpers
 load pipelines
 
@@ -62,7 +63,6 @@ remote() {
         head -n 1 "$BUILT" | jq -c '.artifact.id = "abc"'
     } >input
     run -1 --separate-stderr remote -S one input
-    # shellcheck disable=SC2154 # set by run
     [[ $stderr == *input:3:* && $stderr == *"abc is missing"* && $stderr != *"left out"* ]]
     jq -se 'map([.result.login, .mine, .error.kind]) | sort ==
         [[null, null, null], [null, null, "compile"], ["one", "kept", null]]' <<<"$output"
@@ -70,7 +70,6 @@ remote() {
 }
 
 @test "each record is written as soon as it is measured, before the input ends" {
-    # shellcheck disable=SC2094
     { head -n 1 "$BUILT" && eventually test -s measured && tail -n 1 "$BUILT"; } | remote -S one >measured
     [ "$(jq -s 'map(select(.result)) | length' measured)" -eq 2 ]
 }
@@ -81,6 +80,13 @@ remote() {
     remote -S frail,sound --dropped dropped --race --race-time 0.01 "$BUILT" >>measured 2>>log
     jq -se 'length == 12 and all(.result.login == "sound")' measured
     [ "$(<log)" = "kiln remote: frail is left out: power cut" ]
+}
+
+@test "a host that shows signs of life and never answers is overtaken" {
+    echo 'while echo; do sleep 0.1; done; exit' >stuck.sh
+    head -n 2 "$BUILT" | kiln remote -S stuck,sound --patience 3 >measured 2>log
+    jq -se 'length == 2 and all(.result.login == "sound")' measured
+    grep 'stuck is left out' log
 }
 
 @test "what a host cannot run goes to another, and marks no candidate if none can" {

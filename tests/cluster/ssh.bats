@@ -1,4 +1,5 @@
 # Each worker is an sshd in namespaces of its own, whose PATH has only sh and `make runner`'s program.
+# shellcheck disable=SC2030,SC2031,SC2154 # `setup` sets `port`, and `start` sets `started`
 load ../helpers
 load ../pipelines
 
@@ -109,14 +110,14 @@ is_busy() {
     worker steady
     worker frozen
     candidates 16
-    start kiln remote --hosts hosts --cool-down 0.3 --patience 6 built >measured
+    start kiln remote --hosts hosts --cool-down 0.3 --patience 10 built >measured
     eventually has_lines 1 '"host":"frozen"' measured
     marked "$PWD/frozen" | xargs kill -STOP || true
     finish
     [ "$status" -eq 0 ]
     [ "$(jq -r 'select(.result).schedule.id' measured | sort)" = "$(jq -r .schedule.id built | sort)" ]
     [ "$(grep -c . log)" -eq 1 ]
-    grep "$port.*silent for 6 s" log
+    grep "$port.*silent for 10 s" log
     nothing_is_left
 }
 
@@ -124,7 +125,7 @@ is_busy() {
     echo "127.0.0.1:$((++port))  # nothing listens" >hosts
     silent_host
     worker small taskset -c "$(taskset -cp $$ | grep -oP ': \K[0-9]+')"
-    run -0 kiln tune product.kiln --hosts hosts --search random --trials 6 --patience 6
+    run -0 kiln tune product.kiln --hosts hosts --search random --trials 6 --patience 10
     [ "$(grep -c 'left out: .*Connection refused' <<<"$output")" -eq 1 ]
     [ "$(grep -c 'left out: it has been silent' <<<"$output")" -eq 1 ]
     [ "$(grep -c 'left out' <<<"$output")" -eq 2 ]
