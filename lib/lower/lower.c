@@ -1,3 +1,4 @@
+#include "ir/print.h"
 #include "lower/gpu/passes.h"
 #include "schedule/step.h"
 
