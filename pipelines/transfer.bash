@@ -23,16 +23,16 @@ find_relatives() {
 read_database() {
     local others=()
     relatives=()
-    touch "$work"/{known,related,imported}
+    touch "$work"/{known,related}
     kiln append -- "$db" </dev/null
+    kiln rank --top "$most_imported" --kind imported "${families[@]/#/--workload=}" \
+        -- "$work/given" "$db" >"$work/imported" 2>/dev/null || true
     [[ -s $db ]] || return 0
     if ! kiln report --json --kind "$kind" "${families[@]/#/--family=}" -- "$db" >"$work/table"; then
         # A file with nothing readable is a database only if it holds the start of a record.
         [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
         return 0
     fi
-    kiln rank --top "$most_imported" --kind imported "${ids[@]/#/--task=}" -- "$db" \
-        >"$work/imported" 2>/dev/null
     [[ $(<"$work/table") != '{"tasks":[]'* ]] || return 0
     [[ $search != learned ]] || mapfile -t relatives < <(find_relatives)
     read -ra others <<<"${relatives[*]}"
@@ -73,11 +73,14 @@ pick_transferred() {
     pick "$1" "$work/drawn"
 }
 
-# Proposes the schedules that were fastest in TVM's logs, until each has a time from this machine.
+# Proposes the workload's schedules that were fastest in TVM's logs, until each has a time from this
+# machine. Those imported for another CPU or thread count come after the task's own.
 pick_imported() {
     [[ -s $work/imported ]] && ((${rounds[turn]:-0} < seeded_rounds)) || return 0
-    jq -c --slurpfile own "$here/task" --arg layout "${layout[1]:-}" '
-        select(.task.id == $own[0].task.id) | .task = $own[0].task
+    jq -sc --slurpfile own "$here/task" --arg layout "${layout[1]:-}" --argjson most "$most_imported" '
+        def work: [.workload.id, .target.arch == "cuda"];
+        $own[0].task as $task | map(select(.task | work == ($task | work)))
+        | sort_by(.task.id != $task.id)[:$most][] | .task = $task
         | .schedule.steps[] |= if $layout == "" then . else
             sub("^(?<start>rewrite_layout [^ ]+) .*"; "\(.start) \($layout)") end' \
         "$work/imported" | finish_candidates "imported" >"$work/drawn"
