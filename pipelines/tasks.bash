@@ -58,7 +58,7 @@ ask_hosts_for_target() {
 aim_at_machine() {
     [[ -n ${machine:-} ]] || return 0
     local named=host pattern=".* --target[ =]+['\"]?([^ '\"]+)"
-    [[ ! " ${task_flags[*]} ${1:-}" =~ $pattern ]] || named=${BASH_REMATCH[1]}
+    [[ ! " ${task_flags[*]} $1" =~ $pattern ]] || named=${BASH_REMATCH[1]}
     [[ $named == cuda* || $named == '{'* ]] || task_flags=(--threads "$(jq .threads <<<"$machine")" "${task_flags[@]}")
     [[ $named != host ]] || task_flags+=(--target "$machine")
 }

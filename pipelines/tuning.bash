@@ -49,7 +49,7 @@ lines() {
 gather_tasks() {
     if ((${#workloads[@]} > 0)); then
         ask_hosts_for_target
-        aim_at_machine
+        aim_at_machine ''
         kiln task "${task_flags[@]}" -- "${workloads[@]}"
     else
         refresh_tasks -
@@ -96,6 +96,7 @@ prepare_tasks() {
         # Times are judged against the best kernel's, so the store must have it.
         [[ ! -s $here/best ]] || kiln build "$here/best" >/dev/null
     done <"$work/tasks"
+    # shellcheck disable=SC2178 # only options.bash has a local array of this name
     draws=0 known=$(lines known)
 }
 

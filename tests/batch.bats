@@ -1,4 +1,4 @@
-# shellcheck disable=SC2154 # `start` sets `started`
+# shellcheck disable=SC2094,SC2154 # `start` sets `started`
 load helpers
 load pipelines
 
