@@ -125,6 +125,24 @@ feature() {
     done
 }
 
+@test "a transpose goes through shared memory, and is coalesced on both sides" {
+    candidate 'input X: f32[3, 70, 45] output Y: f32[b < 3, i < 45, j < 70] = 2 * X[b, j, i]' |
+        kiln sample -n 12 | kiln postproc >finished
+    jq -c 'select(.schedule.template[0] == "# sketch gpu-turn")' finished | head -n 3 >turned
+    emulated turned
+    candidate 'input X: f32[4096, 4096] output Y: f32[i < 4096, j < 4096] = X[j, i]' | kiln sample |
+        kiln postproc | kiln rank --model analytic --top 1 | kiln show --explain >explained
+    [ "$(grep -c '100% coalesced' explained) $(grep -c 'no bank conflicts' explained)" = '2 2' ]
+}
+
+@test "a product of a few rows loads each weight once for several of them" {
+    for name in dense dense_gelu; do
+        example "$name" M=3 N=21 K=72 | kiln sample -n 12 | kiln postproc |
+            jq -sc 'map(select(.schedule.knobs["Y/rows"]))[:2][]' >teams
+        emulated teams
+    done
+}
+
 @test "mutate and sample --like turn a GPU sketch's knobs" {
     example matmul M=40 N=40 K=40 | kiln sample --index 0 | kiln postproc >parent
     kiln mutate -n 20 parent | kiln postproc >children
@@ -147,6 +165,8 @@ feature() {
     emulated finished
     candidate "$COPY" 'bind Y i blockIdx.x' >record
     [ "$(added "${only[@]}")" = '' ]
+    candidate "$COPY" 'cache_read X Y -> S' 'compute_at S Y j' 'scope S shared' 'double_buffer S' >record
+    [[ $(added "${only[@]}") == 'split Y i 256 '* ]]
 }
 
 @test "rewrite-cooperative-fetch divides a shared copy among all of a block's threads" {

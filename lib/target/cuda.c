@@ -44,7 +44,7 @@ static const struct {
 #define FIELD(name, lowest, highest) {#name, offsetof(GpuLimits, name), lowest, highest}
     FIELD(warp_size, WARP_SIZE, WARP_SIZE),
     FIELD(block_threads, WARP_SIZE, BLOCK_THREADS),
-    FIELD(block_shared_bytes, 0, STATIC_SHARED_BYTES),
+    FIELD(block_shared_bytes, 0, 227 * KILOBYTE),
     FIELD(thread_local_bytes, 0, 512 * KILOBYTE),
     FIELD(virtual_threads, 1, 1024),
     FIELD(multiprocessors, 1, 4096),

@@ -39,11 +39,22 @@ static bool binds_any(const Schedule *schedule, const Stage *stage, Thread first
     return false;
 }
 
-/* The outer spatial loops without a mark, up to one that holds another stage. */
+static bool fetches_ahead(const Schedule *schedule, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (schedule->stages.items[i]->at == loop && schedule->stages.items[i]->double_buffered)
+            return true;
+    }
+    return false;
+}
+
+/* The outer spatial loops without a mark, up to one that holds another stage. One that a stage is
+ * fetched ahead in must stay a loop. */
 static int count_free_loops(const Schedule *schedule, const Stage *stage)
 {
     int count = 0;
-    while (count < stage->loops.count && loop_is_free(stage->loops.items[count])) {
+    while (count < stage->loops.count && loop_is_free(stage->loops.items[count]) &&
+           !fetches_ahead(schedule, stage->loops.items[count])) {
         if (loop_has_attached(schedule, stage->loops.items[count++]))
             break;
     }

@@ -24,6 +24,7 @@ typedef struct {
 bool write_shared_tile(Writer *writer, const Kernel *kernel);
 bool write_direct_tile(Writer *writer, const Kernel *kernel);
 bool write_cross_thread(Writer *writer, const Kernel *kernel);
+bool write_turn(Writer *writer, const Kernel *kernel);
 bool write_thread_map(Writer *writer, const Kernel *kernel);
 
 /* How many steps of each of a stage's axes something spans. */
@@ -42,7 +43,9 @@ double load_span(const Stage *stage, const Value *load, const Box *box);
 
 /* Steps of the sum for each element that it reads. */
 double sum_reuse(Arena *arena, const Stage *sum);
-/* Whether the load with most elements is contiguous along the innermost reduction. */
+/* The load with most elements, through whatever is inlined; NULL if there is none. */
+const Value *largest_load(Arena *arena, const Stage *stage);
+/* Whether that is contiguous along the innermost reduction. */
 bool reduces_along_memory(Arena *arena, const Stage *sum);
 bool has_steered_axis(const Stage *stage);
 /* Whether neighbours along a dimension read the same elements at other steps, as in a window. */

@@ -74,18 +74,25 @@ double sum_reuse(Arena *arena, const Stage *sum)
     return box_volume(&whole, 0, sum->axis_count) / elements;
 }
 
-bool reduces_along_memory(Arena *arena, const Stage *sum)
+const Value *largest_load(Arena *arena, const Stage *stage)
 {
-    Values loads = expanded_loads(arena, sum);
-    Box whole = whole_box(sum);
-    int axis = sum->axis_count - 1;
-    while (axis > sum->rank && whole.sizes[axis] == 1)
-        axis--;
+    Values loads = expanded_loads(arena, stage);
+    Box whole = whole_box(stage);
     const Value *largest = NULL;
     for (int i = 0; i < loads.count; i++) {
-        if (!largest || load_span(sum, loads.items[i], &whole) > load_span(sum, largest, &whole))
+        if (!largest ||
+            load_span(stage, loads.items[i], &whole) > load_span(stage, largest, &whole))
             largest = loads.items[i];
     }
+    return largest;
+}
+
+bool reduces_along_memory(Arena *arena, const Stage *sum)
+{
+    int axis = sum->axis_count - 1;
+    while (axis > sum->rank && sum->axes[axis].var->extent <= 1)
+        axis--;
+    const Value *largest = largest_load(arena, sum);
     Walk walk = largest ? load_walk(largest, sum->axes[axis].var) : WALK_NONE;
     return walk == WALK_CONTIGUOUS ||
            (walk == WALK_GROUPED &&

@@ -128,20 +128,19 @@ static Kernels join_rows(const Writer *writer, const Kernels *apart)
 
 /* What the rules' weights depend on, taken from a kernel's longest sum. */
 typedef struct {
-    bool tileable, reduces, along_memory;
+    bool reduces, tileable, along_memory;
     double reuse, outputs, steps;
 } Traits;
 
 static Traits find_traits(const Writer *writer, const Kernel *kernel)
 {
-    Traits traits = {.outputs = count_outputs(kernel->stage)};
+    Traits traits = {kernel->sums.count > 0, .outputs = count_outputs(kernel->stage)};
     for (int i = 0; i < kernel->sums.count; i++) {
         const Stage *sum = kernel->sums.items[i];
         if (has_steered_axis(sum))
-            return (Traits){0};
+            return (Traits){.reduces = true};
         if (count_steps(sum) <= traits.steps)
             continue;
-        traits.reduces = true;
         traits.steps = count_steps(sum);
         traits.reuse = sum_reuse(writer->arena, sum);
         traits.along_memory = reduces_along_memory(writer->arena, sum);
@@ -180,6 +179,11 @@ static double weigh_thread_map(const Traits *traits)
     return traits->reuse >= HEAVY_REUSE || serial ? 0.02 : 0.5;
 }
 
+static double weigh_turn(const Traits *traits)
+{
+    return traits->reduces ? 0 : 2;
+}
+
 static const struct {
     const char *name;
     double (*weigh)(const Traits *traits); /* 0 where the rule does not apply */
@@ -188,6 +192,7 @@ static const struct {
     {"tile", weigh_shared_tile, write_shared_tile},
     {"direct", weigh_direct_tile, write_direct_tile},
     {"reduce", weigh_cross_thread, write_cross_thread},
+    {"turn", weigh_turn, write_turn},
     {"map", weigh_thread_map, write_thread_map},
 };
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { UNROLLED_STEPS = 27, SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4 };
+enum { UNROLLED_STEPS = 27, SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4, MOST_TEAM_ROWS = 8 };
 
 int kernel_lanes(const Writer *writer, const Kernel *kernel)
 {
@@ -139,8 +139,10 @@ static const char *team_choices(const Writer *writer, const Kernel *kernel)
     return text_string(&text);
 }
 
-/* Neighbouring threads of a team take neighbouring vectors of the row. */
-static void say_team_walk(Writer *writer, const Stage *stage, int first, const char *team)
+/* Neighbouring threads of a team take neighbouring vectors of the row. The loops `rows` go
+ * inside. */
+static void say_team_walk(Writer *writer, const Stage *stage, int first, const char *team,
+                          const char *rows)
 {
     int last = last_axis(writer, stage, stage->axis_count);
     bool contiguous = !stage->reducer || reduces_along_memory(writer->arena, stage);
@@ -148,32 +150,69 @@ static void say_team_walk(Writer *writer, const Stage *stage, int first, const c
                    stage_lanes(writer->schedule, stage), "walk.all");
     say(writer, &writer->lines, "split %s walk.all %s %s[1] -> walk.step walk.unrolled walk.thread",
         stage->name, say_knob(writer, stage, "unroll", "1, 2, 4, 8"), team);
-    say(writer, &writer->lines, "reorder %s walk.thread walk.step walk.unrolled", stage->name);
+    say(writer, &writer->lines, "reorder %s walk.thread walk.step walk.unrolled%s", stage->name,
+        rows);
     say(writer, &writer->lines, "bind %s walk.thread threadIdx.x", stage->name);
     say(writer, &writer->lines, "unroll %s walk.unrolled", stage->name);
+}
+
+/* A dimension along which the sums read their largest operands again, or -1. A team that takes
+ * several of its rows loads those once. */
+static int sharing_axis(const Writer *writer, const Kernel *kernel)
+{
+    for (int axis = kernel->row_axes - 1; axis >= 0 && !kernel->joined; axis--) {
+        bool shares = kernel->stage->axes[axis].var->extent > 1;
+        for (int i = 0; i < kernel->sums.count; i++) {
+            const Value *largest = largest_load(writer->arena, kernel->sums.items[i]);
+            shares =
+                shares && largest && !value_uses(largest, kernel->sums.items[i]->axes[axis].var);
+        }
+        if (shares)
+            return axis;
+    }
+    return -1;
+}
+
+static void say_rows(Writer *writer, const Kernel *kernel, const char *team, int sharing)
+{
+    const Stage *host = kernel->stage;
+    const char *names = axis_names(writer->arena, host, 0, kernel->row_axes);
+    if (sharing >= 0) {
+        const char *name = axis_name(host, sharing);
+        Numbers counts = {0};
+        for (int64_t rows = 2; rows <= MOST_TEAM_ROWS; rows *= 2)
+            add_number(&counts, rows, host->axes[sharing].var->extent);
+        say(writer, &writer->lines, "split %s %s %s -> %s row.own", host->name, name,
+            say_knob(writer, host, "rows", numbers_text(writer->arena, &counts)), name);
+        say(writer, &writer->lines, "reorder %s%s row.own", host->name, names);
+        say(writer, &writer->lines, "unroll %s row.own", host->name);
+    }
+    say(writer, &writer->lines, "fuse %s%s -> row.all", host->name, names);
+    say(writer, &writer->lines, "split %s row.all %s[0] -> block.all row.thread", host->name, team);
+    say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
+    say(writer, &writer->lines, "bind %s row.thread threadIdx.y", host->name);
 }
 
 bool write_cross_thread(Writer *writer, const Kernel *kernel)
 {
     const Stage *host = kernel->stage;
     const char *team = say_knob(writer, host, "team", team_choices(writer, kernel));
-    if (kernel->row_axes > 0) {
-        say(writer, &writer->lines, "fuse %s%s -> row.all", host->name,
-            axis_names(writer->arena, host, 0, kernel->row_axes));
-        say(writer, &writer->lines, "split %s row.all %s[0] -> block.all row.thread", host->name,
-            team);
-        say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
-        say(writer, &writer->lines, "bind %s row.thread threadIdx.y", host->name);
-    }
+    int sharing = sharing_axis(writer, kernel);
+    if (kernel->row_axes > 0)
+        say_rows(writer, kernel, team, sharing);
     if (host->axis_count > kernel->row_axes)
-        say_team_walk(writer, host, kernel->row_axes, team);
+        say_team_walk(writer, host, kernel->row_axes, team, sharing >= 0 ? " row.own" : "");
     for (int i = 0; i < kernel->sums.count; i++) {
         const Stage *stage = kernel->sums.items[i];
         if (stage == host)
             continue;
+        const char *rows =
+            sharing >= 0 ? axis_names(writer->arena, stage, sharing, sharing + 1) : "";
         say(writer, &writer->lines, "compute_at %s %s row.thread", stage->name, host->name);
+        if (sharing >= 0)
+            say(writer, &writer->lines, "unroll %s%s", stage->name, rows);
         if (stage->reducer)
-            say_team_walk(writer, stage, stage->rank, team);
+            say_team_walk(writer, stage, stage->rank, team, rows);
     }
     return true;
 }
