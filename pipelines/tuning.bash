@@ -52,9 +52,10 @@ gather_tasks() {
         aim_at_machine ''
         kiln task "${task_flags[@]}" -- "${workloads[@]}"
     else
-        refresh_tasks -
+        kiln rank --all
     fi >"$work/given"
-    distinct_tasks "$work/given" >"$work/tasks"
+    refresh_tasks "$work/given" >"$work/refreshed"
+    distinct_tasks "$work/refreshed" >"$work/tasks"
     [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
 }
 
