@@ -55,8 +55,10 @@ END
 
 # PATH as a folder of links to all the usual programs but these.
 path_without() {
+    local program
     mkdir few
     ln -s /usr/bin/* few/
+    for program in ld ar jq parallel; do ln -sf "$(command -v "$program")" few/; done
     (cd few && rm -f "$@")
     echo "$KILN_BUILD/bin:$PWD/few"
 }
