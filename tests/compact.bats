@@ -130,9 +130,9 @@ schedules() {
 }
 
 @test "writers lose nothing to compactions, whether they lock or not" {
-    local writers=() writer compactions=0
+    local writers=() compactions=0
     : >db
-    for writer in a b c; do many $writer 40 >$writer; done
+    many first 40 >a && many second 40 >b && many third 40 >c
     slowly() { while read -r line; do echo "$line" && sleep 0.01; done <"$1"; }
     slowly a | kiln append db 3>&- &
     writers+=($!)
@@ -161,9 +161,9 @@ schedules() {
 @test "a reader is not disturbed by a compaction" {
     many t 400 >db
     record t399 better 0.5 >>db
-    mkfifo more
-    kiln rank db more >ranked 3>&- &
-    exec 7>more
+    mkfifo gate
+    kiln rank db gate >ranked 3>&- &
+    exec 7>gate
     kiln rank --compact db 7>&-
     exec 7>&-
     wait $!
@@ -172,13 +172,16 @@ schedules() {
 
 @test "append saves elsewhere the records that a full disk would not take" {
     many t 8 >all
-    run -1 bash -c 'ulimit -f 25; TMPDIR=. kiln append db < <(cat all; touch sent)'
+    run -1 bash -c 'ulimit -f 25; cat all | TMPDIR=. kiln append db'
     [[ $output == *"cannot append to db: File too large; the "*" records that it did not take are in ./kiln-unsaved-"* ]]
     kiln append db kiln-unsaved-*
     # What the writer had yet to send is not append's to save.
-    kiln rank db >ranked
-    [ "$(wc -l <ranked)" -gt 5 ]
-    cmp ranked <(head -n "$(wc -l <ranked)" all)
+    kiln rank db >out
+    local saved
+    saved=$(wc -l <out)
+    [ "$saved" -gt 5 ]
+    head -n "$saved" all | cmp - out
+    # shellcheck disable=SC2016
     run -1 bash -c 'yes "$(head -n 1 all)" | TMPDIR=. kiln append /dev/full'
     [[ $output == *"No space left"* ]]
 }

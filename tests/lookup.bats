@@ -87,9 +87,9 @@ program() {
     done
     timed 4 1 '.result.at = "2025-01-01T00:00:00Z"' >lucky
     local race='.result += {race: "r", at: "2025-01-02T00:00:00Z"}'
-    { timed 4 3 "$race" && timed 5 2 "$race"; } >race
-    [ "$(answer --db lucky --db race)" = "5 db race:2" ]
-    [ "$(answer --db race --db lucky)" = "5 db race:2" ]
+    { timed 4 3 "$race" && timed 5 2 "$race"; } >raced
+    [ "$(answer --db lucky --db raced)" = "5 db raced:2" ]
+    [ "$(answer --db raced --db lucky)" = "5 db raced:2" ]
     timed 4 0 'del(.result) | .error = {stage: "run", kind: "wrong-answer"}' >wrong
     [ "$(answer --db lucky --db measured --db wrong)" = "2 db measured:1" ]
     run -1 kiln lookup --prefer wrong mm

@@ -31,9 +31,9 @@ small_matmul() {
     expected=$(kiln task "$EXAMPLES/layer_norm.kiln" | jq -c 'del(.task.workload.source)')
     for file in saved/*; do
         echo "$file"
-        kiln task "$file" >task
-        [ "$(jq -c 'del(.task.workload.source)' task)" = "$expected" ]
-        kiln sample -n 1 --strict task >/dev/null
+        kiln task "$file" >record
+        [ "$(jq -c 'del(.task.workload.source)' record)" = "$expected" ]
+        kiln sample -n 1 --strict record >/dev/null
     done
 }
 
@@ -104,7 +104,7 @@ small_matmul() {
 
 @test "a file of the wrong kind is called what it is, by every reader" {
     small_matmul >task
-    gzip <task >gzip
+    gzip task -c >packed && mv packed gzip
     tar -cf tar task
     cp "$FIXTURES/npy/u8_v1.npy" NumPy
     printf '\x28\xb5\x2f\xfd\x04\x58\x01\x02' >zstd

@@ -125,11 +125,11 @@ static Error add_files(Merged *merged, const char *tier, Strings files, int64_t 
     if (!same_text(tier, "db") && !merged->kind)
         ranking_admit_untimed(ranking);
     PUSH(&merged->arena, merged->sources, (Source){tier, .ranking = ranking});
-    for (int i = 0; i < files.count; i++) {
-        merged->stream = (Stream){.files = {&files.items[i], 1, 1}, .only = skimmed_fields};
-        TRY(read_records(merged->command, &merged->stream, index_record, merged));
-        *damaged += merged->stream.damaged;
-    }
+    if (files.count == 0)
+        return success();
+    merged->stream = (Stream){.files = files, .only = skimmed_fields};
+    TRY(read_records(merged->command, &merged->stream, index_record, merged));
+    *damaged += merged->stream.damaged;
     return success();
 }
 

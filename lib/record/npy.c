@@ -72,8 +72,6 @@ static Error wrong_kind(FILE *file, const unsigned char first[8])
     char start[SIGNATURE_BYTES];
     memcpy(start, first, 8);
     size_t rest = fread(start + 8, 1, sizeof start - 8, file);
-    if (memcmp(start, "\x93NUMPY", 6) == 0)
-        return failure("has a damaged .npy header");
     const char *kind = foreign_file_kind(start, 8 + rest);
     return failure("is %s%snot a .npy file, as numpy.save writes", kind ? kind : "",
                    kind ? ", " : "");
@@ -87,7 +85,9 @@ static Error read_header(Arena *arena, FILE *file, Header *header)
         return failure("cannot be read: %s", strerror(errno));
     if (memcmp(start, "PK\3\4", 4) == 0)
         return failure("is a zip archive, as numpy.savez writes: save one array with numpy.save");
-    if (!whole || memcmp(start, "\x93NUMPY", 6) != 0)
+    if (!whole)
+        return failure("is not a .npy file, as numpy.save writes: it is too short");
+    if (memcmp(start, "\x93NUMPY", 6) != 0)
         return wrong_kind(file, start);
     if (start[6] < 1 || start[6] > 3)
         return failure("has .npy version %d: kiln reads 1 to 3", start[6]);
