@@ -39,3 +39,8 @@ check() {
 @test "functions are within 4 ulp on x86-64-v3" {
     check functions x86-64-v3 8
 }
+
+@test "a GPU's own functions are within 4 ulp, in f64 too, and its remainder is exact" {
+    check functions cuda 1
+    check operations cuda 1
+}

@@ -80,6 +80,8 @@ caught() {
     schedule "$PRODUCT" "${TILED[@]}" 'cache_read A C -> L' 'compute_at L C ko'
     grep -F 'allocate L: f32[1, 8]' shown
     run ! grep barrier shown
+    # The loops that index it are unrolled unasked, so that it needs no memory.
+    run ! grep -F .local kernel.ptx
 }
 
 @test "double_buffer keeps two tiles, padded by storage_align, and waits once a step" {
@@ -207,7 +209,7 @@ output C: f32[i < M, j < 20] = sum over k < K: A[i, k] * B[k, j]' \
     kiln build --emulate --embed record | KILN_STORE=$PWD/other kiln run --emulate |
         jq -e '.result.kind == "emulated"'
     kiln build --no-emulation record >built
-    run -1 --separate-stderr kiln run --emulate built
-    [[ $stderr == *'kiln build --emulate'* ]]
-    jq -e '.result == null and .error == null' <<<"$output"
+    run ! kiln run --emulate built
+    [[ $output == *'kiln build --emulate'* ]]
+    grep '^{' <<<"$output" | jq -e '.result == null and .error == null'
 }

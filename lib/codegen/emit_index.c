@@ -58,7 +58,8 @@ static LLVMValueRef emit_term(Emitter *emitter, const Term *term)
     Type type = narrow ? TYPE_I32 : TYPE_I64;
     LLVMValueRef left = resized(emitter, emit_scalar(emitter, term->left), type);
     return emit_compound(emitter, term, type, 1, left,
-                         term->right ? resized(emitter, emit_scalar(emitter, term->right), type) : NULL);
+                         term->right ? resized(emitter, emit_scalar(emitter, term->right), type)
+                                     : NULL);
 }
 
 static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
@@ -78,7 +79,8 @@ static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
         LLVMValueRef term = resized(emitter, emit_term(emitter, index->parts[next].term), type);
         if (index->parts[next].coefficient != 1)
             term = (tame ? LLVMBuildNSWMul : LLVMBuildMul)(
-                emitter->builder, term, emit_integer(emitter->module, type, 1, index->parts[next].coefficient), "");
+                emitter->builder, term,
+                emit_integer(emitter->module, type, 1, index->parts[next].coefficient), "");
         sum = sum ? (tame ? LLVMBuildNSWAdd : LLVMBuildAdd)(emitter->builder, sum, term, "") : term;
     }
     return sum;

@@ -19,7 +19,8 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
     body(emitter, loop->body, context);
     scope_end(emitter, scope);
 
-    LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, LLVMConstInt(LLVMTypeOf(start), 1, false), "");
+    LLVMValueRef next =
+        LLVMBuildNSWAdd(builder, counter, LLVMConstInt(LLVMTypeOf(start), 1, false), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){start, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(builder)}, 2);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), top, after);

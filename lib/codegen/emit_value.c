@@ -199,7 +199,8 @@ LLVMValueRef emit_value(Emitter *emitter, const Value *value)
                              "");
     }
     case VALUE_LOAD:
-        return emitter->gpu ? emit_gpu_load(emitter, value) : emit_load(emitter, value, value->type);
+        return emitter->gpu ? emit_gpu_load(emitter, value)
+                            : emit_load(emitter, value, value->type);
     case VALUE_SHUFFLE:
         return emit_gpu_shuffle(emitter, value);
     case VALUE_CAST:

@@ -109,9 +109,8 @@ void report_stray_index(Emitter *emitter, LLVMValueRef status)
                                    emitter->stray, ""),
                     report, done);
     LLVMPositionBuilderAtEnd(builder, report);
-    LLVMValueRef store =
-        LLVMBuildStore(builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX),
-                       status);
+    LLVMValueRef store = LLVMBuildStore(
+        builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX), status);
     LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
     LLVMBuildBr(builder, done);
     LLVMPositionBuilderAtEnd(builder, done);

@@ -23,10 +23,10 @@ typedef struct {
     const Facts *facts;  /* that hold in every lane, masked or not */
     const Var *lane;     /* within a vector loop */
     int width;
-    LLVMValueRef mask; /* the lanes that count, or NULL for all */
+    LLVMValueRef mask;            /* the lanes that count, or NULL for all */
     const struct GpuBackend *gpu; /* NULL on a CPU */
     const Buffer *filled; /* on a GPU, the one stage in global memory that the launch writes */
-    int sites; /* the barriers and shuffles so far */
+    int sites;            /* the barriers and shuffles so far */
 } Emitter;
 
 /* A value or index that uses the lane gives a vector; any other, a scalar. */

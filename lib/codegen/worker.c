@@ -67,7 +67,8 @@ static Error compile_request(Arena *arena, const json_t *request, FaultKind *kin
     TRY(record_steps(arena, request, &steps));
     TRY(lower_steps(arena, task, &steps, &program));
     CodeForm form = (CodeForm)json_integer_value(json_object_get(request, "form"));
-    *kind = target_is_gpu(&task->target) && form == CODE_OBJECT ? FAULT_COMPILE_DEVICE : FAULT_COMPILE;
+    *kind =
+        target_is_gpu(&task->target) && form == CODE_OBJECT ? FAULT_COMPILE_DEVICE : FAULT_COMPILE;
     const char *name = json_string_value(json_object_get(request, "name"));
     return compile_program(arena, task, program, name, form, object);
 }
@@ -190,8 +191,8 @@ static Compiled exchange(Worker *worker, Arena *arena, const char *request, doub
     return (Compiled){.object = {reply, heading.length}};
 }
 
-static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_t *record, const char *name,
-                     double seconds, Compiled *compiled)
+static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_t *record,
+                        const char *name, double seconds, Compiled *compiled)
 {
     /* An idle child says nothing, so this one was killed, through no fault of the candidate's. */
     if (worker->process > 0 && readable_within(worker->socket, 0))

@@ -38,7 +38,7 @@ typedef struct {
     int id;
     int depth; /* loops further in have greater depths; a size has 0 */
     int64_t extent;
-    bool is_lane; /* counts the lanes of a vector */
+    bool is_lane;     /* counts the lanes of a vector */
     uint32_t threads; /* on a GPU, the bit of USES_THREADS for what it counts, if any */
 } Var;
 

@@ -153,7 +153,8 @@ void print_value(Text *text, const Value *value)
 
 static void print_header(Text *text, const Stmt *stmt)
 {
-    static const char *const words[] = {"for", "parallel", "unrolled", "vector", "tensorized", [LOOP_VIRTUAL] = "vthread"};
+    static const char *const words[] = {"for",    "parallel",   "unrolled",
+                                        "vector", "tensorized", [LOOP_VIRTUAL] = "vthread"};
     if (stmt->kind == STMT_LOOP) {
         text_add(text, "%s %s in ", words[stmt->loop], stmt->var->name);
         print_index(text, stmt->start);
@@ -187,7 +188,8 @@ void print_stmt(Text *text, const Stmt *stmt, int indent)
     } else if (stmt->kind == STMT_BARRIER) {
         text_add(text, "barrier\n");
     } else if (stmt->kind == STMT_ALLOCATE) {
-        text_add(text, "allocate %s%s: %s", stmt->buffer->storage == STORAGE_BLOCK ? "shared " : "", stmt->buffer->name, type_info[stmt->buffer->type].name);
+        text_add(text, "allocate %s%s: %s", stmt->buffer->storage == STORAGE_BLOCK ? "shared " : "",
+                 stmt->buffer->name, type_info[stmt->buffer->type].name);
         print_indices(text, stmt->buffer->shape, stmt->buffer->rank);
         text_add(text, "\n");
         print_stmt(text, stmt->body, indent);

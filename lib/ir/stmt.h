@@ -9,7 +9,7 @@ typedef enum {
     LOOP_UNROLLED,
     LOOP_VECTOR, /* one vector: its variable is a lane, and only stores and ifs lie within */
     LOOP_DOT,    /* the group that one dot-product instruction sums */
-    LOOP_BLOCK,   /* a GPU's blocks; this and the next are levels of a nest, never statements */
+    LOOP_BLOCK,  /* a GPU's blocks; this and the next are levels of a nest, never statements */
     LOOP_THREAD,
     LOOP_VIRTUAL, /* steps that one GPU thread interleaves */
 } LoopKind;
@@ -61,7 +61,7 @@ typedef struct Stmt {
     const char *stage;           /* that a loop, store or phase belongs to */
     int64_t size;                /* of the code, in nodes, once unrolled; saturates */
     bool has_loop, has_parallel; /* vector loops do not count */
-    bool has_together; /* or a barrier */
+    bool has_together;           /* or a barrier */
 } Stmt;
 
 typedef LIST(const Stmt *) Stmts;

@@ -41,11 +41,11 @@ typedef enum {
     VALUE_TEST,    /* indices[0] >= 0 */
     VALUE_LOAD,    /* buffer[indices]; one flat index once storage is flattened */
     VALUE_CAST,
-    VALUE_APPLY,  /* `op`; comparisons and logic give TYPE_BOOL; a shift's count has its type */
-    VALUE_SELECT, /* only the chosen side is evaluated */
-    VALUE_CHECK,  /* operands[0] if it lies below indices[0]; else 0, and the call fails */
-    VALUE_REDUCE, /* `op` across the lanes of `lane` */
-    VALUE_DOT,    /* operands[0] + a dot product of the groups that start at two loads */
+    VALUE_APPLY,   /* `op`; comparisons and logic give TYPE_BOOL; a shift's count has its type */
+    VALUE_SELECT,  /* only the chosen side is evaluated */
+    VALUE_CHECK,   /* operands[0] if it lies below indices[0]; else 0, and the call fails */
+    VALUE_REDUCE,  /* `op` across the lanes of `lane` */
+    VALUE_DOT,     /* operands[0] + a dot product of the groups that start at two loads */
     VALUE_SHUFFLE, /* operands[0] of the thread whose place in the warp differs by xor `integer` */
 } ValueKind;
 

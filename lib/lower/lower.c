@@ -28,6 +28,7 @@ static const Pass gpu_passes[] = {
     {interleave_virtual_threads, LOWER_TO_OFFSETS},
     {flatten_storage, LOWER_TO_OFFSETS},
     {place_on_chip, LOWER_TO_OFFSETS},
+    {unroll_for_registers, LOWER_TO_UNROLLED},
     {unroll_loops, LOWER_TO_UNROLLED},
     {form_vector_moves, LOWER_FULLY}, /* unrolling shows which addresses are aligned */
     {add_usual_variants, LOWER_FULLY},
@@ -48,7 +49,8 @@ Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program)
     *program = NEW(schedule->ir->arena, Program);
     **program = (Program){.ir = schedule->ir, .schedule = schedule, .workers = 1};
     bool on_gpu = schedule_is_for_gpu(schedule);
-    for (const Pass *pass = on_gpu ? gpu_passes : cpu_passes; pass->apply && pass->goal <= goal; pass++)
+    for (const Pass *pass = on_gpu ? gpu_passes : cpu_passes; pass->apply && pass->goal <= goal;
+         pass++)
         TRY(pass->apply(*program));
     if (on_gpu)
         set_launch_bodies(*program);

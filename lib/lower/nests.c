@@ -196,8 +196,7 @@ static void add_projections(Builder *builder, const Guard *guard)
         const Level *level = &builder->nest->levels.items[i];
         bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
         Guard weaker = {rolled ? project_guard(ir, guard, level->var) : NULL, guard->kind, i, i};
-        if (!weaker.test ||
-            (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
+        if (!weaker.test || (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
             (guard->kind != GUARD_UPDATE && level->loop->reduces))
             continue;
         if (steered || !may_skip_first_step(builder, &weaker))

@@ -63,7 +63,7 @@ static Error host_bench(Session *session, const Task *task, const Bench **bench)
 
 /* `seconds` is the emulator's time for one call. */
 static Error emulate_library(Session *session, const Task *task, const char *path, Verdict *verdict,
-                      double *seconds)
+                             double *seconds)
 {
     const Bench *bench = NULL;
     Report report;

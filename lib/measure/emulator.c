@@ -80,18 +80,20 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
     const char *verb = writes ? "writes" : "reads";
     int64_t offset = (int64_t)((uintptr_t)address - (uintptr_t)start);
     if (offset < 0 || offset > bytes - width)
-        stop(player, failure("%s byte %" PRId64 " of %s, which has %" PRId64, verb, offset, name,
-                             bytes));
+        stop(player,
+             failure("%s byte %" PRId64 " of %s, which has %" PRId64, verb, offset, name, bytes));
     if ((uintptr_t)address & (uintptr_t)(alignment - 1))
-        stop(player, failure("%s %s at an address that is not a multiple of %d", verb, name,
-                             alignment));
+        stop(player,
+             failure("%s %s at an address that is not a multiple of %d", verb, name, alignment));
     Rival rival = {0};
-    if ((access & ACCESS_SHARED) &&
-        hazard_in_shared(&gpu.hazards, address - thread->shared, width, player->number, writes, &rival))
-        stop(player, failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between",
-                             verb, offset, name, rival.thread, rival.wrote ? "wrote" : "read"));
+    if ((access & ACCESS_SHARED) && hazard_in_shared(&gpu.hazards, address - thread->shared, width,
+                                                     player->number, writes, &rival))
+        stop(player,
+             failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between", verb,
+                     offset, name, rival.thread, rival.wrote ? "wrote" : "read"));
     if ((access & ACCESS_GLOBAL) && writes &&
-        hazard_in_global(&gpu.hazards, offset, width, bytes, (gpu.block * gpu.count) + player->number))
+        hazard_in_global(&gpu.hazards, offset, width, bytes,
+                         (gpu.block * gpu.count) + player->number))
         stop(player, failure("writes byte %" PRId64 " of %s, as another thread did", offset, name));
 }
 
@@ -153,7 +155,8 @@ static bool finish_shuffles(void)
             continue;
         int64_t partner = i ^ player->distance;
         if (player->distance >= WARP_SIZE || partner >= gpu.count)
-            stop(player, failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
+            stop(player,
+                 failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
         else
             player->received = gpu.players[partner].given;
         any = true;
@@ -222,8 +225,9 @@ static void emulate(const EmulatedLaunch *launch, void *frame)
         gpu.handler(failure("has no memory for the stacks of %d threads", gpu.count), gpu.context);
     for (int i = 0; i < gpu.count; i++) {
         Player *player = &gpu.players[i];
-        *player = (Player){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
-                           .number = i};
+        *player =
+            (Player){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
+                     .number = i};
         set_place(player->seen.thread_index, i, launch->block);
     }
     int64_t blocks = launch->grid[0] * launch->grid[1] * launch->grid[2];

@@ -20,7 +20,8 @@ typedef struct {
 Hazards hazards_begin(Arena *arena, int64_t shared_bytes);
 void hazards_pass_barrier(Hazards *hazards);
 
-/* Notes an access, and returns whether another thread's since the last barrier conflicts with it. */
+/* Notes an access, and returns whether another thread's since the last barrier conflicts with it.
+ */
 bool hazard_in_shared(Hazards *hazards, int64_t offset, int width, int thread, bool writes,
                       Rival *rival);
 

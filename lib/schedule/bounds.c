@@ -93,8 +93,8 @@ static void add_levels(const Schedule *schedule, Nest *nest)
         else if (loop->mark == MARK_TENSORIZE)
             group = loop;
         else
-            loop->value =
-                add_level(schedule->ir, nest, loop, loop->name, loop->extent, level_kind(schedule, loop));
+            loop->value = add_level(schedule->ir, nest, loop, loop->name, loop->extent,
+                                    level_kind(schedule, loop));
     }
     if (vector)
         add_vector_levels(schedule, nest, vector);

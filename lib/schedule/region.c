@@ -305,7 +305,8 @@ Error infer_region(const Schedule *schedule, Nest *nest)
     Reads reads = {0};
     TRY(find_reads(schedule, nest, &reads));
     for (int i = 0; i < reads.count; i++) {
-        for (const Nest *reader = reads.items[i].reader; reader != nest->host; reader = reader->host)
+        for (const Nest *reader = reads.items[i].reader; reader != nest->host;
+             reader = reader->host)
             nest->together |= reader->together;
     }
     for (int i = 0; i < nest->stage->rank && reads.count > 0; i++)

@@ -69,7 +69,8 @@ static const Stmt *move_stores(Ir *ir, const Stmt *stmt, Storage storage, int64_
     if (stmt->kind != STMT_STORE || stmt->target->buffer->storage != storage)
         return stmt;
     const Index *place = index_affine(ir, stmt->target->indices[0], scale, offset);
-    return stmt_store(ir, stmt->stage, value_load(ir, stmt->target->buffer, &place, 1), stmt->value);
+    return stmt_store(ir, stmt->stage, value_load(ir, stmt->target->buffer, &place, 1),
+                      stmt->value);
 }
 
 static const Stmt *overrun_shared(Ir *ir, const Stmt *stmt, Sabotage *sabotage)

@@ -142,10 +142,10 @@ Error device_compile(Arena *arena, const struct Program *program, const char *na
 {
     const Task *task = program->schedule->task;
     TRY(check_launches(program));
-    *device = (DeviceCode){
-        .frame_slots = FRAME_SIZES + task->workload->sizes.count + task->workload->tensors.count,
-        .constant_bytes = program->constant_bytes,
-        .scratch_bytes = program->shared_bytes};
+    *device = (DeviceCode){.frame_slots = FRAME_SIZES + task->workload->sizes.count +
+                                          task->workload->tensors.count,
+                           .constant_bytes = program->constant_bytes,
+                           .scratch_bytes = program->shared_bytes};
     Module module = module_open(arena, task, name);
     Error error = compile_in(&module, program, form, device);
     module_close(&module);

@@ -117,7 +117,7 @@ static void check(Emitter *emitter, const GpuAccess *access)
 }
 
 static const GpuBackend host = {
-    .junk = -1, /* NaN */
+    .poisons = true,
     .read_index = read_index,
     .shared_memory = shared_memory,
     .status_address = status_address,
@@ -137,7 +137,7 @@ static LLVMValueRef add_function(Module *module, const char *name, int pointers)
 static void add_own_bytes(const Stmt *stmt, void *bytes)
 {
     if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_THREAD)
-        *(int64_t *)bytes += stmt->buffer->elements->constant * type_info[stmt->buffer->type].bytes;
+        *(int64_t *)bytes += buffer_size(stmt->buffer);
 }
 
 /* An EmulatedLaunch. Its entry is not optimised, since it runs for less time than that takes. */
@@ -167,7 +167,8 @@ static LLVMValueRef describe_launch(Module *module, const Program *program, cons
 static LLVMValueRef emit_launches(Module *module, const Program *program, bool in_create,
                                   LLVMValueRef emulator)
 {
-    LLVMValueRef function = add_function(module, in_create ? "prepare" : "drive", in_create ? 1 : 2);
+    LLVMValueRef function =
+        add_function(module, in_create ? "prepare" : "drive", in_create ? 1 : 2);
     LLVMBasicBlockRef block = LLVMAppendBasicBlockInContext(module->context, function, "");
     for (int i = 0; i < program->launches.count; i++) {
         const Launch *launch = &program->launches.items[i];

@@ -3,8 +3,14 @@
 
 static const double ln2_tail = 0x1.abc9e3b39803fp-56;
 
-/* e^(x^2) (1 - erf x) in (x - 3) / (x + 3), interpolated at Chebyshev's points for x from 1 to 6. */
-static const double erfcx_terms[] = {0.17900115118138996, -0.3262335600430372, 0.24560380171233093, -0.15011593650077582, 0.07166583719797331, -0.024392499318790735, 0.004269136333077869, 0.0007077464435611972, -0.0005970619531815352, 4.525520140579536e-05, 6.405657794051666e-05, -1.2859347351455289e-05, -7.977696579644072e-06, 2.1124428949403864e-06, 1.2459620847174093e-06, -2.6915157592850126e-07, -2.035557564220086e-07};
+/* e^(x^2) (1 - erf x) in (x - 3) / (x + 3), interpolated at Chebyshev's points for x from 1 to 6.
+ */
+static const double erfcx_terms[] = {
+    0.17900115118138996,    -0.3262335600430372,    0.24560380171233093,    -0.15011593650077582,
+    0.07166583719797331,    -0.024392499318790735,  0.004269136333077869,   0.0007077464435611972,
+    -0.0005970619531815352, 4.525520140579536e-05,  6.405657794051666e-05,  -1.2859347351455289e-05,
+    -7.977696579644072e-06, 2.1124428949403864e-06, 1.2459620847174093e-06, -2.6915157592850126e-07,
+    -2.035557564220086e-07};
 
 /* A number as the sum of two, for twice the precision. */
 typedef struct {
@@ -69,7 +75,8 @@ static Real power_of_two(Module *module, LLVMValueRef power)
 {
     LLVMValueRef biased = lanes_apply_integer(module, LLVMAdd, power, REAL_EXPONENT_BIAS);
     return lanes_convert(module, LLVMBitCast,
-                         lanes_apply_integer(module, LLVMShl, biased, REAL_FRACTION_BITS), TYPE_F64);
+                         lanes_apply_integer(module, LLVMShl, biased, REAL_FRACTION_BITS),
+                         TYPE_F64);
 }
 
 /* Scaling by two halves of the power reaches subnormals, zero and infinity. */
@@ -99,7 +106,8 @@ Real real_tanh(Module *module, Real value, Real second)
     Real size = lanes_at_most(module, real_magnitude(module, value), 20);
     Growth growth = grow(module, pair_of(module, real_plus(module, size, size)));
     Real scale = power_of_two(module, growth.power);
-    Real gain = real_fused(module, growth.excess, scale, lanes_apply_real(module, LLVMFSub, scale, 1));
+    Real gain =
+        real_fused(module, growth.excess, scale, lanes_apply_real(module, LLVMFSub, scale, 1));
     return real_signed_as(
         module, lanes_apply(module, LLVMFDiv, gain, lanes_apply_real(module, LLVMFAdd, gain, 2)),
         value);
@@ -158,18 +166,22 @@ static Pair precise_log(Module *module, Real value)
                             real_constant(module, 0));
     Real normal = real_where(module, value, LLVMRealOLT, 0x1p-1022,
                              lanes_apply_real(module, LLVMFMul, value, 0x1p64), value);
-    LLVMValueRef offset = lanes_apply_integer(module, LLVMSub, real_bits(module, normal), root_of_half);
+    LLVMValueRef offset =
+        lanes_apply_integer(module, LLVMSub, real_bits(module, normal), root_of_half);
     LLVMValueRef fraction =
         lanes_apply_integer(module, LLVMAnd, offset, (INT64_C(1) << REAL_FRACTION_BITS) - 1);
-    Real mantissa = lanes_convert(
-        module, LLVMBitCast, lanes_apply_integer(module, LLVMAdd, fraction, root_of_half), TYPE_F64);
-    Real power = lanes_convert(
-        module, LLVMSIToFP, lanes_apply_integer(module, LLVMAShr, offset, REAL_FRACTION_BITS), TYPE_F64);
+    Real mantissa =
+        lanes_convert(module, LLVMBitCast,
+                      lanes_apply_integer(module, LLVMAdd, fraction, root_of_half), TYPE_F64);
+    Real power =
+        lanes_convert(module, LLVMSIToFP,
+                      lanes_apply_integer(module, LLVMAShr, offset, REAL_FRACTION_BITS), TYPE_F64);
     Pair ln2 = {real_constant(module, M_LN2), real_constant(module, ln2_tail)};
     Pair whole = pair_product(module, pair_of(module, real_minus(module, power, shift)), ln2);
     Pair result = pair_sum(module, whole, log_of_mantissa(module, mantissa));
     result.head = real_where(module, value, LLVMRealOLT, INFINITY, result.head, value);
-    result.head = real_where(module, value, LLVMRealOLT, 0, real_constant(module, NAN), result.head);
+    result.head =
+        real_where(module, value, LLVMRealOLT, 0, real_constant(module, NAN), result.head);
     result.head =
         real_where(module, value, LLVMRealOEQ, 0, real_constant(module, -INFINITY), result.head);
     return result;
@@ -191,8 +203,8 @@ Real real_pow(Module *module, Real value, Real second)
 {
     Real one = real_constant(module, 1);
     Real size = real_magnitude(module, value);
-    Real result =
-        exp_of_pair(module, pair_product(module, precise_log(module, size), pair_of(module, second)));
+    Real result = exp_of_pair(
+        module, pair_product(module, precise_log(module, size), pair_of(module, second)));
     result = real_where(module, size, LLVMRealOEQ, 1, one, result);
     LLVMValueRef is_even = is_whole(module, lanes_apply_real(module, LLVMFMul, second, 0.5));
     Real of_whole = lanes_select(module, is_even, result, real_signed_as(module, result, value));

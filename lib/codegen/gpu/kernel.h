@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct GpuBackend {
     unsigned global_space; /* of addresses */
-    int junk;              /* the byte that a thread's buffers hold before they are written */
+    bool poisons;          /* a thread's buffers hold NaN until they are written */
     LLVMValueRef (*read_index)(Emitter *emitter, Thread index);
     LLVMValueRef (*shared_memory)(Emitter *emitter);
     LLVMValueRef (*status_address)(Emitter *emitter, LLVMValueRef frame);

@@ -4,10 +4,32 @@
 #include "codegen/arithmetic.h"
 
 /* The bits after the point, behind a word of zeros. */
-static const uint64_t two_over_pi[] = {0, 0xA2F9836E4E441529, 0xFC2757D1F534DDC0, 0xDB6295993C439041, 0xFE5163ABDEBBC561, 0xB7246E3A424DD2E0, 0x06492EEA09D1921C, 0xFE1DEB1CB129A73E, 0xE88235F52EBB4484, 0xE99C7026B45F7E41, 0x3991D639835339F4, 0x9C845F8BBDF9283B, 0x1FF897FFDE05980F, 0xEF2F118B5A0A6D1F, 0x6D367ECF27CB09B7, 0x4F463F669E5FEA2D, 0x7527BAC7EBE5F17B, 0x3D0739F78A5292EA, 0x6BFB5FB11F8D5D08, 0x56033046FC7B6BAB,};
+static const uint64_t two_over_pi[] = {
+    0,
+    0xA2F9836E4E441529,
+    0xFC2757D1F534DDC0,
+    0xDB6295993C439041,
+    0xFE5163ABDEBBC561,
+    0xB7246E3A424DD2E0,
+    0x06492EEA09D1921C,
+    0xFE1DEB1CB129A73E,
+    0xE88235F52EBB4484,
+    0xE99C7026B45F7E41,
+    0x3991D639835339F4,
+    0x9C845F8BBDF9283B,
+    0x1FF897FFDE05980F,
+    0xEF2F118B5A0A6D1F,
+    0x6D367ECF27CB09B7,
+    0x4F463F669E5FEA2D,
+    0x7527BAC7EBE5F17B,
+    0x3D0739F78A5292EA,
+    0x6BFB5FB11F8D5D08,
+    0x56033046FC7B6BAB,
+};
 
 /* As a sum of three. */
-static const double half_pi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110};
+static const double half_pi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
+                                 -0x1.f1976b7ed8fbcp-110};
 
 /* x = quarters * pi / 2 + rest. */
 typedef struct {
@@ -74,8 +96,8 @@ static LLVMValueRef count_quarters(Module *module, Real size)
     const int64_t unit = INT64_C(1) << REAL_FRACTION_BITS;
     LLVMTypeRef wide = LLVMInt128TypeInContext(module->context);
     LLVMValueRef bits = real_bits(module, size);
-    LLVMValueRef mantissa =
-        lanes_apply_integer(module, LLVMOr, lanes_apply_integer(module, LLVMAnd, bits, unit - 1), unit);
+    LLVMValueRef mantissa = lanes_apply_integer(
+        module, LLVMOr, lanes_apply_integer(module, LLVMAnd, bits, unit - 1), unit);
     LLVMValueRef first = lanes_apply_integer(
         module, LLVMAdd, lanes_apply_integer(module, LLVMLShr, bits, REAL_FRACTION_BITS),
         POINT_IN_TABLE - REAL_EXPONENT_BIAS - REAL_FRACTION_BITS);
@@ -83,8 +105,9 @@ static LLVMValueRef count_quarters(Module *module, Real size)
     for (int i = 0; i < COUNT(products); i++) {
         LLVMValueRef word =
             table_bits(module, lanes_apply_integer(module, LLVMAdd, first, INT64_C(64) * i));
-        products[i] = lanes_apply(module, LLVMMul, LLVMBuildZExt(module->builder, mantissa, wide, ""),
-                                  LLVMBuildZExt(module->builder, word, wide, ""));
+        products[i] =
+            lanes_apply(module, LLVMMul, LLVMBuildZExt(module->builder, mantissa, wide, ""),
+                        LLVMBuildZExt(module->builder, word, wide, ""));
     }
     LLVMValueRef sum =
         lanes_apply(module, LLVMAdd, shift_wide(module, LLVMShl, products[0], 64), products[1]);
@@ -99,7 +122,8 @@ static Angle reduce_far(Module *module, Real size)
     for (int i = 0; i < COUNT(pieces); i++) {
         /* The highest is signed, which takes the fraction to the nearest quarter. */
         LLVMValueRef top = shift_wide(module, LLVMShl, count, 2 + ((unsigned)i * PIECE_BITS));
-        LLVMValueRef piece = shift_wide(module, i == 0 ? LLVMAShr : LLVMLShr, top, 128 - PIECE_BITS);
+        LLVMValueRef piece =
+            shift_wide(module, i == 0 ? LLVMAShr : LLVMLShr, top, 128 - PIECE_BITS);
         pieces[i] = lanes_apply_real(
             module, LLVMFMul,
             lanes_convert(module, LLVMSIToFP, lanes_convert(module, LLVMTrunc, piece, TYPE_I64),
@@ -132,8 +156,9 @@ static Angle reduce(Module *module, Real size)
     Angle near = reduce_near(module, size);
     LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(module->builder), add_block(module)};
     LLVMBasicBlockRef after = add_block(module);
-    LLVMValueRef is_far = lanes_apply(module, LLVMAnd, lanes_test_real(module, LLVMRealOGE, size, 0x1p20),
-                                      lanes_test_real(module, LLVMRealOLT, size, INFINITY));
+    LLVMValueRef is_far =
+        lanes_apply(module, LLVMAnd, lanes_test_real(module, LLVMRealOGE, size, 0x1p20),
+                    lanes_test_real(module, LLVMRealOLT, size, INFINITY));
     LLVMBuildCondBr(module->builder, is_far, from[1], after);
     LLVMPositionBuilderAtEnd(module->builder, from[1]);
     Angle far = reduce_far(module, size);
@@ -155,7 +180,8 @@ static Real series_from(Module *module, int power, Real square)
 
 static LLVMValueRef has_bit(Module *module, LLVMValueRef integer, int64_t bit)
 {
-    return lanes_test_integer(module, LLVMIntNE, lanes_apply_integer(module, LLVMAnd, integer, bit), 0);
+    return lanes_test_integer(module, LLVMIntNE, lanes_apply_integer(module, LLVMAnd, integer, bit),
+                              0);
 }
 
 /* sin(|x| + `ahead` * pi / 2). */
@@ -166,7 +192,8 @@ static Real shifted_sine(Module *module, Real value, int ahead)
     Real square = real_times(module, angle.rest, angle.rest);
     Real cube = real_times(module, square, angle.rest);
     Real sine = real_fused(module, series_from(module, 3, square), cube, angle.rest);
-    Real cosine = real_fused(module, series_from(module, 2, square), square, real_constant(module, 1));
+    Real cosine =
+        real_fused(module, series_from(module, 2, square), square, real_constant(module, 1));
     Real result = lanes_select(module, has_bit(module, quarters, 1), cosine, sine);
     return lanes_select(module, has_bit(module, quarters, 2), real_negated(module, result), result);
 }
@@ -192,7 +219,8 @@ Real real_fmod(Module *module, Real value, Real second)
     Real size = real_magnitude(module, value);
     size = real_where(module, size, LLVMRealOLT, INFINITY, size, real_constant(module, NAN));
     size = real_where(module, divisor, LLVMRealOGT, 0, size, real_constant(module, NAN));
-    LLVMBasicBlockRef blocks[] = {LLVMGetInsertBlock(builder), add_block(module), add_block(module)};
+    LLVMBasicBlockRef blocks[] = {LLVMGetInsertBlock(builder), add_block(module),
+                                  add_block(module)};
     LLVMBuildBr(builder, blocks[1]);
     LLVMPositionBuilderAtEnd(builder, blocks[1]);
     Real rest = LLVMBuildPhi(builder, LLVMTypeOf(size), "");
@@ -202,8 +230,8 @@ Real real_fmod(Module *module, Real value, Real second)
     LLVMValueRef too_large = LLVMBuildFCmp(builder, LLVMRealOGT, multiple, rest, "");
     Real next_rest = lanes_select(module, lanes_apply(module, LLVMOr, too_small, too_large), rest,
                                   real_minus(module, rest, multiple));
-    Real lowered =
-        lanes_select(module, too_large, lanes_apply_real(module, LLVMFMul, multiple, 0.5), multiple);
+    Real lowered = lanes_select(module, too_large,
+                                lanes_apply_real(module, LLVMFMul, multiple, 0.5), multiple);
     LLVMAddIncoming(rest, (Real[]){size, next_rest}, blocks, 2);
     LLVMAddIncoming(multiple, (Real[]){divisor, lanes_select(module, too_small, twice, lowered)},
                     blocks, 2);

@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "codegen/lanes.h"
 
-enum { WIDEST_ALIGNMENT = 16, MOST_BYTES_IN_REGISTERS = 1024 };
+enum { WIDEST_ALIGNMENT = 16 };
 
 /* The constant is added last, where an instruction takes it for nothing. */
 static LLVMValueRef address_of(Emitter *emitter, const Value *place)
@@ -99,27 +99,23 @@ static void emit_move(Emitter *emitter, const Stmt *loop)
     store_lanes(emitter, value_substitute(ir, loop->body->target, loop->var, first), lanes, value);
 }
 
-/* A tile may be computed from elements that were never written, and to LLVM a branch on one would
- * be undefined. Filling also ends the life of what registers held; memory is filled only once. */
-static void emit_own_buffer(Emitter *emitter, const Buffer *buffer)
+/* A tile may be computed from elements that were never written. LLVM would see that of registers,
+ * and take a branch on one for undefined, so they are cleared; that also ends their earlier life.
+ */
+static void emit_own_buffer(Emitter *emitter, const Stmt *allocation)
 {
-    int64_t bytes = buffer->elements->constant * type_info[buffer->type].bytes;
+    const Buffer *buffer = allocation->buffer;
     LLVMValueRef slot = buffer_address(emitter, buffer);
-    bool is_new = !slot;
-    if (is_new) {
+    if (!slot) {
         slot = entry_alloca(emitter, LLVMArrayType2(module_type(emitter->module, buffer->type, 1),
                                                     (uint64_t)buffer->elements->constant));
         LLVMSetAlignment(slot, WIDEST_ALIGNMENT);
         PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
     }
-    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
-    if (bytes > MOST_BYTES_IN_REGISTERS && is_new)
-        LLVMPositionBuilderBefore(emitter->builder, LLVMGetNextInstruction(slot));
-    if (bytes <= MOST_BYTES_IN_REGISTERS || is_new)
+    if (emitter->gpu->poisons || stays_in_registers(allocation))
         LLVMBuildMemSet(emitter->builder, slot,
-                        emit_integer(emitter->module, TYPE_I8, 1, emitter->gpu->junk),
-                        constant_i64(emitter, bytes), WIDEST_ALIGNMENT);
-    LLVMPositionBuilderAtEnd(emitter->builder, current);
+                        emit_integer(emitter->module, TYPE_I8, 1, emitter->gpu->poisons ? -1 : 0),
+                        constant_i64(emitter, buffer_size(buffer)), WIDEST_ALIGNMENT);
 }
 
 static void emit_loop(Emitter *emitter, const Stmt *loop)
@@ -147,7 +143,7 @@ bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt)
         return true;
     case STMT_ALLOCATE:
         if (stmt->buffer->storage == STORAGE_THREAD)
-            emit_own_buffer(emitter, stmt->buffer);
+            emit_own_buffer(emitter, stmt);
         return false;
     default:
         return false;

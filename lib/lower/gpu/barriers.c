@@ -15,7 +15,8 @@ static void note_stage(const Stmt *stmt, void *name)
         *(const char **)name = stmt->stage;
 }
 
-/* An extent from data must be the same for the whole block, and safe for all its threads to read. */
+/* An extent from data must be the same for the whole block, and safe for all its threads to read.
+ */
 static Error check_extent(const Stmt *branch, const Values *lifted)
 {
     Uses uses = branch->condition->uses;

@@ -52,11 +52,6 @@ const Stmt *choose_copy(Ir *ir, const Stmt *stmt, const Buffer *buffer, const In
                         false);
 }
 
-static int64_t bytes_of(const Buffer *buffer)
-{
-    return buffer->elements->constant * type_info[buffer->type].bytes;
-}
-
 /* The most that is allocated at one time. */
 static int64_t local_bytes(const Stmt *stmt)
 {
@@ -66,7 +61,7 @@ static int64_t local_bytes(const Stmt *stmt)
     for (int i = 0; i < stmt->child_count; i++)
         bytes = larger(bytes, local_bytes(stmt->children[i]));
     bool own = stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_THREAD;
-    return bytes + (own ? bytes_of(stmt->buffer) : 0);
+    return bytes + (own ? buffer_size(stmt->buffer) : 0);
 }
 
 Error place_on_chip(Program *program)
@@ -79,7 +74,7 @@ Error place_on_chip(Program *program)
             if (buffers.items[j]->storage != STORAGE_BLOCK)
                 continue;
             buffers.items[j]->offset = launch->shared_bytes;
-            launch->shared_bytes += round_up(bytes_of(buffers.items[j]), WIDEST_MOVE);
+            launch->shared_bytes += round_up(buffer_size(buffers.items[j]), WIDEST_MOVE);
         }
         launch->local_bytes = local_bytes(launch->body);
     }

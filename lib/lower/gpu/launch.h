@@ -26,6 +26,15 @@ typedef LIST(Launch) Launches;
 /* Those of `create`, then those of `run`, each with what one thread does. */
 void print_launches(Text *text, const Launches *launches);
 
+/* Whether the buffer of a STMT_ALLOCATE in a fully lowered launch needs no memory. */
+bool stays_in_registers(const Stmt *allocation);
+
+/* In bytes, of one that is not the caller's. */
+static inline int64_t buffer_size(const Buffer *buffer)
+{
+    return buffer->elements->constant * type_info[buffer->type].bytes;
+}
+
 static inline int64_t launch_threads(const Launch *launch)
 {
     return launch->block[0] * launch->block[1] * launch->block[2];

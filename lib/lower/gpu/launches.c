@@ -75,9 +75,9 @@ static Error check_countable(const Launch *launch)
 static void add_launch(Program *program, const Launch *launch, const Stmt *body)
 {
     Ir *ir = program->ir;
-    const Stmt *phase = stmt_make(ir, (Stmt){STMT_PHASE, .body = body,
-                                             .launch = program->launches.count,
-                                             .stage = launch->stage->name});
+    const Stmt *phase =
+        stmt_make(ir, (Stmt){STMT_PHASE, .body = body, .launch = program->launches.count,
+                             .stage = launch->stage->name});
     PUSH(ir->arena, program->launches, *launch);
     const Stmt **all = launch->in_create ? &program->prepare : &program->drive;
     Stmts phases = {0};
@@ -102,7 +102,8 @@ static void bind_levels(Ir *ir, const Launch *launch, const Nest *nest, Bindings
                                ? launch->block_index[level->loop->thread - BLOCK_X]
                                : launch->thread_index[level->loop->thread - THREAD_X];
         const Index *last = index_constant(ir, level->var->extent - 1);
-        PUSH(ir->arena, *bindings, (Binding){level->var, index_min(ir, index_var(ir, index), last)});
+        PUSH(ir->arena, *bindings,
+             (Binding){level->var, index_min(ir, index_var(ir, index), last)});
     }
 }
 

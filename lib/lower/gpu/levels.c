@@ -143,7 +143,8 @@ static Error build_pipeline(const Site *site, const Values *guards, const Stmt *
     Values ending = {0};
     Values skipping = {0};
     for (int i = 0; i < guards->count; i++) {
-        Values *list = ends_loop(guards->items[i], counter) && !skipping.count ? &ending : &skipping;
+        Values *list =
+            ends_loop(guards->items[i], counter) && !skipping.count ? &ending : &skipping;
         PUSH(ir->arena, *list, guards->items[i]);
     }
     const Stmt *use = under_guards(ir, &skipping, *stmt);
@@ -151,18 +152,18 @@ static Error build_pipeline(const Site *site, const Values *guards, const Stmt *
     Buffers held = {0};
     TRY(join_fetches(site, index_modulo(ir, step, 2), &use, &fetch, &held));
 
-    const Stmt *first = stmt_substitute(ir, stmt_pair(ir, fetch.load, fetch.store), counter,
-                                        index_constant(ir, 0));
+    const Stmt *first =
+        stmt_substitute(ir, stmt_pair(ir, fetch.load, fetch.store), counter, index_constant(ir, 0));
     const Value *more = value_test(ir, index_affine(ir, step, -1, counter->extent - 2));
     const Stmt *parts[] = {fetch.load, use, fetch.store, stmt_barrier(ir)};
     for (int i = 0; i <= 2; i += 2) {
         const Stmt *next = stmt_substitute(ir, parts[i], counter, index_affine(ir, step, 1, 1));
         parts[i] = stmt_together(ir, TOGETHER_ONCE, stmt_if(ir, more, next, NULL));
     }
-    const Stmt *whole[] = {
-        holding(ir, &held, stmt_together(ir, TOGETHER_ONCE, first)), stmt_barrier(ir),
-        plain_level(ir, site->nest, site->level, &ending,
-                    holding(ir, &held, stmt_block(ir, parts, COUNT(parts))))};
+    const Stmt *whole[] = {holding(ir, &held, stmt_together(ir, TOGETHER_ONCE, first)),
+                           stmt_barrier(ir),
+                           plain_level(ir, site->nest, site->level, &ending,
+                                       holding(ir, &held, stmt_block(ir, parts, COUNT(parts))))};
     *stmt = stmt_block(ir, whole, COUNT(whole));
     return success();
 }

@@ -68,8 +68,8 @@ static void add_projections(Builder *builder, const Guard *guard)
 {
     for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
-        bool applies = guard->kind == GUARD_UPDATE ? i >= builder->first_reduction
-                                                   : !level->loop->reduces;
+        bool applies =
+            guard->kind == GUARD_UPDATE ? i >= builder->first_reduction : !level->loop->reduces;
         if (!applies || (level->kind != LOOP_SERIAL && level->kind != LOOP_BLOCK))
             continue;
         const Value *weaker = project_guard(builder->ir, guard, level->var);

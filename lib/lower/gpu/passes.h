@@ -14,6 +14,8 @@ Error lift_barriers(Program *program);
 Error interleave_virtual_threads(Program *program);
 /* Gives shared buffers their offsets, and each launch its demands. */
 Error place_on_chip(Program *program);
+/* Marks for unrolling the loops that keep a small local buffer out of registers. */
+Error unroll_for_registers(Program *program);
 /* Leaves vector loops that only move aligned memory to or from registers; the rest is scalar. */
 Error form_vector_moves(Program *program);
 /* Gives straight code a variant for the inside of aligned tensors, which tests nothing. */
@@ -34,7 +36,8 @@ typedef struct {
 Error build_gpu_nest(const Kernel *kernel, const Nest *nest, const Stmt **stmt);
 
 /* An elementwise stage in two halves, which pass its elements in `*held`: all the loads, then all
- * the stores. Where that would take too many registers, `load` does both and the others are NULL. */
+ * the stores. Where that would take too many registers, `load` does both and the others are NULL.
+ */
 typedef struct {
     const Stmt *load, *store;
     Buffer *held;

@@ -42,8 +42,8 @@ static const Value *when_aligned(const Vector *vector, const Value *place)
         if (part.coefficient % lanes == 0)
             continue;
         /* Rows whose length is a run-time size are worth a test; rows of an odd length are not. */
-        if (part.term->kind != TERM_OPAQUE && (part.term->uses.depth > 0 || !part.term->var ||
-                                               part.term->var->threads))
+        if (part.term->kind != TERM_OPAQUE &&
+            (part.term->uses.depth > 0 || !part.term->var || part.term->var->threads))
             return value_bool(ir, false);
         rest = index_add_scaled(ir, rest, index_term(ir, part.term), part.coefficient);
     }
@@ -118,7 +118,8 @@ static const Value *move_load(const Rewrite *rewrite, const Value *value)
     if (value_is_false(aligned))
         return NULL;
     const Value *held = new_registers(vector, value);
-    const Stmt *load = stmt_if(vector->ir, vector->reached, move(vector, aligned, held, value), NULL);
+    const Stmt *load =
+        stmt_if(vector->ir, vector->reached, move(vector, aligned, held, value), NULL);
     PUSH(vector->ir->arena, vector->loads, load);
     return held;
 }
@@ -127,8 +128,8 @@ static const Value *move_load(const Rewrite *rewrite, const Value *value)
 static const Stmt *whole_store(Vector *vector, const Stmt *store)
 {
     Ir *ir = vector->ir;
-    const Value *value = rewrite_value(
-        &(Rewrite){.ir = ir, .replace = move_load, .context = vector}, store->value);
+    const Value *value =
+        rewrite_value(&(Rewrite){.ir = ir, .replace = move_load, .context = vector}, store->value);
     const Value *aligned = when_aligned(vector, store->target);
     bool moves_out = !value_is_false(aligned);
     const Value *result = moves_out ? new_registers(vector, store->target) : store->target;
