@@ -234,10 +234,21 @@ END
     [ "$(tried | tail -n +3)" = '["CI",4]' ]
 }
 
+@test "tune also takes imported schedules from stdin, and those for another thread count" {
+    kiln import "$LOGS/layer.log" "${LAYER[@]}" --threads 3 >imported
+    kiln tune --db piped --trials 1 --dry <imported
+    [ "$(jq -r '.schedule.tvm.steps[0][0]' piped)" = CHW ]
+    kiln tune "$LOGS/layer.kiln" --threads 1 --db imported --trials 1 --dry
+    [ "$(tail -n 1 imported | jq -c '[.task.target.threads, .schedule.tvm.steps[0][0]]')" = '[1,"CHW"]' ]
+}
+
 @test "logs give the same records however they were saved" {
     cat "$LOGS"/{layer,autotvm}.log >log
     kiln import log >expected
-    { printf '\xef\xbb\xbf# caf\xc3\xa9\r\n\r\n'; sed 's/$/\r\n/' log; } | head -c -3 | kiln import --strict | cmp - expected
+    {
+        printf '\xef\xbb\xbf# caf\xc3\xa9\r\n\r\n'
+        sed 's/$/\r\n/' log
+    } | head -c -3 | kiln import --strict | cmp - expected
     iconv -t UTF-16 log | kiln import --strict | cmp - expected
     sed 's/, "r"/,\t"r"/' log | LC_ALL=de_DE.UTF-8 kiln import --strict | cmp - expected
     grep -v '^#' "$LOGS/layer.log" | jq -s . | kiln import --strict | jq -c . | cmp - <(head -n 6 expected | jq -c .)

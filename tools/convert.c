@@ -7,12 +7,22 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum { MOST_WARNINGS = 100 };
+
 typedef struct {
     const Command *command;
     Stream stream;
     const char *key;
-    int64_t written, untimed;
+    int64_t written, untimed, refused;
 } Job;
+
+static Error refuse(Job *job, const char *reason)
+{
+    if (++job->refused <= MOST_WARNINGS)
+        fprintf(stderr, "kiln convert: %s:%" PRId64 ": skipped: %s\n", job->stream.file,
+                job->stream.line, reason);
+    return success();
+}
 
 static Error convert_one(Arena *arena, json_t *record, void *context)
 {
@@ -21,7 +31,7 @@ static Error convert_one(Arena *arena, json_t *record, void *context)
     bool timed = false;
     Error error = ansor_line(arena, record, job->key, &line, &timed);
     if (error.failed)
-        return skip_record(job->command, &job->stream, error.message);
+        return refuse(job, error.message);
     job->written++;
     job->untimed += !timed && !record_failed(record) && json_object_get(record, "schedule");
     if (puts(line) != EOF && fflush(stdout) == 0)
@@ -39,13 +49,19 @@ static Error convert(Job *job)
                 "failed: %" PRId64 "\n",
                 job->untimed);
     job->stream.failed = 0; /* a failure converts like any other record */
-    return job->written == 0 && job->stream.damaged > 0 ? failure("no record could be converted")
-                                                        : success();
+    if (job->refused == 0)
+        return success();
+    Error count = failure("not converted: %" PRId64 " of %" PRId64, job->refused,
+                          job->refused + job->written);
+    if (job->written == 0 || job->stream.strict)
+        return count;
+    fprintf(stderr, "kiln convert: %s\n", count.message);
+    return success();
 }
 
 int main(int argc, char **argv)
 {
-    Job job = {.stream = {.may_be_unreadable = true}};
+    Job job = {0};
     const char *format = NULL;
     const Option options[] = {
         {"to", .text = &format, .value = "FORMAT", .help = "ansor: its log, version 0.6"},
