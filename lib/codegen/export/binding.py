@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-_Self = TypeVar("_Self", bound="_Plan[Any]")
+_Self = TypeVar("_Self", bound="_Plan[Any]")  # typing.Self needs Python 3.11
 _Result = TypeVar("_Result")
 _FOLDER = Path(__file__).resolve().parent
 _BAD_INDEX = 2
@@ -65,16 +65,26 @@ def _check_layout(tensor: _Tensor, array: object) -> None:
     if not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if array.dtype != tensor.dtype:
-        raise TypeError(f"{name} must have dtype {np.dtype(tensor.dtype)}, not {array.dtype}")
+        raise TypeError(
+            f"{name} must have dtype {np.dtype(tensor.dtype)}, not {array.dtype}"
+        )
     if array.ndim != len(tensor.extents):
-        raise ValueError(f"{name} must be {tensor.declared}, but has shape {array.shape}")
+        raise ValueError(
+            f"{name} must be {tensor.declared}, but has shape {array.shape}"
+        )
     if not array.flags.c_contiguous:
-        raise ValueError(f"{name} must be C-contiguous; np.ascontiguousarray makes such a copy")
+        raise ValueError(
+            f"{name} must be C-contiguous; np.ascontiguousarray makes such a copy"
+        )
     if not array.flags.aligned:
-        raise ValueError(f"{name} must be aligned for its dtype; .copy() makes such a copy")
+        raise ValueError(
+            f"{name} must be aligned for its dtype; .copy() makes such a copy"
+        )
 
 
-def _check_shape(tensor: _Tensor, array: NDArray[Any], sizes: Sequence[int], why: str) -> None:
+def _check_shape(
+    tensor: _Tensor, array: NDArray[Any], sizes: Sequence[int], why: str
+) -> None:
     if array.shape != tensor.shape(sizes):
         raise ValueError(
             f"{tensor.name} must have shape {tensor.shape(sizes)}, not {array.shape}: "
@@ -87,15 +97,21 @@ def _solve(extent: _Extent, length: int, known: dict[int, int], count: int) -> N
     unknown = [size for size in extent.sizes if size not in known]
     if len(unknown) != 1 or unknown[0] not in extent.linear:
         return
-    at_0, at_1 = (extent.value([known.get(i, trial) for i in range(count)]) for trial in (0, 1))
+    at_0, at_1 = (
+        extent.value([known.get(i, trial) for i in range(count)]) for trial in (0, 1)
+    )
     if at_0 != at_1:
         known[unknown[0]] = (length - at_0) // (at_1 - at_0)
 
 
 def _find_sizes(
-    kernel: _Kernel, given: Sequence[int | None], arrays: list[tuple[_Tensor, NDArray[Any]]]
+    kernel: _Kernel,
+    given: Sequence[int | None],
+    arrays: list[tuple[_Tensor, NDArray[Any]]],
 ) -> list[int]:
-    known = {i: operator.index(size) for i, size in enumerate(given) if size is not None}
+    known = {
+        i: operator.index(size) for i, size in enumerate(given) if size is not None
+    }
     for _ in given:
         for tensor, array in arrays:
             for extent, length in zip(tensor.extents, array.shape):
@@ -103,10 +119,14 @@ def _find_sizes(
                     _solve(extent, length, known, len(given))
     for i, (name, bound) in enumerate(kernel.sizes):
         if i not in known:
-            raise TypeError(f"the arrays' shapes do not settle the size {name}; pass {name}=")
+            raise TypeError(
+                f"the arrays' shapes do not settle the size {name}; pass {name}="
+            )
         if not 0 <= known[i] <= bound:
             origin = "" if given[i] is not None else ", as the arrays' shapes make it"
-            raise ValueError(f"{name} must be from 0 to {bound}, not {known[i]}{origin}")
+            raise ValueError(
+                f"{name} must be from 0 to {bound}, not {known[i]}{origin}"
+            )
     return [known[i] for i in range(len(given))]
 
 
@@ -129,8 +149,12 @@ class _Plan(Generic[_Result]):
             _check_layout(tensor, array)
             _check_shape(tensor, array, [], "")
         if not kernel.supported():
-            raise RuntimeError(f"this CPU lacks the instructions that {kernel.name} needs")
-        create = kernel.function("create", ctypes.c_void_p, [ctypes.c_void_p] * len(constants))
+            raise RuntimeError(
+                f"this CPU lacks the instructions that {kernel.name} needs"
+            )
+        create = kernel.function(
+            "create", ctypes.c_void_p, [ctypes.c_void_p] * len(constants)
+        )
         self._adopt(create(*(array.ctypes.data for array in constants)))
 
     def _adopt(self, plan: int | None) -> None:
@@ -143,7 +167,9 @@ class _Plan(Generic[_Result]):
         self._plan = plan
         self._function = kernel.function("run", ctypes.c_int, parameters)
         self._lock = threading.Lock()
-        self._destroy = weakref.finalize(self, kernel.function("destroy", None, [pointer]), plan)
+        self._destroy = weakref.finalize(
+            self, kernel.function("destroy", None, [pointer]), plan
+        )
         self._destroy.atexit = False  # a daemon thread may still be running it
 
     def _open_plan(self) -> int:
@@ -158,12 +184,18 @@ class _Plan(Generic[_Result]):
         given_sizes: Sequence[int | None],
     ) -> _Result:
         kernel = self._kernel
-        kept = [(t, array) for t, array in zip(kernel.outputs, given_outputs) if array is not None]
+        kept = [
+            (t, array)
+            for t, array in zip(kernel.outputs, given_outputs)
+            if array is not None
+        ]
         arrays = [*zip(kernel.inputs, inputs), *kept]
         for tensor, array in arrays:
             _check_layout(tensor, array)
         sizes = _find_sizes(kernel, given_sizes, arrays)
-        why = "".join(f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes))
+        why = "".join(
+            f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes)
+        )
         for tensor, array in arrays:
             _check_shape(tensor, array, sizes, why)
         for tensor, array in kept:
@@ -176,12 +208,14 @@ class _Plan(Generic[_Result]):
         with self._lock:
             status = self._function(self._open_plan(), *sizes, *addresses)
         if status == _BAD_INDEX:
-            raise IndexError(f"{kernel.name}: an index read from the data is out of range")
+            raise IndexError(
+                f"{kernel.name}: an index read from the data is out of range"
+            )
         if status != 0:
             raise RuntimeError(f"{kernel.name}_run returned {status}")
         return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
 
-    def clone(self: _Self) -> _Self:
+    def clone(self: _Self) -> _Self:  # noqa: PYI019
         """A plan that shares the constants, and may run at the same time as this one."""
         clone = self._kernel.function("clone", ctypes.c_void_p, [ctypes.c_void_p])
         twin = object.__new__(type(self))
@@ -197,7 +231,7 @@ class _Plan(Generic[_Result]):
     def __reduce__(self) -> str:
         raise TypeError("a plan cannot be copied or pickled; use clone()")
 
-    def __enter__(self: _Self) -> _Self:
+    def __enter__(self: _Self) -> _Self:  # noqa: PYI019
         return self
 
     def __exit__(self, *exception: object) -> None:
