@@ -129,7 +129,7 @@ static void find_groups(Block *block)
             count++;
         if (count < 2)
             continue;
-        Group group = {.count = count / 2 * 2, .earliest = first};
+        Group group = {.count = count / 2 * 2, .earliest = neighbour(block, first, 0)};
         for (int lane = 0; lane < group.count; lane++) {
             Broadcast *member = neighbour(block, first, lane);
             member->taken = true;

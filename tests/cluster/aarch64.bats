@@ -93,6 +93,10 @@ tile() {
     [[ $output == *"for neoverse-v2,"*" 60 checked" ]]
 }
 
+@test "every schedule that once went wrong now equals the reference" {
+    FUZZ_TARGETS=cortex-a53 "$ROOT/tests/fuzz" --replay "$FIXTURES"/shrunk/*.kiln
+}
+
 @test "casts and operations are exact, and functions are within 4 ulp" {
     aarch64-linux-gnu-gcc -O1 "$FIXTURES/aarch64/call_cases.c" -o call_cases
     export EMULATED_CALLER="qemu-aarch64 -cpu cortex-a53 -L $SYSROOT -E LD_LIBRARY_PATH=$SYSROOT/lib ./call_cases"
