@@ -187,14 +187,14 @@ schedules() {
 }
 
 @test "writers that are killed cost no record of the others" {
-    many doomed 50 >doomed
-    many kept 10 >kept
+    many lost 50 >doomed
+    many safe 10 >kept
     for round in 1 2 3 4 5 6; do
         yes "$(head -n 20 doomed)" | kiln append db 3>&- &
-        sed "s/kept/kept$round-/" kept | kiln append db
+        sed "s/safe/safe$round-/" kept | kiln append db
         kill -9 $!
         wait $! || true
         head -c $((round * 700)) doomed >>db
     done
-    [ "$(kiln rank --task kept db 2>/dev/null | wc -l)" = 60 ]
+    [ "$(kiln rank --task safe db 2>/dev/null | wc -l)" = 60 ]
 }
