@@ -6,7 +6,8 @@
 # make test-large  checks a kernel on tensors of over 2^31 elements, in 4.3 GB of memory
 # make bench    tunes the suite and races oneDNN, OpenBLAS and MKL, in half an hour
 # make bench-search  measures how fast the search converges; BENCH=--help lists the options
-# make install  copies kiln under PREFIX; mk/install.mk has it, and the other ways to ship kiln
+#
+# Each file in mk/ lists its own targets, such as `make install`.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -32,7 +33,6 @@ folders.rank = model $(COMPILER)
 folders.features = model $(COMPILER)
 folders.train = model $(COMPILER)
 folders.append = $(RECORDS)
-folders.report = $(RECORDS)
 folders.run = measure $(RECORDS)
 folders.sample = search $(COMPILER)
 folders.mutate = search $(COMPILER)
@@ -40,7 +40,7 @@ folders.postproc = search $(COMPILER)
 folders.build = codegen $(COMPILER)
 folders.show = codegen measure search model $(COMPILER)
 folders.export = codegen measure $(COMPILER)
-ALL_FOLDERS = $(notdir $(wildcard lib/tvm)) codegen search model measure $(COMPILER)
+ALL_FOLDERS = page lookup tvm codegen search model measure $(COMPILER)
 
 KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra
 KILN_LIBS = -ljansson -lxxhash -lm -ldl -pthread
