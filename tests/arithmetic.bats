@@ -40,7 +40,6 @@ check() {
     check functions x86-64-v3 8
 }
 
-@test "a GPU's own functions are within 4 ulp, in f64 too, and its remainder is exact" {
+@test "a GPU's own functions are within 4 ulp, in f64 too" {
     check functions cuda 1
-    check operations cuda 1
 }

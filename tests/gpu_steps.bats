@@ -139,6 +139,23 @@ output C: f32[i < M, j < 20] = sum over k < K: A[i, k] * B[k, j]' \
         'split Y d 4' 'bind Y d.0 threadIdx.x' 'vectorize Y d.1'
 }
 
+@test "every function of the language compiles without libdevice" {
+    local type outputs=''
+    for type in f32 f64; do
+        outputs+="
+let x_$type: ${type}[i < 9] = $type(X[i])
+output Y_$type: ${type}[i < 9] = $(printf "%s(x_${type}[i]) + " exp log sin cos sqrt rsqrt tanh erf sigmoid) pow(x_${type}[i], 1.7)"
+    done
+    schedule "input X: f32[9] in [0.5, 3]$outputs"
+    run ! grep -E '\.extern \.func|call' kernel.ptx
+}
+
+@test "an index from data that is out of range makes the call fail" {
+    candidate "$(cat "$FIXTURES/edge-cases/embedding.kiln")" 'bind Y t threadIdx.x' >record
+    caught none emulated
+    caught stray-index 'returned 2'
+}
+
 @test "every edge case is right on one thread" {
     kiln task --target cuda:sm_90 "$FIXTURES"/edge-cases/*.kiln | jq -c '.schedule.steps = []' |
         emulate | jq -r '.error.message // .result.kind' | sort | uniq -c | tee kinds

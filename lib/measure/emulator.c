@@ -76,6 +76,7 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
     const Player *player = (Player *)thread;
     int width = (access >> ACCESS_WIDTH_SHIFT) & UINT8_MAX;
     int alignment = (access >> ACCESS_ALIGNMENT_SHIFT) & UINT8_MAX;
+    int element = (int)(access >> ACCESS_ELEMENT_SHIFT) & UINT8_MAX;
     bool writes = access & ACCESS_WRITES;
     const char *verb = writes ? "writes" : "reads";
     int64_t offset = (int64_t)((uintptr_t)address - (uintptr_t)start);
@@ -85,16 +86,20 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
     if ((uintptr_t)address & (uintptr_t)(alignment - 1))
         stop(player,
              failure("%s %s at an address that is not a multiple of %d", verb, name, alignment));
-    Rival rival = {0};
-    if ((access & ACCESS_SHARED) && hazard_in_shared(&gpu.hazards, address - thread->shared, width,
-                                                     player->number, writes, &rival))
-        stop(player,
-             failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between", verb,
-                     offset, name, rival.thread, rival.wrote ? "wrote" : "read"));
-    if ((access & ACCESS_GLOBAL) && writes &&
-        hazard_in_global(&gpu.hazards, offset, width, bytes,
-                         (gpu.block * gpu.count) + player->number))
-        stop(player, failure("writes byte %" PRId64 " of %s, as another thread did", offset, name));
+    for (int at = 0; at < width; at += element) {
+        Rival rival = {0};
+        if ((access & ACCESS_SHARED) &&
+            hazard_in_shared(&gpu.hazards, address + at - thread->shared, player->number, writes,
+                             &rival))
+            stop(player,
+                 failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between",
+                         verb, offset + at, name, rival.thread, rival.wrote ? "wrote" : "read"));
+        if ((access & ACCESS_GLOBAL) && writes &&
+            hazard_in_global(&gpu.hazards, (offset + at) / element, bytes / element,
+                             (gpu.block * gpu.count) + player->number))
+            stop(player, failure("writes byte %" PRId64 " of %s, as another thread did",
+                                 offset + at, name));
+    }
 }
 
 /* The same thread of each block in turn. */

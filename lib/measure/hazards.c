@@ -31,31 +31,25 @@ static bool conflicts(const Touch *touch, int thread, bool writes, Rival *rival)
     return is_other(rival->thread, thread);
 }
 
-bool hazard_in_shared(Hazards *hazards, int64_t offset, int width, int thread, bool writes,
-                      Rival *rival)
+bool hazard_in_shared(Hazards *hazards, int64_t offset, int thread, bool writes, Rival *rival)
 {
-    for (Touch *touch = hazards->shared + offset; width > 0; touch++, width--) {
-        if (touch->period != hazards->period)
-            *touch = (Touch){hazards->period, NOBODY, {NOBODY, NOBODY}};
-        if (conflicts(touch, thread, writes, rival))
-            return true;
-        if (writes)
-            touch->writer = (int16_t)thread;
-        else
-            touch->readers[is_other(touch->readers[0], thread)] = (int16_t)thread;
-    }
+    Touch *touch = &hazards->shared[offset];
+    if (touch->period != hazards->period)
+        *touch = (Touch){hazards->period, NOBODY, {NOBODY, NOBODY}};
+    if (conflicts(touch, thread, writes, rival))
+        return true;
+    if (writes)
+        touch->writer = (int16_t)thread;
+    else
+        touch->readers[is_other(touch->readers[0], thread)] = (int16_t)thread;
     return false;
 }
 
-bool hazard_in_global(Hazards *hazards, int64_t offset, int width, int64_t bytes, int64_t thread)
+bool hazard_in_global(Hazards *hazards, int64_t element, int64_t elements, int64_t thread)
 {
     if (!hazards->writers)
-        hazards->writers = NEW_ARRAY(hazards->arena, uint32_t, bytes);
-    uint32_t mark = (uint32_t)(thread % UINT32_MAX) + 1;
-    for (uint32_t *writer = hazards->writers + offset; width > 0; writer++, width--) {
-        if (*writer != 0 && *writer != mark)
-            return true;
-        *writer = mark;
-    }
-    return false;
+        hazards->writers = NEW_ARRAY(hazards->arena, uint32_t, elements);
+    uint32_t earlier = hazards->writers[element];
+    hazards->writers[element] = (uint32_t)(thread % UINT32_MAX) + 1;
+    return earlier != 0 && earlier != hazards->writers[element];
 }

@@ -7,9 +7,9 @@
 
 typedef struct {
     Arena *arena;
-    struct Touch *shared; /* for each byte */
+    struct Touch *shared; /* of each element, at its first byte */
     int64_t period;       /* counts barriers and blocks */
-    uint32_t *writers;    /* of each byte of the one global buffer that a launch writes */
+    uint32_t *writers;    /* of each element of the one global buffer that a launch writes */
 } Hazards;
 
 typedef struct {
@@ -20,10 +20,9 @@ typedef struct {
 Hazards hazards_begin(Arena *arena, int64_t shared_bytes);
 void hazards_pass_barrier(Hazards *hazards);
 
-/* Notes an access, and returns whether another thread's since the last barrier conflicts with it.
- */
-bool hazard_in_shared(Hazards *hazards, int64_t offset, int width, int thread, bool writes,
-                      Rival *rival);
+/* Notes an access to the element at byte `offset`, and returns whether another thread's since the
+ * last barrier conflicts with it. */
+bool hazard_in_shared(Hazards *hazards, int64_t offset, int thread, bool writes, Rival *rival);
 
-/* Notes a write to a buffer of `bytes`, and returns whether another thread has written there. */
-bool hazard_in_global(Hazards *hazards, int64_t offset, int width, int64_t bytes, int64_t thread);
+/* Notes a write to one of a buffer's `elements`, and returns whether another thread made one. */
+bool hazard_in_global(Hazards *hazards, int64_t element, int64_t elements, int64_t thread);

@@ -5,13 +5,14 @@
 
 typedef struct EmulatedThread EmulatedThread;
 
-/* An access is described by these flags, plus its width and its alignment in bytes, shifted. */
+/* An access is described by these flags, plus three sizes in bytes, each shifted. */
 enum {
     ACCESS_WRITES = 1,
     ACCESS_SHARED = 2,
     ACCESS_GLOBAL = 4,
     ACCESS_WIDTH_SHIFT = 8,
     ACCESS_ALIGNMENT_SHIFT = 16,
+    ACCESS_ELEMENT_SHIFT = 24,
 };
 
 /* Every field is 8 bytes, and generated code finds it by offsetof. */

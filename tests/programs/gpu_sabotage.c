@@ -92,6 +92,18 @@ static const Stmt *skip_fetch(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
     return stmt->kind == STMT_STORE && stmt->target->buffer->storage == STORAGE_BLOCK ? NULL : stmt;
 }
 
+static const Value *spoil_index(const Rewrite *rewrite, const Value *value)
+{
+    bool is_index = value->kind == VALUE_LOAD && value->type == TYPE_I32;
+    return is_index ? value_integer(rewrite->ir, TYPE_I32, -1) : NULL;
+}
+
+static const Stmt *read_stray_index(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
+{
+    (void)sabotage;
+    return rewrite_stmt(&(Rewrite){.ir = ir, .replace = spoil_index}, stmt, false);
+}
+
 static const struct {
     const char *name;
     Fault *apply;
@@ -105,6 +117,7 @@ static const struct {
     {"shared-overrun", overrun_shared},
     {"global-race", share_an_element},
     {"no-fetch", skip_fetch},
+    {"stray-index", read_stray_index},
 };
 
 typedef struct {

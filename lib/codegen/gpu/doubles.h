@@ -9,7 +9,7 @@ typedef LLVMValueRef Real;
 
 /* The functions that a GPU has no libm for, each within 4 ulp. One operand ignores `second`. */
 typedef Real RealFunction(Module *module, Real value, Real second);
-RealFunction real_exp, real_log, real_pow, real_tanh, real_erf, real_sin, real_cos, real_fmod;
+RealFunction real_exp, real_log, real_pow, real_tanh, real_erf, real_sin, real_cos;
 
 static inline Real real_constant(Module *module, double value)
 {

@@ -102,6 +102,7 @@ static void check(Emitter *emitter, const GpuAccess *access)
     const Buffer *buffer = access->place->buffer;
     int64_t flags = (access->bytes << ACCESS_WIDTH_SHIFT) |
                     (access->alignment << ACCESS_ALIGNMENT_SHIFT) |
+                    (type_info[buffer->type].bytes << ACCESS_ELEMENT_SHIFT) |
                     (access->writes ? ACCESS_WRITES : 0);
     if (buffer->storage != STORAGE_THREAD)
         flags |= buffer->storage == STORAGE_BLOCK ? ACCESS_SHARED : ACCESS_GLOBAL;

@@ -9,7 +9,7 @@ static const struct {
     RealFunction *write;
 } functions[] = {
     {"exp", real_exp}, {"log", real_log}, {"pow", real_pow}, {"tanh", real_tanh},
-    {"erf", real_erf}, {"sin", real_sin}, {"cos", real_cos}, {"fmod", real_fmod},
+    {"erf", real_erf}, {"sin", real_sin}, {"cos", real_cos},
 };
 
 static void define(Module *module, const char *name, RealFunction *write, Type type)

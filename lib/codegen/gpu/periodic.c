@@ -1,7 +1,5 @@
-/* sin, cos and fmod: the functions that begin by taking whole periods away. */
+/* sin and cos, which begin by taking whole periods away. */
 #include "codegen/gpu/doubles.h"
-
-#include "codegen/arithmetic.h"
 
 /* The bits after the point, behind a word of zeros. */
 static const uint64_t two_over_pi[] = {
@@ -209,34 +207,4 @@ Real real_cos(Module *module, Real value, Real second)
 {
     (void)second;
     return shifted_sine(module, value, 1);
-}
-
-/* Long division in binary, in which every step is exact. */
-Real real_fmod(Module *module, Real value, Real second)
-{
-    LLVMBuilderRef builder = module->builder;
-    Real divisor = real_magnitude(module, second);
-    Real size = real_magnitude(module, value);
-    size = real_where(module, size, LLVMRealOLT, INFINITY, size, real_constant(module, NAN));
-    size = real_where(module, divisor, LLVMRealOGT, 0, size, real_constant(module, NAN));
-    LLVMBasicBlockRef blocks[] = {LLVMGetInsertBlock(builder), add_block(module),
-                                  add_block(module)};
-    LLVMBuildBr(builder, blocks[1]);
-    LLVMPositionBuilderAtEnd(builder, blocks[1]);
-    Real rest = LLVMBuildPhi(builder, LLVMTypeOf(size), "");
-    Real multiple = LLVMBuildPhi(builder, LLVMTypeOf(size), "");
-    Real twice = real_plus(module, multiple, multiple);
-    LLVMValueRef too_small = LLVMBuildFCmp(builder, LLVMRealOLE, twice, rest, "");
-    LLVMValueRef too_large = LLVMBuildFCmp(builder, LLVMRealOGT, multiple, rest, "");
-    Real next_rest = lanes_select(module, lanes_apply(module, LLVMOr, too_small, too_large), rest,
-                                  real_minus(module, rest, multiple));
-    Real lowered = lanes_select(module, too_large,
-                                lanes_apply_real(module, LLVMFMul, multiple, 0.5), multiple);
-    LLVMAddIncoming(rest, (Real[]){size, next_rest}, blocks, 2);
-    LLVMAddIncoming(multiple, (Real[]){divisor, lanes_select(module, too_small, twice, lowered)},
-                    blocks, 2);
-    LLVMBuildCondBr(builder, LLVMBuildFCmp(builder, LLVMRealOGE, rest, divisor, ""), blocks[1],
-                    blocks[2]);
-    LLVMPositionBuilderAtEnd(builder, blocks[2]);
-    return real_signed_as(module, rest, value);
 }
