@@ -56,3 +56,8 @@ for record in records:
         run -3 validate measured < <(jq -c "select(.result) | $edit" measured.jsonl)
     done
 }
+
+@test "records from TVM's logs are valid, with a workload or without" {
+    kiln import "$FIXTURES"/tvm/{*.log,metaschedule} | validate record
+    kiln import "$FIXTURES/tvm/layer.log" --workload "$FIXTURES/tvm/layer.kiln" | validate record
+}
