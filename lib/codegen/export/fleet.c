@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <assert.h>
+
 /* Whether `create` could tell the two apart. A GPU's library holds one kernel. */
 static bool same_instructions(const Target *left, const Target *right)
 {
@@ -132,6 +134,7 @@ static bool has_task(const Choices *choices, const Task *task)
 /* The one that `create` would pick here, or the first. */
 static const Target *own_member(const Choices *members)
 {
+    assert(members->count > 0);
     for (int i = 0; i < members->count; i++) {
         if (!target_runs_here(&members->items[i].task->target).failed)
             return &members->items[i].task->target;
