@@ -27,7 +27,13 @@ as_newest() {
     kiln import "$LOGS/layer.log" "${LAYER[@]}" | jq -S -c . | kiln convert --to ansor | cmp - back
 }
 
-@test "the same holds for TVM's own logs" {
+@test "whole numbers that were saved as floats come back whole" {
+    echo '{"i": [["f", "llvm", [2.0, 64, 64, 0, 0, 0, 0, 0], "", 1.0, []], [[], [["SP", 1.0, 0, 1e6, [4.0], true]]]], "r": [[1], 0.0, 1, 5.0], "v": "v0.6"}' |
+        kiln import | kiln convert --to ansor >back
+    [ "$(cat back)" = '{"i": [["f", "llvm", [2, 64, 64, 0, 0, 0, 0, 0], "", 1, []], [[], [["SP", 1, 0, 1000000, [4], 1]]]], "r": [[1], 0, 1, 5], "v": "v0.6"}' ]
+}
+
+@test "TVM's own logs also come back with every field" {
     [[ -n ${KILN_TVM_LOGS:-} ]] || skip "KILN_TVM_LOGS names no folder of TVM's logs"
     local log
     for log in "$KILN_TVM_LOGS"/*/*.json; do

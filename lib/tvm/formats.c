@@ -246,7 +246,9 @@ static Error read_search_task(Arena *arena, const json_t *task, json_t *version,
     if (count < 2 || count > (size_t)COUNT(fields))
         return failure("an Ansor task has from 2 to %d fields, not %zu", COUNT(fields), count);
     for (size_t i = 0; i < count; i++) {
-        if (json_typeof(json_array_get(task, i)) != fields[i].type)
+        const json_t *value = json_array_get(task, i);
+        int64_t number = 0;
+        if ((json_whole(value, &number) ? JSON_INTEGER : json_typeof(value)) != fields[i].type)
             return failure("the task's %s has the wrong type", fields[i].name);
     }
     json_t *logged = json_pack("{s:s, s:O*}", "format", "ansor", "version", version);

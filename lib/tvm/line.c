@@ -22,6 +22,7 @@ static void add_real(Text *text, double number)
 /* TVM's reader takes no \u escapes, and flags only as numbers. */
 static void add_json(Text *text, const json_t *json)
 {
+    int64_t whole = 0;
     if (json_is_array(json)) {
         text_add(text, "[");
         for (size_t i = 0; i < json_array_size(json); i++) {
@@ -29,6 +30,8 @@ static void add_json(Text *text, const json_t *json)
             add_json(text, json_array_get(json, i));
         }
         text_add(text, "]");
+    } else if (json_whole(json, &whole)) {
+        text_add(text, "%lld", (long long)whole);
     } else if (json_is_real(json)) {
         add_real(text, json_real_value(json));
     } else if (json_is_boolean(json)) {
