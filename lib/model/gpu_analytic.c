@@ -39,8 +39,9 @@ static void count_resources(const Target *target, GpuLaunch *launch, Store *cons
         launch->shared_bytes +=
             (double)stage->buffer->elements->constant * type_info[stage->buffer->type].bytes;
     }
-    double allowed = fmin(target->registers, 8 * floor(target->gpu.resident_registers /
-                                                       (8 * WARP_SIZE * launch->warps)));
+    double threads = WARP_SIZE * launch->warps * fmax((double)launch->launch->resident_blocks, 1);
+    double allowed =
+        fmin(target->registers, 8 * floor(target->gpu.resident_registers / (8 * threads)));
     launch->registers = kept + passing;
     launch->spilled = fmax(launch->registers - allowed, 0);
 }
