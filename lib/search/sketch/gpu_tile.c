@@ -163,6 +163,10 @@ static bool write_tile(Writer *writer, const Kernel *kernel, bool shared)
     if (kernel->stage->reducer)
         say(writer, &writer->lines, "cache_write %s -> %s", kernel->stage->name, local);
     say_block_levels(writer, &tiling, &tiles);
+    /* Left alone, the driver may take so many registers that no second block fits. */
+    const char *resident = say_knob(writer, kernel->stage, "resident", "any, 2");
+    say(writer, &writer->lines, "if %s != any: pragma %s resident_blocks %s", resident,
+        kernel->stage->name, resident);
     for (int i = 0; i < kernel->sums.count; i++) {
         const Stage *sum = kernel->sums.items[i];
         const char *name = sum == kernel->stage ? local : sum->name;
