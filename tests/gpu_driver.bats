@@ -44,7 +44,7 @@ export_rows() {
         done
     } | kiln run --check-only >out.jsonl
     jq -c '.error // empty' out.jsonl
-    jq -se 'length == 14 and all(.result.checked == "all")' out.jsonl
+    jq -se '(unique_by(.task.id) | length) == 8 and all(.result.checked == "all")' out.jsonl
 }
 
 @test "a kernel that is wrong or faults on the card costs one record" {
@@ -103,4 +103,19 @@ export_rows() {
     kiln tune "$EXAMPLES/matmul.kiln" -D M=16 -D N=16 -D K=8 --target cuda --trials 6 --db db.jsonl -o out
     kiln rank --top 1 db.jsonl | jq -e '.result.kind == "measured" and .result.race'
     grep -q matmul_set_stream out/matmul.h
+}
+
+@test "the benchmark's kit races on a machine that has neither kiln nor jq" {
+    [ -e "${CUDA_HOME:-/usr/local/cuda}/include/cudnn.h" ] || skip "the headers of cuDNN are not installed"
+    printf 'small\tmatmul\tM=8 N=8 K=4\tcublas-matmul\t1000\n' >cases.tsv
+    CASES_FILE=cases.tsv CANDIDATES=2 "$ROOT/tests/bench/gpu/pack" "$(kiln --exec-path)/kiln-run" kit
+    gzip -dc kit/small.libraries.gz | jq -e '.method == "cublas-matmul" and .artifact.code'
+    # cuBLAS needs a real card, so a candidate stands in for it.
+    gzip -dc kit/small.candidates.gz | jq -cn 'input | {method: "stand-in"} + .' | gzip >kit/small.libraries.gz
+    mkdir bare
+    for tool in bash awk sort gzip date mkdir rm; do
+        ln -s "$(command -v "$tool")" bare/
+    done
+    run -0 env PATH="$PWD/bare" kit/race
+    [[ ${lines[1]} =~ ^small\ +2\ +0\ +[0-9.]+\ +[0-9.]+\ +[0-9.]+\ +1000\ MISSED\ +stand-in$ ]]
 }

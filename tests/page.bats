@@ -139,7 +139,7 @@ END
 
 @test "without gnuplot the error names its package, and the table still works" {
     run -1 env PATH=/nonexistent "$KILN_BUILD/bin/kiln" report "$MEASURED" --html page.html
-    [[ $output == *"--html needs gnuplot (Debian's package gnuplot-nox)"* ]]
+    [[ $output == *"--html needs gnuplot"*"package gnuplot-nox"* ]]
     [ ! -e page.html ]
     env PATH=/nonexistent "$KILN_BUILD/bin/kiln" report "$MEASURED"
 }

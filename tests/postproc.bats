@@ -130,7 +130,7 @@ rewrite-cooperative-fetch disallow-dynamic-loop verify-gpu-code check-limits" ]
     } >records
     run -0 --separate-stderr kiln postproc records
     [ "${#lines[@]}" = 1 ]
-    [ "${#stderr_lines[@]}" = 7 ]
+    [ "${#stderr_lines[@]}" = $(($(kiln postproc --list | wc -l) + 1)) ]
     [[ $stderr == *"1 of 5 candidates accepted, 1 invalid-schedule"* ]]
     [[ $stderr == *"check-limits: 2 rejected, 0 internal errors"* ]]
     [[ $stderr == *"vectorize-unroll: 0 rejected, 1 internal errors"* ]]

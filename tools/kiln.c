@@ -142,7 +142,7 @@ static const char *ask_summary(Arena *arena, const Places *places, const char *n
 {
     const char *path = arena_format(arena, "%s/kiln-%s", places->folders.items[0], name);
     char *help = NULL;
-    if (capture_output(arena, (const char *[]){path, "--help", NULL}, "", &help).failed ||
+    if (capture_output(arena, "kiln", (const char *[]){path, "--help", NULL}, "", &help).failed ||
         !strstr(help, "\n\n"))
         return "(from PATH)";
     char *summary = strstr(help, "\n\n") + 2;

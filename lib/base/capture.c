@@ -20,7 +20,20 @@ static char *contents(Arena *arena, int file)
     return text;
 }
 
-static Error run_with(Arena *arena, const char *const *arguments, const int files[STREAMS])
+/* In the C locale, since its messages are read. */
+static char *const *tool_environment(Arena *arena)
+{
+    Strings variables = {0};
+    PUSH(arena, variables, "LC_ALL=C");
+    for (char **next = environ; *next; next++) {
+        if (strncmp(*next, "LC_ALL=", strlen("LC_ALL=")) != 0)
+            PUSH(arena, variables, *next);
+    }
+    PUSH(arena, variables, NULL);
+    return (char *const *)variables.items;
+}
+
+static Error run_with(Arena *arena, const char *package, const char *const *arguments, const int files[STREAMS])
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -28,10 +41,10 @@ static Error run_with(Arena *arena, const char *const *arguments, const int file
         posix_spawn_file_actions_adddup2(&actions, files[stream], stream);
     pid_t child = 0;
     int cause =
-        posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+        posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, tool_environment(arena));
     posix_spawn_file_actions_destroy(&actions);
     if (cause != 0)
-        return failure("cannot run %s: %s", arguments[0], strerror(cause));
+        return failure("cannot run %s (from the package %s): %s", arguments[0], package, strerror(cause));
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
@@ -44,7 +57,7 @@ static Error run_with(Arena *arena, const char *const *arguments, const int file
                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
 }
 
-Error capture_output(Arena *arena, const char *const *arguments, const char *input, char **output)
+Error capture_output(Arena *arena, const char *package, const char *const *arguments, const char *input, char **output)
 {
     int files[STREAMS];
     bool ready = true;
@@ -53,7 +66,7 @@ Error capture_output(Arena *arena, const char *const *arguments, const char *inp
         ready = ready && files[stream] >= 0;
     }
     ready = ready && pwrite(files[STDIN_FILENO], input, strlen(input), 0) == (ssize_t)strlen(input);
-    Error error = ready ? run_with(arena, arguments, files)
+    Error error = ready ? run_with(arena, package, arguments, files)
                         : failure("cannot run %s: %s", arguments[0], strerror(errno));
     if (!error.failed)
         *output = contents(arena, files[STDOUT_FILENO]);

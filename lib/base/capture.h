@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 
-/* Runs `arguments`, which end with NULL, with `input` as its stdin. Unless it exits with 0, the
- * error quotes its stderr. A program named without a slash is looked for on PATH. */
-Error capture_output(Arena *arena, const char *const *arguments, const char *input, char **output);
+/* Runs `arguments`, which end with NULL, in the C locale and with `input` as its stdin. Unless it
+ * exits with 0, the error quotes its stderr. A program named without a slash is looked for on PATH,
+ * and if it is missing the error names its Debian package. */
+Error capture_output(Arena *arena, const char *package, const char *const *arguments, const char *input, char **output);

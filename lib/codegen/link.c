@@ -1,16 +1,11 @@
 #include "codegen/link.h"
 
+#include "base/capture.h"
 #include "base/text.h"
 
 #include <elf.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <spawn.h>
-#include <sys/mman.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 /* What the runtime and plain loops call. */
 static const char *const usual_imports[] = {
@@ -89,55 +84,10 @@ bool needs_openmp(Code object)
     return imports_any(object, is_openmp);
 }
 
-/* In the C locale, since its messages are read. */
-static char *const *tool_environment(Arena *arena)
-{
-    Strings variables = {0};
-    PUSH(arena, variables, "LC_ALL=C");
-    for (char **next = environ; *next; next++) {
-        if (strncmp(*next, "LC_ALL=", strlen("LC_ALL=")) != 0)
-            PUSH(arena, variables, *next);
-    }
-    PUSH(arena, variables, NULL);
-    return (char *const *)variables.items;
-}
-
-static Error spawn_and_wait(Arena *arena, const char *package, const char *const *arguments,
-                            int log)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    pid_t child = 0;
-    int cause = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments,
-                             tool_environment(arena));
-    posix_spawn_file_actions_destroy(&actions);
-    if (cause != 0)
-        return failure("cannot run %s (from the package %s): %s", arguments[0], package,
-                       strerror(cause));
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
-    if (status == 0)
-        return success();
-    char said[600] = "";
-    ssize_t length = pread(log, said, sizeof said - 1, 0);
-    while (length > 0 && said[length - 1] == '\n')
-        said[--length] = '\0';
-    return failure("%s failed: %s", arguments[0],
-                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
-}
-
 static Error run_tool(Arena *arena, const char *package, const char *const *arguments)
 {
-    int log = memfd_create("kiln-linker", MFD_CLOEXEC);
-    if (log < 0)
-        return failure("cannot run %s: %s", arguments[0], strerror(errno));
-    Error error = spawn_and_wait(arena, package, arguments, log);
-    close(log);
-    return error;
+    char *output = NULL;
+    return capture_output(arena, package, arguments, "", &output);
 }
 
 /* A path that starts with - or @ would be taken for an option. */

@@ -50,69 +50,47 @@ static const Region *region_of(const Buffer *buffer, Placement placement)
     return &buffer->regions[placement];
 }
 
-static Error upload(const Card *card, Mirror mirror)
+static const Mirror *find_mirror(const Card *card, const Region *region)
+{
+    for (int i = 0; i < card->mirrors.count; i++) {
+        if (card->mirrors.items[i].region == region)
+            return &card->mirrors.items[i];
+    }
+    return NULL;
+}
+
+static CudaResult move_bytes(const CudaDriver *driver, Mirror mirror, Transfer transfer)
 {
     const Region *region = mirror.region;
     if (region->bytes == 0)
-        return success();
-    return attempt(card, "copy to", card->driver.upload(mirror.copy, region->start, region->bytes));
+        return CUDA_OK;
+    if (transfer == TRANSFER_SPOIL)
+        return driver->fill(mirror.copy, 0xFF, region->bytes);
+    return transfer == TRANSFER_TO_CARD ? driver->upload(mirror.copy, region->start, region->bytes)
+                                        : driver->download(region->start, mirror.copy, region->bytes);
 }
 
-/* Sets `is_new` if the copy is yet to be filled. */
-static Error mirror_of(Card *card, const Region *region, Mirror *mirror, bool *is_new)
+Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer)
 {
-    *is_new = false;
-    for (int i = 0; i < card->mirrors.count; i++) {
-        *mirror = card->mirrors.items[i];
-        if (mirror->region == region)
-            return success();
+    const Region *region = region_of(buffer, placement);
+    const Mirror *known = find_mirror(card, region);
+    Mirror mirror = known ? *known : (Mirror){.region = region};
+    if (!known) {
+        TRY(attempt(card, "fit the tensors into",
+                    card->driver.allocate(&mirror.copy, region->bytes ? region->bytes : 1)));
+        PUSH(&card->arena, card->mirrors, mirror);
     }
-    *is_new = true;
-    *mirror = (Mirror){.region = region};
-    TRY(attempt(card, "fit the tensors into",
-                card->driver.allocate(&mirror->copy, region->bytes ? region->bytes : 1)));
-    PUSH(&card->arena, card->mirrors, *mirror);
-    return success();
+    return attempt(card, "copy to or from", move_bytes(&card->driver, mirror, transfer));
 }
 
 Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr_t *address)
 {
-    Mirror mirror = {0};
-    bool is_new = false;
-    TRY(mirror_of(card, region_of(buffer, placement), &mirror, &is_new));
-    *address = (intptr_t)mirror.copy + (buffer->at[placement] - mirror.region->start);
-    return is_new ? upload(card, mirror) : success();
-}
-
-Error card_upload(Card *card, const Buffer *buffer, Placement placement)
-{
-    Mirror mirror = {0};
-    bool is_new = false;
-    TRY(mirror_of(card, region_of(buffer, placement), &mirror, &is_new));
-    return upload(card, mirror);
-}
-
-Error card_download(Card *card, const Buffer *buffer, Placement placement)
-{
-    Mirror mirror = {0};
-    bool is_new = false;
     const Region *region = region_of(buffer, placement);
-    TRY(mirror_of(card, region, &mirror, &is_new));
-    if (region->bytes == 0)
-        return success();
-    return attempt(card, "copy from",
-                   card->driver.download(region->start, mirror.copy, region->bytes));
-}
-
-Error card_spoil(Card *card, const Buffer *buffer, Placement placement)
-{
-    Mirror mirror = {0};
-    bool is_new = false;
-    const Region *region = region_of(buffer, placement);
-    TRY(mirror_of(card, region, &mirror, &is_new));
-    if (region->bytes == 0)
-        return success();
-    return attempt(card, "write to", card->driver.fill(mirror.copy, 0xFF, region->bytes));
+    const Mirror *mirror = NULL;
+    while (!(mirror = find_mirror(card, region)))
+        TRY(card_transfer(card, buffer, placement, TRANSFER_TO_CARD));
+    *address = (intptr_t)mirror->copy + (buffer->at[placement] - region->start);
+    return success();
 }
 
 Error card_start_clock(Card *card)

@@ -12,11 +12,11 @@ Error card_open(Card **card);
 /* Where a tensor lies on the card. The first call for a region copies it there. */
 Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr_t *address);
 
-/* These move the whole region, with the margins that show a stray write. */
-Error card_upload(Card *card, const Buffer *buffer, Placement placement);
-Error card_download(Card *card, const Buffer *buffer, Placement placement);
-/* Overwrites the card's copy with NaN. */
-Error card_spoil(Card *card, const Buffer *buffer, Placement placement);
+/* Spoiling overwrites the card's copy with NaN. */
+typedef enum { TRANSFER_TO_CARD, TRANSFER_TO_HOST, TRANSFER_SPOIL } Transfer;
+
+/* Moves the whole region, with the margins that show a stray write. */
+Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer);
 
 /* Times what is launched between the two calls, with events. Waiting for the second brings out a
  * kernel's fault, which is then its error. */

@@ -111,17 +111,15 @@ static bool add_tensors(Arguments *arguments, const Kernel *kernel, const Scene 
     return true;
 }
 
-typedef Error Transfer(Card *card, const Buffer *buffer, Placement placement);
-
 /* Does nothing for a kernel that runs on the host. */
 static bool transfer_tensors(const Kernel *kernel, int scene, Role role, Placement placement,
-                             Transfer *transfer)
+                             Transfer transfer)
 {
     const Bench *bench = kernel->child->bench;
     for (int t = 0; kernel->card && t < bench->workload->tensors.count; t++) {
         const Buffer *buffer = &bench->scenes.items[scene]->buffers[t];
         if (bench->workload->tensors.items[t].role == role &&
-            !goes_well(kernel, transfer(kernel->card, buffer, placement)))
+            !goes_well(kernel, card_transfer(kernel->card, buffer, placement, transfer)))
             return false;
     }
     return true;
@@ -156,14 +154,14 @@ bool kernel_create(Kernel *kernel, Placement placement)
     kernel_destroy(kernel);
     Arguments arguments = {0};
     protect_constants(bench, placement, PROT_READ);
-    if (!transfer_tensors(kernel, 0, ROLE_CONST, placement, card_upload) ||
+    if (!transfer_tensors(kernel, 0, ROLE_CONST, placement, TRANSFER_TO_CARD) ||
         !add_tensors(&arguments, kernel, bench->scenes.items[0], ROLE_CONST, placement))
         return false;
     begin_step(kernel, STEP_CREATE, setup_limit(bench) + (kernel->card ? DEVICE_COMPILE_LIMIT : 0));
     kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
     end_step(kernel);
     protect_constants(bench, placement, PROT_NONE);
-    return kernel->plan ? transfer_tensors(kernel, 0, ROLE_CONST, placement, card_spoil)
+    return kernel->plan ? transfer_tensors(kernel, 0, ROLE_CONST, placement, TRANSFER_SPOIL)
                         : explain_no_plan(kernel);
 }
 
@@ -226,7 +224,7 @@ bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t c
 
 bool kernel_call_once(const Kernel *kernel, int scene, Placement placement, double *seconds)
 {
-    return transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, card_upload) &&
+    return transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, TRANSFER_TO_CARD) &&
            kernel_call(kernel, scene, placement, 1, seconds) &&
-           transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, card_download);
+           transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, TRANSFER_TO_HOST);
 }

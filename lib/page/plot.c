@@ -16,7 +16,7 @@ static const char common_settings[] =
 /* With default settings, so that a user's ~/.gnuplot changes nothing. */
 static Error run_gnuplot(Arena *arena, const char *script, char **output)
 {
-    return capture_output(arena, (const char *[]){"gnuplot", "--default-settings", NULL}, script,
+    return capture_output(arena, "gnuplot-nox", (const char *[]){"gnuplot", "--default-settings", NULL}, script,
                           output);
 }
 
@@ -25,7 +25,7 @@ Error check_gnuplot(Arena *arena)
     char *output = NULL;
     Error error = run_gnuplot(arena, "", &output);
     return error.failed
-               ? failure("--html needs gnuplot (Debian's package gnuplot-nox): %s", error.message)
+               ? failure("--html needs gnuplot: %s", error.message)
                : success();
 }
 

@@ -130,20 +130,24 @@ static void write_types(Text *text, const char *name, bool gpu)
              name, name);
 }
 
-static void write_create(Text *text, const Workload *workload, const char *name)
+static void declare_create(Text *text, const Workload *workload, const char *name)
 {
     int count = 0;
+    text_add(text, "%s_plan *%s_create(", name, name);
+    write_tensors(text, workload, ROLE_CONST, &count);
+    text_add(text, "%s);\n\n", count == 0 ? "void" : "");
+}
+
+static void write_create(Text *text, const Workload *workload, const char *name)
+{
     text_add(text,
              "/* 1 if this CPU has the instructions, and otherwise 0. */\n"
              "int %s_supported(void);\n\n",
              name);
     text_add(text,
              "/* Copies the constants, which the caller may then free, and allocates all scratch.\n"
-             " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n"
-             "%s_plan *%s_create(",
-             name, name);
-    write_tensors(text, workload, ROLE_CONST, &count);
-    text_add(text, "%s);\n\n", count == 0 ? "void" : "");
+             " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n");
+    declare_create(text, workload, name);
     text_add(
         text,
         "/* A plan with scratch of its own that shares the constants, or NULL when memory runs\n"
@@ -192,16 +196,12 @@ static void write_run(Text *text, const Workload *workload, const char *name)
 
 static void write_gpu_functions(Text *text, const Workload *workload, const char *name)
 {
-    int count = 0;
     text_add(text,
              "/* Uses this thread's CUDA context, or else the first card's primary one, and waits "
              "for it.\n"
              " * Copies the constants, which the caller may then free, and allocates all scratch.\n"
-             " * Returns NULL if there is no such card or memory runs out. */\n"
-             "%s_plan *%s_create(",
-             name, name);
-    write_tensors(text, workload, ROLE_CONST, &count);
-    text_add(text, "%s);\n\n", count == 0 ? "void" : "");
+             " * Returns NULL if there is no such card or memory runs out. */\n");
+    declare_create(text, workload, name);
     text_add(
         text,
         "/* A CUstream or cudaStream_t for later calls; at first NULL, the default stream. The\n"

@@ -17,14 +17,6 @@ typedef struct {
     bool holds[MAX_STAGES];          /* a producer may be computed in its loops */
 } Sketcher;
 
-static int64_t extent_product(const Stage *stage, int first, int end)
-{
-    int64_t product = 1;
-    for (int i = first; i < end; i++)
-        product = smaller(product * smaller(stage->axes[i].var->extent, 1 << 30), 1 << 30);
-    return product;
-}
-
 static bool has_steered_extent(const Stage *stage)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {

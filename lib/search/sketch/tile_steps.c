@@ -2,14 +2,6 @@
 #include "base/integer.h"
 #include "search/sketch/tiling.h"
 
-static int64_t reduction_steps(const Stage *sum, int first)
-{
-    int64_t steps = 1;
-    for (int i = first; i < sum->axis_count; i++)
-        steps = smaller(steps * smaller(sum->axes[i].var->extent, 1 << 24), 1 << 24);
-    return steps;
-}
-
 /* The longest reduction axis, which goes innermost; the last if the order must stay. */
 static int longest_axis(const Stage *sum)
 {
@@ -28,11 +20,11 @@ static int longest_axis(const Stage *sum)
 static void say_unrolled_taps(Writer *writer, const Stage *sum)
 {
     /* A tile that fills the registers has none for the loads that many taps would share. */
-    int64_t most = reduction_steps(sum, sum->rank) > 25 ? 9 : 25;
+    int64_t most = extent_product(sum, sum->rank, sum->axis_count) > 25 ? 9 : 25;
     Text choices = {.arena = writer->arena};
     Text loops = {.arena = writer->arena};
     for (int axis = sum->axis_count - 1;
-         axis >= sum->rank && reduction_steps(sum, axis) <= most && !is_steered(sum, axis);
+         axis >= sum->rank && extent_product(sum, axis, sum->axis_count) <= most && !is_steered(sum, axis);
          axis--) {
         text_add(&loops, " %s", axis_name(sum, axis));
         text_add(&choices, "%s%s", choices.length ? "," : "", text_string(&loops));
@@ -81,10 +73,10 @@ const char *say_blocks(Writer *writer, const Stage *sum, const Tiling *tiling)
 {
     int axis = longest_axis(sum);
     int64_t extent = sum->axes[axis].var->extent;
-    if (reduction_steps(sum, sum->rank) < 384 || extent < 64 || is_steered(sum, axis) ||
+    if (extent_product(sum, sum->rank, sum->axis_count) < 384 || extent < 64 || is_steered(sum, axis) ||
         tiling->rows < 0 || !tiling->shares[tiling->rows] || sum->body->type != sum->buffer->type)
         return "";
-    int64_t others = reduction_steps(sum, sum->rank) / smaller(extent, 1 << 24);
+    int64_t others = extent_product(sum, sum->rank, sum->axis_count) / smaller(extent, 1 << 30);
     Numbers sizes = {0};
     for (int64_t steps = 128; steps <= 1024; steps *= 2)
         add_number(

@@ -50,6 +50,14 @@ int64_t axis_extent(const Writer *writer, const Stage *stage, int axis)
     return stage->axes[axis].var->extent;
 }
 
+int64_t extent_product(const Stage *stage, int first, int end)
+{
+    int64_t product = 1;
+    for (int i = first; i < end; i++)
+        product = smaller(product * smaller(stage->axes[i].var->extent, 1 << 30), 1 << 30);
+    return product;
+}
+
 int last_axis(const Writer *writer, const Stage *stage, int end)
 {
     int axis = end - 1;

@@ -100,6 +100,8 @@ static inline const char *axis_name(const Stage *stage, int axis)
 
 /* Its extent within a block of rows, if the sketch has those. */
 int64_t axis_extent(const Writer *writer, const Stage *stage, int axis);
+/* Of the axes from `first` to before `end`, and at most 2^30. */
+int64_t extent_product(const Stage *stage, int first, int end);
 /* The last dimension before `end` with more than one step, or -1. */
 int last_axis(const Writer *writer, const Stage *stage, int end);
 /* Whether an extent that comes from data depends on the axis, or is its own. */
