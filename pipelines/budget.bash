@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
 
-finalists=6
+most_finalists=6
 first_batch=4 # small, so that even a slow task has a kernel soon
 largest_batch=256
 shortest_round=500 # starting GNU parallel alone takes half of this
@@ -13,6 +13,7 @@ calls_in_a_race=6 # about the fewest that each finalist gets
 smallest_population=40
 search_percent=15 # of a round's time, for scoring candidates
 heat_finalists=24
+descent_percent=70 # of the budget, after which the search keeps near its best
 longest_heat=10000
 
 now() {
@@ -32,7 +33,7 @@ trials_done=0
 raced=0
 # For each task: what it has used and learnt.
 ids=() families=() titles=() rounds=() task_trials=() task_time=() trial_cost=() call_cost=()
-scoring_cost=() speeds=() barren=() heat_start=()
+scoring_cost=() speeds=() barren=() heat_start=() settled=()
 
 # An empty limit is none.
 set_time_limit() {
@@ -54,7 +55,7 @@ search_end() {
     local task calls reserve=0 length
     length=$(race_length "$time_limit")
     for ((task = 0; task < task_count; task++)); do
-        calls=$((finalists * calls_in_a_race * ${call_cost[task]:-0}))
+        calls=$((most_finalists * calls_in_a_race * ${call_cost[task]:-0}))
         reserve=$((reserve + race_setup_cost + (calls > length ? calls : length)))
     done
     reserve=$(clamp "$reserve" 0 $((time_limit / 4)))
@@ -175,12 +176,28 @@ report_round() {
         "$trials_done${trials:+/$trials} trials; ${titles[turn]}: $best"
 }
 
+# Single times cannot tell the best of many apart, so they race once before the descent sets out
+# from one of them. Fails unless that is due for the task in $here; else sets what begin_race does.
+begin_interim_race() {
+    local length
+    [[ -s $here/best && ! -e $here/done && -z ${settled[turn]:-} ]] || return 1
+    ((task_trials[turn] >= 4 * heat_finalists && $(percent_spent) >= descent_percent)) || return 1
+    settled[turn]=1 entrants=$here/history finalists=$heat_finalists
+    (($(percent_spent) < 90)) || return 1
+    length=$((2 * $(race_length $(($(now) - started)))))
+    if [[ -n $time_limit ]]; then
+        length=$(($(race_length "$time_limit") / 2))
+        finalists=$(clamp $((length / (calls_in_a_race * call_cost[turn] + 1))) 0 "$finalists")
+    fi
+    race_time=$(as_seconds "$length")
+    ((finalists > 1))
+}
+
 # Fails when no race is left. Otherwise sets `here`, `race_time`, `finalists`, and `entrants`, the
 # file to take them from. A task that gained no trial has nothing new to settle. A wider heat comes
 # before the final if the search has left time over, or had no limit but its many trials.
 begin_race() {
     local length spare is_heat
-    most_finalists=${most_finalists:-$finalists}
     while ((raced < 2 * task_count)); do
         turn=$((raced / 2)) is_heat=$((raced++ % 2 == 0))
         here=$work/$turn finalists=$((is_heat ? heat_finalists : most_finalists))

@@ -33,18 +33,20 @@ static char *const *tool_environment(Arena *arena)
     return (char *const *)variables.items;
 }
 
-static Error run_with(Arena *arena, const char *package, const char *const *arguments, const int files[STREAMS])
+static Error run_with(Arena *arena, const char *package, const char *const *arguments,
+                      const int files[STREAMS])
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int stream = 0; stream < STREAMS; stream++)
         posix_spawn_file_actions_adddup2(&actions, files[stream], stream);
     pid_t child = 0;
-    int cause =
-        posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, tool_environment(arena));
+    int cause = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments,
+                             tool_environment(arena));
     posix_spawn_file_actions_destroy(&actions);
     if (cause != 0)
-        return failure("cannot run %s (from the package %s): %s", arguments[0], package, strerror(cause));
+        return failure("cannot run %s (from the package %s): %s", arguments[0], package,
+                       strerror(cause));
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
@@ -57,7 +59,8 @@ static Error run_with(Arena *arena, const char *package, const char *const *argu
                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
 }
 
-Error capture_output(Arena *arena, const char *package, const char *const *arguments, const char *input, char **output)
+Error capture_output(Arena *arena, const char *package, const char *const *arguments,
+                     const char *input, char **output)
 {
     int files[STREAMS];
     bool ready = true;

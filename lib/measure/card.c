@@ -66,8 +66,9 @@ static CudaResult move_bytes(const CudaDriver *driver, Mirror mirror, Transfer t
         return CUDA_OK;
     if (transfer == TRANSFER_SPOIL)
         return driver->fill(mirror.copy, 0xFF, region->bytes);
-    return transfer == TRANSFER_TO_CARD ? driver->upload(mirror.copy, region->start, region->bytes)
-                                        : driver->download(region->start, mirror.copy, region->bytes);
+    return transfer == TRANSFER_TO_CARD
+               ? driver->upload(mirror.copy, region->start, region->bytes)
+               : driver->download(region->start, mirror.copy, region->bytes);
 }
 
 Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer)

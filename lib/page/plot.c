@@ -16,17 +16,15 @@ static const char common_settings[] =
 /* With default settings, so that a user's ~/.gnuplot changes nothing. */
 static Error run_gnuplot(Arena *arena, const char *script, char **output)
 {
-    return capture_output(arena, "gnuplot-nox", (const char *[]){"gnuplot", "--default-settings", NULL}, script,
-                          output);
+    return capture_output(arena, "gnuplot-nox",
+                          (const char *[]){"gnuplot", "--default-settings", NULL}, script, output);
 }
 
 Error check_gnuplot(Arena *arena)
 {
     char *output = NULL;
     Error error = run_gnuplot(arena, "", &output);
-    return error.failed
-               ? failure("--html needs gnuplot: %s", error.message)
-               : success();
+    return error.failed ? failure("--html needs gnuplot: %s", error.message) : success();
 }
 
 /* The length of what `text` starts with, if an id or a reference to one comes next. */

@@ -24,7 +24,8 @@ static void say_unrolled_taps(Writer *writer, const Stage *sum)
     Text choices = {.arena = writer->arena};
     Text loops = {.arena = writer->arena};
     for (int axis = sum->axis_count - 1;
-         axis >= sum->rank && extent_product(sum, axis, sum->axis_count) <= most && !is_steered(sum, axis);
+         axis >= sum->rank && extent_product(sum, axis, sum->axis_count) <= most &&
+         !is_steered(sum, axis);
          axis--) {
         text_add(&loops, " %s", axis_name(sum, axis));
         text_add(&choices, "%s%s", choices.length ? "," : "", text_string(&loops));
@@ -73,8 +74,9 @@ const char *say_blocks(Writer *writer, const Stage *sum, const Tiling *tiling)
 {
     int axis = longest_axis(sum);
     int64_t extent = sum->axes[axis].var->extent;
-    if (extent_product(sum, sum->rank, sum->axis_count) < 384 || extent < 64 || is_steered(sum, axis) ||
-        tiling->rows < 0 || !tiling->shares[tiling->rows] || sum->body->type != sum->buffer->type)
+    if (extent_product(sum, sum->rank, sum->axis_count) < 384 || extent < 64 ||
+        is_steered(sum, axis) || tiling->rows < 0 || !tiling->shares[tiling->rows] ||
+        sum->body->type != sum->buffer->type)
         return "";
     int64_t others = extent_product(sum, sum->rank, sum->axis_count) / smaller(extent, 1 << 30);
     Numbers sizes = {0};
