@@ -1,4 +1,5 @@
 # The driver's side of GPU kernels, against a stand-in for NVIDIA's driver that interprets PTX.
+# shellcheck disable=SC2154 # run sets stderr
 load helpers
 
 export LD_LIBRARY_PATH=$PROGRAMS/fake-gpu${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
