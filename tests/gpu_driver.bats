@@ -40,12 +40,12 @@ export_rows() {
         candidates 3 "$EXAMPLES/softmax.kiln" -D M=5 -D N=150
         candidates 2 "$EXAMPLES/conv2d.kiln" -D H=6 -D W=5 -D CI=4 -D CO=8
         candidates 2 "$EXAMPLES/dense_int8.kiln" -D M=7 -D N=9 -D K=20
-        for workload in "$FIXTURES"/edge-cases/{bits,floor_division,half_and_double,wrap_and_saturate}.kiln; do
+        for workload in "$FIXTURES"/edge-cases/{bits,embedding,floor_division,half_and_double,wrap_and_saturate}.kiln; do
             candidates 1 "$workload"
         done
     } | kiln run --check-only >out.jsonl
     jq -c '.error // empty' out.jsonl
-    jq -se '(unique_by(.task.id) | length) == 8 and all(.result.checked == "all")' out.jsonl
+    jq -se '(unique_by(.task.id) | length) == 9 and all(.result.checked == "all")' out.jsonl
 }
 
 @test "a kernel that is wrong or faults on the card costs one record" {

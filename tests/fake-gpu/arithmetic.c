@@ -274,8 +274,26 @@ static Error compute(Thread *thread, const Instruction *instruction)
     return success();
 }
 
+/* add.cc, addc, sub.cc and subc, of which wider numbers are made. */
+static Error compute_with_carry(Thread *thread, const Instruction *instruction)
+{
+    PtxType type = {UNSIGNED, instruction->type.bits};
+    Wide left = to_whole(operand_value(thread, instruction, 1), type);
+    Wide right = to_whole(operand_value(thread, instruction, 2), type);
+    right += instruction->text[3] == 'c' && thread->carry;
+    Wide result = instruction->text[0] == 'a' ? left + right : left - right;
+    if (has_modifier(instruction, "cc"))
+        thread->carry = result >> type.bits != 0;
+    thread->registers[instruction->operands[0].registers[0]] = (uint64_t)result;
+    return success();
+}
+
 Error decode_arithmetic(Instruction *instruction)
 {
+    instruction->operation = compute_with_carry;
+    if (has_opcode(instruction, "add.cc") || has_opcode(instruction, "sub.cc") ||
+        has_opcode(instruction, "addc") || has_opcode(instruction, "subc"))
+        return success();
     static const char *const unknown[] = {"cc",  "sat", "ftz",   "rz",     "rm",    "rp",   "NaN",
                                           "and", "or",  "f16x2", "bf16x2", "s16x2", "u16x2"};
     int opcode = 0;

@@ -66,6 +66,8 @@ static char *memory_at(const Thread *thread, int space, uint64_t address, size_t
 static Error locate(const Thread *thread, const Instruction *instruction, int at, char **memory)
 {
     uint64_t address = operand_value(thread, instruction, at);
+    /* A shared address has 32 bits, and here a narrow register's others are undefined. */
+    address = instruction->variant == SHARED ? (uint32_t)address : address;
     size_t bytes = (size_t)instruction->operands[1 - at].count * (size_t)instruction->type.bits / 8;
     *memory = memory_at(thread, instruction->variant, address, bytes);
     if (!*memory || address % bytes != 0)

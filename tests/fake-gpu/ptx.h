@@ -70,6 +70,7 @@ typedef struct Thread {
     uint64_t *registers;
     int next; /* instruction */
     ThreadState state;
+    bool carry;
     Space shared, local, parameters;
 } Thread;
 

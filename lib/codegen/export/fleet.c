@@ -91,6 +91,7 @@ static Choices most_suitable(Arena *arena, const Choices *usable, const Target *
         best_score = score;
         PUSH(arena, best, usable->items[i]);
     }
+    assert(best.count > 0); /* the model is one of them */
     return best;
 }
 
