@@ -249,7 +249,7 @@ END
         printf '\xef\xbb\xbf# caf\xc3\xa9\r\n\r\n'
         sed 's/$/\r\n/' log
     } | head -c -3 | kiln import --strict | cmp - expected
-    iconv -t UTF-16 log | kiln import --strict | cmp - expected
+    iconv -f UTF-8 -t UTF-16 log | kiln import --strict | cmp - expected
     sed 's/, "r"/,\t"r"/' log | LC_ALL=de_DE.UTF-8 kiln import --strict | cmp - expected
     grep -v '^#' "$LOGS/layer.log" | jq -s . | kiln import --strict | jq -c . | cmp - <(head -n 6 expected | jq -c .)
     gzip log

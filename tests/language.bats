@@ -211,8 +211,8 @@ repeat() {
     sed 's/$/\r/' "$file" >crlf.kiln
     tr '\n' '\r' <"$file" >cr.kiln
     printf '\xEF\xBB\xBF' | cat - "$file" >bom.kiln
-    iconv -t UTF-16 crlf.kiln >utf16.kiln
-    iconv -t UTF-16BE bom.kiln >utf16be.kiln
+    iconv -f UTF-8 -t UTF-16 crlf.kiln >utf16.kiln
+    iconv -f UTF-8 -t UTF-16BE bom.kiln >utf16be.kiln
     for saved in crlf cr bom utf16 utf16be; do
         diff <(kiln task "$file") <(kiln task $saved.kiln)
     done
@@ -223,7 +223,7 @@ repeat() {
 @test "a file that is not text is called what it is" {
     gzip <"$EXAMPLES/matmul.kiln" >w.kiln
     refused 'compressed with gzip'
-    iconv -t UTF-16LE "$EXAMPLES/matmul.kiln" >w.kiln
+    iconv -f UTF-8 -t UTF-16LE "$EXAMPLES/matmul.kiln" >w.kiln
     refused 'UTF-16 without a byte order mark'
     rm w.kiln
     refused 'No such file'

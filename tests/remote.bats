@@ -96,7 +96,8 @@ remote() {
     [[ $stderr == "kiln remote: full is left out of task "*KILN_STORE* && $stderr != *$'\n'* ]]
     local foreign=aarch64:neoverse-n1
     [[ $(uname -m) != aarch64 ]] || foreign=x86-64-v3
-    kiln task "$BATS_FILE_TMPDIR/product.kiln" --target "$foreign" | kiln sample -n 2 | kiln postproc | kiln build >foreign
+    kiln task "$BATS_FILE_TMPDIR/product.kiln" --target "$foreign" >task
+    head -n 2 "$BUILT" | jq -c --slurpfile other task '.task = $other[0].task' >foreign
     run -1 --separate-stderr remote -S one foreign
     [[ $stderr == *"cannot run code for"* ]]
     jq -se 'length == 2 and all(.result == null and .error == null and .artifact.code == null)' <<<"$output"

@@ -74,8 +74,8 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
                   int64_t bytes, const char *name)
 {
     const Player *player = (Player *)thread;
-    int width = (access >> ACCESS_WIDTH_SHIFT) & UINT8_MAX;
-    int alignment = (access >> ACCESS_ALIGNMENT_SHIFT) & UINT8_MAX;
+    int width = (int)(access >> ACCESS_WIDTH_SHIFT) & UINT8_MAX;
+    int alignment = (int)(access >> ACCESS_ALIGNMENT_SHIFT) & UINT8_MAX;
     int element = (int)(access >> ACCESS_ELEMENT_SHIFT) & UINT8_MAX;
     bool writes = access & ACCESS_WRITES;
     const char *verb = writes ? "writes" : "reads";

@@ -9,9 +9,9 @@ enum { THREADS_TO_COPY = 256 };
 
 static bool runs_in(const Nest *nest, const Stage *root)
 {
-    while (nest && nest->host)
+    while (nest->host)
         nest = nest->host;
-    return nest && nest->stage == root;
+    return nest->stage == root;
 }
 
 static int64_t virtual_threads(const Nest *nest, int end)
@@ -126,7 +126,7 @@ static Error build_launch(Program *program, const Stage *root)
     Launch launch = new_launch(root, root->place == PLACE_CREATE);
     Kernel kernel = {program, ir, &launch, .may_overrun = true};
     for (int i = 0; i < stages->count; i++) {
-        if (runs_in(stages->items[i]->nest, root)) {
+        if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root)) {
             fit_nest(&launch, stages->items[i]->nest);
             kernel.may_overrun &= !follows_data(stages->items[i]->nest);
         }
@@ -139,7 +139,7 @@ static Error build_launch(Program *program, const Stage *root)
     name_indices(ir, &launch);
     Bindings bindings = {0};
     for (int i = 0; i < stages->count; i++) {
-        if (runs_in(stages->items[i]->nest, root))
+        if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root))
             bind_levels(ir, &launch, stages->items[i]->nest, &bindings);
     }
     const Stmt *body = NULL;
