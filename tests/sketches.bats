@@ -77,7 +77,7 @@ all_correct() {
     done <tasks >>candidates
     kiln postproc candidates 2>summary >finished
     cat summary
-    [ "$(grep -c ' 0 internal errors' summary)" = 6 ]
+    [ "$(grep -c ' 0 internal errors' summary)" = "$(kiln postproc --list | wc -l)" ]
     [ "$(jq .task.id finished | sort -u)" = "$(jq .task.id tasks | sort -u)" ]
 }
 
