@@ -162,11 +162,6 @@ static Error read_to_end(Reader *reader, LineVisitor *visit, void *context)
     }
 }
 
-Error read_lines(const char *path, LineVisitor *visit, void *context)
-{
-    return read_first_lines(path, 0, visit, context);
-}
-
 Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void *context)
 {
     bool is_stdin = same_text(path, "-");

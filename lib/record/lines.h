@@ -23,10 +23,8 @@ typedef struct {
 
 typedef Error LineVisitor(const Line *line, void *context);
 
-/* "-" is stdin. Stops at the first error that `visit` returns. */
-Error read_lines(const char *path, LineVisitor *visit, void *context);
-
-/* The same, as if the file ended after `bytes`, unless that is 0. */
+/* Reads the first `bytes` of the file, or all of it if that is 0. "-" is stdin. Stops at the first
+ * error that `visit` returns. */
 Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void *context);
 
 /* What messages call that path. */
