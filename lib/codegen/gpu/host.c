@@ -313,14 +313,6 @@ static void write_set_up(Host *host)
     text_add(&host->text, "  ret i32 %s\n}\n", result);
 }
 
-static void add_tensor_parameters(Text *list, const Workload *workload, Role role)
-{
-    for (int i = 0; i < workload->tensors.count; i++) {
-        if (workload->tensors.items[i].role == role)
-            text_add(list, "%sptr %%tensor.%d", list->length ? ", " : "", i);
-    }
-}
-
 static void fill_frame(Host *host, bool in_create)
 {
     const Workload *workload = host->workload;
@@ -344,7 +336,7 @@ static void fill_frame(Host *host, bool in_create)
 static void write_create(Host *host)
 {
     Text parameters = {.arena = host->text.arena};
-    add_tensor_parameters(&parameters, host->workload, ROLE_CONST);
+    runtime_create_parameters(&parameters, host->workload);
     text_add(&host->text, "define ptr @$_create(%s) #0 {\n", text_string(&parameters));
     fill_frame(host, true);
     text_add(&host->text,
@@ -365,11 +357,7 @@ static void write_run(Host *host)
 {
     const Workload *workload = host->workload;
     Text parameters = {.arena = host->text.arena};
-    text_add(&parameters, "ptr %%plan");
-    for (int i = 0; i < workload->sizes.count; i++)
-        text_add(&parameters, ", i64 %%size.%d", i);
-    add_tensor_parameters(&parameters, workload, ROLE_INPUT);
-    add_tensor_parameters(&parameters, workload, ROLE_OUTPUT);
+    runtime_run_parameters(&parameters, workload, false);
     begin(host, arena_format(host->text.arena, "i32 @$_run(%s)", text_string(&parameters)));
     fill_frame(host, false);
     for (int i = 0; i < workload->sizes.count; i++)
