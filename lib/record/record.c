@@ -125,6 +125,18 @@ Error record_steps(Arena *arena, const json_t *record, Strings *steps)
     return success();
 }
 
+bool record_uses_winograd(const json_t *record)
+{
+    static const char verb[] = "winograd";
+    const json_t *steps = json_object_get(json_object_get(record, "schedule"), "steps");
+    for (size_t index = 0; index < json_array_size(steps); index++) {
+        const char *step = json_string_value(json_array_get(steps, index));
+        if (step && strncmp(step + strspn(step, " \t\r\n"), verb, strlen(verb)) == 0)
+            return true;
+    }
+    return false;
+}
+
 Id steps_id(const Strings *steps)
 {
     Arena arena = {0};

@@ -47,6 +47,9 @@ uint64_t hash_json(json_t *json, uint64_t seed);
 /* `schedule.steps`. Fails if the record has no schedule, or its steps are not strings. */
 Error record_steps(Arena *arena, const json_t *record, Strings *steps);
 
+/* Whether one of `schedule.steps` is `winograd`. */
+bool record_uses_winograd(const json_t *record);
+
 /* Sets `schedule.steps` and `schedule.id`, keeping the schedule's other fields. */
 void record_set_steps(json_t *record, const Strings *steps);
 Id steps_id(const Strings *steps);
