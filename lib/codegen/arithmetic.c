@@ -46,9 +46,13 @@ LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLV
 {
     if (!type_info[type].is_float)
         return lanes_apply(module, LLVMAdd, lanes_apply(module, LLVMMul, left, right), addend);
+    /* llvm.fmuladd would leave it to LLVM, which fuses constants even where it cannot fuse code. */
+    const Target *target = &module->task->target;
+    if (!target_has(target, "fma") && !target_has(target, "neon") && !target_is_gpu(target))
+        return lanes_apply(module, LLVMFAdd, lanes_apply(module, LLVMFMul, left, right), addend);
     LLVMTypeRef overload = LLVMTypeOf(left);
-    return module_intrinsic(module, "llvm.fmuladd", &overload, 1,
-                            (LLVMValueRef[]){left, right, addend}, 3);
+    return module_intrinsic(module, "llvm.fma", &overload, 1, (LLVMValueRef[]){left, right, addend},
+                            3);
 }
 
 static LLVMValueRef compare(Module *module, Op op, Type type, LLVMValueRef left, LLVMValueRef right)
@@ -193,14 +197,15 @@ static LLVMValueRef real_modulo(Module *module, Type type, LLVMValueRef value, L
     return lanes_select(module, rounded_up, lanes_apply(module, LLVMFAdd, rest, divisor), rest);
 }
 
-/* Squares and cubes are common, and need no call. LLVM keeps one copy of each constant. */
+/* Squares and cubes are common, and need no call. The choice folds if the exponent is a constant,
+ * and is otherwise made as the kernel runs, so that unrolling changes no result. */
 static LLVMValueRef power(Module *module, Type type, LLVMValueRef base, LLVMValueRef exponent)
 {
-    if (exponent == real_like(module, base, 2))
-        return lanes_apply(module, LLVMFMul, base, base);
-    if (exponent == real_like(module, base, 3))
-        return lanes_apply(module, LLVMFMul, lanes_apply(module, LLVMFMul, base, base), base);
-    return lanes_call_libm(module, "pow", type, base, exponent);
+    LLVMValueRef square = lanes_apply(module, LLVMFMul, base, base);
+    LLVMValueRef result = lanes_call_libm(module, "pow", type, base, exponent);
+    result = lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 3),
+                          lanes_apply(module, LLVMFMul, square, base), result);
+    return lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 2), square, result);
 }
 
 static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRef left,

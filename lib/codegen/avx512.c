@@ -3,12 +3,10 @@
 #include "codegen/arithmetic.h"
 #include "codegen/lanes.h"
 
-bool avx512_takes(const Module *module, LLVMValueRef value)
+bool has_avx512(const Module *module)
 {
     const Target *target = &module->task->target;
-    int lanes = value_lanes(value);
-    return (lanes == 4 || lanes == 8 || lanes == AVX512_LANES) && target_has(target, "avx512dq") &&
-           target_has(target, "avx512vl");
+    return target_has(target, "avx512dq") && target_has(target, "avx512vl");
 }
 
 /* These intrinsics follow their operands with a source for masked lanes and a mask, and most

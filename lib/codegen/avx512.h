@@ -3,10 +3,10 @@
 
 #include "codegen/module.h"
 
-enum { AVX512_LANES = 16 };
+enum { AVX512_FEWEST_LANES = 4, AVX512_LANES = 16 };
 
-/* Whether the functions below can take vectors like `value`. */
-bool avx512_takes(const Module *module, LLVMValueRef value);
+/* Whether the target has the instructions below. They take vectors of 4, 8 or 16 lanes. */
+bool has_avx512(const Module *module);
 
 /* value * 2^floor(power), rounded once. */
 LLVMValueRef avx512_scale(Module *module, LLVMValueRef value, LLVMValueRef power);

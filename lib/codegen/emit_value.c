@@ -75,12 +75,12 @@ static LLVMValueRef emit_logic(Emitter *emitter, const Value *value)
                           emit_like(emitter, right, value), "");
 }
 
-/* A float sum with a product for an operand, as one multiply-add; else NULL. */
+/* A sum or difference with a fusing product for an operand, as one multiply-add; else NULL. */
 static LLVMValueRef emit_fused(Emitter *emitter, const Value *value)
 {
-    int side = value_applies(value->operands[1], OP_MUL);
+    int side = value_fuses(value->operands[1]);
     const Value *product = value->operands[side];
-    if (!value_applies(product, OP_MUL) || is_vector(product) != is_vector(value))
+    if (!value_fuses(product))
         return NULL;
     LLVMValueRef addend = emit_like(emitter, value->operands[!side], value);
     LLVMValueRef left = emit_like(emitter, product->operands[0], value);
@@ -99,19 +99,12 @@ static LLVMValueRef emit_apply(Emitter *emitter, const Value *value)
     if (op == OP_BOTH || op == OP_EITHER || op == OP_NOT)
         return emit_logic(emitter, value);
     Type type = value->operands[0]->type;
-    LLVMValueRef fused =
-        type_is_float(type) && (op == OP_ADD || op == OP_SUB) ? emit_fused(emitter, value) : NULL;
+    LLVMValueRef fused = op == OP_ADD || op == OP_SUB ? emit_fused(emitter, value) : NULL;
     if (fused)
         return fused;
     LLVMValueRef left = emit_like(emitter, value->operands[0], value);
     if (value->operand_count == 1)
         return emit_operation(module, op, type, left, NULL);
-    if (op == OP_DIV && type_is_float(type) && is_vector(value) && !is_vector(value->operands[1])) {
-        LLVMValueRef reciprocal =
-            emit_operation(module, OP_DIV, type, emit_real(module, type, 1, 1),
-                           emit_value(emitter, value->operands[1]));
-        return emit_operation(module, OP_MUL, type, left, splat(emitter, reciprocal));
-    }
     return emit_operation(module, op, type, left, emit_like(emitter, value->operands[1], value));
 }
 

@@ -99,6 +99,8 @@ static LLVMValueRef libm_function(Module *module, const char *name, Type type, u
     module_mark(module, function, "nounwind", 0);
     module_mark(module, function, "willreturn", 0);
     module_mark(module, function, "speculatable", 0);
+    /* LLVM's own result for a constant argument may differ from libm's in the last bit. */
+    module_mark(module, function, "nobuiltin", 0);
     return function;
 }
 

@@ -150,7 +150,7 @@ typedef LLVMValueRef Function(Module *module, LLVMValueRef value);
 
 static LLVMValueRef exponential(Module *module, LLVMValueRef value, Function *series)
 {
-    if (avx512_takes(module, value)) {
+    if (has_avx512(module)) {
         /* Far out, `rest` means nothing; but while the series stays positive, `power` decides. */
         Reduced reduced = reduce(module, value, 0);
         LLVMValueRef rest = avx512_clamp(module, reduced.rest, 0.5);
@@ -232,7 +232,7 @@ static LLVMValueRef portable_log(Module *module, LLVMValueRef value)
 
 static LLVMValueRef single_log(Module *module, LLVMValueRef value)
 {
-    if (!avx512_takes(module, value))
+    if (!has_avx512(module))
         return portable_log(module, value);
     LLVMValueRef mantissa = avx512_mantissa(module, value);
     LLVMValueRef power = avx512_exponent(module, value);
@@ -255,7 +255,7 @@ static LLVMValueRef piecewise_erf(Module *module, LLVMValueRef value)
 
 static LLVMValueRef single_erf(Module *module, LLVMValueRef value)
 {
-    if (avx512_takes(module, value) && value_lanes(value) == AVX512_LANES)
+    if (has_avx512(module))
         return piecewise_erf(module, value);
     LLVMValueRef size = magnitude_up_to(module, value, 4);
     LLVMValueRef excess =
@@ -277,7 +277,7 @@ static LLVMValueRef plain_rsqrt(Module *module, LLVMValueRef value)
 /* One step of Newton's method, which would turn the right estimates of 0 and infinity into NaN. */
 static LLVMValueRef single_rsqrt(Module *module, LLVMValueRef value)
 {
-    if (!avx512_takes(module, value) || LLVMIsConstant(value))
+    if (!has_avx512(module))
         return plain_rsqrt(module, value);
     LLVMValueRef estimate = avx512_estimate_rsqrt(module, value);
     LLVMValueRef root = multiply(module, value, estimate);
@@ -306,28 +306,38 @@ static const struct {
     [OP_SIGMOID] = {single_sigmoid, double_sigmoid},
 };
 
-static LLVMValueRef lane_range(Module *module, int first, int count)
+/* `count` lanes of `left` followed by `right`, from `first` on. They wrap round after `period`. */
+static LLVMValueRef take_lanes(Module *module, LLVMValueRef left, LLVMValueRef right, int first,
+                               int count, int period)
 {
     LLVMValueRef *lanes = NEW_ARRAY(module->arena, LLVMValueRef, count);
     for (int i = 0; i < count; i++)
-        lanes[i] = emit_integer(module, TYPE_I32, 1, first + i);
-    return LLVMConstVector(lanes, (unsigned)count);
+        lanes[i] = emit_integer(module, TYPE_I32, 1, (first + i) % period);
+    return LLVMBuildShuffleVector(module->builder, left, right,
+                                  LLVMConstVector(lanes, (unsigned)count), "");
 }
 
-/* LLVM splits long vectors itself, but not for an instruction that is asked for by name. */
-static LLVMValueRef in_registers(Module *module, Function *function, LLVMValueRef value)
+/* An instruction that is asked for by name takes vectors of `fewest` to AVX512_LANES lanes. Other
+ * values are repeated or halved to fit, so that every width gets the same bits. */
+static LLVMValueRef in_registers(Module *module, Function *function, int fewest, LLVMValueRef value)
 {
     int lanes = value_lanes(value);
-    if (lanes <= AVX512_LANES)
-        return function(module, value);
-    LLVMValueRef halves[2];
-    for (int i = 0; i < 2; i++) {
-        LLVMValueRef range = lane_range(module, i * lanes / 2, lanes / 2);
-        halves[i] = in_registers(module, function,
-                                 LLVMBuildShuffleVector(module->builder, value, value, range, ""));
+    if (lanes > AVX512_LANES) {
+        LLVMValueRef halves[2];
+        for (int i = 0; i < 2; i++)
+            halves[i] =
+                in_registers(module, function, fewest,
+                             take_lanes(module, value, value, i * lanes / 2, lanes / 2, lanes));
+        return take_lanes(module, halves[0], halves[1], 0, lanes, lanes);
     }
-    return LLVMBuildShuffleVector(module->builder, halves[0], halves[1],
-                                  lane_range(module, 0, lanes), "");
+    if (lanes >= fewest)
+        return function(module, value);
+    LLVMTypeRef type = LLVMTypeOf(value);
+    if (lanes == 1)
+        value = LLVMBuildBitCast(module->builder, value, LLVMVectorType(type, 1), "");
+    value = function(module, take_lanes(module, value, value, 0, fewest, lanes));
+    return LLVMBuildBitCast(module->builder, take_lanes(module, value, value, 0, lanes, lanes),
+                            type, "");
 }
 
 LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value)
@@ -335,5 +345,7 @@ LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value)
     Function *function = type == TYPE_F32 ? inline_functions[op].f32 : inline_functions[op].f64;
     if (!function)
         return lanes_call_libm(module, op_name(op), type, value, NULL);
-    return in_registers(module, function, value);
+    if (type != TYPE_F32 || !has_avx512(module))
+        return function(module, value);
+    return in_registers(module, function, op == OP_ERF ? AVX512_LANES : AVX512_FEWEST_LANES, value);
 }

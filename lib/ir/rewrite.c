@@ -146,7 +146,7 @@ const Value *rewrite_value(const Rewrite *rewrite, const Value *value)
     case VALUE_CAST:
         return value_cast(ir, value->type, operands[0]);
     case VALUE_APPLY:
-        return value_apply(ir, value->op, operands[0], operands[1]);
+        return value_reapply(ir, value, operands[0], operands[1]);
     case VALUE_CHECK:
         return value_check(ir, operands[0], rewrite_index(rewrite, value->indices[0]));
     case VALUE_REDUCE:

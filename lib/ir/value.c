@@ -240,16 +240,9 @@ static const Value *fold_logic(Op op, const Value *left, const Value *right)
     return left == right ? left : NULL;
 }
 
-static bool is_real(const Value *value, double real)
-{
-    return value->kind == VALUE_REAL && value->real == real;
-}
-
-/* Products with a literal 0, 1 or -1, and what is left of sums of them. */
+/* Products with a literal 1 or -1. A sum with 0 stays, since it turns -0 into 0. */
 static const Value *fold_literals(Ir *ir, Op op, const Value *left, const Value *right)
 {
-    if (op == OP_ADD && (is_real(left, 0) || is_real(right, 0)))
-        return is_real(left, 0) ? right : left;
     if (op != OP_MUL || (left->kind != VALUE_REAL && right->kind != VALUE_REAL))
         return NULL;
     const Value *literal = left->kind == VALUE_REAL ? left : right;
@@ -259,7 +252,7 @@ static const Value *fold_literals(Ir *ir, Op op, const Value *left, const Value 
     return literal->real == -1 ? value_apply(ir, OP_NEG, other, NULL) : NULL;
 }
 
-const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right)
+static const Value *apply(Ir *ir, Op op, const Value *left, const Value *right, bool fuses)
 {
     const Value *folded = NULL;
     if (op == OP_NOT)
@@ -275,10 +268,35 @@ const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right)
     Draft draft;
     Value *value = start(&draft, VALUE_APPLY, op >= OP_LT && op <= OP_NOT ? TYPE_BOOL : left->type);
     value->op = op;
+    value->fuses = fuses;
     add_operand(value, left);
     if (right)
         add_operand(value, right);
     return finish(ir, value);
+}
+
+const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right)
+{
+    return apply(ir, op, left, right, false);
+}
+
+const Value *value_reapply(Ir *ir, const Value *model, const Value *left, const Value *right)
+{
+    return apply(ir, model->op, left, right, model->fuses);
+}
+
+const Value *value_fusing(Ir *ir, const Value *value)
+{
+    if (!value_applies(value, OP_MUL) || !type_is_float(value->type))
+        return value;
+    return apply(ir, OP_MUL, value->operands[0], value->operands[1], true);
+}
+
+const Value *value_fused_sum(Ir *ir, Op op, const Value *left, const Value *right)
+{
+    if (value_applies(right, OP_MUL))
+        return value_apply(ir, op, left, value_fusing(ir, right));
+    return value_apply(ir, op, value_fusing(ir, left), right);
 }
 
 const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other)

@@ -61,6 +61,7 @@ typedef struct Value {
         double real;
         Buffer *buffer;
         const Var *lane;
+        bool fuses; /* of a product: see value_fusing */
     };
     const struct Value *operands[3];
     const Index *indices[];
@@ -75,6 +76,14 @@ const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int
 const Value *value_cast(Ir *ir, Type type, const Value *operand);
 /* `right` is NULL for an operation that takes one operand. */
 const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right);
+/* If `value` is a float product, the same one, which a sum or difference of it takes unrounded.
+ * Only the maker of a stage's body may choose this. Choosing later, from the shape that inlining
+ * and specialising leave, would give the copies of one element different values. */
+const Value *value_fusing(Ir *ir, const Value *value);
+/* A sum or difference that fuses with one operand, if either is a product. */
+const Value *value_fused_sum(Ir *ir, Op op, const Value *left, const Value *right);
+/* The operation of `model`, on other operands. */
+const Value *value_reapply(Ir *ir, const Value *model, const Value *left, const Value *right);
 const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other);
 const Value *value_check(Ir *ir, const Value *operand, const Index *extent);
 const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand);
@@ -102,6 +111,11 @@ static inline bool value_is_false(const Value *value)
 static inline bool value_applies(const Value *value, Op op)
 {
     return value->kind == VALUE_APPLY && value->op == op;
+}
+
+static inline bool value_fuses(const Value *value)
+{
+    return value_applies(value, OP_MUL) && value->fuses;
 }
 
 static inline bool type_is_float(Type type)

@@ -6,7 +6,8 @@
  *             START the accumulators; UPDATE them; FINISH by adding them to the elements
  *
  * where the tile of accumulators spans the unrolled and vectorised loops inside the innermost run
- * of reduction loops. So partial sums stay in registers under any schedule that allows it. */
+ * of reduction loops. So partial sums stay in registers under any schedule that allows it.
+ * A long sum has further accumulators between the tile and the elements, each written likewise. */
 #include "base/integer.h"
 #include "lower/passes.h"
 
@@ -16,8 +17,8 @@ typedef struct {
     Program *program;
     const Nest *nest;
     LIST(Guard) guards;
-    int first_reduction; /* levels; both are the count of levels if there is none */
-    int tile;
+    int first_reduction; /* levels; each is the count of levels if there is none */
+    int first_sum, tile; /* where the outermost and the innermost accumulators start */
     bool clears;
 } Builder;
 
@@ -57,10 +58,11 @@ static bool is_across_lanes(const Level *level)
            level->kind != LOOP_SERIAL;
 }
 
-static bool has_level(NestPart part, const Level *level)
+/* Of a part whose levels begin at `first`. Only the tile has an accumulator for each lane. */
+static bool has_level(const Builder *builder, NestPart part, int first, const Level *level)
 {
     return part == PART_OUTER || part == PART_UPDATE || !level->loop->reduces ||
-           (part == PART_START && is_across_lanes(level));
+           (part == PART_START && first == builder->tile && is_across_lanes(level));
 }
 
 static bool has_guard(const Builder *builder, NestPart part, const Guard *guard)
@@ -90,7 +92,7 @@ static Error wrap(const Builder *builder, NestPart part, int first, int end, con
     const Nest *nest = builder->nest;
     for (int i = end - 1; i >= first; i--) {
         const Level *level = &nest->levels.items[i];
-        if (!has_level(part, level))
+        if (!has_level(builder, part, first, level))
             continue;
         if (part == PART_OUTER || part == PART_UPDATE)
             TRY(add_stages(builder->program, PLACE_AT, nest, i, stmt));
@@ -113,31 +115,24 @@ static const Stmt *store(const Builder *builder, const Value *target, const Valu
                             .stage = builder->nest->stage->name});
 }
 
-static void find_tile(Builder *builder)
+static void find_sums(Builder *builder)
 {
     const Nest *nest = builder->nest;
     builder->first_reduction = builder->tile = nest->levels.count;
-    bool in_tile = true;
-    for (int i = nest->levels.count - 1; i >= 0; i--) {
-        const Level *level = &nest->levels.items[i];
-        bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
-        in_tile = in_tile && (level->loop->reduces || !rolled || level->var->extent == 1);
-        if (level->loop->reduces) {
-            builder->first_reduction = i;
-            builder->tile = in_tile ? i : builder->tile;
-        }
-    }
-    /* Partial sums may not be rounded to a type that only stores. */
-    if (nest->body->type != nest->stage->buffer->type)
-        builder->tile = builder->first_reduction;
+    for (int i = nest->levels.count - 1; i >= 0; i--)
+        builder->first_reduction =
+            nest->levels.items[i].loop->reduces ? i : builder->first_reduction;
+    builder->first_sum = next_sum(nest, 0);
+    for (int i = builder->first_sum; i < nest->levels.count; i = next_sum(nest, i + 1))
+        builder->tile = i;
 }
 
-/* The sum of the reduction's counters outside the tile: 0 on the first step alone. */
+/* The sum of the reduction's counters outside all accumulators: 0 on the first step alone. */
 static const Index *outer_steps(const Builder *builder)
 {
     Ir *ir = builder->program->ir;
     const Index *steps = index_constant(ir, 0);
-    for (int i = builder->first_reduction; i < builder->tile; i++) {
+    for (int i = builder->first_reduction; i < builder->first_sum; i++) {
         if (builder->nest->levels.items[i].loop->reduces)
             steps = index_add(ir, steps, index_var(ir, builder->nest->levels.items[i].var));
     }
@@ -147,7 +142,7 @@ static const Index *outer_steps(const Builder *builder)
 static bool may_skip_first_step(const Builder *builder, const Guard *guard)
 {
     if (guard->kind != GUARD_UPDATE || guard->level < builder->first_reduction ||
-        guard->level >= builder->tile)
+        guard->level >= builder->first_sum)
         return false;
     Ir *ir = builder->program->ir;
     const Index *steps = outer_steps(builder);
@@ -217,25 +212,26 @@ static void place_guards(Builder *builder)
                 builder->tile < nest->levels.count ? builder->tile : builder->first_reduction;
         PUSH(builder->program->ir->arena, builder->guards, guard);
     }
-    builder->clears = nest->stage->decomposed && builder->first_reduction < builder->tile;
+    builder->clears = nest->stage->decomposed && builder->first_reduction < builder->first_sum;
     for (int i = 0; i < builder->guards.count; i++)
         builder->clears =
             builder->clears || may_skip_first_step(builder, &builder->guards.items[i]);
-    for (int i = builder->first_reduction; i < builder->tile; i++)
+    for (int i = builder->first_reduction; i < builder->first_sum; i++)
         builder->clears = builder->clears || nest->levels.items[i].var->extent == 0;
 }
 
-static Error make_accumulator(const Builder *builder, const Value **accumulator)
+static Error make_accumulator(const Builder *builder, int first, const Value **accumulator)
 {
     Ir *ir = builder->program->ir;
     const Nest *nest = builder->nest;
     Buffer *buffer = NEW(ir->arena, Buffer);
-    *buffer = (Buffer){arena_format(ir->arena, "%s.tile", nest->stage->name), nest->body->type,
-                       STORAGE_WORKER, .tensor = -1};
+    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name,
+                                    first == builder->tile ? "tile" : "blocks"),
+                       nest->body->type, STORAGE_WORKER, .tensor = -1};
     const Index *indices[MAX_DIMENSIONS] = {0};
-    for (int i = builder->tile; i < nest->levels.count; i++) {
+    for (int i = first; i < nest->levels.count; i++) {
         const Level *level = &nest->levels.items[i];
-        if (!has_level(PART_START, level) || level->var->extent == 1)
+        if (!has_level(builder, PART_START, first, level) || level->var->extent == 1)
             continue;
         if (buffer->rank == MAX_DIMENSIONS)
             return failure("the tile of %s has more than %d loops", nest->stage->name,
@@ -288,28 +284,34 @@ static const Value *is_first_step(const Builder *builder)
                            : value_test(ir, index_affine(ir, outer_steps(builder), -1, 0));
 }
 
-static Error build_tile(const Builder *builder, const Value *element, const Value *body,
-                        const Stmt **stmt)
+/* Reduces the levels from `first` inwards into accumulators, and those into `target`. */
+static Error build_sum(const Builder *builder, int first, const Value *target, const Value *body,
+                       const Stmt **stmt)
 {
     Ir *ir = builder->program->ir;
     int end = builder->nest->levels.count;
+    int next = next_sum(builder->nest, first + 1);
     Op op = reducer_operation(builder->nest->stage->reducer);
     const Value *sum = NULL;
-    TRY(make_accumulator(builder, &sum));
-    const Value *result = tile_result(builder, op, sum);
-    const Value *first = is_first_step(builder);
+    TRY(make_accumulator(builder, first, &sum));
     const Stmt *start = store(builder, sum, reducer_identity(ir, op, body->type), true);
-    const Stmt *update =
-        store(builder, sum, value_apply(ir, op, sum, body), !lanes_skip_updates(builder));
-    const Stmt *set = store(builder, element, value_cast(ir, element->type, result), false);
-    const Stmt *add = value_is_true(first)
+    const Stmt *update = NULL;
+    if (next < end)
+        TRY(build_sum(builder, next, sum, body, &update));
+    else
+        update = store(builder, sum, value_apply(ir, op, sum, body), !lanes_skip_updates(builder));
+    const Value *result = next < end ? sum : tile_result(builder, op, sum);
+    const Value *sets =
+        first == builder->first_sum ? is_first_step(builder) : value_bool(ir, false);
+    const Stmt *set = store(builder, target, value_cast(ir, target->type, result), false);
+    const Stmt *add = value_is_true(sets)
                           ? NULL
-                          : store(builder, element, value_apply(ir, op, element, result), false);
-    TRY(wrap(builder, PART_START, builder->tile, end, &start));
-    TRY(wrap(builder, PART_UPDATE, builder->tile, end, &update));
-    TRY(wrap(builder, PART_FINISH, builder->tile, end, &set));
-    TRY(wrap(builder, PART_FINISH, builder->tile, end, &add));
-    const Stmt *parts[] = {start, update, stmt_if(ir, first, set, add)};
+                          : store(builder, target, value_apply(ir, op, target, result), false);
+    TRY(wrap(builder, PART_START, first, end, &start));
+    TRY(wrap(builder, PART_UPDATE, first, next, &update));
+    TRY(wrap(builder, PART_FINISH, first, end, &set));
+    TRY(wrap(builder, PART_FINISH, first, end, &add));
+    const Stmt *parts[] = {start, update, stmt_if(ir, sets, set, add)};
     *stmt = stmt_allocate(ir, sum->buffer, stmt_block(ir, parts, COUNT(parts)));
     return success();
 }
@@ -322,12 +324,12 @@ static Error build_reduction(const Builder *builder, const Value *element, const
     Op op = reducer_operation(builder->nest->stage->reducer);
     const Value *identity = reducer_identity(ir, op, body->type);
     if (builder->tile < end) {
-        TRY(build_tile(builder, element, body, stmt));
+        TRY(build_sum(builder, builder->first_sum, element, body, stmt));
     } else {
         const Value *before = value_select(ir, is_first_step(builder), identity, element);
         *stmt = store(builder, element, value_apply(ir, op, before, body), false);
     }
-    TRY(wrap(builder, PART_OUTER, builder->first_reduction, builder->tile, stmt));
+    TRY(wrap(builder, PART_OUTER, builder->first_reduction, builder->first_sum, stmt));
     if (builder->clears) {
         const Stmt *clear = store(builder, element, identity, false);
         TRY(wrap(builder, PART_CLEAR, builder->first_reduction, end, &clear));
@@ -339,7 +341,7 @@ static Error build_reduction(const Builder *builder, const Value *element, const
 static Error build_nest(Program *program, const Nest *nest, const Stmt **stmt)
 {
     Builder builder = {program, nest, .clears = false};
-    find_tile(&builder);
+    find_sums(&builder);
     place_guards(&builder);
     const Stage *stage = nest->stage;
     const Value *element = address_loads(

@@ -1,51 +1,8 @@
 #include "schedule/bounds.h"
 
 #include "base/integer.h"
-#include "base/text.h"
 
-/* A vectorised loop longer than this many vectors stays a loop over them. */
-enum { MOST_UNROLLED_VECTORS = 16 };
-
-static int widest_bytes(const Value *value)
-{
-    int bytes =
-        value->type == TYPE_BOOL || value->kind == VALUE_INDEX ? 1 : type_info[value->type].bytes;
-    for (int i = 0; i < value->operand_count; i++)
-        bytes = (int)larger(bytes, widest_bytes(value->operands[i]));
-    return bytes;
-}
-
-int stage_lanes(const Schedule *schedule, const Stage *stage)
-{
-    int64_t bytes = larger(widest_bytes(stage->expanded), type_info[stage->buffer->type].bytes);
-    return (int)larger(schedule->task->target.vector_bytes / bytes, 1);
-}
-
-/* A counter that would hide one of its hosts' is named after its stage too. */
-static const char *counter_name(Ir *ir, const Nest *nest, const char *name)
-{
-    for (const Nest *guest = nest; guest->host; guest = guest->host) {
-        for (int i = 0; i <= guest->host_level; i++) {
-            if (same_text(guest->host->levels.items[i].var->name, name))
-                return arena_format(ir->arena, "%s.%s", nest->stage->name, name);
-        }
-    }
-    return name;
-}
-
-static const Index *add_level(Ir *ir, Nest *nest, const Loop *loop, const char *name,
-                              int64_t extent, LoopKind kind)
-{
-    Var *var =
-        ir_variable(ir, counter_name(ir, nest, name), extent, nest->depth + 1 + nest->levels.count);
-    var->is_lane = kind == LOOP_VECTOR;
-    if (kind == LOOP_THREAD || kind == LOOP_VIRTUAL)
-        var->threads = (uint32_t)USES_THREAD_X << (loop->thread - THREAD_X);
-    PUSH(ir->arena, nest->levels, (Level){loop, var, kind});
-    return index_var(ir, var);
-}
-
-static void add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
+void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
 {
     for (int i = 0; i < nest->guards.count && kind == GUARD_REGION; i++) {
         if (nest->guards.items[i].test == test && nest->guards.items[i].kind != GUARD_UPDATE)
@@ -56,105 +13,16 @@ static void add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int
         PUSH(ir->arena, nest->guards, (Guard){test, kind, level, outermost});
 }
 
-static void add_vector_levels(const Schedule *schedule, Nest *nest, Loop *loop)
-{
-    Ir *ir = schedule->ir;
-    int64_t lanes = larger(smaller(stage_lanes(schedule, nest->stage), loop->extent), 1);
-    /* Even an empty reduction has one, which holds the identity. */
-    int64_t vectors = larger(ceil_divide(loop->extent, lanes), 1);
-    const Index *vector =
-        add_level(ir, nest, loop, arena_format(ir->arena, "%s.vector", loop->name), vectors,
-                  vectors <= MOST_UNROLLED_VECTORS ? LOOP_UNROLLED : LOOP_SERIAL);
-    const Index *lane = add_level(ir, nest, loop, loop->name, lanes, LOOP_VECTOR);
-    loop->value = index_add_scaled(ir, lane, vector, lanes);
-    add_guard(ir, nest, value_test(ir, index_affine(ir, loop->value, -1, loop->extent - 1)),
-              loop->reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
-}
-
-static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
-{
-    static const LoopKind kinds[] = {
-        [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_BIND] = LOOP_SERIAL};
-    if (loop->mark != MARK_BIND || !schedule_is_for_gpu(schedule))
-        return kinds[loop->mark];
-    if (loop->thread == THREAD_VIRTUAL)
-        return LOOP_VIRTUAL;
-    return loop_is_threaded(loop) ? LOOP_THREAD : LOOP_BLOCK;
-}
-
-static void add_levels(const Schedule *schedule, Nest *nest)
-{
-    Loop *vector = NULL;
-    Loop *group = NULL;
-    for (int i = 0; i < nest->stage->loops.count; i++) {
-        Loop *loop = nest->stage->loops.items[i];
-        if (loop->mark == MARK_VECTORIZE)
-            vector = loop;
-        else if (loop->mark == MARK_TENSORIZE)
-            group = loop;
-        else
-            loop->value = add_level(schedule->ir, nest, loop, loop->name, loop->extent,
-                                    level_kind(schedule, loop));
-    }
-    if (vector)
-        add_vector_levels(schedule, nest, vector);
-    if (group)
-        group->value = add_level(schedule->ir, nest, group, group->name, group->extent, LOOP_DOT);
-}
-
-/* On a GPU, a thread's own stages reach registers only if the loops that read them unroll. */
-static bool stops_unrolling(const Schedule *schedule, const Loop *loop)
-{
-    for (int i = 0; i < schedule->stages.count; i++) {
-        const Stage *guest = schedule->stages.items[i];
-        if (guest->at == loop &&
-            (!schedule_is_for_gpu(schedule) || stage_is_shared(guest) || guest->reducer))
-            return true;
-    }
-    return false;
-}
-
-static int64_t hosts_unroll_limit(const Nest *nest)
-{
-    int64_t limit = 0;
-    for (; nest->host; nest = nest->host) {
-        limit = larger(limit, nest->host->stage->unroll_limit);
-        for (int i = 0; i <= nest->host_level; i++)
-            limit = larger(limit, nest->host->levels.items[i].loop->unroll_limit);
-    }
-    return limit;
-}
-
-/* Unrolls from the inside out, while the steps within stay under the limit that a pragma set. */
-static void unroll_by_pragma(const Schedule *schedule, Nest *nest)
-{
-    int64_t steps = 1;
-    int64_t inherited = schedule_is_for_gpu(schedule) ? hosts_unroll_limit(nest) : 0;
-    for (int i = nest->levels.count - 1; i >= 0; i--) {
-        Level *level = &nest->levels.items[i];
-        int64_t limit = larger(nest->stage->unroll_limit, inherited);
-        for (int j = 0; j <= i; j++)
-            limit = larger(limit, nest->levels.items[j].loop->unroll_limit);
-        if (level->kind >= LOOP_VECTOR)
-            continue;
-        if (stops_unrolling(schedule, level->loop))
-            return;
-        if (level->kind == LOOP_PARALLEL || level->var->extent > limit / steps)
-            return;
-        steps *= larger(level->var->extent, 1);
-        level->kind = LOOP_UNROLLED;
-    }
-}
-
 static void bind_dimension(Ir *ir, Nest *nest, int dimension)
 {
     const Span *span = &nest->spans[dimension];
     const Index *element = nest->element[dimension] = index_recombine(
         ir, index_add_scaled(ir, span->base, nest->stage->axes[dimension].loop->value, span->step));
-    add_guard(ir, nest, value_test(ir, index_subtract(ir, element, span->first)), GUARD_REGION, -1);
+    nest_add_guard(ir, nest, value_test(ir, index_subtract(ir, element, span->first)), GUARD_REGION,
+                   -1);
     for (int i = 0; i < span->lasts.count; i++)
-        add_guard(ir, nest, value_test(ir, index_subtract(ir, span->lasts.items[i], element)),
-                  GUARD_REGION, -1);
+        nest_add_guard(ir, nest, value_test(ir, index_subtract(ir, span->lasts.items[i], element)),
+                       GUARD_REGION, -1);
 }
 
 /* An extent that is read from memory can be read only inside the loops of the axes that it uses. */
@@ -188,7 +56,7 @@ static Error bind_reduction_axis(Ir *ir, Nest *nest, const Rewrite *binding, int
     const Index *rest =
         index_subtract(ir, rewrite_index(binding, extent->indices[0]), own->loop->value);
     const Value *test = value_test(ir, index_affine(ir, rest, 1, -1));
-    add_guard(ir, nest, test, GUARD_UPDATE, first);
+    nest_add_guard(ir, nest, test, GUARD_UPDATE, first);
     Values loads = {0};
     collect_loads(ir->arena, test, &loads);
     for (int i = 0; i < loads.count; i++) {
@@ -215,7 +83,7 @@ static const Value *guard_identities(Ir *ir, Nest *nest, Op op, const Value *val
         return value_cast(ir, value->type, guard_identities(ir, nest, op, value->operands[0]));
     if (op == OP_ADD && value_applies(value, OP_MUL)) {
         const Value *left = guard_identities(ir, nest, op, value->operands[0]);
-        return value_apply(ir, OP_MUL, left, guard_identities(ir, nest, op, value->operands[1]));
+        return value_reapply(ir, value, left, guard_identities(ir, nest, op, value->operands[1]));
     }
     if (value->kind != VALUE_SELECT ||
         (value->operands[0]->uses.traits & (USES_MEMORY | USES_CHECK)))
@@ -228,7 +96,7 @@ static const Value *guard_identities(Ir *ir, Nest *nest, Op op, const Value *val
     collect_conjuncts(ir->arena, when_true ? condition : value_apply(ir, OP_NOT, condition, NULL),
                       &tests);
     for (int i = 0; i < tests.count; i++)
-        add_guard(ir, nest, tests.items[i], GUARD_UPDATE, -1);
+        nest_add_guard(ir, nest, tests.items[i], GUARD_UPDATE, -1);
     return guard_identities(ir, nest, op, value->operands[when_true ? 1 : 2]);
 }
 
@@ -249,7 +117,8 @@ static Error bind_body(Ir *ir, Nest *nest)
     stage_join_loops(ir, stage, tests);
     for (int reduces = 0; reduces < 2; reduces++) {
         for (int i = 0; i < tests[reduces].count; i++)
-            add_guard(ir, nest, tests[reduces].items[i], reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
+            nest_add_guard(ir, nest, tests[reduces].items[i], reduces ? GUARD_UPDATE : GUARD_SPLIT,
+                           -1);
     }
     Binding bindings[MAX_AXES];
     Rewrite binding = {.ir = ir, .bindings = bindings, .replace = recombine_load};
@@ -278,8 +147,9 @@ static Error attach(Nest *nest)
     if (stage->at->mark == MARK_VECTORIZE || stage->at->mark == MARK_TENSORIZE)
         return failure("%s: nothing can be computed inside the vectorised loop %s",
                        stage->placed_by, stage->at->name);
+    nest->host_level = nest->host->levels.count - 1;
     while (nest->host->levels.items[nest->host_level].loop != stage->at)
-        nest->host_level++;
+        nest->host_level--;
     nest->depth = nest->host->depth + 1 + nest->host_level;
     nest->in_create = nest->host->in_create;
     return success();
@@ -338,7 +208,6 @@ static Error infer_nest(const Schedule *schedule, Stage *stage)
         sizes[i] = nest->spans[i].size;
     TRY(stage_size_loops(stage, sizes));
     add_levels(schedule, nest);
-    unroll_by_pragma(schedule, nest);
     TRY(bind_body(ir, nest));
     stage->nest = nest;
     return nest->in_create ? check_create(schedule, nest) : success();

@@ -4,11 +4,13 @@
 
 #include "schedule/schedule.h"
 
-/* A loop as it will run. A vectorised loop gives two, which sink to the inside: vectors, lanes. */
+/* A loop as it will run. A vectorised loop gives two, which sink to the inside: vectors, lanes.
+ * A loop of a long sum gives one more, which counts blocks of its steps. */
 typedef struct {
     const Loop *loop;
     const Var *var;
     LoopKind kind;
+    bool starts_sum; /* this level and those inside it reduce into accumulators of their own */
 } Level;
 
 typedef enum {
@@ -55,6 +57,14 @@ Error infer_bounds(Schedule *schedule);
 
 /* The same for `first` and the stages after it, which is all that its own nest depends on. */
 Error infer_bounds_from(Schedule *schedule, int first);
+
+/* Sets the nest's levels, with the guards that they need, and the value of each current loop. */
+void add_levels(const Schedule *schedule, Nest *nest);
+/* The first level from `level` on that starts a sum, or the count of levels. */
+int next_sum(const Nest *nest, int level);
+
+/* `outermost` becomes the guard's `readable`. */
+void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost);
 
 /* How many lanes a vector of this stage has. Needs expand_bodies. */
 int stage_lanes(const Schedule *schedule, const Stage *stage);

@@ -53,6 +53,16 @@ static const Value *translate_read(const Translator *translator, const Expr *exp
                         value_cast(ir, expr->type, none));
 }
 
+/* In `x * a - peak`, the peak is likely one of those very products, rounded. Fusing would leave the
+ * rounding error where 0 is expected, which for a large mask overflows a softmax's `exp`. */
+static bool subtracts_extreme(Op op, const Value *left, const Value *right)
+{
+    const Value *load = left->kind == VALUE_LOAD ? left : right;
+    return op == OP_SUB && load->kind == VALUE_LOAD &&
+           (load->buffer->stage->reducer == REDUCE_MAX ||
+            load->buffer->stage->reducer == REDUCE_MIN);
+}
+
 static const Value *translate_apply(const Translator *translator, const Expr *expr)
 {
     Ir *ir = translator->schedule->ir;
@@ -66,6 +76,9 @@ static const Value *translate_apply(const Translator *translator, const Expr *ex
                     : value_apply(ir, OP_AND, right, value_integer(ir, right->type, 63));
         right = value_cast(ir, left->type, right);
     }
+    if (right && (expr->op == OP_ADD || expr->op == OP_SUB) &&
+        !subtracts_extreme(expr->op, left, right))
+        return value_fused_sum(ir, expr->op, left, right);
     return value_apply(ir, expr->op, left, right);
 }
 
@@ -93,6 +106,19 @@ static const Value *translate(const Translator *translator, const Expr *expr)
         return value_select(ir, condition, chosen, translate(translator, expr->operands[2]));
     }
     }
+}
+
+/* A sum's term fuses with the accumulator. So does a product under a condition on axes whose other
+ * side is 0, since bounds inference turns that condition into a guard. */
+static const Value *as_term(Ir *ir, const Value *term)
+{
+    if (term->kind != VALUE_SELECT || (term->operands[0]->uses.traits & (USES_MEMORY | USES_CHECK)))
+        return value_fusing(ir, term);
+    const Value *zero = zero_of(ir, term->type);
+    if (term->operands[1] != zero && term->operands[2] != zero)
+        return term;
+    return value_select(ir, term->operands[0], as_term(ir, term->operands[1]),
+                        as_term(ir, term->operands[2]));
 }
 
 /* An extent's reads are proven in bounds only where every earlier axis has a value, but loops may
@@ -151,6 +177,8 @@ Schedule *schedule_new(Arena *arena, const Task *task)
             translate_axis(schedule, stage, &tensor->axes[axis], axis >= tensor->rank);
         if (tensor->body)
             stage->body = translate(&(Translator){schedule, stage}, tensor->body);
+        if (tensor->reducer == REDUCE_SUM)
+            stage->body = as_term(schedule->ir, stage->body);
     }
     return schedule;
 }

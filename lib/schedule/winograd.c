@@ -179,7 +179,7 @@ static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
 static const Value *add_scaled(Ir *ir, const Value *sum, double scale, const Value *term)
 {
     term = value_apply(ir, OP_MUL, value_real(ir, term->type, scale), term);
-    return sum ? value_apply(ir, OP_ADD, sum, term) : term;
+    return sum ? value_fused_sum(ir, OP_ADD, sum, term) : term;
 }
 
 /* Which columns of a row to add up first, so that the rows of opposite points share those sums. */
@@ -270,10 +270,8 @@ static Error transform_filter(const Rewriter *self, const Value **element)
                 weight = value_select(ir, at_most(ir, index_var(ir, self->points[w]), i),
                                       value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
             const Var *var = self->stage->axes[self->windows.taps[w]].var;
-            sum =
-                value_apply(ir, OP_ADD, sum,
-                            value_apply(ir, OP_MUL, weight,
-                                        value_substitute(ir, value, var, index_constant(ir, tap))));
+            const Value *at_tap = value_substitute(ir, value, var, index_constant(ir, tap));
+            sum = value_fused_sum(ir, OP_ADD, sum, value_apply(ir, OP_MUL, weight, at_tap));
         }
         value = sum;
     }
@@ -334,6 +332,8 @@ static Error multiply(const Rewriter *self, const Value **element)
     }
     product->reducer = product->axis_count > product->rank ? REDUCE_SUM : REDUCE_NONE;
     product->body = value_apply(self->ir, OP_MUL, data, filter);
+    if (product->reducer)
+        product->body = value_fusing(self->ir, product->body);
     *element = stage_element(self->ir, product, product->buffer);
     return success();
 }

@@ -4,7 +4,8 @@
  *     loops before the reduction
  *         START the accumulators; UPDATE them; COMBINE those of several threads; FINISH
  *
- * where the accumulators span every spatial loop inside the first reduction loop. */
+ * where the accumulators span every spatial loop inside the first reduction loop. Each block of a
+ * long sum is updated in accumulators of its own. */
 #include "base/integer.h"
 #include "lower/gpu/passes.h"
 
@@ -239,6 +240,27 @@ static const Stmt *finish_element(const Builder *builder, const Value *sum)
     return store;
 }
 
+/* Reduces the levels from `first` inwards into `sum`. */
+static Error build_updates(const Builder *builder, int first, const Value *sum, const Stmt **stmt)
+{
+    Ir *ir = builder->ir;
+    const char *name = builder->nest->stage->name;
+    Op op = reducer_operation(builder->nest->stage->reducer);
+    int end = builder->nest->levels.count;
+    int next = next_sum(builder->nest, first + 1);
+    const Value *more = next < end ? new_tile(builder, next, sum->type) : builder->body;
+    *stmt = stmt_store(ir, name, sum, value_apply(ir, op, sum, more));
+    if (next < end) {
+        const Stmt *parts[] = {stmt_store(ir, name, more, reducer_identity(ir, op, sum->type)),
+                               NULL, *stmt};
+        TRY(wrap(builder, PART_START, next, end, &parts[0]));
+        TRY(build_updates(builder, next, more, &parts[1]));
+        TRY(wrap(builder, PART_START, next, end, &parts[2]));
+        *stmt = stmt_allocate(ir, more->buffer, stmt_block(ir, parts, COUNT(parts)));
+    }
+    return wrap(builder, PART_UPDATE, first, next, stmt);
+}
+
 static Error build_reduction(Builder *builder, const Stmt **stmt)
 {
     Ir *ir = builder->ir;
@@ -250,13 +272,14 @@ static Error build_reduction(Builder *builder, const Stmt **stmt)
         builder->has_tile ? new_tile(builder, builder->first_reduction, type) : builder->element;
     const Stmt *parts[] = {
         [PART_START] = stmt_store(ir, stage->name, sum, reducer_identity(ir, op, type)),
-        [PART_UPDATE] = stmt_store(ir, stage->name, sum, value_apply(ir, op, sum, builder->body)),
         [PART_COMBINE] = reduce_across_threads(builder->kernel, op, builder->shared_axes, sum),
         [PART_FINISH] = builder->has_tile ? finish_element(builder, sum) : NULL,
     };
+    int first = builder->first_reduction;
     for (NestPart part = PART_START; part <= PART_FINISH; part++)
-        TRY(wrap(builder, part, builder->first_reduction, builder->nest->levels.count,
-                 &parts[part]));
+        TRY(part == PART_UPDATE
+                ? build_updates(builder, first, sum, &parts[part])
+                : wrap(builder, part, first, builder->nest->levels.count, &parts[part]));
     *stmt = stmt_block(ir, parts, COUNT(parts));
     if (builder->has_tile)
         *stmt = stmt_allocate(ir, sum->buffer, *stmt);

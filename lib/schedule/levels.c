@@ -1,0 +1,271 @@
+/* A stage's loops as they will run: vectorised ones sunk to the inside, inner ones unrolled as a
+ * pragma allows, and long sums cut into blocks. */
+#include "base/integer.h"
+#include "base/text.h"
+#include "schedule/bounds.h"
+
+#include <math.h>
+
+/* A vectorised loop longer than this many vectors stays a loop over them. */
+enum { MOST_UNROLLED_VECTORS = 16 };
+
+/* Equal terms round the same way, so n additions into one f32 can stray by 2.3e-8 n of their sum.
+ * The longest run stays within the tolerance of 1e-4. A longer one is cut into shorter blocks,
+ * which leaves room for the error of adding those up. */
+enum { LONGEST_RUN = 4096, BLOCK_STEPS = 1024 };
+
+/* A level before it has a variable. */
+typedef struct {
+    Loop *loop;
+    const char *name;
+    int64_t extent;
+    LoopKind kind;
+    bool starts_sum;
+    int64_t cut_from; /* of a block's steps: the extent of the level that was cut; else 0 */
+} Draft;
+
+typedef LIST(Draft) Drafts;
+
+static int widest_bytes(const Value *value)
+{
+    int bytes =
+        value->type == TYPE_BOOL || value->kind == VALUE_INDEX ? 1 : type_info[value->type].bytes;
+    for (int i = 0; i < value->operand_count; i++)
+        bytes = (int)larger(bytes, widest_bytes(value->operands[i]));
+    return bytes;
+}
+
+int stage_lanes(const Schedule *schedule, const Stage *stage)
+{
+    int64_t bytes = larger(widest_bytes(stage->expanded), type_info[stage->buffer->type].bytes);
+    return (int)larger(schedule->task->target.vector_bytes / bytes, 1);
+}
+
+static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
+{
+    static const LoopKind kinds[] = {
+        [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_BIND] = LOOP_SERIAL};
+    if (loop->mark != MARK_BIND || !schedule_is_for_gpu(schedule))
+        return kinds[loop->mark];
+    if (loop->thread == THREAD_VIRTUAL)
+        return LOOP_VIRTUAL;
+    return loop_is_threaded(loop) ? LOOP_THREAD : LOOP_BLOCK;
+}
+
+static Drafts draft_levels(const Schedule *schedule, const Stage *stage)
+{
+    Arena *arena = schedule->ir->arena;
+    Drafts drafts = {0};
+    Loop *vector = NULL;
+    Loop *group = NULL;
+    for (int i = 0; i < stage->loops.count; i++) {
+        Loop *loop = stage->loops.items[i];
+        if (loop->mark == MARK_VECTORIZE)
+            vector = loop;
+        else if (loop->mark == MARK_TENSORIZE)
+            group = loop;
+        else
+            PUSH(arena, drafts,
+                 (Draft){loop, loop->name, loop->extent, .kind = level_kind(schedule, loop)});
+    }
+    if (vector) {
+        int64_t lanes = larger(smaller(stage_lanes(schedule, stage), vector->extent), 1);
+        /* Even an empty reduction has one, which holds the identity. */
+        int64_t vectors = larger(ceil_divide(vector->extent, lanes), 1);
+        PUSH(arena, drafts,
+             (Draft){vector, arena_format(arena, "%s.vector", vector->name), vectors,
+                     .kind = vectors <= MOST_UNROLLED_VECTORS ? LOOP_UNROLLED : LOOP_SERIAL});
+        PUSH(arena, drafts, (Draft){vector, vector->name, lanes, .kind = LOOP_VECTOR});
+    }
+    if (group)
+        PUSH(arena, drafts, (Draft){group, group->name, group->extent, .kind = LOOP_DOT});
+    return drafts;
+}
+
+/* On a GPU, a thread's own stages reach registers only if the loops that read them unroll. */
+static bool stops_unrolling(const Schedule *schedule, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *guest = schedule->stages.items[i];
+        if (guest->at == loop &&
+            (!schedule_is_for_gpu(schedule) || stage_is_shared(guest) || guest->reducer))
+            return true;
+    }
+    return false;
+}
+
+static int64_t hosts_unroll_limit(const Nest *nest)
+{
+    int64_t limit = 0;
+    for (; nest->host; nest = nest->host) {
+        limit = larger(limit, nest->host->stage->unroll_limit);
+        for (int i = 0; i <= nest->host_level; i++)
+            limit = larger(limit, nest->host->levels.items[i].loop->unroll_limit);
+    }
+    return limit;
+}
+
+/* Unrolls from the inside out, while the steps within stay under the limit that a pragma set. */
+static void unroll_by_pragma(const Schedule *schedule, const Nest *nest, Drafts *drafts)
+{
+    int64_t steps = 1;
+    int64_t inherited = schedule_is_for_gpu(schedule) ? hosts_unroll_limit(nest) : 0;
+    for (int i = drafts->count - 1; i >= 0; i--) {
+        Draft *level = &drafts->items[i];
+        int64_t limit = larger(nest->stage->unroll_limit, inherited);
+        for (int j = 0; j <= i; j++)
+            limit = larger(limit, drafts->items[j].loop->unroll_limit);
+        if (level->kind >= LOOP_VECTOR)
+            continue;
+        if (stops_unrolling(schedule, level->loop))
+            return;
+        if (level->kind == LOOP_PARALLEL || level->extent > limit / steps)
+            return;
+        steps *= larger(level->extent, 1);
+        level->kind = LOOP_UNROLLED;
+    }
+}
+
+/* A CPU's tile of accumulators starts at the innermost run of reduction loops that has no rolled
+ * spatial loop inside it. Partial sums may not be rounded to a type that only stores, so there it
+ * starts at the first. */
+static void mark_tile(const Stage *stage, Drafts *drafts)
+{
+    bool narrows = stage->expanded->type != stage->buffer->type;
+    Draft *tile = NULL;
+    for (int i = drafts->count - 1; i >= 0; i--) {
+        Draft *level = &drafts->items[i];
+        bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
+        if (level->loop->reduces)
+            tile = level;
+        else if (rolled && level->extent != 1 && !narrows)
+            break;
+    }
+    if (tile)
+        tile->starts_sum = true;
+}
+
+/* How many additions in a row a level makes. Threads, and a CPU's lanes, each have their own sum.
+ */
+static int64_t serial_steps(const Schedule *schedule, const Draft *level)
+{
+    bool across_lanes = level->loop->mark == MARK_VECTORIZE && level->kind != LOOP_SERIAL &&
+                        !schedule_is_for_gpu(schedule);
+    return !level->loop->reduces || level->kind == LOOP_THREAD || across_lanes ? 1 : level->extent;
+}
+
+/* Where data decides an extent, its bound is that of the data's type. Blocks for that many terms
+ * would slow every short row of a sparse matrix, so the largest tensor stands in for it. */
+static double most_terms(const Schedule *schedule, const Stage *stage)
+{
+    const Workload *workload = schedule->task->workload;
+    bool steered = false;
+    for (int i = stage->rank; i < stage->axis_count; i++)
+        steered |= axis_is_steered(stage, i);
+    int64_t most = (int64_t)BLOCK_STEPS * BLOCK_STEPS;
+    for (int i = 0; steered && i < workload->tensors.count; i++)
+        most = larger(most, tensor_elements(workload, &workload->tensors.items[i], NULL));
+    return steered ? (double)most : INFINITY;
+}
+
+/* Makes level `at` count blocks, of a new level of up to `most` steps that starts a sum. */
+static void cut_level(Arena *arena, Drafts *drafts, int at, int64_t most)
+{
+    Draft whole = drafts->items[at];
+    int64_t steps = most;
+    while (whole.extent % steps != 0 && 2 * steps > most)
+        steps--;
+    steps = whole.extent % steps == 0 ? steps : most;
+    PUSH(arena, *drafts, whole);
+    memmove(&drafts->items[at + 1], &drafts->items[at],
+            sizeof whole * (size_t)(drafts->count - 1 - at));
+    drafts->items[at].name = arena_format(arena, "%s.block", whole.name);
+    drafts->items[at].extent = ceil_divide(whole.extent, steps);
+    drafts->items[at + 1] = (Draft){whole.loop, whole.name, steps, whole.kind, true, whole.extent};
+}
+
+/* Ends a block within the levels from `first` up to `end`. An unrolled level is kept whole. */
+static bool cut_run(const Schedule *schedule, Drafts *drafts, int first, int end)
+{
+    int64_t inside = 1;
+    for (int i = end - 1; i >= first; i--) {
+        int64_t steps = serial_steps(schedule, &drafts->items[i]);
+        bool rolled = drafts->items[i].kind == LOOP_SERIAL;
+        if (steps > 1 && steps > BLOCK_STEPS / inside && (rolled || inside > 1)) {
+            cut_level(schedule->ir->arena, drafts, i, rolled ? larger(BLOCK_STEPS / inside, 1) : 1);
+            return true;
+        }
+        inside *= steps;
+    }
+    return false;
+}
+
+/* Takes each run of additions into one accumulator, from the inside out. */
+static void cut_long_sum(const Schedule *schedule, const Stage *stage, Drafts *drafts)
+{
+    double most = most_terms(schedule, stage);
+    for (int inner = 0; inner < drafts->count;) { /* counted from the inside, as cuts add levels */
+        int end = drafts->count - inner;
+        int first = end;
+        double steps = 1;
+        do
+            steps *= (double)serial_steps(schedule, &drafts->items[--first]);
+        while (first > 0 && !drafts->items[first].starts_sum);
+        if (fmin(steps, most) > LONGEST_RUN && cut_run(schedule, drafts, first, end))
+            continue;
+        most /= fmax(steps, 1);
+        inner += end - first;
+    }
+}
+
+/* A counter that would hide one of its hosts' is named after its stage too. */
+static const char *counter_name(Ir *ir, const Nest *nest, const char *name)
+{
+    for (const Nest *guest = nest; guest->host; guest = guest->host) {
+        for (int i = 0; i <= guest->host_level; i++) {
+            if (same_text(guest->host->levels.items[i].var->name, name))
+                return arena_format(ir->arena, "%s.%s", nest->stage->name, name);
+        }
+    }
+    return name;
+}
+
+static void add_level(Ir *ir, Nest *nest, const Draft *draft)
+{
+    Loop *loop = draft->loop;
+    int count = nest->levels.count;
+    Var *var = ir_variable(ir, counter_name(ir, nest, draft->name), draft->extent,
+                           nest->depth + 1 + count);
+    var->is_lane = draft->kind == LOOP_VECTOR;
+    if (draft->kind == LOOP_THREAD || draft->kind == LOOP_VIRTUAL)
+        var->threads = (uint32_t)USES_THREAD_X << (loop->thread - THREAD_X);
+    PUSH(ir->arena, nest->levels, (Level){loop, var, draft->kind, draft->starts_sum});
+    if (count == 0 || nest->levels.items[count - 1].loop != loop) {
+        loop->value = index_var(ir, var);
+        return;
+    }
+    loop->value = index_add_scaled(ir, index_var(ir, var), loop->value, draft->extent);
+    int64_t end = var->is_lane ? loop->extent : draft->cut_from;
+    nest_add_guard(ir, nest, value_test(ir, index_affine(ir, loop->value, -1, end - 1)),
+                   loop->reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
+}
+
+void add_levels(const Schedule *schedule, Nest *nest)
+{
+    const Stage *stage = nest->stage;
+    Drafts drafts = draft_levels(schedule, stage);
+    unroll_by_pragma(schedule, nest, &drafts);
+    if (!schedule_is_for_gpu(schedule))
+        mark_tile(stage, &drafts);
+    if (stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
+        cut_long_sum(schedule, stage, &drafts);
+    for (int i = 0; i < drafts.count; i++)
+        add_level(schedule->ir, nest, &drafts.items[i]);
+}
+
+int next_sum(const Nest *nest, int level)
+{
+    while (level < nest->levels.count && !nest->levels.items[level].starts_sum)
+        level++;
+    return level;
+}
