@@ -34,7 +34,10 @@ static Error inspect(const Choice *member, const char *library, const char *pref
         return success();
     }
     Verdict verdict;
-    TRY(check_library(member->task, library, prefix, &verdict));
+    Error weakness;
+    TRY(check_library(member->task, member->record, library, prefix, &verdict, &weakness));
+    if (weakness.failed)
+        note(member->name, "warning: %s", weakness.message);
     if (verdict.passed)
         return success();
     return failure("it failed its check for %s: %s", target->cpu, verdict.fault.message);

@@ -1,4 +1,5 @@
 /* kiln run: checks and times built candidates. */
+#include "base/text.h"
 #include "measure/emulation.h"
 #include "measure/lifetime.h"
 #include "measure/qemu.h"
@@ -8,16 +9,18 @@
 #include "target/host.h"
 
 #include <math.h>
+#include <stdio.h>
 
 typedef struct {
     const Command *command;
     Stream stream;
     Session session;
-    bool race, dry, describe, check_only, serve, emulate;
+    bool race, dry, describe, check_only, hard_data, serve, emulate;
     double race_time, deadline;
     int64_t seed;
     const char *baseline;
     Id fake_race;
+    Id warned; /* the last task whose test data was weak */
     LIST(Entrant) entrants;
     Problems problems;
 } Run;
@@ -47,19 +50,45 @@ static bool is_emulated(const Run *run, const Task *task)
            (target_is_gpu(&task->target) || qemu_is_needed(&task->target));
 }
 
+/* A race or a baseline follows an earlier call, which has said this. */
+static void warn_of_weak_data(Run *run, const Task *task)
+{
+    Error *weakness = &run->session.weakness;
+    if (weakness->failed && !run->race && !run->baseline &&
+        !same_text(run->warned.hex, task->id.hex)) {
+        fprintf(stderr, "kiln run: warning: %s: %s\n", task->name, weakness->message);
+        run->warned = task->id;
+    }
+    *weakness = success();
+}
+
+static Error check(Run *run, Arena *arena, const Task *task, json_t *record, DataSet data)
+{
+    run->session.data = data;
+    return is_emulated(run, task) ? emulate_record(&run->session, arena, task, record, false)
+                                  : session_check(&run->session, arena, task, record);
+}
+
 static Error measure(Run *run, Arena *arena, const Task *task, json_t *record)
 {
+    bool in_qemu = is_emulated(run, task) && !target_is_gpu(&task->target);
+    if (run->check_only && !in_qemu) {
+        TRY(check(run, arena, task, record, DATA_PLAIN));
+        return run->hard_data && !record_failed(record)
+                   ? check(run, arena, task, record, hard_data_for(record))
+                   : success();
+    }
     if (is_emulated(run, task)) {
-        if (target_is_gpu(&task->target))
-            TRY(emulate_record(&run->session, arena, task, record, !run->check_only));
+        QemuJob checking = run->hard_data ? QEMU_CHECK_HARD : QEMU_CHECK;
+        if (in_qemu)
+            TRY(qemu_run_record(&task->target, record, run->check_only ? checking : QEMU_TIME,
+                                run->session.timeout, &run->session.weakness));
         else
-            TRY(qemu_run_record(&task->target, record, !run->check_only, run->session.timeout));
+            TRY(emulate_record(&run->session, arena, task, record, true));
         if (run->race)
             set_race(record, run->fake_race);
         return success();
     }
-    if (run->check_only)
-        return session_check(&run->session, arena, task, record);
     if (!run->dry)
         return session_time(&run->session, arena, task, record);
     set_fake(record, task, (uint64_t)run->seed);
@@ -103,8 +132,10 @@ static Error visit(Arena *arena, json_t *record, void *context)
         enter_race(run, task, record, problem);
         return success();
     }
-    if (task && !problem.failed)
+    if (task && !problem.failed) {
         problem = measure(run, arena, task, record);
+        warn_of_weak_data(run, task);
+    }
     return answer(run, record, problem);
 }
 
@@ -173,6 +204,8 @@ int main(int argc, char **argv)
         {"cool-down", .number = &method->cool_down, .value = "S",
          .help = "rest for S seconds before each candidate, and each turn of a race"},
         {"check-only", .flag = &run.check_only, .help = "check the results without timing"},
+        {"hard-data", .flag = &run.hard_data,
+         .help = "with --check-only, also check on ties, zeros, masks and wide magnitudes"},
         {"emulate", .flag = &run.emulate,
          .help = "emulate what this machine cannot run, and mark all times as emulated"},
         {"deadline", .number = &run.deadline, .value = "TIME",
@@ -192,6 +225,8 @@ int main(int argc, char **argv)
         if (run.check_only && (run.race || run.dry))
             status = usage_error(&command, "--check-only gives no times, so it excludes --%s",
                                  run.race ? "race" : "dry");
+        else if (run.hard_data && !run.check_only)
+            status = usage_error(&command, "--hard-data goes with --check-only");
         else if (method->repeats > MAX_SAMPLES)
             status = usage_error(
                 &command, "--repeats is at most %d; --min-time makes samples longer", MAX_SAMPLES);

@@ -3,7 +3,9 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "measure/cache.h"
+#include "measure/draws.h"
 #include "record/lock.h"
+#include "record/record.h"
 #include "target/host.h"
 
 #include <inttypes.h>
@@ -15,7 +17,14 @@
 
 const char *bench_coverage(const Bench *bench)
 {
+    if (bench->weakness.failed)
+        return "partial";
     return bench->sampled ? "sample" : "all";
+}
+
+DataSet hard_data_for(const json_t *record)
+{
+    return record_uses_winograd(record) ? DATA_HARD_WINOGRAD : DATA_HARD;
 }
 
 const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene)
@@ -27,15 +36,16 @@ const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene)
     return text_string(&text);
 }
 
-static void add_scene(Bench *bench, const int64_t *sizes)
+static void add_scene(Bench *bench, const int64_t *sizes, bool first_draw)
 {
     size_t bytes = sizeof *sizes * (size_t)bench->workload->sizes.count;
-    for (int i = 0; i < bench->scenes.count; i++) {
+    for (int i = 0; i < bench->scenes.count && !first_draw; i++) {
         if (memcmp(bench->scenes.items[i]->sizes, sizes, bytes) == 0)
             return;
     }
     Scene *scene = NEW(&bench->arena, Scene);
     memcpy(scene->sizes, sizes, bytes);
+    scene->first_draw = first_draw;
     scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
     PUSH(&bench->arena, bench->scenes, scene);
 }
@@ -50,7 +60,7 @@ static int64_t odd_value(int64_t bound, int size)
 static void choose_scenes(Bench *bench)
 {
     for (int p = 0; p < bench->task->point_count; p++)
-        add_scene(bench, bench->task->points[p]);
+        add_scene(bench, bench->task->points[p], false);
     bench->timed_scenes = bench->scenes.count;
     int count = bench->workload->sizes.count;
     enum { ZERO, ONE, ODD, BOUND, KINDS };
@@ -61,13 +71,13 @@ static void choose_scenes(Bench *bench)
         values[ODD][s] = odd_value(values[BOUND][s], s);
     }
     for (int kind = 0; kind < KINDS; kind++)
-        add_scene(bench, values[kind]);
+        add_scene(bench, values[kind], false);
     /* One size at 0 can leave an output to be filled, where all at 0 leave none. */
     for (int s = 0; s < count; s++) {
         int64_t mixed[MAX_SIZES];
         memcpy(mixed, values[ODD], sizeof mixed);
         mixed[s] = 0;
-        add_scene(bench, mixed);
+        add_scene(bench, mixed, false);
     }
 }
 
@@ -138,7 +148,14 @@ static Error fill_input(const Bench *bench, const Scene *scene, int index, char 
         return fits ? success()
                     : failure("the data given for '%s' has another shape", tensor->name);
     }
-    draw_test_data(tensor, elements, tensor_elements(bench->workload, tensor, scene->sizes));
+    int64_t count = tensor_elements(bench->workload, tensor, scene->sizes);
+    int draw = scene->first_draw ? 0 : bench->draws[index];
+    int last = tensor->rank - 1;
+    if (bench->data != DATA_PLAIN && (free_tensors(bench->task) >> index & 1))
+        draw_hard_data(tensor, draw, elements, count,
+                       last < 0 ? 1 : tensor_extent(bench->workload, tensor, last, scene->sizes));
+    else
+        draw_test_data(tensor, draw, elements, count);
     return success();
 }
 
@@ -186,8 +203,18 @@ static Error place_output(const Tensor *tensor, Buffer *buffer)
     return success();
 }
 
-static Error prepare_scene(Bench *bench, Scene *scene, double timeout)
+static void free_scene(const Bench *bench, Scene *scene)
 {
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        for (int place = 0; place < PLACE_COUNT; place++)
+            region_unmap(&scene->buffers[t].regions[place]);
+    }
+    reference_free(&scene->reference);
+}
+
+static Error prepare_scene(const Bench *bench, Scene *scene)
+{
+    free_scene(bench, scene);
     const void *given[MAX_TENSORS] = {0};
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         const Tensor *tensor = &bench->workload->tensors.items[t];
@@ -201,24 +228,16 @@ static Error prepare_scene(Bench *bench, Scene *scene, double timeout)
     }
     /* Several times what a plain loop nest that misses the cache would take. */
     double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);
-    scene->time_limit = timeout > 0 ? timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
-    return cached_reference(bench->workload, scene->sizes, given, &scene->reference);
+    scene->time_limit =
+        bench->timeout > 0 ? bench->timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
+    return cached_reference(bench->workload, scene->sizes, given, bench->data, &scene->reference);
 }
 
-static void free_scene(const Bench *bench, Scene *scene)
+static Error prepare_scenes(Bench *bench, int first, int end)
 {
-    for (int t = 0; t < bench->workload->tensors.count; t++) {
-        for (int place = 0; place < PLACE_COUNT; place++)
-            region_unmap(&scene->buffers[t].regions[place]);
-    }
-    reference_free(&scene->reference);
-}
-
-static Error prepare_scenes(Bench *bench, double timeout)
-{
-    for (int i = 0; i < bench->scenes.count; i++) {
+    for (int i = first; i < end && i < bench->scenes.count; i++) {
         Scene *scene = bench->scenes.items[i];
-        Error error = prepare_scene(bench, scene, timeout);
+        Error error = prepare_scene(bench, scene);
         if (error.failed && (i < bench->timed_scenes || !scene->reference.bad_index))
             return error;
         if (error.failed) {
@@ -233,19 +252,49 @@ static Error prepare_scenes(Bench *bench, double timeout)
     return success();
 }
 
+/* The timed scenes choose the draws. In the others a size of 0 may rightly give NaN. */
+static Error prepare_plain(Bench *bench)
+{
+    DrawSearch search = {0};
+    do
+        TRY(prepare_scenes(bench, 0, bench->timed_scenes));
+    while (choose_draws(&search, bench));
+    /* The data that was given up still shows whether NaN is where it belongs. */
+    bool redrawn = false;
+    for (int t = 0; t < bench->workload->tensors.count; t++)
+        redrawn |= bench->draws[t] > 0 && bench->workload->tensors.items[t].role == ROLE_INPUT;
+    if (redrawn) {
+        add_scene(bench, bench->scenes.items[0]->sizes, true);
+        bench->bytes += scene_bytes(bench, bench->scenes.items[bench->scenes.count - 1]);
+    }
+    return prepare_scenes(bench, bench->timed_scenes, bench->scenes.count);
+}
+
+static Error prepare_data(Bench *bench)
+{
+    /* This is as hard on another process's timing as compiling is. */
+    TRY(machine_lock(LOCK_TO_COMPILE));
+    Error error = bench->data == DATA_PLAIN ? prepare_plain(bench)
+                                            : prepare_scenes(bench, 0, bench->scenes.count);
+    machine_unlock();
+    return error;
+}
+
 Error bench_prepare(const Task *task, double timeout, Bench *bench)
 {
-    *bench = (Bench){.task = task, .workload = task->workload};
+    *bench = (Bench){.task = task, .workload = task->workload, .timeout = timeout};
     TRY(target_runs_here(&task->target));
     choose_scenes(bench);
     for (int i = 0; i < bench->scenes.count; i++)
         bench->bytes += scene_bytes(bench, bench->scenes.items[i]);
     TRY(check_memory(bench->bytes));
-    /* This is as hard on another process's timing as compiling is. */
-    TRY(machine_lock(LOCK_TO_COMPILE));
-    Error error = prepare_scenes(bench, timeout);
-    machine_unlock();
-    return error;
+    return prepare_data(bench);
+}
+
+Error bench_harden(Bench *bench, DataSet data)
+{
+    bench->data = data;
+    return prepare_data(bench);
 }
 
 void bench_free(Bench *bench)

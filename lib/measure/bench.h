@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     int64_t sizes[MAX_SIZES];
     Buffer *buffers; /* by a tensor's index; only the first scene has the constants */
+    bool first_draw; /* of its inputs, though the bench has chosen others */
     Reference reference;
     double time_limit; /* of one call, in seconds */
 } Scene;
@@ -35,13 +36,22 @@ typedef struct {
     const Workload *workload;
     LIST(Scene *) scenes;
     int timed_scenes; /* the first so many; the rest are only checked */
+    double timeout;
+    DataSet data;
+    int draws[MAX_TENSORS]; /* which of its draws each input and constant holds */
     bool sampled;
-    double bytes; /* of memory held */
+    Error weakness; /* failed if the plain data leaves many outputs unconstrained */
+    double bytes;   /* of memory held */
 } Bench;
 
 /* A `timeout` of 0 lets the limit follow the size of the task. Call bench_free even on failure. */
 Error bench_prepare(const Task *task, double timeout, Bench *bench);
+/* Replaces the plain data and its reference by a hard set. */
+Error bench_harden(Bench *bench, DataSet data);
 void bench_free(Bench *bench);
+
+/* The hard set for a record's kernel. */
+DataSet hard_data_for(const json_t *record);
 
 /* What `result.checked` says. */
 const char *bench_coverage(const Bench *bench);

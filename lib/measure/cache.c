@@ -1,4 +1,4 @@
-/* An entry holds, for each output, its count and then its arrays, each followed by its hash. */
+/* An entry holds, for each output, its counts and then its arrays, each followed by its hash. */
 #include "measure/cache.h"
 
 #include "base/text.h"
@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Less work is quicker to do again, and a larger entry would push the artifacts out. */
@@ -49,17 +50,24 @@ static bool transfer_all(FILE *file, Transfer *transfer, const Workload *workloa
         if (expected->offsets && !transfer(file, expected->offsets, sizeof count * (size_t)count))
             return false;
         if (!transfer(file, expected->low, bound_bytes(tensor, expected)) ||
-            !transfer(file, expected->high, bound_bytes(tensor, expected)))
+            !transfer(file, expected->high, bound_bytes(tensor, expected)) ||
+            !transfer(file, &expected->strength, sizeof expected->strength) ||
+            !transfer(file, &expected->gap_count, sizeof expected->gap_count))
+            return false;
+        if (!expected->gaps)
+            expected->gaps = calloc((size_t)expected->gap_count + 1, sizeof(Gap));
+        if (!expected->gaps ||
+            !transfer(file, expected->gaps, sizeof(Gap) * (size_t)expected->gap_count))
             return false;
     }
     return true;
 }
 
 static Id entry_id(Arena *arena, const Workload *workload, const int64_t *sizes,
-                   const void *const *given)
+                   const void *const *given, DataSet data)
 {
     Text key = {.arena = arena};
-    text_add(&key, "reference %d %s", REFERENCE_VERSION, workload->id.hex);
+    text_add(&key, "reference %d %d %s", REFERENCE_VERSION, (int)data, workload->id.hex);
     for (int s = 0; s < workload->sizes.count; s++)
         text_add(&key, " %" PRId64, sizes[s]);
     for (int t = 0; t < workload->tensors.count; t++) {
@@ -102,17 +110,17 @@ static void save(Arena *arena, const char *path, const Workload *workload, const
 }
 
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       Reference *reference)
+                       DataSet data, Reference *reference)
 {
     Arena arena = {0};
     const char *path = NULL;
     bool cached =
         workload_flops(workload, sizes) >= LEAST_FLOPS &&
-        !store_path(&arena, entry_id(&arena, workload, sizes, given), ".ref", &path).failed;
+        !store_path(&arena, entry_id(&arena, workload, sizes, given, data), ".ref", &path).failed;
     Error error = success();
     *reference = (Reference){0};
     if (!cached || !load(path, workload, sizes, reference)) {
-        error = reference_evaluate(workload, sizes, given, reference);
+        error = reference_evaluate(workload, sizes, given, data, reference);
         if (cached && !error.failed)
             save(&arena, path, workload, sizes, reference);
     }

@@ -5,4 +5,4 @@
 
 /* As reference_evaluate. An entry that is damaged or cannot be written only costs time. */
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       Reference *reference);
+                       DataSet data, Reference *reference);

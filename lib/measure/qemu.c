@@ -106,16 +106,23 @@ static Error run_command(const Strings *command, const int streams[STREAM_COUNT]
     return success();
 }
 
-static Error complaint(const Strings *command, int log, int status)
+/* The runner's first line on stderr, without `prefix`. It has not failed if there is none. */
+static Error first_words(int log, const char *prefix)
 {
-    static const char prefix[] = "kiln run: ";
     char said[600] = "";
     if (pread(log, said, sizeof said - 1, 0) <= 0)
-        return failure("%s gave no result: %s", command->items[0],
-                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "is that a kiln-run?");
+        return success();
     said[strcspn(said, "\n")] = '\0';
-    return failure("under qemu: %s",
-                   said + (strncmp(said, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
+    return failure("%s", said + (strncmp(said, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
+}
+
+static Error complaint(const Strings *command, int log, int status)
+{
+    Error said = first_words(log, "kiln run: ");
+    if (said.failed)
+        return failure("under qemu: %s", said.message);
+    return failure("%s gave no result: %s", command->items[0],
+                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "is that a kiln-run?");
 }
 
 static Error exchange(const Strings *command, const int streams[STREAM_COUNT], json_t *record)
@@ -139,12 +146,15 @@ static Error exchange(const Strings *command, const int streams[STREAM_COUNT], j
     return answered ? success() : complaint(command, streams[STDERR_FILENO], status);
 }
 
-static Error run_in(Arena *arena, const Target *target, json_t *record, bool timed, double timeout)
+static Error run_in(Arena *arena, const Target *target, json_t *record, QemuJob job, double timeout,
+                    Error *weakness)
 {
     Strings command = {0};
     TRY(begin_command(arena, target->arch, &command));
     PUSH(arena, command, "--emulate");
-    PUSH(arena, command, timed ? "--repeats=1" : "--check-only");
+    PUSH(arena, command, job == QEMU_TIME ? "--repeats=1" : "--check-only");
+    if (job == QEMU_CHECK_HARD)
+        PUSH(arena, command, "--hard-data");
     if (timeout > 0)
         PUSH(arena, command, arena_format(arena, "--timeout=%.17g", timeout));
     PUSH(arena, command, NULL);
@@ -152,45 +162,51 @@ static Error run_in(Arena *arena, const Target *target, json_t *record, bool tim
     for (int i = 0; i < STREAM_COUNT; i++)
         streams[i] = memfd_create("kiln-qemu", MFD_CLOEXEC);
     Error error = exchange(&command, streams, record);
+    *weakness = success();
+    const char *checked = record_text(record, "result", "checked");
+    if (checked && same_text(checked, "partial"))
+        *weakness = first_words(
+            streams[STDERR_FILENO],
+            arena_format(arena, "kiln run: warning: %s: ", record_text(record, "task", "name")));
     for (int i = 0; i < STREAM_COUNT; i++)
         close(streams[i]);
     return error;
 }
 
-Error qemu_run_record(const Target *target, json_t *record, bool timed, double timeout)
+Error qemu_run_record(const Target *target, json_t *record, QemuJob job, double timeout,
+                      Error *weakness)
 {
     Arena arena = {0};
-    Error error = run_in(&arena, target, record, timed, timeout);
+    Error error = run_in(&arena, target, record, job, timeout, weakness);
     arena_free(&arena);
     return error;
 }
 
-static Error check_in(Arena *arena, const Task *task, const char *path, const char *name,
-                      Verdict *verdict)
+static Error check_in(Arena *arena, const Task *task, const json_t *model, const char *path,
+                      const char *name, Verdict *verdict, Error *weakness)
 {
     char *bytes = NULL;
     size_t length = 0;
     TRY(file_read(arena, path, INT32_MAX, &bytes, &length));
-    json_t *record =
-        json_pack("{si so s{s[]} s{ss ss ss}}", "v", RECORD_VERSION, "task", task_to_json(task),
-                  "schedule", "steps", "artifact", "id", id_of_bytes(bytes, length).hex, "code",
-                  base64_encode(arena, bytes, length), "name", name);
-    Error error = run_in(arena, &task->target, record, false, 0);
+    json_t *record = json_pack("{si so sO s{ss ss ss}}", "v", RECORD_VERSION, "task",
+                               task_to_json(task), "schedule", json_object_get(model, "schedule"),
+                               "artifact", "id", id_of_bytes(bytes, length).hex, "code",
+                               base64_encode(arena, bytes, length), "name", name);
+    Error error = run_in(arena, &task->target, record, QEMU_CHECK_HARD, 0, weakness);
     const char *fault = record_text(record, "error", "message");
-    const char *checked = record_text(record, "result", "checked");
-    if (checked)
-        *verdict =
-            (Verdict){.passed = true, .checked = same_text(checked, "all") ? "all" : "sample"};
+    if (json_object_get(record, "result"))
+        *verdict = (Verdict){.passed = true};
     else
         *verdict = (Verdict){.kind = FAULT_UNKNOWN, .fault = failure("%s", fault ? fault : "")};
     json_decref(record);
     return error;
 }
 
-Error qemu_check_library(const Task *task, const char *path, const char *name, Verdict *verdict)
+Error qemu_check_library(const Task *task, const json_t *model, const char *path, const char *name,
+                         Verdict *verdict, Error *weakness)
 {
     Arena arena = {0};
-    Error error = check_in(&arena, task, path, name, verdict);
+    Error error = check_in(&arena, task, model, path, name, verdict, weakness);
     arena_free(&arena);
     return error;
 }

@@ -10,9 +10,13 @@ bool qemu_is_needed(const Target *target);
 /* Fails, naming what is missing, unless qemu and a runner for `target` are at hand. */
 Error qemu_is_ready(const Target *target);
 
-/* Gives a built record its `result` or `error`: checked and, if `timed`, with an emulated time.
+typedef enum { QEMU_TIME, QEMU_CHECK, QEMU_CHECK_HARD } QemuJob;
+
+/* Gives a built record its `result` or `error`, and passes on a warning about the test data.
  * `timeout` is that of a call, or 0. An error is not the candidate's fault. */
-Error qemu_run_record(const Target *target, json_t *record, bool timed, double timeout);
+Error qemu_run_record(const Target *target, json_t *record, QemuJob job, double timeout,
+                      Error *weakness);
 
 /* check_library, under qemu. */
-Error qemu_check_library(const Task *task, const char *path, const char *name, Verdict *verdict);
+Error qemu_check_library(const Task *task, const json_t *model, const char *path, const char *name,
+                         Verdict *verdict, Error *weakness);

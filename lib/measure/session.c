@@ -39,12 +39,17 @@ Error session_bench(Session *session, const Task *task, const Bench **bench)
     if (same_text(session->refused_task.hex, task->id.hex))
         return error_failed(session->refusal);
     int found = 0;
-    while (found < session->bench_count && session->benches[found].task != task)
+    while (found < session->bench_count &&
+           (session->benches[found].task != task || session->benches[found].data != session->data))
         found++;
     if (found == session->bench_count) {
         make_room(session);
         found = session->bench_count++;
         Error error = bench_prepare(task, session->timeout, &session->benches[found]);
+        if (session->data == DATA_PLAIN)
+            session->weakness = session->benches[found].weakness;
+        else if (!error.failed)
+            error = bench_harden(&session->benches[found], session->data);
         if (error.failed) {
             drop_oldest_bench(session);
             session->refused_task = task->id;

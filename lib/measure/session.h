@@ -13,6 +13,7 @@ typedef struct {
     Ranking *baseline;     /* earlier records, whose best fix the scale of their tasks; or NULL */
     bool foreign_baseline; /* its times may be another machine's */
     Method method;
+    DataSet data; /* of the benches to come */
 
     Arena arena;
     LIST(struct History *) histories;
@@ -20,6 +21,7 @@ typedef struct {
     int bench_count;
     Id refused_task; /* the last whose bench could not be prepared, and why */
     Error refusal;
+    Error weakness; /* of the test data last drawn, until the caller has told the user */
     /* The one task that session_passing_task holds. */
     Arena passing_arena;
     json_t *passing_json;

@@ -46,7 +46,8 @@ static const char *element_label(const Output *output, int64_t offset)
     text_add(&text, "%s[", tensor->name);
     for (int d = 0; d < tensor->rank; d++)
         text_add(&text, "%s%" PRId64, d ? ", " : "", at[d]);
-    text_add(&text, "]%s", scene_label(text.arena, bench, output->scene));
+    text_add(&text, "]%s%s", scene_label(text.arena, bench, output->scene),
+             bench->data == DATA_PLAIN ? "" : " on hard data");
     return text_string(&text);
 }
 
@@ -69,6 +70,22 @@ static bool blame_unwritten(const Output *output, int64_t offset)
                        failure("%s was not written", element_label(output, offset)));
 }
 
+static bool check_gaps(const Output *output, const Expected *expected, const char *elements)
+{
+    Type type = tensor_of(output)->type;
+    const Gap *gap = expected_first_gap(expected, type, elements);
+    if (!gap)
+        return true;
+    Arena *arena = &output->child->arena;
+    int64_t offset = expected->offsets ? expected->offsets[gap->position] : gap->position;
+    Type wide = type_info[type].is_float ? TYPE_F64 : TYPE_I64;
+    return child_blame(
+        output->child, FAULT_WRONG_ANSWER,
+        failure("%s is %s, but one side of a near-tie gives at most %s and the other at least %s",
+                element_label(output, offset), value_text(arena, type, elements, offset),
+                value_text(arena, wide, &gap->ends, 0), value_text(arena, wide, &gap->ends, 1)));
+}
+
 static bool check_values(const Output *output)
 {
     Type type = tensor_of(output)->type;
@@ -76,7 +93,7 @@ static bool check_values(const Output *output)
     const char *elements = output->scene->buffers[output->tensor].at[output->placement];
     int64_t miss = expected_first_miss(expected, type, elements);
     if (miss < 0)
-        return true;
+        return check_gaps(output, expected, elements);
     int64_t offset = expected->offsets ? expected->offsets[miss] : miss;
     int width = type_info[type].bytes;
     if (all_are(elements + (offset * width), (size_t)width, poisons[output->placement]))

@@ -110,15 +110,11 @@ static const char *const whole_forms[] = {
     "T(~ + i64(`))", "(@ + T(~))",
 };
 
-static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth)
+static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth);
+
+static const char *fill_form(Maker *maker, const Subscripts *axes, Type type, int depth,
+                             const char *form)
 {
-    if (depth == 0)
-        return draw_read(maker, axes, type);
-    const char *form = NULL;
-    if (!one_in(maker, 3))
-        form = PICK(common_forms);
-    else
-        form = type_info[type].is_float ? PICK(real_forms) : PICK(whole_forms);
     Text text = {.arena = maker->arena};
     for (; *form; form++) {
         if (*form == '@' || *form == '`')
@@ -136,6 +132,18 @@ static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, i
             text_add(&text, "%c", *form);
     }
     return text_string(&text);
+}
+
+static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth)
+{
+    if (depth == 0)
+        return draw_read(maker, axes, type);
+    const char *form = NULL;
+    if (!one_in(maker, 3))
+        form = PICK(common_forms);
+    else
+        form = type_info[type].is_float ? PICK(real_forms) : PICK(whole_forms);
+    return fill_form(maker, axes, type, depth, form);
 }
 
 /* Adds an axis to `axes`, and returns it as `over` declares it. */
@@ -215,6 +223,87 @@ static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type t
     return FORMAT("sum over %s: %s * %s", listed(maker, &over, LIST_AXES), factors[0], factors[1]);
 }
 
+/* Thousands of terms, which a kernel must add in blocks. */
+static const char *draw_long_sum(Maker *maker, const Subscripts *axes, Type type)
+{
+    Subscripts over = {0};
+    int terms = 4097 + below(maker, 5000);
+    int inner = one_in(maker, 2) ? draw_extent(maker, 67).bound + 1 : 1;
+    PUSH(maker->arena, over, (Subscript){"r", fixed(maker, (terms / inner) + 1), NULL});
+    if (inner > 1)
+        PUSH(maker->arena, over, (Subscript){"s", fixed(maker, inner), NULL});
+    Subscripts at = {0};
+    for (int i = 0; i < over.count; i++)
+        PUSH(maker->arena, at, over.items[i]);
+    if (axes->count > 0)
+        PUSH(maker->arena, at, draw_axis(maker, axes));
+    const char *name = declare(maker, type, &at, "");
+    const char *factor = draw_read(maker, axes, type);
+    return FORMAT("sum over %s: %s[%s] * %s", listed(maker, &over, LIST_AXES), name,
+                  listed(maker, &at, LIST_INDICES), factor);
+}
+
+/* The copies of these round differently, if a compiler fuses, divides or approximates as it likes.
+ */
+static const char *const delicate_forms[] = {
+    "@ * 0.3",
+    "` * `",
+    "` / (abs(`) + 0.5)",
+    "` / #",
+    "` * 0.7 + `",
+    "(~ < ~ ? ` * ` : `) + `",
+    "erf(`)",
+    "rsqrt(abs(`) + 0.25)",
+    "exp(min(`, 2))",
+    "` * # / #",
+    "sin(T($) * 0.37) * `",
+    "pow(abs(`), T($ % 4))",
+    "` * 1e-20 * 1e-21",
+    "@",
+};
+
+/* S is a stage, C a copy of it, P the extreme of its row, and L the last axis. */
+static const char *const rereading_forms[] = {
+    "S == P ? T(L) : -1",
+    "S >= P ? 100 : S <= P ? -100 : 0",
+    "exp(-abs(S - P) * 1e9)",
+    "exp(S - P)",
+    "S / P",
+    "floor(S * 3) - floor(C * 3)",
+    "(S - C) * 1e9",
+    "S - floor(C)",
+    "S != C ? 1 : S",
+    "abs(S) == abs(P) ? S : 0",
+};
+
+/* Reads a stage several times, in ways that show if its element has two values. */
+static const char *draw_rereading(Maker *maker, const Subscripts *axes, Type type)
+{
+    const char *type_name = type_info[type].name;
+    const char *value = fill_form(maker, axes, type, 2, PICK(delicate_forms));
+    int number = ++maker->names;
+    Subscripts rows = {axes->items, axes->count - 1, axes->count - 1};
+    const Subscript *last = &axes->items[axes->count - 1];
+    const char *all = listed(maker, axes, LIST_AXES);
+    const char *at = listed(maker, axes, LIST_INDICES);
+    text_add(&maker->source, "let S%d: %s[%s] = %s\n", number, type_name, all, value);
+    text_add(&maker->source, "let C%d: %s[%s] = S%d[%s]\n", number, type_name, all, number, at);
+    text_add(&maker->source, "let P%d: %s[%s] = %s over %s < %s: S%d[%s]\n", number, type_name,
+             listed(maker, &rows, LIST_AXES), one_in(maker, 4) ? "min" : "max", last->text,
+             last->extent.text, number, at);
+    Text text = {.arena = maker->arena};
+    for (const char *form = PICK(rereading_forms); *form; form++) {
+        if (strchr("SCP", *form))
+            text_add(&text, "%c%d[%s]", *form, number,
+                     *form == 'P' ? listed(maker, &rows, LIST_INDICES) : at);
+        else if (*form == 'T' || *form == 'L')
+            text_add(&text, "%s", *form == 'T' ? type_name : last->text);
+        else
+            text_add(&text, "%c", *form);
+    }
+    return text_string(&text);
+}
+
 static Defined define(Maker *maker, const char *role, Type type, Subscripts shape)
 {
     Subscripts axes = {0};
@@ -223,7 +312,14 @@ static Defined define(Maker *maker, const char *role, Type type, Subscripts shap
     const char *declared = listed(maker, &axes, LIST_AXES);
     const char *body = NULL;
     int form = below(maker, 7);
-    if (form < 2 && axes.count < MOST_RANK) {
+    bool is_float = type_info[type].is_float;
+    if (is_float && axes.count > 0 && one_in(maker, 4)) {
+        body = FORMAT("%s(%s)", type_info[computing(type)].name,
+                      draw_rereading(maker, &axes, computing(type)));
+        body = cast(maker, computing(type), type, body);
+    } else if (is_float && elements(&axes) <= 64 && one_in(maker, 8)) {
+        body = draw_long_sum(maker, &axes, computing(type));
+    } else if (form < 2 && axes.count < MOST_RANK) {
         body = draw_contraction(maker, &axes, computing(type));
     } else if (form < 4) {
         body = draw_reduction(maker, axes, computing(type));

@@ -66,3 +66,17 @@ int64_t expected_first_miss(const Expected *expected, Type type, const void *ele
     }
     return -1;
 }
+
+const Gap *expected_first_gap(const Expected *expected, Type type, const void *elements)
+{
+    for (int64_t i = 0; i < expected->gap_count; i++) {
+        const Gap *gap = &expected->gaps[i];
+        Interval got = load_interval(
+            type, elements, expected->offsets ? expected->offsets[gap->position] : gap->position);
+        if (type_info[type].is_float
+                ? got.real.low > gap->ends.real.low && got.real.low < gap->ends.real.high
+                : got.whole.low > gap->ends.whole.low && got.whole.low < gap->ends.whole.high)
+            return gap;
+    }
+    return NULL;
+}

@@ -165,7 +165,7 @@ CLONED static void sum_reals(const double *fixed, const Quad *varying, int64_t t
 /* What the factors' own errors may add up to. Adding their sizes would widen the result by the root
  * of the count at each layer of a network, until nothing was checked. So they are taken to be
  * independent, and `spread` times their root sum of squares, except for an error that all share,
- * whether as an offset or as a scale. */
+ * whether as an offset or as a scale. A spread of 0 asks for the worst case. */
 CLONED static void inherit_errors(const Factor *fixed, const Quad *middles, const Quad *radii,
                                   int64_t terms, double spread, Fold *folds)
 {
@@ -189,7 +189,7 @@ CLONED static void inherit_errors(const Factor *fixed, const Quad *middles, cons
         for (int i = 0; i < 4; i++) {
             double likely = (spread * sqrt(squares[i])) + fabs(offset[0][i]) + fabs(offset[1][i]) +
                             fabs(scale[i]);
-            folds[(q * 4) + i].inherited = lesser(likely, worst[i]);
+            folds[(q * 4) + i].inherited = spread > 0 ? lesser(likely, worst[i]) : worst[i];
         }
     }
 }
@@ -225,9 +225,10 @@ static void sum_strip(const Product *product, int64_t start, Fold *folds)
     const Quad *middles = (const Quad *)(varying->middles + start);
     sum_reals(fixed->middles, middles, product->terms, folds);
     /* A radius of rounding is already many standard deviations; that of a tie is just one. */
+    double spread = product->stage->jumps ? 6 : 1.5;
     if (inexact)
         inherit_errors(fixed, middles, (const Quad *)(varying->radii + start), product->terms,
-                       product->stage->jumps ? 6 : 1.5, folds);
+                       product->evaluator->data == DATA_PLAIN ? spread : 0, folds);
     Precision precision = precision_of(type);
     /* In a long dot product, that is several times the reach of a random walk. */
     double reordered = lesser(0.25, 6 / sqrt((double)product->terms));
@@ -258,11 +259,12 @@ static void sum_line(Product *product, int count)
     for (int lane = 0; lane < count; lane++) {
         if (lane % STRIP == 0)
             sum_strip(product, lane * product->terms, folds);
-        if (folds[lane % STRIP].unknown)
+        /* Hard data may leave most in doubt, and the general way is fifty times as slow. */
+        if (folds[lane % STRIP].unknown && product->evaluator->data == DATA_PLAIN)
             unusual[unusual_count++] = first + (lane * stride);
         else
             stage->values[first + (lane * stride)] =
-                fold_finish(product->tensor, &folds[lane % STRIP]);
+                fold_finish(product->evaluator, product->tensor, &folds[lane % STRIP]);
     }
     Interval values[LANES];
     if (unusual_count > 0)

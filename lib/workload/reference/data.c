@@ -1,4 +1,5 @@
 /* Seeded test data. */
+#include "base/integer.h"
 #include "base/random.h"
 #include "workload/reference/element.h"
 #include "workload/reference/reference.h"
@@ -45,43 +46,149 @@ void store_whole(Type type, void *elements, int64_t at, int64_t value)
     }
 }
 
-static void draw_reals(const Tensor *tensor, Random random, void *elements, int64_t count)
+/* Where no range is declared. The later ones suit a root or a logarithm, a function of values above
+ * 1, a sum that must not saturate or integers that must meet, and a distant threshold. */
+static const struct {
+    Real reals, wholes;
+} default_ranges[DRAW_COUNT] = {
+    {{-1, 1}, {-128, 127}},
+    {{0.125, 1}, {1, 127}},
+    {{1, 16}, {0, 15}},
+    {{-0.03, 0.03}, {-2, 2}},
+    {{-4096, 4096}, {-0x1p40, 0x1p40}},
+};
+
+static Real range_of(const Tensor *tensor, int draw)
 {
-    double low = tensor->has_range ? tensor->low : -1;
-    double high = tensor->has_range ? tensor->high : 1;
+    const TypeInfo *info = &type_info[tensor->type];
+    if (tensor->has_range)
+        return info->is_float ? (Real){tensor->low, tensor->high}
+                              : (Real){ceil(tensor->low), floor(tensor->high)};
+    if (info->is_float)
+        return default_ranges[draw].reals;
+    return draw == 0 && info->lowest == 0 ? (Real){0, (double)info->highest}
+                                          : default_ranges[draw].wholes;
+}
+
+static void draw_reals(Type type, Real range, Random random, void *elements, int64_t count)
+{
     for (int64_t i = 0; i < count; i++) {
         double share = random_unit(&random);
-        double value = low == high ? low : (low * (1 - share)) + (high * share);
-        store_real(tensor->type, elements, i, value);
+        double value =
+            range.low == range.high ? range.low : (range.low * (1 - share)) + (range.high * share);
+        store_real(type, elements, i, value);
     }
 }
 
-static void draw_wholes(const Tensor *tensor, Random random, void *elements, int64_t count)
+static void draw_wholes(Type type, Real ends, Random random, void *elements, int64_t count)
 {
-    const TypeInfo *info = &type_info[tensor->type];
-    Whole range = info->lowest < 0 ? (Whole){-128, 127} : (Whole){0, info->highest};
-    if (tensor->has_range) {
-        Interval ends = {.real = {ceil(tensor->low), floor(tensor->high)}};
-        range = interval_cast(TYPE_F64, tensor->type, ends).whole;
-    }
+    Whole range = interval_cast(TYPE_F64, type, (Interval){.real = ends}).whole;
     uint64_t choices = (uint64_t)range.high - (uint64_t)range.low + 1; /* 0 stands for 2^64 */
     int64_t i = 0;
-    for (; info->bytes == 1 && choices == 256 && i + 8 <= count; i += 8) {
+    for (; type_info[type].bytes == 1 && choices == 256 && i + 8 <= count; i += 8) {
         uint64_t bits = random_bits(&random);
         memcpy((char *)elements + i, &bits, sizeof bits);
     }
     for (; i < count; i++) {
         uint64_t bits = random_bits(&random);
         uint64_t value = (uint64_t)range.low + (choices ? bits % choices : bits);
-        store_whole(tensor->type, elements, i, (int64_t)value);
+        store_whole(type, elements, i, (int64_t)value);
     }
 }
 
-void draw_test_data(const Tensor *tensor, void *elements, int64_t count)
+void draw_test_data(const Tensor *tensor, int draw, void *elements, int64_t count)
 {
-    Random random = random_stream(0, tensor->name);
+    Random random = random_stream((uint64_t)draw, tensor->name);
     if (type_info[tensor->type].is_float)
-        draw_reals(tensor, random, elements, count);
+        draw_reals(tensor->type, range_of(tensor, draw), random, elements, count);
     else
-        draw_wholes(tensor, random, elements, count);
+        draw_wholes(tensor->type, range_of(tensor, draw), random, elements, count);
+}
+
+typedef enum {
+    ROW_TIES,        /* a few round values */
+    ROW_SPARSE,      /* mostly zeros, of both signs */
+    ROW_WIDE,        /* each element at a magnitude of its own */
+    ROW_PART_MASKED, /* a mask from some element on */
+    ROW_EQUAL,       /* one value */
+    ROW_MASKED,
+    ROW_SCALED, /* all at one magnitude */
+    ROW_ZERO,
+    ROW_KINDS, /* this and the kinds after it are plain */
+} RowKind;
+
+typedef struct {
+    RowKind kind;
+    double unit, first, mask, scale;
+    int widest; /* magnitudes are this many powers of two either way */
+} HardRow;
+
+static double draw_scale(Random *random, int widest)
+{
+    return ldexp(1, (int)random_below(random, (2 * widest) + 1) - widest);
+}
+
+static double harden(const HardRow *row, Random *random, double plain, bool late)
+{
+    switch (row->kind) {
+    case ROW_TIES:
+        return rint(plain / row->unit) * row->unit;
+    case ROW_SPARSE:
+        return random_below(random, 4) ? copysign(0, plain) : plain;
+    case ROW_WIDE:
+        return plain * draw_scale(random, row->widest);
+    case ROW_PART_MASKED:
+        return late ? row->mask : plain;
+    case ROW_EQUAL:
+        return row->first;
+    case ROW_MASKED:
+        return row->mask;
+    case ROW_SCALED:
+        return plain * row->scale;
+    default:
+        return 0;
+    }
+}
+
+/* A range that is declared, or was chosen to suit the workload, is kept to. */
+static Real limits_of(const Tensor *tensor, int draw)
+{
+    double largest = tensor->type == TYPE_F16 ? 65504 : INFINITY;
+    return tensor->has_range || draw > 0 ? range_of(tensor, draw) : (Real){-largest, largest};
+}
+
+void draw_hard_data(const Tensor *tensor, int draw, void *elements, int64_t count, int64_t row)
+{
+    draw_test_data(tensor, draw, elements, count);
+    Type type = tensor->type;
+    bool is_float = type_info[type].is_float;
+    Random random = random_stream(DRAW_COUNT, tensor->name);
+    Real range = range_of(tensor, draw);
+    Real limits = limits_of(tensor, draw);
+    /* A mask among weights would drown every output, so a constant gets its lowest plain value. */
+    HardRow hard = {.unit = ldexp(1, ilogb(greater(range.high - range.low, 0x1p-100)) - 2),
+                    .mask = tensor->role == ROLE_CONST ? range.low : -1e10,
+                    .widest = tensor->role == ROLE_CONST ? 10 : 24};
+    int64_t length = larger(count / larger(row, 1) >= ROW_KINDS ? row : count / ROW_KINDS / 2, 1);
+    for (int64_t start = 0; start < count; start += length) {
+        int64_t number = start / length;
+        hard.kind =
+            (RowKind)(number < ROW_KINDS ? number : random_below(&random, 2 * (int64_t)ROW_KINDS));
+        hard.scale = draw_scale(&random, hard.widest);
+        int64_t late = start + 1 + random_below(&random, length);
+        for (int64_t i = start; hard.kind < ROW_KINDS && i < smaller(start + length, count); i++) {
+            double plain =
+                is_float ? load_real(type, elements, i) : (double)load_whole(type, elements, i);
+            hard.first = i == start ? plain : hard.first;
+            double value = harden(&hard, &random, plain, i >= late);
+            value = value < limits.low ? limits.low : value;
+            value = value > limits.high ? limits.high : value;
+            if (is_float)
+                store_real(type, elements, i, value);
+            else
+                store_whole(
+                    type, elements, i,
+                    interval_cast(TYPE_F64, type, (Interval){.real = {value, value}}).whole.low);
+        }
+    }
 }

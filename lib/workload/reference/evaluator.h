@@ -2,7 +2,7 @@
  * which spreads the cost of walking the tree. */
 #pragma once
 
-#include "workload/reference/interval.h"
+#include "workload/reference/reference.h"
 
 enum { LANES = 256, MAX_AXES = MAX_RANK + MAX_REDUCE_AXES };
 
@@ -38,8 +38,10 @@ typedef struct {
     int64_t extents[MAX_AXES]; /* a reduction's is an estimate unless `rectangular` */
     int64_t elements;
     bool rectangular;
-    bool jumps;         /* some float that it depends on passes through a step function */
-    bool unsigned_zero; /* it never holds -0 */
+    bool jumps;        /* some float that it depends on passes through a step function */
+    bool forks;        /* the same, or through `min` or `max`: it may depend on a near-tie */
+    bool signs_zeros;  /* where it holds 0, the sign is certain */
+    TensorSet sources; /* the inputs and constants that it depends on */
     Contraction contraction;
     bool kept;        /* computed whole, into `values`; otherwise as its elements are read */
     bool remembered;  /* elements computed on demand go into the memo */
@@ -49,18 +51,44 @@ typedef struct {
 
 typedef struct {
     int64_t offset;
-    int tensor; /* its index + 1 */
+    int tensor;   /* its index + 1 */
+    int scenario; /* the number of that which it holds in, or 0 */
     Interval value;
 } Memo;
 
-enum { MEMO_BITS = 21 };
+enum { MEMO_BITS = 21, MOST_TIES = 16 };
+
+/* One way that the near-ties under an element may fall, in the order that evaluation meets them. */
+typedef struct {
+    int number; /* from 1 */
+    int count, met;
+    struct {
+        int side, sides;
+    } ties[MOST_TIES];
+    bool lost; /* there were too many, or the work ran out; the value means nothing */
+} Scenario;
+
+/* A read that slides a window over a tensor, in a sum that Winograd's method may compute. */
+typedef struct {
+    const Expr *read;
+    int count;
+    int64_t strides[MAX_RANK]; /* of the axes that slide, in elements */
+    double share;              /* of the largest value nearby that an element may be off by */
+    float *peaks;              /* for each of count + 1 neighbourhoods; 0 until it is known */
+} Window;
 
 typedef struct {
     Arena arena;
     const Workload *workload;
     const int64_t *sizes;
     const void *const *given;
+    DataSet data;
     Stage *stages; /* one for each tensor */
+    LIST(Window) windows;
+    Scenario *scenario;  /* NULL while an interval spans both sides of each near-tie */
+    int scenarios;       /* so far */
+    int64_t tie_reads;   /* elements that they have read */
+    TensorSet undefined; /* the sources of values that lay outside a function's domain */
     Row *free_rows;
     Memo *memo;
     Error fault; /* an index out of range; once it is set, results mean nothing */
@@ -86,9 +114,34 @@ void row_release(Evaluator *evaluator, Row *row);
 Row *row_finish(Row *row, Type type, int count);
 /* The caller releases the result. Lanes that are masked out hold harmless values. */
 Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask);
+/* The same for a definition's body, whose products a sum may take unrounded. */
+Row *evaluate_body(Evaluator *evaluator, const Points *points, const Mask *mask);
 
 /* read.c */
 Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read, const Mask *mask);
+
+/* Up to LANES elements of any tensor, from wherever they are to be had. */
+void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, Interval *values);
+
+/* ties.c */
+enum { MOST_SIDES = 64 };
+/* What all the scenarios of an evaluation may read, which takes about a second. */
+enum { MOST_TIE_READS = 1 << 24 };
+/* Fills `sides` with an element's value in each scenario. Returns how many, or 0 if too many. */
+int evaluate_sides(Evaluator *evaluator, int tensor, int64_t offset, Interval sides[MOST_SIDES]);
+/* Which of `sides` the next near-tie falls on. */
+int take_side(Scenario *scenario, int sides);
+/* Makes a point of a value that can only be a whole number. */
+void settle_whole(Scenario *scenario, Type type, Interval *value);
+/* Makes the `min` or `max` of two floats that overlap one of them. */
+void settle_extreme(Scenario *scenario, const Interval *left, const Interval *right,
+                    Interval *result);
+
+/* winograd.c */
+void find_windows_read(Evaluator *evaluator);
+/* If `read` is a window's, widens the values that it fetched by the method's error. */
+void allow_for_tiles(Evaluator *evaluator, const Expr *read, const int64_t *offsets, int count,
+                     Interval *values);
 
 /* stage.c: up to LANES elements of a tensor, from its definition. */
 void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
@@ -118,9 +171,9 @@ typedef struct {
 
 Fold fold_start(const Tensor *tensor);
 /* Folds each lane into its own fold, or with a `step` of 0 all of them into the first. */
-void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int count,
-              const Mask *mask);
-Interval fold_finish(const Tensor *tensor, const Fold *fold);
+void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,
+              const Row *row, int count, const Mask *mask);
+Interval fold_finish(const Evaluator *evaluator, const Tensor *tensor, const Fold *fold);
 
 /* contraction.c */
 Contraction find_contraction(const Tensor *tensor, const Stage *stage);
@@ -133,4 +186,9 @@ void plan_stages(Evaluator *evaluator);
 unsigned axes_used(const Expr *expr);
 /* Roughly the nanoseconds that one lane takes. */
 double expression_cost(const Expr *expr);
-bool has_unsigned_zero(const Evaluator *evaluator, const Expr *expr);
+bool signs_zeros(const Evaluator *evaluator, const Expr *expr);
+TensorSet sources_of(const Evaluator *evaluator, const Expr *expr);
+
+/* accept.c: sets the bounds, gaps and strength of an output from its values. False if memory ran
+ * out. */
+bool accept_values(Evaluator *evaluator, int tensor, const Interval *values, Expected *expected);

@@ -4,6 +4,9 @@
 static const Op combining[] = {
     [REDUCE_SUM] = OP_ADD, [REDUCE_PROD] = OP_MUL, [REDUCE_MAX] = OP_MAX, [REDUCE_MIN] = OP_MIN};
 
+/* A kernel adds at most 4,096 terms in a row, and four such levels hold any sum. */
+static const double MOST_ROUNDINGS = 4 * 4096;
+
 Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
@@ -42,9 +45,13 @@ static inline void add_term(Fold *fold, Real term)
     fold->drift = greater(fold->drift, fabs(fold->serial - fold->sum));
 }
 
-static void combine_real(Fold *fold, Op op, Type type, Real term)
+static void combine_real(Scenario *scenario, Fold *fold, Op op, Type type, const Interval *next)
 {
-    fold->value.real = real_apply(op, type, fold->value.real, term);
+    Real term = next->real;
+    Interval before = fold->value;
+    fold->value = real_apply(op, type, true, &before, next);
+    if (scenario && op != OP_MUL)
+        settle_extreme(scenario, &before, next, &fold->value);
     if (op != OP_MUL || !real_is_finite(term))
         return;
     fold->largest *= greater(greater(fabs(term.low), fabs(term.high)), 1);
@@ -61,8 +68,8 @@ static void add_exact_wholes(Type type, Fold *fold, const Row *row, int count)
     fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Whole){term, term});
 }
 
-void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int count,
-              const Mask *mask)
+void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,
+              const Row *row, int count, const Mask *mask)
 {
     Type type = tensor->body->type;
     Op op = combining[tensor->reducer];
@@ -80,7 +87,7 @@ void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int c
         else if (op == OP_ADD)
             add_term(folds, term->real);
         else
-            combine_real(folds, op, type, term->real);
+            combine_real(evaluator->scenario, folds, op, type, term);
     }
 }
 
@@ -89,25 +96,31 @@ void fold_row(const Tensor *tensor, Fold *folds, int step, const Row *row, int c
  * six standard deviations of that for one serial sum. Its partial sums are taken to reach the peak
  * seen here plus a share of the magnitude, for other orders. Roundings that all lean one way, as
  * when small terms meet a large sum, show in the drift of the serial sum. */
-static double rounding_of_sum(Type type, const Fold *fold)
+static double rounding_of_sum(DataSet data, Type type, const Fold *fold)
 {
     double epsilon = precision_of(type).epsilon;
     if (fold->terms <= 1 || (!fold->fractions && fold->magnitude * epsilon < 1))
         return 0;
     double partial = lesser(fold->magnitude, (fold->magnitude * fold->reordered) + fold->peak);
     double terms = (double)fold->terms;
-    /* Terms in real doubt may drift quite unlike their middles, and get the worst case. */
-    if (fold->inherited > fold->magnitude / 100)
-        return epsilon * ((terms / 2) + 1) * (fold->magnitude + fold->inherited);
+    /* Hard data, and terms in real doubt, may drift in any way and get the worst case. */
+    if (data != DATA_PLAIN || fold->inherited > fold->magnitude / 100)
+        return epsilon * ((lesser(terms, MOST_ROUNDINGS) / 2) + 1) *
+               (fold->magnitude + fold->inherited);
     if (type == TYPE_F64)
         return epsilon * ((terms / 2 * partial) + fold->magnitude);
     double walk = epsilon * ((0.85 * sqrt(terms) * partial) + fold->magnitude);
     return greater(walk, (walk / 2) + (2 * fold->drift));
 }
 
-static Real finish_sum(Type type, const Fold *fold)
+static Real finish_sum(const Evaluator *evaluator, Type type, const Fold *fold)
 {
     double largest = precision_of(type).largest;
+    /* Winograd's transforms scale values up, and subtract infinities from one another. */
+    if (evaluator->data == DATA_HARD_WINOGRAD &&
+        (fold->not_a_number || fold->positive_infinity || fold->negative_infinity ||
+         fold->magnitude + fold->inherited > largest * 1e-8 || evaluator->windows.count == 0))
+        return ANY_REAL;
     if (fold->not_a_number || (fold->positive_infinity && fold->negative_infinity))
         return (Real){NAN, NAN};
     if (fold->magnitude >= largest * 0.99) {
@@ -118,7 +131,7 @@ static Real finish_sum(Type type, const Fold *fold)
     }
     if (fold->positive_infinity || fold->negative_infinity)
         return fold->positive_infinity ? (Real){INFINITY, INFINITY} : (Real){-INFINITY, -INFINITY};
-    double reach = fold->inherited + rounding_of_sum(type, fold);
+    double reach = fold->inherited + rounding_of_sum(evaluator->data, type, fold);
     return (Real){fold->sum - reach, fold->sum + reach};
 }
 
@@ -137,14 +150,14 @@ static Real finish_product(Type type, const Fold *fold)
     return real_is_finite(product) ? (Real){product.low - reach, product.high + reach} : ANY_REAL;
 }
 
-Interval fold_finish(const Tensor *tensor, const Fold *fold)
+Interval fold_finish(const Evaluator *evaluator, const Tensor *tensor, const Fold *fold)
 {
     Type type = tensor->body->type;
     Interval value = fold->value;
     if (fold->unknown)
         return interval_any(tensor->type);
     if (type_info[type].is_float && tensor->reducer == REDUCE_SUM)
-        value.real = finish_sum(type, fold);
+        value.real = finish_sum(evaluator, type, fold);
     if (type_info[type].is_float && tensor->reducer == REDUCE_PROD)
         value.real = finish_product(type, fold);
     return type == tensor->type ? value : interval_cast(type, tensor->type, value);

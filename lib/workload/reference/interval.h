@@ -15,9 +15,15 @@ typedef struct {
     int64_t low, high;
 } Whole;
 
-typedef union {
-    Real real;
-    Whole whole;
+/* Two floats with one `name` hold the same value, wherever in the interval that lies: they are one
+ * element of a stage, or come from the same operations on such. That is how a value is known to
+ * equal its row's maximum. 0 is no name, and a point needs none. */
+typedef struct {
+    union {
+        Real real;
+        Whole whole;
+    };
+    uint64_t name;
 } Interval;
 
 typedef enum __attribute__((packed)) { NEVER, PERHAPS, SURELY } Certainty;
@@ -59,18 +65,36 @@ static inline double greater(double left, double right)
     return left > right ? left : right;
 }
 
+static inline double real_magnitude(Real real)
+{
+    return greater(fabs(real.low), fabs(real.high));
+}
+
+/* The name of what an operation makes of the value named `name`. */
+static inline uint64_t derive_name(uint64_t name, uint64_t operation)
+{
+    uint64_t mixed = (name ^ (name >> 29)) * 0xBF58476D1CE4E5B9U;
+    return name ? (mixed ^ (mixed >> 32)) + (operation * 0x9E3779B97F4A7C15U) : 0;
+}
+
+static inline bool same_value(const Interval *left, const Interval *right)
+{
+    return left->name && left->name == right->name && real_is_finite(left->real);
+}
+
 static inline bool is_comparison(Op op)
 {
     return op >= OP_LT && op <= OP_NE;
 }
 
-/* Arithmetic and functions; one that takes a single operand ignores `right`. */
-Real real_apply(Op op, Type type, Real left, Real right);
+/* Arithmetic and functions; one that takes a single operand ignores `right`. Arithmetic rounds as
+ * IEEE 754 says, but a `loose` product may also be fused with a sum, or taken in another order. */
+Interval real_apply(Op op, Type type, bool loose, const Interval *left, const Interval *right);
 Whole whole_apply(Op op, Type type, Whole left, Whole right);
 
 /* real_apply on `count` lanes. An operand's step is 1, or 0 if one value serves every lane. */
-void real_apply_lanes(Op op, Type type, const Interval *left, int left_step, const Interval *right,
-                      int right_step, Interval *results, int count);
+void real_apply_lanes(Op op, Type type, bool loose, const Interval *left, int left_step,
+                      const Interval *right, int right_step, Interval *results, int count);
 
 Certainty real_compare(Op op, Real left, Real right);
 Certainty whole_compare(Op op, Whole left, Whole right);

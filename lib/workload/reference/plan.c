@@ -30,26 +30,37 @@ double expression_cost(const Expr *expr)
     return cost;
 }
 
-bool has_unsigned_zero(const Evaluator *evaluator, const Expr *expr)
+/* `min` and `max` may give either of two zeros, and a product that underflows may be fused. */
+bool signs_zeros(const Evaluator *evaluator, const Expr *expr)
 {
-    if (!type_info[expr->type].is_float)
+    if (expr->kind == EXPR_READ)
+        return evaluator->stages[expr->index].signs_zeros;
+    bool applies = expr->kind == EXPR_APPLY;
+    if (!type_info[expr->type].is_float ||
+        (applies && (expr->op == OP_ABS || is_comparison(expr->op))))
         return true;
-    switch (expr->kind) {
-    case EXPR_FLOAT:
-        return expr->real != 0 || !signbit(expr->real);
-    case EXPR_READ:
-        return evaluator->stages[expr->index].unsigned_zero;
-    case EXPR_CAST:
-        return !type_info[expr->operands[0]->type].is_float;
-    case EXPR_SELECT:
-        return has_unsigned_zero(evaluator, expr->operands[1]) &&
-               has_unsigned_zero(evaluator, expr->operands[2]);
-    default:
-        if (expr->op == OP_MIN || expr->op == OP_MAX)
-            return has_unsigned_zero(evaluator, expr->operands[0]) &&
-                   has_unsigned_zero(evaluator, expr->operands[1]);
-        return expr->op == OP_ABS || is_comparison(expr->op);
-    }
+    bool certain = !applies || expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_NEG;
+    for (int i = expr->kind == EXPR_SELECT; i < expr->count; i++)
+        certain = certain && signs_zeros(evaluator, expr->operands[i]);
+    return certain;
+}
+
+TensorSet sources_of(const Evaluator *evaluator, const Expr *expr)
+{
+    TensorSet sources = expr->kind == EXPR_READ ? evaluator->stages[expr->index].sources : 0;
+    for (int i = 0; i < expr->count; i++)
+        sources |= sources_of(evaluator, expr->operands[i]);
+    return sources;
+}
+
+static bool has_extreme(const Evaluator *evaluator, const Expr *expr)
+{
+    bool found = expr->kind == EXPR_READ
+                     ? evaluator->stages[expr->index].forks
+                     : expr->kind == EXPR_APPLY && (expr->op == OP_MIN || expr->op == OP_MAX);
+    for (int i = 0; i < expr->count; i++)
+        found = found || has_extreme(evaluator, expr->operands[i]);
+    return found;
 }
 
 static bool has_jump(const Evaluator *evaluator, const Expr *expr)
@@ -98,12 +109,16 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *st
         stage->rectangular &= row->exact;
         row_release(evaluator, row);
     }
-    stage->unsigned_zero = !tensor->body;
+    stage->signs_zeros = !tensor->body;
+    stage->sources = tensor->body ? sources_of(evaluator, tensor->body)
+                                  : (TensorSet)1 << (stage - evaluator->stages);
     if (!tensor->body)
         return;
     count_reads(tensor->body, sites);
-    stage->unsigned_zero = !tensor->reducer && has_unsigned_zero(evaluator, tensor->body);
+    stage->signs_zeros = !tensor->reducer && signs_zeros(evaluator, tensor->body);
     stage->jumps = has_jump(evaluator, tensor->body) || tensor->type != tensor->body->type;
+    stage->forks = stage->jumps || has_extreme(evaluator, tensor->body) ||
+                   tensor->reducer == REDUCE_MAX || tensor->reducer == REDUCE_MIN;
     stage->contraction = find_contraction(tensor, stage);
 }
 

@@ -19,10 +19,12 @@ static Memo *memo_slot(const Evaluator *evaluator, int tensor, int64_t offset)
     return &evaluator->memo[start ^ ((uint64_t)offset & 15)];
 }
 
-static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                            Interval *values)
+/* With a `scenario`, the elements that are in doubt are computed afresh, once for that scenario. */
+static void fetch_on_demand(Evaluator *evaluator, int tensor, int scenario, const int64_t *offsets,
+                            int count, Interval *values)
 {
-    bool remembered = evaluator->stages[tensor].remembered;
+    const Stage *stage = &evaluator->stages[tensor];
+    bool remembered = stage->remembered || scenario;
     int64_t wanted[LANES];
     int source[LANES];
     int missing = 0;
@@ -31,8 +33,14 @@ static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *off
         values[lane] = (Interval){0};
         if (offsets[lane] == NOWHERE)
             continue;
+        const Interval *kept = stage->values ? &stage->values[offsets[lane]] : NULL;
+        if (kept && kept->whole.low == kept->whole.high) { /* as bits, so for floats too */
+            values[lane] = *kept;
+            continue;
+        }
         const Memo *memo = remembered ? memo_slot(evaluator, tensor, offsets[lane]) : NULL;
-        if (memo && memo->tensor == tensor + 1 && memo->offset == offsets[lane]) {
+        if (memo && memo->tensor == tensor + 1 && memo->offset == offsets[lane] &&
+            memo->scenario == scenario) {
             values[lane] = memo->value;
             continue;
         }
@@ -45,7 +53,8 @@ static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *off
     Row *found = row_new(evaluator, false);
     evaluate_elements(evaluator, tensor, wanted, missing, found->lanes);
     for (int i = 0; remembered && i < missing; i++)
-        *memo_slot(evaluator, tensor, wanted[i]) = (Memo){wanted[i], tensor + 1, found->lanes[i]};
+        *memo_slot(evaluator, tensor, wanted[i]) =
+            (Memo){wanted[i], tensor + 1, scenario, found->lanes[i]};
     for (int lane = 0; lane < count; lane++) {
         if (source[lane] != NOWHERE)
             values[lane] = found->lanes[source[lane]];
@@ -53,22 +62,40 @@ static void fetch_on_demand(Evaluator *evaluator, int tensor, const int64_t *off
     row_release(evaluator, found);
 }
 
-static void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
-                  Interval *values)
+/* The number of the scenario that a tensor's values depend on, or 0. */
+static int scenario_for(Evaluator *evaluator, int tensor, int count)
+{
+    Scenario *scenario = evaluator->scenario;
+    if (!scenario)
+        return 0;
+    evaluator->tie_reads += count;
+    scenario->lost |= evaluator->tie_reads > MOST_TIE_READS;
+    const Stage *stage = &evaluator->stages[tensor];
+    return stage->forks && !(scenario->lost && stage->values) ? scenario->number : 0;
+}
+
+void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, Interval *values)
 {
     const Tensor *source = &evaluator->workload->tensors.items[tensor];
     const Interval *kept = evaluator->stages[tensor].values;
     const void *given = evaluator->given[tensor];
     Type type = source->type;
+    int scenario = scenario_for(evaluator, tensor, count);
     if (!source->body) {
         for (int lane = 0; lane < count; lane++)
             values[lane] = offsets[lane] == NOWHERE ? (Interval){0}
                                                     : load_interval(type, given, offsets[lane]);
-    } else if (kept) {
+        return;
+    }
+    if (kept && !scenario) {
         for (int lane = 0; lane < count; lane++)
             values[lane] = offsets[lane] == NOWHERE ? (Interval){0} : kept[offsets[lane]];
     } else {
-        fetch_on_demand(evaluator, tensor, offsets, count, values);
+        fetch_on_demand(evaluator, tensor, scenario, offsets, count, values);
+    }
+    for (int lane = 0; type_info[type].is_float && lane < count; lane++) {
+        if (!values[lane].name)
+            values[lane].name = derive_name((uint64_t)offsets[lane] + 1, (uint64_t)~tensor);
     }
 }
 
@@ -155,6 +182,7 @@ Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read,
         offsets[lane] = mask->lanes[lane] == NEVER ? NOWHERE : offsets[lane];
     Row *result = row_new(evaluator, uniform);
     fetch(evaluator, read->index, offsets, count, result->lanes);
+    allow_for_tiles(evaluator, read, offsets, count, result->lanes);
     for (int lane = 0; lane < count; lane++) {
         if (offsets[lane] != NOWHERE)
             continue;

@@ -1,7 +1,9 @@
-/* Floating-point operations on intervals: the exact result, widened by what rounding may add. */
+/* Floating-point operations on intervals: arithmetic rounds both ends, and a function is widened
+ * by its error. */
 #include "workload/reference/interval.h"
 
 #include <float.h>
+#include <string.h>
 
 /* The language allows 4 ulp. The rest is for the C library's own error. */
 #define FUNCTION_ULPS 6
@@ -68,24 +70,19 @@ static bool fits_float(double value)
     return (float)value == value;
 }
 
-static double magnitude(Real real)
-{
-    return greater(fabs(real.low), fabs(real.high));
-}
-
 static Real negated(Real real)
 {
     return (Real){-real.high, -real.low};
 }
 
 /* Rounding never changes a sign. An overflow is not certain to give an infinity, since a fused or
- * reassociated operation may avoid it. */
+ * reordered operation may avoid it. */
 static Real widen(Real real, Precision precision, double ulps)
 {
     double share = ulps * precision.epsilon;
     /* The usual case, far from both limits, needs no branch on a sign. */
     if (lesser(fabs(real.low), fabs(real.high)) > precision.tiny / precision.epsilon &&
-        magnitude(real) < precision.largest / 2)
+        real_magnitude(real) < precision.largest / 2)
         return (Real){real.low - (fabs(real.low) * share), real.high + (fabs(real.high) * share)};
     double low = lesser(real.low, precision.largest);
     double high = greater(real.high, -precision.largest);
@@ -105,34 +102,29 @@ static Real span_of(double first, double second, double third, double fourth)
                   greater(greater(first, second), greater(third, fourth))};
 }
 
+/* Rounding keeps order. By way of f64 it is the same as rounding once, for + - * and /. */
+static Real rounded(Type type, Real real)
+{
+    return type == TYPE_F64 ? real : (Real){(float)real.low, (float)real.high};
+}
+
 static Real add(Type type, Real left, Real right)
 {
     Real sum = {left.low + right.low, left.high + right.high};
     if (isnan(sum.low) || isnan(sum.high))
         return is_point(left) && is_point(right) ? point(NAN) : ANY_REAL;
-    if (is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
-        return sum;
-    if (is_point(left) && is_point(right) && (type == TYPE_F64 || fits_float(sum.low)) &&
-        sum.low - left.low == right.low && sum.low - right.low == left.low)
-        return sum;
-    /* In another order, the rounding is relative to the operands and not to their sum. */
-    Precision precision = precision_of(type);
-    double below = (fabs(left.low) + fabs(right.low)) * precision.epsilon;
-    double above = (fabs(left.high) + fabs(right.high)) * precision.epsilon;
-    if (isinf(below) && isinf(above))
-        return ANY_REAL;
-    return widen((Real){sum.low - below, sum.high + above}, precision, 0);
+    return rounded(type, sum);
 }
 
-static Real multiply(Type type, Real left, Real right)
+static Real multiply(Type type, bool loose, Real left, Real right)
 {
     bool finite = real_is_finite(left) && real_is_finite(right);
     if (!finite && (holds_zero(left) || holds_zero(right)))
         return ANY_REAL; /* NaN, unless the product with a zero is dropped */
     Real product = span_of(left.low * right.low, left.low * right.high, left.high * right.low,
                            left.high * right.high);
-    if (is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
-        return product;
+    if (!loose || is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
+        return rounded(type, product);
     Precision precision = precision_of(type);
     if (is_point(left) && is_point(right) && fits_float(left.low) && fits_float(right.low) &&
         (type == TYPE_F64 || fits_float(product.low)) && fabs(product.low) >= precision.tiny)
@@ -142,22 +134,14 @@ static Real multiply(Type type, Real left, Real right)
 
 static Real divide(Type type, Real left, Real right)
 {
-    Precision precision = precision_of(type);
     if (is_zero(right))
         return is_point(left) || !holds_zero(left) ? point(left.low / right.low) : ANY_REAL;
-    /* The reciprocal of a subnormal number may overflow. */
-    if (right.low < precision.tiny && right.high > -precision.tiny)
+    if (holds_zero(right))
         return ANY_REAL;
     if (is_infinity(left) && is_infinity(right))
         return point(NAN);
-    int exponent;
-    if (is_point(right) && fabs(frexp(right.low, &exponent)) == 0.5)
-        return multiply(type, left, point(1 / right.low));
-    Real quotient = span_of(left.low / right.low, left.low / right.high, left.high / right.low,
-                            left.high / right.high);
-    if (is_zero(left) || is_infinity(left) || is_infinity(right))
-        return quotient;
-    return widen(quotient, precision, magnitude(right) > 1 / precision.tiny ? 8 : 2);
+    return rounded(type, span_of(left.low / right.low, left.low / right.high, left.high / right.low,
+                                 left.high / right.high));
 }
 
 /* A function that certainly overflows gives an infinity. */
@@ -249,14 +233,12 @@ static Real apply_extreme(Op op, Real left, Real right)
     return (Real){greater(left.low, right.low), greater(left.high, right.high)};
 }
 
-Real real_apply(Op op, Type type, Real left, Real right)
+static Real apply_to_ends(Op op, Type type, bool loose, Real left, Real right)
 {
     if (op == OP_MIN || op == OP_MAX)
         return apply_extreme(op, left, right);
     if (op == OP_POW)
         return power(type, left, right);
-    if (op >= OP_NEG)
-        right = left;
     if (isnan(left.low) || isnan(right.low))
         return op == OP_MUL && (is_zero(left) || is_zero(right)) ? ANY_REAL : point(NAN);
     if (real_is_any(left) || real_is_any(right))
@@ -267,14 +249,14 @@ Real real_apply(Op op, Type type, Real left, Real right)
     case OP_SUB:
         return add(type, left, negated(right));
     case OP_MUL:
-        return multiply(type, left, right);
+        return multiply(type, loose, left, right);
     case OP_DIV:
         return divide(type, left, right);
     case OP_NEG:
         return negated(left);
     case OP_ABS:
         return (Real){holds_zero(left) ? 0 : lesser(fabs(left.low), fabs(left.high)),
-                      magnitude(left)};
+                      real_magnitude(left)};
     case OP_SIN:
     case OP_COS:
         return apply_wave(op, type, left);
@@ -283,13 +265,40 @@ Real real_apply(Op op, Type type, Real left, Real right)
     }
 }
 
+static uint64_t name_of(const Interval *value)
+{
+    if (!is_point(value->real))
+        return value->name;
+    uint64_t bits;
+    memcpy(&bits, &value->real.low, sizeof bits);
+    return ~bits;
+}
+
+Interval real_apply(Op op, Type type, bool loose, const Interval *left, const Interval *right)
+{
+    right = op >= OP_NEG ? left : right;
+    bool same = same_value(left, right);
+    if (same && (op == OP_SUB || (op == OP_DIV && !holds_zero(left->real))))
+        return (Interval){.real = point(op == OP_DIV)};
+    Interval result = {.real = apply_to_ends(op, type, loose, left->real, right->real)};
+    if (is_point(result.real) || !real_is_finite(result.real) || (loose && op == OP_MUL))
+        return result;
+    if ((op == OP_MIN || op == OP_MAX) && (same || left->real.low >= right->real.high))
+        return op == OP_MAX ? *left : *right;
+    if ((op == OP_MIN || op == OP_MAX) && right->real.low >= left->real.high)
+        return op == OP_MAX ? *right : *left;
+    uint64_t second = derive_name(name_of(right), op);
+    result.name = second ? derive_name(name_of(left), second) : 0;
+    return result;
+}
+
 /* Everything is inlined, which lets the ends of an interval stay in registers. */
-__attribute__((flatten)) void real_apply_lanes(Op op, Type type, const Interval *left,
+__attribute__((flatten)) void real_apply_lanes(Op op, Type type, bool loose, const Interval *left,
                                                int left_step, const Interval *right, int right_step,
                                                Interval *results, int count)
 {
     for (int lane = 0; lane < count; lane++, left += left_step, right += right_step)
-        results[lane].real = real_apply(op, type, left->real, right->real);
+        results[lane] = real_apply(op, type, loose, left, right);
 }
 
 Certainty real_compare(Op op, Real left, Real right)

@@ -1,16 +1,11 @@
-/* Evaluates the stages in order, and turns the outputs' intervals into the values accepted. */
+/* Evaluates the stages in order, and then each output's elements or a sample of them. */
 #include "workload/reference/reference.h"
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "workload/reference/element.h"
 #include "workload/reference/evaluator.h"
 
 #include <stdlib.h>
-
-/* The error allowed in any case, as a share of |expected| + the output's root mean square. */
-static const double tolerances[TYPE_COUNT] = {
-    [TYPE_F64] = 1e-11, [TYPE_F32] = 1e-4, [TYPE_F16] = 4e-3, [TYPE_BF16] = 2e-2};
 
 static Error out_of_memory(const Tensor *tensor)
 {
@@ -34,6 +29,7 @@ void reference_free(Reference *reference)
         free(output->offsets);
         free(output->low);
         free(output->high);
+        free(output->gaps);
         *output = (Expected){0};
     }
 }
@@ -71,45 +67,6 @@ static void choose_sample(const Tensor *tensor, const Stage *stage, Expected *ex
     }
 }
 
-/* Takes the end of each interval nearest to zero, so that doubt does not loosen the tolerance. */
-static double root_mean_square(const Interval *values, int64_t count)
-{
-    long double squares = 0; /* the square of an f64 may not fit one */
-    int64_t finite = 0;
-    for (const Interval *value = values; value < values + count; value++) {
-        if (!real_is_finite(value->real))
-            continue;
-        long double least = greater(greater(value->real.low, -value->real.high), 0);
-        squares += least * least;
-        finite++;
-    }
-    return finite ? (double)sqrtl(squares / (long double)finite) : 0;
-}
-
-static void set_bounds(Type type, const Interval *values, Expected *expected)
-{
-    if (!type_info[type].is_float) {
-        for (int64_t i = 0; i < expected->count; i++) {
-            store_whole(type, expected->low, i, values[i].whole.low);
-            store_whole(type, expected->high, i, values[i].whole.high);
-        }
-        return;
-    }
-    double typical = root_mean_square(values, expected->count);
-    double largest = precision_of(type).largest;
-    for (int64_t i = 0; i < expected->count; i++) {
-        Real real = values[i].real;
-        if (real_is_finite(real)) {
-            double middle = real_middle(real);
-            double allowed = (tolerances[type] * fabs(middle)) + (tolerances[type] * typical);
-            real = (Real){greater(lesser(real.low, middle - allowed), -largest),
-                          lesser(greater(real.high, middle + allowed), largest)};
-        }
-        store_real(bound_type(type), expected->low, i, real.low);
-        store_real(bound_type(type), expected->high, i, real.high);
-    }
-}
-
 static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
 {
     const Tensor *tensor = &evaluator->workload->tensors.items[index];
@@ -124,8 +81,8 @@ static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
         values = NEW_ARRAY(&evaluator->arena, Interval, count + 1);
         evaluate_many(evaluator, index, expected->offsets, count, values);
     }
-    set_bounds(tensor->type, values, expected);
-    return evaluator->fault;
+    TRY(evaluator->fault);
+    return accept_values(evaluator, index, values, expected) ? success() : out_of_memory(tensor);
 }
 
 static Error keep_stage(Evaluator *evaluator, int index)
@@ -143,7 +100,7 @@ static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
 {
     for (int t = 0; t < evaluator->workload->tensors.count; t++) {
         const Tensor *tensor = &evaluator->workload->tensors.items[t];
-        if (evaluator->stages[t].remembered && !evaluator->memo) {
+        if ((evaluator->stages[t].remembered || evaluator->stages[t].forks) && !evaluator->memo) {
             evaluator->memo = calloc((size_t)1 << MEMO_BITS, sizeof *evaluator->memo);
             if (!evaluator->memo)
                 return out_of_memory(tensor);
@@ -157,15 +114,19 @@ static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
 }
 
 Error reference_evaluate(const Workload *workload, const int64_t *sizes, const void *const *given,
-                         Reference *reference)
+                         DataSet data, Reference *reference)
 {
-    Evaluator evaluator = {.workload = workload, .sizes = sizes, .given = given};
+    Evaluator evaluator = {.workload = workload, .sizes = sizes, .given = given, .data = data};
     *reference = (Reference){0};
     plan_stages(&evaluator);
+    if (data == DATA_HARD_WINOGRAD)
+        find_windows_read(&evaluator);
     Error error = evaluate_stages(&evaluator, reference);
     reference->bad_index = evaluator.fault.failed;
     for (int t = 0; t < workload->tensors.count; t++)
         free(evaluator.stages[t].values);
+    for (int i = 0; i < evaluator.windows.count; i++)
+        free(evaluator.windows.items[i].peaks);
     free(evaluator.memo);
     arena_free(&evaluator.arena);
     return error;

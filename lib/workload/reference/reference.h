@@ -2,17 +2,44 @@
  * nothing with scheduling or lowering. */
 #pragma once
 
-#include "workload/workload.h"
+#include "workload/reference/interval.h"
 
 /* Raise it with any change to what is expected, since expectations are cached. */
-enum { REFERENCE_VERSION = 1 };
+enum { REFERENCE_VERSION = 2 };
 
-/* The values accepted for an output: each element compared must lie from `low` to `high`. NaN
- * bounds ask for a NaN, and bounds of -inf and inf accept anything. */
+typedef enum {
+    DATA_PLAIN, /* uniform; sums may stray as far as is likely, and outputs by a share of their RMS
+                 */
+    DATA_HARD,  /* ties, zeros, masks and wide magnitudes; sums may stray as far as is possible */
+    DATA_HARD_WINOGRAD, /* the same, for a kernel that uses Winograd's method */
+} DataSet;
+
+/* A bit for each tensor, by its index. */
+__extension__ typedef unsigned __int128 TensorSet;
+_Static_assert(MAX_TENSORS <= 128, "a set must hold every tensor");
+
+/* At a near-tie, what lies strictly between the values of its two sides. */
+typedef struct {
+    int64_t position; /* among the elements compared */
+    Interval ends;
+} Gap;
+
+/* How much the values accepted for an output can tell about a kernel. */
+typedef struct {
+    TensorSet causes; /* the inputs and constants whose data to change, if it is weak */
+    int64_t open;     /* elements that are NaN, or may be nearly anything */
+    int64_t flat;     /* 1 if one constant is right for all of its many elements */
+} Strength;
+
+/* The values accepted for an output: each element compared must lie from `low` to `high`, and in no
+ * gap. NaN bounds ask for a NaN, and bounds of -inf and inf accept anything. */
 typedef struct {
     int64_t count;    /* of the elements compared */
     int64_t *offsets; /* which they are; NULL if they are all, in order */
     void *low, *high; /* of bound_type() */
+    int64_t gap_count;
+    Gap *gaps;
+    Strength strength;
 } Expected;
 
 typedef struct {
@@ -25,17 +52,25 @@ static inline Type bound_type(Type type)
     return type == TYPE_F16 || type == TYPE_BF16 ? TYPE_F32 : type;
 }
 
-/* The same for the same name, type and range. */
-void draw_test_data(const Tensor *tensor, void *elements, int64_t count);
+/* Draw 0 is the default. Each later one has another seed and, if none is declared, another range.
+ */
+enum { DRAW_COUNT = 5 };
+
+/* The same for the same name, type, range and draw. */
+void draw_test_data(const Tensor *tensor, int draw, void *elements, int64_t count);
+/* The same, with rows of `row` elements made hard within that range. */
+void draw_hard_data(const Tensor *tensor, int draw, void *elements, int64_t count, int64_t row);
 
 /* `given` has the elements of each input and constant, by a tensor's index. Call reference_free
  * afterwards, even on failure. */
 Error reference_evaluate(const Workload *workload, const int64_t *sizes, const void *const *given,
-                         Reference *reference);
+                         DataSet data, Reference *reference);
 void reference_free(Reference *reference);
 
 /* Room for `count` bounds, and for their offsets if `sampled`. False if memory ran out. */
 bool expected_allocate(Expected *expected, Type type, int64_t count, bool sampled);
 
-/* The position among those compared of the first wrong element, or -1. */
+/* The position among those compared of the first element outside its bounds, or -1. */
 int64_t expected_first_miss(const Expected *expected, Type type, const void *elements);
+/* The first gap that its element lies in, or NULL. */
+const Gap *expected_first_gap(const Expected *expected, Type type, const void *elements);

@@ -18,7 +18,7 @@ Row *row_new(Evaluator *evaluator, bool uniform)
 Row *row_of_whole(Evaluator *evaluator, int64_t value)
 {
     Row *row = row_new(evaluator, true);
-    row->lanes[0].whole = (Whole){value, value};
+    row->lanes[0] = (Interval){.whole = {value, value}};
     return row;
 }
 
@@ -77,6 +77,8 @@ static void apply_exact(Op op, Type type, const Row *left, const Row *right, Row
 static Interval apply_to_lane(const Expr *expr, Interval left, Interval right)
 {
     bool is_float = type_info[expr->operands[0]->type].is_float;
+    if (is_float && is_comparison(expr->op) && same_value(&left, &right))
+        left.real = right.real = (Real){0, 0};
     if (is_comparison(expr->op))
         return interval_of_certainty(expr->type,
                                      is_float ? real_compare(expr->op, left.real, right.real)
@@ -87,8 +89,7 @@ static Interval apply_to_lane(const Expr *expr, Interval left, Interval right)
     return (Interval){.whole = whole_apply(expr->op, expr->type, left.whole, right.whole)};
 }
 
-/* At a pole the sign of a zero decides the sign of the infinity, and reassociation may change it.
- */
+/* At a pole the sign of a zero decides the sign of the infinity. */
 static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row *operand,
                         Row *result, int count)
 {
@@ -97,17 +98,63 @@ static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row 
         if (at.low > 0 || at.high < 0 || real_is_finite(result->lanes[lane].real) ||
             isnan(result->lanes[lane].real.low))
             continue;
-        if (has_unsigned_zero(evaluator, expr->operands[expr->op == OP_DIV]))
+        if (signs_zeros(evaluator, expr->operands[expr->op == OP_DIV]))
             return;
-        result->lanes[lane].real = ANY_REAL;
+        result->lanes[lane] = interval_any(expr->type);
     }
 }
 
-static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Expr *expr,
-                           const Mask *mask)
+static Certainty reached_at(const Mask *mask, const Row *row, int lane)
 {
-    Row *left = evaluate_row(evaluator, points, expr->operands[0], mask);
-    Row *right = expr->count > 1 ? evaluate_row(evaluator, points, expr->operands[1], mask)
+    return mask && row->uniform ? mask->most : mask_at(mask, lane);
+}
+
+/* Notes which tensors led a function or a divisor out of its domain. */
+static void note_undefined(Evaluator *evaluator, const Expr *cause, const Row *operand,
+                           const Row *result, const Mask *mask, int count)
+{
+    for (int lane = 0; lane < count; lane++) {
+        Real at = lane_of(operand, lane)->real;
+        if (at.low <= 0 && real_is_finite(at) && !real_is_finite(result->lanes[lane].real) &&
+            reached_at(mask, result, lane) != NEVER) {
+            evaluator->undefined |= sources_of(evaluator, cause);
+            return;
+        }
+    }
+}
+
+/* Within a scenario, takes a side at each near-tie of a step function, `min` or `max`. */
+static void settle_row(Scenario *scenario, const Expr *expr, const Row *left, const Row *right,
+                       Row *result, const Mask *mask, int count)
+{
+    bool is_float = type_info[expr->type].is_float;
+    bool applies = expr->kind == EXPR_APPLY;
+    bool extreme = applies && (expr->op == OP_MIN || expr->op == OP_MAX);
+    bool whole =
+        !is_float ||
+        (applies && (expr->op >= OP_FLOOR || expr->op == OP_NOT || is_comparison(expr->op)));
+    for (int lane = 0; lane < count; lane++) {
+        if (reached_at(mask, result, lane) == NEVER)
+            continue;
+        if (whole)
+            settle_whole(scenario, expr->type, &result->lanes[lane]);
+        else if (extreme)
+            settle_extreme(scenario, lane_of(left, lane), lane_of(right, lane),
+                           &result->lanes[lane]);
+    }
+    row_finish(result, expr->type, count);
+}
+
+/* A `loose` value is an addend, so a product there may stay unrounded. */
+static Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask,
+                     bool loose);
+
+static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Expr *expr,
+                           const Mask *mask, bool loose)
+{
+    bool addends = expr->op == OP_ADD || expr->op == OP_SUB || (loose && expr->op == OP_MUL);
+    Row *left = evaluate(evaluator, points, expr->operands[0], mask, addends);
+    Row *right = expr->count > 1 ? evaluate(evaluator, points, expr->operands[1], mask, addends)
                                  : row_of_whole(evaluator, 0);
     Row *result = row_new(evaluator, left->uniform && right->uniform);
     int count = lanes_set(result, points);
@@ -116,24 +163,32 @@ static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Exp
     if (arithmetic && !is_float && left->exact && right->exact) {
         apply_exact(expr->op, expr->type, left, right, result, count);
     } else if (arithmetic && is_float) {
-        real_apply_lanes(expr->op, expr->type, left->lanes, !left->uniform, right->lanes,
+        real_apply_lanes(expr->op, expr->type, loose, left->lanes, !left->uniform, right->lanes,
                          !right->uniform, result->lanes, count);
     } else {
         for (int lane = 0; lane < count; lane++)
             result->lanes[lane] = apply_to_lane(expr, *lane_of(left, lane), *lane_of(right, lane));
         row_finish(result, expr->type, count);
     }
-    if (is_float && (expr->op == OP_DIV || expr->op == OP_RSQRT || expr->op == OP_POW))
-        doubt_poles(evaluator, expr, expr->op == OP_DIV ? right : left, result, count);
+    const Row *limited = expr->op == OP_DIV ? right : left;
+    bool has_pole = expr->op == OP_DIV || expr->op == OP_RSQRT || expr->op == OP_POW;
+    if (is_float && has_pole)
+        doubt_poles(evaluator, expr, limited, result, count);
+    if (is_float && (has_pole || expr->op == OP_SQRT || expr->op == OP_LOG))
+        note_undefined(evaluator, expr->operands[expr->op == OP_DIV], limited, result, mask, count);
+    if (evaluator->scenario)
+        settle_row(evaluator->scenario, expr, left, right, result, mask, count);
     row_release(evaluator, left);
     row_release(evaluator, right);
     return result;
 }
 
 static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr *expr,
-                          const Mask *mask)
+                          const Mask *mask, bool loose)
 {
     Type from = expr->operands[0]->type;
+    if (from == expr->type)
+        return evaluate(evaluator, points, expr->operands[0], mask, loose);
     Row *operand = evaluate_row(evaluator, points, expr->operands[0], mask);
     const TypeInfo *old = &type_info[from];
     const TypeInfo *new = &type_info[expr->type];
@@ -142,6 +197,9 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
     Row *result = row_new(evaluator, operand->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++)
         result->lanes[lane] = interval_cast(from, expr->type, operand->lanes[lane]);
+    if (evaluator->scenario)
+        settle_row(evaluator->scenario, expr, operand, operand, result, mask,
+                   lanes_set(result, points));
     row_release(evaluator, operand);
     return row_finish(result, expr->type, points->count);
 }
@@ -157,6 +215,8 @@ static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *c
     for (int lane = 0; lane < points->count; lane++) {
         if (!row->uniform)
             truth = interval_is_true(condition->type, row->lanes[lane]);
+        if (truth == PERHAPS && evaluator->scenario && mask_at(mask, lane) != NEVER)
+            truth = take_side(evaluator->scenario, 2) ? SURELY : NEVER;
         truths[lane] = truth;
         for (int side = 0; side < 2; side++) {
             Certainty chosen = side == 0 ? truth : SURELY - truth;
@@ -174,20 +234,21 @@ static bool split_mask(Evaluator *evaluator, const Points *points, const Expr *c
 }
 
 static Row *evaluate_if_reached(Evaluator *evaluator, const Points *points, const Expr *expr,
-                                const Mask *mask)
+                                const Mask *mask, bool loose)
 {
     return mask->most == NEVER ? row_of_whole(evaluator, 0)
-                               : evaluate_row(evaluator, points, expr, mask);
+                               : evaluate(evaluator, points, expr, mask, loose);
 }
 
 static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, const Points *points,
-                                                      const Expr *expr, const Mask *mask)
+                                                      const Expr *expr, const Mask *mask,
+                                                      bool loose)
 {
     Mask sides[2];
     Certainty truths[LANES] = {0};
     bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
-    Row *first = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[0]);
-    Row *second = evaluate_if_reached(evaluator, points, expr->operands[2], &sides[1]);
+    Row *first = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[0], loose);
+    Row *second = evaluate_if_reached(evaluator, points, expr->operands[2], &sides[1], loose);
     Row *result = row_new(evaluator, uniform && first->uniform && second->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++) {
         result->lanes[lane] =
@@ -207,7 +268,7 @@ static __attribute__((noinline)) Row *evaluate_logic(Evaluator *evaluator, const
     Certainty truths[LANES] = {0};
     bool both = expr->op == OP_BOTH;
     bool uniform = split_mask(evaluator, points, expr->operands[0], mask, sides, truths);
-    Row *right = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[!both]);
+    Row *right = evaluate_if_reached(evaluator, points, expr->operands[1], &sides[!both], false);
     Row *result = row_new(evaluator, uniform && right->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++) {
         Certainty first = truths[lane];
@@ -219,7 +280,8 @@ static __attribute__((noinline)) Row *evaluate_logic(Evaluator *evaluator, const
     return row_finish(result, expr->type, points->count);
 }
 
-Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask)
+static Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask,
+                     bool loose)
 {
     switch (expr->kind) {
     case EXPR_INTEGER:
@@ -229,7 +291,7 @@ Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, 
     case EXPR_FLOAT: {
         Row *row = row_new(evaluator, true);
         double value = round_to_type(expr->type, expr->real);
-        row->lanes[0].real = (Real){value, value};
+        row->lanes[0] = (Interval){.real = {value, value}};
         return row;
     }
     case EXPR_AXIS:
@@ -238,12 +300,23 @@ Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, 
     case EXPR_READ:
         return evaluate_read(evaluator, points, expr, mask);
     case EXPR_CAST:
-        return evaluate_cast(evaluator, points, expr, mask);
+        return evaluate_cast(evaluator, points, expr, mask, loose);
     case EXPR_SELECT:
-        return evaluate_select(evaluator, points, expr, mask);
+        return evaluate_select(evaluator, points, expr, mask, loose);
     default:
         return expr->op == OP_BOTH || expr->op == OP_EITHER
                    ? evaluate_logic(evaluator, points, expr, mask)
-                   : evaluate_apply(evaluator, points, expr, mask);
+                   : evaluate_apply(evaluator, points, expr, mask, loose);
     }
+}
+
+Row *evaluate_row(Evaluator *evaluator, const Points *points, const Expr *expr, const Mask *mask)
+{
+    return evaluate(evaluator, points, expr, mask, false);
+}
+
+Row *evaluate_body(Evaluator *evaluator, const Points *points, const Mask *mask)
+{
+    const Tensor *tensor = points->tensor;
+    return evaluate(evaluator, points, tensor->body, mask, tensor->reducer == REDUCE_SUM);
 }

@@ -49,8 +49,8 @@ static void fold_along(Evaluator *evaluator, const Points *outer, int axis, int6
         points.count = (int)smaller(LANES, extent - start);
         for (int lane = 0; lane < points.count; lane++)
             row->lanes[lane].whole = (Whole){start + lane, start + lane};
-        Row *terms = evaluate_row(evaluator, &points, points.tensor->body, NULL);
-        fold_row(points.tensor, fold, 0, terms, points.count, NULL);
+        Row *terms = evaluate_body(evaluator, &points, NULL);
+        fold_row(evaluator, points.tensor, fold, 0, terms, points.count, NULL);
         row_release(evaluator, terms);
     }
     row_release(evaluator, row);
@@ -62,8 +62,8 @@ static void reduce(Evaluator *evaluator, Points *points, int axis, const Mask *m
     const Tensor *tensor = points->tensor;
     int axis_count = tensor->rank + tensor->reduce_rank;
     if (axis == axis_count) {
-        Row *terms = evaluate_row(evaluator, points, tensor->body, mask);
-        fold_row(tensor, folds, 1, terms, points->count, mask);
+        Row *terms = evaluate_body(evaluator, points, mask);
+        fold_row(evaluator, tensor, folds, 1, terms, points->count, mask);
         row_release(evaluator, terms);
         return;
     }
@@ -116,7 +116,7 @@ static void evaluate_reduction(Evaluator *evaluator, Points *points, Interval *v
         folds[lane] = fold_start(points->tensor);
     reduce(evaluator, points, points->tensor->rank, NULL, folds);
     for (int lane = 0; lane < count; lane++)
-        values[lane] = fold_finish(points->tensor, &folds[lane]);
+        values[lane] = fold_finish(evaluator, points->tensor, &folds[lane]);
     arena_free(&scratch);
 }
 
@@ -133,7 +133,7 @@ void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets,
     Points points = {.tensor = definition, .count = count};
     rows_of_offsets(evaluator, stage->extents, definition->rank, offsets, count, points.axes);
     if (definition->reducer == REDUCE_NONE) {
-        Row *row = evaluate_row(evaluator, &points, definition->body, NULL);
+        Row *row = evaluate_body(evaluator, &points, NULL);
         for (int lane = 0; lane < count; lane++)
             values[lane] = *lane_of(row, lane);
         row_release(evaluator, row);

@@ -124,7 +124,8 @@ Interval interval_cast(Type from, Type to, Interval value)
     Real real = value.real;
     Whole whole = value.whole;
     if (type_info[from].is_float && type_info[to].is_float)
-        return (Interval){.real = {round_to_type(to, real.low), round_to_type(to, real.high)}};
+        return (Interval){.real = {round_to_type(to, real.low), round_to_type(to, real.high)},
+                          .name = derive_name(value.name, OP_COUNT + to)};
     if (type_info[from].is_float)
         return (Interval){.whole = {saturate(to, real.low), saturate(to, real.high)}};
     if (type_info[to].is_float)
