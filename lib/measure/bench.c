@@ -36,18 +36,36 @@ const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene)
     return text_string(&text);
 }
 
-static void add_scene(Bench *bench, const int64_t *sizes, bool first_draw)
+static bool has_reducer(const Workload *workload, Reducer reducer)
+{
+    for (int t = 0; t < workload->tensors.count; t++) {
+        if (workload->tensors.items[t].reducer == reducer)
+            return true;
+    }
+    return false;
+}
+
+static Scene *new_scene(Bench *bench, const int64_t *sizes)
+{
+    Scene *scene = NEW(&bench->arena, Scene);
+    memcpy(scene->sizes, sizes, sizeof *sizes * (size_t)bench->workload->sizes.count);
+    if (has_reducer(bench->workload, REDUCE_MAX))
+        scene->peak = REDUCE_MAX;
+    else if (has_reducer(bench->workload, REDUCE_MIN))
+        scene->peak = REDUCE_MIN;
+    scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
+    PUSH(&bench->arena, bench->scenes, scene);
+    return scene;
+}
+
+static void add_scene(Bench *bench, const int64_t *sizes)
 {
     size_t bytes = sizeof *sizes * (size_t)bench->workload->sizes.count;
-    for (int i = 0; i < bench->scenes.count && !first_draw; i++) {
+    for (int i = 0; i < bench->scenes.count; i++) {
         if (memcmp(bench->scenes.items[i]->sizes, sizes, bytes) == 0)
             return;
     }
-    Scene *scene = NEW(&bench->arena, Scene);
-    memcpy(scene->sizes, sizes, bytes);
-    scene->first_draw = first_draw;
-    scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
-    PUSH(&bench->arena, bench->scenes, scene);
+    new_scene(bench, sizes);
 }
 
 /* Long enough for a few full tiles and a partial one, and different for each size. */
@@ -60,7 +78,7 @@ static int64_t odd_value(int64_t bound, int size)
 static void choose_scenes(Bench *bench)
 {
     for (int p = 0; p < bench->task->point_count; p++)
-        add_scene(bench, bench->task->points[p], false);
+        add_scene(bench, bench->task->points[p]);
     bench->timed_scenes = bench->scenes.count;
     int count = bench->workload->sizes.count;
     enum { ZERO, ONE, ODD, BOUND, KINDS };
@@ -71,14 +89,16 @@ static void choose_scenes(Bench *bench)
         values[ODD][s] = odd_value(values[BOUND][s], s);
     }
     for (int kind = 0; kind < KINDS; kind++)
-        add_scene(bench, values[kind], false);
+        add_scene(bench, values[kind]);
     /* One size at 0 can leave an output to be filled, where all at 0 leave none. */
     for (int s = 0; s < count; s++) {
         int64_t mixed[MAX_SIZES];
         memcpy(mixed, values[ODD], sizeof mixed);
         mixed[s] = 0;
-        add_scene(bench, mixed, false);
+        add_scene(bench, mixed);
     }
+    if (bench->scenes.items[0]->peak == REDUCE_MAX && has_reducer(bench->workload, REDUCE_MIN))
+        new_scene(bench, bench->task->points[0])->peak = REDUCE_MIN;
 }
 
 static size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
@@ -151,11 +171,12 @@ static Error fill_input(const Bench *bench, const Scene *scene, int index, char 
     int64_t count = tensor_elements(bench->workload, tensor, scene->sizes);
     int draw = scene->first_draw ? 0 : bench->draws[index];
     int last = tensor->rank - 1;
-    if (bench->data != DATA_PLAIN && (free_tensors(bench->task) >> index & 1))
-        draw_hard_data(tensor, draw, elements, count,
+    bool is_free = free_tensors(bench->task) >> index & 1;
+    if (bench->data != DATA_PLAIN && is_free)
+        draw_hard_data(tensor, draw, scene->peak, elements, count,
                        last < 0 ? 1 : tensor_extent(bench->workload, tensor, last, scene->sizes));
     else
-        draw_test_data(tensor, draw, elements, count);
+        draw_test_data(tensor, draw, is_free ? scene->peak : REDUCE_NONE, elements, count);
     return success();
 }
 
@@ -264,8 +285,9 @@ static Error prepare_plain(Bench *bench)
     for (int t = 0; t < bench->workload->tensors.count; t++)
         redrawn |= bench->draws[t] > 0 && bench->workload->tensors.items[t].role == ROLE_INPUT;
     if (redrawn) {
-        add_scene(bench, bench->scenes.items[0]->sizes, true);
-        bench->bytes += scene_bytes(bench, bench->scenes.items[bench->scenes.count - 1]);
+        Scene *scene = new_scene(bench, bench->task->points[0]);
+        scene->first_draw = true;
+        bench->bytes += scene_bytes(bench, scene);
     }
     return prepare_scenes(bench, bench->timed_scenes, bench->scenes.count);
 }

@@ -26,6 +26,7 @@ typedef struct {
     int64_t sizes[MAX_SIZES];
     Buffer *buffers; /* by a tensor's index; only the first scene has the constants */
     bool first_draw; /* of its inputs, though the bench has chosen others */
+    Reducer peak;    /* as draw_test_data takes it */
     Reference reference;
     double time_limit; /* of one call, in seconds */
 } Scene;

@@ -96,13 +96,27 @@ static void draw_wholes(Type type, Real ends, Random random, void *elements, int
     }
 }
 
-void draw_test_data(const Tensor *tensor, int draw, void *elements, int64_t count)
+static void store_number(Type type, void *elements, int64_t at, double value)
+{
+    if (type_info[type].is_float)
+        store_real(type, elements, at, value);
+    else
+        store_whole(type, elements, at,
+                    interval_cast(TYPE_F64, type, (Interval){.real = {value, value}}).whole.low);
+}
+
+void draw_test_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count)
 {
     Random random = random_stream((uint64_t)draw, tensor->name);
-    if (type_info[tensor->type].is_float)
-        draw_reals(tensor->type, range_of(tensor, draw), random, elements, count);
-    else
-        draw_wholes(tensor->type, range_of(tensor, draw), random, elements, count);
+    bool is_float = type_info[tensor->type].is_float;
+    Real range = range_of(tensor, draw);
+    double margin = peak ? (range.high / 32) - (range.low / 32) : 0;
+    margin = is_float ? margin : floor(margin);
+    Real inner = margin > 0 ? (Real){range.low + margin, range.high - margin} : range;
+    (is_float ? draw_reals : draw_wholes)(tensor->type, inner, random, elements, count);
+    if (peak && count > 1)
+        store_number(tensor->type, elements, count - 1,
+                     peak == REDUCE_MAX ? range.high : range.low);
 }
 
 typedef enum {
@@ -157,9 +171,15 @@ static Real limits_of(const Tensor *tensor, int draw)
     return tensor->has_range || draw > 0 ? range_of(tensor, draw) : (Real){-largest, largest};
 }
 
-void draw_hard_data(const Tensor *tensor, int draw, void *elements, int64_t count, int64_t row)
+static double within(Real limits, double value)
 {
-    draw_test_data(tensor, draw, elements, count);
+    return value < limits.low ? limits.low : lesser(limits.high, value);
+}
+
+void draw_hard_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count,
+                    int64_t row)
+{
+    draw_test_data(tensor, draw, REDUCE_NONE, elements, count);
     Type type = tensor->type;
     bool is_float = type_info[type].is_float;
     Random random = random_stream(DRAW_COUNT, tensor->name);
@@ -180,15 +200,11 @@ void draw_hard_data(const Tensor *tensor, int draw, void *elements, int64_t coun
             double plain =
                 is_float ? load_real(type, elements, i) : (double)load_whole(type, elements, i);
             hard.first = i == start ? plain : hard.first;
-            double value = harden(&hard, &random, plain, i >= late);
-            value = value < limits.low ? limits.low : value;
-            value = value > limits.high ? limits.high : value;
-            if (is_float)
-                store_real(type, elements, i, value);
-            else
-                store_whole(
-                    type, elements, i,
-                    interval_cast(TYPE_F64, type, (Interval){.real = {value, value}}).whole.low);
+            store_number(type, elements, i,
+                         within(limits, harden(&hard, &random, plain, i >= late)));
         }
     }
+    if (peak && count > 1)
+        store_number(type, elements, count - 1,
+                     within(limits, (peak == REDUCE_MAX ? 2 : -2) * fabs(hard.mask)));
 }

@@ -56,10 +56,12 @@ static inline Type bound_type(Type type)
  */
 enum { DRAW_COUNT = 5 };
 
-/* The same for the same name, type, range and draw. */
-void draw_test_data(const Tensor *tensor, int draw, void *elements, int64_t count);
+/* The same for the same name, type, range and draw. A maximum seldom shows a dropped term, so with
+ * a `peak` of REDUCE_MAX or REDUCE_MIN the last element is that extreme, by a clear margin. */
+void draw_test_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count);
 /* The same, with rows of `row` elements made hard within that range. */
-void draw_hard_data(const Tensor *tensor, int draw, void *elements, int64_t count, int64_t row);
+void draw_hard_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count,
+                    int64_t row);
 
 /* `given` has the elements of each input and constant, by a tensor's index. Call reference_free
  * afterwards, even on failure. */
