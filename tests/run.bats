@@ -148,19 +148,19 @@ HANG='-DAFTER=FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f)
     [ "$(verdict "$start EACH(k, 4608 - (i == 7 && j == 19)) $end")" = wrong-answer ]
 }
 
-@test "a small difference of large terms may be rounded, but not wrong" {
-    workload 'float *X, float *Y' <<<'input X: f32[500] output Y: f32[i < 500] = (X[i] + 10000) - 10000'
-    [ "$(verdict 'EACH(i, 500) { volatile float t = X[i] + 10000; Y[i] = t - 10000; }')" = all ]
-    [ "$(verdict 'EACH(i, 500) Y[i] = X[i]')" = all ]
-    [ "$(verdict 'EACH(i, 500) Y[i] = X[i] + 0.02f')" = wrong-answer ]
+@test "a small difference of large terms may be fused or rounded, but not wrong" {
+    workload 'float *X, float *Y' <<<'input X: f32[500] in [1, 1.001] output Y: f32[i < 500] = X[i] * 10001 - 10000'
+    [ "$(verdict 'EACH(i, 500) { volatile float t = X[i] * 10001; Y[i] = t - 10000; }')" = all ]
+    [ "$(verdict 'EACH(i, 500) Y[i] = fmaf(X[i], 10001, -10000)')" = all ]
+    [ "$(verdict 'EACH(i, 500) Y[i] = fmaf(X[i], 10001, -10000) + 0.02f')" = wrong-answer ]
 }
 
-@test "either side of a near-tie passes through later stages, and no other value does" {
+@test "an exact quotient has no tie" {
     workload 'int32_t *A, int32_t *Y' <<<'input A: i32[999] in [0, 9999]
         let whole: i32[i < 999] = i32(floor(f32(A[i]) / 41))
         output Y: i32[i < 999] = whole[i] * 1000'
     [ "$(verdict 'EACH(i, 999) Y[i] = A[i] / 41 * 1000')" = all ]
-    [ "$(verdict 'EACH(i, 999) Y[i] = (int)floorf(A[i] * (1.0f / 41)) * 1000')" = all ]
+    [ "$(verdict 'EACH(i, 999) Y[i] = (int)floorf(A[i] * (1.0f / 41)) * 1000')" = wrong-answer ]
     [ "$(verdict 'EACH(i, 999) Y[i] = (A[i] + 1) / 41 * 1000')" = wrong-answer ]
 }
 
@@ -179,10 +179,11 @@ HANG='-DAFTER=FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f)
     [ "$(verdict 'EACH(i, 64) Y[i] = i ? sqrtf(fmaxf(X[i], 0)) : -INFINITY')" = wrong-answer ]
 }
 
-@test "an overflow that another order avoids may give either result, in later stages too" {
-    workload 'float *X, float *Y' <<<'input X: f32[64] in [4, 8] output Y: f32[i < 64] = X[i] * 1e38 * 1e-30 + 1'
-    [ "$(verdict 'EACH(i, 64) Y[i] = INFINITY')" = all ]
-    [ "$(verdict 'EACH(i, 64) Y[i] = X[i] * 1e8f + 1')" = all ]
+@test "an overflow that fusing avoids may give either result, in later stages too" {
+    workload 'float *X, float *Y' <<<'input X: f32[64] in [4, 6] let t: f32[i < 64] = X[i] * 1e38 - 3e38
+        output Y: f32[i < 64] = i == 9 ? t[i] * 1e-30 : X[i]'
+    [ "$(verdict 'EACH(i, 64) Y[i] = i == 9 ? INFINITY : X[i]')" = all ]
+    [ "$(verdict 'EACH(i, 64) Y[i] = i == 9 ? fmaf(X[i], 1e38f, -3e38f) * 1e-30f : X[i]')" = all ]
     [ "$(verdict 'EACH(i, 64) Y[i] = X[i]')" = wrong-answer ]
 }
 

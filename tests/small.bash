@@ -1,0 +1,33 @@
+# The examples' tasks at other shapes, with the data that steers them.
+# shellcheck shell=bash
+
+# integers FILE: the numbers on stdin, each below 65536, as a vector of int32.
+integers() {
+    local numbers number
+    mapfile -t numbers
+    {
+        printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' \
+            "{'descr': '<i4', 'fortran_order': False, 'shape': (${#numbers[@]},), }"
+        for number in "${numbers[@]}"; do
+            printf -v number '\\x%02x\\x%02x\\x00\\x00' $((number % 256)) $((number / 256))
+            printf '%b' "$number"
+        done
+    } >"$1"
+}
+
+# small_task FILE SETTINGS [TASK-FLAG...]
+small_task() {
+    local flags=() setting
+    local -A value
+    for setting in $2; do
+        flags+=(-D "$setting")
+        value[${setting%=*}]=${setting#*=}
+    done
+    if [[ $1 == */examples/sparse_dense.kiln ]]; then # rows of growing length
+        jq -n "range(${value[M]} + 1) | . * . * ${value[NNZ]} / ${value[M]} / ${value[M]} | floor" |
+            integers starts.npy
+        jq -n "range(${value[NNZ]}) | . * 7 % ${value[K]}" | integers columns.npy
+        flags+=(--input starts=starts.npy --input columns=columns.npy)
+    fi
+    kiln task "$1" "${flags[@]}" "${@:3}"
+}
