@@ -242,8 +242,10 @@ LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
         return compare(module, op, type, left, right);
     if (op == OP_MIN || op == OP_MAX) {
         LLVMTypeRef overload = LLVMTypeOf(left);
-        /* One instruction on NEON, as the comparison and choice below are on x86. */
-        if (type_info[type].is_float && target_has(&module->task->target, "neon"))
+        /* One instruction on NEON and GPUs, as the comparison and choice below are on x86. It is
+         * symmetric, so all the threads that share a reduction get one result, also of NaN. */
+        const Target *target = &module->task->target;
+        if (type_info[type].is_float && (target_has(target, "neon") || target_is_gpu(target)))
             return module_intrinsic(module, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", &overload,
                                     1, (LLVMValueRef[]){left, right}, 2);
         LLVMValueRef wins = compare(module, op == OP_MIN ? OP_LT : OP_GT, type, left, right);

@@ -17,7 +17,7 @@ static double magnitude(RealSpan span)
     return fmax(fabs(span.low), fabs(span.high));
 }
 
-/* Sixteen units in the last place, which covers approximate functions and reciprocals. */
+/* Sixteen units in the last place, which covers approximate functions. */
 static double slack(Type type)
 {
     return type == TYPE_F64 ? 0x1p-48 : 0x1p-19;
