@@ -43,6 +43,8 @@ discerns() {
         let s: f32[i < 32, j < 12] = sum over k < 50: X[i, k] * W[k, j]'
     discerns "$logits let top: f32[i < 32] = max over j < 12: abs(s[i, j]) * 0.3 output Y: u8[i < 32, j < 12] =" \
         'abs(s[i, j]) * 0.3 >= top[i]' 0
+    discerns "$logits let top: f32[i < 32] = max over j < 12: s[i, j] * 0.7 + W[0, j] output Y: u8[i < 32, j < 12] =" \
+        's[i, j] * 0.7 + W[0, j] == top[i]' 0
     discerns "$logits let total: f32[i < 32] = sum over j < 12: exp(s[i, j])
         let p: f32[i < 32, j < 12] = exp(s[i, j]) / total[i] let low: f32[i < 32] = min over j < 12: p[i, j]
         output Y: i32[i < 32] =" 'max over j < 12: p[i, j] - low[i] == 0 ? i32(j) : -1' -1

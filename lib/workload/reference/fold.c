@@ -159,6 +159,6 @@ Interval fold_finish(const Evaluator *evaluator, const Tensor *tensor, const Fol
     if (type_info[type].is_float && tensor->reducer == REDUCE_SUM)
         value.real = finish_sum(evaluator, type, fold);
     if (type_info[type].is_float && tensor->reducer == REDUCE_PROD)
-        value.real = finish_product(type, fold);
+        value = (Interval){.real = finish_product(type, fold)};
     return type == tensor->type ? value : interval_cast(type, tensor->type, value);
 }

@@ -281,13 +281,14 @@ Interval real_apply(Op op, Type type, bool loose, const Interval *left, const In
     if (same && (op == OP_SUB || (op == OP_DIV && !holds_zero(left->real))))
         return (Interval){.real = point(op == OP_DIV)};
     Interval result = {.real = apply_to_ends(op, type, loose, left->real, right->real)};
-    if (is_point(result.real) || !real_is_finite(result.real) || (loose && op == OP_MUL))
+    if (is_point(result.real) || !real_is_finite(result.real))
         return result;
     if ((op == OP_MIN || op == OP_MAX) && (same || left->real.low >= right->real.high))
         return op == OP_MAX ? *left : *right;
     if ((op == OP_MIN || op == OP_MAX) && right->real.low >= left->real.high)
         return op == OP_MAX ? *right : *left;
-    uint64_t second = derive_name(name_of(right), op);
+    /* One expression is fused alike wherever it is written, but need not equal the rounded one. */
+    uint64_t second = derive_name(name_of(right), loose && op == OP_MUL ? -(uint64_t)op : op);
     result.name = second ? derive_name(name_of(left), second) : 0;
     return result;
 }

@@ -255,6 +255,9 @@ static __attribute__((noinline)) Row *evaluate_select(Evaluator *evaluator, cons
             truths[lane] == PERHAPS
                 ? interval_either(expr->type, *lane_of(first, lane), *lane_of(second, lane))
                 : *lane_of(truths[lane] == SURELY ? first : second, lane);
+        /* A product that is chosen need not be fused as it would be if it stood alone. */
+        if (loose && expr->operands[truths[lane] == SURELY ? 1 : 2]->kind != EXPR_READ)
+            result->lanes[lane].name = 0;
     }
     row_release(evaluator, first);
     row_release(evaluator, second);
