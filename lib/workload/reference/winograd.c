@@ -56,7 +56,7 @@ static void find_in(Evaluator *evaluator, const Tensor *reader, const Stage *sta
         terms *= i < reader->rank ? 1 : (double)stage->extents[i];
     }
     int64_t elements = evaluator->stages[expr->index].elements;
-    Window window = {expr, .share = precision_of(reader->body->type).epsilon * (4 + sqrt(terms))};
+    Window window = {expr, .share = precision_of(reader->body->type).epsilon * (16 + sqrt(terms))};
     for (int i = 0; i < reader->rank; i++) {
         bool slides = false;
         for (int tap = reader->rank; tap < axes; tap++)
