@@ -262,7 +262,7 @@ static const char *const delicate_forms[] = {
     "@",
 };
 
-/* S is a stage, C a copy of it, P the extreme of its row, and L the last axis. */
+/* S is a stage, C a copy of it or of its formula, P the extreme of its row, and L the last axis. */
 static const char *const rereading_forms[] = {
     "S == P ? T(L) : -1",
     "S >= P ? 100 : S <= P ? -100 : 0",
@@ -287,7 +287,8 @@ static const char *draw_rereading(Maker *maker, const Subscripts *axes, Type typ
     const char *all = listed(maker, axes, LIST_AXES);
     const char *at = listed(maker, axes, LIST_INDICES);
     text_add(&maker->source, "let S%d: %s[%s] = %s\n", number, type_name, all, value);
-    text_add(&maker->source, "let C%d: %s[%s] = S%d[%s]\n", number, type_name, all, number, at);
+    text_add(&maker->source, "let C%d: %s[%s] = %s\n", number, type_name, all,
+             one_in(maker, 2) ? value : FORMAT("S%d[%s]", number, at));
     text_add(&maker->source, "let P%d: %s[%s] = %s over %s < %s: S%d[%s]\n", number, type_name,
              listed(maker, &rows, LIST_AXES), one_in(maker, 4) ? "min" : "max", last->text,
              last->extent.text, number, at);
