@@ -157,7 +157,7 @@ static const char serial_text[] =
 
 /* The end of the region waits for the last phase. A team of one must not wait at all: under
  * `run_on` it has no region, and the barrier would belong to the caller's own team. The stand-ins
- * of export/glue.c must cover what is declared here. */
+ * of export/glue.c must cover what is declared here and in `guard_text`. */
 static const char openmp_text[] =
     "declare void @GOMP_parallel(ptr, ptr, i32, i32)\n"
     "declare void @GOMP_barrier()\n"
@@ -183,7 +183,119 @@ static const char openmp_text[] =
     "define internal void @$.start(ptr %frame, i32 %most) alwaysinline #0 {\n"
     "  %allowed = call i32 @omp_get_max_threads()\n"
     "  %threads = call i32 @llvm.smin.i32(i32 %allowed, i32 %most)\n"
+    "  call void @$.region(ptr %frame, i32 %threads)\n"
+    "  ret void\n"
+    "}\n";
+
+/* A candidate is loaded by a fresh child of `run`, which neither forks nor unloads it. */
+static const char unguarded_text[] =
+    "define internal void @$.region(ptr %frame, i32 %threads) alwaysinline #0 {\n"
     "  call void @GOMP_parallel(ptr @$.thread, ptr %frame, i32 %threads, i32 0)\n"
+    "  ret void\n"
+    "}\n";
+
+/* libgomp keeps a pool of workers for each thread that has opened a region. The thread that
+ * survives a fork keeps its pool without the workers, and would wait for them for ever. A nested
+ * region starts threads of its own, so that thread opens its region inside a team of one. Ending
+ * the pool before the fork would lose the program's threadprivate data. Any code may have made the
+ * pool, and libgomp does not tell, so only a process that never had a second thread is trusted. */
+static const char guard_text[] =
+    "%Region = type {ptr, i32} ; frame, threads\n"
+    "@__libc_single_threaded = external global i8\n"
+    "declare i32 @getpid()\n"
+    "declare i32 @gettid()\n"
+    "@$.bereft = internal global i1 false\n"
+    "define internal void @$.forked() #1 {\n"
+    "  %single = load i8, ptr @__libc_single_threaded\n"
+    "  %had_threads = icmp eq i8 %single, 0\n"
+    "  store i1 %had_threads, ptr @$.bereft\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.nested(ptr %region) #1 {\n"
+    "  %both = load %Region, ptr %region\n"
+    "  %frame = extractvalue %Region %both, 0\n"
+    "  %threads = extractvalue %Region %both, 1\n"
+    "  call void @GOMP_parallel(ptr @$.thread, ptr %frame, i32 %threads, i32 0)\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.region(ptr %frame, i32 %threads) alwaysinline #0 {\n"
+    "  %region = alloca %Region\n"
+    "  %bereft = load i1, ptr @$.bereft\n"
+    "  br i1 %bereft, label %identify, label %pooled\n"
+    "identify:\n"
+    "  %process = call i32 @getpid()\n"
+    "  %thread = call i32 @gettid()\n"
+    "  %survivor = icmp eq i32 %process, %thread\n"
+    "  br i1 %survivor, label %nest, label %pooled\n"
+    "nest:\n"
+    "  %threads.at = getelementptr %Region, ptr %region, i64 0, i32 1\n"
+    "  store ptr %frame, ptr %region\n"
+    "  store i32 %threads, ptr %threads.at\n"
+    "  call void @GOMP_parallel(ptr @$.nested, ptr %region, i32 1, i32 0)\n"
+    "  ret void\n"
+    "pooled:\n"
+    "  call void @GOMP_parallel(ptr @$.thread, ptr %frame, i32 %threads, i32 0)\n"
+    "  ret void\n"
+    "}\n";
+
+/* At load, libgomp is pinned, since its idle workers outlive this library; the library itself still
+ * unloads. A fork before the load matters if libgomp was loaded earlier too. glibc shows such a
+ * fork only in a running pthread_once, whose control counts the forks above its two low bits.
+ * pthread_atfork needs a C compiler's start files, so this makes the two calls that they would. */
+static const char loading_text[] =
+    "%LinkMap = type {i64, ptr, ptr, ptr} ; base, name, dynamic section, next loaded\n"
+    "declare i32 @dladdr1(ptr, ptr, ptr, i32)\n"
+    "declare ptr @dlopen(ptr, i32)\n"
+    "declare i32 @pthread_once(ptr, ptr)\n"
+    "declare i32 @__register_atfork(ptr, ptr, ptr, ptr)\n"
+    "declare void @__cxa_finalize(ptr)\n"
+    "@$.once = internal global i32 0\n"
+    "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}]\n"
+    "    [{i32, ptr, ptr} {i32 101, ptr @$.load, ptr null}]\n"
+    "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}]\n"
+    "    [{i32, ptr, ptr} {i32 101, ptr @$.unload, ptr null}]\n"
+    "define internal ptr @$.library_of(ptr %address) #1 {\n"
+    "  %info = alloca [4 x ptr]\n"
+    "  %map.at = alloca ptr\n"
+    "  store ptr null, ptr %map.at\n"
+    "  call i32 @dladdr1(ptr %address, ptr %info, ptr %map.at, i32 2) ; RTLD_DL_LINKMAP\n"
+    "  %map = load ptr, ptr %map.at\n"
+    "  ret ptr %map\n"
+    "}\n"
+    "define internal void @$.settle() #1 {\n"
+    "  call i32 @__register_atfork(ptr null, ptr null, ptr @$.forked, ptr @$.once)\n"
+    "  %own = call ptr @$.library_of(ptr @$.once)\n"
+    "  %openmp = call ptr @$.library_of(ptr @GOMP_parallel)\n"
+    "  %static = icmp eq ptr %openmp, null\n"
+    "  br i1 %static, label %done, label %pin\n"
+    "pin:\n"
+    "  %name.at = getelementptr %LinkMap, ptr %openmp, i64 0, i32 1\n"
+    "  %name = load ptr, ptr %name.at\n"
+    "  call ptr @dlopen(ptr %name, i32 4101) ; RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE\n"
+    "  %control = load i32, ptr @$.once\n"
+    "  %in_child = icmp ugt i32 %control, 3\n"
+    "  br i1 %in_child, label %walk, label %done\n"
+    "walk:\n"
+    "  %map = phi ptr [%openmp, %pin], [%next, %compare]\n"
+    "  %next.at = getelementptr %LinkMap, ptr %map, i64 0, i32 3\n"
+    "  %next = load ptr, ptr %next.at\n"
+    "  %ended = icmp eq ptr %next, null\n"
+    "  br i1 %ended, label %done, label %compare\n"
+    "compare:\n"
+    "  %came_later = icmp eq ptr %next, %own\n"
+    "  br i1 %came_later, label %missed, label %walk\n"
+    "missed:\n"
+    "  call void @$.forked()\n"
+    "  br label %done\n"
+    "done:\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.load() #1 {\n"
+    "  call i32 @pthread_once(ptr @$.once, ptr @$.settle)\n"
+    "  ret void\n"
+    "}\n"
+    "define internal void @$.unload() #1 {\n"
+    "  call void @__cxa_finalize(ptr @$.once)\n"
     "  ret void\n"
     "}\n";
 
@@ -357,6 +469,17 @@ static void write_run(Text *text, const Workload *workload, int threads, bool on
     text_add(text, "refuse:\n  ret i32 %d\n}\n", STATUS_BAD_SIZE);
 }
 
+/* The Python module looks for this text in the library's file, before it trusts its own shapes. */
+static void write_stamp(Text *text, const Workload *workload)
+{
+    const char *stamp = arena_format(text->arena, "kiln workload %s", workload->id.hex);
+    text_add(text,
+             "@$.stamp = internal constant [%zu x i8] c\"%s\"\n"
+             "@llvm.compiler.used = appending global [1 x ptr] [ptr @$.stamp],\n"
+             "    section \"llvm.metadata\"\n",
+             strlen(stamp), stamp);
+}
+
 static const char *runtime_text(const Module *module, const KernelParts *parts)
 {
     const Task *task = module->task;
@@ -368,9 +491,15 @@ static const char *runtime_text(const Module *module, const KernelParts *parts)
     write_new_plan(&text, parts);
     write_create(&text, task->workload, parts);
     write_run(&text, task->workload, threads, false);
+    bool candidate = same_text(module->name, CANDIDATE_PREFIX);
+    if (threads > 1 && candidate)
+        text_add(&text, "%s", unguarded_text);
+    else if (threads > 1)
+        text_add(&text, "%s%s", guard_text, loading_text);
     /* Nothing calls the rest while a candidate is measured, and it takes milliseconds to compile.
      */
-    if (!same_text(module->name, CANDIDATE_PREFIX)) {
+    if (!candidate) {
+        write_stamp(&text, task->workload);
         write_run(&text, task->workload, threads, true);
         text_add(&text, "%s", application_text);
     }

@@ -17,16 +17,24 @@ static const Entry entries[] = {
     {"run", "i32", TAKES_CALL},          {"run_on", "i32", TAKES_POOL},
 };
 
-/* What runtime.c asks of libgomp, answered for a team of one. */
+/* What runtime.c asks of libgomp, answered for a team of one. Such a team needs no guard against
+ * forks, so the guard is never set up, and asks nothing of a recent C library. */
 static const struct {
-    const char *name, *result, *rest, *local_name;
+    const char *name, *local_name, *definition;
 } stand_ins[] = {
-    {"GOMP_parallel", "void",
-     "(ptr %body, ptr %data, i32, i32) #0 {\n  call void %body(ptr %data)\n  ret void\n}", "alone"},
-    {"GOMP_barrier", "void", "() #0 {\n  ret void\n}", "no_wait"},
-    {"omp_get_thread_num", "i32", "() #0 {\n  ret i32 0\n}", "thread_number"},
-    {"omp_get_num_threads", "i32", "() #0 {\n  ret i32 1\n}", "thread_count"},
-    {"omp_get_max_threads", "i32", "() #0 {\n  ret i32 1\n}", "thread_limit"},
+#define FUNCTION(name, local_name, result, rest) {name, local_name, "define " result " @" name rest}
+    FUNCTION("GOMP_parallel", "alone", "void",
+             "(ptr %body, ptr %data, i32, i32) #0 {\n  call void %body(ptr %data)\n  ret void\n}"),
+    FUNCTION("GOMP_barrier", "no_wait", "void", "() #0 { ret void }"),
+    FUNCTION("omp_get_thread_num", "thread_number", "i32", "() #0 { ret i32 0 }"),
+    FUNCTION("omp_get_num_threads", "thread_count", "i32", "() #0 { ret i32 1 }"),
+    FUNCTION("omp_get_max_threads", "thread_limit", "i32", "() #0 { ret i32 1 }"),
+    FUNCTION("pthread_once", "never", "i32", "(ptr, ptr) #0 { ret i32 0 }"),
+    FUNCTION("dladdr1", "no_library", "i32", "(ptr, ptr, ptr, i32) #0 { ret i32 0 }"),
+    FUNCTION("dlopen", "no_pin", "ptr", "(ptr, i32) #0 { ret ptr null }"),
+    FUNCTION("gettid", "no_thread", "i32", "() #0 { ret i32 0 }"),
+#undef FUNCTION
+    {"__libc_single_threaded", "single", "@__libc_single_threaded = constant i8 1"},
 };
 
 bool needs_forwarding(const Fleet *fleet)
@@ -130,8 +138,7 @@ Error compile_glue(Arena *arena, const Fleet *fleet, bool replace_openmp, Code *
             write_forwarder(&text, fleet, &entries[i]);
     }
     for (int i = 0; replace_openmp && i < COUNT(stand_ins); i++) {
-        text_add(&text, "define %s @%s%s\n", stand_ins[i].result, stand_ins[i].name,
-                 stand_ins[i].rest);
+        text_add(&text, "%s\n", stand_ins[i].definition);
         PUSH(arena, symbols->renamed,
              arena_format(arena, "%s=%s", stand_ins[i].name,
                           module_symbol(&module, stand_ins[i].local_name)));
