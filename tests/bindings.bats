@@ -31,6 +31,19 @@ call_kernels() {
     call_kernels "$ODD_FOLDER" shapes
 }
 
+@test "a plan that has run works in a child of multiprocessing" {
+    OMP_NUM_THREADS=2 call_kernels "$ODD_FOLDER" forks
+}
+
+@test "a Python module runs only its own workload's library, across reloads and folders" {
+    for length in 4 6; do
+        echo "input X: i32[$length] output Y: i32[i < $length] = X[i] * $length" >scale.kiln
+        kiln task scale.kiln | with_steps | kiln export -o $length
+    done
+    cp -r 4 live
+    call_kernels live reloads
+}
+
 @test "pkg-config gives the flags to link with, wherever the folder is moved" {
     cp -r "$ODD_FOLDER" "moved folder"
     echo '#include <layers.h>

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 _Self = TypeVar("_Self", bound="_Plan[Any]")  # typing.Self needs Python 3.11
 _Result = TypeVar("_Result")
-_FOLDER = Path(__file__).resolve().parent
 _BAD_INDEX = 2
 
 
@@ -33,15 +33,43 @@ class _Tensor(NamedTuple):
         return tuple(extent.value(sizes) for extent in self.extents)
 
 
+class _Library:
+    """Loaded when first needed, and then kept, whatever becomes of the file."""
+
+    def __init__(self, name: str, workload_id: str) -> None:
+        self._path = Path(__file__).resolve().with_name(name)
+        self._stamp = f"kiln workload {workload_id}".encode()
+        self._loaded: ctypes.CDLL | None = None
+
+    def load(self) -> ctypes.CDLL:
+        while self._loaded is None:
+            code = self._path.read_bytes()
+            if self._stamp not in code:
+                raise RuntimeError(
+                    f"{self._path} is for another workload than this module; "
+                    "reload the module, or export both again"
+                )
+            # dlopen answers a path that it has seen with the old code, so each content
+            # gets a spelling of its own.
+            detour = "".join(
+                "/." if hash(code) >> bit & 1 else "/" for bit in range(64)
+            )
+            library = ctypes.CDLL(f"{self._path.parent}{detour}/{self._path.name}")
+            if self._path.read_bytes() == code:  # else it was exported again meanwhile
+                self._loaded = library
+        return self._loaded
+
+
 class _Kernel(NamedTuple):
     name: str
+    library: _Library
     sizes: list[tuple[str, int]]  # with their bounds
     constants: list[_Tensor]
     inputs: list[_Tensor]
     outputs: list[_Tensor]
 
     def function(self, suffix: str, result: Any, parameters: Sequence[Any]) -> Any:
-        library = ctypes.CDLL(str(_FOLDER / f"lib{self.name}.so"))
+        library = self.library.load()
         return ctypes.CFUNCTYPE(result, *parameters)((f"{self.name}_{suffix}", library))
 
     def supported(self) -> bool:
@@ -166,11 +194,16 @@ class _Plan(Generic[_Result]):
         parameters = [pointer, *[ctypes.c_int64] * len(kernel.sizes), *tensors]
         self._plan = plan
         self._function = kernel.function("run", ctypes.c_int, parameters)
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
         self._destroy = weakref.finalize(
             self, kernel.function("destroy", None, [pointer]), plan
         )
         self._destroy.atexit = False  # a daemon thread may still be running it
+
+    @property
+    def _lock(self) -> threading.Lock:
+        """One for each process: a fork copies a held lock, but not its holder."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def _open_plan(self) -> int:
         if not self._destroy.alive:

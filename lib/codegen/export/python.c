@@ -142,7 +142,10 @@ static void write_tensors(Text *text, const Workload *workload, const char *fiel
 
 static void write_description(Text *text, const Workload *workload, const char *name)
 {
-    text_add(text, "\n\n_KERNEL = _Kernel(\n    name=\"%s\",\n    sizes=[", name);
+    text_add(text,
+             "\n\n_KERNEL = _Kernel(\n    name=\"%s\",\n"
+             "    library=_Library(\"lib%s.so\", \"%s\"),\n    sizes=[",
+             name, name, workload->id.hex);
     for (int i = 0; i < workload->sizes.count; i++) {
         const Size *size = &workload->sizes.items[i];
         text_add(text, "%s(\"%s\", %" PRId64 ")", i > 0 ? ", " : "",
