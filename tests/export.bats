@@ -62,6 +62,40 @@ END
     c++ -pedantic -Wall -Wextra -Werror -xc++ use.c -xnone libnames.a -o from-c++
 }
 
+@test "the header warns of Winograd's method when any member uses it" {
+    convolution() {
+        kiln task "$EXAMPLES/conv2d.kiln" -D H=4 -D W=4 -D CI=4 -D CO=4 "$@"
+    }
+    convolution --target x86-64-v2 | with_steps >db.jsonl
+    kiln export db.jsonl -o direct
+    run -1 grep Winograd direct/conv2d.h
+    convolution --target x86-64 | with_steps "winograd conv 2" >>db.jsonl
+    kiln export db.jsonl -o mixed
+    [[ $(<mixed/conv2d.h) == *Winograd*"finite data"*"in a tile, not in the window"*--exact* ]]
+    cc -fsyntax-only -Wall -Werror -xc mixed/conv2d.h
+}
+
+@test "a record's text is refused, or stays out of the exported files" {
+    local field text=$'*/ "\'\n$(planted) \\'
+    matmul --threads 2 | with_steps "split C i 2 -> io ii" "parallel C io" >plain.jsonl
+    kiln export plain.jsonl -o plain
+    plant() {
+        jq -c --arg text "$text" "$1 += \$text" plain.jsonl
+    }
+    for field in .task.name .task.target.{arch,cpu,'features[0]','keys[0]'} .task.workload.source \
+        '.schedule.steps[0]'; do
+        run -1 kiln export -o refused <(plant "$field")
+        [ -z "$(ls -A refused 2>/dev/null)" ]
+    done
+    run -1 kiln export -o refused <(plant '.task.target |= (.arch = "cuda" | .features = [] | .cpu = "sm_80") | .task.target.cpu')
+    plant '(.task.id, .task.workload["id", "family"], .schedule.id, .artifact["id", "built_by"])' >ignored.jsonl
+    text="# ${text/$'\n'/ }" plant '(.task.workload.source, .schedule.steps[1])' >>ignored.jsonl
+    while read -r record; do
+        kiln export -o out <<<"$record"
+        diff -r plain out
+    done <ignored.jsonl
+}
+
 @test "several kernels link into one program, statically or not" {
     { matmul --name one && matmul --name two -D M=8 && matmul --name three; } |
         with_steps "parallel C i" | kiln export -o .
@@ -163,4 +197,33 @@ END
     objdump -d libmatmul.so >code.txt
     grep -q mulps code.txt
     run -1 grep -E '[yz]mm|vmulps|vfmadd' code.txt
+}
+
+@test "create asks cpuid for no leaf or subleaf past the highest" {
+    echo 'input X: f32[1] output Y: f32[i < 1] = X[i]' | kiln task - --name k --target alderlake |
+        with_steps | kiln show --asm >kernel.s
+    # A CPU that sets every bit of every answer, but for the two highest numbers.
+    cat - kernel.s >faked.s <<'END'
+.macro xgetbv
+    mov $-1, %eax
+.endm
+.macro cpuid
+    mov $-1, %ebx
+    lea (%rax, %rcx, 8), %edx
+    mov $LEAVES, %ecx
+    test %edx, %edx
+    cmovne %ebx, %ecx
+    mov $SUBLEAVES, %eax
+    cmp $7, %edx
+    cmovne %ecx, %eax
+    mov %ebx, %ecx
+.endm
+END
+    echo 'void *k_create(void); int main(void) { return 3 * !k_create(); }' >use.c
+    creates() {
+        cc use.c faked.s "-Wa,--defsym,LEAVES=$1,--defsym,SUBLEAVES=$2" -o use && ./use
+    }
+    creates 7 1
+    run -3 creates 7 0
+    run -3 creates 6 1
 }

@@ -30,8 +30,16 @@ static void require_cpuid(Text *text, const char *label, int leaf, int subleaf, 
     require_bits(text, label, bits);
 }
 
-/* The order matters: xgetbv faults unless leaf 1 reports it, and a leaf past the highest holds
- * another's bits. */
+/* The first part of leaf 0 gives the highest leaf, and that of leaf 7 its highest subleaf. */
+static void require_highest(Text *text, const char *label, int leaf, int least)
+{
+    read_cpuid(text, label, leaf, 0, EAX);
+    text_add(text, "  %%%s.ok = icmp uge i32 %%%s, %d\n", label, label, least);
+    write_requirement(text, label);
+}
+
+/* The order matters: xgetbv faults unless leaf 1 reports it, and a leaf or subleaf past the highest
+ * may hold another's bits. Every x86-64 has leaf 1. */
 void write_x86_requirements(Text *text, const Target *target)
 {
     enum { HAS_XGETBV = 1 << 27 };
@@ -42,11 +50,10 @@ void write_x86_requirements(Text *text, const Target *target)
                  "  %%saved = call i32 asm sideeffect \"xgetbv\", \"={ax},{cx},~{dx}\"(i32 0)\n");
         require_bits(text, "saved", bits.xcr0);
     }
-    if (bits.leaf7_ebx || bits.leaf7_ecx || bits.leaf7_1_eax) {
-        read_cpuid(text, "highest", 0, 0, EAX);
-        text_add(text, "  %%highest.ok = icmp uge i32 %%highest, 7\n");
-        write_requirement(text, "highest");
-    }
+    if (bits.leaf7_ebx || bits.leaf7_ecx || bits.leaf7_1_eax)
+        require_highest(text, "leaves", 0, 7);
+    if (bits.leaf7_1_eax)
+        require_highest(text, "subleaves", 7, 1);
     require_cpuid(text, "extended", 7, 0, EBX, bits.leaf7_ebx);
     require_cpuid(text, "further", 7, 0, ECX, bits.leaf7_ecx);
     require_cpuid(text, "newest", 7, 1, EAX, bits.leaf7_1_eax);

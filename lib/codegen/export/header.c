@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "codegen/gpu/host.h"
+#include "record/record.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -109,6 +110,20 @@ static void write_gpu_preface(Text *text, const Target *target, const char *name
              " *\n"
              " * Link with lib%s.so or lib%s.a. The driver is loaded by create.\n",
              target->cpu, name, name);
+}
+
+static const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin)
+{
+    bool used = false;
+    for (int i = 0; i < fleet->members.count; i++)
+        used |= record_uses_winograd(fleet->members.items[i].record);
+    if (!used)
+        return "";
+    return arena_format(
+        arena,
+        "%sUses Winograd's method, which assumes finite data. Its error follows the largest\n"
+        "%svalue in a tile, not in the window. Tuning with --exact forbids it.\n",
+        margin, margin);
 }
 
 static void write_types(Text *text, const char *name, bool gpu)
@@ -234,7 +249,8 @@ const char *export_header(Arena *arena, const Fleet *fleet, bool openmp)
              " *\n"
              " * Tensors are dense and row-major, at any address natural for their element.\n"
              " * f16 and bf16 are held as their bits. An output overlaps no other tensor.\n"
-             " */\n");
+             "%s */\n",
+             winograd_caveat(arena, fleet, " * "));
     text_add(&text,
              "#ifndef KILN_KERNEL_%s_H\n#define KILN_KERNEL_%s_H\n\n#include <stdint.h>\n\n"
              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
