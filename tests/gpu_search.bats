@@ -229,7 +229,8 @@ feature() {
     [ "$(feature Y launch.occupancy <record)" = 1 ]
     candidate "$PRODUCT" "${STAGED[@]}" | kiln postproc |
         jq -c '.task.target.gpu.resident_shared_bytes = 4096' >record
-    # Four blocks of 128 threads, with 1 KiB each, of the 2,048 threads that there is room for.
+    # The least carve-out, 8 KiB, holds four blocks with 1 KiB each and 1 KiB for the driver. They
+    # have 128 threads each, of the 2,048 that there is room for.
     [ "$(feature C launch.occupancy <record)" = 0.25 ]
     [[ $(kiln show --explain record) == *'32 blocks of 128 threads'*'occupancy      25%'* ]]
 }
@@ -249,4 +250,18 @@ feature() {
     jq -e '.columns | any(startswith("launch."))' model.json
     kiln tune "${flags[@]}" --emulate --trials 4 --db emulated.jsonl
     jq -se 'length >= 4 and all(.result.kind == "emulated")' emulated.jsonl
+}
+
+# Generation, threads, registers, shared bytes, and the blocks that CUDA's cuda_occupancy.h gives.
+@test "occupancy is NVIDIA's" {
+    printf 'sm_%s\n' \
+        '50 32 16 0 32' '50 64 32 3073 19' '52 64 16 49153 0' '53 1024 40 0 0' \
+        '53 512 64 0 2' '60 32 168 0 12' '60 288 200 0 0' '60 64 48 0 21' \
+        '61 64 48 0 20' '62 544 64 0 0' '70 32 16 3073 29' '72 96 40 0 16' \
+        '75 1024 64 65536 1' '80 32 16 7168 20' '80 160 72 0 5' '86 32 16 6500 13' \
+        '86 32 16 101376 1' '86 32 16 101377 0' '87 256 32 20000 6' '89 32 16 4096 20' \
+        '90 32 16 7168 28' '90 64 48 0 20' '90 96 40 0 16' '90 128 32 32768 6' \
+        '90 288 200 0 0' '90 100 33 0 12' '90 1025 16 0 0' >expected
+    cut -d ' ' -f 1-4 expected | "$PROGRAMS/occupancy" >counted
+    diff counted expected
 }

@@ -55,6 +55,11 @@ static const struct {
 #undef FIELD
 };
 
+static int capability_of(const char *generation)
+{
+    return (int)strtol(generation + strlen("sm_"), NULL, 10);
+}
+
 static Target describe(Arena *arena, const Generation *generation)
 {
     Target target = {
@@ -72,7 +77,8 @@ static Target describe(Arena *arena, const Generation *generation)
                 .resident_threads = generation->resident_threads,
                 .resident_blocks = generation->resident_blocks,
                 .resident_shared_bytes = generation->resident_shared * KILOBYTE,
-                .resident_registers = 64 * KILOBYTE},
+                .resident_registers = 64 * KILOBYTE,
+                .capability = capability_of(generation->name)},
     };
     PUSH(arena, target.keys, "cuda");
     PUSH(arena, target.keys, "gpu");
@@ -96,26 +102,51 @@ Error cuda_describe_generation(Arena *arena, const char *generation, Target *tar
                    generation, text_string(&known));
 }
 
-static int capability_of(const char *generation)
-{
-    return (int)strtol(generation + strlen("sm_"), NULL, 10);
-}
-
 int cuda_capability(const Target *target)
 {
-    return capability_of(target->cpu);
+    return target->gpu.capability;
+}
+
+static double in_units(double amount, double unit)
+{
+    return ceil(amount / unit) * unit;
+}
+
+/* A warp's registers come from one quarter of the file, or on sm_60 from one half. A block must
+ * still fit as if there were quarters, and two of the Tegras let it have only half of them all. */
+static double blocks_by_registers(const GpuLimits *limits, double warps, double registers)
+{
+    double of_warp = in_units(registers * limits->warp_size, 256);
+    bool halved = limits->capability == 53 || limits->capability == 62;
+    if (of_warp * in_units(warps, 4) > limits->resident_registers / (halved ? 2.0 : 1.0))
+        return 0;
+    double parts = limits->capability == 60 ? 2 : 4;
+    return parts * floor(limits->resident_registers / parts / of_warp) / warps;
+}
+
+/* From sm_80 on, the driver takes a kilobyte in each block. Before sm_70, none can ask for more
+ * than it may declare; from then on the memory is carved out of L1, 8 kilobytes at least. */
+static double blocks_by_shared_memory(const GpuLimits *limits, double bytes)
+{
+    if (limits->capability < 70 && bytes > STATIC_SHARED_BYTES)
+        return 0;
+    double granted =
+        limits->capability >= 80 ? in_units(bytes + KILOBYTE, 128) : in_units(bytes, 256);
+    double carved =
+        fmax(limits->resident_shared_bytes, limits->capability >= 70 ? 8 * KILOBYTE : 0);
+    return granted > 0 ? carved / granted : INFINITY;
 }
 
 double cuda_resident_blocks(const GpuLimits *limits, double threads, double registers,
                             double shared_bytes)
 {
-    /* Threads are granted by the warp, and their registers by the eight. */
-    threads = ceil(threads / limits->warp_size) * limits->warp_size;
-    double blocks = fmin(limits->resident_threads / threads,
-                         limits->resident_registers / (threads * 8 * ceil(registers / 8)));
-    if (shared_bytes > 0)
-        blocks = fmin(blocks, limits->resident_shared_bytes / shared_bytes);
-    return floor(fmin(blocks, limits->resident_blocks));
+    if (threads > BLOCK_THREADS)
+        return 0;
+    double warps = ceil(threads / limits->warp_size);
+    double blocks =
+        fmin(limits->resident_threads / (warps * limits->warp_size), limits->resident_blocks);
+    blocks = fmin(blocks, blocks_by_registers(limits, warps, registers));
+    return floor(fmin(blocks, blocks_by_shared_memory(limits, shared_bytes)));
 }
 
 bool cuda_names_target(const char *name)

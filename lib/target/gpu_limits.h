@@ -10,4 +10,5 @@ typedef struct {
     int multiprocessors;
     /* What the blocks that are resident on one multiprocessor share. */
     int resident_threads, resident_blocks, resident_shared_bytes, resident_registers;
+    int capability; /* 90 for sm_90; a record gives it by `target.cpu` */
 } GpuLimits;
