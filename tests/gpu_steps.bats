@@ -115,6 +115,22 @@ caught() {
     grep -F 'shfl.sync.bfly' kernel.ptx
 }
 
+@test "a shuffle builds for every generation" {
+    run -2 kiln task "$EXAMPLES/matmul.kiln" --target cuda:sm_0
+    local generation generations
+    mapfile -t generations < <(grep -o 'sm_[1-9][0-9]*' <<<"$output")
+    [ "${#generations[@]}" -ge 14 ]
+    for generation in "${generations[@]}"; do
+        TARGET=cuda:$generation candidate 'input X: f32[32] output Y: f32[] = sum over k < 32: X[k]' \
+            'bind Y k threadIdx.x'
+    done >records
+    kiln build --strict --no-emulation records >built
+    kiln show --asm records >all.ptx
+    [ "$(grep -c '^\.target sm_' all.ptx)" = "${#generations[@]}" ]
+    [ "$(grep -cF shfl.sync.bfly all.ptx)" = $((5 * ${#generations[@]})) ]
+    run -1 grep '^\.version [1-5]\.' all.ptx
+}
+
 @test "every thread gets the result of an attached reduction" {
     schedule "$(sed 's/^param.*/param M = 5, N = 70/' "$EXAMPLES/softmax.kiln")" \
         'compute_inline e' 'split Y j 64 -> jo jt' 'bind Y i blockIdx.x' 'bind Y jt threadIdx.x' \

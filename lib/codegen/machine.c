@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "codegen/by_lane.h"
 #include "codegen/dot_excess.h"
+#include "target/cuda.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
@@ -56,7 +57,6 @@ typedef struct {
     /* The CPU whose instructions all others have. Each function names those that it adds, so one
      * machine serves every target. NULL where the whole module is for the target's own `cpu`. */
     const char *baseline;
-    const char *features; /* of the whole module */
     void (*start)(void);
     const char *passes;
     /* Whether LLVM reorders instructions before it allots registers. On aarch64 it hoists loads
@@ -65,9 +65,9 @@ typedef struct {
 } Backend;
 
 static const Backend backends[] = {
-    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "", start_x86, cpu_passes, true},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "", start_aarch64, cpu_passes, false},
-    {"cuda", "nvptx64-nvidia-cuda", NULL, "", start_nvptx, gpu_passes, true},
+    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", start_x86, cpu_passes, true},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", start_aarch64, cpu_passes, false},
+    {"cuda", "nvptx64-nvidia-cuda", NULL, start_nvptx, gpu_passes, true},
 };
 
 /* NULL if there is none, which machine_adopt reports. */
@@ -86,7 +86,14 @@ static Error take_message(const char *context, char *message)
     return error;
 }
 
-static Error create_machine(const Backend *backend, const char *cpu, LLVMTargetMachineRef *machine)
+/* LLVM writes the oldest PTX that has the GPU, and before sm_70 that lacks `shfl.sync`. */
+static const char *module_features(const Target *target)
+{
+    return target_is_gpu(target) && cuda_capability(target) < 70 ? "+ptx60" : "";
+}
+
+static Error create_machine(const Backend *backend, const char *cpu, const char *features,
+                            LLVMTargetMachineRef *machine)
 {
     static bool options_are_set;
     backend->start();
@@ -97,7 +104,7 @@ static Error create_machine(const Backend *backend, const char *cpu, LLVMTargetM
     char *message = NULL;
     if (LLVMGetTargetFromTriple(backend->triple, &target, &message))
         return take_message(backend->triple, message);
-    *machine = LLVMCreateTargetMachine(target, backend->triple, cpu, backend->features,
+    *machine = LLVMCreateTargetMachine(target, backend->triple, cpu, features,
                                        LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMSetTargetMachineAsmVerbosity(*machine, true);
     return success();
@@ -121,7 +128,7 @@ static Error shared_machine(const Module *module, LLVMTargetMachineRef *result)
         LLVMDisposeMessage(last);
     }
     if (!*machine)
-        TRY(create_machine(backend, cpu, machine));
+        TRY(create_machine(backend, cpu, module_features(&module->task->target), machine));
     *result = *machine;
     return success();
 }
