@@ -34,6 +34,14 @@ export_rows() {
     grep -qx cuEventElapsedTime calls
 }
 
+@test "--flush-cache fills the card's L2 before each timed call" {
+    head -1 "$BUILT" >one.jsonl
+    FAKE_GPU_LOG=calls kiln run --flush-cache --repeats 4 one.jsonl | jq -e .result.cold
+    [ "$(grep -A1 -x evicted calls | grep -cx cuEventRecord)" = 4 ]
+    FAKE_GPU_LOG=warm kiln run --repeats 4 one.jsonl | jq -e '.result.cold | not'
+    run -1 grep -x evicted warm
+}
+
 @test "the PTX of sampled kernels gives the reference's results" {
     {
         candidates 3 "$EXAMPLES/matmul.kiln" -D M=37 -D N=40 -D K=19

@@ -13,6 +13,8 @@ struct Card {
     CudaDriver driver;
     void *started, *stopped;
     LIST(Mirror) mirrors;
+    DevicePointer filler; /* what a flush writes */
+    size_t filler_bytes;
 };
 
 Error card_explain(const Card *card, int result)
@@ -92,6 +94,23 @@ Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr
         TRY(card_transfer(card, buffer, placement, TRANSFER_TO_CARD));
     *address = (intptr_t)mirror->copy + (buffer->at[placement] - region->start);
     return success();
+}
+
+/* The driver has no call for it. Twice the cache is written, as it may not evict the oldest line.
+ */
+Error card_flush(Card *card)
+{
+    const CudaDriver *driver = &card->driver;
+    const char *action = "flush the cache of";
+    if (!card->filler) {
+        int device = 0;
+        int bytes = 0;
+        TRY(attempt(card, action, driver->get_device(&device, 0)));
+        TRY(attempt(card, action, driver->get_attribute(&bytes, CUDA_L2_BYTES, device)));
+        card->filler_bytes = 2 * (size_t)bytes;
+        TRY(attempt(card, action, driver->allocate(&card->filler, card->filler_bytes)));
+    }
+    return attempt(card, action, driver->fill(card->filler, 0, card->filler_bytes));
 }
 
 Error card_start_clock(Card *card)

@@ -18,6 +18,9 @@ typedef enum { TRANSFER_TO_CARD, TRANSFER_TO_HOST, TRANSFER_SPOIL } Transfer;
 /* Moves the whole region, with the margins that show a stray write. */
 Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer);
 
+/* Evicts everything from the card's L2 cache, ahead of whatever is launched next. */
+Error card_flush(Card *card);
+
 /* Times what is launched between the two calls, with events. Waiting for the second brings out a
  * kernel's fault, which is then its error. */
 Error card_start_clock(Card *card);

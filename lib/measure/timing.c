@@ -68,6 +68,11 @@ static bool warm_up(Runner *runner, int scene, double length)
     return true;
 }
 
+static Error make_cold(const Kernel *kernel)
+{
+    return kernel->card ? card_flush(kernel->card) : flush_caches();
+}
+
 /* Sets the time of a call, from batches of about `batch` seconds, or from single cold calls. */
 static bool take_sample(Runner *runner, int scene, double batch)
 {
@@ -76,7 +81,7 @@ static bool take_sample(Runner *runner, int scene, double batch)
     double total = 0;
     double total_calls = 0;
     do {
-        Error error = runner->method->flush ? flush_caches() : success();
+        Error error = runner->method->flush ? make_cold(&runner->kernel) : success();
         if (error.failed)
             return child_trouble(runner->kernel.child, error);
         int64_t calls = runner->method->flush ? 1 : 1 + (int64_t)(batch / *seconds);

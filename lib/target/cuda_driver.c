@@ -44,7 +44,7 @@ static const struct {
     {76, offsetof(CudaDevice, minor)},
     {16, offsetof(CudaDevice, multiprocessors)},
     {10, offsetof(CudaDevice, warp_size)},
-    {38, offsetof(CudaDevice, l2_bytes)},
+    {CUDA_L2_BYTES, offsetof(CudaDevice, l2_bytes)},
     {1, offsetof(CudaDevice, threads_per_block)},
     {39, offsetof(CudaDevice, threads_per_multiprocessor)},
     {97, offsetof(CudaDevice, shared_bytes_per_block)},

@@ -1,7 +1,8 @@
 /* A libcuda.so.1 with one card, an sm_90, for tests on machines that have none. It is as strict as
  * the real one about contexts, pointers and launch limits, and a fault ruins the context.
  *   FAKE_GPU_FAIL="FUNCTION RESULT"  makes that function fail
- *   FAKE_GPU_LOG=FILE                lists the calls, one a line */
+ *   FAKE_GPU_LOG=FILE                lists the calls, one a line, and "evicted" after a write that
+ *                                    fills the L2 cache */
 #include "ptx.h"
 
 #include "base/text.h"
@@ -24,21 +25,26 @@ enum {
     NOT_FOUND = 500,
     ILLEGAL_ADDRESS = 700,
 };
-enum { MOST_SHARED_BYTES = 232448 };
+enum { MOST_SHARED_BYTES = 232448, L2_BYTES = 1 << 20 };
 
 static pid_t initialised_in;
 static int retained, ruin;
 static _Thread_local void *contexts[8];
 static _Thread_local int depth;
 
-static int enter(const char *function, bool needs_context)
+static void note(const char *event)
 {
     const char *path = getenv("FAKE_GPU_LOG");
     FILE *log = path ? fopen(path, "ae") : NULL;
     if (log) {
-        fprintf(log, "%s\n", function);
+        fprintf(log, "%s\n", event);
         fclose(log);
     }
+}
+
+static int enter(const char *function, bool needs_context)
+{
+    note(function);
     const char *fail = getenv("FAKE_GPU_FAIL");
     size_t length = strlen(function);
     if (fail && strncmp(fail, function, length) == 0 && fail[length] == ' ')
@@ -105,7 +111,7 @@ int cuDeviceGetName(char *name, int length, int device)
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     static const int values[] = {
-        [1] = 1024,  [10] = 32, [12] = 65536,  [16] = 7,     [38] = 1 << 20,
+        [1] = 1024,  [10] = 32, [12] = 65536,  [16] = 7,     [38] = L2_BYTES,
         [39] = 2048, [75] = 9,  [81] = 233472, [82] = 65536, [97] = MOST_SHARED_BYTES};
     ENTER(false);
     *value = attribute < COUNT(values) ? values[attribute] : 0;
@@ -218,6 +224,8 @@ int cuMemsetD8_v2(uint64_t to, unsigned char byte, size_t bytes)
 {
     ENTER(true);
     char *memory = global_at(to, bytes);
+    if (memory && bytes >= L2_BYTES)
+        note("evicted");
     return memory && memset(memory, byte, bytes) ? 0 : INVALID_VALUE;
 }
 
