@@ -247,3 +247,11 @@ prefers_first() {
     LD_DEBUG=files kiln rank --model model.json db.jsonl 2>&1 | grep -q libxgboost
     run -1 grep -q libxgboost <(LD_DEBUG=files kiln rank --model analytic db.jsonl 2>&1)
 }
+
+@test "a model scores the same when base_score is a list, as XGBoost 3 writes it" {
+    local old=$FIXTURES/format-1
+    jq -c '.trees |= sub("base_score\":\"0E0"; "base_score\":\"[0E0]") |
+        .checksum = "2ef346a83e7c7eabbd4b1d36775c8153"' "$old/model.json" >listed.json
+    kiln rank --model "$old/model.json" "$old/db.jsonl" >plain.scores
+    kiln rank --model listed.json "$old/db.jsonl" | diff - plain.scores
+}

@@ -138,11 +138,31 @@ Error booster_save(Arena *arena, const Booster *booster, const char **text)
     return success();
 }
 
+/* XGBoost 3 may write `base_score` as a list. Older ones cannot read that, and silently add
+ * their default of 0.5 to every score. All read a plain number. */
+static const char *with_plain_base_score(Arena *arena, const char *text)
+{
+    static const char key[] = "\"base_score\":\"[";
+    const char *found = strstr(text, key);
+    if (!found)
+        return text;
+    const char *number = found + strlen(key);
+    int length = (int)strcspn(number, "],");
+    if (number[length] != ']')
+        return text;
+    return arena_format(arena, "%.*s%.*s%s", (int)(number - 1 - text), text, length, number,
+                        number + length + 1);
+}
+
 Error booster_load(Booster *booster, const char *text)
 {
     TRY(load_library());
     TRY(create(booster));
-    TRY(checked(api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text))));
+    Arena arena = {0};
+    text = with_plain_base_score(&arena, text);
+    int status = api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text));
+    arena_free(&arena);
+    TRY(checked(status));
     return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
 }
 
