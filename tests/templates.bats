@@ -208,3 +208,30 @@ refused() {
     jq -se --rawfile text "$EXAMPLES/matmul.template" 'map(select(.schedule.template)) |
         length >= 4 and all(.schedule.template | join("\n") + "\n" == $text)' db
 }
+
+@test "a knob may be named like a keyword, pragma, stage or loop" {
+    [ "$(points 'knob resident_blocks = choice(1, 2)' 'pragma C resident_blocks resident_blocks')" = \
+        'pragma C resident_blocks 1|pragma C resident_blocks 2' ]
+    [ "$(points 'knob j = range(4, 4)' 'knob ji = choice(2)' 'knob k = choice(yes)' 'split C j j ji -> jo jm ji' \
+        'reorder C k ji' 'if k == yes: unroll C k' 'pragma C ji auto_unroll_max_step ji')" = \
+        'split C j 4 2 -> jo jm ji; reorder C k ji; unroll C k; pragma C ji auto_unroll_max_step 2' ]
+    [ "$(points 'knob '{C,as,f64,create}' = choice(on)' 'pack A C as f64' 'rewrite_layout B create')" = \
+        'pack A C as f64; rewrite_layout B create' ]
+    [ "$(points 'knob '{outer,even}' = choice(3)' 'split C i outer outer -> a b' 'split C j even even -> c d')" = \
+        'split C i outer 3 -> a b; split C j even 3 -> c d' ]
+    [ "$(points 'knob outer = choice(0)' 'split C i 2' 'cache_read A C -> S' 'follow_fused_split S @0 outer outer C i')" = \
+        'split C i 2; cache_read A C -> S; follow_fused_split S @0 outer 0 C i' ]
+    [ "$(points 'knob i = choice(1)' 'split C i 4 -> io ii' 'reorder C ii io' 'knob t = factors(C.io, 2)' 'split C io t -> a b')" = \
+        'split C i 4 -> io ii; reorder C ii io; split C io 1 -> a b|split C i 4 -> io ii; reorder C ii io; split C io 3 -> a b' ]
+    product 12 --target cuda:sm_80 --threads 1 >task
+    [ "$(points 'knob vthread = choice(2)' 'knob shared = choice(j)' 'split C i vthread -> a b' 'bind C b vthread' \
+        'cache_read A C -> S' 'compute_at S C shared' 'scope S shared')" = \
+        'split C i 2 -> a b; bind C b vthread; cache_read A C -> S; compute_at S C j; scope S shared' ]
+}
+
+@test "such a knob still stands wherever its values fit" {
+    [ "$(points 'knob i = choice(j, i)' 'parallel C i')" = 'parallel C j|parallel C i' ]
+    [ "$(points 'knob create = choice(run, none)' 'rewrite_layout B create')" = 'rewrite_layout B run|rewrite_layout B none' ]
+    [ "$(points 'knob outer = choice(3)' 'split C i outer 2 -> a b c' 'split C j outer 2')" = 'split C i 3 2 -> a b c; split C j 3 2' ]
+    [ "$(points 'knob k = choice(auto_parallel 4)' 'pragma C k')" = 'pragma C auto_parallel 4' ]
+}

@@ -3,9 +3,38 @@
 #include "base/text.h"
 #include "schedule/step.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 enum { DEEPEST_IF = 16 };
+
+/* Put before a word that has a knob's name but does not mean the knob. No word can hold it. */
+#define AS_WRITTEN '#'
+
+/* The words that a step takes other than stages and loops, by position. The verb is at 0. */
+enum { LAST = -1, ONWARDS = INT32_MAX };
+#define NUMBER "?([-+])+([0-9])"
+#define WIDENING "as|@(f|bf|i|u)+([0-9])"
+static const struct {
+    const char *verb;
+    int first, last;
+    const char *pattern; /* for fnmatch; the first row that applies counts */
+} slots[] = {
+    {"split", 3, ONWARDS, "@(" NUMBER "|outer|even)"},
+    {"follow_fused_split", 3, 4, "@(" NUMBER "|outer)"},
+    {"bind", 3, 3, "@(*Idx.?|vthread)"},
+    {"tensorize", 3, 3, "*_*"},
+    {"pragma", LAST, LAST, "@(" NUMBER "|auto_*|resident_blocks)"},
+    {"pragma", 2, 3, "@(auto_*|resident_blocks)"},
+    {"scope", 2, 2, "@(shared|local)"},
+    {"cache_read", 3, ONWARDS, "@(" WIDENING ")"},
+    {"pack", 3, 4, "@(" WIDENING ")"},
+    {"rewrite_layout", 2, 4, "@(none|run|create|" WIDENING ")"},
+    {"rfactor", 3, 3, NUMBER},
+    {"storage_align", 3, 4, NUMBER},
+    {"prefetch", 2, 2, NUMBER},
+    {"winograd", 2, 2, NUMBER},
+};
 
 /* An `if` whose indented lines are still being read. */
 typedef struct {
@@ -45,10 +74,20 @@ static bool word_uses_knob(const char *word, const Knob *knob)
     return false;
 }
 
+/* What a step acts on is taken as written, whatever the knobs are called. */
+static bool is_subject(const TemplateLine *line, int position)
+{
+    const char *verb = line->words.items[0];
+    bool names_pragma = same_text(verb, "pragma") && position == line->words.count - 2 &&
+                        strncmp(line->words.items[position], "auto_", 5) == 0;
+    return position < 2 || names_pragma ||
+           (position == 2 && (same_text(verb, "split") || strncmp(verb, "follow_", 7) == 0));
+}
+
 bool line_uses_knob(const TemplateLine *line, const Knob *knob)
 {
     for (int i = 1; i < line->words.count && !same_text(line->words.items[i], "->"); i++) {
-        if (word_uses_knob(line->words.items[i], knob))
+        if (!is_subject(line, i) && word_uses_knob(line->words.items[i], knob))
             return true;
     }
     for (const Clause *clause = line->clauses; clause; clause = clause->next) {
@@ -66,8 +105,82 @@ static const char *join_words(Arena *arena, const Strings *words)
     char *line = arena_alloc(arena, length + 1);
     char *end = line;
     for (int i = 0; i < words->count; i++)
-        end = stpcpy(stpcpy(end, i ? " " : ""), words->items[i]);
+        end = stpcpy(stpcpy(end, i ? " " : ""), words->items[i] + (*words->items[i] == AS_WRITTEN));
     return line;
+}
+
+static const Knob *find_knob(const Template *template, const char *name, size_t length)
+{
+    for (int i = 0; i < template->knobs.count; i++) {
+        const Knob *knob = &template->knobs.items[i];
+        if (knob->name[0] == name[0] && strncmp(knob->name, name, length) == 0 &&
+            !knob->name[length])
+            return knob;
+    }
+    return NULL;
+}
+
+static bool fits_slot(const TemplateLine *line, int position, const char *word)
+{
+    for (int i = 0; i < COUNT(slots); i++) {
+        bool covers = slots[i].first == LAST
+                          ? position == line->words.count - 1
+                          : slots[i].first <= position && position <= slots[i].last;
+        if (covers && same_text(slots[i].verb, line->words.items[0]))
+            return fnmatch(slots[i].pattern, word, FNM_EXTMATCH) == 0;
+    }
+    return false;
+}
+
+/* Whether a stage or loop may be called so. Those that steps name by themselves have a dot. */
+static bool is_name(const Parser *parser, const char *word)
+{
+    const Workload *workload = parser->task->workload;
+    bool found = strpbrk(word, "@.") || workload_tensor(workload, word) >= 0;
+    for (int i = 0; !found && i < workload->tensors.count; i++) {
+        const Tensor *tensor = &workload->tensors.items[i];
+        for (int j = 0; tensor->body && j < tensor->rank + tensor->reduce_rank; j++)
+            found |= same_text(tensor->axes[j].name, word);
+    }
+    for (int i = 0; !found && i < parser->template->lines.count; i++) {
+        const Strings *words = &parser->template->lines.items[i].words;
+        bool made = false;
+        for (int j = 0; j < words->count; j++) {
+            found |= made && same_text(words->items[j], word);
+            made |= same_text(words->items[j], "->");
+        }
+    }
+    return found;
+}
+
+/* A word with a knob's name means itself where it makes sense and none of the knob's values would.
+ */
+static bool means_itself(const Parser *parser, const TemplateLine *line, int position)
+{
+    const char *word = line->words.items[position];
+    const Knob *knob = find_knob(parser->template, word, strlen(word));
+    if (!knob || is_subject(line, position))
+        return false;
+    bool keyword = fits_slot(line, position, word);
+    for (int64_t i = 0;
+         i < (knob->kind == KNOB_CHOICE || knob->kind == KNOB_ORDER ? knob->count : 1); i++) {
+        const char *value = knob_value(parser->arena, knob, i).items[0];
+        if (fits_slot(line, position, value) || (!keyword && is_name(parser, value)))
+            return false;
+    }
+    return keyword || is_name(parser, word);
+}
+
+static void mark_namesakes(const Parser *parser)
+{
+    for (int i = 0; i < parser->template->lines.count; i++) {
+        const TemplateLine *line = &parser->template->lines.items[i];
+        for (int j = 0; j < line->words.count && !same_text(line->words.items[j], "->"); j++) {
+            if (means_itself(parser, line, j))
+                line->words.items[j] =
+                    arena_format(parser->arena, "%c%s", AS_WRITTEN, line->words.items[j]);
+        }
+    }
 }
 
 static const Loop *find_any_loop(const Stage *stage, const char *name)
@@ -110,6 +223,8 @@ static Error find_extent(const char *name, int64_t *extent, void *context)
             return failure("unknown loop %s: name an axis as STAGE.AXIS, or a loop that steps "
                            "without knobs made",
                            name);
+        if (i == 0)
+            mark_namesakes(parser);
         bool fixed = true;
         for (int j = 0; j < template->knobs.count; j++)
             fixed = fixed && !line_uses_knob(&template->lines.items[i], &template->knobs.items[j]);
@@ -118,17 +233,6 @@ static Error find_extent(const char *name, int64_t *extent, void *context)
                                  join_words(parser->arena, &template->lines.items[i].words));
     }
     return success();
-}
-
-static const Knob *find_knob(const Template *template, const char *name, size_t length)
-{
-    for (int i = 0; i < template->knobs.count; i++) {
-        const Knob *knob = &template->knobs.items[i];
-        if (knob->name[0] == name[0] && strncmp(knob->name, name, length) == 0 &&
-            !knob->name[length])
-            return knob;
-    }
-    return NULL;
 }
 
 static Error add_knob(Parser *parser, const char *text, const Block *block)
@@ -227,6 +331,7 @@ Error template_parse_part(Arena *arena, const Task *task, const char *label, con
             return failure("%s:%d: %s\n    %s", label, skipped + i + 1, error.message,
                            source->items[i]);
     }
+    mark_namesakes(&parser);
     return parser.opened ? failure("%s:%d: nothing is under this `if`", label, parser.opened)
                          : success();
 }
@@ -287,15 +392,17 @@ static Error fill_word(const Filling *filling, const char *word, Strings *words)
     return success();
 }
 
-/* A knob may share its name with a stage, loop or pragma: what a step acts on is taken as written.
- */
-static bool is_subject(const TemplateLine *line, int position)
+/* `outer` or `even` may be a keyword and a knob of numbers too. It is the keyword if the step has
+ * all its numbers without it. `rest` are the words that follow, with their knobs filled in. */
+static bool is_mode(const TemplateLine *line, const Strings *rest, int names)
 {
     const char *verb = line->words.items[0];
-    bool names_pragma = same_text(verb, "pragma") && position == line->words.count - 2 &&
-                        strncmp(line->words.items[position], "auto_", 5) == 0;
-    return position < 2 || names_pragma ||
-           (position == 2 && (same_text(verb, "split") || strncmp(verb, "follow_", 7) == 0));
+    const char *word = line->words.items[3];
+    int64_t level = 0;
+    if (same_text(verb, "follow_fused_split"))
+        return same_text(word, "outer") && rest->count > 0 && parse_integer(rest->items[0], &level);
+    return same_text(verb, "split") && (same_text(word, "outer") || same_text(word, "even")) &&
+           names > 1 && rest->count == 2 * names;
 }
 
 static Error fill_line(const Filling *filling, const TemplateLine *line, Strings *steps)
@@ -308,6 +415,7 @@ static Error fill_line(const Filling *filling, const TemplateLine *line, Strings
     }
     Strings words = {0};
     int arrow = line->words.count;
+    int after_mode = 0;
     for (int i = 0; i < line->words.count; i++) {
         const char *word = line->words.items[i];
         arrow = i < arrow && same_text(word, "->") ? i : arrow;
@@ -315,10 +423,18 @@ static Error fill_line(const Filling *filling, const TemplateLine *line, Strings
             PUSH(filling->arena, words, word);
         else
             TRY(fill_word(filling, word, &words));
+        after_mode = i == 3 && arrow > 3 ? words.count : after_mode;
     }
-    /* Given a factor for every new loop, a split needs all but the outermost. */
     int names = line->words.count - arrow - 1;
     int64_t number = 0;
+    Strings rest = {.items = words.items + after_mode, .count = words.count - after_mode};
+    if (after_mode > 0 && is_mode(line, &rest, names) && parse_integer(words.items[3], &number)) {
+        words.items[3] = line->words.items[3];
+        words.count = 4 + rest.count;
+        memmove((void *)&words.items[4], (const void *)rest.items,
+                (size_t)rest.count * sizeof *rest.items);
+    }
+    /* Given a factor for every new loop, a split needs all but the outermost. */
     if (arrow == 4 && names > 1 && words.count == 4 + (2 * names) &&
         same_text(words.items[0], "split") && parse_integer(words.items[3], &number)) {
         words.count--;
