@@ -17,7 +17,9 @@ typedef struct {
     Stream stream;
     Database database;
     Error refusal;   /* of the first record that the database would not take */
-    Database rescue; /* where that record went, and those after it */
+    Strings folders; /* where that record may go, and those after it */
+    int folders_tried;
+    Database rescue;
     int64_t rescued;
 } Job;
 
@@ -37,45 +39,57 @@ static void end_input(Arena *arena)
     close(ends[1]);
 }
 
-/* Records that came through a pipe exist nowhere else, so they are saved in a temporary file. */
-static bool begin_rescue(Job *job)
+/* Records that came through a pipe exist nowhere else, so they are saved even without --rescue. */
+static void rescue_pipe(Job *job)
 {
     struct stat status;
     if (!same_text(job->stream.file, input_name("-")) || fstat(STDIN_FILENO, &status) != 0 ||
         !S_ISFIFO(status.st_mode))
-        return false;
+        return;
     const char *folder = getenv("TMPDIR");
-    char *path = arena_format(job->arena, "%s/kiln-unsaved-XXXXXX.jsonl",
-                              folder && *folder ? folder : "/tmp");
-    int descriptor = mkstemps(path, (int)strlen(".jsonl"));
-    if (descriptor < 0)
-        return false;
-    job->rescue = (Database){path, descriptor};
+    PUSH(job->arena, job->folders, folder && *folder ? folder : "/tmp");
     end_input(job->arena);
-    return true;
+}
+
+/* Names the file in the refusal, if it has anything. */
+static void end_rescue(Job *job)
+{
+    if (!job->rescue.path)
+        return;
+    if (!database_close(&job->rescue).failed && job->rescued > 0)
+        job->refusal = failure("%s; the %" PRId64 " records that it did not take are in %s",
+                               job->refusal.message, job->rescued, job->rescue.path);
+    else
+        unlink(job->rescue.path);
+    job->rescue.path = NULL;
+    job->rescued = 0;
+}
+
+/* A folder may be on the very disk that is full, and then the next is tried. */
+static Error rescue(Job *job, const json_t *record)
+{
+    while (!job->rescue.path || database_append(&job->rescue, record).failed) {
+        end_rescue(job);
+        if (job->folders_tried == job->folders.count)
+            return failure("%s; no folder has room for the rest", job->refusal.message);
+        char *path = arena_format(job->arena, "%s/kiln-unsaved-XXXXXX.jsonl",
+                                  job->folders.items[job->folders_tried++]);
+        int descriptor = mkstemps(path, (int)strlen(".jsonl"));
+        job->rescue = (Database){descriptor < 0 ? NULL : path, descriptor};
+    }
+    job->rescued++;
+    return success();
 }
 
 static Error append_one(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Job *job = context;
-    if (!job->refusal.failed) {
+    if (!job->refusal.failed)
         job->refusal = database_append(&job->database, record);
-        if (!job->refusal.failed || !begin_rescue(job))
-            return job->refusal;
-    }
-    TRY(database_append(&job->rescue, record));
-    job->rescued++;
-    return success();
-}
-
-static Error end_rescue(const Job *job)
-{
-    if (!database_close(&job->rescue).failed && job->rescued > 0)
-        return failure("%s; the %" PRId64 " records that it did not take are in %s",
-                       job->refusal.message, job->rescued, job->rescue.path);
-    unlink(job->rescue.path);
-    return job->refusal;
+    if (job->refusal.failed && job->folders.count == 0)
+        rescue_pipe(job);
+    return job->refusal.failed && job->folders.count > 0 ? rescue(job, record) : job->refusal;
 }
 
 /* Reading the file that is being appended to would go on until the disk is full. */
@@ -98,14 +112,19 @@ static Error append_all(const Command *command, Job *job)
     for (int index = 0; index < files->count; index++)
         TRY(check_not_database(&job->database, files->items[index]));
     Error error = read_records(command, &job->stream, append_one, job);
-    return job->rescue.path ? end_rescue(job) : error;
+    if (error.failed && !job->rescue.path)
+        return error;
+    end_rescue(job);
+    return job->refusal;
 }
 
 static Error append(const Command *command, Job *job, const Strings *operands)
 {
     signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
     job->stream.files = (Strings){operands->items + 1, operands->count - 1, operands->count - 1};
-    TRY(database_open(operands->items[0], &job->database));
+    job->refusal = database_open(operands->items[0], &job->database);
+    if (job->refusal.failed && job->folders.count == 0)
+        return job->refusal;
     Error error = append_all(command, job);
     Error closing = database_close(&job->database);
     return error.failed ? error : closing;
@@ -115,7 +134,12 @@ int main(int argc, char **argv)
 {
     Arena arena = {0};
     Job job = {.arena = &arena};
-    const Option options[] = {STRICT_OPTION(job.stream), {0}};
+    const Option options[] = {
+        {"rescue", .texts = &job.folders, .value = "DIR",
+         .help = "save all that DB does not take in a file in DIR, or else in the next DIR given"},
+        STRICT_OPTION(job.stream),
+        {0},
+    };
     const Command command = {"append", "DB [FILE...]",
                              "Adds each record to the end of DB as it arrives: under a lock, as a "
                              "whole line, and never\n"
