@@ -20,6 +20,16 @@ trials() {
     jq -r 'select(.result.race | not) | .task.id + .schedule.id' "${1:-db.jsonl}"
 }
 
+# wrap NAME SCRIPT: `kiln NAME` becomes that script, in which $REAL is the real command.
+wrap() {
+    mkdir commands
+    ln -s "$(kiln --exec-path)"/* commands
+    rm "commands/kiln-$1"
+    printf '#!/bin/bash\nREAL=%q\n%s\n' "$(kiln --exec-path)/kiln-$1" "$2" >"commands/kiln-$1"
+    chmod +x "commands/kiln-$1"
+    export KILN_EXEC_PATH=$PWD/commands
+}
+
 # Waits for the command to succeed. The limit only keeps a broken test from hanging, and
 # PATIENCE sets it.
 eventually() {

@@ -8,16 +8,6 @@ setup() {
     write_product
 }
 
-# wrap NAME SCRIPT: `kiln NAME` becomes that script, in which $REAL is the real command.
-wrap() {
-    mkdir commands
-    ln -s "$(kiln --exec-path)"/* commands
-    rm "commands/kiln-$1"
-    printf '#!/bin/bash\nREAL=%q\n%s\n' "$(kiln --exec-path)/kiln-$1" "$2" >"commands/kiln-$1"
-    chmod +x "commands/kiln-$1"
-    export KILN_EXEC_PATH=$PWD/commands
-}
-
 # Tunes without end in a session of its own, and sends it signal $1 once it has measured something.
 # With $2 as "-", the whole process group gets it, as from a terminal.
 interrupt() {
@@ -129,7 +119,7 @@ interrupt() {
 }
 
 @test "the learned search trains, evolves and descends, and only the log hears of it" {
-    run -0 kiln tune product.kiln --dry --trials 22 --log log
+    run -0 kiln tune product.kiln -D N=64 --dry --trials 22 --log log
     [[ $output != *postproc* && $output != *"kiln train"* ]]
     grep -q 'kiln train: trained on' log
     grep -q 'mutate --neighbours' log
