@@ -16,10 +16,6 @@ heat_finalists=24
 descent_percent=70 # of the budget, after which the search keeps near its best
 longest_heat=10000
 
-now() {
-    echo $((${EPOCHREALTIME//[!0-9]/} / 1000))
-}
-
 as_seconds() {
     printf '%d.%03d' $(($1 / 1000)) $(($1 % 1000))
 }
@@ -87,12 +83,12 @@ timed() {
 }
 
 log_times() {
-    LC_ALL=C awk -v all=$(($(now) - started)) '
+    note "$(LC_ALL=C awk -v all=$(($(now) - started)) '
         function part(name) { return sprintf("%s %.1f s (%.0f%%)", name, spent[name] / 1e3, 100 * spent[name] / all) }
         { spent[$1] += $2; counted += $2 }
         END { spent["other"] = all - counted
               printf "wall time %.1f s: %s, %s, %s, %s\n", all / 1e3,
-                  part("building"), part("measuring"), part("searching"), part("other") }' "$work/times" >>"$log"
+                  part("building"), part("measuring"), part("searching"), part("other") }' "$work/times")"
 }
 
 # Sets `batch`, how many candidates to propose, and `allowed`, how many of them may be timed.
@@ -198,6 +194,7 @@ begin_interim_race() {
 # before the final if the search has left time over, or had no limit but its many trials.
 begin_race() {
     local length spare is_heat
+    : >"$work/racing"
     while ((raced < 2 * task_count)); do
         turn=$((raced / 2)) is_heat=$((raced++ % 2 == 0))
         here=$work/$turn finalists=$((is_heat ? heat_finalists : most_finalists))

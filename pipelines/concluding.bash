@@ -18,8 +18,14 @@ print_table() {
     kiln report "${flags[@]}" "${files[@]}" >&2 || true
 }
 
-# Reports each task's best and exports it. Fails if a task has no kernel.
-conclude() {
+warn_of_winograd() {
+    [[ $(jq 'any(.schedule.steps[]? | strings; test("^\\s*winograd"))' "$here/best") == true ]] || return 0
+    say "${titles[turn]}: the winner uses Winograd's method, which assumes finite data, and whose error" \
+        "follows the largest value in a tile and not in the window; --exact forbids it"
+}
+
+# Fails if a task has no kernel.
+report_and_export() {
     local task title
     : >"$work/winners"
     for ((task = 0; task < task_count; task++)); do
@@ -28,6 +34,7 @@ conclude() {
         cat "$here/best" >>"$work/winners"
         if [[ -s $here/best ]]; then
             ((task_count > 1)) || say "$title: the best kernel takes ${speeds[task]}"
+            warn_of_winograd
             continue
         elif [[ -s $here/rejected || -s $here/history ]]; then
             say "$title: no kernel, since every candidate failed:"
@@ -40,7 +47,26 @@ conclude() {
     ((task_count == 1)) || print_table
     if [[ -n $out && -s $work/winners ]]; then
         kiln export -o "$out" "$work/winners"
+        : >"$work/exported"
     fi
+    return "$status"
+}
+
+# With -o alone the database is in the workspace, and a failed export must not cost the search.
+keep_database() {
+    [[ $db == "$work"/* && -s $work/winners && ! -e $work/exported ]] || return 0
+    db=$(mktemp -p "$KILN_RESCUE" kiln-unsaved-XXXXXX.jsonl)
+    append_records "$work/db.jsonl"
+    say "the export failed, so the records are kept in $db"
+}
+
+# Reports each task's best and exports it, which a signal does not cut short.
+conclude() {
+    start_shielded report_and_export
+    await $! || status=$((status > 0 ? status : signalled > 0 ? signalled : 1))
+    trap '' HUP INT TERM
+    keep_database
     log_times
+    close_log
     return "$status"
 }

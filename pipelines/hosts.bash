@@ -31,6 +31,7 @@ read_hosts() {
 
 recall_dropped() {
     local login task host
+    refuse_pipes "$dropped"
     { : >>"$dropped"; } 2>/dev/null || die "cannot write $dropped"
     while IFS=$'\t' read -r login task; do
         for host in "${!logins[@]}"; do

@@ -8,14 +8,11 @@
 
 shortest_search=1000
 
-now() {
-    echo $((${EPOCHREALTIME//[!0-9]/} / 1000))
-}
-
 open_ledger() {
     ledger=$db.spent time_budget=- trials_budget=${trials:--}
     [[ -z $time ]] || time_budget=$(LC_ALL=C awk -v time="$time" 'BEGIN { printf "%.0f", time * 1000 + 0.5 }')
-    [[ -e $ledger ]] || return 0
+    refuse_pipes "$ledger"
+    [[ -f $ledger ]] || return 0
     # A killed writer may have left its last line open.
     [[ -z $(tail -c 1 -- "$ledger") ]] || echo >>"$ledger"
 }
@@ -26,13 +23,14 @@ count_trials() {
 
 # The Unix time in milliseconds of the task's last result, or 0.
 last_sign_of_life() {
-    kiln rank --all --kind "$kind" --task "$1" -- "$db" 2>/dev/null | jq -n '[0, (inputs | .result.at // empty
-        | (.[:19] + "Z" | fromdate)? * 1000)] | max' || echo 0
+    { kiln rank --all --kind "$kind" --task "$1" -- "$db" 2>/dev/null || true; } |
+        jq -n '[0, (inputs | (.result.at[:19] + "Z" | fromdate)? * 1000)] | max'
 }
 
 # TASK TRIALS_IN_THE_DATABASE. Sets `spent`, `state`, and the budgets that the last search had.
 read_ledger() {
-    local noted_trials=0 last pattern="^$1 $kind [0-9]+ [0-9]+ ([0-9]+|finished|stopped)( ([0-9]+|-)){2}\$"
+    local noted_trials=0 last number='(0|[1-9][0-9]{0,17})'
+    local pattern="^$1 $kind $number $number ($number|finished|stopped)( ($number|-)){2}\$"
     spent=0 state=new
     last=$(grep -aE "$pattern" -- "$ledger" 2>/dev/null | tail -n 1) || return 0
     read -r _ _ noted_trials spent state had_time had_trials <<<"$last"

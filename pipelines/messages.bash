@@ -16,6 +16,14 @@ die() {
     exit 1
 }
 
+# For a file that is read back, or opened again and again.
+refuse_pipes() {
+    local file
+    for file; do
+        [[ ! -p $file ]] || die "$file is read as well as written, so it cannot be a pipe"
+    done
+}
+
 require_jq_and_parallel() {
     command -v jq >/dev/null || die "jq is missing (Debian's package jq)"
     [[ $(parallel --version 2>&1) == *"GNU parallel"* ]] ||

@@ -1,5 +1,6 @@
 # Drawing, ordering and picking a round's candidates, which end up in $work/proposed.
-# awk finds a record's sketch and score in the text that kiln's tools write, as jq is slow to start.
+# awk and grep find a record's fields in the text that kiln's tools write, as jq is slow to start.
+# A param, knob or input may have any field's name, so they heed how deep a name lies.
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
 
@@ -18,7 +19,7 @@ next_seed() {
 sample() {
     local status=0
     kiln sample "${template[@]}" "${layout[@]}" "$@" "$here/task" 2>"$work/complaint" || status=$?
-    cat "$work/complaint" >>"$log"
+    note_file "$work/complaint"
     ((status <= 1)) || return "$status"
     if [[ $status == 1 && -s $work/complaint && ! -s $here/rejected ]]; then
         jq -c --rawfile message "$work/complaint" '.error = {stage: "sample",
@@ -36,14 +37,15 @@ finish_candidates() {
         die "kiln postproc failed"
     fi
     note "${titles[turn]}, round $((${rounds[turn]:-0} + 1)): ${1//"$work/"/}"$'\n'"$(<"$work/summary")"
-    [[ -s $here/best ]] || grep -F '"error":{' "$work/judged" >>"$here/rejected" || true
+    [[ -s $here/best ]] || having error <"$work/judged" >>"$here/rejected"
 }
 
 # Sets `model`, and writes the task's `ranked` records and its scores for the best, `familiar`.
 choose_model() {
     train_model
     kiln rank "$here/history" >"$work/ranked"
-    head -n 100 "$work/ranked" | kiln rank --model "$model" >"$work/familiar" 2>>"$log"
+    head -n 100 "$work/ranked" | kiln rank --model "$model" >"$work/familiar" 2>"$work/complaint"
+    note_file "$work/complaint"
 }
 
 # Related tasks help until the task has enough records of its own.
@@ -59,13 +61,29 @@ train_model() {
         warned_of_training=1
         say "the analytic model stands in, since training failed: $(<"$work/complaint")"
     fi
-    cat "$work/complaint" >>"$log"
+    note_file "$work/complaint"
 }
 
+# Passes on the records that have a field whose name matches $1.
+having() {
+    local string='"(?:[^"\\]++|\\.)*+"'
+    LC_ALL=C grep -a --line-buffered -P '^\s*\{(?:(?!"(?:'"$1"')"\s*:)([^][{}"]++|'"$string"'|[[{](?1)*+[]}]))*+"' ||
+        (($? == 1))
+}
+
+# The record's own score is the one that only the record's own brace closes.
 # shellcheck disable=SC2016 # this is awk
 record_functions='
-    function sketch() { return match($0, /"# sketch [^"]*/) ? substr($0, RSTART, RLENGTH) : "" }
-    function score() { return match($0, /"score":[^,}]*/) ? substr($0, RSTART + 8, RLENGTH - 8) + 0 : 0 }'
+    function sketch() { return match($0, /"template":\["# sketch [^"]*/) ? substr($0, RSTART, RLENGTH) : "" }
+    function score(    parts, part, rest, depth) {
+        for (part = split($0, parts, /"score":/); part > 1; part--) {
+            rest = parts[part]
+            gsub(/"([^"\\]|\\.)*("|\\$)/, "", rest)
+            depth += gsub(/[}]/, "", rest) - gsub(/[{]/, "", rest)
+            if (depth == 1 && parts[part - 1] !~ /\\$/) return parts[part] + 0
+        }
+        return 0
+    }'
 
 # Runs the awk program $1, which puts a number before each record, and sorts by that.
 sort_records() {
@@ -76,8 +94,8 @@ sort_records() {
 # often the same code, so each repeat of a score, be it of a measured schedule, is marked down.
 merge_by_score() {
     # shellcheck disable=SC2016
-    sort_records '{ key = sprintf("%.12g", score()); repeats = met[key]++ }
-        fresh { printf "%.12g %s\n", -score() * 0.8 ^ repeats, $0 }' \
+    sort_records '{ own = score(); key = sprintf("%.12g", own); repeats = met[key]++ }
+        fresh { printf "%.12g %s\n", -own * 0.8 ^ repeats, $0 }' \
         "$work/familiar" fresh=1 "$1" "$2" >"$work/merged"
     mv "$work/merged" "$1"
 }
@@ -94,7 +112,7 @@ across_sketches() {
     # shellcheck disable=SC2016
     sort_records '!scored { trials[sketch()]++; next }
         FNR == 1 { top = score() }
-        { merit = top > 0 && score() > top / 20 ? score() / top : 1 / 20
+        { own = score(); merit = top > 0 && own > top / 20 ? own / top : 1 / 20
           print ++trials[sketch()] / merit ^ 2, $0 }' "$here/history" scored=1 "$1"
 }
 

@@ -15,16 +15,20 @@ source "$work/settings"
 source "$exec_path/messages.bash"
 # shellcheck source=pipelines/hosts.bash
 source "$exec_path/hosts.bash"
+# shellcheck source=pipelines/waiting.bash
+source "$exec_path/waiting.bash"
 
 # What the host has been sent, and when each item was first seen in another host's hands.
 declare -A sent=() taken_at=()
-link='' claim=''
+link='' claim='' unfinished='' awaited='' awaited_since=0
 overdue=$((6 * (10#0${patience%.*} > 0 ? 10#0${patience%.*} : 1)))
 
 connect() {
     sent=()
     rm -f "$work/links/$mode.$host".{to,from}
     mkfifo "$work/links/$mode.$host".{to,from}
+    : >"$work/links/$host.log"
+    exec {remarks}<"$work/links/$host.log"
     exec_runner "$host" "$@" <"$work/links/$mode.$host.to" >"$work/links/$mode.$host.from" \
         2>"$work/links/$host.log" &
     link=$!
@@ -33,10 +37,7 @@ connect() {
 
 # The far end stops when its connection does, even in the middle of a candidate.
 hang_up() {
-    local processes
-    mapfile -t processes < <(jobs -p)
-    ((${#processes[@]} == 0)) || kill -KILL "${processes[@]}" 2>/dev/null || true
-    wait 2>/dev/null
+    end_jobs KILL
     link=''
 }
 
@@ -53,13 +54,43 @@ give_up() {
     exit 0
 }
 
+# Shows the warnings of the host's `kiln run`, and that it waits for its lock: each once, however
+# many rounds there are. A baseline shows that the task has been run, and warned of, before.
+pass_on_remarks() {
+    local line
+    while IFS= read -r -u "$remarks" line; do
+        line=$unfinished$line unfinished=''
+        case $line in
+        'kiln run: waiting for '*) awaited=${line#*waiting for } awaited_since=$SECONDS ;;
+        'kiln run: warning: '*) [[ -z $baseline ]] || continue ;;
+        *) continue ;;
+        esac
+        ! mkdir "$KILN_WAITS/said.$(cksum <<<"$line")" 2>/dev/null || printf '%s (on %s)\n' "$line" "${logins[host]}" >&2
+    done
+    unfinished+=$line
+}
+
+# The host does not know the pipeline's time limit, so that is kept here.
+check_wait() {
+    local until
+    [[ $awaited == *'is stopped' || (-n $awaited && $SECONDS -ge $((awaited_since + 2))) ]] || return 0
+    read -r until 2>/dev/null <"$KILN_WAITS/until" && [[ -n $until ]] && (($(now) >= until)) || return 0
+    echo "$awaited, on ${logins[host]}" >"$KILN_WAITS/gave-up"
+    drop_host "$host" "no time is left to get its lock"
+    [[ -z $claim ]] || rm "$claim"
+    exit 0
+}
+
 # Sets `answer` to the next line that is JSON, since a login script may print others. It is empty if
 # another host finishes the item $1 first.
 receive() {
     answer=''
     while [[ $answer != '{'* && -e ${1:-$work} ]]; do
+        check_wait
         IFS= read -r -t "$patience" -u "$from_host" answer || give_up $?
+        pass_on_remarks
     done
+    awaited=''
     [[ $answer == '{'* ]] || answer=''
 }
 
@@ -96,7 +127,7 @@ send() {
 
 # ITEM ANSWER. Succeeds if the answer is a refusal, which rules the host out for the item's task.
 is_refused() {
-    [[ $2 == '{"refusal":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
+    [[ $2 == '{"refusal":'* && $2 != *'"task":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
 }
 
 # ITEM ANSWER. Of two hosts that have the item, only one can remove it.

@@ -2,54 +2,49 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
 
+# A candidate that could not be measured is left out, so that a later call may propose it again.
+save_measured() {
+    having 'result|error' | tee -a "$here/history" | append_records
+}
+
 # Runs a command, and appends its records to the database as they come. The appending outlives a
-# signal, so that nothing measured is lost. A candidate that could not be measured is left out, so
-# that a later call may propose it again.
+# signal, so that nothing measured is lost.
 record() {
-    local pipe appender
-    exec {pipe}> >(
-        trap '' INT TERM HUP
-        { grep --line-buffered -E '"(result|error)" *:' || (($? == 1)); } |
-            tee -a "$here/history" | kiln append -- "$db"
-    )
-    appender=$!
-    # Only the command may hold the pipe open, or the appender would wait for us as we do for it.
-    "$@" >&"$pipe" &
+    local pipe saver
+    start_saver save_measured
+    saver=$!
+    # Only the command may hold the pipe open, or the saver would wait for us as we do for it.
+    "$@" 1>&"$pipe" {pipe}>&- &
     exec {pipe}>&-
     pipe=''
     wait $!
-    wait "$appender"
+    wait "$saver"
 }
 
 # Runs the search in a subshell, which alone is ended by Ctrl-C or SIGTERM. Sets `status`.
 supervise() {
-    local searcher='' signalled=0 signal
-    for signal in HUP INT TERM; do
-        # shellcheck disable=SC2064 # the signal's number is wanted now
-        trap "signalled=$((128 + $(kill -l "$signal"))); kill \$searcher 2>/dev/null || true" "$signal"
-    done
+    catch_signals
     (
         # A candidate that died of the terminal's signal would be recorded as a crash.
         trap '' HUP INT
         trap 'exit 1' TERM
-        trap end_children EXIT
+        trap end_search EXIT
         ((signalled > 0)) || "$@"
     ) &
-    searcher=$!
     status=0
-    wait "$searcher" || status=1
-    trap '' HUP INT PIPE TERM
-    wait
+    await_job || status=1
+    trap '' PIPE
     if ((signalled > 0)); then
         say "interrupted"
         status=$signalled
+    elif gave_up && [[ -e $work/racing && ! -e $work/unsaved ]]; then
+        # A race is left out whenever there is no time for it.
+        status=0
     fi
 }
 
-end_children() {
+end_search() {
     trap '' TERM
-    kill %% 2>/dev/null || true
     [[ -z ${pipe:-} ]] || exec {pipe}>&-
-    wait
-    [[ -z ${appender:-} ]] || wait "$appender" 2>/dev/null || true
+    end_jobs TERM
 }

@@ -75,6 +75,27 @@ distinct_tasks() {
         ({}; .[$record.task.id] += 1; select(.[$record.task.id] == 1) | $record)' <"$1"
 }
 
+# Appends the records of the files $@, or stdin, to the database. `append` says where it put those
+# that the database did not take.
+append_records() {
+    kiln append --rescue "$KILN_RESCUE" --rescue "$PWD" --rescue "${HOME:-/var/tmp}" -- "$db" "$@" && return
+    : >"$work/unsaved"
+    return 1
+}
+
+open_database() {
+    refuse_pipes "$db"
+    kiln append -- "$db" </dev/null
+}
+
+# As the EXIT trap, it makes a lock that was given up on the pipeline's last word.
+close_and_explain() {
+    local kept="; what was measured is in $db"
+    [[ -s $db && $db != "$work"/* && ! -e $work/unsaved ]] || kept=''
+    ! gave_up || say "gave up on $(<"$KILN_WAITS/gave-up")$kept"
+    close_workspace
+}
+
 # FOLDER TASKS. What would stop the export is better found before the search.
 check_export() {
     local folder=$1 clash

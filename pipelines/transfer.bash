@@ -12,6 +12,7 @@ find_relatives() {
         def size: if type == "number" then fabs + 1 | log else 0 end;
         .task as $task | $table[0].tasks
         | map(select(.family == $task.workload.family and .id != $task.id and .seconds))
+        | map(select(.id | test("\\A[0-9a-f]+\\z")))
         | sort_by(([.params as $theirs | $task.params // {} | to_entries[]
                     | (.value | size) - ($theirs[.key]? // 0 | size) | fabs] | add // 0)
                   + (if .target == $task.target then 0 else 1 end))
@@ -21,10 +22,10 @@ find_relatives() {
 # Writes `known`, `related` and `imported`, and sets `relatives`. A record of another kind, such as a fake time,
 # is not a trial.
 read_database() {
-    local others=()
+    local others=() reader=''
     relatives=()
     touch "$work"/{known,related}
-    kiln append -- "$db" </dev/null
+    open_database
     kiln rank --top "$most_imported" --kind imported "${families[@]/#/--workload=}" \
         -- "$work/given" "$db" >"$work/imported" 2>/dev/null || true
     [[ -s $db ]] || return 0
@@ -40,10 +41,11 @@ read_database() {
     if ((${#others[@]} > 0)); then
         kiln rank --top 1000 --kind "$kind" "${others[@]/#/--task=}" -- "$db" \
             >"$work/related" 2>/dev/null &
+        reader=$!
     fi
     kiln rank --all --kind "$kind" "${ids[@]/#/--task=}" -- "$db" >"$work/known" 2>"$work/complaint" ||
         die "$(<"$work/complaint")"
-    wait
+    [[ -z $reader ]] || wait "$reader" || true
 }
 
 # Gives the task in $here its `examples`, the best of each relative, and `related`, which has the

@@ -2,7 +2,7 @@
 #   tune_options.bash  the options             budget.bash       the size of rounds
 #   turns.bash         which task is next      picking.bash      a round's candidates
 #   transfer.bash      the database            supervising.bash  signals
-#   concluding.bash    the report and export
+#   concluding.bash    the report and export   logging.bash      --log
 #
 # $work is a temporary folder. In it each task has a folder, $here while it has the turn, with:
 #   task      its record
@@ -37,10 +37,8 @@ source "${BASH_SOURCE[0]%/*}/turns.bash"
 source "${BASH_SOURCE[0]%/*}/picking.bash"
 # shellcheck source=pipelines/transfer.bash
 source "${BASH_SOURCE[0]%/*}/transfer.bash"
-
-note() {
-    printf '%s\n' "$*" >>"$log"
-}
+# shellcheck source=pipelines/logging.bash
+source "${BASH_SOURCE[0]%/*}/logging.bash"
 
 lines() {
     wc -l <"$work/$1"
@@ -59,11 +57,6 @@ gather_tasks() {
     [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
 }
 
-open_log() {
-    { : >>"$log"; } 2>/dev/null || die "cannot write the log $log"
-    [[ ! -f $log || ! $log -ef $db ]] || die "--log and --db name the same file"
-}
-
 keep_template() {
     ((${#template[@]} > 0)) || return 0
     [[ -r ${template[1]} && ! -d ${template[1]} ]] || die "cannot read the template ${template[1]}"
@@ -73,6 +66,9 @@ keep_template() {
 prepare_tasks() {
     require_jq_and_parallel
     open_workspace
+    trap close_and_explain EXIT
+    rm -f "$KILN_WAITS/gave-up"
+    limit_waits "${time_limit:+$((started + time_limit))}"
     choose_measurer
     gather_tasks
     [[ -z $out ]] || check_export "$out" "$work/tasks"

@@ -11,11 +11,12 @@ errors_in_a_row=() trials_since_gain=()
 update_best() {
     local table own=${task_trials[turn]:-0}
     kiln rank --top 1 "$here/history" >"$here/best"
+    # The first match is the table's own field, since the task's params come after them all.
     table=$(kiln report --json "$here/history" "$here/task")
     [[ $table =~ \"trials_since_gain\":([0-9]+),\"errors_in_a_row\":([0-9]+) ]]
     trials_since_gain[turn]=$(clamp "${BASH_REMATCH[1]}" 0 "$own")
     errors_in_a_row[turn]=$(clamp "${BASH_REMATCH[2]}" 0 "$own")
-    [[ $table =~ \"gflops\":([^,]+),\"seconds\":([0-9][^,]*) ]] || return 0
+    [[ $table =~ \"gflops\":([^,]+),\"seconds\":([^,]+) && ${BASH_REMATCH[2]} != null ]] || return 0
     read -r "call_cost[turn]" "speeds[turn]" < <(describe_speed "${BASH_REMATCH[2]}" "${BASH_REMATCH[1]}")
 }
 
@@ -26,7 +27,7 @@ describe_speed() {
         BEGIN {
             text = time >= 1 ? digits(time) " s" : time >= 1e-3 ? digits(time * 1e3) " ms" : digits(time * 1e6) " us"
             if (speed + 0 > 0 && kind != "emulated") text = text " (" digits(speed + 0) " GFLOP/s)"
-            print int(time * 1e3), text (kind == "measured" ? "" : ", " kind)
+            print int(time < 1e6 ? time * 1e3 : 1e9), text (kind == "measured" ? "" : ", " kind)
         }'
 }
 

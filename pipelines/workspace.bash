@@ -7,8 +7,13 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # options.bash sets the name
 
+# shellcheck source=pipelines/waiting.bash
+source "${BASH_SOURCE[0]%/*}/waiting.bash"
+
+# The pipelines that this one starts share its KILN_WAITS, and its KILN_RESCUE: a folder for what
+# must outlive them all.
 open_workspace() {
-    work=$(mktemp -d -t "kiln-$name.XXXXXXXX")
+    work=$(mktemp -d -t "kiln-$name.XXXXXXXX") || die "set TMPDIR to a folder that you can write"
     trap close_workspace EXIT
     # In a session of its own, it survives SIGKILL to the whole group.
     # shellcheck disable=SC2016 # the watchdog's shell expands these
@@ -17,13 +22,12 @@ open_workspace() {
     watchdog=$!
     disown
     exec {birthmark}>"$work/birthmark"
+    export KILN_WAITS=${KILN_WAITS:-$work} KILN_RESCUE=${KILN_RESCUE:-${TMPDIR:-/tmp}}
     export TMPDIR=$work KILN_WORKSPACE=$work
 }
 
 close_workspace() {
     trap '' HUP INT TERM
-    [[ -z ${birthmark:-} ]] || exec {birthmark}>&-
-    unset KILN_WORKSPACE
     end_descendants
     rm -rf "$work"
     [[ -z ${watchdog:-} ]] || kill -KILL "$watchdog" 2>/dev/null || true
@@ -33,12 +37,14 @@ descendants() {
     {
         grep -lzxF "KILN_WORKSPACE=$work" /proc/[0-9]*/environ || true
         find /proc/[0-9]*/fd -maxdepth 1 -lname "*/${work##*/}/birthmark" || true
-    } 2>/dev/null | cut -d / -f 3
+    } 2>/dev/null | cut -d / -f 3 | grep -vx $$
 }
 
 # Those that save records ignore SIGTERM, and have five seconds to finish.
 end_descendants() {
     local processes last_chance=$((SECONDS + 5)) signal=TERM
+    [[ -z ${birthmark:-} ]] || exec {birthmark}>&-
+    unset KILN_WORKSPACE
     while mapfile -t processes < <(descendants) && ((${#processes[@]} > 0)); do
         ((SECONDS <= last_chance)) || signal=KILL
         kill -s "$signal" "${processes[@]}" 2>/dev/null || true
@@ -59,10 +65,4 @@ watch_over() {
     done
     end_descendants
     rm -rf "$work"
-}
-
-# Runs a long command in such a way that a signal can end it at once.
-attend() {
-    "$@" &
-    wait $!
 }
