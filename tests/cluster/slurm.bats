@@ -119,3 +119,20 @@ long_is_half_way() {
     run -1 kiln slurm --sbatch=--partition=none <<<product.kiln
     [ ! -e kiln-slurm/jobs ]
 }
+
+@test "--cpus holds on a node that the job has to itself" {
+    tiles 2
+    kiln slurm --template template --trials 1 --cpus 1 --sbatch=--exclusive --wait <<<product.kiln
+    jq -se 'map(.task.target.threads) == [1]' db.jsonl
+}
+
+@test "a job with a private /tmp takes a lock that the node's other jobs see" {
+    tiles 2
+    mkdir -p kiln-slurm/shards /run/lock && touch db.jsonl
+    echo product.kiln >kiln-slurm/tasks
+    # Mounted on itself, /tmp is not the node's mount, and still holds the test's files.
+    run -0 env -u KILN_LOCK SLURM_ARRAY_TASK_ID=0 SLURM_ARRAY_TASK_COUNT=1 unshare --mount \
+        sh -c 'mount --rbind /tmp /tmp && kiln slurm --job tune --template template --trials 1'
+    [[ $output == *"its lock is /run/lock/kiln.lock"* ]]
+    [ -e /run/lock/kiln.lock ]
+}
