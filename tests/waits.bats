@@ -62,7 +62,7 @@ stop_holder() {
     [[ ${lines[-1]} == "kiln tune: gave up on the lock "*"process $holder "*"stopped, on board" ]]
 }
 
-@test "a signal ends an export that waits for the lock, and the records outlive it with no --db" {
+@test "after a signal, an export that waits for the lock goes on without it" {
     stop_holder
     wrap export 'KILN_LOCK=$PWD/lock exec "$REAL" "$@"'
     KILN_LOCK=$PWD/free start kiln tune product.kiln "${QUICK[@]}" --dry --trials 1 -o out
@@ -70,7 +70,14 @@ stop_holder() {
     kill "$started"
     finish
     [ "$status" -eq 143 ]
-    [[ $(<log) =~ records\ are\ kept\ in\ ([^$'\n']*) ]]
+    grep "going on without the lock .*process $holder " log
+    [ -s out/libproduct.so ]
+}
+
+@test "the records outlive a failed export with no --db" {
+    wrap export '[[ $* != *winners ]] || exit 1; exec "$REAL" "$@"'
+    run -1 "${TUNE[@]}" --dry --trials 1 -o out
+    [[ $output =~ records\ are\ kept\ in\ ([^$'\n']*) ]]
     [ "$(trials "${BASH_REMATCH[1]}" | wc -l)" -eq 1 ]
 }
 

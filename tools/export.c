@@ -2,6 +2,7 @@
 #include "codegen/export/deliver.h"
 #include "codegen/export/names.h"
 #include "measure/check.h"
+#include "record/lock.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -126,6 +127,7 @@ int main(int argc, char **argv)
         .options = options,
     };
     job.command = &command;
+    machine_lock_make_optional();
     Arena arena = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))

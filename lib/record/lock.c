@@ -32,6 +32,7 @@ typedef struct {
 } Wait;
 
 static int lock_file = -1;
+static enum { REQUIRED, OPTIONAL, FORGONE } need;
 
 static const char *lock_path(void)
 {
@@ -129,6 +130,12 @@ static void describe_wait(Arena *arena, Wait *wait, int holder, bool stopped)
              stopped ? ", which is stopped" : "");
 }
 
+static const char *command_name(void)
+{
+    const char *name = program_invocation_short_name;
+    return strncmp(name, "kiln-", 5) == 0 ? name + 5 : name;
+}
+
 /* Once for each kind of lock, and again for a holder that is stopped, since that needs the user. */
 static void announce(Arena *arena, const Wait *wait, const char *folder, int stopped_holder)
 {
@@ -141,9 +148,7 @@ static void announce(Arena *arena, const Wait *wait, const char *folder, int sto
         mkdir(arena_format(arena, "%s/said.%d.%d", folder, kind, stopped_holder), 0700) != 0 &&
         errno == EEXIST)
         return;
-    const char *name = program_invocation_short_name;
-    fprintf(stderr, "kiln %s: waiting for %s\n", strncmp(name, "kiln-", 5) == 0 ? name + 5 : name,
-            wait->subject);
+    fprintf(stderr, "kiln %s: waiting for %s\n", command_name(), wait->subject);
 }
 
 static bool gives_up(Arena *arena, const Wait *wait, const char *folder, bool hopeless)
@@ -153,7 +158,7 @@ static bool gives_up(Arena *arena, const Wait *wait, const char *folder, bool ho
     if (!*until || milliseconds(CLOCK_REALTIME) < strtoll(until, NULL, 10) ||
         (!hopeless && access(path, F_OK) != 0))
         return false;
-    FILE *note = fopen(path, "we");
+    FILE *note = need == REQUIRED ? fopen(path, "we") : NULL;
     if (note) {
         fputs(wait->subject, note);
         fclose(note);
@@ -219,8 +224,15 @@ static void release(int byte)
     request(&(Wait){.file = lock_file, .byte = byte, .type = F_UNLCK}, false);
 }
 
+void machine_lock_make_optional(void)
+{
+    need = OPTIONAL;
+}
+
 Error machine_lock(LockMode mode)
 {
+    if (need == FORGONE)
+        return success();
     if (lock_file < 0)
         lock_file = open_for_everyone(lock_path());
     if (lock_file < 0)
@@ -233,6 +245,12 @@ Error machine_lock(LockMode mode)
     wait.type = mode == LOCK_TO_TIME ? F_WRLCK : F_RDLCK;
     problem = problem ? problem : take(&wait);
     release(BYTE_TURNSTILE);
+    if (problem == EBUSY && need == OPTIONAL) {
+        fprintf(stderr, "kiln %s: no time is left, so going on without %s\n", command_name(),
+                wait.subject);
+        need = FORGONE;
+        return success();
+    }
     if (problem == EBUSY)
         return failure("no time is left to get the lock %s", lock_path());
     return problem ? failure("cannot lock %s: %s", lock_path(), strerror(problem)) : success();

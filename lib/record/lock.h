@@ -14,6 +14,9 @@ typedef enum { LOCK_TO_COMPILE, LOCK_TO_TIME } LockMode;
 
 Error machine_lock(LockMode mode);
 void machine_unlock(void);
+/* For a command that times nothing, and whose work must not be lost: where it would give up on the
+ * machine's lock, it says so and goes on without. */
+void machine_lock_make_optional(void);
 
 /* Takes flock's exclusive lock. Returns 0 or an errno, which is EBUSY on giving up. */
 int file_lock(int descriptor, const char *path);
