@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/draft.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -188,40 +189,9 @@ Error descriptor_read_text(Arena *arena, int descriptor, const char *name, size_
     return decode_text(arena, name, text, length);
 }
 
-/* Closes the descriptor. Returns 0, or the errno of what failed. */
-static int write_and_close(int descriptor, const char *bytes, size_t length)
-{
-    int cause = 0;
-    while (length > 0 && cause == 0) {
-        ssize_t written = write(descriptor, bytes, length);
-        if (written >= 0) {
-            bytes += written;
-            length -= (size_t)written;
-        } else if (errno != EINTR) {
-            cause = errno;
-        }
-    }
-    return close(descriptor) != 0 && cause == 0 ? errno : cause;
-}
-
 Error file_write(const char *path, const void *bytes, size_t length)
 {
-    char temporary[PATH_MAX + 32];
-    int descriptor = -1;
-    int attempt = 0;
-    do { /* not mkstemp, whose files ignore the umask */
-        snprintf(temporary, sizeof temporary, "%s.%d-%d.tmp", path, (int)getpid(), attempt++);
-        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor < 0 && errno == EEXIST);
-    if (descriptor < 0)
-        return failure("cannot write %s: %s", path, strerror(errno));
-    int cause = write_and_close(descriptor, bytes, length);
-    if (cause == 0 && rename(temporary, path) != 0)
-        cause = errno;
-    if (cause == 0)
-        return success();
-    unlink(temporary);
-    return failure("cannot write %s: %s", path, strerror(cause));
+    return files_write(&(NewFile){path, bytes, length, false}, 1);
 }
 
 static Error make_folder(const char *path)

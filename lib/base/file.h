@@ -20,7 +20,7 @@ const char *foreign_file_kind(const char *start, size_t length);
 /* Whether a file that starts so is a script or a binary. */
 bool starts_program(const char *start, size_t length);
 
-/* Replaces `path` by a rename, so that no reader sees a part. */
+/* files_write, of base/draft.h, for one file. */
 Error file_write(const char *path, const void *bytes, size_t length);
 
 /* Like `mkdir -p`. */

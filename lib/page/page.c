@@ -8,9 +8,7 @@
 #include "page/plot.h"
 #include "page/sections.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 /* These keep the page of a large database to a few megabytes. */
 enum { MOST_SECTIONS = 100, POINTS_IN_ALL = 12000, MOST_POINTS = 1500 };
@@ -185,23 +183,6 @@ static void add_head(Text *html, const Progress *progress)
                    "<a href=\"#failures\">Failures</a> <a href=\"#tasks\">Tasks</a></nav>\n");
 }
 
-/* A file is replaced whole. A link, a pipe or a device such as /dev/stdout is written to. */
-static Error save(const char *path, const Text *html)
-{
-    struct stat status;
-    if (same_text(path, "-")) {
-        fputs(html->data, stdout);
-        return success();
-    }
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
-        return file_write(path, html->data, html->length);
-    FILE *file = fopen(path, "w");
-    bool written = file && fputs(html->data, file) >= 0;
-    if (file && fclose(file) != 0)
-        written = false;
-    return written ? success() : failure("cannot write %s: %s", path, strerror(errno));
-}
-
 Error write_page(Arena *arena, const char *path, const Progress *progress, const History *history,
                  const Stopping *stopping)
 {
@@ -217,5 +198,8 @@ Error write_page(Arena *arena, const char *path, const Progress *progress, const
     text_add(&html, "<h2 id=\"tasks\">Tasks</h2>\n");
     TRY(add_tasks(&html, progress, history, has_section));
     text_add(&html, "</body></html>\n");
-    return save(path, &html);
+    if (!same_text(path, "-"))
+        return file_write(path, html.data, html.length);
+    fputs(html.data, stdout);
+    return success();
 }

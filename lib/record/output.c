@@ -1,5 +1,6 @@
 #include "record/output.h"
 
+#include "base/draft.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -13,19 +14,6 @@
 
 /* How long a line that seems torn is given to be finished by a writer that takes no lock. */
 enum { GRACE_MICROSECONDS = 20000 };
-
-/* Returns 0 or an errno. */
-static int write_all(int descriptor, const char *bytes, size_t length)
-{
-    while (length > 0) {
-        ssize_t written = write(descriptor, bytes, length);
-        if (written < 0 && errno != EINTR)
-            return errno;
-        bytes += written > 0 ? written : 0;
-        length -= written > 0 ? (size_t)written : 0;
-    }
-    return 0;
-}
 
 /* ASCII becomes UTF-16 by gaining a zero byte on one side of each character. */
 int write_encoded(int descriptor, Encoding encoding, const char *ascii, size_t length)

@@ -8,15 +8,13 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 /* A writer gets PATIENCE pauses in which to finish. */
-enum { PAUSE_MICROSECONDS = 5000, PATIENCE = 400, LARGEST_ACL = 4096 };
+enum { PAUSE_MICROSECONDS = 5000, PATIENCE = 400 };
 
 static Error left_alone(const Replacement *replacement, const char *cause)
 {
@@ -48,38 +46,17 @@ static Error in_use(const Replacement *replacement)
                                    "that to end, or have it write through 'kiln append'");
 }
 
-/* Only root can give a file away, so another user's file keeps just its group. */
-static Error copy_permissions(const Replacement *replacement)
+static Error create_fresh(Arena *arena, Replacement *replacement, const struct stat *old)
 {
-    static const char acl_name[] = "system.posix_acl_access";
-    struct stat status;
-    if (fstat(replacement->old, &status) != 0)
-        return left_alone(replacement, strerror(errno));
-    if (fchown(replacement->fresh, status.st_uid, status.st_gid) != 0 &&
-        fchown(replacement->fresh, (uid_t)-1, status.st_gid) != 0 && status.st_uid != geteuid())
+    int problem = draft_open(arena, replacement->real_path, 0600, true, &replacement->fresh);
+    if (problem)
+        return left_alone(replacement,
+                          failure("cannot make a file beside it: %s", strerror(problem)).message);
+    struct stat fresh;
+    if (fstat(replacement->fresh.descriptor, &fresh) == 0 && fresh.st_uid != old->st_uid &&
+        fresh.st_gid != old->st_gid)
         return left_alone(replacement, "the new file could have neither its owner nor its group");
-    char acl[LARGEST_ACL];
-    ssize_t length = fgetxattr(replacement->old, acl_name, acl, sizeof acl);
-    if (length > 0 && fsetxattr(replacement->fresh, acl_name, acl, (size_t)length, 0) != 0)
-        return left_alone(replacement, strerror(errno));
-    /* A file system without modes refuses this, and then there is nothing to keep. */
-    fchmod(replacement->fresh, status.st_mode & ALLPERMS);
     return success();
-}
-
-/* The name is fixed, so that the next attempt removes what a killed one left. The lock guards it.
- */
-static Error create_fresh(Arena *arena, Replacement *replacement)
-{
-    const char *name = strrchr(replacement->real_path, '/') + 1;
-    const char *temporary = arena_format(arena, "%.*s.%s.new", (int)(name - replacement->real_path),
-                                         replacement->real_path, name);
-    unlink(temporary);
-    replacement->fresh = open(temporary, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (replacement->fresh < 0)
-        return left_alone(replacement, failure("%s: %s", temporary, strerror(errno)).message);
-    replacement->temporary = temporary;
-    return copy_permissions(replacement);
 }
 
 static Error copy_encoding(Replacement *replacement)
@@ -90,13 +67,13 @@ static Error copy_encoding(Replacement *replacement)
     if (replacement->encoding == ENCODING_UTF8)
         return success();
     const char *mark = replacement->encoding == ENCODING_UTF16_BIG ? "\xfe\xff" : "\xff\xfe";
-    int problem = write_encoded(replacement->fresh, ENCODING_UTF8, mark, 2);
+    int problem = write_encoded(replacement->fresh.descriptor, ENCODING_UTF8, mark, 2);
     return problem ? left_alone(replacement, strerror(problem)) : success();
 }
 
 Error replacement_open(Arena *arena, const char *path, Replacement *replacement)
 {
-    *replacement = (Replacement){.path = path, .old = -1, .fresh = -1};
+    *replacement = (Replacement){.path = path, .old = -1, .fresh.descriptor = -1};
     struct stat status;
     replacement->real_path = realpath(path, arena_alloc(arena, PATH_MAX));
     if (!replacement->real_path || stat(path, &status) != 0 || access(path, W_OK) != 0)
@@ -106,10 +83,10 @@ Error replacement_open(Arena *arena, const char *path, Replacement *replacement)
     replacement->old = database_lock(replacement->real_path, 0);
     if (replacement->old < 0)
         return left_alone(replacement, strerror(errno));
+    TRY(create_fresh(arena, replacement, &status));
     replacement->size = settled_size(replacement, PATIENCE);
     if (replacement->size < 0)
         return in_use(replacement);
-    TRY(create_fresh(arena, replacement));
     return copy_encoding(replacement);
 }
 
@@ -119,9 +96,9 @@ Error replacement_add(const Replacement *replacement, const char *text, size_t l
         if ((unsigned char)text[i] >= 0x80)
             return left_alone(replacement, "it is UTF-16, with damaged lines that would not "
                                            "survive; convert it to UTF-8 with iconv first");
-    int problem = write_encoded(replacement->fresh, replacement->encoding, text, length);
+    int problem = write_encoded(replacement->fresh.descriptor, replacement->encoding, text, length);
     if (problem == 0 && (length == 0 || text[length - 1] != '\n'))
-        problem = write_encoded(replacement->fresh, replacement->encoding, "\n", 1);
+        problem = write_encoded(replacement->fresh.descriptor, replacement->encoding, "\n", 1);
     return problem ? left_alone(replacement, strerror(problem)) : success();
 }
 
@@ -136,13 +113,13 @@ static int carry_over(Arena *arena, Replacement *replacement, int64_t size)
     char *bytes = arena_alloc(arena, length);
     if (pread(replacement->old, bytes, length, start) != (ssize_t)length)
         return EIO;
-    int problem = write_encoded(replacement->fresh, ENCODING_UTF8, bytes, length);
-    return problem == 0 && fsync(replacement->fresh) != 0 ? errno : problem;
+    int problem = write_encoded(replacement->fresh.descriptor, ENCODING_UTF8, bytes, length);
+    return problem == 0 && fsync(replacement->fresh.descriptor) != 0 ? errno : problem;
 }
 
 Error replacement_commit(Arena *arena, Replacement *replacement)
 {
-    if (fsync(replacement->fresh) != 0)
+    if (fsync(replacement->fresh.descriptor) != 0)
         return left_alone(replacement, strerror(errno));
     int64_t size = settled_size(replacement, PATIENCE);
     if (size < 0)
@@ -150,11 +127,10 @@ Error replacement_commit(Arena *arena, Replacement *replacement)
     if (size < replacement->size || !is_file_at(replacement->old, replacement->real_path))
         return left_alone(replacement, "another process has rewritten it meanwhile");
     int problem = carry_over(arena, replacement, size);
-    if (problem == 0 && rename(replacement->temporary, replacement->real_path) != 0)
-        problem = errno;
+    if (problem == 0)
+        problem = draft_commit(&replacement->fresh);
     if (problem)
         return left_alone(replacement, strerror(problem));
-    replacement->temporary = NULL;
     flock(replacement->old, LOCK_UN);
 
     /* Someone may have opened the old file just before the rename, or be doing so now. */
@@ -168,10 +144,7 @@ Error replacement_commit(Arena *arena, Replacement *replacement)
 
 void replacement_close(Replacement *replacement)
 {
-    if (replacement->temporary)
-        unlink(replacement->temporary);
-    if (replacement->fresh >= 0)
-        close(replacement->fresh);
+    draft_close(&replacement->fresh);
     if (replacement->old >= 0)
         close(replacement->old);
 }

@@ -5,14 +5,15 @@
  * take no lock (`>>`) are seen by their having the file open, and what they add is carried over. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/draft.h"
 #include "record/lines.h"
 
 typedef struct {
     const char *path; /* as the user gave it */
-    const char *real_path, *temporary;
-    int old, fresh; /* descriptors */
-    int64_t size;   /* how much of the old file the caller is to rewrite */
+    const char *real_path;
+    int old; /* a descriptor */
+    Draft fresh;
+    int64_t size; /* how much of the old file the caller is to rewrite */
     Encoding encoding;
     bool unwatched; /* the system will not say who has the file open */
 } Replacement;

@@ -1,5 +1,6 @@
 #include "codegen/export/deliver.h"
 
+#include "base/draft.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -10,7 +11,6 @@
 #include "record/lock.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,9 +23,9 @@ typedef struct {
     Arena *arena;
     Courier *courier;
     const Fleet *fleet;
-    const char *drafts; /* a hidden folder beside the final place, so that rename works */
+    const char *drafts; /* a hidden folder; not in /tmp, which may forbid dlopen */
     Strings made;       /* the paths of all files there */
-    Strings finished;   /* the names of those to be delivered */
+    LIST(NewFile) finished;
     Strings member_libraries;
     const char *library;
     bool openmp; /* whether that needs libgomp */
@@ -38,10 +38,20 @@ static const char *draft(Parcel *parcel, const char *name)
     return path;
 }
 
-static const char *final_draft(Parcel *parcel, const char *name)
+static void finish(Parcel *parcel, const char *name, const char *bytes, size_t length,
+                   bool executable)
 {
-    PUSH(parcel->arena, parcel->finished, name);
-    return draft(parcel, name);
+    const char *path = arena_format(parcel->arena, "%s/%s", parcel->courier->folder, name);
+    PUSH(parcel->arena, parcel->finished, (NewFile){path, bytes, length, executable});
+}
+
+static Error finish_library(Parcel *parcel, const char *path, bool executable)
+{
+    char *bytes = NULL;
+    size_t length = 0;
+    TRY(file_read(parcel->arena, path, LARGEST_OBJECT, &bytes, &length));
+    finish(parcel, basename(path), bytes, length, executable);
+    return success();
 }
 
 /* A failure is the same whoever is to blame. */
@@ -107,10 +117,12 @@ static Error draft_libraries(Parcel *parcel)
     TRY(compile_fleet(parcel, object_path, &object));
     parcel->openmp = needs_openmp(object);
     const char *soname = arena_format(arena, "lib%s.so", name);
-    parcel->library = final_draft(parcel, soname);
+    parcel->library = draft(parcel, soname);
     TRY(link_library(arena, object, object_path, soname, parcel->library));
-    return link_static(arena, object, object_path,
-                       final_draft(parcel, arena_format(arena, "lib%s.a", name)));
+    TRY(finish_library(parcel, parcel->library, true));
+    const char *archive = draft(parcel, arena_format(arena, "lib%s.a", name));
+    TRY(link_static(arena, object, object_path, archive));
+    return finish_library(parcel, archive, false);
 }
 
 /* It names no path, so the folder may be moved and may be called anything. */
@@ -124,7 +136,7 @@ static const char *pkg_config_text(const Parcel *parcel)
                         name, KILN_VERSION, name, parcel->openmp ? "-lgomp " : "");
 }
 
-static Error draft_descriptions(Parcel *parcel)
+static void draft_descriptions(Parcel *parcel)
 {
     Arena *arena = parcel->arena;
     const Fleet *fleet = parcel->fleet;
@@ -140,9 +152,8 @@ static Error draft_descriptions(Parcel *parcel)
     int count = COUNT(files) - target_is_gpu(&fleet->members.items[0].task->target);
     for (int i = 0; i < count; i++) {
         const char *name = arena_format(arena, "%s.%s", files[i].stem, files[i].extension);
-        TRY(file_write(final_draft(parcel, name), files[i].text, strlen(files[i].text)));
+        finish(parcel, name, files[i].text, strlen(files[i].text), false);
     }
-    return success();
 }
 
 /* The member that `create` picks here is judged in the very library that is to be delivered. */
@@ -160,26 +171,15 @@ static Error inspect_members(const Parcel *parcel)
     return success();
 }
 
-static Error publish(const Parcel *parcel)
-{
-    for (int i = 0; i < parcel->finished.count; i++) {
-        const char *name = parcel->finished.items[i];
-        const char *path = arena_format(parcel->arena, "%s/%s", parcel->courier->folder, name);
-        if (rename(arena_format(parcel->arena, "%s/%s", parcel->drafts, name), path) != 0)
-            return failure("cannot write %s: %s", path, strerror(errno));
-    }
-    return success();
-}
-
 static Error make_and_publish(Parcel *parcel)
 {
     TRY(machine_lock(LOCK_TO_COMPILE));
     Error error = draft_libraries(parcel);
     machine_unlock();
     TRY(error);
-    TRY(draft_descriptions(parcel));
+    draft_descriptions(parcel);
     TRY(inspect_members(parcel));
-    return publish(parcel);
+    return files_write(parcel->finished.items, parcel->finished.count);
 }
 
 Error deliver_fleet(Arena *arena, Courier *courier, const Fleet *fleet)
