@@ -3,11 +3,10 @@
 #include "page/plot.h"
 #include "page/sections.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_CAUSES = 12, MESSAGES_SHOWN = 3, LONGEST_LABEL = 24 };
+enum { MOST_CAUSES = 12, MESSAGES_SHOWN = 3 };
 
 static int commonest_cause_first(const void *left_pointer, const void *right_pointer)
 {
@@ -25,17 +24,6 @@ static int commonest_message_first(const void *left_pointer, const void *right_p
     if (left->count != right->count)
         return left->count > right->count ? -1 : 1;
     return strcmp(left->text, right->text);
-}
-
-/* What of a record's text is safe in a script. */
-static const char *plain_label(Arena *arena, const char *text)
-{
-    char *label = arena_format(arena, "%.*s", LONGEST_LABEL, text);
-    for (char *letter = label; *letter; letter++) {
-        if (!isalnum((unsigned char)*letter) && *letter != '-')
-            *letter = '_';
-    }
-    return label;
 }
 
 static Error add_bars(Text *html, const Cause *causes, int count)

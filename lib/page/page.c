@@ -38,7 +38,9 @@ static const char *kind_warning(const char *kind)
         return "These times were imported from another tuner's log. They are not of kiln's code.";
     if (same_text(kind, "emulated"))
         return "These times are an emulator's. They say nothing of the speed on real hardware.";
-    return "These times are fake. Nothing was run.";
+    if (same_text(kind, "fake"))
+        return "These times are fake. Nothing was run.";
+    return "These times are of a kind that this kiln does not know.";
 }
 
 static bool is_unmeasured(const TaskProgress *task)

@@ -3,6 +3,10 @@
 #include "base/capture.h"
 #include "page/markup.h"
 
+#include <ctype.h>
+
+enum { LONGEST_LABEL = 24 };
+
 static const char common_settings[] =
     "set encoding utf8\n"
     "set border 3 linecolor '#8a9099'\n"
@@ -12,6 +16,16 @@ static const char common_settings[] =
     "set style line 1 pointtype 7 pointsize 0.45 linecolor '#703f7cc2'\n"
     "set style line 2 linewidth 2.2 pointtype 7 linecolor '#d1491c'\n"
     "set style line 3 linewidth 1.2 dashtype 2 linecolor '#565d66'\n";
+
+const char *plain_label(Arena *arena, const char *text)
+{
+    char *label = arena_format(arena, "%.*s", LONGEST_LABEL, text);
+    for (char *letter = label; *letter; letter++) {
+        if (!isalnum((unsigned char)*letter) && *letter != '-')
+            *letter = '_';
+    }
+    return label;
+}
 
 /* With default settings, so that a user's ~/.gnuplot changes nothing. */
 static Error run_gnuplot(Arena *arena, const char *script, char **output)

@@ -11,9 +11,12 @@
 typedef struct {
     const char *title, *caption; /* plain text */
     int width, height;
-    /* gnuplot runs what it finds between backquotes, so no text of a record may be in here. */
     Text script;
 } Figure;
+
+/* The only way for a record's text into a script: gnuplot runs what it finds between backquotes,
+ * and expands @macros, even in some strings. This keeps letters, digits and hyphens. */
+const char *plain_label(Arena *arena, const char *text);
 
 /* Fails, saying how to get gnuplot, unless it runs. */
 Error check_gnuplot(Arena *arena);

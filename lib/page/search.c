@@ -205,10 +205,9 @@ static Error add_figures(Text *html, Search *search, const TaskHistory *history)
     bool has_speed = is_real_time(task->kind) && task->flops > 0;
     search->work = has_speed ? task->flops / 1e9 : task->seconds;
     search->speed_label = has_speed ? "GFLOP/s" : "share of the best speed";
-    /* The kind is one of the four that ranking knows. */
     if (!same_text(task->kind, "measured"))
-        search->speed_label =
-            arena_format(search->arena, "%s (%s)", search->speed_label, task->kind);
+        search->speed_label = arena_format(search->arena, "%s (%s)", search->speed_label,
+                                           plain_label(search->arena, task->kind));
     for (int i = 0; i < history->timings.count; i++) {
         const Timing *timing = &history->timings.items[i];
         if (!timing->is_withdrawn && same_text(timing->kind, task->kind) &&
