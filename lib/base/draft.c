@@ -58,14 +58,19 @@ static int follow_links(Arena *arena, const char **path)
     return -1;
 }
 
+const char *locked_draft_path(Arena *arena, const char *path)
+{
+    follow_links(arena, &path);
+    return arena_format(arena, "%.*s.%s.new", folder_length(path), path, basename(path));
+}
+
 /* Not mkstemp, whose files ignore the umask. */
 static int create_temporary(Arena *arena, mode_t mode, bool locked, Draft *draft)
 {
     const char *target = draft->target;
     for (int attempt = 0;; attempt++) {
         const char *temporary =
-            locked ? arena_format(arena, "%.*s.%s.new", folder_length(target), target,
-                                  basename(target))
+            locked ? locked_draft_path(arena, target)
                    : arena_format(arena, "%.*s.%d-%d.tmp", folder_length(target) + NAME_KEPT,
                                   target, (int)getpid(), attempt);
         if (locked)

@@ -27,9 +27,11 @@ typedef struct {
 
 /* The draft has the owner, group, ACL and mode of the file that it is to replace, as far as this
  * user may give them; else `mode`, less the umask. A caller that keeps other writers out says
- * `locked`: the draft is then .NAME.new, in place of any that a killed process left.
+ * `locked`: the draft is then at locked_draft_path, in place of any that a killed process left.
  * Even if it fails, end with draft_close. */
 int draft_open(Arena *arena, const char *path, mode_t mode, bool locked, Draft *draft);
+
+const char *locked_draft_path(Arena *arena, const char *path);
 
 /* Puts it in place. The descriptor stays open. */
 int draft_commit(Draft *draft);

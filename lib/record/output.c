@@ -128,15 +128,39 @@ bool is_file_at(int descriptor, const char *path)
            own.st_ino == named.st_ino;
 }
 
+/* NFS remembers for up to a minute what a name stands for, unless it sees the folder change. And it
+ * renames over an open file in two steps, between which the name is missing; a compaction holds its
+ * draft's lock meanwhile. */
+static void catch_up_with_compaction(const char *path, bool missing)
+{
+    Arena arena = {0};
+    const char *draft = locked_draft_path(&arena, path);
+    struct statx status;
+    statx(AT_FDCWD, arena_format(&arena, "%.*s.", (int)(basename(draft) - draft), draft),
+          AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
+    int descriptor = missing ? open(draft, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0) {
+        flock(descriptor, LOCK_SH);
+        close(descriptor);
+    }
+    arena_free(&arena);
+}
+
 /* It is not opened for writing, so that a compaction can tell those who wait from those who write.
  * NFS, though, locks only a file that is. Where there are no locks, O_APPEND must do. */
 int database_lock(const char *path, int flags)
 {
     for (int mode = O_RDONLY;;) {
-        int descriptor = open(path, mode | flags | O_CLOEXEC, 0666);
+        int descriptor = open(path, mode | O_CLOEXEC);
+        if (descriptor < 0 && errno == ENOENT) {
+            catch_up_with_compaction(path, true);
+            descriptor = open(path, mode | flags | O_CLOEXEC, 0666);
+        }
         if (descriptor < 0)
             return -1;
         int problem = flock(descriptor, LOCK_EX) == 0 ? 0 : errno;
+        if (mode == O_RDWR)
+            catch_up_with_compaction(path, false);
         if (problem == EBADF && mode == O_RDONLY)
             mode = O_RDWR;
         else if (problem != EINTR && is_file_at(descriptor, path))

@@ -7,10 +7,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* A writer gets PATIENCE pauses in which to finish. */
@@ -21,6 +23,25 @@ static Error left_alone(const Replacement *replacement, const char *cause)
     return failure("cannot rewrite %s, so it is left as it was: %s", replacement->path, cause);
 }
 
+/* Whether a lease was refused for the file system's own reasons, which says nothing of writers.
+ * NFSv4 grants one only under a delegation from the server, and SMB only under an oplock. */
+static bool refuses_leases(const Replacement *replacement)
+{
+    struct statfs system;
+    if (fstatfs(replacement->old, &system) == 0 && system.f_type == NFS_SUPER_MAGIC)
+        return true;
+    /* If it took a descriptor for writing to lock the file, the writer is this process. */
+    if ((fcntl(replacement->old, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        return true;
+    if (!replacement->fresh.temporary)
+        return false;
+    int alone = replacement->fresh.descriptor; /* nobody else opens it until it is in place */
+    fcntl(alone, F_SETSIG, SIGURG);
+    bool refused = fcntl(alone, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN;
+    fcntl(alone, F_SETLEASE, F_UNLCK);
+    return refused;
+}
+
 /* The old file's size, taken at a moment when nobody has it open for writing; or -1 if there is no
  * such moment within `pauses`. Linux grants a read lease only then. */
 static int64_t settled_size(Replacement *replacement, int64_t pauses)
@@ -28,7 +49,7 @@ static int64_t settled_size(Replacement *replacement, int64_t pauses)
     /* The holder of a lease is signalled when someone opens the file. This one is ignored. */
     fcntl(replacement->old, F_SETSIG, SIGURG);
     while (fcntl(replacement->old, F_SETLEASE, F_RDLCK) != 0) {
-        replacement->unwatched |= errno != EAGAIN;
+        replacement->unwatched |= errno != EAGAIN || refuses_leases(replacement);
         if (replacement->unwatched)
             break;
         if (pauses-- == 0)
@@ -87,6 +108,10 @@ Error replacement_open(Arena *arena, const char *path, Replacement *replacement)
     replacement->size = settled_size(replacement, PATIENCE);
     if (replacement->size < 0)
         return in_use(replacement);
+    /* Unseen, writers are kept out by locks alone. The new file's covers what is carried over. */
+    if (replacement->unwatched && flock(replacement->fresh.descriptor, LOCK_EX) != 0)
+        return left_alone(replacement, "its file system has no locks, so a 'kiln append' could be "
+                                       "lost; compact a copy on another");
     return copy_encoding(replacement);
 }
 
