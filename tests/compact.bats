@@ -129,43 +129,46 @@ schedules() {
     [ ! -e .db.new ]
 }
 
-# Sets `nfs` to a command that runs another as if on a file system with the traits in $NFS.
-pretend_nfs() {
+# nfs TRAITS COMMAND...: runs it as if on a file system with those traits of fixtures/nfs.c.
+nfs() {
+    NFS=$1 LD_PRELOAD=$PWD/nfs.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "${@:2}"
+}
+
+build_nfs() {
     cc -shared -fPIC "$FIXTURES/nfs.c" -o nfs.so
-    nfs=(env "LD_PRELOAD=$PWD/nfs.so" "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0")
 }
 
 @test "compaction works on NFS, however it is mounted, and says what it cannot see" {
-    pretend_nfs
+    build_nfs
     for traits in "write-locks no-leases named" write-locks no-leases "read-only-refused named"; do
         { record t a 2 && record t b 1; } >db
-        run -0 "${nfs[@]}" NFS="$traits" kiln rank --compact db
+        run -0 nfs "$traits" kiln rank --compact db
         [[ $output == *"cannot see here"* ]]
         [ "$(schedules db)" = b ]
     done
     record t a 2 >>db
-    run -1 "${nfs[@]}" NFS="no-locks no-leases named" kiln rank --compact db
+    run -1 nfs "no-locks no-leases named" kiln rank --compact db
     [[ $output == *"left as it was: its file system has no locks"* ]]
     [ "$(schedules db)" = "b a" ]
 }
 
 @test "on NFS, append loses nothing to compactions" {
-    pretend_nfs
-    nfs+=(NFS="write-locks no-leases named two-steps")
+    build_nfs
+    local traits="write-locks no-leases named two-steps"
     : >db
     many first 25 >a
-    while read -r line; do echo "$line" && sleep 0.03; done <a | "${nfs[@]}" kiln append db 3>&- &
-    "${nfs[@]}" kiln rank --compact db
-    while kill -0 $! 2>/dev/null; do "${nfs[@]}" kiln rank --compact db; done
+    while read -r line; do echo "$line" && sleep 0.03; done <a | nfs "$traits" kiln append db 3>&- &
+    nfs "$traits" kiln rank --compact db
+    while kill -0 $! 2>/dev/null; do nfs "$traits" kiln rank --compact db; done
     wait $!
     cmp db a
 }
 
 @test "on NFS, append finds the file that another machine's compaction left" {
-    pretend_nfs
+    build_nfs
     record t old 1 >db.remembered
     record t a 1 >db
-    record t b 1 | "${nfs[@]}" NFS="write-locks stale" kiln append db
+    record t b 1 | nfs "write-locks stale" kiln append db
     [ "$(schedules db)" = "a b" ]
 }
 

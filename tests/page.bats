@@ -118,16 +118,16 @@ END
 }
 
 @test "no string of a record, wherever it stands, is run by gnuplot or becomes markup" {
-    export ODD=$'x\'`touch ran`"`touch ran`" @x ^{y} </svg><b>\nEND\nsystem "touch ran"\n\\'
+    export HOSTILE=$'x\'`touch ran`"`touch ran`" @x ^{y} </svg><b>\nEND\nsystem "touch ran"\n\\'
     # A task for each string of a record, with that one replaced, and a failure for its own.
     head -n 1 "$MEASURED" | jq -c '.result.host = "far" | .score = 1 | del(.schedule.template)
         | (., (del(.result) | .error = {stage: "run", kind: "runtime", message: "m"}))
         | (paths(strings) | select(.[-1] | . == 0 or type == "string")) as $path
         | select(.result or $path[0] == "error")
-        | .task.id = ($path | join(".")) | setpath($path; env.ODD)' >odd.jsonl
+        | .task.id = ($path | join(".")) | setpath($path; env.HOSTILE)' >odd.jsonl
     kiln report odd.jsonl --html page.html
     run -0 text
-    [[ $output == *"Predicted against $ODD"*'(x__touch_ran___touch_ran)'* ]]
+    [[ $output == *"Predicted against $HOSTILE"*'(x__touch_ran___touch_ran)'* ]]
     [[ $output == *'a kind that this kiln does not know'* ]]
     run ! grep -q '<b>' page.html
     [ ! -e ran ]
