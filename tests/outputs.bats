@@ -114,3 +114,10 @@ page() {
     [ "$(cat <&7)" = old ]
     nm -D real.so | grep -q w_run
 }
+
+@test "train does not replace the database on its stdin" {
+    cp "$DB" db
+    # shellcheck disable=SC2094
+    run -2 kiln train --kind fake -o db <db
+    cmp db "$DB"
+}

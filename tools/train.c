@@ -1,9 +1,11 @@
 /* kiln train: fits a cost model to the times in databases. */
 #include "model/train.h"
+#include "base/text.h"
 #include "record/ranking.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     const Command *command;
@@ -49,8 +51,9 @@ static bool same_file(const char *input, const char *output)
 {
     struct stat left;
     struct stat right;
-    return stat(input, &left) == 0 && stat(output, &right) == 0 && left.st_dev == right.st_dev &&
-           left.st_ino == right.st_ino;
+    int problem = same_text(input, "-") ? fstat(STDIN_FILENO, &left) : stat(input, &left);
+    return problem == 0 && stat(output, &right) == 0 && S_ISREG(right.st_mode) &&
+           left.st_dev == right.st_dev && left.st_ino == right.st_ino;
 }
 
 /* What is wrong with the options, or NULL. */
@@ -66,11 +69,10 @@ static const char *check_options(Job *job)
         return "--kind is measured, imported, emulated or fake";
     if (job->selection.max_records == 0 || job->rounds == 0 || job->peak_count == 0)
         return "--max-records, --rounds and --peak must be at least 1";
-    for (int i = 0; i < job->stream.files.count; i++) {
-        if (same_file(job->stream.files.items[i], job->output))
-            return "-o would overwrite a database that is being read";
-    }
-    return NULL;
+    bool overwrites = job->stream.files.count == 0 && same_file("-", job->output);
+    for (int i = 0; i < job->stream.files.count; i++)
+        overwrites |= same_file(job->stream.files.items[i], job->output);
+    return overwrites ? "-o would overwrite a database that is being read" : NULL;
 }
 
 int main(int argc, char **argv)
