@@ -1,5 +1,6 @@
 /* Compiles each candidate into the store, or writes into it why it cannot be compiled. */
 #include "codegen/artifact.h"
+#include "record/problems.h"
 #include "record/stream.h"
 #include "schedule/candidate.h"
 
@@ -7,6 +8,7 @@ typedef struct {
     const Command *command;
     Stream stream;
     Builder builder;
+    Problems problems;
 } Job;
 
 static Error build_one(Arena *arena, json_t *record, void *context)
@@ -18,7 +20,10 @@ static Error build_one(Arena *arena, json_t *record, void *context)
     Error damage = candidate_read(arena, record, &candidate);
     if (damage.failed)
         return skip_record(job->command, &job->stream, damage.message);
-    TRY(build_artifact(&job->builder, arena, record));
+    Error problem = build_artifact(&job->builder, arena, record);
+    note_problem(job->command, &job->problems, problem);
+    if (problem.failed)
+        json_object_del(record, "artifact");
     if (!job->builder.expired)
         return record_write(record);
     json_object_del(record, "error");
@@ -58,5 +63,5 @@ int main(int argc, char **argv)
     }
     worker_stop(&job.builder.worker);
     arena_free(&arena);
-    return status;
+    return status ? status : job.problems.last.failed;
 }

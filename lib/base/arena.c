@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include <errno.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,14 +18,25 @@ struct ArenaBlock {
     max_align_t data[];
 };
 
+void exit_for_lack_of_memory(void)
+{
+    fputs("kiln: out of memory\n", stderr);
+    errno = ENOMEM; /* for memory_ran_out */
+    exit(EXIT_FAILURE);
+}
+
+void *allocate_or_exit(size_t bytes)
+{
+    void *memory = malloc(bytes);
+    if (!memory)
+        exit_for_lack_of_memory();
+    return memory;
+}
+
 static void add_block(Arena *arena, size_t bytes)
 {
     size_t room = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-    struct ArenaBlock *block = malloc(sizeof *block + room);
-    if (!block) {
-        fputs("kiln: out of memory\n", stderr);
-        abort();
-    }
+    struct ArenaBlock *block = allocate_or_exit(sizeof *block + room);
     block->next = arena->blocks;
     arena->blocks = block;
     arena->next = (char *)block->data;

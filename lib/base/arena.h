@@ -12,7 +12,11 @@ typedef struct {
     size_t allocated; /* bytes handed out since the last arena_free */
 } Arena;
 
-/* Zeroed and aligned for any type. Aborts when memory runs out, so it is not for tensors. */
+/* With a message and status 1. */
+_Noreturn void exit_for_lack_of_memory(void);
+void *allocate_or_exit(size_t bytes);
+
+/* Zeroed and aligned for any type. Exits when memory runs out, so it is not for tensors. */
 void *arena_alloc(Arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void *arena_copy(Arena *arena, const void *source, size_t bytes) __attribute__((returns_nonnull));
 char *arena_string(Arena *arena, const char *text, size_t length) __attribute__((returns_nonnull));

@@ -1,6 +1,7 @@
 #include "base/capture.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -55,6 +56,8 @@ static Error run_with(Arena *arena, const char *package, const char *const *argu
     char *said = contents(arena, files[STDERR_FILENO]);
     for (size_t length = strlen(said); length > 0 && said[length - 1] == '\n'; length--)
         said[length - 1] = '\0';
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        return failure("%s was killed, as when the system runs out of memory", arguments[0]);
     return failure("%s failed: %s", arguments[0],
                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
 }

@@ -1,6 +1,8 @@
 #include "codegen/worker.h"
 
+#include "base/shortage.h"
 #include "lower/lower.h"
+#include "target/host.h"
 
 #include <errno.h>
 #include <math.h>
@@ -10,10 +12,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* The child's exit status when it ran out of memory. */
+enum { EXIT_NO_MEMORY = 75 };
 
 /* A request is followed by JSON, and a reply by an object or the message of a fault. */
 typedef struct {
@@ -73,20 +77,37 @@ static Error compile_request(Arena *arena, const json_t *request, FaultKind *kin
     return compile_program(arena, task, program, name, form, object);
 }
 
+static void leave_if_out_of_memory(void)
+{
+    if (memory_ran_out())
+        _exit(EXIT_NO_MEMORY);
+}
+
+/* LLVM aborts when an allocation fails. */
+static void note_crash(int number, siginfo_t *information, void *context)
+{
+    (void)information;
+    (void)context;
+    leave_if_out_of_memory();
+    (void)raise(number);
+}
+
 static bool serve_one(Arena *arena, int socket)
 {
     Heading heading;
     const char *text = receive_message(arena, socket, &heading);
     if (!text)
         return false;
+    errno = 0;
     json_t *request = json_loadb(text, heading.length, JSON_ALLOW_NUL, NULL);
     FaultKind kind = FAULT_UNKNOWN;
     Code object = {0};
     Error fault = compile_request(arena, request, &kind, &object);
     json_decref(request);
-    if (fault.failed)
-        return send_message(socket, (Heading){strlen(fault.message), true, kind}, fault.message);
-    return send_message(socket, (Heading){.length = object.length}, object.bytes);
+    if (!fault.failed)
+        return send_message(socket, (Heading){.length = object.length}, object.bytes);
+    leave_if_out_of_memory();
+    return send_message(socket, (Heading){strlen(fault.message), true, kind}, fault.message);
 }
 
 /* Keeps none of the parent's files: an open pipe or lock would outlast the parent's use of it. */
@@ -94,7 +115,7 @@ static _Noreturn void serve(pid_t parent, int socket, int log)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    become_expendable(note_crash, leave_if_out_of_memory);
     if (dup2(socket, STDIN_FILENO) < 0 || dup2(log, STDOUT_FILENO) < 0 ||
         dup2(log, STDERR_FILENO) < 0)
         _exit(EXIT_FAILURE);
@@ -111,6 +132,7 @@ static Error start(Worker *worker)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return failure("cannot start the compiler: %s", strerror(errno));
     int log = memfd_create("kiln-compiler", MFD_CLOEXEC);
+    int64_t kills = host_memory_kills();
     pid_t parent = getpid();
     pid_t child = log < 0 ? -1 : fork();
     if (child == 0)
@@ -118,7 +140,7 @@ static Error start(Worker *worker)
     int cause = errno;
     close(ends[1]);
     if (child > 0) {
-        *worker = (Worker){.process = child, .socket = ends[0], .log = log};
+        *worker = (Worker){.process = child, .socket = ends[0], .log = log, .memory_kills = kills};
         return success();
     }
     close(ends[0]);
@@ -160,35 +182,53 @@ static bool readable_within(int socket, double seconds)
     return false;
 }
 
-static Error explain_death(Worker *worker, off_t log_start)
+static Error out_of_memory(void)
+{
+    return failure("the compiler ran out of memory, of which this process may use %.3g GB",
+                   (double)host_memory_bytes() / 1e9);
+}
+
+static Error explain_death(Worker *worker, off_t log_start, Error *fault)
 {
     char said[512] = "";
     ssize_t length = pread(worker->log, said, sizeof said - 1, log_start);
     while (length > 0 && said[length - 1] == '\n')
         said[--length] = '\0';
     const char *separator = length > 0 ? ": " : "";
+    bool memory_killed = host_memory_kills() > worker->memory_kills;
     int status = end_child(worker);
-    if (WIFSIGNALED(status))
-        return failure("the compiler died (%s)%s%s", strsignal(WTERMSIG(status)), separator, said);
-    return failure("the compiler exited with %d%s%s", WEXITSTATUS(status), separator, said);
+    if (WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL && memory_killed
+                            : WEXITSTATUS(status) == EXIT_NO_MEMORY)
+        return out_of_memory();
+    *fault =
+        WIFSIGNALED(status)
+            ? failure("the compiler died (%s)%s%s", strsignal(WTERMSIG(status)), separator, said)
+            : failure("the compiler exited with %d%s%s", WEXITSTATUS(status), separator, said);
+    return success();
 }
 
-static Compiled exchange(Worker *worker, Arena *arena, const char *request, double seconds)
+static Error exchange(Worker *worker, Arena *arena, const char *request, double seconds,
+                      Compiled *compiled)
 {
     off_t log_start = lseek(worker->log, 0, SEEK_CUR);
     bool sent = send_message(worker->socket, (Heading){.length = strlen(request)}, request);
     if (sent && !readable_within(worker->socket, seconds)) {
+        bool stalled = host_memory_is_full();
         worker_stop(worker);
-        return (Compiled){failure("building took more than %g s", seconds),
-                          .kind = FAULT_BUILD_TIMEOUT};
+        *compiled = (Compiled){failure("building took more than %g s", seconds),
+                               .kind = FAULT_BUILD_TIMEOUT};
+        return stalled ? out_of_memory() : success();
     }
     Heading heading;
     const char *reply = sent ? receive_message(arena, worker->socket, &heading) : NULL;
+    *compiled = (Compiled){.kind = FAULT_COMPILE};
     if (!reply)
-        return (Compiled){explain_death(worker, log_start), .kind = FAULT_COMPILE};
+        return explain_death(worker, log_start, &compiled->fault);
     if (heading.failed)
-        return (Compiled){failure("%s", reply), .kind = (FaultKind)heading.kind};
-    return (Compiled){.object = {reply, heading.length}};
+        *compiled = (Compiled){failure("%s", reply), .kind = (FaultKind)heading.kind};
+    else
+        compiled->object = (Code){reply, heading.length};
+    return success();
 }
 
 static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_t *record,
@@ -206,9 +246,9 @@ static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_
     json_decref(request);
     if (!text)
         return failure("cannot compile a record without a task and steps");
-    *compiled = exchange(worker, arena, text, seconds);
+    Error error = exchange(worker, arena, text, seconds, compiled);
     free(text);
-    return success();
+    return error;
 }
 
 Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,

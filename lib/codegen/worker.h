@@ -11,7 +11,8 @@
 typedef struct {
     pid_t process;
     int socket;
-    int log; /* what the child wrote on stderr */
+    int log;              /* what the child wrote on stderr */
+    int64_t memory_kills; /* host_memory_kills, when it started */
 } Worker;
 
 typedef struct {
@@ -20,7 +21,8 @@ typedef struct {
     Code object; /* if there is no fault */
 } Compiled;
 
-/* Lowers and compiles the record's steps for its task, with symbols that start with `name`. */
+/* Lowers and compiles the record's steps for its task, with symbols that start with `name`. A
+ * lack of memory is an error, and no fault. */
 Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
                      double seconds, Compiled *compiled);
 

@@ -1,19 +1,18 @@
 #include "measure/child.h"
 
+#include "base/shortage.h"
 #include "record/lock.h"
+#include "target/host.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,7 +25,7 @@ static const char *const step_names[] = {[STEP_LOAD] = "loading",
                                          [STEP_DESTROY] = "destroy",
                                          [STEP_OURS] = "checking"};
 
-static Report *own_report; /* in a child, for its signal handler */
+static Report *own_report; /* in a child, for its handlers */
 
 double seconds_now(void)
 {
@@ -40,6 +39,7 @@ void child_step(Child *child, Step step, double time_limit)
     child->report->step = step;
     child->report->steps++;
     child->report->time_limit = time_limit;
+    errno = 0; /* so that it tells of this step, if the child dies */
 }
 
 bool child_blame(Child *child, FaultKind kind, Error fault)
@@ -54,30 +54,52 @@ bool child_trouble(Child *child, Error trouble)
     return false;
 }
 
+bool child_lacks_memory(Child *child)
+{
+    child->report->shortage = SHORT_OF_MEMORY;
+    return false;
+}
+
 /* On return the access is tried again, and with the handler gone it ends the child. */
-static void note_fault(int number, siginfo_t *information, void *context)
+static void note_crash(int number, siginfo_t *information, void *context)
 {
     (void)context;
-    own_report->fault_address = information->si_addr;
-    if (information->si_code <= 0)
+    if (memory_ran_out())
+        own_report->shortage = SHORT_OF_MEMORY;
+    if (information->si_code > 0)
+        own_report->fault_address = information->si_addr;
+    else
         (void)raise(number);
 }
 
-/* libgomp reads these when the first kernel loads it, which is after the fork. */
-static void set_threads(int threads, bool timing)
+/* libgomp exits if it cannot start a thread, and errno still says why. */
+static void note_exit(void)
 {
-    char count[16];
-    (void)snprintf(count, sizeof count, "%d", threads);
-    setenv("OMP_NUM_THREADS", count, 1);
+    if (errno == EAGAIN)
+        own_report->shortage = SHORT_OF_THREADS;
+    else if (memory_ran_out())
+        own_report->shortage = SHORT_OF_MEMORY;
+    _exit(1);
+}
+
+/* libgomp reads these when the first kernel loads it, which is after the fork. Left to itself it
+ * binds threads to CPUs by number, and neighbours by number often share a core. */
+static void set_threads(Arena *arena, int threads, bool timing)
+{
+    setenv("OMP_NUM_THREADS", arena_format(arena, "%d", threads), 1);
     setenv("OMP_DYNAMIC", "false", 1);
-    cpu_set_t allowed;
-    if (timing && threads > 1 && sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
-        threads <= CPU_COUNT(&allowed))
-        setenv("OMP_PROC_BIND", "true", 0);
+    const char *places = timing && threads > 1 ? host_places(arena, threads) : NULL;
+    if (!places || getenv("OMP_PROC_BIND"))
+        return;
+    setenv("OMP_PROC_BIND", "true", 1);
+    if (!getenv("GOMP_CPU_AFFINITY"))
+        setenv("OMP_PLACES", places, 0);
 }
 
 static void become_child(pid_t parent, Report *report)
 {
+    own_report = report;
+    become_expendable(note_crash, note_exit);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(1);
@@ -85,13 +107,9 @@ static void become_child(pid_t parent, Report *report)
     (void)signal(SIGINT, SIG_IGN);
     (void)signal(SIGTERM, SIG_IGN);
     (void)signal(SIGHUP, SIG_IGN);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* Stdin and stdout carry records. */
     close(STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    own_report = report;
-    struct sigaction action = {.sa_sigaction = note_fault, .sa_flags = SA_SIGINFO | SA_RESETHAND};
-    sigaction(SIGSEGV, &action, NULL);
 }
 
 /* Returns false if a step overran. Counting ticks, not reading the clock, leaves out the time that
@@ -155,6 +173,19 @@ static void explain_death(const Bench *bench, bool overran, int status, Report *
     arena_free(&arena);
 }
 
+static Error explain_shortage(const Bench *bench, Shortage shortage)
+{
+    if (shortage == SHORT_OF_THREADS)
+        return failure("cannot run %s: the system will not start %d threads; see ulimit -u and "
+                       "the control group's limit",
+                       bench->task->name, bench->task->target.threads);
+    if (shortage == SHORT_OF_MEMORY)
+        return failure("cannot run a candidate of %s: out of memory, of which this process may "
+                       "use %.3g GB",
+                       bench->task->name, (double)host_memory_bytes() / 1e9);
+    return success();
+}
+
 /* `killed` says that someone else sent the child SIGKILL. */
 static Error supervise(const Bench *bench, bool timing, ChildJob *job, const void *context,
                        Report *report, bool *killed)
@@ -166,8 +197,9 @@ static Error supervise(const Bench *bench, bool timing, ChildJob *job, const voi
     pid_t process = fork();
     if (process == 0) {
         become_child(parent, report);
-        set_threads(bench->task->target.threads, timing);
-        job(&(Child){.bench = bench, .report = report}, context);
+        Child child = {.bench = bench, .report = report};
+        set_threads(&child.arena, bench->task->target.threads, timing);
+        job(&child, context);
         report->finished = true;
         _exit(0);
     }
@@ -176,7 +208,10 @@ static Error supervise(const Bench *bench, bool timing, ChildJob *job, const voi
     bool overran = process > 0 && !watch(ends[0], report);
     close(ends[0]);
     if (process < 0)
-        return failure("cannot start a process: %s", strerror(cause));
+        return failure("cannot start a process: %s%s", strerror(cause),
+                       cause == EAGAIN ? "; see ulimit -u and the control group's limit" : "");
+    if (overran && host_memory_is_full())
+        report->shortage = SHORT_OF_MEMORY;
     kill(process, SIGKILL);
     int status = 0;
     while (waitpid(process, &status, 0) < 0 && errno == EINTR)
@@ -197,11 +232,16 @@ Error contain(const Bench *bench, bool timing, ChildJob *job, const void *contex
     }
     Report *live = (Report *)shared.start;
     Error error = machine_lock(timing ? LOCK_TO_TIME : LOCK_TO_COMPILE);
-    /* A machine that shuts down or lacks memory kills any kernel, so once proves nothing. */
+    /* A machine that shuts down kills any kernel, so once proves nothing. */
     bool killed = true;
     for (int attempt = 0; attempt < 2 && killed && !error.failed; attempt++) {
         *live = (Report){.time_limit = INFINITY, .step = STEP_OURS, .verdict.passed = true};
+        int64_t kills = attempt > 0 ? host_memory_kills() : 0;
         error = supervise(bench, timing, job, context, live, &killed);
+        if (killed && attempt > 0 && host_memory_kills() > kills)
+            live->shortage = SHORT_OF_MEMORY;
+        if (!error.failed)
+            error = explain_shortage(bench, live->shortage);
     }
     machine_unlock();
     memcpy(report, live, sizeof *report);

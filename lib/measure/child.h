@@ -11,6 +11,9 @@ enum { MAX_RUNNERS = 64 };
 
 typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } Step;
 
+/* What ended a child through no fault of its kernel's. */
+typedef enum { SHORT_OF_NOTHING, SHORT_OF_MEMORY, SHORT_OF_THREADS } Shortage;
+
 /* What the child tells its parent, in memory that they share. */
 typedef struct {
     /* Where it is, for the watchdog and for explaining its death. */
@@ -21,6 +24,7 @@ typedef struct {
     Placement placement;
     const void *fault_address;
     bool finished;
+    Shortage shortage;
 
     Verdict verdict; /* if it did not pass, `runner` is to blame */
     Error trouble;   /* what went wrong that is no kernel's fault */
@@ -41,9 +45,10 @@ Error contain(const Bench *bench, bool timing, ChildJob *job, const void *contex
 
 /* For a job. Each step must be over within its time limit. */
 void child_step(Child *child, Step step, double time_limit);
-/* Both return false, for the job to pass on. */
+/* These return false, for the job to pass on. */
 bool child_blame(Child *child, FaultKind kind, Error fault);
 bool child_trouble(Child *child, Error trouble);
+bool child_lacks_memory(Child *child);
 
 /* Monotonic. */
 double seconds_now(void);

@@ -227,7 +227,7 @@ static void emulate(const EmulatedLaunch *launch, void *frame)
     gpu.hazards = hazards_begin(&arena, launch->shared_bytes);
     char *shared = arena_alloc(&arena, (size_t)launch->shared_bytes + 1);
     if (!map_stacks())
-        gpu.handler(failure("has no memory for the stacks of %d threads", gpu.count), gpu.context);
+        exit_for_lack_of_memory();
     for (int i = 0; i < gpu.count; i++) {
         Player *player = &gpu.players[i];
         *player =

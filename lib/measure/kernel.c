@@ -1,5 +1,6 @@
 #include "measure/kernel.h"
 
+#include "base/shortage.h"
 #include "target/cuda_driver.h"
 
 #include <dlfcn.h>
@@ -86,6 +87,8 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, K
     /* Without a slash, dlopen would search the system's folders. */
     const char *file = strchr(path, '/') ? path : arena_format(&child->arena, "./%s", path);
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!library && memory_ran_out())
+        return child_lacks_memory(child);
     end_step(kernel);
     if (!library)
         return child_trouble(child, failure("cannot load the kernel: %s", dlerror()));
@@ -134,6 +137,12 @@ static void protect_constants(const Bench *bench, Placement placement, int acces
     }
 }
 
+static bool card_had_room(const Kernel *kernel)
+{
+    return !kernel->card || ((DeviceError *)kernel->device_error)() != CUDA_OUT_OF_MEMORY ||
+           child_trouble(kernel->child, failure("the GPU is out of memory"));
+}
+
 static bool explain_no_plan(const Kernel *kernel)
 {
     if (!kernel->card)
@@ -159,10 +168,12 @@ bool kernel_create(Kernel *kernel, Placement placement)
         return false;
     begin_step(kernel, STEP_CREATE, setup_limit(bench) + (kernel->card ? DEVICE_COMPILE_LIMIT : 0));
     kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
+    if (!kernel->plan && memory_ran_out())
+        return child_lacks_memory(kernel->child);
     end_step(kernel);
     protect_constants(bench, placement, PROT_NONE);
     return kernel->plan ? transfer_tensors(kernel, 0, ROLE_CONST, placement, TRANSFER_SPOIL)
-                        : explain_no_plan(kernel);
+                        : card_had_room(kernel) && explain_no_plan(kernel);
 }
 
 void kernel_destroy(Kernel *kernel)
@@ -216,7 +227,9 @@ bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t c
     Error fault = make_calls(kernel, &arguments, calls, seconds);
     *seconds = fmax(*seconds / (double)calls, 1e-10);
     end_step(kernel);
-    return !fault.failed ||
+    if (!fault.failed)
+        return true;
+    return card_had_room(kernel) &&
            child_blame(child, FAULT_RUNTIME,
                        failure("run%s %s", scene_label(&child->arena, child->bench, tensors),
                                fault.message));

@@ -1,11 +1,8 @@
 #include "measure/region.h"
 
 #include "base/integer.h"
+#include "target/host.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -57,32 +54,11 @@ bool region_is_near(const Region *region, const void *address)
     return (uintptr_t)address - first < region->bytes + (2 * region->guard_bytes);
 }
 
-/* The number after `label` in a file of the kernel's, or infinity. */
-static double number_in(const char *path, const char *label)
-{
-    double number = INFINITY;
-    char line[256];
-    FILE *file = fopen(path, "re");
-    while (file && fgets(line, sizeof line, file)) {
-        if (strncmp(line, label, strlen(label)) != 0)
-            continue;
-        char *end;
-        double found = strtod(line + strlen(label), &end);
-        number = end == line + strlen(label) ? INFINITY : found;
-        break;
-    }
-    if (file)
-        (void)fclose(file);
-    return number;
-}
-
 Error check_memory(double bytes)
 {
-    if (bytes < 0x1p24)
+    if (bytes < 0x1p20)
         return success();
-    double available = number_in("/proc/meminfo", "MemAvailable:") * 1024;
-    available = fmin(available, number_in("/sys/fs/cgroup/memory.max", ""));
-    available = fmin(available, number_in("/sys/fs/cgroup/memory/memory.limit_in_bytes", ""));
+    double available = (double)host_memory_left();
     if (bytes > available)
         return failure("its tensors do not fit in memory: checking it takes %.3g GB, and %.3g GB "
                        "is available",

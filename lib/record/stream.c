@@ -322,6 +322,8 @@ static Error read_file(Framer *framer, const char *path)
 
 Error read_records(const Command *command, Stream *stream, RecordVisitor *visit, void *context)
 {
+    /* Else a lack of memory would pass for a damaged line, or leave a field out of a record. */
+    json_set_alloc_funcs(allocate_or_exit, free);
     Framer framer = {.command = command, .stream = stream, .visit = visit, .context = context};
     if (stream->files.count == 0 && isatty(STDIN_FILENO))
         fprintf(stderr, "kiln %s: reading records from the terminal (Ctrl-D ends them)\n",
