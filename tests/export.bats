@@ -72,6 +72,7 @@ END
     convolution --target x86-64 | with_steps "winograd conv 2" >>db.jsonl
     kiln export db.jsonl -o mixed
     [[ $(<mixed/conv2d.h) == *Winograd*"finite data"*"in a tile, not in the window"*--exact* ]]
+    sed '/^"""$/q' mixed/conv2d.py | grep Winograd
     cc -fsyntax-only -Wall -Werror -xc mixed/conv2d.h
 }
 

@@ -69,7 +69,7 @@ stop_holder() {
     eventually grep -q 'kiln export: waiting for' log
     kill "$started"
     finish
-    [ "$status" -eq 143 ]
+    [ "$status" -eq 0 ]
     grep "going on without the lock .*process $holder " log
     [ -s out/libproduct.so ]
 }

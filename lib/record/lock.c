@@ -187,7 +187,8 @@ static int request(const Wait *wait, bool blocking)
     struct flock range = {
         .l_type = wait->type, .l_whence = SEEK_SET, .l_start = wait->byte, .l_len = 1};
     int status = wait->byte == WHOLE_FILE
-                     ? flock(wait->file, LOCK_EX | (blocking ? 0 : LOCK_NB))
+                     ? flock(wait->file,
+                             (wait->type == F_RDLCK ? LOCK_SH : LOCK_EX) | (blocking ? 0 : LOCK_NB))
                      : fcntl(wait->file, blocking ? F_SETLKW : F_SETLK, &range);
     return status == 0 ? 0 : errno;
 }
@@ -262,7 +263,8 @@ void machine_unlock(void)
         release(BYTE_LOCK);
 }
 
-int file_lock(int descriptor, const char *path)
+int file_lock(int descriptor, const char *path, bool shared)
 {
-    return take(&(Wait){descriptor, path, WHOLE_FILE, F_WRLCK, milliseconds(CLOCK_MONOTONIC), ""});
+    return take(&(Wait){descriptor, path, WHOLE_FILE, shared ? F_RDLCK : F_WRLCK,
+                        milliseconds(CLOCK_MONOTONIC), ""});
 }

@@ -18,5 +18,5 @@ void machine_unlock(void);
  * machine's lock, it says so and goes on without. */
 void machine_lock_make_optional(void);
 
-/* Takes flock's exclusive lock. Returns 0 or an errno, which is EBUSY on giving up. */
-int file_lock(int descriptor, const char *path);
+/* Takes flock's lock. Returns 0 or an errno, which is EBUSY on giving up. */
+int file_lock(int descriptor, const char *path, bool shared);

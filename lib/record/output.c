@@ -2,13 +2,13 @@
 
 #include "base/draft.h"
 #include "base/file.h"
+#include "record/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -140,7 +140,7 @@ static void catch_up_with_compaction(const char *path, bool missing)
           AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
     int descriptor = missing ? open(draft, O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor >= 0) {
-        flock(descriptor, LOCK_SH);
+        file_lock(descriptor, draft, true);
         close(descriptor);
     }
     arena_free(&arena);
@@ -158,12 +158,17 @@ int database_lock(const char *path, int flags)
         }
         if (descriptor < 0)
             return -1;
-        int problem = flock(descriptor, LOCK_EX) == 0 ? 0 : errno;
+        int problem = file_lock(descriptor, path, false);
+        if (problem == EBUSY) {
+            close(descriptor);
+            errno = problem;
+            return -1;
+        }
         if (mode == O_RDWR)
             catch_up_with_compaction(path, false);
         if (problem == EBADF && mode == O_RDONLY)
             mode = O_RDWR;
-        else if (problem != EINTR && is_file_at(descriptor, path))
+        else if (is_file_at(descriptor, path))
             return descriptor;
         close(descriptor);
     }

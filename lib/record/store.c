@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "record/lock.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -150,11 +150,11 @@ static void count_entry(Arena *arena, const char *path, int64_t bytes, int64_t l
 {
     const char *slash = strrchr(path, '/');
     const char *folder = slash ? arena_string(arena, path, (size_t)(slash - path) + 1) : "./";
-    int tally =
-        open(arena_format(arena, "%s.kiln-size", folder), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    const char *name = arena_format(arena, "%s.kiln-size", folder);
+    int tally = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (tally < 0)
         return;
-    flock(tally, LOCK_EX);
+    file_lock(tally, name, false); /* without it, the total may only be a little off */
     int64_t total = 0;
     bool known = pread(tally, &total, sizeof total, 0) == sizeof total && total >= 0;
     if (known && total <= limit - bytes)

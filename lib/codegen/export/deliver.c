@@ -145,8 +145,7 @@ static void draft_descriptions(Parcel *parcel)
     } files[] = {
         {fleet->name, "h", export_header(arena, fleet, parcel->openmp)},
         {fleet->name, "pc", pkg_config_text(parcel)},
-        {python_module_name(arena, fleet->name), "py",
-         export_python(arena, fleet->members.items[0].task->workload, fleet->name)},
+        {python_module_name(arena, fleet->name), "py", export_python(arena, fleet)},
     };
     /* NumPy's arrays are not in a GPU's memory. */
     int count = COUNT(files) - target_is_gpu(&fleet->members.items[0].task->target);

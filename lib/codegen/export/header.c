@@ -112,7 +112,7 @@ static void write_gpu_preface(Text *text, const Target *target, const char *name
              target->cpu, name, name);
 }
 
-static const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin)
+const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin)
 {
     bool used = false;
     for (int i = 0; i < fleet->members.count; i++)

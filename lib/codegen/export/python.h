@@ -1,6 +1,6 @@
 /* The Python module of an exported kernel. */
 #pragma once
 
-#include "workload/workload.h"
+#include "codegen/export/fleet.h"
 
-const char *export_python(Arena *arena, const Workload *workload, const char *name);
+const char *export_python(Arena *arena, const Fleet *fleet);
