@@ -63,9 +63,32 @@ setup() {
     "$BATS_FILE_TMPDIR/plain" one close replace one
 }
 
-@test "--no-openmp runs after a fork, and asks for nothing of the guard's" {
+@test "--no-openmp runs after a fork, and may be replaced" {
     cd "$BATS_TEST_TMPDIR"
     kiln export "$BATS_FILE_TMPDIR/db.jsonl" --no-openmp -o .
     ALONE=1 "$BATS_FILE_TMPDIR/loading" own one fork one two
-    run -1 grep -E 'GLIBC_2\.3[0-9]' <(nm -Du libone.so libtwo.so)
+    adder one 5 | kiln export --no-openmp -o new
+    ALONE=1 "$BATS_FILE_TMPDIR/loading" one close replace one
+}
+
+@test "the libraries ask for nothing that glibc 2.17 lacks" {
+    kiln export db.jsonl --no-openmp -o "$BATS_TEST_TMPDIR"
+    for library in {.,"$BATS_TEST_TMPDIR"}/lib{one,two}; do
+        nm -Du "$library.so" | awk '/GLIBC_/ { print $2 }' >versioned
+        [ "$({ cut -d@ -f2 versioned && echo GLIBC_2.17; } | sort -V | tail -1)" = GLIBC_2.17 ]
+        # So whatever the archive requires of glibc is among those old symbols.
+        nm -u "$library.a" | awk '$1 == "U" && $2 !~ /^(GOMP|omp|_GLOBAL)_/ { print $2 }' >required
+        grep -x malloc required
+        run -1 grep -vxFf <(cut -d@ -f1 versioned) required
+    done
+}
+
+@test "a fork is safe where glibc has none of the newer symbols" {
+    cd "$BATS_TEST_TMPDIR"
+    nm -u "$BATS_FILE_TMPDIR/libone.a" | awk '$1 == "w" { print $2, "absent_" $2 }' >renamed
+    objcopy --redefine-syms renamed "$BATS_FILE_TMPDIR/libone.a" libone.a
+    host old -fopenmp -u one_run libone.a
+    ./old one pooled fork one fork one
+    ./old own fork one
+    ./old one fork thread one pooled
 }

@@ -6,12 +6,17 @@
 #include <elf.h>
 #include <fnmatch.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 /* What the runtime and plain loops call. */
 static const char *const usual_imports[] = {
     "GOMP_*",  "omp_*",  "malloc", "aligned_alloc", "free",
     "madvise", "memset", "memcpy", "memmove",       "getauxval",
 };
+
+/* The runtime's weak references, which an older glibc lacks or has in another library. */
+static const char *const optional_imports[] = {"dladdr1", "dlopen", "pthread_once",
+                                               "__libc_single_threaded"};
 
 typedef struct {
     Elf64_Half machine;
@@ -84,6 +89,15 @@ bool needs_openmp(Code object)
     return imports_any(object, is_openmp);
 }
 
+static bool is_optional(const char *symbol)
+{
+    for (int i = 0; i < COUNT(optional_imports); i++) {
+        if (same_text(optional_imports[i], symbol))
+            return true;
+    }
+    return false;
+}
+
 static Error run_tool(Arena *arena, const char *package, const char *const *arguments)
 {
     char *output = NULL;
@@ -96,8 +110,24 @@ static const char *as_operand(Arena *arena, const char *path)
     return path[0] == '/' ? path : arena_format(arena, "./%s", path);
 }
 
-Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
-                  const char *path, Error *fault)
+/* ld gives even a weak reference the version that this machine's glibc has, and an older one then
+ * refuses the library. It leaves NAME@ without a version. */
+static Error copy_unversioned(Arena *arena, Toolchain tools, const char *from, const char *to)
+{
+    Strings arguments = {0};
+    PUSH(arena, arguments, arena_format(arena, "%sobjcopy", tools.prefix));
+    for (int i = 0; i < COUNT(optional_imports); i++)
+        PUSH(
+            arena, arguments,
+            arena_format(arena, "--redefine-sym=%s=%s@", optional_imports[i], optional_imports[i]));
+    PUSH(arena, arguments, as_operand(arena, from));
+    PUSH(arena, arguments, as_operand(arena, to));
+    PUSH(arena, arguments, NULL);
+    return run_tool(arena, tools.package, arguments.items);
+}
+
+static Error run_linker(Arena *arena, Code object, const char *object_path, const char *soname,
+                        const char *path)
 {
     Toolchain tools = toolchain_for(object);
     /* Libraries go by their full names, which need no -dev package. */
@@ -128,7 +158,26 @@ Error link_shared(Arena *arena, Code object, const char *object_path, const char
         PUSH(arena, arguments, "--no-undefined");
     }
     PUSH(arena, arguments, NULL);
-    Error error = run_tool(arena, tools.package, arguments.items);
+    return run_tool(arena, tools.package, arguments.items);
+}
+
+static Error link_unversioned(Arena *arena, Code object, const char *object_path,
+                              const char *soname, const char *path)
+{
+    const char *copy = arena_format(arena, "%s.unversioned", object_path);
+    Error error = copy_unversioned(arena, toolchain_for(object), object_path, copy);
+    if (!error.failed)
+        error = run_linker(arena, object, copy, soname, path);
+    unlink(copy);
+    return error;
+}
+
+Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
+                  const char *path, Error *fault)
+{
+    Error error = imports_any(object, is_optional)
+                      ? link_unversioned(arena, object, object_path, soname, path)
+                      : run_linker(arena, object, object_path, soname, path);
     bool objects_fault = error.failed && strstr(error.message, "undefined reference");
     *fault = objects_fault ? error : success();
     return objects_fault ? success() : error;

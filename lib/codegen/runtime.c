@@ -157,7 +157,7 @@ static const char serial_text[] =
 
 /* The end of the region waits for the last phase. A team of one must not wait at all: under
  * `run_on` it has no region, and the barrier would belong to the caller's own team. The stand-ins
- * of export/glue.c must cover what is declared here and in `guard_text`. */
+ * of export/glue.c must cover what is declared here. */
 static const char openmp_text[] =
     "declare void @GOMP_parallel(ptr, ptr, i32, i32)\n"
     "declare void @GOMP_barrier()\n"
@@ -198,17 +198,24 @@ static const char unguarded_text[] =
  * survives a fork keeps its pool without the workers, and would wait for them for ever. A nested
  * region starts threads of its own, so that thread opens its region inside a team of one. Ending
  * the pool before the fork would lose the program's threadprivate data. Any code may have made the
- * pool, and libgomp does not tell, so only a process that never had a second thread is trusted. */
+ * pool, and libgomp does not tell, so only a process that never had a second thread is trusted.
+ * Before 2.32 glibc does not tell that either, and none is. */
 static const char guard_text[] =
     "%Region = type {ptr, i32} ; frame, threads\n"
-    "@__libc_single_threaded = external global i8\n"
+    "@__libc_single_threaded = extern_weak global i8\n"
     "declare i32 @getpid()\n"
-    "declare i32 @gettid()\n"
+    "declare i64 @syscall(i64, ...)\n"
     "@$.bereft = internal global i1 false\n"
     "define internal void @$.forked() #1 {\n"
+    "  store i1 true, ptr @$.bereft\n"
+    "  %known = icmp ne ptr @__libc_single_threaded, null\n"
+    "  br i1 %known, label %ask, label %done\n"
+    "ask:\n"
     "  %single = load i8, ptr @__libc_single_threaded\n"
     "  %had_threads = icmp eq i8 %single, 0\n"
     "  store i1 %had_threads, ptr @$.bereft\n"
+    "  br label %done\n"
+    "done:\n"
     "  ret void\n"
     "}\n"
     "define internal void @$.nested(ptr %region) #1 {\n"
@@ -224,7 +231,9 @@ static const char guard_text[] =
     "  br i1 %bereft, label %identify, label %pooled\n"
     "identify:\n"
     "  %process = call i32 @getpid()\n"
-    "  %thread = call i32 @gettid()\n"
+    "  %gettid = load i64, ptr @$.gettid\n"
+    "  %answer = call i64 (i64, ...) @syscall(i64 %gettid)\n"
+    "  %thread = trunc i64 %answer to i32\n"
     "  %survivor = icmp eq i32 %process, %thread\n"
     "  br i1 %survivor, label %nest, label %pooled\n"
     "nest:\n"
@@ -241,12 +250,14 @@ static const char guard_text[] =
 /* At load, libgomp is pinned, since its idle workers outlive this library; the library itself still
  * unloads. A fork before the load matters if libgomp was loaded earlier too. glibc shows such a
  * fork only in a running pthread_once, whose control counts the forks above its two low bits.
- * pthread_atfork needs a C compiler's start files, so this makes the two calls that they would. */
+ * pthread_atfork needs a C compiler's start files, so this makes the two calls that they would.
+ * Before glibc 2.34 the weak functions are in libdl and libpthread. A program that lacks those has
+ * not loaded this late and cannot unload it. link.c lists every weak symbol. */
 static const char loading_text[] =
     "%LinkMap = type {i64, ptr, ptr, ptr} ; base, name, dynamic section, next loaded\n"
-    "declare i32 @dladdr1(ptr, ptr, ptr, i32)\n"
-    "declare ptr @dlopen(ptr, i32)\n"
-    "declare i32 @pthread_once(ptr, ptr)\n"
+    "declare extern_weak i32 @dladdr1(ptr, ptr, ptr, i32)\n"
+    "declare extern_weak ptr @dlopen(ptr, i32)\n"
+    "declare extern_weak i32 @pthread_once(ptr, ptr)\n"
     "declare i32 @__register_atfork(ptr, ptr, ptr, ptr)\n"
     "declare void @__cxa_finalize(ptr)\n"
     "@$.once = internal global i32 0\n"
@@ -263,7 +274,6 @@ static const char loading_text[] =
     "  ret ptr %map\n"
     "}\n"
     "define internal void @$.settle() #1 {\n"
-    "  call i32 @__register_atfork(ptr null, ptr null, ptr @$.forked, ptr @$.once)\n"
     "  %own = call ptr @$.library_of(ptr @$.once)\n"
     "  %openmp = call ptr @$.library_of(ptr @GOMP_parallel)\n"
     "  %static = icmp eq ptr %openmp, null\n"
@@ -291,7 +301,17 @@ static const char loading_text[] =
     "  ret void\n"
     "}\n"
     "define internal void @$.load() #1 {\n"
+    "  call i32 @__register_atfork(ptr null, ptr null, ptr @$.forked, ptr @$.once)\n"
+    "  %has.dladdr1 = icmp ne ptr @dladdr1, null\n"
+    "  %has.dlopen = icmp ne ptr @dlopen, null\n"
+    "  %has.once = icmp ne ptr @pthread_once, null\n"
+    "  %has.libdl = and i1 %has.dladdr1, %has.dlopen\n"
+    "  %has.all = and i1 %has.libdl, %has.once\n"
+    "  br i1 %has.all, label %settle, label %done\n"
+    "settle:\n"
     "  call i32 @pthread_once(ptr @$.once, ptr @$.settle)\n"
+    "  br label %done\n"
+    "done:\n"
     "  ret void\n"
     "}\n"
     "define internal void @$.unload() #1 {\n"
@@ -300,6 +320,7 @@ static const char loading_text[] =
     "}\n";
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, MADVISE_HUGE_PAGES = 14 };
+enum { GETTID_X86_64 = 186, GETTID_AARCH64 = 178 };
 
 static int tensor_slot(const Workload *workload, int tensor)
 {
@@ -480,6 +501,14 @@ static void write_stamp(Text *text, const Workload *workload)
              strlen(stamp), stamp);
 }
 
+/* glibc has a function for gettid only since 2.30, so the guard makes the system call by number. */
+static void write_guard(Text *text, const Target *target)
+{
+    text_add(text, "@$.gettid = internal constant i64 %d\n%s%s",
+             same_text(target->arch, "aarch64") ? GETTID_AARCH64 : GETTID_X86_64, guard_text,
+             loading_text);
+}
+
 static const char *runtime_text(const Module *module, const KernelParts *parts)
 {
     const Task *task = module->task;
@@ -495,7 +524,7 @@ static const char *runtime_text(const Module *module, const KernelParts *parts)
     if (threads > 1 && candidate)
         text_add(&text, "%s", unguarded_text);
     else if (threads > 1)
-        text_add(&text, "%s%s", guard_text, loading_text);
+        write_guard(&text, &task->target);
     /* Nothing calls the rest while a candidate is measured, and it takes milliseconds to compile.
      */
     if (!candidate) {

@@ -18,7 +18,7 @@ static const Entry entries[] = {
 };
 
 /* What runtime.c asks of libgomp, answered for a team of one. Such a team needs no guard against
- * forks, so the guard is never set up, and asks nothing of a recent C library. */
+ * forks, and must not pin its own library in libgomp's place, so the guard is never set up. */
 static const struct {
     const char *name, *local_name, *definition;
 } stand_ins[] = {
@@ -30,11 +30,8 @@ static const struct {
     FUNCTION("omp_get_num_threads", "thread_count", "i32", "() #0 { ret i32 1 }"),
     FUNCTION("omp_get_max_threads", "thread_limit", "i32", "() #0 { ret i32 1 }"),
     FUNCTION("pthread_once", "never", "i32", "(ptr, ptr) #0 { ret i32 0 }"),
-    FUNCTION("dladdr1", "no_library", "i32", "(ptr, ptr, ptr, i32) #0 { ret i32 0 }"),
-    FUNCTION("dlopen", "no_pin", "ptr", "(ptr, i32) #0 { ret ptr null }"),
-    FUNCTION("gettid", "no_thread", "i32", "() #0 { ret i32 0 }"),
+    FUNCTION("__register_atfork", "no_handler", "i32", "(ptr, ptr, ptr, ptr) #0 { ret i32 0 }"),
 #undef FUNCTION
-    {"__libc_single_threaded", "single", "@__libc_single_threaded = constant i8 1"},
 };
 
 bool needs_forwarding(const Fleet *fleet)
