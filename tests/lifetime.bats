@@ -92,3 +92,10 @@ setup() {
     ./old own fork one
     ./old one fork thread one pooled
 }
+
+@test "the guard is set up from .init_array, since lld does not run .ctors" {
+    for archive in libone.a libtwo.a; do
+        readelf -SW $archive | grep -w INIT_ARRAY
+        readelf -SW $archive | grep -w FINI_ARRAY
+    done
+}
