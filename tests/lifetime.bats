@@ -86,6 +86,7 @@ setup() {
 @test "a fork is safe where glibc has none of the newer symbols" {
     cd "$BATS_TEST_TMPDIR"
     nm -u "$BATS_FILE_TMPDIR/libone.a" | awk '$1 == "w" { print $2, "absent_" $2 }' >renamed
+    grep __libc_single_threaded renamed
     objcopy --redefine-syms renamed "$BATS_FILE_TMPDIR/libone.a" libone.a
     host old -fopenmp -u one_run libone.a
     ./old one pooled fork one fork one
