@@ -74,6 +74,32 @@ discerns() {
     done
 }
 
+@test "the sides of a near-tie in a clamp keep to the clamp" {
+    local stages='input P: f32[48, 8] let n: f32[i < 48] = sum over c < 8: P[i, c] * P[i, c]
+        let g: f32[i < 48, j < 48] = sum over c < 8: P[i, c] * P[j, c] output Y: f32[i < 48, j < 48] ='
+    local distance='sqrt(max(n[i] + n[j] - 2 * g[i, j], 0))'
+    discerns "$stages" "$distance" "i + j == 0 ? 0.1 : $distance"
+}
+
+@test "a lone maximum shows a dropped end, and cannot be guessed" {
+    local reducer
+    for reducer in max min; do
+        discerns 'input X: f32[1000] in [0, 1] output Y: f32[] =' "$reducer over i < 1000: X[i]" \
+            "$reducer over i < 999: X[i]" 'X[999]' 0 1
+    done
+}
+
+@test "of two equal products, a kernel may fuse one" {
+    local start='input A: f32[256, 2] input B: f32[256, 2] output Y: f32[i < 256] = A[i, 0] * B[i, 0]'
+    [ "$(verdict "$start - A[i, 1] * B[i, 1]" "$start + -A[i, 1] * B[i, 1]" --hard-data)" = all ]
+}
+
+@test "an output that a declared range saturates gets a warning" {
+    local workload='input X: f32[64] in [50, 60] output Y: f32[i < 64] = sigmoid(X[i])'
+    [ "$(verdict "$workload" "$workload")" = all ]
+    grep -F "all of 'Y' is one value, so a wrong kernel could pass; give 'X' another range" messages
+}
+
 @test "data that gives NaN or one constant is drawn again" {
     discerns 'input X: f32[16, 64] const V: f32[64] const W: f32[64, 32]
         let a: f32[i < 16, j < 32] = sum over k < 64: X[i, k] * rsqrt(V[k] + 1e-5) * W[k, j]

@@ -50,15 +50,17 @@ assert np.isfinite(a).all() and a.tobytes() == b.tobytes() and not d.any()' \
     done
 }
 
-@test "a masked softmax row is uniform, whether or not the scaled scores are a stage" {
-    local z inline
-    for z in 'z[i, j]' 'X[i, j] * 0.3'; do
-        inline='compute_inline z;'
+@test "a masked softmax row is uniform, however the scaled scores and their peak are written" {
+    local form peak gap
+    for form in 'z[i, j]|z[i, j] - peak[i]' 'X[i, j] * 0.3|X[i, j] * 0.3 - max(peak[i], -3e38)' \
+        'X[i, j]|X[i, j] * 0.3 - peak[i] * 0.3'; do
+        peak=${form%|*} gap=${form#*|}
         holds "input X: f32[3, 200] let z: f32[i < 3, j < 200] = X[i, j] * 0.3
-            let peak: f32[i < 3] = max over j < 200: $z let e: f32[i < 3, j < 200] = exp($z - peak[i])
+            let peak: f32[i < 3] = max over j < 200: $peak let e: f32[i < 3, j < 200] = exp($gap)
             let total: f32[i < 3] = sum over j < 200: e[i, j] output Y: f32[i < 3, j < 200] = e[i, j] / total[i]" \
             'x = np.repeat(np.array([[0], [-1e10], [np.finfo("f4").min]], "f4"), 200, 1)
-assert np.allclose(f(x), 0.005, rtol=1e-6)' "$inline" "${inline}vectorize peak j;vectorize e j;vectorize Y j"
+assert np.allclose(f(x), 0.005, rtol=1e-6)' \
+            'compute_inline z' 'compute_inline z;vectorize peak j;vectorize e j;vectorize Y j'
     done
 }
 
@@ -102,6 +104,20 @@ assert (a == x / d[:, None]).all() and (b == np.arange(1, 257)).all() and (c == 
         output C: f16[] = sum over i < 4000000: X[] output D: f32[] = sum over i < L[]: X[]' \
         'a, b, c, d = f(np.array(0.007, "f4"), np.array(0.1), np.array(1000000, "i4"))
 assert np.allclose([a, d], [189000, 7000], rtol=1e-4) and abs(b - 900000) < 9e-6 and c == 28000' ''
+}
+
+@test "so do those of many short rows, and of a long unrolled loop" {
+    holds 'input X: f32[] input L: i32[1000000] in [0, 1] input N: i32[] in [0, 9]
+        output A: f32[] = sum over a < 1000000, n < L[a]: X[] output B: f32[] = sum over n < N[]: X[]
+        output C: f32[] = sum over n < 9000: X[]' \
+        'y = f(np.array(0.1, "f4"), np.ones(1000000, "i4"), np.array(1000000, "i4"))
+assert np.allclose(y, [1e5, 1e5, 900], rtol=2e-5)' 'split B n 1000000 -> a b;reorder B b a;unroll C n'
+}
+
+@test "blocks leave the loops of a pack as its reader's schedule gives them" {
+    echo 'input X: f32[9000, 4] output Y: f32[c < 4] = sum over n < 9000: X[n, c]' >k.kiln
+    kiln task k.kiln | with_steps 'split Y n 16 -> a b' 'split Y b 2 -> b0 b1' 'reorder Y b0 b1 a c' \
+        'fuse Y b1 a -> f' 'pack X Y -> P' 'parallel P d0.2' | kiln export -o out
 }
 
 @test "a GPU adds a long sum in blocks too" {

@@ -75,7 +75,7 @@ static LLVMValueRef emit_logic(Emitter *emitter, const Value *value)
                           emit_like(emitter, right, value), "");
 }
 
-/* A sum or difference with a fusing product for an operand, as one multiply-add; else NULL. */
+/* A sum with a fusing product for an operand, as one multiply-add; else NULL. */
 static LLVMValueRef emit_fused(Emitter *emitter, const Value *value)
 {
     int side = value_fuses(value->operands[1]);
@@ -85,10 +85,6 @@ static LLVMValueRef emit_fused(Emitter *emitter, const Value *value)
     LLVMValueRef addend = emit_like(emitter, value->operands[!side], value);
     LLVMValueRef left = emit_like(emitter, product->operands[0], value);
     LLVMValueRef right = emit_like(emitter, product->operands[1], value);
-    if (value->op == OP_SUB && side == 1)
-        left = LLVMBuildFNeg(emitter->builder, left, "");
-    else if (value->op == OP_SUB)
-        addend = LLVMBuildFNeg(emitter->builder, addend, "");
     return emit_multiply_add(emitter->module, value->type, left, right, addend);
 }
 
@@ -99,7 +95,7 @@ static LLVMValueRef emit_apply(Emitter *emitter, const Value *value)
     if (op == OP_BOTH || op == OP_EITHER || op == OP_NOT)
         return emit_logic(emitter, value);
     Type type = value->operands[0]->type;
-    LLVMValueRef fused = op == OP_ADD || op == OP_SUB ? emit_fused(emitter, value) : NULL;
+    LLVMValueRef fused = op == OP_ADD ? emit_fused(emitter, value) : NULL;
     if (fused)
         return fused;
     LLVMValueRef left = emit_like(emitter, value->operands[0], value);

@@ -89,13 +89,10 @@ bool needs_openmp(Code object)
     return imports_any(object, is_openmp);
 }
 
-static bool is_optional(const char *symbol)
+/* Not `dlopen`, since a GPU's kernel has none of the others and cannot do without that. */
+static bool marks_optional_imports(const char *symbol)
 {
-    for (int i = 0; i < COUNT(optional_imports); i++) {
-        if (same_text(optional_imports[i], symbol))
-            return true;
-    }
-    return false;
+    return same_text(symbol, "dladdr1");
 }
 
 static Error run_tool(Arena *arena, const char *package, const char *const *arguments)
@@ -175,7 +172,7 @@ static Error link_unversioned(Arena *arena, Code object, const char *object_path
 Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
                   const char *path, Error *fault)
 {
-    Error error = imports_any(object, is_optional)
+    Error error = imports_any(object, marks_optional_imports)
                       ? link_unversioned(arena, object, object_path, soname, path)
                       : run_linker(arena, object, object_path, soname, path);
     bool objects_fault = error.failed && strstr(error.message, "undefined reference");

@@ -292,11 +292,11 @@ const Value *value_fusing(Ir *ir, const Value *value)
     return apply(ir, OP_MUL, value->operands[0], value->operands[1], true);
 }
 
-const Value *value_fused_sum(Ir *ir, Op op, const Value *left, const Value *right)
+const Value *value_fused_sum(Ir *ir, const Value *left, const Value *right)
 {
     if (value_applies(right, OP_MUL))
-        return value_apply(ir, op, left, value_fusing(ir, right));
-    return value_apply(ir, op, value_fusing(ir, left), right);
+        return value_apply(ir, OP_ADD, left, value_fusing(ir, right));
+    return value_apply(ir, OP_ADD, value_fusing(ir, left), right);
 }
 
 const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other)

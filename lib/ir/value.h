@@ -76,12 +76,12 @@ const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int
 const Value *value_cast(Ir *ir, Type type, const Value *operand);
 /* `right` is NULL for an operation that takes one operand. */
 const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right);
-/* If `value` is a float product, the same one, which a sum or difference of it takes unrounded.
+/* If `value` is a float product, the same one, which a sum of it takes unrounded.
  * Only the maker of a stage's body may choose this. Choosing later, from the shape that inlining
  * and specialising leave, would give the copies of one element different values. */
 const Value *value_fusing(Ir *ir, const Value *value);
-/* A sum or difference that fuses with one operand, if either is a product. */
-const Value *value_fused_sum(Ir *ir, Op op, const Value *left, const Value *right);
+/* A sum that fuses with one operand, if either is a product. */
+const Value *value_fused_sum(Ir *ir, const Value *left, const Value *right);
 /* The operation of `model`, on other operands. */
 const Value *value_reapply(Ir *ir, const Value *model, const Value *left, const Value *right);
 const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other);

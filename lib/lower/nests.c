@@ -225,9 +225,9 @@ static Error make_accumulator(const Builder *builder, int first, const Value **a
     Ir *ir = builder->program->ir;
     const Nest *nest = builder->nest;
     Buffer *buffer = NEW(ir->arena, Buffer);
-    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name,
-                                    first == builder->tile ? "tile" : "blocks"),
-                       nest->body->type, STORAGE_WORKER, .tensor = -1};
+    const char *part = first == builder->tile ? "tile" : arena_format(ir->arena, "blocks%d", first);
+    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name, part), nest->body->type,
+                       STORAGE_WORKER, .tensor = -1};
     const Index *indices[MAX_DIMENSIONS] = {0};
     for (int i = first; i < nest->levels.count; i++) {
         const Level *level = &nest->levels.items[i];

@@ -17,7 +17,7 @@
 
 const char *bench_coverage(const Bench *bench)
 {
-    if (bench->weakness.failed)
+    if (bench->partial)
         return "partial";
     return bench->sampled ? "sample" : "all";
 }
@@ -49,10 +49,6 @@ static Scene *new_scene(Bench *bench, const int64_t *sizes)
 {
     Scene *scene = NEW(&bench->arena, Scene);
     memcpy(scene->sizes, sizes, sizeof *sizes * (size_t)bench->workload->sizes.count);
-    if (has_reducer(bench->workload, REDUCE_MAX))
-        scene->peak = REDUCE_MAX;
-    else if (has_reducer(bench->workload, REDUCE_MIN))
-        scene->peak = REDUCE_MIN;
     scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
     PUSH(&bench->arena, bench->scenes, scene);
     return scene;
@@ -97,8 +93,6 @@ static void choose_scenes(Bench *bench)
         mixed[s] = 0;
         add_scene(bench, mixed);
     }
-    if (bench->scenes.items[0]->peak == REDUCE_MAX && has_reducer(bench->workload, REDUCE_MIN))
-        new_scene(bench, bench->task->points[0])->peak = REDUCE_MIN;
 }
 
 static size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
@@ -127,6 +121,17 @@ static double scene_bytes(const Bench *bench, const Scene *scene)
                                       (tensor->role == ROLE_CONST));
     }
     return total;
+}
+
+/* With the extreme in a known place a wrong kernel could guess it, so these come beside the rest.
+ */
+static void add_peak_scenes(Bench *bench)
+{
+    bool affordable = scene_bytes(bench, bench->scenes.items[0]) < (double)HUGE_BYTES;
+    for (Reducer peak = REDUCE_MAX; affordable && peak <= REDUCE_MIN; peak++) {
+        if (has_reducer(bench->workload, peak))
+            new_scene(bench, bench->task->points[0])->peak = peak;
+    }
 }
 
 /* A named input has its shape at the sizes' bounds; a scene takes the leading corner of it. */
@@ -307,6 +312,7 @@ Error bench_prepare(const Task *task, double timeout, Bench *bench)
     *bench = (Bench){.task = task, .workload = task->workload, .timeout = timeout};
     TRY(target_runs_here(&task->target));
     choose_scenes(bench);
+    add_peak_scenes(bench);
     for (int i = 0; i < bench->scenes.count; i++)
         bench->bytes += scene_bytes(bench, bench->scenes.items[i]);
     TRY(check_memory(bench->bytes));

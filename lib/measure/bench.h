@@ -41,7 +41,8 @@ typedef struct {
     DataSet data;
     int draws[MAX_TENSORS]; /* which of its draws each input and constant holds */
     bool sampled;
-    Error weakness; /* failed if the plain data leaves many outputs unconstrained */
+    bool partial;   /* the plain data leaves many outputs unconstrained */
+    Error weakness; /* a warning of that, or of an output that is all one value */
     double bytes;   /* of memory held */
 } Bench;
 

@@ -4,13 +4,16 @@
 
 #include <inttypes.h>
 
-/* No more than one element in this many may be open. Near-ties alone stay well below that. */
-enum { FEW = 50, MOST_TRIES = DRAW_COUNT + 2 };
+enum {
+    FEW = 50,        /* one element in this many may be open; near-ties stay well below that */
+    FEWEST_FLAT = 8, /* fewer elements may be equal by chance */
+    MOST_TRIES = DRAW_COUNT + 2,
+};
 
 typedef struct {
     double weakness; /* 0 if there is nothing to gain */
     TensorSet causes;
-    const Tensor *worst; /* the output with the largest share open, if that is more than a few */
+    const Tensor *worst; /* the weakest output, or NULL */
     Expected tally;      /* its counts */
 } Survey;
 
@@ -26,8 +29,12 @@ TensorSet free_tensors(const Task *task)
     return tensors;
 }
 
-/* An output that one constant satisfies is worth another draw too. But if every draw gives that, it
- * is what the workload computes, so it counts for less and earns no warning. */
+static bool is_open(const Expected *tally)
+{
+    return tally->strength.open * FEW > tally->count;
+}
+
+/* An output that one constant satisfies counts for less than one that is open. */
 static Survey survey_of(const Bench *bench)
 {
     Survey survey = {0};
@@ -41,14 +48,13 @@ static Survey survey_of(const Bench *bench)
             all.strength.flat &= expected->strength.flat;
             all.strength.causes |= expected->strength.causes;
         }
-        bool open = all.strength.open * FEW > all.count;
-        if (!open && !all.strength.flat)
+        if (!is_open(&all) && !all.strength.flat)
             continue;
-        double share = open ? (double)all.strength.open / (double)all.count : 0;
-        survey.weakness += open ? 1 + share : 0.9;
+        double weakness = is_open(&all) ? 1 + ((double)all.strength.open / (double)all.count) : 0.9;
+        survey.weakness += weakness;
         survey.causes |= all.strength.causes;
-        if (share > largest) {
-            largest = share;
+        if (weakness > largest) {
+            largest = weakness;
             survey.worst = &bench->workload->tensors.items[t];
             survey.tally = all;
         }
@@ -56,27 +62,43 @@ static Survey survey_of(const Bench *bench)
     return survey;
 }
 
-static Error explain(Bench *bench, const Survey *survey)
+static const char *advice(Bench *bench, TensorSet tensors, const char *range)
 {
-    if (!survey->worst)
-        return success();
-    const Tensor *tensors = bench->workload->tensors.items;
-    TensorSet causes = survey->tally.strength.causes;
-    TensorSet unranged = causes & free_tensors(bench->task);
-    for (int t = 0; t < bench->workload->tensors.count; t++)
-        unranged &= ~((TensorSet)tensors[t].has_range << t);
     Text names = {.arena = &bench->arena};
     for (int t = 0; t < bench->workload->tensors.count; t++) {
-        if ((unranged ? unranged : causes) >> t & 1)
-            text_add(&names, "%s'%s'", names.length ? ", " : "; give ", tensors[t].name);
+        if (tensors >> t & 1)
+            text_add(&names, "%s'%s'", names.length ? ", " : "; give ",
+                     bench->workload->tensors.items[t].name);
     }
     if (names.length)
-        text_add(&names, " %s range, as in `in [0.5, 2]`, or real data with --input",
-                 unranged ? "a" : "another");
-    return failure(
-        "on the test data, %" PRId64 " of %" PRId64 " elements of '%s' are NaN or may be "
-        "nearly anything, so a wrong kernel could pass%s",
-        survey->tally.strength.open, survey->tally.count, survey->worst->name, text_string(&names));
+        text_add(&names, " %s, or real data with --input", range);
+    return text_string(&names);
+}
+
+/* An output that is one constant on every draw is what the workload computes, unless a declared
+ * range kept the draws from it. */
+static Error explain(Bench *bench, const Survey *survey)
+{
+    const Expected *tally = &survey->tally;
+    TensorSet causes = tally->strength.causes;
+    TensorSet unranged = causes & free_tensors(bench->task);
+    TensorSet ranged = 0;
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        const Tensor *tensor = &bench->workload->tensors.items[t];
+        ranged |= unranged & (TensorSet)(tensor->has_range && tensor->low < tensor->high) << t;
+        unranged &= ~((TensorSet)tensor->has_range << t);
+    }
+    bench->partial = is_open(tally);
+    if (bench->partial)
+        return failure("on the test data, %" PRId64 " of %" PRId64 " elements of '%s' are NaN or "
+                       "may be nearly anything, so a wrong kernel could pass%s",
+                       tally->strength.open, tally->count, survey->worst->name,
+                       unranged ? advice(bench, unranged, "a range, as in `in [0.5, 2]`")
+                                : advice(bench, causes, "another range"));
+    if (!ranged || tally->count < FEWEST_FLAT)
+        return success();
+    return failure("on the test data, all of '%s' is one value, so a wrong kernel could pass%s",
+                   survey->worst->name, advice(bench, ranged, "another range"));
 }
 
 static bool draw_again(Bench *bench, TensorSet tensors)

@@ -15,5 +15,5 @@ typedef struct {
 TensorSet free_tensors(const Task *task);
 
 /* Judges the timed scenes. Returns true, having changed the bench's draws, if they are to be
- * prepared again. Otherwise sets its `weakness`. */
+ * prepared again. Otherwise sets its `partial` and `weakness`. */
 bool choose_draws(DrawSearch *search, Bench *bench);

@@ -106,19 +106,21 @@ static Error run_command(const Strings *command, const int streams[STREAM_COUNT]
     return success();
 }
 
-/* The runner's first line on stderr, without `prefix`. It has not failed if there is none. */
-static Error first_words(int log, const char *prefix)
+/* What follows `prefix` on the runner's stderr. It has not failed if there is no such line. */
+static Error words_after(int log, const char *prefix)
 {
-    char said[600] = "";
-    if (pread(log, said, sizeof said - 1, 0) <= 0)
+    char said[1200] = "";
+    const char *line = pread(log, said, sizeof said - 1, 0) > 0 ? strstr(said, prefix) : NULL;
+    if (!line)
         return success();
-    said[strcspn(said, "\n")] = '\0';
-    return failure("%s", said + (strncmp(said, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
+    line += strlen(prefix);
+    return failure("%.*s", (int)strcspn(line, "\n"), line);
 }
 
 static Error complaint(const Strings *command, int log, int status)
 {
-    Error said = first_words(log, "kiln run: ");
+    Error said = words_after(log, "kiln run: ");
+    said = said.failed ? said : words_after(log, "");
     if (said.failed)
         return failure("under qemu: %s", said.message);
     return failure("%s gave no result: %s", command->items[0],
@@ -162,12 +164,9 @@ static Error run_in(Arena *arena, const Target *target, json_t *record, QemuJob 
     for (int i = 0; i < STREAM_COUNT; i++)
         streams[i] = memfd_create("kiln-qemu", MFD_CLOEXEC);
     Error error = exchange(&command, streams, record);
-    *weakness = success();
-    const char *checked = record_text(record, "result", "checked");
-    if (checked && same_text(checked, "partial"))
-        *weakness = first_words(
-            streams[STDERR_FILENO],
-            arena_format(arena, "kiln run: warning: %s: ", record_text(record, "task", "name")));
+    *weakness = words_after(
+        streams[STDERR_FILENO],
+        arena_format(arena, "kiln run: warning: %s: ", record_text(record, "task", "name")));
     for (int i = 0; i < STREAM_COUNT; i++)
         close(streams[i]);
     return error;

@@ -185,7 +185,7 @@ static Error check_create(const Schedule *schedule, const Nest *nest)
     return success();
 }
 
-static Error infer_nest(const Schedule *schedule, Stage *stage)
+static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
 {
     Ir *ir = schedule->ir;
     Nest *nest = NEW(ir->arena, Nest);
@@ -207,7 +207,7 @@ static Error infer_nest(const Schedule *schedule, Stage *stage)
     for (int i = 0; i < stage->rank; i++)
         sizes[i] = nest->spans[i].size;
     TRY(stage_size_loops(stage, sizes));
-    add_levels(schedule, nest);
+    add_levels(schedule, nest, in_blocks);
     TRY(bind_body(ir, nest));
     stage->nest = nest;
     return nest->in_create ? check_create(schedule, nest) : success();
@@ -226,19 +226,24 @@ static bool is_read(const Schedule *schedule, int position)
     return false;
 }
 
-Error infer_bounds(Schedule *schedule)
-{
-    return infer_bounds_from(schedule, 0);
-}
-
-Error infer_bounds_from(Schedule *schedule, int first)
+static Error infer_nests(Schedule *schedule, int first, bool in_blocks)
 {
     TRY(expand_bodies(schedule));
     for (int i = schedule->stages.count - 1; i >= first; i--) {
         Stage *stage = schedule->stages.items[i];
         stage->nest = NULL;
         if (stage->body && (stage->role == ROLE_OUTPUT || is_read(schedule, i)))
-            TRY(infer_nest(schedule, stage));
+            TRY(infer_nest(schedule, stage, in_blocks));
     }
     return success();
+}
+
+Error infer_bounds(Schedule *schedule)
+{
+    return infer_nests(schedule, 0, true);
+}
+
+Error infer_bounds_from(Schedule *schedule, int first)
+{
+    return infer_nests(schedule, first, false);
 }

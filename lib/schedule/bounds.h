@@ -55,11 +55,13 @@ typedef struct Nest {
 /* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */
 Error infer_bounds(Schedule *schedule);
 
-/* The same for `first` and the stages after it, which is all that its own nest depends on. */
+/* The same for `first` and the stages after it, which is all that its own nest depends on. Long
+ * sums stay whole, so that a step which follows the levels sees the loops as they were scheduled.
+ */
 Error infer_bounds_from(Schedule *schedule, int first);
 
 /* Sets the nest's levels, with the guards that they need, and the value of each current loop. */
-void add_levels(const Schedule *schedule, Nest *nest);
+void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks);
 /* The first level from `level` on that starts a sum, or the count of levels. */
 int next_sum(const Nest *nest, int level);
 

@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "schedule/bounds.h"
 
-#include <math.h>
-
 /* A vectorised loop longer than this many vectors stays a loop over them. */
 enum { MOST_UNROLLED_VECTORS = 16 };
 
@@ -21,6 +19,7 @@ typedef struct {
     int64_t extent;
     LoopKind kind;
     bool starts_sum;
+    int64_t steps;    /* of a sum: the additions in a row that it makes */
     int64_t cut_from; /* of a block's steps: the extent of the level that was cut; else 0 */
 } Draft;
 
@@ -145,27 +144,27 @@ static void mark_tile(const Stage *stage, Drafts *drafts)
         tile->starts_sum = true;
 }
 
-/* How many additions in a row a level makes. Threads, and a CPU's lanes, each have their own sum.
- */
-static int64_t serial_steps(const Schedule *schedule, const Draft *level)
+/* Where data decides an extent, its bound is that of the data's type. Blocks for that many terms
+ * would slow every short row of a sparse matrix, so the largest tensor stands in for it. */
+static int64_t most_steered_steps(const Workload *workload)
+{
+    int64_t most = (int64_t)BLOCK_STEPS * BLOCK_STEPS;
+    for (int i = 0; i < workload->tensors.count; i++)
+        most = larger(most, tensor_elements(workload, &workload->tensors.items[i], NULL));
+    return most;
+}
+
+/* Threads, and a CPU's lanes, each have a sum of their own, and a dot product is one step. */
+static int64_t serial_steps(const Schedule *schedule, const Stage *stage, const Draft *level)
 {
     bool across_lanes = level->loop->mark == MARK_VECTORIZE && level->kind != LOOP_SERIAL &&
                         !schedule_is_for_gpu(schedule);
-    return !level->loop->reduces || level->kind == LOOP_THREAD || across_lanes ? 1 : level->extent;
-}
-
-/* Where data decides an extent, its bound is that of the data's type. Blocks for that many terms
- * would slow every short row of a sparse matrix, so the largest tensor stands in for it. */
-static double most_terms(const Schedule *schedule, const Stage *stage)
-{
-    const Workload *workload = schedule->task->workload;
-    bool steered = false;
-    for (int i = stage->rank; i < stage->axis_count; i++)
-        steered |= axis_is_steered(stage, i);
-    int64_t most = (int64_t)BLOCK_STEPS * BLOCK_STEPS;
-    for (int i = 0; steered && i < workload->tensors.count; i++)
-        most = larger(most, tensor_elements(workload, &workload->tensors.items[i], NULL));
-    return steered ? (double)most : INFINITY;
+    if (!level->loop->reduces || level->kind == LOOP_THREAD || level->kind == LOOP_DOT ||
+        across_lanes)
+        return 1;
+    return loop_is_steered(stage, level->loop)
+               ? smaller(level->extent, most_steered_steps(schedule->task->workload))
+               : level->extent;
 }
 
 /* Makes level `at` count blocks, of a new level of up to `most` steps that starts a sum. */
@@ -177,44 +176,33 @@ static void cut_level(Arena *arena, Drafts *drafts, int at, int64_t most)
         steps--;
     steps = whole.extent % steps == 0 ? steps : most;
     PUSH(arena, *drafts, whole);
-    memmove(&drafts->items[at + 1], &drafts->items[at],
-            sizeof whole * (size_t)(drafts->count - 1 - at));
-    drafts->items[at].name = arena_format(arena, "%s.block", whole.name);
-    drafts->items[at].extent = ceil_divide(whole.extent, steps);
-    drafts->items[at + 1] = (Draft){whole.loop, whole.name, steps, whole.kind, true, whole.extent};
-}
-
-/* Ends a block within the levels from `first` up to `end`. An unrolled level is kept whole. */
-static bool cut_run(const Schedule *schedule, Drafts *drafts, int first, int end)
-{
-    int64_t inside = 1;
-    for (int i = end - 1; i >= first; i--) {
-        int64_t steps = serial_steps(schedule, &drafts->items[i]);
-        bool rolled = drafts->items[i].kind == LOOP_SERIAL;
-        if (steps > 1 && steps > BLOCK_STEPS / inside && (rolled || inside > 1)) {
-            cut_level(schedule->ir->arena, drafts, i, rolled ? larger(BLOCK_STEPS / inside, 1) : 1);
-            return true;
-        }
-        inside *= steps;
-    }
-    return false;
+    Draft *blocks = &drafts->items[at];
+    memmove(blocks + 1, blocks, sizeof whole * (size_t)(drafts->count - 1 - at));
+    blocks->name = arena_format(arena, "%s.block", whole.name);
+    blocks->extent = ceil_divide(whole.extent, steps);
+    blocks->steps = ceil_divide(whole.steps, steps);
+    blocks[1] = (Draft){whole.loop, whole.name, steps, whole.kind, true, steps, whole.extent};
 }
 
 /* Takes each run of additions into one accumulator, from the inside out. */
 static void cut_long_sum(const Schedule *schedule, const Stage *stage, Drafts *drafts)
 {
-    double most = most_terms(schedule, stage);
-    for (int inner = 0; inner < drafts->count;) { /* counted from the inside, as cuts add levels */
-        int end = drafts->count - inner;
+    for (int i = 0; i < drafts->count; i++)
+        drafts->items[i].steps = serial_steps(schedule, stage, &drafts->items[i]);
+    for (int end = drafts->count; end > 0;) {
         int first = end;
         double steps = 1;
         do
-            steps *= (double)serial_steps(schedule, &drafts->items[--first]);
+            steps *= (double)drafts->items[--first].steps;
         while (first > 0 && !drafts->items[first].starts_sum);
-        if (fmin(steps, most) > LONGEST_RUN && cut_run(schedule, drafts, first, end))
+        if (steps <= LONGEST_RUN) {
+            end = first;
             continue;
-        most /= fmax(steps, 1);
-        inner += end - first;
+        }
+        int64_t room = BLOCK_STEPS;
+        for (; drafts->items[end - 1].steps <= room; end--)
+            room /= drafts->items[end - 1].steps;
+        cut_level(schedule->ir->arena, drafts, end - 1, room);
     }
 }
 
@@ -250,14 +238,14 @@ static void add_level(Ir *ir, Nest *nest, const Draft *draft)
                    loop->reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
 }
 
-void add_levels(const Schedule *schedule, Nest *nest)
+void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks)
 {
     const Stage *stage = nest->stage;
     Drafts drafts = draft_levels(schedule, stage);
     unroll_by_pragma(schedule, nest, &drafts);
     if (!schedule_is_for_gpu(schedule))
         mark_tile(stage, &drafts);
-    if (stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
+    if (in_blocks && stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
         cut_long_sum(schedule, stage, &drafts);
     for (int i = 0; i < drafts.count; i++)
         add_level(schedule->ir, nest, &drafts.items[i]);

@@ -53,16 +53,6 @@ static const Value *translate_read(const Translator *translator, const Expr *exp
                         value_cast(ir, expr->type, none));
 }
 
-/* In `x * a - peak`, the peak is likely one of those very products, rounded. Fusing would leave the
- * rounding error where 0 is expected, which for a large mask overflows a softmax's `exp`. */
-static bool subtracts_extreme(Op op, const Value *left, const Value *right)
-{
-    const Value *load = left->kind == VALUE_LOAD ? left : right;
-    return op == OP_SUB && load->kind == VALUE_LOAD &&
-           (load->buffer->stage->reducer == REDUCE_MAX ||
-            load->buffer->stage->reducer == REDUCE_MIN);
-}
-
 static const Value *translate_apply(const Translator *translator, const Expr *expr)
 {
     Ir *ir = translator->schedule->ir;
@@ -76,9 +66,10 @@ static const Value *translate_apply(const Translator *translator, const Expr *ex
                     : value_apply(ir, OP_AND, right, value_integer(ir, right->type, 63));
         right = value_cast(ir, left->type, right);
     }
-    if (right && (expr->op == OP_ADD || expr->op == OP_SUB) &&
-        !subtracts_extreme(expr->op, left, right))
-        return value_fused_sum(ir, expr->op, left, right);
+    /* A difference is not fused. In `x * a - peak` or `a * b - c * d` that would leave a rounding
+     * error where 0 is expected, which for a large mask overflows a softmax's `exp`. */
+    if (right && expr->op == OP_ADD)
+        return value_fused_sum(ir, left, right);
     return value_apply(ir, expr->op, left, right);
 }
 

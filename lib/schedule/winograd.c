@@ -179,7 +179,7 @@ static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
 static const Value *add_scaled(Ir *ir, const Value *sum, double scale, const Value *term)
 {
     term = value_apply(ir, OP_MUL, value_real(ir, term->type, scale), term);
-    return sum ? value_fused_sum(ir, OP_ADD, sum, term) : term;
+    return sum ? value_fused_sum(ir, sum, term) : term;
 }
 
 /* Which columns of a row to add up first, so that the rows of opposite points share those sums. */
@@ -271,7 +271,7 @@ static Error transform_filter(const Rewriter *self, const Value **element)
                                       value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
             const Var *var = self->stage->axes[self->windows.taps[w]].var;
             const Value *at_tap = value_substitute(ir, value, var, index_constant(ir, tap));
-            sum = value_fused_sum(ir, OP_ADD, sum, value_apply(ir, OP_MUL, weight, at_tap));
+            sum = value_fused_sum(ir, sum, value_apply(ir, OP_MUL, weight, at_tap));
         }
         value = sum;
     }

@@ -1,4 +1,5 @@
 /* From the intervals of an output's elements to the values accepted, and how much they can tell. */
+#include "base/integer.h"
 #include "workload/reference/element.h"
 #include "workload/reference/evaluator.h"
 
@@ -10,9 +11,6 @@ static const double tolerances[TYPE_COUNT] = {
 
 /* An element that may be off by this share of the same tells next to nothing. */
 static const double OPEN_SHARE = 0.125;
-
-/* Fewer elements than this may well be equal by chance. */
-enum { FEWEST_FLAT = 8 };
 
 typedef struct {
     Type type;
@@ -85,6 +83,29 @@ static int by_low_whole(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
+/* Keeps of each side what lies within `both`, since a scenario may join sides that exclude one
+ * another. Returns how many are left. */
+static int narrow_sides(Type type, const Interval *both, Interval *sides, int count)
+{
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        Interval side = sides[i];
+        bool possible = true;
+        if (!type_info[type].is_float) {
+            side.whole = (Whole){larger(side.whole.low, both->whole.low),
+                                 smaller(side.whole.high, both->whole.high)};
+            possible = side.whole.low <= side.whole.high;
+        } else if (!real_is_any(both->real)) {
+            side.real = (Real){greater(both->real.low, side.real.low),
+                               lesser(both->real.high, side.real.high)};
+            possible = side.real.low <= side.real.high;
+        }
+        sides[kept] = side;
+        kept += possible;
+    }
+    return kept;
+}
+
 /* The least interval that accepts every side, with the gaps between them added to the judge's. */
 static Interval join_sides(Judge *judge, int64_t position, Interval *sides, int count)
 {
@@ -140,6 +161,7 @@ bool accept_values(Evaluator *evaluator, int tensor, const Interval *values, Exp
         int count = stage->forks && is_wide(&judge, &values[i])
                         ? evaluate_sides(evaluator, tensor, offset, sides)
                         : 0;
+        count = narrow_sides(type, &values[i], sides, count);
         Interval accepted =
             count > 0 ? join_sides(&judge, i, sides, count) : with_tolerance(&judge, values[i]);
         store_bound(type, expected->low, i, accepted.real.low, accepted.whole.low);
@@ -148,7 +170,7 @@ bool accept_values(Evaluator *evaluator, int tensor, const Interval *values, Exp
         Real real = as_real(type, &values[i]);
         common = (Real){greater(real.low, common.low), lesser(real.high, common.high)};
     }
-    expected->strength.flat = expected->count >= FEWEST_FLAT && common.low <= common.high;
+    expected->strength.flat = expected->count > 1 && common.low <= common.high;
     TensorSet undefined = evaluator->undefined & stage->sources;
     expected->strength.causes = undefined ? undefined : stage->sources;
     expected->gap_count = judge.gaps.count;

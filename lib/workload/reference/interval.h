@@ -17,7 +17,8 @@ typedef struct {
 
 /* Two floats with one `name` hold the same value, wherever in the interval that lies: they are one
  * element of a stage, or come from the same operations on such. That is how a value is known to
- * equal its row's maximum. 0 is no name, and a point needs none. */
+ * equal its row's maximum. 0 is no name, and a point needs none. An odd name is that of a product
+ * which may be fused, and so need not equal itself. */
 typedef struct {
     union {
         Real real;
@@ -74,12 +75,13 @@ static inline double real_magnitude(Real real)
 static inline uint64_t derive_name(uint64_t name, uint64_t operation)
 {
     uint64_t mixed = (name ^ (name >> 29)) * 0xBF58476D1CE4E5B9U;
-    return name ? (mixed ^ (mixed >> 32)) + (operation * 0x9E3779B97F4A7C15U) : 0;
+    return name ? ((mixed ^ (mixed >> 32)) + (operation * 0x9E3779B97F4A7C15U)) << 1 : 0;
 }
 
 static inline bool same_value(const Interval *left, const Interval *right)
 {
-    return left->name && left->name == right->name && real_is_finite(left->real);
+    return left->name && left->name % 2 == 0 && left->name == right->name &&
+           real_is_finite(left->real);
 }
 
 static inline bool is_comparison(Op op)

@@ -287,9 +287,9 @@ Interval real_apply(Op op, Type type, bool loose, const Interval *left, const In
         return op == OP_MAX ? *left : *right;
     if ((op == OP_MIN || op == OP_MAX) && right->real.low >= left->real.high)
         return op == OP_MAX ? *right : *left;
-    /* One expression is fused alike wherever it is written, but need not equal the rounded one. */
-    uint64_t second = derive_name(name_of(right), loose && op == OP_MUL ? -(uint64_t)op : op);
+    uint64_t second = derive_name(name_of(right), op);
     result.name = second ? derive_name(name_of(left), second) : 0;
+    result.name += result.name && loose && op == OP_MUL;
     return result;
 }
 

@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     TensorSet causes; /* the inputs and constants whose data to change, if it is weak */
     int64_t open;     /* elements that are NaN, or may be nearly anything */
-    int64_t flat;     /* 1 if one constant is right for all of its many elements */
+    int64_t flat;     /* 1 if it has several elements, and one constant is right for all */
 } Strength;
 
 /* The values accepted for an output: each element compared must lie from `low` to `high`, and in no

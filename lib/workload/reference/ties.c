@@ -34,9 +34,13 @@ void settle_whole(Scenario *scenario, Type type, Interval *value)
 void settle_extreme(Scenario *scenario, const Interval *left, const Interval *right,
                     Interval *result)
 {
-    if (real_is_finite(left->real) && real_is_finite(right->real) && !same_value(left, right) &&
-        left->real.low < right->real.high && right->real.low < left->real.high)
-        *result = take_side(scenario, 2) ? *right : *left;
+    if (!real_is_finite(left->real) || !real_is_finite(right->real) || same_value(left, right) ||
+        left->real.low >= right->real.high || right->real.low >= left->real.high)
+        return;
+    const Interval *winner = take_side(scenario, 2) ? right : left;
+    *result = (Interval){.real = {greater(winner->real.low, result->real.low),
+                                  lesser(winner->real.high, result->real.high)},
+                         .name = winner->name};
 }
 
 static bool next_scenario(Scenario *scenario)
