@@ -69,6 +69,15 @@ batch() {
     jq -se 'map(.result.race != null) == [false, false, true, true]' db.jsonl
 }
 
+@test "batch replaces what kiln 0.1.0 exported" {
+    local stamp
+    batch --dry --trials 1 -o out <<<product.kiln
+    stamp=$({ echo "kiln 0.1.0 $(kiln rank --top 1 db.jsonl | jq -c .)" && cat out/product.h out/libproduct.{a,so}; } | cksum)
+    echo "product $stamp" >out/.kiln-batch
+    run -0 batch --dry --trials 1 -o out <<<product.kiln
+    [[ $output == *"export: product"* ]]
+}
+
 @test "batch names a bad line before it tunes anything" {
     echo 'product.kiln -D Q=1' >>tasks
     run -1 batch tasks --dry
