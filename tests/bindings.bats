@@ -44,6 +44,19 @@ call_kernels() {
     call_kernels live reloads
 }
 
+@test "Python's compiled copy of a module never hides a new export" {
+    local length
+    for length in 4 6 8; do
+        echo "input X: i32[$length] output Y: i32[i < $length] = X[i]" >copy.kiln
+        kiln task copy.kiln --name same | with_steps >"$length"
+    done
+    for length in 4 6 8; do
+        kiln export -o out "$length"
+        stat -c %Y out/same.py
+    done >seconds
+    sort --check --unique --numeric-sort seconds
+}
+
 @test "pkg-config gives the flags to link with, wherever the folder is moved" {
     cp -r "$ODD_FOLDER" "moved folder"
     echo '#include <layers.h>

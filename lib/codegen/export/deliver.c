@@ -11,7 +11,9 @@
 #include "record/lock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Far above what `build` allows by default: a winner is worth waiting for on a busy machine. */
@@ -170,6 +172,22 @@ static Error inspect_members(const Parcel *parcel)
     return success();
 }
 
+/* Python trusts its compiled copy of a module while the size and the second of the last change are
+ * the same, so a module is dated after the one that it replaces. */
+static Error publish(const Parcel *parcel)
+{
+    const char *module = arena_format(parcel->arena, "%s/%s.py", parcel->courier->folder,
+                                      python_module_name(parcel->arena, parcel->fleet->name));
+    struct stat old;
+    struct stat new;
+    bool replaces = stat(module, &old) == 0 && S_ISREG(old.st_mode);
+    TRY(files_write(parcel->finished.items, parcel->finished.count));
+    if (replaces && stat(module, &new) == 0 && new.st_mtime <= old.st_mtime)
+        utimensat(AT_FDCWD, module, (struct timespec[]){new.st_atim, {.tv_sec = old.st_mtime + 1}},
+                  0);
+    return success();
+}
+
 static Error make_and_publish(Parcel *parcel)
 {
     TRY(machine_lock(LOCK_TO_COMPILE));
@@ -178,7 +196,7 @@ static Error make_and_publish(Parcel *parcel)
     TRY(error);
     draft_descriptions(parcel);
     TRY(inspect_members(parcel));
-    return files_write(parcel->finished.items, parcel->finished.count);
+    return publish(parcel);
 }
 
 Error deliver_fleet(Arena *arena, Courier *courier, const Fleet *fleet)
