@@ -70,7 +70,7 @@ limited() (ulimit "$1" "$2" && "${@:3}")
 @test "a plan that memory cannot hold marks nothing, and withdraws no time" {
     product 1 '-DCREATE=if (!malloc(400 << 20)) return NULL' >in
     kiln run in >db
-    unmarked "out of memory, of which this process may use 0.307 GB" limited -v 300000 kiln run in
+    unmarked "out of memory, of which this process may use 0.307 GB (ulimit -v)" limited -v 300000 kiln run in
     kiln append db out
     kiln rank db | jq -e .result.seconds
     product 1 | cat in - >both
@@ -143,9 +143,14 @@ limited() (ulimit "$1" "$2" && "${@:3}")
     unmarked "0.004 GB is available" there kiln run "$BUILT"
 }
 
-@test "task heeds ulimit" {
-    run -1 limited -v 300000 kiln task "$EXAMPLES/matmul.kiln" -D M=8192 -D N=8192 -D K=8192
-    [[ $output == *"of 0.3 GB"* ]]
+@test "task judges by the machine, and not by ulimit" {
+    limited -v 300000 kiln task "$EXAMPLES/matmul.kiln" -D M=8192 -D N=8192 -D K=8192
+}
+
+@test "a small stack marks nothing" {
+    product 1 '-DBEFORE=sink = *(volatile char *)alloca(2 << 20)' >in
+    unmarked "ulimit -s" limited -s 1024 kiln run in
+    marked Segmentation limited -s 1024 kiln run <(product 1 '-DAFTER=*(volatile int *)8 = 1')
 }
 
 # disturbed COMMAND...: builds three candidates, and runs the command as $compiler starts the second.

@@ -4,12 +4,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { SMALL_BYTES = 1 << 20, HANDLER_STACK_BYTES = 64 << 10 };
+enum { SMALL_BYTES = 1 << 20, HANDLER_STACK_BYTES = 64 << 10, USUAL_STACK_BYTES = 8 << 20 };
+
+static uintptr_t stack_start;
 
 bool memory_ran_out(void)
 {
@@ -20,8 +23,21 @@ bool memory_ran_out(void)
     return probe == MAP_FAILED || munmap(probe, SMALL_BYTES) != 0;
 }
 
+bool stack_is_small(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur < USUAL_STACK_BYTES;
+}
+
+bool stack_ran_out(const siginfo_t *crash)
+{
+    return crash->si_code > 0 && stack_start - (uintptr_t)crash->si_addr < USUAL_STACK_BYTES &&
+           stack_is_small();
+}
+
 void become_expendable(CrashHandler *at_crash, void (*at_exit)(void))
 {
+    stack_start = (uintptr_t)__builtin_frame_address(0);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (score >= 0) {

@@ -8,6 +8,13 @@
  * stack cannot grow. Safe in a signal handler. */
 bool memory_ran_out(void);
 
+/* Whether the stack's limit is below the usual one, and whether a crash is owed to that. */
+bool stack_is_small(void);
+bool stack_ran_out(const siginfo_t *crash);
+
+/* In the message of every candidate that lacks memory, and in no other. relay.bash has it too. */
+#define SHORTAGE_WORDS "out of memory, of which this process may use"
+
 typedef void CrashHandler(int number, siginfo_t *information, void *context);
 
 /* For a child that runs code which may fail: it leaves no core, and is the first choice of the OOM

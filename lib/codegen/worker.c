@@ -86,8 +86,9 @@ static void leave_if_out_of_memory(void)
 /* LLVM aborts when an allocation fails. */
 static void note_crash(int number, siginfo_t *information, void *context)
 {
-    (void)information;
     (void)context;
+    if (stack_ran_out(information))
+        _exit(EXIT_NO_MEMORY);
     leave_if_out_of_memory();
     (void)raise(number);
 }
@@ -184,8 +185,7 @@ static bool readable_within(int socket, double seconds)
 
 static Error out_of_memory(void)
 {
-    return failure("the compiler ran out of memory, of which this process may use %.3g GB",
-                   (double)host_memory_bytes() / 1e9);
+    return failure("the compiler ran " SHORTAGE_WORDS " %s", host_memory_limit());
 }
 
 static Error explain_death(Worker *worker, off_t log_start, Error *fault)

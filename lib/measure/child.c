@@ -64,7 +64,7 @@ bool child_lacks_memory(Child *child)
 static void note_crash(int number, siginfo_t *information, void *context)
 {
     (void)context;
-    if (memory_ran_out())
+    if (memory_ran_out() || stack_ran_out(information))
         own_report->shortage = SHORT_OF_MEMORY;
     if (information->si_code > 0)
         own_report->fault_address = information->si_addr;
@@ -180,9 +180,8 @@ static Error explain_shortage(const Bench *bench, Shortage shortage)
                        "the control group's limit",
                        bench->task->name, bench->task->target.threads);
     if (shortage == SHORT_OF_MEMORY)
-        return failure("cannot run a candidate of %s: out of memory, of which this process may "
-                       "use %.3g GB",
-                       bench->task->name, (double)host_memory_bytes() / 1e9);
+        return failure("cannot run a candidate of %s: " SHORTAGE_WORDS " %s", bench->task->name,
+                       host_memory_limit());
     return success();
 }
 

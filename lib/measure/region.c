@@ -61,7 +61,7 @@ Error check_memory(double bytes)
     double available = (double)host_memory_left();
     if (bytes > available)
         return failure("its tensors do not fit in memory: checking it takes %.3g GB, and %.3g GB "
-                       "is available",
-                       bytes / 1e9, available / 1e9);
+                       "is available, of %s",
+                       bytes / 1e9, available / 1e9, host_memory_limit());
     return success();
 }

@@ -63,7 +63,7 @@ static Error check_memory(const File *file)
             largest = tensor;
         }
     }
-    double memory = (double)host_memory_bytes();
+    double memory = (double)host_machine_bytes();
     if (total <= memory)
         return success();
     return failure("%s:%d:%d: the tensors are larger than this machine's memory: they take %.1f GB "

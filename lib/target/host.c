@@ -2,11 +2,13 @@
 
 #include "base/file.h"
 #include "base/integer.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "target/target.h"
 
 #include <limits.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -149,12 +151,35 @@ static int64_t own_limit(int resource)
     return limited ? (int64_t)limit.rlim_cur : INT64_MAX;
 }
 
-int64_t host_memory_bytes(void)
+static int64_t physical_bytes(void)
 {
     int64_t pages = sysconf(_SC_PHYS_PAGES);
-    int64_t bytes = pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
-    return smaller(smaller(bytes, tightest("memory", memory_limit)),
-                   smaller(own_limit(RLIMIT_AS), own_limit(RLIMIT_DATA)));
+    return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
+}
+
+int64_t host_machine_bytes(void)
+{
+    return smaller(physical_bytes(), tightest("memory", memory_limit));
+}
+
+int64_t host_memory_bytes(void)
+{
+    return smaller(host_machine_bytes(), smaller(own_limit(RLIMIT_AS), own_limit(RLIMIT_DATA)));
+}
+
+const char *host_memory_limit(void)
+{
+    static char text[128];
+    int64_t bytes = host_memory_bytes();
+    const char *cause =
+        bytes == physical_bytes() ? "all the machine's" : "its control group's limit";
+    if (bytes == own_limit(RLIMIT_DATA))
+        cause = "ulimit -d";
+    if (bytes == own_limit(RLIMIT_AS))
+        cause = "ulimit -v";
+    snprintf(text, sizeof text, "%.3g GB (%s)%s", (double)bytes / 1e9, cause,
+             stack_is_small() ? ", with a small stack (ulimit -s)" : "");
+    return text;
 }
 
 int64_t host_memory_left(void)

@@ -12,7 +12,12 @@ int host_threads(void);
  * if there are too few CPUs. */
 const char *host_places(Arena *arena, int threads);
 
+/* The memory of the machine or container, and what this process's own limits leave of that. */
+int64_t host_machine_bytes(void);
 int64_t host_memory_bytes(void);
+
+/* The latter and what sets it, as in "0.3 GB (ulimit -v)". Valid until the next call. */
+const char *host_memory_limit(void);
 
 /* How much of that is not taken, counting caches as free. */
 int64_t host_memory_left(void);
