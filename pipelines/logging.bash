@@ -6,7 +6,11 @@
 # its descriptor, since /dev/stdout is another file in each stage.
 open_log() {
     local pipe
-    if [[ -p $log ]]; then open_pipe "$log"; else exec {pipe}>>"$log"; fi || die "cannot write the log $log"
+    if [[ -p $log ]]; then
+        [[ -r $log && -w $log ]] && open_pipe "$log"
+    else
+        { true >>"$log"; } 2>/dev/null && exec {pipe}>>"$log"
+    fi || die "cannot write the log $log"
     [[ ! -f $log || ! $log -ef $db ]] || die "--log and --db name the same file"
     log=/dev/fd/$pipe
 }

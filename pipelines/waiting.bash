@@ -39,7 +39,7 @@ await() {
     while kill -0 "$1" 2>/dev/null && ((SECONDS <= last_chance)); do
         sleep 0.02 || true
     done
-    ((SECONDS <= last_chance)) || [[ -z ${work:-} ]] || (end_descendants)
+    ((SECONDS <= last_chance)) || [[ -z ${work:-} ]] || { (end_descendants); } 2>/dev/null
     wait "$1" 2>/dev/null
 }
 

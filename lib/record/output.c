@@ -177,6 +177,8 @@ int database_lock(const char *path, int flags)
 static Error append_under_lock(const char *path, const char *line, size_t length)
 {
     int reader = database_lock(path, O_CREAT);
+    if (reader < 0 && errno == EBUSY)
+        return failure("cannot append to %s: no time is left to get its lock", path);
     if (reader < 0)
         return write_failure("append to", path, errno);
     int writer = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);

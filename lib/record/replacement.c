@@ -103,7 +103,8 @@ Error replacement_open(Arena *arena, const char *path, Replacement *replacement)
         return failure("cannot rewrite %s: it is not a regular file", path);
     replacement->old = database_lock(replacement->real_path, 0);
     if (replacement->old < 0)
-        return left_alone(replacement, strerror(errno));
+        return left_alone(replacement,
+                          errno == EBUSY ? "no time is left to get its lock" : strerror(errno));
     TRY(create_fresh(arena, replacement, &status));
     replacement->size = settled_size(replacement, PATIENCE);
     if (replacement->size < 0)
