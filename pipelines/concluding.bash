@@ -36,6 +36,8 @@ report_and_export() {
             ((task_count > 1)) || say "$title: the best kernel takes ${speeds[task]}"
             warn_of_winograd
             continue
+        elif [[ -e $work/skipped && -s $here/tried && ! -s $here/history ]]; then
+            say "$title: no kernel, since no candidate could be measured in the memory at hand"
         elif [[ -s $here/rejected || -s $here/history ]]; then
             say "$title: no kernel, since every candidate failed:"
             explain_failure
@@ -60,9 +62,11 @@ keep_database() {
     say "the export failed, so the records are kept in $db"
 }
 
-# Reports each task's best and exports it, which a signal does not cut short.
+# Reports each task's best and exports it, which only a second signal cuts short.
 conclude() {
     start_shielded report_and_export
+    # The pause lets a signal that came to both the process and its group count once.
+    ((signalled > 0)) || wait $! || sleep 0.2 || true
     await $! || status=$((status > 0 ? status : signalled > 0 ? signalled : 1))
     trap '' HUP INT TERM
     keep_database

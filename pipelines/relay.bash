@@ -125,14 +125,22 @@ send() {
     cat "${outgoing[@]}" 1>&"$to_host" 2>/dev/null &
 }
 
-# ITEM ANSWER. Succeeds if the answer is a refusal, which rules the host out for the item's task.
+# Whether the answer $1 says that a candidate lacks memory, which for `tune` is no fault of the host.
+is_skipped() {
+    [[ -n ${KILN_SKIPPED:-} && $1 == '{"refusal":'*'out of memory, of which this process may use'* ]] || return
+    ! mkdir "$KILN_SKIPPED" 2>/dev/null || say "${logins[host]}: $(jq -r .refusal <<<"$1"); such candidates are skipped"
+}
+
+# ITEM ANSWER. Succeeds if the answer is a refusal that rules the host out for the item's task.
 is_refused() {
+    ! is_skipped "$2" || return
     [[ $2 == '{"refusal":'* && $2 != *'"task":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
 }
 
 # ITEM ANSWER. Of two hosts that have the item, only one can remove it.
 finish() {
     rm "$1" 2>/dev/null || return 0
+    is_skipped "$2" && return
     printf '[%d,%s]\n' "$host" "$2" >"$work/finished/${1##*/}"
     echo "${1##*/}"
 }

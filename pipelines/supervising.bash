@@ -14,11 +14,19 @@ record() {
     start_saver save_measured
     saver=$!
     # Only the command may hold the pipe open, or the saver would wait for us as we do for it.
-    "$@" 1>&"$pipe" {pipe}>&- &
+    KILN_SKIPPED=$work/skipped "$@" 1>&"$pipe" {pipe}>&- &
     exec {pipe}>&-
     pipe=''
     wait $!
     wait "$saver"
+}
+
+# Times are judged against the best kernel's, so the store must have it.
+restore_best_kernels() {
+    local best
+    for best in "$work"/[0-9]*/best; do
+        [[ ! -s $best ]] || KILN_SKIPPED=$work/skipped attend kiln build "$best" >/dev/null
+    done
 }
 
 # Runs the search in a subshell, which alone is ended by Ctrl-C or SIGTERM. Sets `status`.
@@ -29,6 +37,7 @@ supervise() {
         trap '' HUP INT
         trap 'exit 1' TERM
         trap end_search EXIT
+        ((signalled > 0)) || restore_best_kernels
         ((signalled > 0)) || "$@"
     ) &
     status=0

@@ -12,6 +12,7 @@
 #   rejected  why candidates were rejected, while there is no best
 #   related   records of the same operator at other shapes or targets; `examples` has the best
 #   done      exists once it is to have no more rounds
+# $work/skipped exists once a candidate has lacked memory; lib/record/problems.h says how.
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # the pipeline reads what is set here
 
@@ -90,8 +91,6 @@ prepare_tasks() {
         touch "$here"/{tried,rejected} "$work/times"
         adopt_relatives
         update_best
-        # Times are judged against the best kernel's, so the store must have it.
-        [[ ! -s $here/best ]] || kiln build "$here/best" >/dev/null
     done <"$work/tasks"
     # shellcheck disable=SC2178 # only options.bash has a local array of this name
     draws=0 known=$(lines known)
@@ -106,9 +105,9 @@ build() {
     split --elide-empty-files -n "r/$jobs" "$1" "$work/part."
     local parts=("$work"/part.*)
     # shellcheck disable=SC2016 # the job's shell expands these
-    PARALLEL_SHELL=/bin/sh WORK=$work FLAGS=${*:2} attend \
-        parallel --plain --will-cite --halt now,fail=1 --jobs "$jobs" \
+    PARALLEL_SHELL=/bin/sh WORK=$work FLAGS=${*:2} KILN_SKIPPED=$work/skipped attend \
+        parallel --plain --will-cite --jobs "$jobs" \
         'exec kiln build $FLAGS "$WORK"/part.{} >"$WORK"/part.{}.built' ::: "${parts[@]##*.}"
     # Back in the order proposed, so that a deadline drops the least promising.
-    paste -d '\n' "$work"/part.*.built | sed '/^$/d' >"$work/built"
+    paste -d '\n' "$work"/part.*.built | having 'artifact|error' >"$work/built"
 }

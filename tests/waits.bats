@@ -53,6 +53,37 @@ stop_holder() {
     [ -z "$(ls -A tmp)" ]
 }
 
+@test "a resumed tune that gives up on the lock exports the best so far" {
+    "${TUNE[@]}" --dry --trials 1
+    stop_holder
+    run -1 "${TUNE[@]}" --dry --time 0.5 --db db.jsonl -o out
+    [ -s out/libproduct.so ]
+}
+
+@test "tune skips a candidate that lacks memory to run, here or on a host" {
+    echo 'input A: f32[8192] let P: f32[i < 8192, j < 8192] = A[i] * A[j]
+        output Y: f32[i < 8192] = max over j < 8192: P[i, j]' >big.kiln
+    printf '%s\n' 'knob inline = choice(no, yes)' 'if inline == yes: compute_inline P' >template
+    wrap run 'ulimit -v 250000; exec "$REAL" "$@"'
+    local hosts
+    for hosts in '' :; do
+        run -0 kiln tune big.kiln "${QUICK[@]}" --trials 2 --repeats 1 --db "db$hosts" ${hosts:+--hosts <(echo :)}
+        [ "$(grep -c 'out of memory.*(ulimit -v); such candidates are skipped' <<<"$output")" -eq 1 ]
+        jq -se 'map([.schedule.knobs.inline, .error]) == [["yes", null]]' "db$hosts"
+    done
+    # Nor does the shortage fail a run that then meets its deadline.
+    kiln task big.kiln | kiln sample --template template --all | kiln build >built
+    KILN_SKIPPED=mark kiln run --min-time 100 --deadline $((EPOCHSECONDS + 3)) built
+}
+
+@test "tune fails if no candidate has the memory to be built" {
+    wrap build 'ulimit -s 128; exec "$REAL" "$@"'
+    run -1 "${TUNE[@]}" --trials 2
+    [ "$(grep -c 'ulimit -s.*skipped' <<<"$output")" -eq 1 ]
+    [[ ${lines[-1]} == *'no kernel'*memory* ]]
+    [ ! -s db.jsonl ]
+}
+
 @test "a host's wait for its lock is shown here, and ends with the time" {
     stop_holder
     printf '%s\n' '#!/bin/bash' 'KILN_LOCK=$PWD/lock exec env -u KILN_WAITS sh -c "${*: -1}"' >connect

@@ -1,5 +1,7 @@
 #include "measure/lifetime.h"
 
+#include "record/problems.h"
+
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
@@ -72,7 +74,7 @@ Error write_whole(const json_t *record, bool failing)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     Error error = record_write(record);
-    if (failing)
+    if (failing && !problem_was_skipped())
         lifetime_fail();
     sigprocmask(SIG_SETMASK, &before, NULL);
     return error;

@@ -17,5 +17,5 @@ double lifetime_left(void);
 void lifetime_fail(void);
 
 /* As record_write, but once the line is begun, a signal waits for its end. If `failing`, the line
- * and lifetime_fail go together. */
+ * and lifetime_fail go together, unless the problem was skipped. */
 Error write_whole(const json_t *record, bool failing);
