@@ -151,16 +151,16 @@ discerns() {
 }
 
 @test "Winograd is judged by its own error bound, and no other schedule is" {
-    kiln task "$EXAMPLES/conv2d.kiln" -D H=20 -D W=20 -D CI=4 -D CO=8 --threads 1 >task
+    kiln task "$EXAMPLES/conv2d.kiln" -D H=20 -D W=20 -D CI=4 -D CO=8 --threads 1 >task.json
     local tile
     for tile in 2 4; do
-        with_steps "winograd conv $tile" <task | kiln build | tee built | kiln export -o out
+        with_steps "winograd conv $tile" <task.json | kiln build | tee built | kiln export -o out
         jq -c '.schedule.steps = []' built | kiln run --check-only --hard-data |
             jq -e '.error.message | test("on hard data")'
     done
     # That bound still sees a fault that hard data alone brings out.
     sed 's/max(conv\[n, h, w, o\]/max(min(conv[n, h, w, o], 1000)/' "$EXAMPLES/conv2d.kiln" >wrong.kiln
     kiln task wrong.kiln -D H=20 -D W=20 -D CI=4 -D CO=8 --threads 1 | with_steps 'winograd conv 4' | kiln build |
-        jq -c --slurpfile task task '.task = $task[0].task' | kiln run --check-only --hard-data |
+        jq -c --slurpfile task task.json '.task = $task[0].task' | kiln run --check-only --hard-data |
         jq -e '.error.message | test("on hard data")'
 }

@@ -123,10 +123,10 @@ assert np.allclose(y, [1e5, 1e5, 900], rtol=2e-5)' 'split B n 1000000 -> a b;reo
 @test "a GPU adds a long sum in blocks too" {
     echo 'input X: f32[2] in [0.1, 0.1] output Y: f32[c < 2] = sum over n < 300000: X[c]
         output Z: i32[c < 2] = i32(round(Y[c] / 100))' >k.kiln
-    kiln task k.kiln --target cuda:sm_90 >task
+    kiln task k.kiln --target cuda:sm_90 >task.json
     {
-        with_steps <task
-        with_steps 'split Y n 2 -> a b' 'reorder Y a c b' 'bind Y b threadIdx.x' <task
+        with_steps <task.json
+        with_steps 'split Y n 2 -> a b' 'reorder Y a c b' 'bind Y b threadIdx.x' <task.json
     } | kiln build --emulate | kiln run --emulate --check-only --hard-data --strict
 }
 
@@ -135,9 +135,9 @@ assert np.allclose(y, [1e5, 1e5, 900], rtol=2e-5)' 'split B n 1000000 -> a b;reo
     for function in erf:vpermps rsqrt:vrsqrt14ps exp:vscalefps log:vgetmantps; do
         echo "input X: f32[64] output Y: f32[i < 64] = ${function%:*}(X[i])" >k.kiln
         instruction=${function#*:}
-        kiln task k.kiln --target x86-64-v4 >task
-        with_steps <task | kiln show --asm | grep -q "$instruction"
-        with_steps 'split Y i 2 -> a b' 'vectorize Y b' <task | kiln show --asm | grep -q "$instruction"
-        with_steps 'vectorize Y i' <task | kiln show --asm | grep -q "$instruction"
+        kiln task k.kiln --target x86-64-v4 >task.json
+        with_steps <task.json | kiln show --asm | grep -q "$instruction"
+        with_steps 'split Y i 2 -> a b' 'vectorize Y b' <task.json | kiln show --asm | grep -q "$instruction"
+        with_steps 'vectorize Y i' <task.json | kiln show --asm | grep -q "$instruction"
     done
 }

@@ -12,6 +12,7 @@
 /* Less work is quicker to do again, and a larger entry would push the artifacts out. */
 #define LEAST_FLOPS 2e5
 #define MOST_BYTES 0x1p26
+enum { MOST_GAPS = 1 << 20 };
 
 typedef bool Transfer(FILE *file, void *bytes, size_t length);
 
@@ -52,7 +53,8 @@ static bool transfer_all(FILE *file, Transfer *transfer, const Workload *workloa
         if (!transfer(file, expected->low, bound_bytes(tensor, expected)) ||
             !transfer(file, expected->high, bound_bytes(tensor, expected)) ||
             !transfer(file, &expected->strength, sizeof expected->strength) ||
-            !transfer(file, &expected->gap_count, sizeof expected->gap_count))
+            !transfer(file, &expected->gap_count, sizeof expected->gap_count) ||
+            expected->gap_count < 0 || expected->gap_count > MOST_GAPS)
             return false;
         if (!expected->gaps)
             expected->gaps = calloc((size_t)expected->gap_count + 1, sizeof(Gap));

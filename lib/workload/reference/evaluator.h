@@ -122,6 +122,8 @@ Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read,
 
 /* Up to LANES elements of any tensor, from wherever they are to be had. */
 void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, Interval *values);
+/* False if memory ran out. */
+bool open_memo(Evaluator *evaluator);
 
 /* ties.c */
 enum { MOST_SIDES = 64 };

@@ -4,12 +4,20 @@
 #include "workload/reference/evaluator.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* The offset of a lane that reads nothing. */
 enum { NOWHERE = -1 };
 
 /* An index in doubt may reach this many elements before its read counts as any value. */
 enum { MOST_ALTERNATIVES = 64 };
+
+bool open_memo(Evaluator *evaluator)
+{
+    if (!evaluator->memo)
+        evaluator->memo = calloc((size_t)1 << MEMO_BITS, sizeof *evaluator->memo);
+    return evaluator->memo != NULL;
+}
 
 static Memo *memo_slot(const Evaluator *evaluator, int tensor, int64_t offset)
 {
@@ -95,7 +103,7 @@ void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, 
     }
     for (int lane = 0; type_info[type].is_float && lane < count; lane++) {
         if (!values[lane].name)
-            values[lane].name = derive_name((uint64_t)offsets[lane] + 1, (uint64_t)~tensor);
+            values[lane].name = derive_name((uint64_t)offsets[lane] + 1, ~(uint64_t)tensor);
     }
 }
 

@@ -100,11 +100,8 @@ static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
 {
     for (int t = 0; t < evaluator->workload->tensors.count; t++) {
         const Tensor *tensor = &evaluator->workload->tensors.items[t];
-        if ((evaluator->stages[t].remembered || evaluator->stages[t].forks) && !evaluator->memo) {
-            evaluator->memo = calloc((size_t)1 << MEMO_BITS, sizeof *evaluator->memo);
-            if (!evaluator->memo)
-                return out_of_memory(tensor);
-        }
+        if (evaluator->stages[t].remembered && !open_memo(evaluator))
+            return out_of_memory(tensor);
         if (evaluator->stages[t].kept)
             TRY(keep_stage(evaluator, t));
         if (tensor->role == ROLE_OUTPUT)

@@ -57,7 +57,7 @@ static bool next_scenario(Scenario *scenario)
 
 int evaluate_sides(Evaluator *evaluator, int tensor, int64_t offset, Interval sides[MOST_SIDES])
 {
-    Scenario scenario = {.lost = evaluator->tie_reads > MOST_TIE_READS};
+    Scenario scenario = {.lost = evaluator->tie_reads > MOST_TIE_READS || !open_memo(evaluator)};
     int count = 0;
     evaluator->scenario = &scenario;
     for (bool more = true; more && !scenario.lost; scenario.lost |= more && count == MOST_SIDES) {
