@@ -41,6 +41,7 @@ typedef struct Stmt {
     /* LOOP: var runs from start to end - 1, never leaving its extent */
     LoopKind loop;
     bool reduces;
+    bool counts_blocks; /* of a long sum */
     const Var *var;
     const Index *start, *end;
     int intrinsic; /* of a LOOP_DOT */

@@ -99,8 +99,9 @@ static Error wrap(const Builder *builder, NestPart part, int first, int end, con
         *stmt = add_guards(builder, part, i, *stmt);
         if (level->var->extent != 1)
             *stmt = stmt_make(ir, (Stmt){STMT_LOOP, .body = *stmt, .loop = level->kind,
-                                         .reduces = level->loop->reduces, .var = level->var,
-                                         .start = index_constant(ir, 0),
+                                         .reduces = level->loop->reduces,
+                                         .counts_blocks = level_counts_blocks(nest, i),
+                                         .var = level->var, .start = index_constant(ir, 0),
                                          .end = index_constant(ir, level->var->extent),
                                          .stage = nest->stage->name});
     }

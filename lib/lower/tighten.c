@@ -73,6 +73,19 @@ static const Stmt *peel(Ir *ir, const Stmt *loop, const Facts *facts)
     return stmt_simplify(ir, facts, stmt_pair(ir, before, after));
 }
 
+/* A sum whose extent comes from data is usually one block, such as a row of a sparse matrix. That
+ * case gets code without the loop over blocks. */
+static const Stmt *spare_short_sums(Ir *ir, const Stmt *loop)
+{
+    const Index *zero = index_constant(ir, 0);
+    if (!loop->counts_blocks || loop->start != zero || !(loop->end->uses.traits & USES_MEMORY))
+        return loop;
+    const Stmt *once = stmt_substitute(ir, loop->body, loop->var, zero);
+    const Value *one =
+        value_apply(ir, OP_EQ, value_index(ir, loop->end), value_integer(ir, TYPE_I64, 1));
+    return stmt_if(ir, one, once, loop);
+}
+
 static const Stmt *tighten(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
     if (!stmt || !stmt->has_loop)
@@ -83,7 +96,8 @@ static const Stmt *tighten(Ir *ir, const Stmt *stmt, const Facts *facts, void *c
     Bounds bounds = {stmt->start, stmt->end};
     const Stmt *body = absorb_guards(ir, stmt, stmt->body, &bounds);
     stmt = with_range(ir, stmt, bounds, body);
-    return stmt ? peel(ir, stmt, facts) : NULL;
+    stmt = stmt ? peel(ir, stmt, facts) : NULL;
+    return stmt && stmt->kind == STMT_LOOP ? spare_short_sums(ir, stmt) : stmt;
 }
 
 Error tighten_loops(Program *program)

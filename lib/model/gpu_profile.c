@@ -14,9 +14,8 @@ static void note_levels(Domain *domain, const Nest *nest)
     for (int i = 0; i < nest->levels.count; i++) {
         const Level *level = &nest->levels.items[i];
         int64_t extent = level->var->extent;
-        bool counts_blocks = i + 1 < nest->levels.count && level[1].starts_sum;
         if (loop_is_steered(nest->stage, level->loop))
-            extent = smaller(extent, counts_blocks ? 1 : STEERED_STEPS);
+            extent = smaller(extent, level_counts_blocks(nest, i) ? 1 : STEERED_STEPS);
         domain->vars[level->var->id] = level->var;
         domain->extents[level->var->id] = domain->shares[level->var->id] = larger(extent, 1);
     }

@@ -65,6 +65,13 @@ void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks);
 /* The first level from `level` on that starts a sum, or the count of levels. */
 int next_sum(const Nest *nest, int level);
 
+/* Whether a level counts the blocks of the next. */
+static inline bool level_counts_blocks(const Nest *nest, int level)
+{
+    const Level *own = &nest->levels.items[level];
+    return level + 1 < nest->levels.count && own[1].starts_sum && own[1].loop == own->loop;
+}
+
 /* `outermost` becomes the guard's `readable`. */
 void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost);
 

@@ -71,7 +71,7 @@ static Error unroll_innermost(Finishing *finishing, const Stage *stage)
     Text loops = {.arena = finishing->schedule->ir->arena};
     for (int i = 0; i < stage->nest->levels.count; i++) {
         const Level *level = &stage->nest->levels.items[i];
-        bool named = i > 0 && level[-1].loop == level->loop; /* by its level of blocks */
+        bool named = i > 0 && level_counts_blocks(stage->nest, i - 1);
         if (level->kind == LOOP_UNROLLED && !level->loop->mark && level->var->extent > 1 && !named)
             text_add(&loops, " %s", level->loop->name);
     }
