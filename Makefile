@@ -22,25 +22,18 @@ export LLVM_CONFIG
 endif
 
 # The test files that also run against a build with ASan and UBSan.
-SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report
+SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report page \
+	lookup compact import convert
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# The folders of lib/ that each tool links, users first. Only those with `codegen` link LLVM.
-RECORDS = record target workload base
-COMPILER = lower schedule ir $(RECORDS)
-folders.task = $(RECORDS)
-folders.rank = model $(COMPILER)
-folders.features = model $(COMPILER)
-folders.train = model $(COMPILER)
-folders.append = $(RECORDS)
-folders.run = measure $(RECORDS)
-folders.sample = search $(COMPILER)
-folders.mutate = search $(COMPILER)
-folders.postproc = search $(COMPILER)
-folders.build = codegen $(COMPILER)
-folders.show = codegen measure search model $(COMPILER)
-folders.export = codegen measure $(COMPILER)
-ALL_FOLDERS = page lookup tvm codegen search model measure $(COMPILER)
+# The folders of lib/. Each may include only those after it, as tests/layout.bats checks.
+FOLDERS = page tvm export search cost measure database artifact record codegen sketch lower \
+	schedule ir task target workload store base
+# Only these tools link LLVM, and the folders that call it.
+LLVM_TOOLS = build show export compare
+LLVM_FOLDERS = export artifact codegen
+PLAIN_FOLDERS = $(filter-out $(LLVM_FOLDERS),$(FOLDERS))
+folders_of = $(if $(filter $(LLVM_TOOLS),$(1)),$(FOLDERS),$(PLAIN_FOLDERS))
 
 KILN_CFLAGS = -std=c11 -D_GNU_SOURCE -Ilib -Wall -Wextra
 KILN_LIBS = -ljansson -lxxhash -lm -ldl -pthread
@@ -116,10 +109,10 @@ test-programs: $(TEST_PROGRAMS)
 $(BUILD)/bin/kiln: $(BUILD)/tools/kiln.o $(call archives,base)
 	$(call link)
 
-$(TOOLS): $(LIBEXEC)/kiln-%: $(BUILD)/tools/%.o $$(call archives,$$(folders.$$*))
-	$(call link,$(KILN_LIBS) $(if $(filter codegen,$(folders.$*)),$(LLVM_LIBS)))
+$(TOOLS): $(LIBEXEC)/kiln-%: $(BUILD)/tools/%.o $$(call archives,$$(call folders_of,$$*))
+	$(call link,$(KILN_LIBS) $(if $(filter $(LLVM_TOOLS),$*),$(LLVM_LIBS)))
 
-$(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/tests/programs/%.o $(call archives,$(ALL_FOLDERS))
+$(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/tests/programs/%.o $(call archives,$(FOLDERS))
 	$(call link,$(TEST_LIBS))
 TEST_LIBS = -Wl,--as-needed $(KILN_LIBS) $(LLVM_LIBS)
 
@@ -136,14 +129,14 @@ $(BUILD)/lib/%.a: $$(call objects,$$*) $$(wildcard lib/$$*/.)
 $(BUILD)/%.o: %.c
 	$(call step,cc  ) $(CC) $(KILN_CFLAGS) $(LLVM_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-# Each file is one topic: its targets, and the `folders.NAME` of its tools.
+# Each file has one topic's targets.
 include $(wildcard mk/*.mk)
 
 # Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
 SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests) $(wildcard tests/*.bats))
-PYTHON_FILES = $(wildcard lib/codegen/export/*.py tests/bench/*.py)
+PYTHON_FILES = $(wildcard lib/export/*.py tests/bench/*.py)
 PYTHON_TESTS = $(wildcard tests/*/*/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8

@@ -3,7 +3,7 @@
 PEERS ?= $(HOME)/.cache/kiln-peers
 BENCH_SOURCES = $(wildcard tests/bench/*.c)
 BENCH_PROGRAMS = $(addprefix $(BUILD)/bench/bin/,ceiling time_export time_blas)
-CONTEST = $(addprefix $(BUILD)/tests/bench/,contest.o stopwatch.o) $(call archives,$(RECORDS))
+CONTEST = $(addprefix $(BUILD)/tests/bench/,contest.o stopwatch.o) $(call archives,$(PLAIN_FOLDERS))
 ONEDNN_HEADER = oneapi/dnnl/dnnl.h
 PEER_ONEDNN = -isystem $(PEERS)/include -L$(PEERS)/lib -Wl,-rpath,$(abspath $(PEERS))/lib
 ONEDNN_FLAGS = $(if $(wildcard $(PEERS)/include/$(ONEDNN_HEADER)),$(PEER_ONEDNN))

@@ -2,8 +2,6 @@
 # make test-endings  checks that 300 short tunes beside a busy process all end by themselves
 # make bench-stages  measures what each stage costs, and so how throughput grows with hosts
 
-folders.embed = $(RECORDS)
-
 .PHONY: test-cluster test-endings bench-stages
 
 test-cluster:

@@ -1,9 +1,7 @@
 # Exporting and comparing kernels.
 
-folders.compare = $(folders.export)
-
 # The assembler reads it, so the compiler's list of dependencies lacks it.
-$(BUILD)/lib/codegen/export/python.o: lib/codegen/export/binding.py
+$(BUILD)/lib/export/python.o: lib/export/binding.py
 
 # Tunes kernels with a run-time size, and races them against kernels for one size each.
 # BENCH=--help lists the options.

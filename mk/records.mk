@@ -1,8 +1,5 @@
 # make bench-records   times rank, lookup and compaction on databases of up to 100,000 records
 
-folders.lookup = lookup $(COMPILER)
-SANITIZED_TESTS += lookup compact
-
 .PHONY: bench-records
 bench-records:
 	@scripts/packages require build tune test

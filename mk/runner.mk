@@ -19,6 +19,7 @@ runner:
 		scripts/packages mention aarch64)
 	@$(MAKE) $(IN_PARALLEL) BUILD=$(RUNNER_BUILD) CC="$(RUNNER_CC)" LLVM_CONFIG= \
 		AR="$(shell $(RUNNER_CC) -print-prog-name=ar 2>/dev/null)" KILN_LIBS="$(RUNNER_LIBS)" \
+		FOLDERS="measure database record task target workload store base" \
 		$(RUNNER_BUILD)/libexec/kiln/kiln-run
 	@install -D -C $(RUNNER_BUILD)/libexec/kiln/kiln-run $(RUNNER)
 	@echo $(RUNNER)

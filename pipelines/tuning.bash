@@ -12,7 +12,7 @@
 #   rejected  why candidates were rejected, while there is no best
 #   related   records of the same operator at other shapes or targets; `examples` has the best
 #   done      exists once it is to have no more rounds
-# $work/skipped exists once a candidate has lacked memory; lib/record/problems.h says how.
+# $work/skipped exists once a candidate has lacked memory; lib/base/problems.h says how.
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # the pipeline reads what is set here
 

@@ -12,7 +12,7 @@ now() {
 }
 
 # The stages give up on a lock after the time $1, as `now` gives it, or never if that is empty.
-# lib/record/lock.h says how.
+# lib/base/lock.h says how.
 limit_waits() {
     [[ -z ${KILN_WAITS:-} ]] || echo "$1" >"$KILN_WAITS/until" || true
 }

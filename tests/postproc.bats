@@ -7,7 +7,7 @@ DENSE='input X: f32[32, 32] const W: f32[32, 32]
 output Y: f32[i < 32, j < 32] = sum over k < 32: X[i, k] * W[j, k]'
 BYTES='input X: u8[4, 16] const W: i8[16, 16]
 output Y: i32[i < 4, j < 16] = sum over k < 16: i32(X[i, k]) * i32(W[j, k])'
-STEERED='input lengths: i32[4] in [0, 9] input X: f32[9]
+FROM_DATA='input lengths: i32[4] in [0, 9] input X: f32[9]
 output Y: f32[i < 4] = sum over r < lengths[i]: X[r]'
 
 # candidate WORKLOAD STEP...
@@ -96,9 +96,9 @@ rewrite-cooperative-fetch disallow-dynamic-loop verify-gpu-code check-limits" ]
 
 @test "disallow-dynamic-loop rejects marks on a loop that data alone bounds" {
     for mark in unroll vectorize; do
-        [[ $(candidate "$STEERED" "$mark Y r" | verdict disallow-dynamic-loop) == 'postproc rejected disallow-dynamic-loop: loop r of Y'*'no constant bound' ]]
+        [[ $(candidate "$FROM_DATA" "$mark Y r" | verdict disallow-dynamic-loop) == 'postproc rejected disallow-dynamic-loop: loop r of Y'*'no constant bound' ]]
     done
-    [ "$(candidate "$STEERED" 'split Y r 4 -> ro ri' 'unroll Y ri' |
+    [ "$(candidate "$FROM_DATA" 'split Y r 4 -> ro ri' 'unroll Y ri' |
         verdict disallow-dynamic-loop)" = accepted ]
 }
 
@@ -149,7 +149,7 @@ rewrite-cooperative-fetch disallow-dynamic-loop verify-gpu-code check-limits" ]
 
 @test "when all are rejected, postproc and tune end and say by what" {
     printf '%s\n' 'knob a = range(1, 1000000)' 'split Y i a' 'unroll Y r' >template
-    candidate "$STEERED" | kiln sample --template template >records
+    candidate "$FROM_DATA" | kiln sample --template template >records
     run -0 kiln postproc records
     [[ $output == *"disallow-dynamic-loop: 64 rejected"*"every candidate was rejected" ]]
     run -1 timeout 100 kiln tune w.kiln --template template --time 600 --db db

@@ -341,11 +341,11 @@ blameless() {
 }
 
 @test "cold times are marked, and a warm baseline does not scale them" {
-    product "-DCREATE=fclose(fopen(\"$PWD/yardstick.ran\", \"w\"))" | jq -c '.result = {kind: "measured", seconds: 1}' >warm.jsonl
+    product "-DCREATE=fclose(fopen(\"$PWD/control.ran\", \"w\"))" | jq -c '.result = {kind: "measured", seconds: 1}' >warm.jsonl
     kiln run --flush-cache --baseline warm.jsonl "$GOOD" | jq -e '.result.cold and .result.checked == "all"'
-    [ ! -e yardstick.ran ]
+    [ ! -e control.ran ]
     jq -c '.result.cold = true' warm.jsonl | kiln run --flush-cache --baseline - "$GOOD"
-    [ -e yardstick.ran ]
+    [ -e control.ran ]
 }
 
 @test "a kernel that someone else kills once is not blamed" {

@@ -1,4 +1,4 @@
-# The examples' tasks at other shapes, with the data that steers them.
+# The examples' tasks at other shapes, with their index data.
 # shellcheck shell=bash
 
 # integers FILE: the numbers on stdin, each below 65536, as a vector of int32.

@@ -147,7 +147,7 @@ replay() {
     kiln task "$EXAMPLES/norm.kiln" -D M=8000000 -D N=8000000 --target x86-64-v3
 }
 
-@test "data that steers reads needs a range or --input" {
+@test "index data needs a range or --input" {
     fails 1 '--input columns=FILE.npy --input starts=FILE.npy' "$EXAMPLES/sparse_dense.kiln"
     kiln task "$FIXTURES/edge-cases/embedding.kiln"
     echo 'input n: i32[] let m: i32[] = n[] + 1 output Y: f32[] = sum over k < m[]: 1' >w.kiln

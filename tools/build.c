@@ -1,13 +1,13 @@
 /* Compiles each candidate into the store, or writes into it why it cannot be compiled. */
-#include "codegen/artifact.h"
-#include "record/problems.h"
+#include "artifact/artifact.h"
+#include "base/problems.h"
+#include "record/candidate.h"
 #include "record/stream.h"
-#include "schedule/candidate.h"
 
 typedef struct {
     const Command *command;
     Stream stream;
-    Builder builder;
+    ArtifactBuilder builder;
     Problems problems;
 } Job;
 

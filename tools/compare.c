@@ -1,7 +1,7 @@
 /* kiln compare: rebuilds, checks and races the best kernels of two databases. */
-#include "codegen/export/compare.h"
+#include "export/compare.h"
+#include "artifact/artifact.h"
 #include "base/text.h"
-#include "codegen/artifact.h"
 #include "measure/race.h"
 #include "measure/result.h"
 
@@ -16,7 +16,7 @@ typedef struct {
     const Command *command;
     Stream streams[SIDES];
     Chooser *choosers[SIDES];
-    Builder builder;
+    ArtifactBuilder builder;
     Session session;
     double allowed, race_time;
     bool strict;

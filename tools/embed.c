@@ -1,8 +1,8 @@
 /* kiln embed: `build --embed` for records that are already built. */
 #include "record/embed.h"
-#include "record/problems.h"
+#include "base/problems.h"
 #include "record/stream.h"
-#include "record/task.h"
+#include "task/task.h"
 
 typedef struct {
     const Command *command;

@@ -1,8 +1,8 @@
 /* Writes each task's best kernel as libraries, with what C and Python need to call them. */
-#include "codegen/export/deliver.h"
-#include "codegen/export/names.h"
+#include "base/lock.h"
+#include "export/deliver.h"
+#include "export/names.h"
 #include "measure/check.h"
-#include "record/lock.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@ typedef struct {
     const Command *command;
     Stream stream;
     Chooser *chooser;
-    Courier courier;
+    Exporter exporter;
 } Job;
 
 static PRINTF_LIKE(2, 3) void note(const char *name, const char *format, ...)
@@ -78,7 +78,7 @@ static Error export_one(Arena *arena, Job *job, const Fleet *fleet)
         return failure(fleet->left_out.count > 0 ? "every candidate failed"
                                                  : "it has no candidates");
     explain_fleet(arena, fleet);
-    return deliver_fleet(arena, &job->courier, fleet);
+    return deliver_fleet(arena, &job->exporter, fleet);
 }
 
 static Error export_all(Arena *arena, Job *job)
@@ -95,7 +95,7 @@ static Error export_all(Arena *arena, Job *job)
         if (error.failed)
             note(fleet->name, "not exported: %s", error.message);
         else
-            note(fleet->name, "wrote its header and libraries in %s", job->courier.folder);
+            note(fleet->name, "wrote its header and libraries in %s", job->exporter.folder);
         exported += !error.failed;
         failed += error.failed && fleet->members.count + fleet->left_out.count > 0;
     }
@@ -108,11 +108,11 @@ static Error export_all(Arena *arena, Job *job)
 
 int main(int argc, char **argv)
 {
-    Job job = {.chooser = chooser_new(), .courier.inspect = inspect};
+    Job job = {.chooser = chooser_new(), .exporter.inspect = inspect};
     const Option options[] = {
-        {"o", .text = &job.courier.folder, .value = "DIR",
+        {"o", .text = &job.exporter.folder, .value = "DIR",
          .help = "the folder to write in (required)"},
-        {"no-openmp", .flag = &job.courier.without_openmp,
+        {"no-openmp", .flag = &job.exporter.without_openmp,
          .help = "link no libgomp: NAME_run uses one thread, and NAME_run_on the caller's"},
         STRICT_OPTION(job.stream),
         {0},
@@ -131,10 +131,10 @@ int main(int argc, char **argv)
     Arena arena = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
-        status = job.courier.folder && *job.courier.folder
+        status = job.exporter.folder && *job.exporter.folder
                      ? stream_status(&command, &job.stream, export_all(&arena, &job))
                      : usage_error(&command, "-o DIR is required");
-    worker_stop(&job.courier.worker);
+    worker_stop(&job.exporter.worker);
     chooser_free(job.chooser);
     arena_free(&arena);
     return status;

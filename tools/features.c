@@ -1,5 +1,5 @@
 /* kiln features: adds to each candidate the vectors that a learned cost model sees. */
-#include "model/features.h"
+#include "cost/features.h"
 #include "record/stream.h"
 
 typedef struct {

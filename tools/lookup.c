@@ -1,7 +1,7 @@
 /* kiln lookup: the record to use for each task, from several databases and programs. */
 #include "base/text.h"
-#include "lookup/merged.h"
-#include "record/ranking.h"
+#include "database/merged.h"
+#include "database/ranking.h"
 
 #include <inttypes.h>
 #include <stdio.h>

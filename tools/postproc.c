@@ -2,8 +2,8 @@
 #include "search/postproc.h"
 
 #include "base/text.h"
+#include "record/candidate.h"
 #include "record/stream.h"
-#include "schedule/candidate.h"
 #include "schedule/step.h"
 
 #include <inttypes.h>

@@ -1,11 +1,11 @@
 /* kiln rank: each task's best records first, by time or by a cost model, or the candidates that a
  * database has not seen. */
 #include "base/text.h"
-#include "model/scoring.h"
-#include "record/compaction.h"
+#include "cost/scoring.h"
+#include "database/compaction.h"
+#include "database/ranking.h"
+#include "database/seen.h"
 #include "record/output.h"
-#include "record/ranking.h"
-#include "record/seen.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* kiln report: the tuning table of databases, as text, as JSON or in a page with plots. */
-#include "record/report.h"
+#include "database/report.h"
 
 #include "base/text.h"
 #include "page/page.h"

@@ -1,11 +1,11 @@
 /* kiln run: checks and times built candidates. */
+#include "base/problems.h"
 #include "base/text.h"
 #include "measure/emulation.h"
 #include "measure/lifetime.h"
 #include "measure/qemu.h"
 #include "measure/race.h"
 #include "measure/result.h"
-#include "record/problems.h"
 #include "target/host.h"
 
 #include <math.h>

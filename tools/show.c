@@ -1,12 +1,12 @@
 /* kiln show: a record's kernel as text, at one stage or another of its making. */
 #include "codegen/compile.h"
 #include "codegen/spills.h"
+#include "cost/explain.h"
 #include "lower/lower.h"
 #include "measure/peak.h"
-#include "model/explain.h"
 #include "record/stream.h"
 #include "schedule/step.h"
-#include "search/access.h"
+#include "sketch/access.h"
 
 #include <stdio.h>
 

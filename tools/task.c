@@ -1,7 +1,7 @@
 /* kiln task: workloads in, a task record out for each. */
 #include "base/options.h"
 #include "record/record.h"
-#include "record/task_flags.h"
+#include "task/flags.h"
 
 /* Nothing is written unless every workload is good. */
 static Error write_tasks(Arena *arena, const Strings *paths, const TaskChoices *choices)

@@ -1,7 +1,7 @@
 /* kiln train: fits a cost model to the times in databases. */
-#include "model/train.h"
+#include "cost/train.h"
 #include "base/text.h"
-#include "record/ranking.h"
+#include "database/ranking.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 typedef struct {
     const Command *command;
     Stream stream;
-    Selection selection;
+    ExampleFilter selection;
     const char *output, *holdout;
     double share;
     int64_t seed, rounds, peak_count;

@@ -1,8 +1,8 @@
 /* A lowered program to machine code. LLVM ends the process on some errors, so a tool that must
- * outlive a bad candidate compiles through codegen/worker.h. */
+ * outlive a bad candidate compiles through artifact/worker.h. */
 #pragma once
 
-#include "record/task.h"
+#include "task/task.h"
 
 struct Program;
 

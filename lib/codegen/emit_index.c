@@ -66,7 +66,8 @@ static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
 {
     LLVMValueRef sum = NULL;
     Type type = scalar_type(emitter, index);
-    bool tame = range_is_tame(index->range) && !(index->uses.traits & USES_OPAQUE);
+    bool overflow_safe =
+        range_is_overflow_safe(index->range) && !(index->uses.traits & USES_OPAQUE);
     bool done[MAX_PARTS] = {0};
     for (int round = 0; round < index->count; round++) {
         int next = -1;
@@ -78,10 +79,12 @@ static LLVMValueRef emit_scalar_terms(Emitter *emitter, const Index *index)
         done[next] = true;
         LLVMValueRef term = resized(emitter, emit_term(emitter, index->parts[next].term), type);
         if (index->parts[next].coefficient != 1)
-            term = (tame ? LLVMBuildNSWMul : LLVMBuildMul)(
+            term = (overflow_safe ? LLVMBuildNSWMul : LLVMBuildMul)(
                 emitter->builder, term,
                 emit_integer(emitter->module, type, 1, index->parts[next].coefficient), "");
-        sum = sum ? (tame ? LLVMBuildNSWAdd : LLVMBuildAdd)(emitter->builder, sum, term, "") : term;
+        sum =
+            sum ? (overflow_safe ? LLVMBuildNSWAdd : LLVMBuildAdd)(emitter->builder, sum, term, "")
+                : term;
     }
     return sum;
 }

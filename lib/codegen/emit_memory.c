@@ -39,7 +39,7 @@ static bool is_readable(const Emitter *emitter, const Buffer *buffer, const Inde
     Ir *ir = emitter->ir;
     if (buffer->storage == STORAGE_REGISTERS)
         return true;
-    if ((start->uses.traits & (USES_MEMORY | USES_CHECK)) || !range_is_tame(start->range))
+    if ((start->uses.traits & (USES_MEMORY | USES_CHECK)) || !range_is_overflow_safe(start->range))
         return false;
     int64_t slack =
         buffer->storage == STORAGE_ARGUMENT ? 0 : BUFFER_SLACK / type_info[buffer->type].bytes;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "record/task.h"
+#include "task/task.h"
 
 #include <llvm-c/Core.h>
 

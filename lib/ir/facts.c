@@ -10,7 +10,7 @@ const Facts *facts_assume(Ir *ir, const Facts *facts, const Value *condition)
     if (value_applies(condition, OP_BOTH))
         return facts_assume(ir, facts_assume(ir, facts, condition->operands[0]),
                             condition->operands[1]);
-    if (condition->kind != VALUE_TEST || !range_is_tame(condition->indices[0]->range))
+    if (condition->kind != VALUE_TEST || !range_is_overflow_safe(condition->indices[0]->range))
         return facts;
     Facts *more = NEW(ir->arena, Facts);
     *more = (Facts){condition->indices[0], facts};
@@ -70,7 +70,8 @@ static int64_t lower_bound(Ir *ir, const Facts *facts, const Facts *untried, con
             if (other == 0 || own % other != 0 || own / other <= 0 || own / other == tried)
                 continue;
             tried = own / other;
-            if (!range_is_tame(range_of_sum(0, &(Part){.coefficient = tried}, &known->range, 1)))
+            if (!range_is_overflow_safe(
+                    range_of_sum(0, &(Part){.coefficient = tried}, &known->range, 1)))
                 continue;
             Sum rest = *sum;
             sum_add(ir, &rest, known, -tried);
@@ -94,7 +95,7 @@ static bool bears_on(const Facts *facts, const Index *index)
 {
     for (; facts; facts = facts->rest) {
         if (facts->index->uses.variables & index->uses.variables)
-            return range_is_tame(index->range);
+            return range_is_overflow_safe(index->range);
     }
     return false;
 }

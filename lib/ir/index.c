@@ -195,7 +195,7 @@ static bool divide_exactly(Ir *ir, const Index *index, int64_t unit, Division *d
     *division = divide_terms(ir, index, unit);
     Range range = division->rest->range;
     int64_t carry = floor_divide(range.low, unit);
-    if (!range_is_tame(range) || carry != floor_divide(range.high, unit))
+    if (!range_is_overflow_safe(range) || carry != floor_divide(range.high, unit))
         return false;
     division->quotient = index_affine(ir, division->quotient, 1, carry);
     division->rest = index_affine(ir, division->rest, 1, -carry * unit);
@@ -240,7 +240,7 @@ const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
 {
     if (divisor == 1)
         return index;
-    if (!range_is_tame(index->range))
+    if (!range_is_overflow_safe(index->range))
         return quotient_term(ir, index, divisor);
     Division whole;
     if (divide_exactly(ir, index, divisor, &whole))
@@ -261,7 +261,7 @@ const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
 
 const Index *index_modulo(Ir *ir, const Index *index, int64_t divisor)
 {
-    if (!range_is_tame(index->range))
+    if (!range_is_overflow_safe(index->range))
         return remainder_term(ir, index, divisor);
     Division whole;
     if (divide_exactly(ir, index, divisor, &whole))
@@ -280,7 +280,7 @@ const Index *index_modulo(Ir *ir, const Index *index, int64_t divisor)
 static const Index *extreme(Ir *ir, TermKind kind, const Index *left, const Index *right)
 {
     bool least = kind == TERM_MIN;
-    if (range_is_tame(left->range) && range_is_tame(right->range)) {
+    if (range_is_overflow_safe(left->range) && range_is_overflow_safe(right->range)) {
         Range gap = index_subtract(ir, left, right)->range;
         if (gap.high <= 0)
             return least ? left : right;

@@ -26,8 +26,8 @@ typedef struct {
 
 #define ANY_INTEGER ((Range){INT64_MIN, INT64_MAX})
 
-/* Sums of a few tame numbers cannot overflow, so only they may be reasoned about. */
-static inline bool range_is_tame(Range range)
+/* Sums of a few numbers in such a range cannot overflow, so only they may be reasoned about. */
+static inline bool range_is_overflow_safe(Range range)
 {
     return range.low > -(INT64_C(1) << 58) && range.high < (INT64_C(1) << 58);
 }

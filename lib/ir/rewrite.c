@@ -21,7 +21,8 @@ static const Index *rewrite_division(const Rewrite *rewrite, const Term *term)
     const Index *left = rewrite_index(rewrite, term->left);
     Range range = facts_range(ir, rewrite->facts, left);
     int64_t quotient = floor_divide(range.low, term->divisor);
-    bool known = range_is_tame(range) && quotient == floor_divide(range.high, term->divisor);
+    bool known =
+        range_is_overflow_safe(range) && quotient == floor_divide(range.high, term->divisor);
     if (term->kind == TERM_DIV)
         return known ? index_constant(ir, quotient) : index_divide(ir, left, term->divisor);
     return known ? index_affine(ir, left, 1, -quotient * term->divisor)
@@ -34,7 +35,8 @@ static const Index *rewrite_extreme(const Rewrite *rewrite, const Term *term)
     const Index *left = rewrite_index(rewrite, term->left);
     const Index *right = rewrite_index(rewrite, term->right);
     bool least = term->kind == TERM_MIN;
-    if (rewrite->facts && range_is_tame(left->range) && range_is_tame(right->range)) {
+    if (rewrite->facts && range_is_overflow_safe(left->range) &&
+        range_is_overflow_safe(right->range)) {
         Range gap = facts_range(ir, rewrite->facts, index_subtract(ir, left, right));
         if (gap.high <= 0 || gap.low >= 0)
             return (gap.high <= 0) == least ? left : right;

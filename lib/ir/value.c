@@ -95,7 +95,7 @@ static const Index *reduce_test(Ir *ir, const Index *index)
         index = index_divide(ir, index, unit);
     const Term *term = index->count == 1 ? index->parts[0].term : NULL;
     int64_t shift = 0;
-    if (!term || term->kind != TERM_DIV || !range_is_tame(term->left->range) ||
+    if (!term || term->kind != TERM_DIV || !range_is_overflow_safe(term->left->range) ||
         __builtin_mul_overflow(index->constant, term->divisor, &shift))
         return index;
     if (index->parts[0].coefficient > 0)
@@ -105,7 +105,7 @@ static const Index *reduce_test(Ir *ir, const Index *index)
 
 const Value *value_test(Ir *ir, const Index *index)
 {
-    if (index->range.low < 0 && index->range.high >= 0 && range_is_tame(index->range))
+    if (index->range.low < 0 && index->range.high >= 0 && range_is_overflow_safe(index->range))
         index = reduce_test(ir, index);
     if (index->range.low >= 0 || index->range.high < 0)
         return value_bool(ir, index->range.low >= 0);
@@ -141,7 +141,7 @@ const Value *value_cast(Ir *ir, Type type, const Value *operand)
     return finish(ir, value);
 }
 
-/* Small enough that the product of two is tame. */
+/* Small enough that the product of two is overflow-safe. */
 static bool is_small(const Index *index)
 {
     return index->range.low > -(1 << 28) && index->range.high < (1 << 28);
@@ -150,8 +150,8 @@ static bool is_small(const Index *index)
 static const Index *scaled_if_tame(Ir *ir, const Index *index, int64_t scale)
 {
     const Part part = {.coefficient = scale};
-    bool tame = range_is_tame(range_of_sum(0, &part, &index->range, 1));
-    return tame ? index_affine(ir, index, scale, 0) : NULL;
+    bool overflow_safe = range_is_overflow_safe(range_of_sum(0, &part, &index->range, 1));
+    return overflow_safe ? index_affine(ir, index, scale, 0) : NULL;
 }
 
 /* Arithmetic that stays in the normal form, or NULL. */
@@ -200,7 +200,7 @@ static const Value *fold_comparison(Ir *ir, Op op, const Index *gap)
 
 static bool is_tame_index(const Value *value)
 {
-    return value->kind == VALUE_INDEX && range_is_tame(value->indices[0]->range);
+    return value->kind == VALUE_INDEX && range_is_overflow_safe(value->indices[0]->range);
 }
 
 static const Value *fold_indices(Ir *ir, Op op, const Value *left, const Value *right)

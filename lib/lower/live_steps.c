@@ -106,17 +106,18 @@ static bool solve(Ir *ir, const Index *test, const Var *var, Limit *limit)
     const Part *part = test->parts;
     while (part < test->parts + test->count && part->term->uses.depth == 0)
         part++;
-    if (part == test->parts + test->count || part->coefficient >= 0 || !range_is_tame(test->range))
+    if (part == test->parts + test->count || part->coefficient >= 0 ||
+        !range_is_overflow_safe(test->range))
         return false;
     const Term *digit = part->term;
     const Index *sizes = index_add_scaled(ir, test, index_term(ir, digit), -part->coefficient);
     if (sizes->uses.depth > 0 || index_is_constant(sizes) || digit->range.low < 0 ||
-        !range_is_tame(digit->range))
+        !range_is_overflow_safe(digit->range))
         return false;
     const Index *values =
         clamp(ir, index_affine(ir, index_divide(ir, sizes, -part->coefficient), 1, 1),
               digit->range.high + 1);
-    if (digit->kind == TERM_DIV && range_is_tame(digit->left->range))
+    if (digit->kind == TERM_DIV && range_is_overflow_safe(digit->left->range))
         return solve(ir,
                      index_subtract(ir, index_affine(ir, values, digit->divisor, -1), digit->left),
                      var, limit);

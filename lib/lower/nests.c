@@ -175,7 +175,7 @@ static const Index *project(Ir *ir, const Index *index, const Var *var, bool lin
 const Value *project_guard(Ir *ir, const Guard *guard, const Var *var)
 {
     const Value *test = guard->test;
-    if (test->kind != VALUE_TEST || !range_is_tame(test->indices[0]->range) ||
+    if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
         !index_uses(test->indices[0], var))
         return NULL;
     const Value *weaker = value_test(ir, project(ir, test->indices[0], var, guard->readable >= 0));
@@ -187,7 +187,7 @@ const Value *project_guard(Ir *ir, const Guard *guard, const Var *var)
 static void add_projections(Builder *builder, const Guard *guard)
 {
     Ir *ir = builder->program->ir;
-    bool steered = guard->readable >= 0;
+    bool data_dependent = guard->readable >= 0;
     for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
         bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
@@ -195,7 +195,7 @@ static void add_projections(Builder *builder, const Guard *guard)
         if (!weaker.test || (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
             (guard->kind != GUARD_UPDATE && level->loop->reduces))
             continue;
-        if (steered || !may_skip_first_step(builder, &weaker))
+        if (data_dependent || !may_skip_first_step(builder, &weaker))
             PUSH(ir->arena, builder->guards, weaker);
     }
 }

@@ -20,7 +20,7 @@ static void add_condition(Conditions *conditions, const Index *index)
 {
     Ir *ir = conditions->ir;
     const Value *test = value_test(ir, index);
-    if (test->kind != VALUE_TEST || !range_is_tame(test->indices[0]->range))
+    if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range))
         return;
     for (int i = 0; i < conditions->tests.count; i++) {
         if (conditions->tests.items[i] == test)

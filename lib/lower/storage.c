@@ -126,7 +126,7 @@ static const Value *address_load(const Rewrite *rewrite, const Value *value)
         return NULL;
     const Index *coordinates[MAX_DIMENSIONS] = {0};
     for (int i = 0; i < stage->rank; i++) {
-        const Span *span = &stage->nest->spans[i];
+        const RegionAxis *span = &stage->nest->spans[i];
         const Index *index = index_subtract(ir, value->indices[i], span->base);
         coordinates[i] = index_divide(ir, rewrite_index(rewrite, index), span->step);
     }

@@ -8,7 +8,7 @@ typedef struct {
 static bool narrow(Ir *ir, const Stmt *loop, const Value *test, Bounds *bounds)
 {
     int64_t stride = 0;
-    if (test->kind != VALUE_TEST || !range_is_tame(test->indices[0]->range) ||
+    if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
         ((test->uses.traits & (USES_MEMORY | USES_CHECK)) && !loop->reduces) ||
         !index_stride(test->indices[0], loop->var, &stride) || stride == 0)
         return false;

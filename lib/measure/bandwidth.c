@@ -1,7 +1,7 @@
 #include "measure/bandwidth.h"
 
+#include "base/lock.h"
 #include "measure/child.h"
-#include "record/lock.h"
 
 #include <math.h>
 #include <pthread.h>

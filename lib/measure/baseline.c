@@ -12,7 +12,7 @@ typedef struct {
     bool is_fast;
 } Choice;
 
-/* The best of many noisy times is too good. Were it the yardstick, the next call's times would all
+/* The best of many noisy times is too good. Were it the control, the next call's times would all
  * be as much too good, and its best more so. A race's times are fresh, and an old record was not
  * chosen for its time. */
 static int most_trusted_first(const void *left_pointer, const void *right_pointer)
@@ -42,7 +42,7 @@ static const char *measured_artifact(Arena *arena, Ranking *baseline, int task, 
     return usable ? path : NULL;
 }
 
-Yardstick baseline_yardstick(Arena *arena, Ranking *baseline, int task)
+Control baseline_control(Arena *arena, Ranking *baseline, int task)
 {
     int count = ranking_count(baseline, task);
     int all = 0;
@@ -57,8 +57,8 @@ Yardstick baseline_yardstick(Arena *arena, Ranking *baseline, int task)
         const char *path =
             seconds > 0 ? measured_artifact(arena, baseline, task, choices[i].place) : NULL;
         if (path)
-            return (Yardstick){
+            return (Control){
                 .path = path, .seconds = seconds, .best = fmin(seconds, standings[0]->judged)};
     }
-    return (Yardstick){0};
+    return (Control){0};
 }

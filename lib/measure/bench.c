@@ -1,10 +1,10 @@
 #include "measure/bench.h"
 
 #include "base/integer.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "measure/cache.h"
 #include "measure/draws.h"
-#include "record/lock.h"
 #include "record/record.h"
 #include "target/host.h"
 
@@ -49,7 +49,7 @@ static Scene *new_scene(Bench *bench, const int64_t *sizes)
 {
     Scene *scene = NEW(&bench->arena, Scene);
     memcpy(scene->sizes, sizes, sizeof *sizes * (size_t)bench->workload->sizes.count);
-    scene->buffers = NEW_ARRAY(&bench->arena, Buffer, bench->workload->tensors.count);
+    scene->buffers = NEW_ARRAY(&bench->arena, TensorMemory, bench->workload->tensors.count);
     PUSH(&bench->arena, bench->scenes, scene);
     return scene;
 }
@@ -193,7 +193,7 @@ static Error out_of_memory(const Tensor *tensor)
 static Error place_input(const Bench *bench, Scene *scene, int index)
 {
     const Tensor *tensor = &bench->workload->tensors.items[index];
-    Buffer *buffer = &scene->buffers[index];
+    TensorMemory *buffer = &scene->buffers[index];
     size_t offsets[PLACE_COUNT] = {
         [PLACE_AT_END] = whole_pages(buffer->bytes) - buffer->bytes,
         [PLACE_SKEWED] = buffer->bytes < HUGE_BYTES ? (size_t)type_info[tensor->type].bytes : 0};
@@ -217,7 +217,7 @@ static Error place_input(const Bench *bench, Scene *scene, int index)
     return success();
 }
 
-static Error place_output(const Tensor *tensor, Buffer *buffer)
+static Error place_output(const Tensor *tensor, TensorMemory *buffer)
 {
     Region *region = &buffer->regions[0];
     size_t skew = (size_t)type_info[tensor->type].bytes;

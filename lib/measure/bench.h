@@ -2,7 +2,7 @@
 #pragma once
 
 #include "measure/region.h"
-#include "record/task.h"
+#include "task/task.h"
 #include "workload/reference/reference.h"
 
 /* Where a tensor lies in its region. In the order of the checks; timing uses the last. */
@@ -19,14 +19,14 @@ typedef struct {
     /* Read-only copies of an input, some unmapped where two placements share one. An output has
      * only the first. */
     Region regions[PLACE_COUNT];
-} Buffer;
+} TensorMemory;
 
 /* The tensors for one value of each size. */
 typedef struct {
     int64_t sizes[MAX_SIZES];
-    Buffer *buffers; /* by a tensor's index; only the first scene has the constants */
-    bool first_draw; /* of its inputs, though the bench has chosen others */
-    Reducer peak;    /* as draw_test_data takes it */
+    TensorMemory *buffers; /* by a tensor's index; only the first scene has the constants */
+    bool first_draw;       /* of its inputs, though the bench has chosen others */
+    Reducer peak;          /* as draw_test_data takes it */
     Reference reference;
     double time_limit; /* of one call, in seconds */
 } Scene;

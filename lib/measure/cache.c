@@ -2,7 +2,7 @@
 #include "measure/cache.h"
 
 #include "base/text.h"
-#include "record/store.h"
+#include "store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -43,7 +43,7 @@ Error card_open(Card **card)
 }
 
 /* Placements may share a region. */
-static const Region *region_of(const Buffer *buffer, Placement placement)
+static const Region *region_of(const TensorMemory *buffer, Placement placement)
 {
     for (int place = 0; place < PLACE_COUNT; place++) {
         if (region_is_near(&buffer->regions[place], buffer->at[placement]))
@@ -73,7 +73,7 @@ static CudaResult move_bytes(const CudaDriver *driver, Mirror mirror, Transfer t
                : driver->download(region->start, mirror.copy, region->bytes);
 }
 
-Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer)
+Error card_transfer(Card *card, const TensorMemory *buffer, Placement placement, Transfer transfer)
 {
     const Region *region = region_of(buffer, placement);
     const Mirror *known = find_mirror(card, region);
@@ -86,7 +86,7 @@ Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Trans
     return attempt(card, "copy to or from", move_bytes(&card->driver, mirror, transfer));
 }
 
-Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr_t *address)
+Error card_address(Card *card, const TensorMemory *buffer, Placement placement, intptr_t *address)
 {
     const Region *region = region_of(buffer, placement);
     const Mirror *mirror = NULL;

@@ -10,13 +10,13 @@ typedef struct Card Card;
 Error card_open(Card **card);
 
 /* Where a tensor lies on the card. The first call for a region copies it there. */
-Error card_address(Card *card, const Buffer *buffer, Placement placement, intptr_t *address);
+Error card_address(Card *card, const TensorMemory *buffer, Placement placement, intptr_t *address);
 
 /* Spoiling overwrites the card's copy with NaN. */
 typedef enum { TRANSFER_TO_CARD, TRANSFER_TO_HOST, TRANSFER_SPOIL } Transfer;
 
 /* Moves the whole region, with the margins that show a stray write. */
-Error card_transfer(Card *card, const Buffer *buffer, Placement placement, Transfer transfer);
+Error card_transfer(Card *card, const TensorMemory *buffer, Placement placement, Transfer transfer);
 
 /* Evicts everything from the card's L2 cache, ahead of whatever is launched next. */
 Error card_flush(Card *card);

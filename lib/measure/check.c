@@ -10,7 +10,7 @@ typedef struct {
 static void check_job(Child *child, const void *context)
 {
     const Library *library = context;
-    Kernel kernel;
+    LoadedKernel kernel;
     double seconds;
     if (kernel_load(child, 0, library->path, library->name, &kernel) &&
         verify_kernel(&kernel, true, INFINITY, &seconds))

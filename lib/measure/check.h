@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/record.h"
-#include "record/task.h"
+#include "task/task.h"
 
 typedef struct {
     bool passed;

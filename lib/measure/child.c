@@ -1,7 +1,7 @@
 #include "measure/child.h"
 
+#include "base/lock.h"
 #include "base/shortage.h"
-#include "record/lock.h"
 #include "target/host.h"
 
 #include <errno.h>
@@ -34,7 +34,7 @@ double seconds_now(void)
     return (double)time.tv_sec + ((double)time.tv_nsec * 1e-9);
 }
 
-void child_step(Child *child, Step step, double time_limit)
+void child_step(Child *child, CallStep step, double time_limit)
 {
     child->report->step = step;
     child->report->steps++;
@@ -136,7 +136,7 @@ static Error explain_access(const Bench *bench, const Report *report, const Scen
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         const Tensor *tensor = &bench->workload->tensors.items[t];
         const Scene *owner = tensor->role == ROLE_CONST ? bench->scenes.items[0] : scene;
-        const Buffer *buffer = &owner->buffers[t];
+        const TensorMemory *buffer = &owner->buffers[t];
         for (int place = 0; place < PLACE_COUNT; place++) {
             if (!region_is_near(&buffer->regions[place], address))
                 continue;

@@ -9,7 +9,7 @@
 
 enum { MAX_RUNNERS = 64 };
 
-typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } Step;
+typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } CallStep;
 
 /* What ended a child through no fault of its kernel's. */
 typedef enum { SHORT_OF_NOTHING, SHORT_OF_MEMORY, SHORT_OF_THREADS } Shortage;
@@ -19,7 +19,7 @@ typedef struct {
     /* Where it is, for the watchdog and for explaining its death. */
     atomic_long steps;
     _Atomic double time_limit;
-    Step step;
+    CallStep step;
     int runner, scene;
     Placement placement;
     const void *fault_address;
@@ -44,7 +44,7 @@ typedef void ChildJob(Child *child, const void *context);
 Error contain(const Bench *bench, bool timing, ChildJob *job, const void *context, Report *report);
 
 /* For a job. Each step must be over within its time limit. */
-void child_step(Child *child, Step step, double time_limit);
+void child_step(Child *child, CallStep step, double time_limit);
 /* These return false, for the job to pass on. */
 bool child_blame(Child *child, FaultKind kind, Error fault);
 bool child_trouble(Child *child, Error trouble);

@@ -19,11 +19,11 @@ typedef struct {
 
 TensorSet free_tensors(const Task *task)
 {
-    bool steers[MAX_TENSORS];
-    workload_steering(task->workload, steers);
+    bool is_index_data[MAX_TENSORS];
+    workload_index_data(task->workload, is_index_data);
     TensorSet tensors = 0;
     for (int t = 0; t < task->workload->tensors.count; t++)
-        tensors |= (TensorSet)(!steers[t] && !task->workload->tensors.items[t].body) << t;
+        tensors |= (TensorSet)(!is_index_data[t] && !task->workload->tensors.items[t].body) << t;
     for (int i = 0; i < task->inputs.count; i++)
         tensors &= ~((TensorSet)1 << task->inputs.items[i].tensor);
     return tensors;

@@ -11,7 +11,8 @@ typedef struct {
     bool settled;
 } DrawSearch;
 
-/* The inputs and constants whose data kiln may choose: those without a file that steer no index. */
+/* The inputs and constants whose data kiln may choose: those without a file that are not index
+ * data. */
 TensorSet free_tensors(const Task *task);
 
 /* Judges the timed scenes. Returns true, having changed the bench's draws, if they are to be

@@ -42,7 +42,7 @@ static void emulate_job(Child *child, const void *context)
     const Job *job = context;
     for (int i = 0; i < child->bench->scenes.count; i++)
         child->bench->scenes.items[i]->time_limit *= job->slowdown;
-    Kernel kernel;
+    LoadedKernel kernel;
     if (kernel_load(child, 0, job->path, "kernel", &kernel) && attach_emulator(child, job->path) &&
         verify_kernel(&kernel, true, INFINITY, &child->report->samples[0].seconds[0]))
         kernel_destroy(&kernel);

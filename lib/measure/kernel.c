@@ -37,13 +37,13 @@ typedef struct {
     Word words[MOST_ARGUMENTS];
 } Arguments;
 
-static void begin_step(const Kernel *kernel, Step step, double time_limit)
+static void begin_step(const LoadedKernel *kernel, CallStep step, double time_limit)
 {
     kernel->child->report->runner = kernel->runner;
     child_step(kernel->child, step, time_limit);
 }
 
-static void end_step(const Kernel *kernel)
+static void end_step(const LoadedKernel *kernel)
 {
     /* Generous, but a kernel that damaged the heap must not hang the child for ever. */
     child_step(kernel->child, STEP_OURS, 60 + (kernel->child->bench->bytes * 1e-7));
@@ -67,22 +67,22 @@ static bool find_function(Child *child, void *library, const char *name, const c
 }
 
 /* Passes on what is no kernel's fault. */
-static bool goes_well(const Kernel *kernel, Error error)
+static bool goes_well(const LoadedKernel *kernel, Error error)
 {
     return !error.failed || child_trouble(kernel->child, error);
 }
 
 /* A library that launches on a GPU has this function, and one that emulates it has not. */
-static bool find_card(Kernel *kernel, void *library, const char *name)
+static bool find_card(LoadedKernel *kernel, void *library, const char *name)
 {
     void *address = dlsym(library, arena_format(&kernel->child->arena, "%s_device_error", name));
     memcpy((void *)&kernel->device_error, (const void *)&address, sizeof address);
     return !address || goes_well(kernel, card_open(&kernel->card));
 }
 
-bool kernel_load(Child *child, int runner, const char *path, const char *name, Kernel *kernel)
+bool kernel_load(Child *child, int runner, const char *path, const char *name, LoadedKernel *kernel)
 {
-    *kernel = (Kernel){.child = child, .runner = runner};
+    *kernel = (LoadedKernel){.child = child, .runner = runner};
     begin_step(kernel, STEP_LOAD, setup_limit(child->bench));
     /* Without a slash, dlopen would search the system's folders. */
     const char *file = strchr(path, '/') ? path : arena_format(&child->arena, "./%s", path);
@@ -98,8 +98,8 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, K
            find_card(kernel, library, name);
 }
 
-static bool add_tensors(Arguments *arguments, const Kernel *kernel, const Scene *scene, Role role,
-                        Placement placement)
+static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const Scene *scene,
+                        Role role, Placement placement)
 {
     const Workload *workload = kernel->child->bench->workload;
     for (int t = 0; t < workload->tensors.count; t++) {
@@ -115,12 +115,12 @@ static bool add_tensors(Arguments *arguments, const Kernel *kernel, const Scene 
 }
 
 /* Does nothing for a kernel that runs on the host. */
-static bool transfer_tensors(const Kernel *kernel, int scene, Role role, Placement placement,
+static bool transfer_tensors(const LoadedKernel *kernel, int scene, Role role, Placement placement,
                              Transfer transfer)
 {
     const Bench *bench = kernel->child->bench;
     for (int t = 0; kernel->card && t < bench->workload->tensors.count; t++) {
-        const Buffer *buffer = &bench->scenes.items[scene]->buffers[t];
+        const TensorMemory *buffer = &bench->scenes.items[scene]->buffers[t];
         if (bench->workload->tensors.items[t].role == role &&
             !goes_well(kernel, card_transfer(kernel->card, buffer, placement, transfer)))
             return false;
@@ -137,13 +137,13 @@ static void protect_constants(const Bench *bench, Placement placement, int acces
     }
 }
 
-static bool card_had_room(const Kernel *kernel)
+static bool card_had_room(const LoadedKernel *kernel)
 {
     return !kernel->card || ((DeviceError *)kernel->device_error)() != CUDA_OUT_OF_MEMORY ||
            child_trouble(kernel->child, failure("the GPU is out of memory"));
 }
 
-static bool explain_no_plan(const Kernel *kernel)
+static bool explain_no_plan(const LoadedKernel *kernel)
 {
     if (!kernel->card)
         return child_blame(kernel->child, FAULT_RUNTIME, failure("create returned NULL"));
@@ -157,7 +157,7 @@ static bool explain_no_plan(const Kernel *kernel)
                        failure("create returned NULL: %s", cause.message));
 }
 
-bool kernel_create(Kernel *kernel, Placement placement)
+bool kernel_create(LoadedKernel *kernel, Placement placement)
 {
     const Bench *bench = kernel->child->bench;
     kernel_destroy(kernel);
@@ -176,7 +176,7 @@ bool kernel_create(Kernel *kernel, Placement placement)
                         : card_had_room(kernel) && explain_no_plan(kernel);
 }
 
-void kernel_destroy(Kernel *kernel)
+void kernel_destroy(LoadedKernel *kernel)
 {
     if (!kernel->plan)
         return;
@@ -187,7 +187,7 @@ void kernel_destroy(Kernel *kernel)
 }
 
 /* A GPU's time is that between two events on its stream, and its faults show only then. */
-static Error make_calls(const Kernel *kernel, const Arguments *arguments, int64_t calls,
+static Error make_calls(const LoadedKernel *kernel, const Arguments *arguments, int64_t calls,
                         double *seconds)
 {
     int status = 0;
@@ -207,7 +207,7 @@ static Error make_calls(const Kernel *kernel, const Arguments *arguments, int64_
     return status == 0 ? success() : failure("returned %d", status);
 }
 
-bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t calls,
+bool kernel_call(const LoadedKernel *kernel, int scene, Placement placement, int64_t calls,
                  double *seconds)
 {
     Child *child = kernel->child;
@@ -235,7 +235,7 @@ bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t c
                                fault.message));
 }
 
-bool kernel_call_once(const Kernel *kernel, int scene, Placement placement, double *seconds)
+bool kernel_call_once(const LoadedKernel *kernel, int scene, Placement placement, double *seconds)
 {
     return transfer_tensors(kernel, scene, ROLE_OUTPUT, placement, TRANSFER_TO_CARD) &&
            kernel_call(kernel, scene, placement, 1, seconds) &&

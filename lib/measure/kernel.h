@@ -14,17 +14,18 @@ typedef struct {
     void *plan;
     Card *card; /* where it takes its tensors; NULL for the host */
     Function *device_error;
-} Kernel;
+} LoadedKernel;
 
-bool kernel_load(Child *child, int runner, const char *path, const char *name, Kernel *kernel);
+bool kernel_load(Child *child, int runner, const char *path, const char *name,
+                 LoadedKernel *kernel);
 
 /* Replaces any earlier plan. Afterwards the constants that it was given cannot be read. */
-bool kernel_create(Kernel *kernel, Placement placement);
-void kernel_destroy(Kernel *kernel);
+bool kernel_create(LoadedKernel *kernel, Placement placement);
+void kernel_destroy(LoadedKernel *kernel);
 
 /* One call, after which the outputs, and the margins round them, are in the bench's buffers. */
-bool kernel_call_once(const Kernel *kernel, int scene, Placement placement, double *seconds);
+bool kernel_call_once(const LoadedKernel *kernel, int scene, Placement placement, double *seconds);
 
 /* Makes `calls` calls back to back, and gives the time of one. */
-bool kernel_call(const Kernel *kernel, int scene, Placement placement, int64_t calls,
+bool kernel_call(const LoadedKernel *kernel, int scene, Placement placement, int64_t calls,
                  double *seconds);

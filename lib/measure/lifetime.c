@@ -1,6 +1,6 @@
 #include "measure/lifetime.h"
 
-#include "record/problems.h"
+#include "base/problems.h"
 
 #include <math.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "measure/peak.h"
 
+#include "base/lock.h"
 #include "measure/child.h"
-#include "record/lock.h"
 #include "target/host.h"
 
 #include <math.h>

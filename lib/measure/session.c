@@ -4,7 +4,7 @@
 #include "measure/baseline.h"
 #include "measure/result.h"
 #include "measure/verify.h"
-#include "record/task_read.h"
+#include "task/read.h"
 
 /* Benches of earlier tasks are kept within this, for streams whose tasks alternate. */
 #define SPARE_BYTES 0x1p27
@@ -12,7 +12,7 @@
 /* What is remembered of a task that is timed. */
 typedef struct History {
     Id task;
-    Yardstick yardstick;
+    Control control;
     json_t *outcomes; /* by artifact.id */
 } History;
 
@@ -156,9 +156,9 @@ static History *history_of(Session *session, const Task *task)
     *history = (History){.task = task->id, .outcomes = json_object()};
     for (int i = 0; session->baseline && i < ranking_tasks(session->baseline); i++) {
         if (same_text(ranking_task_id(session->baseline, i), task->id.hex))
-            history->yardstick = baseline_yardstick(&session->arena, session->baseline, i);
+            history->control = baseline_control(&session->arena, session->baseline, i);
     }
-    history->yardstick.foreign = session->foreign_baseline;
+    history->control.foreign = session->foreign_baseline;
     PUSH(&session->arena, session->histories, history);
     return history;
 }
@@ -177,8 +177,7 @@ Error session_time(Session *session, Arena *arena, const Task *task, json_t *rec
     const Bench *bench;
     Timing timing;
     TRY(session_bench(session, task, &bench));
-    TRY(time_candidate(&session->arena, bench, &session->method, path, &history->yardstick,
-                       &timing));
+    TRY(time_candidate(&session->arena, bench, &session->method, path, &history->control, &timing));
     set_measured(record, &timing);
     json_t *outcome = json_object();
     copy_outcome(outcome, record);

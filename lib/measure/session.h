@@ -2,8 +2,8 @@
  * record_begin. An error is not the candidate's fault, and leaves its record unmarked. */
 #pragma once
 
+#include "database/ranking.h"
 #include "measure/timing.h"
-#include "record/ranking.h"
 
 enum { MAX_BENCHES = 8 };
 

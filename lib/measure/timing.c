@@ -16,18 +16,18 @@
 #define VERY_LONG_CALL 0.5
 #define VERY_LONG_TURN 2.0   /* of a race; a shorter one may have met a stall, and is repeated */
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
-#define FRESH 0.25           /* how long a reading of the yardstick serves for a poor candidate */
+#define FRESH 0.25           /* how long a reading of the control serves for a poor candidate */
 #define STALE 2.0            /* and for a hopeless one */
 
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
-/* The machine's speed drifts by no more than this. A yardstick that seems further off was stalled,
+/* The machine's speed drifts by no more than this. A control that seems further off was stalled,
  * now or when its time was taken, and says nothing about the candidate. */
 #define LEAST_SLOWDOWN 0.8
 #define MOST_SLOWDOWN 1.8
 
-enum { CANDIDATE, YARDSTICK };
+enum { CANDIDATE, CONTROL };
 enum { FEWEST_RACE_TURNS = 3, USUAL_REPEATS = 3 };
 
 /* After each turn, the most times the best that earns another. A claim to be best is tested most.
@@ -35,7 +35,7 @@ enum { FEWEST_RACE_TURNS = 3, USUAL_REPEATS = 3 };
 static const double earns_turn[] = {1.03, 0.99, 0};
 
 typedef struct {
-    Kernel kernel;
+    LoadedKernel kernel;
     const Method *method;
     double *call_seconds; /* the latest estimate for each timed scene; 0 if there is none */
 } Runner;
@@ -68,7 +68,7 @@ static bool warm_up(Runner *runner, int scene, double length)
     return true;
 }
 
-static Error make_cold(const Kernel *kernel)
+static Error make_cold(const LoadedKernel *kernel)
 {
     return kernel->card ? card_flush(kernel->card) : flush_caches();
 }
@@ -119,62 +119,61 @@ static bool take_turn(Runner *runner, bool warm, int count, double batch)
 
 typedef struct {
     const char *path;
-    const Yardstick *yardstick;
+    const Control *control;
     const Method *method;
 } Trial;
 
-static double slowdown_of(const Yardstick *yardstick, double taken)
+static double slowdown_of(const Control *control, double taken)
 {
-    double slowdown = taken / yardstick->seconds;
-    if (!yardstick->foreign)
+    double slowdown = taken / control->seconds;
+    if (!control->foreign)
         return fmin(fmax(slowdown, LEAST_SLOWDOWN), MOST_SLOWDOWN);
-    return yardstick->least_slowdown > 0 ? fmin(slowdown, MOST_SLOWDOWN * yardstick->least_slowdown)
-                                         : slowdown;
+    return control->least_slowdown > 0 ? fmin(slowdown, MOST_SLOWDOWN * control->least_slowdown)
+                                       : slowdown;
 }
 
 /* The machine's slowdown as the candidate's own samples met it. */
-static double candidate_slowdown(const Yardstick *yardstick, const Samples *samples)
+static double candidate_slowdown(const Control *control, const Samples *samples)
 {
-    double ratio = paired_ratio(&samples[CANDIDATE], &samples[YARDSTICK]);
-    return slowdown_of(yardstick, lower_quartile(&samples[CANDIDATE]) / ratio);
+    double ratio = paired_ratio(&samples[CANDIDATE], &samples[CONTROL]);
+    return slowdown_of(control, lower_quartile(&samples[CANDIDATE]) / ratio);
 }
 
-/* What the best kernel would take now, if the yardstick was read within `age`; else infinity. */
-static double best_now(const Yardstick *yardstick, double age)
+/* What the best kernel would take now, if the control was read within `age`; else infinity. */
+static double best_now(const Control *control, double age)
 {
-    if (yardstick->best == 0 || (yardstick->path && seconds_now() - yardstick->slowdown_at > age))
+    if (control->best == 0 || (control->path && seconds_now() - control->slowdown_at > age))
         return INFINITY;
-    return yardstick->best * yardstick->slowdown;
+    return control->best * control->slowdown;
 }
 
-static bool load_yardstick(const Runner *candidate, const Yardstick *yardstick, Runner *known)
+static bool load_control(const Runner *candidate, const Control *control, Runner *known)
 {
-    return load_runner(candidate->kernel.child, candidate->method, YARDSTICK, yardstick->path,
-                       known) &&
+    return load_runner(candidate->kernel.child, candidate->method, CONTROL, control->path, known) &&
            kernel_create(&known->kernel, PLACE_AT_START);
 }
 
-/* Candidate and yardstick take turns for as long as the candidate may be the better. */
-static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick, double seconds,
-                                   Runner *known)
+/* Candidate and control take turns for as long as the candidate may be the better. */
+static bool compare_with_control(Runner *candidate, const Control *control, double seconds,
+                                 Runner *known)
 {
     Child *child = candidate->kernel.child;
     const Samples *samples = child->report->samples;
     int count = seconds < LONG_CALL ? 3 : 1;
     for (int turn = 0; turn < COUNT(earns_turn); turn++) {
-        if (!take_turn(candidate, turn == 0 || !yardstick->path, count, SEARCH_BATCH))
+        if (!take_turn(candidate, turn == 0 || !control->path, count, SEARCH_BATCH))
             return false;
         double taken = lower_quartile(&samples[CANDIDATE]);
-        if (turn == 0 && taken > POOR * best_now(yardstick, FRESH))
+        if (turn == 0 && taken > POOR * best_now(control, FRESH))
             return true;
-        if (!yardstick->path)
+        if (!control->path)
             continue;
-        if (turn == 0 && !load_yardstick(candidate, yardstick, known))
+        if (turn == 0 && !load_control(candidate, control, known))
             return false;
         if (!take_turn(known, false, count, SEARCH_BATCH))
             return false;
-        double judged = taken / candidate_slowdown(yardstick, samples);
-        if (judged > earns_turn[turn] * yardstick->best || seconds > VERY_LONG_CALL)
+        double judged = taken / candidate_slowdown(control, samples);
+        if (judged > earns_turn[turn] * control->best || seconds > VERY_LONG_CALL)
             return true;
     }
     return true;
@@ -183,7 +182,7 @@ static bool compare_with_yardstick(Runner *candidate, const Yardstick *yardstick
 static void trial_job(Child *child, const void *context)
 {
     const Trial *trial = context;
-    double hopeless = (HOPELESS * best_now(trial->yardstick, STALE)) + FIRST_CALL_COST;
+    double hopeless = (HOPELESS * best_now(trial->control, STALE)) + FIRST_CALL_COST;
     Runner candidate;
     Runner known;
     double seconds;
@@ -193,10 +192,10 @@ static void trial_job(Child *child, const void *context)
     for (int scene = 0; scene < child->bench->timed_scenes; scene++)
         candidate.call_seconds[scene] = child->bench->timed_scenes == 1 ? seconds : 0;
     /* The calls that checked it are timing enough for a slow kernel. */
-    bool poor = seconds > (POOR * best_now(trial->yardstick, FRESH) * 1.15) + SEARCH_BATCH;
-    if (seconds > hopeless || poor || (seconds > VERY_LONG_CALL && !trial->yardstick->path))
+    bool poor = seconds > (POOR * best_now(trial->control, FRESH) * 1.15) + SEARCH_BATCH;
+    if (seconds > hopeless || poor || (seconds > VERY_LONG_CALL && !trial->control->path))
         child->report->samples[CANDIDATE] = (Samples){.count = 1, .turns = 1, .seconds = {seconds}};
-    else if (!compare_with_yardstick(&candidate, trial->yardstick, seconds, &known))
+    else if (!compare_with_control(&candidate, trial->control, seconds, &known))
         return;
     kernel_destroy(&candidate.kernel);
 }
@@ -205,13 +204,13 @@ static void trial_job(Child *child, const void *context)
 static void prescribed_trial_job(Child *child, const void *context)
 {
     const Trial *trial = context;
-    const char *known_path = trial->yardstick->path;
+    const char *known_path = trial->control->path;
     Runner candidate;
     Runner known;
     double seconds;
     if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
         !verify_kernel(&candidate.kernel, false, INFINITY, &seconds) ||
-        (known_path && !load_yardstick(&candidate, trial->yardstick, &known)))
+        (known_path && !load_control(&candidate, trial->control, &known)))
         return;
     int64_t turns = trial->method->repeats ? trial->method->repeats : USUAL_REPEATS;
     for (int turn = 0; turn < turns; turn++) {
@@ -233,39 +232,39 @@ static void take_timing(const Method *method, const Samples *samples, double slo
 }
 
 Error time_candidate(Arena *arena, const Bench *bench, const Method *method, const char *path,
-                     Yardstick *yardstick, Timing *timing)
+                     Control *control, Timing *timing)
 {
     Report report = {0};
-    if (yardstick->slowdown == 0)
-        yardstick->slowdown = 1;
+    if (control->slowdown == 0)
+        control->slowdown = 1;
     bool prescribed = method->repeats > 0 || method->min_time > 0 || method->flush;
     rest(method->cool_down);
     Error error = contain(bench, true, prescribed ? prescribed_trial_job : trial_job,
-                          &(Trial){path, yardstick, method}, &report);
-    if ((error.failed || !report.verdict.passed) && report.runner == YARDSTICK && yardstick->path) {
-        yardstick->path = NULL; /* evicted, or damaged by the candidate: try that alone */
-        return time_candidate(arena, bench, method, path, yardstick, timing);
+                          &(Trial){path, control, method}, &report);
+    if ((error.failed || !report.verdict.passed) && report.runner == CONTROL && control->path) {
+        control->path = NULL; /* evicted, or damaged by the candidate: try that alone */
+        return time_candidate(arena, bench, method, path, control, timing);
     }
     TRY(error);
     timing->verdict = report.verdict;
     if (!report.verdict.passed)
         return success();
-    double slowdown = yardstick->slowdown;
-    if (report.samples[YARDSTICK].count > 0) {
-        slowdown = candidate_slowdown(yardstick, report.samples);
-        yardstick->slowdown = slowdown_of(yardstick, lower_quartile(&report.samples[YARDSTICK]));
-        yardstick->slowdown_at = seconds_now();
+    double slowdown = control->slowdown;
+    if (report.samples[CONTROL].count > 0) {
+        slowdown = candidate_slowdown(control, report.samples);
+        control->slowdown = slowdown_of(control, lower_quartile(&report.samples[CONTROL]));
+        control->slowdown_at = seconds_now();
     }
-    if (yardstick->least_slowdown == 0 || yardstick->slowdown < yardstick->least_slowdown)
-        yardstick->least_slowdown = yardstick->slowdown;
+    if (control->least_slowdown == 0 || control->slowdown < control->least_slowdown)
+        control->least_slowdown = control->slowdown;
     take_timing(method, &report.samples[CANDIDATE], slowdown, timing);
-    if (yardstick->best == 0 || timing->seconds < yardstick->best)
-        yardstick->best = timing->seconds;
-    if (yardstick->path ? timing->seconds < MUCH_BETTER * yardstick->seconds
-                        : timing->seconds < POOR * yardstick->best) {
-        yardstick->path = arena_string(arena, path, strlen(path));
-        yardstick->seconds = timing->seconds;
-        yardstick->slowdown_at = seconds_now();
+    if (control->best == 0 || timing->seconds < control->best)
+        control->best = timing->seconds;
+    if (control->path ? timing->seconds < MUCH_BETTER * control->seconds
+                      : timing->seconds < POOR * control->best) {
+        control->path = arena_string(arena, path, strlen(path));
+        control->seconds = timing->seconds;
+        control->slowdown_at = seconds_now();
     }
     return success();
 }

@@ -3,7 +3,7 @@
 
 #include "measure/child.h"
 
-/* Times the yardstick's time, for a kernel to take its place. Each change builds one measurement's
+/* Times the control's time, for a kernel to take its place. Each change builds one measurement's
  * luck into the scale, so it must be worth it. */
 #define MUCH_BETTER 0.8
 
@@ -15,7 +15,8 @@ typedef struct {
     bool flush;       /* the caches, before each timed call */
 } Method;
 
-/* The known kernel that fixes the scale of one task's times. Zeroed until there is one. */
+/* The control: a known kernel, timed in turns with the candidates, that fixes the scale of one
+ * task's times. Zeroed until there is one. */
 typedef struct {
     const char *path;   /* NULL if it cannot be run */
     double seconds;     /* its time, by definition */
@@ -25,7 +26,7 @@ typedef struct {
     /* `seconds` may be another machine's. Then the slowdown is bounded by the least seen here. */
     bool foreign;
     double least_slowdown;
-} Yardstick;
+} Control;
 
 typedef struct {
     Verdict verdict;
@@ -34,10 +35,10 @@ typedef struct {
     bool cold; /* the caches were flushed */
 } Timing;
 
-/* Checks a library, and if it passes, times it on the yardstick's scale. It may become the
- * yardstick, so `path` is then copied to `arena`. */
+/* Checks a library, and if it passes, times it on the control's scale. It may become the
+ * control, so `path` is then copied to `arena`. */
 Error time_candidate(Arena *arena, const Bench *bench, const Method *method, const char *path,
-                     Yardstick *yardstick, Timing *timing);
+                     Control *control, Timing *timing);
 
 /* Checks up to MAX_RUNNERS libraries, and times those that pass in turns until about `end`, by
  * seconds_now. The times are absolute. */

@@ -113,7 +113,7 @@ static bool check_values(const Output *output)
 /* The guards are whole pages, so beside the tensor lie bytes that only their poison protects. */
 static bool check_margins(const Output *output)
 {
-    const Buffer *buffer = &output->scene->buffers[output->tensor];
+    const TensorMemory *buffer = &output->scene->buffers[output->tensor];
     const Region *region = &buffer->regions[0];
     const char *start = buffer->at[output->placement];
     size_t before = (size_t)(start - region->start);
@@ -157,7 +157,7 @@ static bool track_unwritten(const Output *output, Unwritten *unwritten)
     bool first_call = output->placement == PLACE_AT_END;
     if (!first_call && unwritten->first < 0)
         return true;
-    const Buffer *buffer = &output->scene->buffers[output->tensor];
+    const TensorMemory *buffer = &output->scene->buffers[output->tensor];
     int width = type_info[tensor_of(output)->type].bytes;
     int64_t count = (int64_t)buffer->bytes / width;
     unwritten->first = -1;
@@ -182,8 +182,8 @@ static bool track_unwritten(const Output *output, Unwritten *unwritten)
 }
 
 /* `unwritten` has an entry for each tensor. Sets `doubt` if another call is needed to settle it. */
-static bool check_call(const Kernel *kernel, int index, Placement placement, Unwritten *unwritten,
-                       bool *doubt, double *seconds)
+static bool check_call(const LoadedKernel *kernel, int index, Placement placement,
+                       Unwritten *unwritten, bool *doubt, double *seconds)
 {
     const Bench *bench = kernel->child->bench;
     const Scene *scene = bench->scenes.items[index];
@@ -222,7 +222,7 @@ static size_t constant_bytes(const Bench *bench)
 }
 
 /* Calls the kernel in every scene, and lowers `seconds` to the mean time of the timed ones. */
-static bool check_scenes(const Kernel *kernel, Placement placement, Unwritten *unwritten,
+static bool check_scenes(const LoadedKernel *kernel, Placement placement, Unwritten *unwritten,
                          bool *doubt, double *seconds)
 {
     const Bench *bench = kernel->child->bench;
@@ -237,7 +237,7 @@ static bool check_scenes(const Kernel *kernel, Placement placement, Unwritten *u
     return true;
 }
 
-bool verify_kernel(Kernel *kernel, bool thorough, double too_slow, double *seconds)
+bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds)
 {
     const Bench *bench = kernel->child->bench;
     Unwritten *unwritten = NEW_ARRAY(&kernel->child->arena, Unwritten,

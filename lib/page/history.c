@@ -1,7 +1,7 @@
 #include "page/history.h"
 
 #include "base/text.h"
-#include "model/profile.h"
+#include "cost/profile.h"
 #include "page/loops.h"
 #include "record/skim.h"
 
@@ -50,7 +50,7 @@ static void add_timing(Arena *scratch, History *history, TaskHistory *task, cons
     const char *schedule = record_text(record, "schedule", "id");
     const char *kind = record_text(record, "result", "kind");
     const json_t *score = json_object_get(record, "score");
-    Timing timing = {
+    TimedTrial timing = {
         .kind = copy_text(history->arena, kind ? kind : "measured"),
         .seconds = json_number_value(json_object_get(json_object_get(record, "result"), "seconds")),
         .at = parse_time(record_text(record, "result", "at"), NAN),

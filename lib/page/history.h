@@ -1,7 +1,7 @@
 /* What the report's page needs of each record, beside what the tuning table keeps. */
 #pragma once
 
-#include "record/progress.h"
+#include "database/progress.h"
 
 typedef struct {
     const char *kind;
@@ -11,11 +11,11 @@ typedef struct {
     double estimate;   /* seconds by the analytic model, or NAN */
     bool is_withdrawn; /* its schedule failed later */
     int earlier;       /* the timing before it of the same schedule, or -1 */
-} Timing;
+} TimedTrial;
 
 typedef struct {
-    LIST(Timing) timings; /* races left out */
-    json_t *latest;       /* the place of the last timing, by schedule id */
+    LIST(TimedTrial) timings; /* races left out */
+    json_t *latest;           /* the place of the last timing, by schedule id */
     int estimated;
 } TaskHistory;
 

@@ -1,8 +1,8 @@
 /* The report as one self-contained page of HTML. */
 #pragma once
 
+#include "database/report.h"
 #include "page/history.h"
-#include "record/report.h"
 
 /* `progress` must be finished. */
 Error write_page(Arena *arena, const char *path, const Progress *progress, const History *history,

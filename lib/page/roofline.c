@@ -3,7 +3,7 @@
 #include "page/markup.h"
 #include "page/plot.h"
 #include "page/sections.h"
-#include "record/task.h"
+#include "task/task.h"
 
 #include <math.h>
 

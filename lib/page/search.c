@@ -20,7 +20,7 @@ typedef LIST(Point) Points;
 typedef struct {
     Arena *arena;
     const TaskProgress *task;
-    LIST(Timing) timings; /* those that stand, of the best's kind */
+    LIST(TimedTrial) timings; /* those that stand, of the best's kind */
     int most_points;
     double work; /* over a time, gives what is plotted */
     const char *speed_label;
@@ -85,7 +85,7 @@ static Error add_best_so_far(Text *html, const Search *search)
     bool dated = all_have_dates(search);
     Points points = {0};
     for (int i = 0; i < search->timings.count; i++) {
-        const Timing *timing = &search->timings.items[i];
+        const TimedTrial *timing = &search->timings.items[i];
         PUSH(search->arena, points,
              (Point){dated ? timing->at : i + 1, search->work / timing->seconds, i});
     }
@@ -148,7 +148,7 @@ static Points predictions(const Search *search, bool scored)
 {
     Points points = {0};
     for (int i = 0; i < search->timings.count; i++) {
-        const Timing *timing = &search->timings.items[i];
+        const TimedTrial *timing = &search->timings.items[i];
         double predicted = scored ? timing->score : search->work / timing->estimate;
         if (fabs(predicted) < LARGEST_PLOTTED)
             PUSH(search->arena, points, (Point){predicted, search->work / timing->seconds, i});
@@ -209,7 +209,7 @@ static Error add_figures(Text *html, Search *search, const TaskHistory *history)
         search->speed_label = arena_format(search->arena, "%s (%s)", search->speed_label,
                                            plain_label(search->arena, task->kind));
     for (int i = 0; i < history->timings.count; i++) {
-        const Timing *timing = &history->timings.items[i];
+        const TimedTrial *timing = &history->timings.items[i];
         if (!timing->is_withdrawn && same_text(timing->kind, task->kind) &&
             is_plottable(search, timing->seconds))
             PUSH(search->arena, search->timings, *timing);

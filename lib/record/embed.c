@@ -2,8 +2,8 @@
 
 #include "base/base64.h"
 #include "base/file.h"
-#include "record/store.h"
-#include "record/task.h"
+#include "store/store.h"
+#include "task/task.h"
 
 #include <stdlib.h>
 #include <string.h>

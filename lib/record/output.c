@@ -2,7 +2,7 @@
 
 #include "base/draft.h"
 #include "base/file.h"
-#include "record/lock.h"
+#include "base/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>

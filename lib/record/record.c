@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#include <xxhash.h>
-
 static const char *const stage_names[] = {
     [PIPE_SAMPLE] = "sample",
     [PIPE_POSTPROC] = "postproc",
@@ -60,21 +58,6 @@ bool record_begin(json_t *record, PipeStage stage)
     return true;
 }
 
-json_t *lenient_string(const char *message)
-{
-    json_t *string = json_string(message);
-    if (string)
-        return string;
-    Arena arena = {0};
-    char *ascii = arena_string(&arena, message, strlen(message));
-    for (char *next = ascii; *next; next++)
-        if ((unsigned char)*next >= 0x80)
-            *next = '?';
-    string = json_string(ascii);
-    arena_free(&arena);
-    return string;
-}
-
 void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *message)
 {
     json_object_del(record, "result");
@@ -86,25 +69,6 @@ void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *me
 const char *record_text(const json_t *record, const char *field, const char *key)
 {
     return json_string_value(json_object_get(json_object_get(record, field), key));
-}
-
-/* An object's members are added up, so that their order does not matter. */
-uint64_t hash_json(json_t *json, uint64_t seed)
-{
-    if (json_is_string(json))
-        return XXH3_64bits(json_string_value(json), json_string_length(json)) * (seed | 1);
-    if (json_is_number(json)) {
-        double number = json_number_value(json);
-        return XXH3_64bits_withSeed(&number, sizeof number, seed);
-    }
-    uint64_t hash = seed + json_is_true(json);
-    for (size_t i = 0; i < json_array_size(json); i++)
-        hash += hash_json(json_array_get(json, i), seed + (2 * i));
-    const char *key = NULL;
-    json_t *member = NULL;
-    json_object_foreach (json, key, member)
-        hash += hash_json(member, XXH3_64bits_withSeed(key, strlen(key), seed));
-    return hash;
 }
 
 Error record_steps(Arena *arena, const json_t *record, Strings *steps)

@@ -3,9 +3,7 @@
 
 #include "base/arena.h"
 #include "base/hash.h"
-
-#include <jansson.h>
-#include <stdint.h>
+#include "base/json.h"
 
 /* The newest `v` that this kiln understands. */
 enum { RECORD_VERSION = 1 };
@@ -37,12 +35,6 @@ bool record_failed(const json_t *record);
 
 /* The string at record[field][key], or NULL. */
 const char *record_text(const json_t *record, const char *field, const char *key);
-
-/* For a path or a child's output, which need not be UTF-8. */
-json_t *lenient_string(const char *message);
-
-/* The same for values that jq would call equal. NULL counts as null. */
-uint64_t hash_json(json_t *json, uint64_t seed);
 
 /* `schedule.steps`. Fails if the record has no schedule, or its steps are not strings. */
 Error record_steps(Arena *arena, const json_t *record, Strings *steps);

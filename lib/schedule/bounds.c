@@ -15,7 +15,7 @@ void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int o
 
 static void bind_dimension(Ir *ir, Nest *nest, int dimension)
 {
-    const Span *span = &nest->spans[dimension];
+    const RegionAxis *span = &nest->spans[dimension];
     const Index *element = nest->element[dimension] = index_recombine(
         ir, index_add_scaled(ir, span->base, nest->stage->axes[dimension].loop->value, span->step));
     nest_add_guard(ir, nest, value_test(ir, index_subtract(ir, element, span->first)), GUARD_REGION,
@@ -26,18 +26,18 @@ static void bind_dimension(Ir *ir, Nest *nest, int dimension)
 }
 
 /* An extent that is read from memory can be read only inside the loops of the axes that it uses. */
-static Error first_level_after_steering(const Nest *nest, int axis, int *first)
+static Error first_level_after_deciding_axes(const Nest *nest, int axis, int *first)
 {
     const Stage *stage = nest->stage;
-    uint32_t steering = 0;
+    uint32_t deciding = 0;
     for (int i = 0; i < axis; i++)
-        steering |= index_uses(stage->axes[axis].extent, stage->axes[i].var) ? 1U << i : 0;
+        deciding |= index_uses(stage->axes[axis].extent, stage->axes[i].var) ? 1U << i : 0;
     *first = -1;
     for (int i = 0; i < nest->levels.count; i++) {
         const Loop *loop = nest->levels.items[i].loop;
         if (*first < 0 && (loop->axes & (1U << axis)))
             *first = i;
-        if (*first >= 0 && (loop->axes & steering))
+        if (*first >= 0 && (loop->axes & deciding))
             return failure("loop %s of %s must %s outside %s, whose extent it decides", loop->name,
                            stage->name,
                            loop->mark == MARK_VECTORIZE ? "not be vectorised: it stays" : "stay",
@@ -51,8 +51,8 @@ static Error bind_reduction_axis(Ir *ir, Nest *nest, const Rewrite *binding, int
     const StageAxis *own = &nest->stage->axes[axis];
     const Value *extent = expand_value(ir, value_index(ir, own->extent));
     int first = -1;
-    if (axis_is_steered(nest->stage, axis))
-        TRY(first_level_after_steering(nest, axis, &first));
+    if (axis_is_data_dependent(nest->stage, axis))
+        TRY(first_level_after_deciding_axes(nest, axis, &first));
     const Index *rest =
         index_subtract(ir, rewrite_index(binding, extent->indices[0]), own->loop->value);
     const Value *test = value_test(ir, index_affine(ir, rest, 1, -1));
@@ -193,8 +193,8 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
     nest->in_create = stage->place == PLACE_CREATE;
     for (int i = 0; i < stage->rank; i++) {
         const Index *zero = index_constant(ir, 0);
-        nest->spans[i] =
-            (Span){.base = zero, .step = 1, .size = stage->axes[i].var->extent, .first = zero};
+        nest->spans[i] = (RegionAxis){
+            .base = zero, .step = 1, .size = stage->axes[i].var->extent, .first = zero};
         PUSH(ir->arena, nest->spans[i].lasts, index_affine(ir, stage->axes[i].extent, 1, -1));
     }
     if (schedule_is_for_gpu(schedule))

@@ -23,7 +23,8 @@ typedef struct {
     const Value *test;
     GuardKind kind;
     int level;    /* the outermost that it can stand within; -1 is before them all */
-    int readable; /* of a steered axis: the outermost within which its loads are safe; else -1 */
+    int readable; /* of a data-dependent axis: the outermost within which its loads are safe; else
+                     -1 */
 } Guard;
 
 /* Along one dimension, a stage computes base + step x n, for n below `size` and within limits. */
@@ -32,7 +33,7 @@ typedef struct {
     int64_t step, size;
     LIST(const Index *) lasts; /* none is passed */
     const Index *first;
-} Span;
+} RegionAxis;
 
 typedef struct Nest {
     Stage *stage;
@@ -46,7 +47,7 @@ typedef struct Nest {
     bool together;
     LIST(Level) levels;
     LIST(Guard) guards;
-    Span spans[MAX_AXES];
+    RegionAxis spans[MAX_AXES];
     const Index *element[MAX_AXES]; /* the place being computed, in the tensor's coordinates */
     const Value *body;              /* in terms of levels; loads are in tensors' coordinates */
     Values loads;                   /* in the body and the guards */

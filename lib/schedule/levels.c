@@ -146,7 +146,7 @@ static void mark_tile(const Stage *stage, Drafts *drafts)
 
 /* Where data decides an extent, its bound is that of the data's type. Blocks for that many terms
  * would slow every short row of a sparse matrix, so the largest tensor stands in for it. */
-static int64_t most_steered_steps(const Workload *workload)
+static int64_t most_data_dependent_steps(const Workload *workload)
 {
     int64_t most = (int64_t)BLOCK_STEPS * BLOCK_STEPS;
     for (int i = 0; i < workload->tensors.count; i++)
@@ -162,8 +162,8 @@ static int64_t serial_steps(const Schedule *schedule, const Stage *stage, const 
     if (!level->loop->reduces || level->kind == LOOP_THREAD || level->kind == LOOP_DOT ||
         across_lanes)
         return 1;
-    return loop_is_steered(stage, level->loop)
-               ? smaller(level->extent, most_steered_steps(schedule->task->workload))
+    return loop_is_data_dependent(stage, level->loop)
+               ? smaller(level->extent, most_data_dependent_steps(schedule->task->workload))
                : level->extent;
 }
 

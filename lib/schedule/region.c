@@ -9,7 +9,7 @@ static const int64_t UNBOUNDED = INT64_C(1) << 58;
 static Hull constant_hull(Ir *ir, Range range)
 {
     return (Hull){index_constant(ir, range.low), index_constant(ir, range.high),
-                  range_is_tame(range) ? range.high - range.low : UNBOUNDED};
+                  range_is_overflow_safe(range) ? range.high - range.low : UNBOUNDED};
 }
 
 /* The variables that take all their values: the deeper ones, and those that count these threads. */
@@ -35,8 +35,8 @@ static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
     /* What is read from memory may only be safe to read where it stands. */
     if (!is_swept(term, sweep) && !(term->uses.traits & (USES_MEMORY | USES_CHECK)))
         return (Hull){index_term(ir, term), index_term(ir, term), 0};
-    if (!term->left || !range_is_tame(term->left->range) ||
-        (term->right && !range_is_tame(term->right->range)))
+    if (!term->left || !range_is_overflow_safe(term->left->range) ||
+        (term->right && !range_is_overflow_safe(term->right->range)))
         return constant_hull(ir, term->range);
     Hull left = swept_hull(ir, term->left, sweep);
     if (term->right) {
@@ -61,7 +61,7 @@ static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
 
 static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep)
 {
-    if (!range_is_tame(index->range))
+    if (!range_is_overflow_safe(index->range))
         return constant_hull(ir, index->range);
     Sum low;
     Sum high;
@@ -137,7 +137,7 @@ static bool is_unwieldy(const Index *limit)
 }
 
 /* Keeps `last` unless a limit already there is never above it. */
-static void add_last(Ir *ir, Span *span, const Index *last)
+static void add_last(Ir *ir, RegionAxis *span, const Index *last)
 {
     if (span->lasts.count == MOST_LASTS || (span->lasts.count > 0 && is_unwieldy(last)))
         return;
@@ -156,7 +156,7 @@ static void add_last(Ir *ir, Span *span, const Index *last)
 
 /* Where a guard g >= 0 holds, index <= index + m x g. With the m that cancels an inner variable,
  * that is the limit of a tile which runs past its whole. */
-static void add_guarded_lasts(Ir *ir, Span *span, const Index *index, const Nest *reader,
+static void add_guarded_lasts(Ir *ir, RegionAxis *span, const Index *index, const Nest *reader,
                               const Nest *nest)
 {
     uint32_t unsure = USES_MEMORY | USES_CHECK;
@@ -178,7 +178,7 @@ static void add_guarded_lasts(Ir *ir, Span *span, const Index *index, const Nest
                     continue;
                 const Index *limit =
                     index_add_scaled(ir, index, test->indices[0], part.coefficient / other);
-                if (range_is_tame(limit->range))
+                if (range_is_overflow_safe(limit->range))
                     add_last(ir, span, swept_hull(ir, limit, nest_sweep(nest)).high);
             }
         }
@@ -207,7 +207,7 @@ static int64_t highest_by_cases(Ir *ir, const Index *index, int *cases_left)
             either = (chosen->term->kind == TERM_MAX) == (chosen->coefficient > 0);
         }
     }
-    if (!chosen || !range_is_tame(index->range) || --*cases_left < 0)
+    if (!chosen || !range_is_overflow_safe(index->range) || --*cases_left < 0)
         return index->range.high;
     const Term *term = chosen->term;
     const Index *rest = index_add_scaled(ir, index, index_term(ir, term), -chosen->coefficient);
@@ -215,7 +215,7 @@ static int64_t highest_by_cases(Ir *ir, const Index *index, int *cases_left)
     for (int side = 0; side < 2; side++) {
         const Index *instead =
             index_add_scaled(ir, rest, side ? term->right : term->left, chosen->coefficient);
-        if (!range_is_tame(instead->range))
+        if (!range_is_overflow_safe(instead->range))
             return index->range.high;
         highest[side] = highest_by_cases(ir, instead, cases_left);
     }
@@ -244,7 +244,7 @@ static Hull join_hulls(Ir *ir, Hull left, Hull right)
 }
 
 /* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
-static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimension,
+static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int dimension,
                              const Nest *nest)
 {
     const Index *furthest = reads->items[0].load->indices[dimension];
@@ -264,7 +264,7 @@ static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimensi
     const Index *last = NULL;
     for (int i = 0; i < reads->count; i++) {
         const Index *index = reads->items[i].load->indices[dimension];
-        Span own = {0};
+        RegionAxis own = {0};
         add_last(ir, &own, swept_hull(ir, index, nest_sweep(nest)).high);
         add_guarded_lasts(ir, &own, index, reads->items[i].reader, nest);
         const Index *least = own.lasts.items[0];
@@ -277,7 +277,7 @@ static void add_shared_lasts(Ir *ir, Span *span, const Reads *reads, int dimensi
 
 static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
 {
-    Span *span = &nest->spans[dimension];
+    RegionAxis *span = &nest->spans[dimension];
     Hull hull = swept_hull(ir, reads->items[0].load->indices[dimension], nest_sweep(nest));
     for (int i = 1; i < reads->count && hull.width < UNBOUNDED; i++) {
         Hull next = swept_hull(ir, reads->items[i].load->indices[dimension], nest_sweep(nest));

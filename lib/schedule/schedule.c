@@ -91,20 +91,20 @@ const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const In
     return index_var(schedule->ir, var);
 }
 
-bool axis_is_steered(const Stage *stage, int axis)
+bool axis_is_data_dependent(const Stage *stage, int axis)
 {
     const Index *extent = stage->axes[axis].extent;
     for (int i = stage->rank; i < axis; i++) {
-        if (index_uses(extent, stage->axes[i].var) && axis_is_steered(stage, i))
+        if (index_uses(extent, stage->axes[i].var) && axis_is_data_dependent(stage, i))
             return true;
     }
     return extent->uses.traits & (USES_MEMORY | USES_CHECK);
 }
 
-bool loop_is_steered(const Stage *stage, const Loop *loop)
+bool loop_is_data_dependent(const Stage *stage, const Loop *loop)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
-        if ((loop->axes & (1U << i)) && axis_is_steered(stage, i))
+        if ((loop->axes & (1U << i)) && axis_is_data_dependent(stage, i))
             return true;
     }
     return false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/stmt.h"
-#include "record/task.h"
+#include "task/task.h"
 
 enum { MAX_AXES = 24, MAX_LOOPS = 64, MAX_STAGES = 4 * MAX_TENSORS };
 
@@ -134,8 +134,8 @@ const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const In
 
 /* Whether data decides an axis's extent, directly or through an earlier axis. Its bound may then
  * be as high as the data's type allows. */
-bool axis_is_steered(const Stage *stage, int axis);
-bool loop_is_steered(const Stage *stage, const Loop *loop);
+bool axis_is_data_dependent(const Stage *stage, int axis);
+bool loop_is_data_dependent(const Stage *stage, const Loop *loop);
 
 bool schedule_is_for_gpu(const Schedule *schedule);
 /* Whether the loop is bound to an axis of threadIdx. */

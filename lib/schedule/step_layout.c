@@ -103,7 +103,7 @@ static Pieces find_pieces(Ir *ir, const Value *load)
     for (int dimension = 0; dimension < load->index_count; dimension++) {
         const Index *index = load->indices[dimension];
         for (int64_t unit = 1, next = 0; unit; unit = next) {
-            next = range_is_tame(index->range) ? next_cut(ir, index, unit) : 0;
+            next = range_is_overflow_safe(index->range) ? next_cut(ir, index, unit) : 0;
             const Index *digits =
                 index_divide(ir, next ? index_modulo(ir, index, next) : index, unit);
             Piece piece = {dimension, unit, digits->uses.depth, NULL};

@@ -145,7 +145,7 @@ Error step_follow_fused_split(Step *step)
 
 static Error check_fusable(const Stage *stage, const Loop *loop)
 {
-    if (loop_is_steered(stage, loop))
+    if (loop_is_data_dependent(stage, loop))
         return failure("the extent of %s comes from data, so it cannot be fused", loop->name);
     return check_plain(loop);
 }

@@ -234,7 +234,7 @@ static Error check_factorable(const Stage *stage, const Loop *factor)
         }
     }
     for (int i = stage->rank; i < stage->axis_count; i++) {
-        if (axis_is_steered(stage, i))
+        if (axis_is_data_dependent(stage, i))
             return failure("the extent of %s comes from data", stage->axes[i].var->name);
     }
     return axes > MAX_AXES ? failure("a stage has at most %d axes", MAX_AXES) : success();

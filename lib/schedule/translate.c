@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "schedule/schedule.h"
 
-/* No loop this long ever ends, and sums of such numbers are still tame. */
+/* No loop this long ever ends, and sums of such numbers are still overflow-safe. */
 static const int64_t LONGEST_LOOP = INT64_C(1) << 46;
 
 typedef struct {
@@ -135,7 +135,7 @@ static void translate_axis(Schedule *schedule, Stage *stage, const Axis *axis, b
     if (written->uses.traits & (USES_MEMORY | USES_CHECK))
         written = within_earlier_axes(ir, stage, written);
     const Index *extent = value_as_index(ir, written);
-    if (!range_is_tame(extent->range))
+    if (!range_is_overflow_safe(extent->range))
         extent =
             index_min(ir, index_max(ir, extent, index_constant(ir, 0)), index_constant(ir, bound));
     const char *name = axis->name ? axis->name : arena_format(ir->arena, "d%d", stage->axis_count);

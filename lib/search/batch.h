@@ -1,8 +1,8 @@
 /* Writes candidates for one task, each schedule once. */
 #pragma once
 
-#include "record/seen.h"
-#include "schedule/candidate.h"
+#include "database/seen.h"
+#include "record/candidate.h"
 
 typedef struct {
     const Task *task;

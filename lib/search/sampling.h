@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "search/batch.h"
-#include "search/sketch.h"
+#include "sketch/sketch.h"
 
 /* Up to `wanted` distinct candidates; every one, if the space has no more than that. */
 Error sample_sketches(Batch *batch, const Sketches *sketches, Random *random, int64_t wanted);

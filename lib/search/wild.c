@@ -12,7 +12,7 @@ enum {
     RARE_NODES = 2000,
     MOST_RECOMPUTATION = 8,
     FREE_STEPS = 300000,
-    STEERED_STEPS = 4, /* a guess for a loop whose extent comes from data */
+    DATA_DEPENDENT_STEPS = 4, /* a guess for a loop whose extent comes from data */
 };
 
 static const int64_t FREE_BYTES = 1 << 22;
@@ -28,7 +28,9 @@ static double count_steps(const Nest *nest, int levels)
     for (int i = 0; i < levels; i++) {
         const Level *level = &nest->levels.items[i];
         double extent = (double)level->var->extent;
-        steps *= loop_is_steered(nest->stage, level->loop) ? fmin(extent, STEERED_STEPS) : extent;
+        steps *= loop_is_data_dependent(nest->stage, level->loop)
+                     ? fmin(extent, DATA_DEPENDENT_STEPS)
+                     : extent;
     }
     return steps;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/random.h"
-#include "record/task.h"
+#include "task/task.h"
 
 /* Steps that `build` accepts, and that compile quickly. */
 Strings wild_steps(Arena *arena, const Task *task, Random *random);

@@ -11,7 +11,7 @@ enum { MAX_THREADS = 4096 };
 
 typedef struct {
     const char *arch; /* "x86_64" or "aarch64" */
-    const char *cpu;  /* a name that LLVM 19 knows; it steers tuning, never the instruction set */
+    const char *cpu;  /* a name that LLVM 19 knows; it guides tuning, never the instruction set */
     /* Sorted, in LLVM's spelling. Code may use these, what they imply, and nothing else:
      * sse4.2 avx avx2 fma f16c bmi2 avx512f avx512bw avx512dq avx512vl avx512vnni avxvnni
      * avx512bf16; on aarch64, neon dotprod i8mm bf16 */

@@ -18,7 +18,7 @@ static void add_number(Arena *arena, Strings *words, int64_t number)
  * whose values have a word fewer takes the inner factors alone. */
 static Error split_value(Arena *arena, const Strings *first, const json_t *value, Strings *words)
 {
-    Numbers factors = key_numbers(arena, value);
+    Integers factors = key_numbers(arena, value);
     if (factors.count == 0 || (size_t)factors.count != json_array_size(value))
         return failure("it is not a list of whole numbers");
     if (first->count != factors.count && first->count != factors.count - 1)
@@ -43,7 +43,7 @@ static Error split_value(Arena *arena, const Strings *first, const json_t *value
 /* The knob's first value lists the loops in the order that the entity counts them. */
 static Error order_value(Arena *arena, const Knob *knob, const json_t *value, Strings *words)
 {
-    Numbers order = key_numbers(arena, value);
+    Integers order = key_numbers(arena, value);
     Strings loops = knob_value(arena, knob, 0);
     int64_t number = 0;
     if (order.count != loops.count)

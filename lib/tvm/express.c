@@ -156,7 +156,8 @@ static void write_split(Writer *writer, int number, const Relation *split)
             json_array_set_new(lengths, 0, json_integer(writer->even_splits.items[i].tile));
     }
     int position = position_among(&known->loops, split->whole);
-    json_int_t extent = loop_is_steered(known->stage, split->whole) ? 0 : split->whole->extent;
+    json_int_t extent =
+        loop_is_data_dependent(known->stage, split->whole) ? 0 : split->whole->extent;
     add_step(writer, json_pack("[siiIoi]", "SP", number, position, extent, lengths,
                                split->kind != SPLIT_OUTER));
     known->loops = spliced(writer->arena, &known->loops, position, 1, &split->parts);

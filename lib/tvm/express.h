@@ -1,7 +1,7 @@
 /* From kiln's steps to Ansor's. */
 #pragma once
 
-#include "record/task.h"
+#include "task/task.h"
 
 /* Appends Ansor's steps to the array `expressed`, and sets its layout option. Fails, naming the
  * step, if Ansor has no way to say one. */

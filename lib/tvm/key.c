@@ -53,7 +53,7 @@ json_t *key_flattened(const json_t *key)
     return leaves;
 }
 
-static void add_numbers(Arena *arena, const json_t *json, Numbers *numbers)
+static void add_numbers(Arena *arena, const json_t *json, Integers *numbers)
 {
     int64_t whole = 0;
     if (json_whole(json, &whole))
@@ -62,9 +62,9 @@ static void add_numbers(Arena *arena, const json_t *json, Numbers *numbers)
         add_numbers(arena, json_array_get(json, i), numbers);
 }
 
-Numbers key_numbers(Arena *arena, const json_t *key)
+Integers key_numbers(Arena *arena, const json_t *key)
 {
-    Numbers numbers = {0};
+    Integers numbers = {0};
     add_numbers(arena, key, &numbers);
     return numbers;
 }
@@ -81,7 +81,7 @@ bool key_matches(const json_t *key, const json_t *pattern)
     return matches;
 }
 
-static bool are_params(const Numbers *numbers, const Workload *workload)
+static bool are_params(const Integers *numbers, const Workload *workload)
 {
     int next = 0;
     for (int i = 0; i < workload->params.count && next < numbers->count; i++) {
@@ -102,7 +102,7 @@ static bool has_shape(const Tensor *tensor, const int64_t *shape, int rank)
 }
 
 /* Whether the numbers are the shapes of all tensors that a caller passes, in any order. */
-static bool are_shapes(const Numbers *numbers, const Workload *workload)
+static bool are_shapes(const Integers *numbers, const Workload *workload)
 {
     bool taken[MAX_TENSORS] = {0};
     for (int next = 0; next < numbers->count;) {
@@ -127,7 +127,7 @@ static bool are_shapes(const Numbers *numbers, const Workload *workload)
     return numbers->count > 0;
 }
 
-static bool any_has_shape(const Workload *workload, const Numbers *shape)
+static bool any_has_shape(const Workload *workload, const Integers *shape)
 {
     for (int i = 0; i < workload->tensors.count; i++) {
         if (has_shape(&workload->tensors.items[i], shape->items, shape->count))
@@ -153,7 +153,7 @@ static int fit_tensors(Arena *arena, const json_t *key, const Workload *workload
     for (size_t i = 1; i < json_array_size(key); i++) {
         const json_t *argument = json_array_get(key, i);
         const char *tag = json_string_value(json_array_get(argument, 0));
-        Numbers numbers = key_numbers(arena, argument);
+        Integers numbers = key_numbers(arena, argument);
         if (tag && same_text(tag, "TENSOR")) {
             if (!any_has_shape(workload, &numbers))
                 return 0;
@@ -168,7 +168,7 @@ static int fit_tensors(Arena *arena, const json_t *key, const Workload *workload
 
 int key_fit(Arena *arena, const json_t *key, const Workload *workload)
 {
-    Numbers numbers = key_numbers(arena, key);
+    Integers numbers = key_numbers(arena, key);
     const char *name = json_string_value(json_array_get(key, 0));
     int fit = are_params(&numbers, workload) || are_shapes(&numbers, workload)
                   ? 2

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-typedef LIST(int64_t) Numbers;
+typedef LIST(int64_t) Integers;
 
 /* A whole number, also one that is written as a float. */
 bool json_whole(const json_t *json, int64_t *number);
@@ -18,7 +18,7 @@ json_t *key_of_task(const json_t *logged);
 json_t *key_flattened(const json_t *key);
 
 /* Its whole numbers, in order. */
-Numbers key_numbers(Arena *arena, const json_t *key);
+Integers key_numbers(Arena *arena, const json_t *key);
 
 /* Whether the key starts with the pattern, a JSON array or a lone name. */
 bool key_matches(const json_t *key, const json_t *pattern);

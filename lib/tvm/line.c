@@ -1,8 +1,8 @@
 #include "tvm/line.h"
 
 #include "base/text.h"
-#include "record/ranking.h"
-#include "record/task.h"
+#include "database/ranking.h"
+#include "task/task.h"
 #include "tvm/express.h"
 #include "tvm/formats.h"
 #include "tvm/key.h"

@@ -135,7 +135,7 @@ bool mapping_uses_key(const Mapping *mapping)
 
 static Error fill_defines(Arena *arena, const Strings *given, const json_t *key, Strings *defines)
 {
-    Numbers numbers = key_numbers(arena, key);
+    Integers numbers = key_numbers(arena, key);
     *defines = (Strings){0};
     for (int i = 0; i < given->count; i++) {
         const char *define = given->items[i];

@@ -1,8 +1,8 @@
 /* The user's word on which workload a key stands for: from the command line, or a line of a map. */
 #pragma once
 
-#include "record/task_flags.h"
 #include "schedule/template.h"
+#include "task/flags.h"
 
 typedef struct {
     const char *origin;              /* the map's file and line; NULL for the command line */

@@ -45,7 +45,7 @@ int64_t number_at(const Replay *replay, size_t position)
     return number;
 }
 
-Numbers list_at(const Replay *replay, size_t position)
+Integers list_at(const Replay *replay, size_t position)
 {
     return key_numbers(replay->arena, step_field(replay, position));
 }

@@ -75,7 +75,7 @@ static Error split(Replay *replay, const Lengths *lengths, bool inner)
 static void add_tile_knob(Replay *replay, const Loop *loop, Lengths *lengths)
 {
     Stage *stage = replay->subject->stage;
-    if (!loop || stage->place != PLACE_ROOT || loop_is_steered(stage, loop) ||
+    if (!loop || stage->place != PLACE_ROOT || loop_is_data_dependent(stage, loop) ||
         stage_size_loops(stage, NULL).failed || loop->extent < 2 || loop->extent > LONGEST_TUNED ||
         lengths->count == 0 || lengths->count >= MOST_TUNED_PARTS)
         return;
@@ -100,7 +100,7 @@ static void add_tile_knob(Replay *replay, const Loop *loop, Lengths *lengths)
 /* The extent that the step states goes stale as Ansor searches, so it is never used. */
 Error apply_split(Replay *replay)
 {
-    Numbers given = list_at(replay, 4);
+    Integers given = list_at(replay, 4);
     Lengths *lengths = &replay->splits.items[replay->splits.count - 1];
     for (int i = 0; i < given.count; i++) {
         if (given.items[i] < 1 || given.items[i] > LONGEST_LENGTH)
@@ -143,7 +143,7 @@ Error apply_follow_split(Replay *replay)
 
 Error apply_follow_fused_split(Replay *replay)
 {
-    Numbers sources = list_at(replay, 3);
+    Integers sources = list_at(replay, 3);
     int64_t level = number_at(replay, 4);
     Length product = plain_length(replay->arena, 1);
     for (int i = 0; i < sources.count; i++) {
@@ -159,7 +159,7 @@ Error apply_follow_fused_split(Replay *replay)
 Error apply_reorder(Replay *replay)
 {
     AnsorStage *subject = replay->subject;
-    Numbers order = list_at(replay, 2);
+    Integers order = list_at(replay, 2);
     if (order.count != subject->iterators.count)
         return failure("it lists %d loops, and %s has %d", order.count, subject->stage->name,
                        subject->iterators.count);
@@ -180,7 +180,7 @@ Error apply_reorder(Replay *replay)
 Error apply_fuse(Replay *replay)
 {
     AnsorStage *subject = replay->subject;
-    Numbers fused = list_at(replay, 2);
+    Integers fused = list_at(replay, 2);
     Text names = {.arena = replay->arena};
     Loop *whole = NULL;
     int real = 0;

@@ -68,7 +68,7 @@ static Error add_cache(Replay *replay, const char *step, bool after)
 
 Error apply_cache_read(Replay *replay)
 {
-    Numbers readers = list_at(replay, 3);
+    Integers readers = list_at(replay, 3);
     Text step = {.arena = replay->arena};
     text_add(&step, "cache_read %s", replay->subject->stage->name);
     for (int i = 0; i < readers.count; i++) {

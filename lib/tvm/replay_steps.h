@@ -8,7 +8,7 @@
 void reset_iterators(Replay *replay, AnsorStage *stage);
 const json_t *step_field(const Replay *replay, size_t position);
 int64_t number_at(const Replay *replay, size_t position);
-Numbers list_at(const Replay *replay, size_t position);
+Integers list_at(const Replay *replay, size_t position);
 Error find_numbered_stage(const Replay *replay, int64_t number, AnsorStage **stage);
 Error find_iterator(const AnsorStage *stage, int64_t number, Iterator **iterator);
 

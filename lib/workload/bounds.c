@@ -13,7 +13,7 @@ typedef struct {
     Source *source;
     Arena *arena; /* the workload's */
     const Workload *workload;
-    Place place;
+    ProofSite place;
 } Walk;
 
 static bool proves_against(Walk *walk, const Expr *expr, Op op, int64_t value)
@@ -71,10 +71,10 @@ static void check_reads(Walk *walk, Expr *expr)
 {
     bool chooses = expr->kind == EXPR_SELECT ||
                    (expr->kind == EXPR_APPLY && (expr->op == OP_BOTH || expr->op == OP_EITHER));
-    const Guard *outer = walk->place.guard;
+    const PathCondition *outer = walk->place.guard;
     for (int i = 0; i < expr->count && !walk->source->error.failed; i++) {
-        Guard guard = {expr->operands[0], expr->kind == EXPR_SELECT ? i == 1 : expr->op == OP_BOTH,
-                       outer};
+        PathCondition guard = {expr->operands[0],
+                               expr->kind == EXPR_SELECT ? i == 1 : expr->op == OP_BOTH, outer};
         walk->place.guard = chooses && i > 0 ? &guard : outer;
         check_reads(walk, expr->operands[i]);
         walk->place.guard = outer;
@@ -132,7 +132,7 @@ static void check_size(Walk *walk, const Tensor *tensor, int first, int end, con
 }
 
 /* Returns false if the loop never runs, so that nothing inside it is ever read. */
-static bool enter_loop(Place *place)
+static bool enter_loop(ProofSite *place)
 {
     int axis = place->axis_count++;
     int64_t bound = place->tensor->axes[axis].bound;
@@ -141,7 +141,7 @@ static bool enter_loop(Place *place)
 }
 
 /* What the elements of an integer stage can be, for stages that use them as indices. */
-static Span element_span(Place *place)
+static Span element_span(ProofSite *place)
 {
     const Tensor *tensor = place->tensor;
     Span limits = span_of_type(tensor->type);
@@ -165,7 +165,7 @@ static Span element_span(Place *place)
 
 static Span check_tensor(Walk *walk, Tensor *tensor)
 {
-    Place *place = &walk->place;
+    ProofSite *place = &walk->place;
     place->tensor = tensor;
     place->axis_count = 0;
     for (int i = 0; i < tensor->rank; i++)

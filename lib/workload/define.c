@@ -156,15 +156,15 @@ static Expr *define_body(Typer *typer, const Statement *statement)
 {
     typer->strict = false;
     typer->visible_axes = statement->axes.count;
-    Value value = typer_expression(typer, statement->value);
+    PendingExpr value = typer_expression(typer, statement->value);
     Type type = statement->type;
     Type body_type = statement->reducer != REDUCE_NONE && type_only_stores(type) ? TYPE_F32 : type;
-    if (value.kind == VALUE_TYPED && value.expr->type != type && value.expr->type != body_type)
+    if (value.kind == PENDING_TYPED && value.expr->type != type && value.expr->type != body_type)
         source_fail(typer->source, statement->value->position,
                     "mixed types: `%s` is %s but its value is %s; cast, as in `%s(...)`",
                     statement->name, type_info[type].name, type_info[value.expr->type].name,
                     type_info[type].name);
-    return value_as(typer->arena, value, body_type);
+    return pending_as(typer->arena, value, body_type);
 }
 
 static void define_tensor(Typer *typer, const Statement *statement)

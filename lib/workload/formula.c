@@ -10,21 +10,21 @@ static LinearSum *new_sum(FormulaWriter *writer)
     return NEW(writer->solver.arena, LinearSum);
 }
 
-Sum sum_constant(FormulaWriter *writer, Int128 value)
+LinearExpr sum_constant(FormulaWriter *writer, Int128 value)
 {
     LinearSum *sum = new_sum(writer);
     sum->constant = value;
     return sum;
 }
 
-static Sum unknown_sum(FormulaWriter *writer, int unknown)
+static LinearExpr unknown_sum(FormulaWriter *writer, int unknown)
 {
     LinearSum *sum = new_sum(writer);
     sum->times[unknown] = 1;
     return sum;
 }
 
-static Sum add_unknown(FormulaWriter *writer, Unknown unknown)
+static LinearExpr add_unknown(FormulaWriter *writer, Unknown unknown)
 {
     Solver *solver = &writer->solver;
     writer->overflowed |= solver->count == MAX_UNKNOWNS;
@@ -34,12 +34,12 @@ static Sum add_unknown(FormulaWriter *writer, Unknown unknown)
     return unknown_sum(writer, solver->count++);
 }
 
-Sum sum_new_unknown(FormulaWriter *writer, Int128 low, Int128 high)
+LinearExpr sum_new_unknown(FormulaWriter *writer, Int128 low, Int128 high)
 {
     return add_unknown(writer, (Unknown){.low = low, .high = high});
 }
 
-Sum sum_plus(FormulaWriter *writer, Sum left, Int128 times, Sum right)
+LinearExpr sum_plus(FormulaWriter *writer, LinearExpr left, Int128 times, LinearExpr right)
 {
     LinearSum *sum = new_sum(writer);
     writer->overflowed |= !solver_combine(&writer->solver, sum, left, 1, right, times);
@@ -56,7 +56,7 @@ static Int128 multiplied(FormulaWriter *writer, Int128 left, Int128 right)
     return writer->overflowed ? 0 : product;
 }
 
-static Sum unknown_product(FormulaWriter *writer, int left, int right)
+static LinearExpr unknown_product(FormulaWriter *writer, int left, int right)
 {
     int known = solver_find_product(&writer->solver, left, right);
     if (known >= 0)
@@ -73,10 +73,10 @@ static Sum unknown_product(FormulaWriter *writer, int left, int right)
     return add_unknown(writer, product);
 }
 
-Sum sum_product(FormulaWriter *writer, Sum left, Sum right)
+LinearExpr sum_product(FormulaWriter *writer, LinearExpr left, LinearExpr right)
 {
     int count = writer->solver.count;
-    Sum product = sum_plus(writer, sum_constant(writer, 0), left->constant, right);
+    LinearExpr product = sum_plus(writer, sum_constant(writer, 0), left->constant, right);
     for (int i = 0; i < count; i++) {
         if (left->times[i] == 0)
             continue;
@@ -91,7 +91,7 @@ Sum sum_product(FormulaWriter *writer, Sum left, Sum right)
     return product;
 }
 
-bool sum_is_constant(const FormulaWriter *writer, Sum sum)
+bool sum_is_constant(const FormulaWriter *writer, LinearExpr sum)
 {
     for (int i = 0; i < writer->solver.count; i++)
         if (sum->times[i] != 0)
@@ -99,7 +99,7 @@ bool sum_is_constant(const FormulaWriter *writer, Sum sum)
     return true;
 }
 
-Unknown sum_bounds(FormulaWriter *writer, Sum sum)
+Unknown sum_bounds(FormulaWriter *writer, LinearExpr sum)
 {
     Unknown bounds = {.low = sum->constant, .high = sum->constant};
     for (int i = 0; i < writer->solver.count; i++) {
@@ -131,14 +131,14 @@ const Formula *formula_or(FormulaWriter *writer, const Formula *left, const Form
 }
 
 /* left >= right + gap */
-static const Formula *exceeds(FormulaWriter *writer, Sum left, Sum right, int gap)
+static const Formula *exceeds(FormulaWriter *writer, LinearExpr left, LinearExpr right, int gap)
 {
-    Sum margin = sum_plus(writer, left, -1, right);
+    LinearExpr margin = sum_plus(writer, left, -1, right);
     margin = sum_plus(writer, margin, -1, sum_constant(writer, gap));
     return new_formula(writer, (Formula){FORMULA_NOT_NEGATIVE, .sum = margin});
 }
 
-const Formula *formula_compare(FormulaWriter *writer, Sum left, Op op, Sum right)
+const Formula *formula_compare(FormulaWriter *writer, LinearExpr left, Op op, LinearExpr right)
 {
     switch (op) {
     case OP_LT:
@@ -157,7 +157,7 @@ const Formula *formula_compare(FormulaWriter *writer, Sum left, Op op, Sum right
     }
 }
 
-const Formula *formula_compare_to(FormulaWriter *writer, Sum left, Op op, Int128 right)
+const Formula *formula_compare_to(FormulaWriter *writer, LinearExpr left, Op op, Int128 right)
 {
     return formula_compare(writer, left, op, sum_constant(writer, right));
 }

@@ -9,19 +9,20 @@ typedef struct {
     bool overflowed;
 } FormulaWriter;
 
-typedef const LinearSum *Sum;
+typedef const LinearSum *LinearExpr;
 
-Sum sum_constant(FormulaWriter *writer, Int128 value);
-Sum sum_new_unknown(FormulaWriter *writer, Int128 low, Int128 high);
-Sum sum_plus(FormulaWriter *writer, Sum left, Int128 times, Sum right); /* left + times * right */
-Sum sum_product(FormulaWriter *writer, Sum left, Sum right);
+LinearExpr sum_constant(FormulaWriter *writer, Int128 value);
+LinearExpr sum_new_unknown(FormulaWriter *writer, Int128 low, Int128 high);
+LinearExpr sum_plus(FormulaWriter *writer, LinearExpr left, Int128 times,
+                    LinearExpr right); /* left + times * right */
+LinearExpr sum_product(FormulaWriter *writer, LinearExpr left, LinearExpr right);
 
-bool sum_is_constant(const FormulaWriter *writer, Sum sum);
+bool sum_is_constant(const FormulaWriter *writer, LinearExpr sum);
 /* The least and greatest values that the unknowns' own bounds allow. */
-Unknown sum_bounds(FormulaWriter *writer, Sum sum);
+Unknown sum_bounds(FormulaWriter *writer, LinearExpr sum);
 
 const Formula *formula_and(FormulaWriter *writer, const Formula *left, const Formula *right);
 const Formula *formula_or(FormulaWriter *writer, const Formula *left, const Formula *right);
 /* `op` is a comparison. */
-const Formula *formula_compare(FormulaWriter *writer, Sum left, Op op, Sum right);
-const Formula *formula_compare_to(FormulaWriter *writer, Sum left, Op op, Int128 right);
+const Formula *formula_compare(FormulaWriter *writer, LinearExpr left, Op op, LinearExpr right);
+const Formula *formula_compare_to(FormulaWriter *writer, LinearExpr left, Op op, Int128 right);

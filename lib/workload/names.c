@@ -103,30 +103,30 @@ static const char *misuse(const Typer *typer, const Syntax *use)
                         source_suggestion(arena, name, &names));
 }
 
-Value typer_refuse_name(Typer *typer, const Syntax *use)
+PendingExpr typer_refuse_name(Typer *typer, const Syntax *use)
 {
     source_fail(typer->source, use->position, "%s", misuse(typer, use));
     return typer_stand_in(typer);
 }
 
-static Value variable(Typer *typer, ExprKind kind, int index, Position position)
+static PendingExpr variable(Typer *typer, ExprKind kind, int index, Position position)
 {
     Expr *expr = tree_node(typer->arena, kind, TYPE_I64, 0, position);
     expr->index = index;
-    return (Value){expr, VALUE_INDEX};
+    return (PendingExpr){expr, PENDING_INDEX};
 }
 
 /* A param that follows a size has no value, and stands for its definition. */
-static Value expand(Typer *typer, const Statement *param)
+static PendingExpr expand(Typer *typer, const Statement *param)
 {
     int visible_axes = typer->visible_axes;
     typer->visible_axes = 0;
-    Value value = typer_expression(typer, param->value);
+    PendingExpr value = typer_expression(typer, param->value);
     typer->visible_axes = visible_axes;
     return value;
 }
 
-Value typer_scalar(Typer *typer, const Syntax *name)
+PendingExpr typer_scalar(Typer *typer, const Syntax *name)
 {
     int axis = find_axis(typer, name->name);
     if (axis >= 0 && axis < typer->visible_axes)
@@ -142,7 +142,8 @@ Value typer_scalar(Typer *typer, const Syntax *name)
         return expand(typer, known);
     const Param *param = &typer->workload->params.items[index];
     if (param->is_float)
-        return (Value){tree_real(typer->arena, TYPE_F64, param->real, name->position), VALUE_FLOAT};
-    return (Value){tree_integer(typer->arena, TYPE_I64, param->integer, name->position),
-                   VALUE_INTEGER};
+        return (PendingExpr){tree_real(typer->arena, TYPE_F64, param->real, name->position),
+                             PENDING_FLOAT};
+    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, param->integer, name->position),
+                         PENDING_INTEGER};
 }

@@ -11,11 +11,11 @@
 
 typedef struct {
     const Expr *expr;
-    Sum sum;
+    LinearExpr sum;
 } Known;
 
 typedef struct {
-    Sum dividend, divisor, quotient;
+    LinearExpr dividend, divisor, quotient;
 } Division;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     LIST(Division) divisions;
 } Prover;
 
-static Sum translate(Prover *prover, const Expr *expr);
+static LinearExpr translate(Prover *prover, const Expr *expr);
 static const Formula *truth(Prover *prover, const Expr *condition, bool holds);
 
 static void add_fact(Prover *prover, const Formula *fact)
@@ -35,21 +35,21 @@ static void add_fact(Prover *prover, const Formula *fact)
     prover->facts = formula_and(&prover->writer, prover->facts, fact);
 }
 
-static Sum unknown_for(Prover *prover, const Expr *expr)
+static LinearExpr unknown_for(Prover *prover, const Expr *expr)
 {
     Span span = span_of(prover->scope, expr);
-    Sum sum = span.low == span.high ? sum_constant(&prover->writer, span.low)
-                                    : sum_new_unknown(&prover->writer, span.low, span.high);
+    LinearExpr sum = span.low == span.high ? sum_constant(&prover->writer, span.low)
+                                           : sum_new_unknown(&prover->writer, span.low, span.high);
     PUSH(prover->writer.solver.arena, prover->known, (Known){expr, sum});
     return sum;
 }
 
 /* An unknown that is `first` in one case and `second` in the other. */
-static Sum choice(Prover *prover, const Expr *expr, const Formula *one_case, Sum first,
-                  const Formula *other_case, Sum second)
+static LinearExpr choice(Prover *prover, const Expr *expr, const Formula *one_case,
+                         LinearExpr first, const Formula *other_case, LinearExpr second)
 {
     FormulaWriter *writer = &prover->writer;
-    Sum result = unknown_for(prover, expr);
+    LinearExpr result = unknown_for(prover, expr);
     one_case = formula_and(writer, one_case, formula_compare(writer, result, OP_EQ, first));
     other_case = formula_and(writer, other_case, formula_compare(writer, result, OP_EQ, second));
     add_fact(prover, formula_or(writer, one_case, other_case));
@@ -57,14 +57,14 @@ static Sum choice(Prover *prover, const Expr *expr, const Formula *one_case, Sum
 }
 
 /* The value of an operation whose result, before wrapping, is `exact`. */
-static Sum wrapped(Prover *prover, const Expr *expr, Sum exact)
+static LinearExpr wrapped(Prover *prover, const Expr *expr, LinearExpr exact)
 {
     FormulaWriter *writer = &prover->writer;
     Span limits = span_of_type(expr->type);
     Unknown bounds = sum_bounds(writer, exact);
     if (bounds.low >= limits.low && bounds.high <= limits.high)
         return exact;
-    Sum result = unknown_for(prover, expr);
+    LinearExpr result = unknown_for(prover, expr);
     const Formula *fact = formula_compare(writer, result, OP_EQ, exact);
     if (bounds.low < limits.low)
         fact = formula_or(writer, formula_compare_to(writer, exact, OP_LT, limits.low), fact);
@@ -74,14 +74,14 @@ static Sum wrapped(Prover *prover, const Expr *expr, Sum exact)
     return result;
 }
 
-static Sum rest_of(FormulaWriter *writer, Division division)
+static LinearExpr rest_of(FormulaWriter *writer, Division division)
 {
     return sum_plus(writer, division.dividend, -1,
                     sum_product(writer, division.divisor, division.quotient));
 }
 
 /* The quotient is the language's, except that it is taken to be 0 for a negative divisor. */
-static Division divide(Prover *prover, Sum dividend, Sum divisor)
+static Division divide(Prover *prover, LinearExpr dividend, LinearExpr divisor)
 {
     FormulaWriter *writer = &prover->writer;
     for (int i = 0; i < prover->divisions.count; i++) {
@@ -97,7 +97,7 @@ static Division divide(Prover *prover, Sum dividend, Sum divisor)
                          sum_new_unknown(writer,
                                          bounds.low < 0 ? constant_quotient(bounds.low, step) : 0,
                                          bounds.high > 0 ? bounds.high / step : 0)};
-    Sum rest = rest_of(writer, division);
+    LinearExpr rest = rest_of(writer, division);
     const Formula *fact = formula_and(writer, formula_compare_to(writer, rest, OP_GE, 0),
                                       formula_compare(writer, rest, OP_LT, divisor));
     if (least <= 0)
@@ -110,42 +110,44 @@ static Division divide(Prover *prover, Sum dividend, Sum divisor)
     return division;
 }
 
-static Sum translate_division(Prover *prover, const Expr *expr, bool remainder, Sum dividend,
-                              Sum divisor)
+static LinearExpr translate_division(Prover *prover, const Expr *expr, bool remainder,
+                                     LinearExpr dividend, LinearExpr divisor)
 {
     FormulaWriter *writer = &prover->writer;
     Division division = divide(prover, dividend, divisor);
-    Sum value = remainder ? rest_of(writer, division) : division.quotient;
+    LinearExpr value = remainder ? rest_of(writer, division) : division.quotient;
     if (sum_bounds(writer, divisor).low >= (remainder ? 1 : 0))
         return value;
-    Sum result = unknown_for(prover, expr);
+    LinearExpr result = unknown_for(prover, expr);
     add_fact(prover, formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0),
                                 formula_compare(writer, result, OP_EQ, value)));
     return result;
 }
 
-static Sum translate_extreme(Prover *prover, const Expr *expr, Op order, Sum left, Sum right)
+static LinearExpr translate_extreme(Prover *prover, const Expr *expr, Op order, LinearExpr left,
+                                    LinearExpr right)
 {
     FormulaWriter *writer = &prover->writer;
-    Sum result = choice(prover, expr, NULL, left, NULL, right);
+    LinearExpr result = choice(prover, expr, NULL, left, NULL, right);
     add_fact(prover, formula_compare(writer, result, order, left));
     add_fact(prover, formula_compare(writer, result, order, right));
     return result;
 }
 
-static bool is_bit(Prover *prover, Sum sum)
+static bool is_bit(Prover *prover, LinearExpr sum)
 {
     Unknown bounds = sum_bounds(&prover->writer, sum);
     return bounds.low == 0 && bounds.high == 1;
 }
 
-static Sum translate_product(Prover *prover, const Expr *expr, Sum left, Sum right)
+static LinearExpr translate_product(Prover *prover, const Expr *expr, LinearExpr left,
+                                    LinearExpr right)
 {
     FormulaWriter *writer = &prover->writer;
     if (sum_is_constant(writer, left) || sum_is_constant(writer, right) ||
         !(is_bit(prover, left) || is_bit(prover, right)))
         return wrapped(prover, expr, sum_product(writer, left, right));
-    Sum bit = is_bit(prover, left) ? left : right;
+    LinearExpr bit = is_bit(prover, left) ? left : right;
     return choice(prover, expr, formula_compare_to(writer, bit, OP_LE, 0), sum_constant(writer, 0),
                   formula_compare_to(writer, bit, OP_GE, 1), bit == left ? right : left);
 }
@@ -155,11 +157,11 @@ static bool is_power_of_two(Int128 value)
     return value > 0 && (value & (value - 1)) == 0;
 }
 
-static Sum translate_and(Prover *prover, const Expr *expr, Sum left, Sum right)
+static LinearExpr translate_and(Prover *prover, const Expr *expr, LinearExpr left, LinearExpr right)
 {
     FormulaWriter *writer = &prover->writer;
-    Sum mask = sum_is_constant(writer, left) ? left : right;
-    Sum value = mask == left ? right : left;
+    LinearExpr mask = sum_is_constant(writer, left) ? left : right;
+    LinearExpr value = mask == left ? right : left;
     if (sum_is_constant(writer, mask) && is_power_of_two(mask->constant + 1))
         return rest_of(writer, divide(prover, value, sum_constant(writer, mask->constant + 1)));
     if (sum_is_constant(writer, mask) && is_power_of_two(-mask->constant))
@@ -171,18 +173,19 @@ static Sum translate_and(Prover *prover, const Expr *expr, Sum left, Sum right)
     return unknown_for(prover, expr);
 }
 
-static Sum translate_shift(Prover *prover, const Expr *expr, Sum value, Sum count)
+static LinearExpr translate_shift(Prover *prover, const Expr *expr, LinearExpr value,
+                                  LinearExpr count)
 {
     FormulaWriter *writer = &prover->writer;
     if (!sum_is_constant(writer, count))
         return unknown_for(prover, expr);
-    Sum power = sum_constant(writer, (Int128)1 << (int)(count->constant & 63));
+    LinearExpr power = sum_constant(writer, (Int128)1 << (int)(count->constant & 63));
     if (expr->op == OP_SHR)
         return divide(prover, value, power).quotient;
     return wrapped(prover, expr, sum_product(writer, power, value));
 }
 
-static Sum translate_magnitude(Prover *prover, const Expr *expr, Sum value)
+static LinearExpr translate_magnitude(Prover *prover, const Expr *expr, LinearExpr value)
 {
     FormulaWriter *writer = &prover->writer;
     if (span_of(prover->scope, expr).low < 0) /* it may wrap */
@@ -191,11 +194,11 @@ static Sum translate_magnitude(Prover *prover, const Expr *expr, Sum value)
                              sum_plus(writer, sum_constant(writer, 0), -1, value));
 }
 
-static Sum translate_operation(Prover *prover, const Expr *expr)
+static LinearExpr translate_operation(Prover *prover, const Expr *expr)
 {
     FormulaWriter *writer = &prover->writer;
-    Sum left = translate(prover, expr->operands[0]);
-    Sum right = expr->count > 1 ? translate(prover, expr->operands[1]) : left;
+    LinearExpr left = translate(prover, expr->operands[0]);
+    LinearExpr right = expr->count > 1 ? translate(prover, expr->operands[1]) : left;
     switch (expr->op) {
     case OP_ADD:
         return wrapped(prover, expr, sum_plus(writer, left, 1, right));
@@ -226,15 +229,15 @@ static Sum translate_operation(Prover *prover, const Expr *expr)
     }
 }
 
-static Sum translate_choice(Prover *prover, const Expr *expr, const Expr *condition, Sum first,
-                            Sum second)
+static LinearExpr translate_choice(Prover *prover, const Expr *expr, const Expr *condition,
+                                   LinearExpr first, LinearExpr second)
 {
     const Formula *holds = truth(prover, condition, true);
     const Formula *fails = truth(prover, condition, false);
     return choice(prover, expr, holds, first, fails, second);
 }
 
-static Sum translate(Prover *prover, const Expr *expr)
+static LinearExpr translate(Prover *prover, const Expr *expr)
 {
     FormulaWriter *writer = &prover->writer;
     if (expr->kind == EXPR_INTEGER || writer->overflowed)
@@ -246,8 +249,8 @@ static Sum translate(Prover *prover, const Expr *expr)
         return translate_choice(prover, expr, expr, sum_constant(writer, 1),
                                 sum_constant(writer, 0));
     if (expr->kind == EXPR_SELECT) {
-        Sum first = translate(prover, expr->operands[1]);
-        Sum second = translate(prover, expr->operands[2]);
+        LinearExpr first = translate(prover, expr->operands[1]);
+        LinearExpr second = translate(prover, expr->operands[2]);
         return translate_choice(prover, expr, expr->operands[0], first, second);
     }
     if (expr->kind == EXPR_APPLY)
@@ -264,8 +267,8 @@ static const Formula *comparison(Prover *prover, const Expr *left, Op op, const 
                                           [OP_GE] = OP_LT, [OP_EQ] = OP_NE, [OP_NE] = OP_EQ};
     if (type_info[left->type].is_float)
         return NULL;
-    Sum first = translate(prover, left);
-    Sum second = translate(prover, right);
+    LinearExpr first = translate(prover, left);
+    LinearExpr second = translate(prover, right);
     return formula_compare(&prover->writer, first, holds ? op : opposite[op], second);
 }
 
@@ -299,7 +302,7 @@ static void assume(Prover *prover, const Expr *condition, bool holds)
     }
 }
 
-static void assume_loops(Prover *prover, const Place *place)
+static void assume_loops(Prover *prover, const ProofSite *place)
 {
     Arena *arena = prover->writer.solver.arena;
     for (int i = 0; i < place->axis_count; i++) {
@@ -312,7 +315,7 @@ static void assume_loops(Prover *prover, const Place *place)
     }
 }
 
-bool place_proves(Place *place, const Expr *left, Op op, const Expr *right)
+bool place_proves(ProofSite *place, const Expr *left, Op op, const Expr *right)
 {
     Expr *operands[] = {(Expr *)left, (Expr *)right};
     Expr claim = {.kind = EXPR_APPLY, .type = TYPE_I64, .op = op, .count = 2, .operands = operands};
@@ -328,7 +331,7 @@ bool place_proves(Place *place, const Expr *left, Op op, const Expr *right)
     /* Most claims need no condition, and each one makes the solver's work harder. */
     bool proven = solver_refutes(&prover.writer.solver, prover.facts);
     if (!proven && place->guard) {
-        for (const Guard *guard = place->guard; guard; guard = guard->outer)
+        for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
             assume(&prover, guard->condition, guard->holds);
         proven = solver_refutes(&prover.writer.solver, prover.facts);
     }

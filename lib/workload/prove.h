@@ -4,23 +4,23 @@
 #include "workload/span.h"
 
 /* A condition that is known to be true, or false, on the way to an expression. */
-typedef struct Guard {
+typedef struct PathCondition {
     const Expr *condition;
     bool holds;
-    const struct Guard *outer;
-} Guard;
+    const struct PathCondition *outer;
+} PathCondition;
 
 /* A place in a tensor's definition. */
 typedef struct {
     const Tensor *tensor;
     int axis_count; /* the place is inside the loops of these first axes */
-    const Guard *guard;
+    const PathCondition *guard;
     SpanScope scope;    /* its `work` counts for the whole workload */
     int64_t work_limit; /* past it, only intervals are tried */
-} Place;
+} ProofSite;
 
 /* Whether `left op right` is proven at the place, for integers and a comparison. */
-bool place_proves(Place *place, const Expr *left, Op op, const Expr *right);
+bool place_proves(ProofSite *place, const Expr *left, Op op, const Expr *right);
 
 typedef enum { SEARCH_INSIDE, SEARCH_OUTSIDE, SEARCH_UNDECIDED } SearchOutcome;
 
@@ -33,7 +33,8 @@ typedef struct {
 
 /* Decides whether 0 <= index < extent at the place by halving the variables' ranges. It knows every
  * operation, which the proof does not, and finds an example if there is one. */
-SearchOutcome place_search(Place *place, const Expr *index, const Expr *extent, Witness *witness);
+SearchOutcome place_search(ProofSite *place, const Expr *index, const Expr *extent,
+                           Witness *witness);
 
 /* Limits on effort, in steps of a few nanoseconds. Unlike a time limit they give every machine the
  * same verdict. */

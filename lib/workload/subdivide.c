@@ -3,7 +3,7 @@
 #include "base/integer.h"
 
 typedef struct {
-    const Place *place;
+    const ProofSite *place;
     const Expr *index, *extent;
     SpanScope box;
     int64_t work_limit;
@@ -12,12 +12,12 @@ typedef struct {
 
 static bool never_reached(Search *search)
 {
-    const Place *place = search->place;
+    const ProofSite *place = search->place;
     for (int i = 0; i < place->axis_count; i++)
         if (search->box.variables[i].low >=
             span_of(&search->box, place->tensor->axes[i].extent).high)
             return true;
-    for (const Guard *guard = place->guard; guard; guard = guard->outer)
+    for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
         if (span_truth(&search->box, guard->condition) ==
             (guard->holds ? TRUTH_NEVER : TRUTH_ALWAYS))
             return true;
@@ -75,12 +75,13 @@ static SearchOutcome search_box(Search *search)
     return outcome;
 }
 
-SearchOutcome place_search(Place *place, const Expr *index, const Expr *extent, Witness *witness)
+SearchOutcome place_search(ProofSite *place, const Expr *index, const Expr *extent,
+                           Witness *witness)
 {
     witness->relevant = tree_uses(index) | tree_uses(extent);
     for (int i = 0; i < place->axis_count; i++)
         witness->relevant |= tree_uses(place->tensor->axes[i].extent);
-    for (const Guard *guard = place->guard; guard; guard = guard->outer)
+    for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
         witness->relevant |= tree_uses(guard->condition);
     int64_t limit = smaller(place->scope.work + WORK_FOR_ONE_CLAIM, place->work_limit);
     Search search = {place, index, extent, place->scope, limit, witness};

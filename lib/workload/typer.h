@@ -2,8 +2,8 @@
  * typing.c types and folds expressions. */
 #pragma once
 
+#include "workload/pending.h"
 #include "workload/syntax.h"
-#include "workload/value.h"
 
 typedef struct {
     Source *source;
@@ -20,22 +20,22 @@ typedef struct {
 /* Fills the workload's params, sizes and tensors, all but the axes' bounds. */
 void typer_define_all(Typer *typer, const Param *defines, int define_count);
 
-Value typer_expression(Typer *typer, const Syntax *syntax);
+PendingExpr typer_expression(Typer *typer, const Syntax *syntax);
 
 /* An index or extent, as `what` says, in i64. */
 Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what);
 
 /* What stands for a value after an error. */
-Value typer_stand_in(Typer *typer);
+PendingExpr typer_stand_in(Typer *typer);
 
 /* The statement that defined a name before the current one, or NULL. */
 const Statement *typer_find(const Typer *typer, const char *name);
 
 /* An axis, size or param. */
-Value typer_scalar(Typer *typer, const Syntax *name);
+PendingExpr typer_scalar(Typer *typer, const Syntax *name);
 
 /* Says why a name cannot be used as it is. */
-Value typer_refuse_name(Typer *typer, const Syntax *use);
+PendingExpr typer_refuse_name(Typer *typer, const Syntax *use);
 
 /* The operation that is called by this name. */
 bool op_from_function(const char *name, Op *op);

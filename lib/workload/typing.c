@@ -6,28 +6,29 @@
 
 /* What two operands are converted to. */
 typedef struct {
-    ValueKind kind;
+    PendingKind kind;
     Type type;
 } Meeting;
 
-Value typer_stand_in(Typer *typer)
+PendingExpr typer_stand_in(Typer *typer)
 {
-    return (Value){tree_integer(typer->arena, TYPE_I64, 0, (Position){1, 1}), VALUE_INTEGER};
+    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, 0, (Position){1, 1}),
+                         PENDING_INTEGER};
 }
 
-static bool is_float(Value value)
+static bool is_float(PendingExpr value)
 {
     return type_info[value.expr->type].is_float;
 }
 
-static const char *type_name(Value value)
+static const char *type_name(PendingExpr value)
 {
     return type_info[value.expr->type].name;
 }
 
-static Value computable(Typer *typer, const Syntax *syntax)
+static PendingExpr computable(Typer *typer, const Syntax *syntax)
 {
-    Value value = typer_expression(typer, syntax);
+    PendingExpr value = typer_expression(typer, syntax);
     if (type_only_stores(value.expr->type))
         source_fail(typer->source, syntax->position,
                     "%s only stores: cast to compute, as in `f32(...)`", type_name(value));
@@ -35,45 +36,46 @@ static Value computable(Typer *typer, const Syntax *syntax)
 }
 
 /* An operand that is typed, and is reported on, but whose value does not matter. */
-static Value maybe_unused(Typer *typer, const Syntax *syntax, bool unused,
-                          Value (*type)(Typer *, const Syntax *))
+static PendingExpr maybe_unused(Typer *typer, const Syntax *syntax, bool unused,
+                                PendingExpr (*type)(Typer *, const Syntax *))
 {
     bool strict = typer->strict;
     typer->strict = strict && !unused;
-    Value value = type(typer, syntax);
+    PendingExpr value = type(typer, syntax);
     typer->strict = strict;
     return value;
 }
 
-static Meeting meet(Typer *typer, const Syntax *syntax, Value left, Value right)
+static Meeting meet(Typer *typer, const Syntax *syntax, PendingExpr left, PendingExpr right)
 {
-    Value strong = left.kind >= right.kind ? left : right;
-    Value weak = left.kind >= right.kind ? right : left;
-    if (weak.kind == VALUE_TYPED && weak.expr->type != strong.expr->type)
+    PendingExpr strong = left.kind >= right.kind ? left : right;
+    PendingExpr weak = left.kind >= right.kind ? right : left;
+    if (weak.kind == PENDING_TYPED && weak.expr->type != strong.expr->type)
         source_fail(typer->source, syntax->position,
                     "mixed types: %s and %s meet in `%s`; cast one, as in `%s(...)`",
                     type_name(left), type_name(right), syntax->name,
                     type_name(is_float(left) || !is_float(right) ? left : right));
-    if (weak.kind == VALUE_FLOAT && strong.kind == VALUE_TYPED && !is_float(strong))
+    if (weak.kind == PENDING_FLOAT && strong.kind == PENDING_TYPED && !is_float(strong))
         source_fail(typer->source, syntax->position,
                     "mixed types: %s and a float meet in `%s`; cast, as in `f32(...)`",
                     type_name(strong), syntax->name);
-    if (!is_float(strong) && weak.kind != VALUE_INTEGER && weak.kind != VALUE_TYPED)
+    if (!is_float(strong) && weak.kind != PENDING_INTEGER && weak.kind != PENDING_TYPED)
         strong = weak;
     return (Meeting){strong.kind, strong.expr->type};
 }
 
 /* In `byte < 256` or `byte / 256` the number must not wrap to the byte's type first. */
-static Type working_type(Op op, Meeting meeting, Value left, Value right)
+static Type working_type(Op op, Meeting meeting, PendingExpr left, PendingExpr right)
 {
     if (type_info[meeting.type].is_float || meeting.type == TYPE_I64 || op_keeps_low_bits(op))
         return meeting.type;
-    bool fits = (left.kind == VALUE_TYPED || value_fits(left, meeting.type)) &&
-                (right.kind == VALUE_TYPED || value_fits(right, meeting.type));
+    bool fits = (left.kind == PENDING_TYPED || pending_fits(left, meeting.type)) &&
+                (right.kind == PENDING_TYPED || pending_fits(right, meeting.type));
     return fits ? meeting.type : TYPE_I64;
 }
 
-static void check_constants(Typer *typer, const Syntax *syntax, Op op, Value left, Value right)
+static void check_constants(Typer *typer, const Syntax *syntax, Op op, PendingExpr left,
+                            PendingExpr right)
 {
     if (!typer->strict || !tree_is_constant(left.expr) || !tree_is_constant(right.expr))
         return;
@@ -90,19 +92,21 @@ static void check_constants(Typer *typer, const Syntax *syntax, Op op, Value lef
     }
 }
 
-static bool needs_integers(Op op, Value left, Value right)
+static bool needs_integers(Op op, PendingExpr left, PendingExpr right)
 {
     if (op == OP_MOD)
         return !tree_is_constant(left.expr) || !tree_is_constant(right.expr);
     return op == OP_AND || op == OP_OR || op == OP_XOR || op == OP_SHL || op == OP_SHR;
 }
 
-static Value as_float(Typer *typer, Value value)
+static PendingExpr as_float(Typer *typer, PendingExpr value)
 {
-    return is_float(value) ? value : (Value){value_as(typer->arena, value, TYPE_F64), VALUE_FLOAT};
+    return is_float(value)
+               ? value
+               : (PendingExpr){pending_as(typer->arena, value, TYPE_F64), PENDING_FLOAT};
 }
 
-static Value type_logical(Typer *typer, const Syntax *syntax)
+static PendingExpr type_logical(Typer *typer, const Syntax *syntax)
 {
     Expr *left = computable(typer, syntax->operands.items[0]).expr;
     Expr *right = NULL;
@@ -111,13 +115,14 @@ static Value type_logical(Typer *typer, const Syntax *syntax)
             tree_is_constant(left) && (tree_constant(left) != 0) == (syntax->op == OP_EITHER);
         right = maybe_unused(typer, syntax->operands.items[1], decided, computable).expr;
     }
-    return (Value){tree_apply(typer->arena, syntax->op, TYPE_I64, left, right, syntax->position),
-                   VALUE_INTEGER};
+    return (PendingExpr){
+        tree_apply(typer->arena, syntax->op, TYPE_I64, left, right, syntax->position),
+        PENDING_INTEGER};
 }
 
-static Value type_unary(Typer *typer, const Syntax *syntax, Op op)
+static PendingExpr type_unary(Typer *typer, const Syntax *syntax, Op op)
 {
-    Value operand = computable(typer, syntax->operands.items[0]);
+    PendingExpr operand = computable(typer, syntax->operands.items[0]);
     if (op >= OP_EXP)
         operand = as_float(typer, operand);
     check_constants(typer, syntax, op, operand, operand);
@@ -126,27 +131,28 @@ static Value type_unary(Typer *typer, const Syntax *syntax, Op op)
     return operand;
 }
 
-static Value combine(Typer *typer, const Syntax *syntax, Op op, Value left, Value right)
+static PendingExpr combine(Typer *typer, const Syntax *syntax, Op op, PendingExpr left,
+                           PendingExpr right)
 {
     Arena *arena = typer->arena;
     Meeting meeting = meet(typer, syntax, left, right);
     if (typer->source->error.failed)
         return typer_stand_in(typer);
     Type working = working_type(op, meeting, left, right);
-    Expr *result =
-        tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working, value_as(arena, left, working),
-                   value_as(arena, right, working), syntax->position);
+    Expr *result = tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working,
+                              pending_as(arena, left, working), pending_as(arena, right, working),
+                              syntax->position);
     if (op_compares(op))
-        return (Value){result, VALUE_INTEGER};
-    return (Value){tree_cast(arena, meeting.type, result), meeting.kind};
+        return (PendingExpr){result, PENDING_INTEGER};
+    return (PendingExpr){tree_cast(arena, meeting.type, result), meeting.kind};
 }
 
-static Value type_binary(Typer *typer, const Syntax *syntax, Op op)
+static PendingExpr type_binary(Typer *typer, const Syntax *syntax, Op op)
 {
-    Value left = computable(typer, syntax->operands.items[0]);
-    Value right = computable(typer, syntax->operands.items[1]);
+    PendingExpr left = computable(typer, syntax->operands.items[0]);
+    PendingExpr right = computable(typer, syntax->operands.items[1]);
     if (op == OP_POW) {
-        if (left.kind == VALUE_TYPED && right.kind == VALUE_TYPED)
+        if (left.kind == PENDING_TYPED && right.kind == PENDING_TYPED)
             meet(typer, syntax, left, right);
         left = as_float(typer, left);
         right = as_float(typer, right);
@@ -164,7 +170,7 @@ static Value type_binary(Typer *typer, const Syntax *syntax, Op op)
     return left;
 }
 
-static Value type_operator(Typer *typer, const Syntax *syntax)
+static PendingExpr type_operator(Typer *typer, const Syntax *syntax)
 {
     if (syntax->op == OP_BOTH || syntax->op == OP_EITHER || syntax->op == OP_NOT)
         return type_logical(typer, syntax);
@@ -172,7 +178,7 @@ static Value type_operator(Typer *typer, const Syntax *syntax)
                                 : type_binary(typer, syntax, syntax->op);
 }
 
-static Value type_call(Typer *typer, const Syntax *syntax)
+static PendingExpr type_call(Typer *typer, const Syntax *syntax)
 {
     Type type = TYPE_F32;
     Op op = OP_ABS;
@@ -187,44 +193,45 @@ static Value type_call(Typer *typer, const Syntax *syntax)
     }
     if (!is_cast)
         return wanted == 1 ? type_unary(typer, syntax, op) : type_binary(typer, syntax, op);
-    Value operand = typer_expression(typer, syntax->operands.items[0]);
-    return (Value){value_as(typer->arena, operand, type), VALUE_TYPED};
+    PendingExpr operand = typer_expression(typer, syntax->operands.items[0]);
+    return (PendingExpr){pending_as(typer->arena, operand, type), PENDING_TYPED};
 }
 
-static bool is_plain_number(Value value)
+static bool is_plain_number(PendingExpr value)
 {
-    return value.kind <= VALUE_FLOAT && tree_is_constant(value.expr);
+    return value.kind <= PENDING_FLOAT && tree_is_constant(value.expr);
 }
 
-static Value type_select(Typer *typer, const Syntax *syntax)
+static PendingExpr type_select(Typer *typer, const Syntax *syntax)
 {
     Expr *condition = computable(typer, syntax->operands.items[0]).expr;
     bool decided = tree_is_constant(condition);
     bool holds = decided && tree_constant(condition) != 0;
-    Value first =
+    PendingExpr first =
         maybe_unused(typer, syntax->operands.items[1], decided && !holds, typer_expression);
-    Value second = maybe_unused(typer, syntax->operands.items[2], holds, typer_expression);
+    PendingExpr second = maybe_unused(typer, syntax->operands.items[2], holds, typer_expression);
     if (decided && is_plain_number(first) && is_plain_number(second))
         return holds ? first : second;
     Meeting meeting = meet(typer, syntax, first, second);
-    return (Value){tree_select(typer->arena, condition, value_as(typer->arena, first, meeting.type),
-                               value_as(typer->arena, second, meeting.type), syntax->position),
-                   meeting.kind};
+    return (PendingExpr){
+        tree_select(typer->arena, condition, pending_as(typer->arena, first, meeting.type),
+                    pending_as(typer->arena, second, meeting.type), syntax->position),
+        meeting.kind};
 }
 
 Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what)
 {
-    Value value = typer_expression(typer, syntax);
+    PendingExpr value = typer_expression(typer, syntax);
     if (is_float(value) && tree_is_constant(value.expr))
         source_fail(typer->source, syntax->position, "float %s: %s is the float %g, not an integer",
                     what, syntax->kind == SYNTAX_NAME ? syntax->name : "this", value.expr->real);
     else if (is_float(value))
         source_fail(typer->source, syntax->position,
                     "float %s: an integer is needed; cast, as in `i64(...)`", what);
-    return value_as(typer->arena, value, TYPE_I64);
+    return pending_as(typer->arena, value, TYPE_I64);
 }
 
-static Value type_read(Typer *typer, const Syntax *syntax)
+static PendingExpr type_read(Typer *typer, const Syntax *syntax)
 {
     int index = workload_tensor(typer->workload, syntax->name);
     if (index < 0)
@@ -239,27 +246,28 @@ static Value type_read(Typer *typer, const Syntax *syntax)
     read->index = index;
     for (int i = 0; i < count; i++)
         read->operands[i] = typer_integer(typer, syntax->operands.items[i], "index");
-    return (Value){read, VALUE_TYPED};
+    return (PendingExpr){read, PENDING_TYPED};
 }
 
-static Value type_integer(Typer *typer, const Syntax *syntax)
+static PendingExpr type_integer(Typer *typer, const Syntax *syntax)
 {
-    return (Value){tree_integer(typer->arena, TYPE_I64, syntax->integer, syntax->position),
-                   VALUE_INTEGER};
+    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, syntax->integer, syntax->position),
+                         PENDING_INTEGER};
 }
 
-static Value type_float(Typer *typer, const Syntax *syntax)
+static PendingExpr type_float(Typer *typer, const Syntax *syntax)
 {
-    return (Value){tree_real(typer->arena, TYPE_F64, syntax->real, syntax->position), VALUE_FLOAT};
+    return (PendingExpr){tree_real(typer->arena, TYPE_F64, syntax->real, syntax->position),
+                         PENDING_FLOAT};
 }
 
-static Value (*const rules[])(Typer *, const Syntax *) = {
+static PendingExpr (*const rules[])(Typer *, const Syntax *) = {
     [SYNTAX_INTEGER] = type_integer, [SYNTAX_FLOAT] = type_float, [SYNTAX_NAME] = typer_scalar,
     [SYNTAX_READ] = type_read,       [SYNTAX_CALL] = type_call,   [SYNTAX_OPERATOR] = type_operator,
     [SYNTAX_SELECT] = type_select,
 };
 
-Value typer_expression(Typer *typer, const Syntax *syntax)
+PendingExpr typer_expression(Typer *typer, const Syntax *syntax)
 {
     /* The parser has limited the depth, but params that follow a size are expanded here. */
     if (typer->depth >= MAX_NESTING || ++typer->nodes > MAX_OPERATIONS)
@@ -270,7 +278,7 @@ Value typer_expression(Typer *typer, const Syntax *syntax)
     if (typer->source->error.failed)
         return typer_stand_in(typer);
     typer->depth++;
-    Value value = rules[syntax->kind](typer, syntax);
+    PendingExpr value = rules[syntax->kind](typer, syntax);
     typer->depth--;
     return typer->source->error.failed ? typer_stand_in(typer) : value;
 }

@@ -163,7 +163,7 @@ int workload_size(const Workload *workload, const char *name);
 int workload_tensor(const Workload *workload, const char *name);
 
 /* Marks the tensors on which a checked index, or an extent without a useful bound, depends. */
-void workload_steering(const Workload *workload, bool steers[MAX_TENSORS]);
+void workload_index_data(const Workload *workload, bool is_index_data[MAX_TENSORS]);
 
 /* Reads the value of `-D NAME=VALUE`: an integer, a float or `inf`, with or without a sign. */
 bool param_from_text(const char *text, Param *param);

@@ -1,9 +1,9 @@
 #include "contest.h"
 
+#include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "record/lock.h"
-#include "record/task.h"
+#include "task/task.h"
 
 #include <math.h>
 #include <stdio.h>

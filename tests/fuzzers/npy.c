@@ -1,7 +1,7 @@
 /* NumPy's files, offered to tensors of several types and ranks. */
-// folders: record workload base
+// folders: task workload base
 // seeds: tests/fixtures/npy/*.npy
-#include "record/npy.h"
+#include "task/npy.h"
 
 #include "fuzzer.h"
 

@@ -1,11 +1,11 @@
 /* Databases: finding the records in a file, skimming and ranking them, and reading their tasks. */
-// folders: record target workload base
+// folders: database record task target workload store base
 // seeds: tests/fixtures/format-1/*.jsonl
+#include "database/ranking.h"
 #include "fuzzer.h"
 #include "record/format.h"
-#include "record/ranking.h"
 #include "record/skim.h"
-#include "record/task_read.h"
+#include "task/read.h"
 
 #include <string.h>
 

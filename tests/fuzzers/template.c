@@ -1,12 +1,12 @@
 /* Templates: their knobs and conditions, and the steps that some of their points give. */
-// folders: schedule ir record target workload base
+// folders: schedule ir task target workload store base
 // seeds: examples/*.template tests/fixtures/*/*.template tests/fixtures/*/*.steps
 #include "schedule/template.h"
 
 #include "base/file.h"
 #include "fuzzer.h"
-#include "record/task_read.h"
 #include "schedule/step.h"
+#include "task/read.h"
 
 static const char source[] = "input A: f32[24, 20]\n"
                              "const B: f32[20, 32]\n"

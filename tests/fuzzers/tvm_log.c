@@ -1,5 +1,5 @@
 /* TVM's logs: reading them, translating their schedules, and writing Ansor's again. */
-// folders: tvm lower schedule ir record target workload base
+// folders: tvm database record lower schedule ir task target workload store base
 // seeds: tests/fixtures/tvm/*.log tests/fixtures/tvm/metaschedule/*.json
 #include "fuzzer.h"
 #include "record/skim.h"

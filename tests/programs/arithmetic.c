@@ -8,11 +8,11 @@
  * The TARGET `cuda` is the host with a GPU's functions in the place of libm. */
 #include "codegen/arithmetic.h"
 #include "arithmetic_batch.h"
+#include "artifact/link.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "codegen/gpu/maths.h"
-#include "codegen/link.h"
 #include "codegen/machine.h"
 
 #include <dlfcn.h>

@@ -2,9 +2,9 @@
  *
  *     gpu_sabotage FAULT CANDIDATE.json
  */
+#include "artifact/link.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "codegen/link.h"
 #include "lower/lower.h"
 #include "record/record.h"
 

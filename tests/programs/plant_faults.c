@@ -1,13 +1,13 @@
 /* Reads a task, and writes built records for `kiln run` to check. The first is right. Each of the
  * others has one planted fault, which its `fault` names: a constant for an output, an index shifted
  * by one, or a term dropped. */
+#include "artifact/link.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "codegen/link.h"
 #include "lower/lower.h"
 #include "record/record.h"
-#include "record/store.h"
-#include "record/task_read.h"
+#include "store/store.h"
+#include "task/read.h"
 
 #include <stdio.h>
 

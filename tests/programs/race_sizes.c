@@ -20,7 +20,7 @@ static void race_job(Child *child, const void *context)
     fixed_bench.workload = &fixed;
     Child fixed_child = {.bench = &fixed_bench, .report = child->report};
     Child *children[RUNNERS] = {child, &fixed_child};
-    Kernel kernels[RUNNERS];
+    LoadedKernel kernels[RUNNERS];
     double seconds[RUNNERS] = {INFINITY, INFINITY};
     for (int i = 0; i < RUNNERS; i++) {
         if (!kernel_load(children[i], i, paths[i], child->bench->task->name, &kernels[i]) ||

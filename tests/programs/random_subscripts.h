@@ -125,7 +125,7 @@ static const char *declare(Maker *maker, Type type, const Subscripts *shape, con
 }
 
 /* A value from `low` to `high` in the test data, about which the compiler knows nothing. */
-static const char *steering_read(Maker *maker, Subscript axis, int low, int high)
+static const char *index_data_read(Maker *maker, Subscript axis, int low, int high)
 {
     static const Type types[] = {TYPE_I32, TYPE_I32, TYPE_I64, TYPE_I16, TYPE_I8, TYPE_U8};
     Type type = high > INT8_MAX ? TYPE_I32 : PICK(types);
@@ -215,9 +215,9 @@ static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
             FORMAT("max(min(%s, %d), 0)", draw_arithmetic(maker, axes, by), (3 * period) - 1),
             fixed(maker, 3 * period), NULL};
     case 11:
-        return (Subscript){steering_read(maker, axis, 0, period - 1), fixed(maker, period), NULL};
+        return (Subscript){index_data_read(maker, axis, 0, period - 1), fixed(maker, period), NULL};
     default:
-        return (Subscript){FORMAT("%s %% %d", steering_read(maker, axis, -9, 99), period),
+        return (Subscript){FORMAT("%s %% %d", index_data_read(maker, axis, -9, 99), period),
                            fixed(maker, period), NULL};
     }
 }

@@ -159,9 +159,9 @@ static const char *add_reduction_axis(Maker *maker, Subscripts *axes, const char
         limit = form == 0 ? FORMAT("%s - %s", extent.text, other.text)
                           : FORMAT("%s + %d", other.text, 1 - below(maker, 3));
     } else if (form == 3 && !extent.varies) {
-        limit = steering_read(maker, other, -1, extent.bound);
+        limit = index_data_read(maker, other, -1, extent.bound);
     } else if (form == 4) {
-        limit = FORMAT("min(%s, %s)", steering_read(maker, other, -1, extent.bound + 2), limit);
+        limit = FORMAT("min(%s, %s)", index_data_read(maker, other, -1, extent.bound + 2), limit);
     }
     PUSH(maker->arena, *axes, (Subscript){name, extent, NULL});
     return FORMAT("%s < %s", name, limit);

@@ -1,7 +1,7 @@
 /* Damages a record in many seeded ways. Whatever skimming accepts, parsing must accept too, with
  * the same values. Prints how many were accepted and how many refused. */
 #include "base/random.h"
-#include "record/ranking.h"
+#include "database/ranking.h"
 #include "record/skim.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* usage: store_entry NAME [BYTES]
  * Puts an entry of that size into the store and prints its path; without BYTES, looks it up. */
-#include "record/store.h"
+#include "store/store.h"
 
 #include "base/file.h"
 

@@ -1,7 +1,7 @@
 /* Reads task records as a filter does. For each it prints the task as kiln would write it again,
  * with `same` (whether it is the previous record's very task) and each named input's bytes. */
 #include "base/text.h"
-#include "record/task.h"
+#include "task/task.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -86,7 +86,7 @@ static LLVMValueRef string_constant(Module *module, const char *text)
     return known ? known : LLVMBuildGlobalString(module->builder, text, name);
 }
 
-static bool needs_check(const GpuAccess *access)
+static bool needs_check(const DeviceAccess *access)
 {
     const Buffer *buffer = access->place->buffer;
     const Index *offset = access->place->indices[0];
@@ -95,7 +95,7 @@ static bool needs_check(const GpuAccess *access)
            offset->constant < 0 || end > buffer->elements->constant;
 }
 
-static void check(Emitter *emitter, const GpuAccess *access)
+static void check(Emitter *emitter, const DeviceAccess *access)
 {
     if (!needs_check(access))
         return;

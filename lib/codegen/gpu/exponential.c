@@ -14,14 +14,14 @@ static const double erfcx_terms[] = {
 
 /* A number as the sum of two, for twice the precision. */
 typedef struct {
-    Real head, tail;
+    Double head, tail;
 } Pair;
 
-static Pair exact_sum(Module *module, Real left, Real right)
+static Pair exact_sum(Module *module, Double left, Double right)
 {
-    Real head = real_plus(module, left, right);
-    Real from_right = real_minus(module, head, left);
-    Real from_left = real_minus(module, head, from_right);
+    Double head = real_plus(module, left, right);
+    Double from_right = real_minus(module, head, left);
+    Double from_left = real_minus(module, head, from_right);
     return (Pair){head, real_plus(module, real_minus(module, left, from_left),
                                   real_minus(module, right, from_right))};
 }
@@ -36,13 +36,13 @@ static Pair pair_sum(Module *module, Pair left, Pair right)
 /* The head is a fused operation, so that no later sum can take the product in unrounded. */
 static Pair pair_product(Module *module, Pair left, Pair right)
 {
-    Real head = real_fused(module, left.head, right.head, real_constant(module, 0));
-    Real tail = real_fused(module, left.head, right.head, real_negated(module, head));
+    Double head = real_fused(module, left.head, right.head, real_constant(module, 0));
+    Double tail = real_fused(module, left.head, right.head, real_negated(module, head));
     tail = real_fused(module, left.head, right.tail, tail);
     return (Pair){head, real_fused(module, left.tail, right.head, tail)};
 }
 
-static Pair pair_of(Module *module, Real value)
+static Pair pair_of(Module *module, Double value)
 {
     return (Pair){value, real_constant(module, 0)};
 }
@@ -50,7 +50,7 @@ static Pair pair_of(Module *module, Real value)
 /* e^x = 2^power (1 + excess). */
 typedef struct {
     LLVMValueRef power; /* an i64 */
-    Real excess;
+    Double excess;
 } Growth;
 
 static Growth grow(Module *module, Pair value)
@@ -59,19 +59,19 @@ static Growth grow(Module *module, Pair value)
     double terms[TERMS] = {0.5};
     for (int i = 1; i < TERMS; i++)
         terms[i] = terms[i - 1] / (i + 2);
-    Real rounder = real_constant(module, REAL_ROUNDER);
-    Real sum = real_fused(module, value.head, real_constant(module, M_LOG2E), rounder);
-    Real power = real_minus(module, sum, rounder);
-    Real rest = real_fused(module, power, real_constant(module, -M_LN2), value.head);
+    Double rounder = real_constant(module, REAL_ROUNDER);
+    Double sum = real_fused(module, value.head, real_constant(module, M_LOG2E), rounder);
+    Double power = real_minus(module, sum, rounder);
+    Double rest = real_fused(module, power, real_constant(module, -M_LN2), value.head);
     rest = real_plus(module, rest,
                      real_fused(module, power, real_constant(module, -ln2_tail), value.tail));
-    Real series = real_polynomial(module, terms, TERMS, rest);
+    Double series = real_polynomial(module, terms, TERMS, rest);
     return (Growth){
         lanes_apply(module, LLVMSub, real_bits(module, sum), real_bits(module, rounder)),
         real_fused(module, series, real_times(module, rest, rest), rest)};
 }
 
-static Real power_of_two(Module *module, LLVMValueRef power)
+static Double power_of_two(Module *module, LLVMValueRef power)
 {
     LLVMValueRef biased = lanes_apply_integer(module, LLVMAdd, power, REAL_EXPONENT_BIAS);
     return lanes_convert(module, LLVMBitCast,
@@ -80,40 +80,40 @@ static Real power_of_two(Module *module, LLVMValueRef power)
 }
 
 /* Scaling by two halves of the power reaches subnormals, zero and infinity. */
-static Real exp_of_pair(Module *module, Pair value)
+static Double exp_of_pair(Module *module, Pair value)
 {
     const double furthest = 750;
-    Real head = lanes_at_least(module, lanes_at_most(module, value.head, furthest), -furthest);
-    Real tail = real_where(module, real_magnitude(module, value.head), LLVMRealOLT, furthest,
-                           value.tail, real_constant(module, 0));
+    Double head = lanes_at_least(module, lanes_at_most(module, value.head, furthest), -furthest);
+    Double tail = real_where(module, real_magnitude(module, value.head), LLVMRealOLT, furthest,
+                             value.tail, real_constant(module, 0));
     Growth growth = grow(module, (Pair){head, tail});
     LLVMValueRef half = lanes_apply_integer(module, LLVMAShr, growth.power, 1);
-    Real scale = power_of_two(module, half);
+    Double scale = power_of_two(module, half);
     return real_times(module, real_fused(module, growth.excess, scale, scale),
                       power_of_two(module, lanes_apply(module, LLVMSub, growth.power, half)));
 }
 
-Real real_exp(Module *module, Real value, Real second)
+Double real_exp(Module *module, Double value, Double second)
 {
     (void)second;
     return exp_of_pair(module, pair_of(module, value));
 }
 
 /* g / (g + 2), where g = e^2|x| - 1 is found without cancellation. */
-Real real_tanh(Module *module, Real value, Real second)
+Double real_tanh(Module *module, Double value, Double second)
 {
     (void)second;
-    Real size = lanes_at_most(module, real_magnitude(module, value), 20);
+    Double size = lanes_at_most(module, real_magnitude(module, value), 20);
     Growth growth = grow(module, pair_of(module, real_plus(module, size, size)));
-    Real scale = power_of_two(module, growth.power);
-    Real gain =
+    Double scale = power_of_two(module, growth.power);
+    Double gain =
         real_fused(module, growth.excess, scale, lanes_apply_real(module, LLVMFSub, scale, 1));
     return real_signed_as(
         module, lanes_apply(module, LLVMFDiv, gain, lanes_apply_real(module, LLVMFAdd, gain, 2)),
         value);
 }
 
-Real real_erf(Module *module, Real value, Real second)
+Double real_erf(Module *module, Double value, Double second)
 {
     (void)second;
     enum { TERMS = 19 };
@@ -123,29 +123,29 @@ Real real_erf(Module *module, Real value, Real second)
         factor /= -i;
         terms[i] = factor / ((2 * i) + 1);
     }
-    Real size = lanes_at_most(module, real_magnitude(module, value), 6);
-    Real square = real_times(module, size, size);
-    Real near = real_fused(module, real_polynomial(module, terms, TERMS, square), size, size);
-    Real ratio = lanes_apply(module, LLVMFDiv, lanes_apply_real(module, LLVMFSub, size, 3),
-                             lanes_apply_real(module, LLVMFAdd, size, 3));
-    Real decay = real_exp(module, real_negated(module, square), NULL);
-    Real far = real_fused(module, real_negated(module, decay),
-                          real_polynomial(module, erfcx_terms, COUNT(erfcx_terms), ratio),
-                          real_constant(module, 1));
+    Double size = lanes_at_most(module, real_magnitude(module, value), 6);
+    Double square = real_times(module, size, size);
+    Double near = real_fused(module, real_polynomial(module, terms, TERMS, square), size, size);
+    Double ratio = lanes_apply(module, LLVMFDiv, lanes_apply_real(module, LLVMFSub, size, 3),
+                               lanes_apply_real(module, LLVMFAdd, size, 3));
+    Double decay = real_exp(module, real_negated(module, square), NULL);
+    Double far = real_fused(module, real_negated(module, decay),
+                            real_polynomial(module, erfcx_terms, COUNT(erfcx_terms), ratio),
+                            real_constant(module, 1));
     return real_signed_as(module, real_where(module, size, LLVMRealOLT, 1, near, far), value);
 }
 
 /* Of a number from sqrt(1/2) to sqrt(2): 2 atanh((m - 1) / (m + 1)). */
-static Pair log_of_mantissa(Module *module, Real mantissa)
+static Pair log_of_mantissa(Module *module, Double mantissa)
 {
     enum { TERMS = 12 };
     double terms[TERMS];
     for (int i = 0; i < TERMS; i++)
         terms[i] = 2.0 / ((2 * i) + 5);
-    Real above = lanes_apply_real(module, LLVMFSub, mantissa, 1);
+    Double above = lanes_apply_real(module, LLVMFSub, mantissa, 1);
     Pair below = exact_sum(module, mantissa, real_constant(module, 1));
-    Real quotient = lanes_apply(module, LLVMFDiv, above, below.head);
-    Real rest = real_fused(module, real_negated(module, quotient), below.head, above);
+    Double quotient = lanes_apply(module, LLVMFDiv, above, below.head);
+    Double rest = real_fused(module, real_negated(module, quotient), below.head, above);
     rest = real_fused(module, real_negated(module, quotient), below.tail, rest);
     Pair ratio = {quotient, lanes_apply(module, LLVMFDiv, rest, below.head)};
     Pair square = pair_product(module, ratio, ratio);
@@ -159,21 +159,21 @@ static Pair log_of_mantissa(Module *module, Real mantissa)
 }
 
 /* `pow` multiplies this by up to a thousand, so it needs ten bits more than an f64 has. */
-static Pair precise_log(Module *module, Real value)
+static Pair precise_log(Module *module, Double value)
 {
     const int64_t root_of_half = 0x3FE6A09E667F3BCD;
-    Real shift = real_where(module, value, LLVMRealOLT, 0x1p-1022, real_constant(module, 64),
-                            real_constant(module, 0));
-    Real normal = real_where(module, value, LLVMRealOLT, 0x1p-1022,
-                             lanes_apply_real(module, LLVMFMul, value, 0x1p64), value);
+    Double shift = real_where(module, value, LLVMRealOLT, 0x1p-1022, real_constant(module, 64),
+                              real_constant(module, 0));
+    Double normal = real_where(module, value, LLVMRealOLT, 0x1p-1022,
+                               lanes_apply_real(module, LLVMFMul, value, 0x1p64), value);
     LLVMValueRef offset =
         lanes_apply_integer(module, LLVMSub, real_bits(module, normal), root_of_half);
     LLVMValueRef fraction =
         lanes_apply_integer(module, LLVMAnd, offset, (INT64_C(1) << REAL_FRACTION_BITS) - 1);
-    Real mantissa =
+    Double mantissa =
         lanes_convert(module, LLVMBitCast,
                       lanes_apply_integer(module, LLVMAdd, fraction, root_of_half), TYPE_F64);
-    Real power =
+    Double power =
         lanes_convert(module, LLVMSIToFP,
                       lanes_apply_integer(module, LLVMAShr, offset, REAL_FRACTION_BITS), TYPE_F64);
     Pair ln2 = {real_constant(module, M_LN2), real_constant(module, ln2_tail)};
@@ -187,30 +187,30 @@ static Pair precise_log(Module *module, Real value)
     return result;
 }
 
-Real real_log(Module *module, Real value, Real second)
+Double real_log(Module *module, Double value, Double second)
 {
     (void)second;
     return precise_log(module, value).head;
 }
 
-static LLVMValueRef is_whole(Module *module, Real value)
+static LLVMValueRef is_whole(Module *module, Double value)
 {
     return LLVMBuildFCmp(module->builder, LLVMRealOEQ, lanes_intrinsic(module, "llvm.floor", value),
                          value, "");
 }
 
-Real real_pow(Module *module, Real value, Real second)
+Double real_pow(Module *module, Double value, Double second)
 {
-    Real one = real_constant(module, 1);
-    Real size = real_magnitude(module, value);
-    Real result = exp_of_pair(
+    Double one = real_constant(module, 1);
+    Double size = real_magnitude(module, value);
+    Double result = exp_of_pair(
         module, pair_product(module, precise_log(module, size), pair_of(module, second)));
     result = real_where(module, size, LLVMRealOEQ, 1, one, result);
     LLVMValueRef is_even = is_whole(module, lanes_apply_real(module, LLVMFMul, second, 0.5));
-    Real of_whole = lanes_select(module, is_even, result, real_signed_as(module, result, value));
-    Real of_negative =
+    Double of_whole = lanes_select(module, is_even, result, real_signed_as(module, result, value));
+    Double of_negative =
         real_where(module, size, LLVMRealOEQ, INFINITY, result, real_constant(module, NAN));
-    Real of_fraction = real_where(module, value, LLVMRealOLT, 0, of_negative, result);
+    Double of_fraction = real_where(module, value, LLVMRealOLT, 0, of_negative, result);
     result = lanes_select(module, is_whole(module, second), of_whole, of_fraction);
     return real_where(module, second, LLVMRealOEQ, 0, one, result);
 }

@@ -9,7 +9,7 @@ typedef struct {
     LLVMValueRef address;
     int bytes, alignment;
     bool writes;
-} GpuAccess;
+} DeviceAccess;
 
 typedef struct GpuBackend {
     unsigned global_space; /* of addresses */
@@ -19,7 +19,8 @@ typedef struct GpuBackend {
     LLVMValueRef (*status_address)(Emitter *emitter, LLVMValueRef frame);
     void (*barrier)(Emitter *emitter);
     LLVMValueRef (*shuffle)(Emitter *emitter, LLVMValueRef word, int64_t distance); /* of an i32 */
-    void (*check)(Emitter *emitter, const GpuAccess *access); /* before it is made; may be NULL */
+    void (*check)(Emitter *emitter,
+                  const DeviceAccess *access); /* before it is made; may be NULL */
 } GpuBackend;
 
 /* Gives `function`, whose first parameter is the frame, its body. */

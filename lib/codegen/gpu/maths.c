@@ -24,11 +24,11 @@ static void define(Module *module, const char *name, RealFunction *write, Type t
         module_mark(module, function, "alwaysinline", 0);
     LLVMPositionBuilderAtEnd(module->builder,
                              LLVMAppendBasicBlockInContext(module->context, function, ""));
-    Real operands[2] = {0};
+    Double operands[2] = {0};
     for (unsigned i = 0; i < LLVMCountParams(function); i++)
         operands[i] = LLVMBuildFPCast(module->builder, LLVMGetParam(function, i),
                                       module_type(module, TYPE_F64, 1), "");
-    Real result = write(module, operands[0], operands[1]);
+    Double result = write(module, operands[0], operands[1]);
     LLVMBuildRet(module->builder,
                  LLVMBuildFPCast(module->builder, result, module_type(module, type, 1), ""));
 }

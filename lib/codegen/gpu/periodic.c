@@ -32,7 +32,7 @@ static const double half_pi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
 /* x = quarters * pi / 2 + rest. */
 typedef struct {
     LLVMValueRef quarters; /* an i64 of which the two lowest bits count */
-    Real rest;
+    Double rest;
 } Angle;
 
 static LLVMBasicBlockRef add_block(Module *module)
@@ -41,11 +41,11 @@ static LLVMBasicBlockRef add_block(Module *module)
     return LLVMAppendBasicBlockInContext(module->context, function, "");
 }
 
-static Angle reduce_near(Module *module, Real size)
+static Angle reduce_near(Module *module, Double size)
 {
-    Real rounder = real_constant(module, REAL_ROUNDER);
-    Real sum = real_fused(module, size, real_constant(module, M_2_PI), rounder);
-    Real quarters = real_minus(module, sum, rounder);
+    Double rounder = real_constant(module, REAL_ROUNDER);
+    Double sum = real_fused(module, size, real_constant(module, M_2_PI), rounder);
+    Double quarters = real_minus(module, sum, rounder);
     for (int i = 0; i < COUNT(half_pi); i++)
         size = real_fused(module, quarters, real_constant(module, -half_pi[i]), size);
     return (Angle){real_bits(module, sum), size};
@@ -88,7 +88,7 @@ static LLVMValueRef shift_wide(Module *module, LLVMOpcode opcode, LLVMValueRef w
 
 /* x * 2 / pi modulo 4, as an i128 with two bits before the point. This is Payne and Hanek's way:
  * the bits of 2 / pi that would only give multiples of 4 are passed over. */
-static LLVMValueRef count_quarters(Module *module, Real size)
+static LLVMValueRef count_quarters(Module *module, Double size)
 {
     enum { POINT_IN_TABLE = 62 };
     const int64_t unit = INT64_C(1) << REAL_FRACTION_BITS;
@@ -112,11 +112,11 @@ static LLVMValueRef count_quarters(Module *module, Real size)
     return lanes_apply(module, LLVMAdd, sum, shift_wide(module, LLVMLShr, products[2], 64));
 }
 
-static Angle reduce_far(Module *module, Real size)
+static Angle reduce_far(Module *module, Double size)
 {
     enum { PIECE_BITS = 42 }; /* three hold the fraction, each exactly */
     LLVMValueRef count = count_quarters(module, size);
-    Real pieces[3];
+    Double pieces[3];
     for (int i = 0; i < COUNT(pieces); i++) {
         /* The highest is signed, which takes the fraction to the nearest quarter. */
         LLVMValueRef top = shift_wide(module, LLVMShl, count, 2 + ((unsigned)i * PIECE_BITS));
@@ -128,11 +128,11 @@ static Angle reduce_far(Module *module, Real size)
                           TYPE_F64),
             ldexp(1, -PIECE_BITS * (i + 1)));
     }
-    Real head = real_plus(module, pieces[0], pieces[1]);
-    Real tail = real_plus(module, real_plus(module, real_minus(module, pieces[0], head), pieces[1]),
-                          pieces[2]);
-    Real small = real_fused(module, head, real_constant(module, half_pi[1]),
-                            lanes_apply_real(module, LLVMFMul, tail, half_pi[0]));
+    Double head = real_plus(module, pieces[0], pieces[1]);
+    Double tail = real_plus(
+        module, real_plus(module, real_minus(module, pieces[0], head), pieces[1]), pieces[2]);
+    Double small = real_fused(module, head, real_constant(module, half_pi[1]),
+                              lanes_apply_real(module, LLVMFMul, tail, half_pi[0]));
     LLVMValueRef eighths =
         lanes_convert(module, LLVMTrunc, shift_wide(module, LLVMLShr, count, 125), TYPE_I64);
     return (Angle){
@@ -149,7 +149,7 @@ static LLVMValueRef joined(Module *module, LLVMValueRef first, LLVMValueRef seco
 }
 
 /* Infinity and NaN go the near way, which makes NaN of them. */
-static Angle reduce(Module *module, Real size)
+static Angle reduce(Module *module, Double size)
 {
     Angle near = reduce_near(module, size);
     LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(module->builder), add_block(module)};
@@ -167,7 +167,7 @@ static Angle reduce(Module *module, Real size)
 }
 
 /* (sin x - x) / x^3 for a `power` of 3, and (cos x - 1) / x^2 for 2, by Taylor's series. */
-static Real series_from(Module *module, int power, Real square)
+static Double series_from(Module *module, int power, Double square)
 {
     enum { TERMS = 8 };
     double terms[TERMS] = {power == 2 ? -1.0 / 2 : -1.0 / 6};
@@ -183,27 +183,27 @@ static LLVMValueRef has_bit(Module *module, LLVMValueRef integer, int64_t bit)
 }
 
 /* sin(|x| + `ahead` * pi / 2). */
-static Real shifted_sine(Module *module, Real value, int ahead)
+static Double shifted_sine(Module *module, Double value, int ahead)
 {
     Angle angle = reduce(module, real_magnitude(module, value));
     LLVMValueRef quarters = lanes_apply_integer(module, LLVMAdd, angle.quarters, ahead);
-    Real square = real_times(module, angle.rest, angle.rest);
-    Real cube = real_times(module, square, angle.rest);
-    Real sine = real_fused(module, series_from(module, 3, square), cube, angle.rest);
-    Real cosine =
+    Double square = real_times(module, angle.rest, angle.rest);
+    Double cube = real_times(module, square, angle.rest);
+    Double sine = real_fused(module, series_from(module, 3, square), cube, angle.rest);
+    Double cosine =
         real_fused(module, series_from(module, 2, square), square, real_constant(module, 1));
-    Real result = lanes_select(module, has_bit(module, quarters, 1), cosine, sine);
+    Double result = lanes_select(module, has_bit(module, quarters, 1), cosine, sine);
     return lanes_select(module, has_bit(module, quarters, 2), real_negated(module, result), result);
 }
 
-Real real_sin(Module *module, Real value, Real second)
+Double real_sin(Module *module, Double value, Double second)
 {
     (void)second;
-    Real sign = real_signed_as(module, real_constant(module, 1), value);
+    Double sign = real_signed_as(module, real_constant(module, 1), value);
     return real_times(module, sign, shifted_sine(module, value, 0));
 }
 
-Real real_cos(Module *module, Real value, Real second)
+Double real_cos(Module *module, Double value, Double second)
 {
     (void)second;
     return shifted_sine(module, value, 1);

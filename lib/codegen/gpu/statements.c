@@ -36,10 +36,10 @@ static int proven_alignment(const Value *place)
 }
 
 /* Lowering has seen to it that several lanes are aligned, unless they are the thread's own. */
-static GpuAccess begin_access(Emitter *emitter, const Value *place, int lanes, bool writes)
+static DeviceAccess begin_access(Emitter *emitter, const Value *place, int lanes, bool writes)
 {
-    GpuAccess access = {place, address_of(emitter, place), lanes * type_info[place->type].bytes,
-                        proven_alignment(place), writes};
+    DeviceAccess access = {place, address_of(emitter, place), lanes * type_info[place->type].bytes,
+                           proven_alignment(place), writes};
     if (place->buffer->storage != STORAGE_THREAD)
         access.alignment = (int)larger(access.alignment, access.bytes);
     if (emitter->gpu->check)
@@ -65,7 +65,7 @@ static bool is_read_only(const Emitter *emitter, const Buffer *buffer)
 static LLVMValueRef load_lanes(Emitter *emitter, const Value *place, int lanes)
 {
     LLVMContextRef context = emitter->module->context;
-    GpuAccess access = begin_access(emitter, place, lanes, false);
+    DeviceAccess access = begin_access(emitter, place, lanes, false);
     LLVMValueRef load = LLVMBuildLoad2(
         emitter->builder, lanes_type(emitter->module, place->type, lanes), access.address, "");
     LLVMSetAlignment(load, (unsigned)access.alignment);
@@ -79,7 +79,7 @@ static LLVMValueRef load_lanes(Emitter *emitter, const Value *place, int lanes)
 
 static void store_lanes(Emitter *emitter, const Value *place, int lanes, LLVMValueRef value)
 {
-    GpuAccess access = begin_access(emitter, place, lanes, true);
+    DeviceAccess access = begin_access(emitter, place, lanes, true);
     LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, access.address),
                      (unsigned)access.alignment);
 }

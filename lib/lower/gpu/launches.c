@@ -124,7 +124,7 @@ static Error build_launch(Program *program, const Stage *root)
     Ir *ir = program->ir;
     const Stages *stages = &program->schedule->stages;
     Launch launch = new_launch(root, root->place == PLACE_CREATE);
-    Kernel kernel = {program, ir, &launch, .may_overrun = true};
+    LaunchScope kernel = {program, ir, &launch, .may_overrun = true};
     for (int i = 0; i < stages->count; i++) {
         if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root)) {
             fit_nest(&launch, stages->items[i]->nest);

@@ -50,7 +50,7 @@ static const Stage *first_used(Ir *ir, const Stmt *stmt, const Stages *stages, c
 }
 
 typedef struct {
-    const Kernel *kernel;
+    const LaunchScope *kernel;
     const Nest *nest;
     int level;
     Stages guests;
@@ -177,7 +177,7 @@ static const Stmt *allocate_guests(const Site *site, bool ahead, const Stmt *bod
     return body;
 }
 
-Error build_level(const Kernel *kernel, const Nest *nest, int level, const Values *guards,
+Error build_level(const LaunchScope *kernel, const Nest *nest, int level, const Values *guards,
                   const Stmt **stmt)
 {
     Ir *ir = kernel->ir;

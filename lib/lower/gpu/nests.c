@@ -17,7 +17,7 @@ enum {
 typedef enum { PART_OUTER, PART_START, PART_UPDATE, PART_COMBINE, PART_FINISH } NestPart;
 
 typedef struct {
-    const Kernel *kernel;
+    const LaunchScope *kernel;
     Ir *ir;
     const Nest *nest;
     const Value *element, *body;
@@ -106,7 +106,7 @@ static void add_thread_guards(Builder *builder)
     }
 }
 
-static Builder start_builder(const Kernel *kernel, const Nest *nest)
+static Builder start_builder(const LaunchScope *kernel, const Nest *nest)
 {
     Program *program = kernel->program;
     const Stage *stage = nest->stage;
@@ -286,7 +286,7 @@ static Error build_reduction(Builder *builder, const Stmt **stmt)
     return success();
 }
 
-Error build_gpu_nest(const Kernel *kernel, const Nest *nest, const Stmt **stmt)
+Error build_gpu_nest(const LaunchScope *kernel, const Nest *nest, const Stmt **stmt)
 {
     Builder builder = start_builder(kernel, nest);
     if (nest->stage->reducer)
@@ -296,7 +296,7 @@ Error build_gpu_nest(const Kernel *kernel, const Nest *nest, const Stmt **stmt)
     return wrap_outer(&builder, stmt);
 }
 
-static bool has_guests(const Kernel *kernel, const Nest *nest)
+static bool has_guests(const LaunchScope *kernel, const Nest *nest)
 {
     const Stages *stages = &kernel->program->schedule->stages;
     for (int i = 0; i < stages->count; i++) {
@@ -306,7 +306,7 @@ static bool has_guests(const Kernel *kernel, const Nest *nest)
     return false;
 }
 
-Error build_fetch(const Kernel *kernel, const Nest *nest, Fetch *fetch)
+Error build_fetch(const LaunchScope *kernel, const Nest *nest, Fetch *fetch)
 {
     *fetch = (Fetch){0};
     if (count_elements(nest, 0, nest->levels.count) > MOST_HELD || has_guests(kernel, nest))

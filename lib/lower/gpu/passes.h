@@ -30,10 +30,10 @@ typedef struct {
     Ir *ir;
     const Launch *launch;
     bool may_overrun; /* nothing that is read decides an address, so junk is harmless */
-} Kernel;
+} LaunchScope;
 
 /* A stage's loops, with the stages attached to them. */
-Error build_gpu_nest(const Kernel *kernel, const Nest *nest, const Stmt **stmt);
+Error build_gpu_nest(const LaunchScope *kernel, const Nest *nest, const Stmt **stmt);
 
 /* An elementwise stage in two halves, which pass its elements in `*held`: all the loads, then all
  * the stores. Where that would take too many registers, `load` does both and the others are NULL.
@@ -42,10 +42,10 @@ typedef struct {
     const Stmt *load, *store;
     Buffer *held;
 } Fetch;
-Error build_fetch(const Kernel *kernel, const Nest *nest, Fetch *fetch);
+Error build_fetch(const LaunchScope *kernel, const Nest *nest, Fetch *fetch);
 
 /* Turns `*stmt` into the loop at `level`: its guards, the stages attached there, their barriers. */
-Error build_level(const Kernel *kernel, const Nest *nest, int level, const Values *guards,
+Error build_level(const LaunchScope *kernel, const Nest *nest, int level, const Values *guards,
                   const Stmt **stmt);
 /* The same without attached stages. */
 const Stmt *plain_level(Ir *ir, const Nest *nest, int level, const Values *guards,
@@ -54,7 +54,8 @@ const Stmt *under_guards(Ir *ir, const Values *guards, const Stmt *body);
 
 /* Leaves in `sum` the reduction of its values in the threads that differ only along `axes`, a bit
  * for each of x, y and z. */
-const Stmt *reduce_across_threads(const Kernel *kernel, Op op, uint32_t axes, const Value *sum);
+const Stmt *reduce_across_threads(const LaunchScope *kernel, Op op, uint32_t axes,
+                                  const Value *sum);
 
 /* A buffer of one dimension that belongs to no stage. */
 Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements);

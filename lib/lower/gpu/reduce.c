@@ -20,7 +20,7 @@ static const Value *group_slot(Ir *ir, Buffer *slots, const int64_t counts[GRID_
     return value_load(ir, slots, &slot, 1);
 }
 
-static const Stmt *combine_groups(const Kernel *kernel, Op op, uint32_t axes, const Value *sum,
+static const Stmt *combine_groups(const LaunchScope *kernel, Op op, uint32_t axes, const Value *sum,
                                   int64_t group)
 {
     Ir *ir = kernel->ir;
@@ -59,7 +59,7 @@ static const Stmt *combine_groups(const Kernel *kernel, Op op, uint32_t axes, co
     return stmt_allocate(ir, slots, stmt_block(ir, parts, COUNT(parts)));
 }
 
-const Stmt *reduce_across_threads(const Kernel *kernel, Op op, uint32_t axes, const Value *sum)
+const Stmt *reduce_across_threads(const LaunchScope *kernel, Op op, uint32_t axes, const Value *sum)
 {
     Ir *ir = kernel->ir;
     int64_t group = axes & 1U ? common_divisor(kernel->launch->block[0], WARP_SIZE) : 1;

@@ -16,7 +16,8 @@ typedef struct {
 static bool has_usual_outcome(const Usual *usual, const Value *test)
 {
     return test->kind == VALUE_TEST && !(test->uses.traits & (USES_MEMORY | USES_CHECK)) &&
-           range_is_tame(test->indices[0]->range) && (test->uses.variables & ~usual->thread_bits);
+           range_is_overflow_safe(test->indices[0]->range) &&
+           (test->uses.variables & ~usual->thread_bits);
 }
 
 /* Of tests that differ by a constant, the strictest stands for all. */

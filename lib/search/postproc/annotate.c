@@ -14,7 +14,7 @@ static bool has_mark(const Stage *stage, Mark mark)
     return false;
 }
 
-static bool steers_extent(const Stage *stage, const Loop *loop)
+static bool decides_extent(const Stage *stage, const Loop *loop)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
         for (int axis = 0; axis < stage->rank; axis++) {
@@ -35,7 +35,7 @@ static Error vectorize_innermost(Finishing *finishing, const Stage *stage)
         position--;
     const Loop *loop = position >= 0 ? stage->loops.items[position] : NULL;
     if (!loop || !loop_is_free(loop) || loop_has_attached(finishing->schedule, loop) ||
-        steers_extent(stage, loop) || stage->auto_vectorize < 2)
+        decides_extent(stage, loop) || stage->auto_vectorize < 2)
         return success();
     if (loop->extent <= stage->auto_vectorize)
         return add_step(finishing, "vectorize %s %s", stage->name, loop->name);

@@ -148,7 +148,7 @@ static void store_bound(Type type, void *bounds, int64_t at, double real, int64_
 
 bool accept_values(Evaluator *evaluator, int tensor, const Interval *values, Expected *expected)
 {
-    const Stage *stage = &evaluator->stages[tensor];
+    const StagePlan *stage = &evaluator->stages[tensor];
     Type type = evaluator->workload->tensors.items[tensor].type;
     Judge judge = {type, root_mean_square(type, values, expected->count),
                    .arena = &evaluator->arena};

@@ -32,7 +32,7 @@ typedef struct {
     Evaluator *evaluator;
     int index;
     const Tensor *tensor;
-    const Stage *stage;
+    const StagePlan *stage;
     int64_t terms;
     Row *(*term_axes)[MAX_REDUCE_AXES]; /* the reduction's coordinates, for each row of terms */
     int64_t at[MAX_RANK];
@@ -40,7 +40,7 @@ typedef struct {
 } Product;
 
 /* As axes_used, less those divided down to 0, as a channel is when there is only one group. */
-static unsigned axes_varied(const Stage *stage, const Expr *expr)
+static unsigned axes_varied(const StagePlan *stage, const Expr *expr)
 {
     if (expr->kind == EXPR_APPLY && expr->op == OP_DIV && expr->operands[0]->kind == EXPR_AXIS &&
         expr->operands[1]->kind == EXPR_INTEGER &&
@@ -52,7 +52,8 @@ static unsigned axes_varied(const Stage *stage, const Expr *expr)
     return axes;
 }
 
-static double contraction_cost(const Tensor *tensor, const Stage *stage, const Contraction *plan)
+static double contraction_cost(const Tensor *tensor, const StagePlan *stage,
+                               const Contraction *plan)
 {
     double extent = (double)stage->extents[plan->axis];
     double lines = (double)stage->elements / extent;
@@ -65,7 +66,7 @@ static double contraction_cost(const Tensor *tensor, const Stage *stage, const C
            (lines * ceil(extent / LANES) * (terms + 40) * (expression_cost(plan->fixed) + 2));
 }
 
-Contraction find_contraction(const Tensor *tensor, const Stage *stage)
+Contraction find_contraction(const Tensor *tensor, const StagePlan *stage)
 {
     Contraction best = {0};
     const Expr *body = tensor->body;
@@ -244,7 +245,7 @@ static void sum_strip(const Product *product, int64_t start, Fold *folds)
 /* Up to LANES elements along the axis, from `product->at` on. */
 static void sum_line(Product *product, int count)
 {
-    const Stage *stage = product->stage;
+    const StagePlan *stage = product->stage;
     int64_t first = 0;
     int64_t stride = 1;
     for (int d = 0; d < product->tensor->rank; d++) {
@@ -312,7 +313,7 @@ static Factor factor_in(void *memory, int64_t count)
 
 bool evaluate_contraction(Evaluator *evaluator, int tensor)
 {
-    const Stage *stage = &evaluator->stages[tensor];
+    const StagePlan *stage = &evaluator->stages[tensor];
     const Tensor *definition = &evaluator->workload->tensors.items[tensor];
     int64_t terms = stage->contraction.terms;
     int64_t lanes = round_up(smaller(LANES, stage->extents[stage->contraction.axis]), STRIP);

@@ -47,7 +47,7 @@ typedef struct {
     bool remembered;  /* elements computed on demand go into the memo */
     int64_t compared; /* how many elements of an output are */
     Interval *values;
-} Stage;
+} StagePlan;
 
 typedef struct {
     int64_t offset;
@@ -83,7 +83,7 @@ typedef struct {
     const int64_t *sizes;
     const void *const *given;
     DataSet data;
-    Stage *stages; /* one for each tensor */
+    StagePlan *stages; /* one for each tensor */
     LIST(Window) windows;
     Scenario *scenario;  /* NULL while an interval spans both sides of each near-tie */
     int scenarios;       /* so far */
@@ -178,7 +178,7 @@ void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int
 Interval fold_finish(const Evaluator *evaluator, const Tensor *tensor, const Fold *fold);
 
 /* contraction.c */
-Contraction find_contraction(const Tensor *tensor, const Stage *stage);
+Contraction find_contraction(const Tensor *tensor, const StagePlan *stage);
 /* Fills the stage's values. False if memory ran out. */
 bool evaluate_contraction(Evaluator *evaluator, int tensor);
 

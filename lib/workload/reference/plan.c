@@ -8,7 +8,7 @@
 #define LARGE_STAGE 0x1p22
 
 enum { MOST_SAMPLES = 1 << 16, FEWEST_SAMPLES = 128 };
-enum { GUESSED_EXTENT = 64 }; /* of a reduction that data steers */
+enum { GUESSED_EXTENT = 64 }; /* of a reduction whose extent comes from data */
 
 unsigned axes_used(const Expr *expr)
 {
@@ -91,16 +91,17 @@ static int count_reads(const Expr *expr, int *sites)
     return reads;
 }
 
-static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *stage, int *sites)
+static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan *stage, int *sites)
 {
     stage->elements = tensor_elements(evaluator->workload, tensor, evaluator->sizes);
     stage->rectangular = true;
     for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++) {
         const Expr *extent = tensor->axes[axis].extent;
-        bool steered = count_reads(extent, sites) > 0;
-        if (steered || axes_used(extent)) {
+        bool data_dependent = count_reads(extent, sites) > 0;
+        if (data_dependent || axes_used(extent)) {
             int64_t bound = tensor->axes[axis].bound;
-            stage->extents[axis] = steered ? smaller(bound, GUESSED_EXTENT) : bound - (bound / 2);
+            stage->extents[axis] =
+                data_dependent ? smaller(bound, GUESSED_EXTENT) : bound - (bound / 2);
             stage->rectangular = false;
             continue;
         }
@@ -123,7 +124,7 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, Stage *st
 }
 
 /* The product of the extents of `axes`. */
-static double points_along(const Tensor *tensor, const Stage *stage, unsigned axes)
+static double points_along(const Tensor *tensor, const StagePlan *stage, unsigned axes)
 {
     double points = 1;
     for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++)
@@ -138,7 +139,7 @@ typedef struct {
     unsigned partial;
 } Demand;
 
-static void add_demand(const Tensor *tensor, const Stage *stage, const Expr *expr, Demand own,
+static void add_demand(const Tensor *tensor, const StagePlan *stage, const Expr *expr, Demand own,
                        Demand *demands)
 {
     if (expr->kind == EXPR_READ) {
@@ -166,7 +167,7 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
     double room = ELEMENT_BUDGET;
     for (int t = evaluator->workload->tensors.count - 1; t >= 0; t--) {
         const Tensor *tensor = &evaluator->workload->tensors.items[t];
-        Stage *stage = &evaluator->stages[t];
+        StagePlan *stage = &evaluator->stages[t];
         if (!tensor->body)
             continue;
         double elements = (double)stage->elements;
@@ -199,7 +200,7 @@ void plan_stages(Evaluator *evaluator)
 {
     int count = evaluator->workload->tensors.count;
     int sites[MAX_TENSORS] = {0};
-    evaluator->stages = NEW_ARRAY(&evaluator->arena, Stage, count);
+    evaluator->stages = NEW_ARRAY(&evaluator->arena, StagePlan, count);
     for (int t = 0; t < count; t++)
         describe_stage(evaluator, &evaluator->workload->tensors.items[t], &evaluator->stages[t],
                        sites);

@@ -31,7 +31,7 @@ static Memo *memo_slot(const Evaluator *evaluator, int tensor, int64_t offset)
 static void fetch_on_demand(Evaluator *evaluator, int tensor, int scenario, const int64_t *offsets,
                             int count, Interval *values)
 {
-    const Stage *stage = &evaluator->stages[tensor];
+    const StagePlan *stage = &evaluator->stages[tensor];
     bool remembered = stage->remembered || scenario;
     int64_t wanted[LANES];
     int source[LANES];
@@ -78,7 +78,7 @@ static int scenario_for(Evaluator *evaluator, int tensor, int count)
         return 0;
     evaluator->tie_reads += count;
     scenario->lost |= evaluator->tie_reads > MOST_TIE_READS;
-    const Stage *stage = &evaluator->stages[tensor];
+    const StagePlan *stage = &evaluator->stages[tensor];
     return stage->forks && !(scenario->lost && stage->values) ? scenario->number : 0;
 }
 
@@ -114,7 +114,7 @@ static void report_bad_index(Evaluator *evaluator, const Points *points, const E
         return;
     evaluator->fault = failure(
         "on the test data, '%s' reads '%s' at index %" PRId64 " of dimension %d, whose extent is "
-        "%" PRId64 " (line %d); give the tensors that steer this read a range, as in "
+        "%" PRId64 " (line %d); give the tensors that index this read a range, as in "
         "`in [0, 9]`, or real data with `kiln task --input NAME=FILE.npy`",
         points->tensor->name, evaluator->workload->tensors.items[read->index].name, index,
         dimension + 1, evaluator->stages[read->index].extents[dimension], read->position.line);
@@ -148,7 +148,8 @@ static Interval read_with_care(Evaluator *evaluator, const Points *points, const
 }
 
 /* Sets the offset of each lane whose indices are certain and in range, and NOWHERE for the rest. */
-static void locate(const Stage *stage, Row *const *indices, int rank, int count, int64_t *offsets)
+static void locate(const StagePlan *stage, Row *const *indices, int rank, int count,
+                   int64_t *offsets)
 {
     uint64_t base = 0;
     uint64_t stride = 1;

@@ -49,7 +49,7 @@ static void evaluate_many(Evaluator *evaluator, int tensor, const int64_t *offse
 
 /* Both ends of the tensor; then points with each coordinate on or near an edge half the time, where
  * partial tiles and padding are; then points anywhere. */
-static void choose_sample(const Tensor *tensor, const Stage *stage, Expected *expected)
+static void choose_sample(const Tensor *tensor, const StagePlan *stage, Expected *expected)
 {
     Random random = random_stream(1, tensor->name);
     for (int64_t i = 0; i < expected->count; i++) {
@@ -70,7 +70,7 @@ static void choose_sample(const Tensor *tensor, const Stage *stage, Expected *ex
 static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
 {
     const Tensor *tensor = &evaluator->workload->tensors.items[index];
-    const Stage *stage = &evaluator->stages[index];
+    const StagePlan *stage = &evaluator->stages[index];
     int64_t count = stage->kept ? stage->elements : stage->compared;
     if (!expected_allocate(expected, tensor->type, count, count < stage->elements))
         return out_of_memory(tensor);
@@ -87,7 +87,7 @@ static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
 
 static Error keep_stage(Evaluator *evaluator, int index)
 {
-    Stage *stage = &evaluator->stages[index];
+    StagePlan *stage = &evaluator->stages[index];
     stage->values = calloc((size_t)stage->elements, sizeof *stage->values);
     if (!stage->values || (stage->contraction.varying && !evaluate_contraction(evaluator, index)))
         return out_of_memory(&evaluator->workload->tensors.items[index]);

@@ -95,7 +95,7 @@ static int order_along(const Expr *expr, int axis)
     return score;
 }
 
-static bool runs_along_reduction(const Tensor *tensor, const Stage *stage, int count)
+static bool runs_along_reduction(const Tensor *tensor, const StagePlan *stage, int count)
 {
     int last = tensor->rank + tensor->reduce_rank - 1;
     if (tensor->reducer == REDUCE_NONE)
@@ -123,7 +123,7 @@ static void evaluate_reduction(Evaluator *evaluator, Points *points, Interval *v
 void evaluate_elements(Evaluator *evaluator, int tensor, const int64_t *offsets, int count,
                        Interval *values)
 {
-    const Stage *stage = &evaluator->stages[tensor];
+    const StagePlan *stage = &evaluator->stages[tensor];
     const Tensor *definition = &evaluator->workload->tensors.items[tensor];
     if (count > 1 && runs_along_reduction(definition, stage, count)) {
         for (int i = 0; i < count; i++)

@@ -40,7 +40,7 @@ static bool reads_any(const Expr *expr)
 }
 
 /* An axis slides if the read moves along it as it does along one of the reduction's. */
-static void find_in(Evaluator *evaluator, const Tensor *reader, const Stage *stage,
+static void find_in(Evaluator *evaluator, const Tensor *reader, const StagePlan *stage,
                     const Expr *expr)
 {
     for (int i = 0; i < expr->count; i++)

@@ -1,0 +1,40 @@
+#include "base/json.h"
+
+#include "base/arena.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+json_t *lenient_string(const char *message)
+{
+    json_t *string = json_string(message);
+    if (string)
+        return string;
+    Arena arena = {0};
+    char *ascii = arena_string(&arena, message, strlen(message));
+    for (char *next = ascii; *next; next++)
+        if ((unsigned char)*next >= 0x80)
+            *next = '?';
+    string = json_string(ascii);
+    arena_free(&arena);
+    return string;
+}
+
+/* An object's members are added up, so that their order does not matter. */
+uint64_t hash_json(json_t *json, uint64_t seed)
+{
+    if (json_is_string(json))
+        return XXH3_64bits(json_string_value(json), json_string_length(json)) * (seed | 1);
+    if (json_is_number(json)) {
+        double number = json_number_value(json);
+        return XXH3_64bits_withSeed(&number, sizeof number, seed);
+    }
+    uint64_t hash = seed + json_is_true(json);
+    for (size_t i = 0; i < json_array_size(json); i++)
+        hash += hash_json(json_array_get(json, i), seed + (2 * i));
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach (json, key, member)
+        hash += hash_json(member, XXH3_64bits_withSeed(key, strlen(key), seed));
+    return hash;
+}

@@ -1,0 +1,185 @@
+#include "cost/booster.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <xgboost/c_api.h>
+
+#define XGBOOST_FUNCTIONS(EACH)                                                                    \
+    EACH(XGBGetLastError)                                                                          \
+    EACH(XGDMatrixCreateFromMat_omp)                                                               \
+    EACH(XGDMatrixFree)                                                                            \
+    EACH(XGBoosterCreate)                                                                          \
+    EACH(XGBoosterFree)                                                                            \
+    EACH(XGBoosterSetParam)                                                                        \
+    EACH(XGBoosterPredictFromDMatrix)                                                              \
+    EACH(XGBoosterPredictFromDense)                                                                \
+    EACH(XGBoosterSaveModelToBuffer)                                                               \
+    EACH(XGBoosterLoadModelFromBuffer)
+
+#define DECLARE(function) __typeof__(function) *(function);
+#define LIST_SLOT(function) {#function, (void *)&api.function},
+
+static struct {
+    bool loaded;
+    XGBOOST_FUNCTIONS(DECLARE)
+    /* Version 2.1 brought the first of these and deprecated the second. */
+    int (*train_one)(BoosterHandle, DMatrixHandle, int, const char *, const char *);
+    int (*boost_one)(BoosterHandle, DMatrixHandle, float *, float *, bst_ulong);
+} api;
+
+static bool find_function(void *library, const char *name, void *slot)
+{
+    void *address = dlsym(library, name);
+    memcpy(slot, (const void *)&address, sizeof address);
+    return address;
+}
+
+static Error load_library(void)
+{
+    if (api.loaded)
+        return success();
+    void *library = dlopen("libxgboost.so", RTLD_LAZY);
+    if (!library)
+        library = dlopen("libxgboost.so.0", RTLD_LAZY);
+    if (!library)
+        return failure("cannot load XGBoost (on Debian, install libxgboost-dev): %s", dlerror());
+    const struct {
+        const char *name;
+        void *slot;
+    } functions[] = {XGBOOST_FUNCTIONS(LIST_SLOT)};
+    for (int i = 0; i < COUNT(functions); i++) {
+        if (!find_function(library, functions[i].name, functions[i].slot))
+            return failure("this XGBoost has no %s; kiln needs 1.7 or later", functions[i].name);
+    }
+    if (!find_function(library, "XGBoosterTrainOneIter", (void *)&api.train_one) &&
+        !find_function(library, "XGBoosterBoostOneIter", (void *)&api.boost_one))
+        return failure("this XGBoost cannot train with an objective of kiln's own");
+    api.loaded = true;
+    return success();
+}
+
+/* Its messages go on with a stack trace. */
+static Error checked(int status)
+{
+    if (status == 0)
+        return success();
+    const char *message = api.XGBGetLastError();
+    return failure("XGBoost: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+static Error create(Booster *booster)
+{
+    TRY(checked(
+        api.XGBoosterCreate(&booster->examples, booster->examples != NULL, &booster->handle)));
+    TRY(checked(api.XGBoosterSetParam(booster->handle, "verbosity", "0")));
+    return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
+}
+
+Error booster_start(Booster *booster, Matrix examples, const BoosterSetting *settings)
+{
+    TRY(load_library());
+    TRY(checked(api.XGDMatrixCreateFromMat_omp(examples.values, (bst_ulong)examples.rows,
+                                               (bst_ulong)examples.columns, NAN, &booster->examples,
+                                               1)));
+    TRY(create(booster));
+    for (; settings->name; settings++)
+        TRY(checked(api.XGBoosterSetParam(booster->handle, settings->name, settings->value)));
+    return success();
+}
+
+/* `cache_id` is needed by 1.7, though its header does not say so. */
+#define PREDICTION(training)                                                                       \
+    "{\"type\":1,\"training\":" training ",\"iteration_begin\":0,\"iteration_end\":0,"             \
+    "\"strict_shape\":false,\"missing\":NaN,\"cache_id\":0}"
+
+Error booster_fitted(const Booster *booster, const float **scores)
+{
+    const bst_ulong *shape = NULL;
+    bst_ulong rank = 0;
+    return checked(api.XGBoosterPredictFromDMatrix(booster->handle, booster->examples,
+                                                   PREDICTION("true"), &shape, &rank, scores));
+}
+
+typedef struct {
+    char text[128];
+} ArrayInterface;
+
+/* NumPy's description of an array, by which XGBoost takes one without copying it. */
+static ArrayInterface describe(Matrix matrix)
+{
+    ArrayInterface array;
+    snprintf(array.text, sizeof array.text,
+             "{\"data\":[%" PRIuPTR ",true],\"shape\":[%d,%d],\"typestr\":\"<f4\",\"version\":3}",
+             (uintptr_t)matrix.values, matrix.rows, matrix.columns);
+    return array;
+}
+
+Error booster_add_tree(Booster *booster, float *gradients, float *hessians, int rows)
+{
+    if (!api.train_one)
+        return checked(api.boost_one(booster->handle, booster->examples, gradients, hessians,
+                                     (bst_ulong)rows));
+    ArrayInterface first = describe((Matrix){gradients, rows, 1});
+    ArrayInterface second = describe((Matrix){hessians, rows, 1});
+    return checked(api.train_one(booster->handle, booster->examples, booster->rounds++, first.text,
+                                 second.text));
+}
+
+Error booster_save(Arena *arena, const Booster *booster, const char **text)
+{
+    bst_ulong length = 0;
+    const char *bytes = NULL;
+    TRY(checked(
+        api.XGBoosterSaveModelToBuffer(booster->handle, "{\"format\":\"json\"}", &length, &bytes)));
+    *text = arena_string(arena, bytes, length);
+    return success();
+}
+
+/* XGBoost 3 may write `base_score` as a list. Older ones cannot read that, and silently add
+ * their default of 0.5 to every score. All read a plain number. */
+static const char *with_plain_base_score(Arena *arena, const char *text)
+{
+    static const char key[] = "\"base_score\":\"[";
+    const char *found = strstr(text, key);
+    if (!found)
+        return text;
+    const char *number = found + strlen(key);
+    int length = (int)strcspn(number, "],");
+    if (number[length] != ']')
+        return text;
+    return arena_format(arena, "%.*s%.*s%s", (int)(number - 1 - text), text, length, number,
+                        number + length + 1);
+}
+
+Error booster_load(Booster *booster, const char *text)
+{
+    TRY(load_library());
+    TRY(create(booster));
+    Arena arena = {0};
+    text = with_plain_base_score(&arena, text);
+    int status = api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text));
+    arena_free(&arena);
+    TRY(checked(status));
+    return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
+}
+
+Error booster_predict(const Booster *booster, Matrix matrix, const float **scores)
+{
+    const bst_ulong *shape = NULL;
+    bst_ulong rank = 0;
+    ArrayInterface array = describe(matrix);
+    return checked(api.XGBoosterPredictFromDense(booster->handle, array.text, PREDICTION("false"),
+                                                 NULL, &shape, &rank, scores));
+}
+
+void booster_free(Booster *booster)
+{
+    if (booster->handle)
+        api.XGBoosterFree(booster->handle);
+    if (booster->examples)
+        api.XGDMatrixFree(booster->examples);
+    *booster = (Booster){0};
+}

@@ -1,0 +1,124 @@
+#include "cost/explain.h"
+
+#include "cost/gpu.h"
+
+#include <math.h>
+
+static const char *const bound_names[BOUND_KINDS] = {
+    [BOUND_ARITHMETIC] = "arithmetic",
+    [BOUND_LOADS] = "loads",
+    [BOUND_STORES] = "stores",
+    [BOUND_LATENCY] = "latency (too few accumulators)",
+    [BOUND_INSTRUCTIONS] = "instruction issue",
+    [BOUND_L2] = "misses in L1",
+    [BOUND_L3] = "misses in L2",
+    [BOUND_MEMORY] = "misses in L3",
+    [BOUND_LOOPS] = "short loops",
+    [BOUND_BARRIERS] = "starting and awaiting threads",
+};
+
+static void add_bytes(Text *text, double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    int unit = 0;
+    for (; bytes >= 1024 && unit + 1 < COUNT(units); unit++)
+        bytes /= 1024;
+    text_add(text, "%.*f %s", unit > 0 && bytes < 10, bytes, units[unit]);
+}
+
+static void add_seconds(Text *text, double seconds)
+{
+    static const char *const units[] = {"s", "ms", "us", "ns"};
+    int unit = 0;
+    for (; seconds < 1 && unit + 1 < COUNT(units); unit++)
+        seconds *= 1000;
+    text_add(text, "%.*f %s", seconds < 10 ? 2 : seconds < 100, seconds, units[unit]);
+}
+
+static void explain_tile(Text *text, const Profile *profile, const Store *store)
+{
+    text_add(text, "  %s  ", store->accumulates ? "register tile" : "block        ");
+    if (store->lane)
+        text_add(text, "%.0f x %.0f vectors of %d lanes", store->accumulators / store->tile_vectors,
+                 store->tile_vectors, store->lanes);
+    else
+        text_add(text, "%.0f scalar%s", store->accumulators, store->accumulators == 1 ? "" : "s");
+    if (store->accumulates)
+        text_add(text, "; needs %.0f of %d registers: %s", store->registers,
+                 profile->target->registers, store->spilled > 0 ? "spills" : "fits");
+    text_add(text, "\n");
+    if (store->rows_used < 0.995 || store->lanes_used < 0.995)
+        text_add(text, "  edges          %.0f%% of rows and %.0f%% of lanes are used\n",
+                 100 * store->rows_used, 100 * store->lanes_used);
+    for (int i = 0; i < store->accesses.count; i++) {
+        const Access *access = &store->accesses.items[i];
+        if (access->pattern > LANES_ADJACENT)
+            text_add(text, "  strided        the lanes of %s are not neighbours in memory\n",
+                     access->buffer->name);
+    }
+}
+
+static void explain_cache(Text *text, const Profile *profile, const Store *store, int cache)
+{
+    int level = store->fitting[cache];
+    text_add(text, "  L%d footprint   ", cache + 1);
+    add_bytes(text, body_at(profile, store, level)->bytes);
+    text_add(text, " of ");
+    add_bytes(text, cache_share(profile->target, cache));
+    if (level == 0)
+        text_add(text, " for the whole call");
+    else
+        text_add(text, " for a step of %s", store->loops[level - 1].loop->var->name);
+    if (store->misses[cache] >= 1) {
+        text_add(text, "; a thread fetches ");
+        add_bytes(text, store->misses[cache] * LINE_BYTES);
+    }
+    text_add(text, "\n");
+}
+
+/* A stage is described by its costliest store. */
+static void explain_stage(Text *text, const Profile *profile, const Stage *stage)
+{
+    const Store *chief = NULL;
+    double seconds = 0;
+    double bounds[BOUND_KINDS] = {0};
+    for (int i = 0; i < profile->stores.count; i++) {
+        const Store *store = profile->stores.items[i];
+        if (store->stage != stage)
+            continue;
+        seconds += store->seconds;
+        chief = chief && chief->seconds >= store->seconds ? chief : store;
+        for (int bound = 0; bound < BOUND_KINDS; bound++)
+            bounds[bound] += store->bounds[bound];
+    }
+    if (chief && chief->gpu)
+        explain_gpu_stage(text, profile, chief);
+    if (!chief || chief->gpu)
+        return;
+    int worst = 0;
+    for (int bound = 0; bound < BOUND_KINDS; bound++)
+        worst = bounds[bound] > bounds[worst] ? bound : worst;
+    text_add(text, "%s: %.1f%% of the estimated time, bound by %s\n", stage->name,
+             100 * seconds / profile->seconds, bound_names[worst]);
+    explain_tile(text, profile, chief);
+    text_add(text, "  threads        %.3g of %d busy\n", chief->threads, profile->target->threads);
+    for (int cache = 0; cache < CACHE_LEVELS; cache++) {
+        if (profile->target->caches[cache] > 0)
+            explain_cache(text, profile, chief, cache);
+    }
+}
+
+void explain_program(Text *text, const Program *program, double seconds)
+{
+    const Profile *profile = profile_program(program);
+    text_add(text, "estimated ");
+    add_seconds(text, profile->seconds);
+    if (seconds > 0) {
+        text_add(text, "; measured ");
+        add_seconds(text, seconds);
+        text_add(text, ", %.1f GFLOP/s", program->schedule->task->flops / seconds / 1e9);
+    }
+    text_add(text, "\n");
+    for (int i = 0; i < program->schedule->stages.count; i++)
+        explain_stage(text, profile, program->schedule->stages.items[i]);
+}

@@ -1,0 +1,216 @@
+#include "cost/scoring.h"
+
+#include "base/random.h"
+#include "base/text.h"
+#include "cost/model.h"
+#include "database/seen.h"
+#include "database/spool.h"
+#include "record/skim.h"
+
+#include <stdlib.h>
+
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
+
+typedef enum { MODEL_RANDOM, MODEL_ANALYTIC, MODEL_LEARNED } ModelKind;
+
+typedef struct {
+    const char *stage;
+    double score;
+} StageScore;
+
+typedef struct {
+    int task; /* in order of first records */
+    double score;
+    uint64_t lot; /* drawn from the seed and the schedule */
+    int order;
+    LIST(StageScore) stages;
+    Spooled text;
+} Scored;
+
+struct Scoring {
+    Arena arena;
+    ScoringSettings settings;
+    ModelKind kind;
+    Model model;
+    Spool spool;
+    json_t *task_numbers; /* by id */
+    LIST(Scored) candidates;
+    int64_t invalid;
+    Error first_invalid;
+};
+
+const char *const scoring_fields[] = {
+    "v",           "task",           "schedule.id", "schedule.steps", "artifact.id", "error.kind",
+    "result.kind", "result.seconds", NULL,
+};
+
+Error scoring_new(ScoringSettings settings, Scoring **scoring)
+{
+    Arena arena = {0};
+    Scoring *own = *scoring = NEW(&arena, Scoring);
+    *own = (Scoring){arena, settings, MODEL_LEARNED, .task_numbers = json_object()};
+    if (same_text(settings.model, "random"))
+        own->kind = MODEL_RANDOM;
+    if (same_text(settings.model, "analytic"))
+        own->kind = MODEL_ANALYTIC;
+    return own->kind == MODEL_LEARNED ? model_read(&own->arena, settings.model, &own->model)
+                                      : success();
+}
+
+void scoring_free(Scoring *scoring)
+{
+    if (!scoring)
+        return;
+    Arena arena = scoring->arena;
+    model_free(&scoring->model);
+    spool_free(&scoring->spool);
+    json_decref(scoring->task_numbers);
+    arena_free(&arena);
+}
+
+static void credit_stage(Scoring *scoring, Scored *scored, const Store *store, double score)
+{
+    if (!scoring->settings.stages)
+        return;
+    const char *name = store->stage->name;
+    int place = 0;
+    while (place < scored->stages.count && !same_text(scored->stages.items[place].stage, name))
+        place++;
+    if (place == scored->stages.count)
+        PUSH(&scoring->arena, scored->stages,
+             (StageScore){arena_string(&scoring->arena, name, strlen(name)), 0});
+    scored->stages.items[place].score += score;
+}
+
+static Error score_profile(Scoring *scoring, const Profile *profile, Scored *scored)
+{
+    if (scoring->kind != MODEL_RANDOM)
+        scored->score = scoring->kind == MODEL_ANALYTIC ? profile->efficiency : 0;
+    /* Without trees, a stage's share of the score is its share of the estimated time. */
+    for (int i = 0; i < profile->stores.count; i++) {
+        const Store *store = profile->stores.items[i];
+        credit_stage(scoring, scored, store, scored->score * store->seconds / profile->seconds);
+    }
+    if (scoring->kind != MODEL_LEARNED)
+        return success();
+    Rows rows = rows_of(profile->arena, profile);
+    double *scores = NEW_ARRAY(profile->arena, double, rows.count + 1);
+    TRY(model_score(profile->arena, &scoring->model, profile->program->schedule->task->id.hex,
+                    &rows, scores));
+    for (int row = 0; row < rows.count; row++) {
+        scored->score += scores[row];
+        credit_stage(scoring, scored, rows.stores[row], scores[row]);
+    }
+    return success();
+}
+
+static int task_number(Scoring *scoring, const Task *task)
+{
+    json_int_t count = (json_int_t)json_object_size(scoring->task_numbers);
+    if (!json_object_get(scoring->task_numbers, task->id.hex))
+        json_object_set_new(scoring->task_numbers, task->id.hex, json_integer(count));
+    return (int)json_integer_value(json_object_get(scoring->task_numbers, task->id.hex));
+}
+
+Error scoring_add(Scoring *scoring, Arena *arena, const Command *command, Stream *stream,
+                  const json_t *record)
+{
+    if (record_failed(record))
+        return success();
+    const Task *task = NULL;
+    Strings steps = {0};
+    Error damage = task_from_record(record, &task);
+    if (!damage.failed)
+        damage = record_steps(arena, record, &steps);
+    if (damage.failed)
+        return skip_record(command, stream, damage.message);
+    Id id = steps_id(&steps);
+    Random random = random_stream(scoring->settings.seed, id.hex);
+    Scored scored = {task_number(scoring, task), random_unit(&random),
+                     .order = scoring->candidates.count};
+    scored.lot = random_bits(&random);
+    if (scoring->kind != MODEL_RANDOM || scoring->settings.stages) {
+        Profile *profile = NULL;
+        Error invalid = profile_steps(arena, task, &steps, &profile);
+        if (invalid.failed) {
+            stream->failed++;
+            if (scoring->invalid++ == 0)
+                scoring->first_invalid =
+                    failure("%s:%lld: %s", stream->file, (long long)stream->line, invalid.message);
+            return success();
+        }
+        TRY(score_profile(scoring, profile, &scored));
+    }
+    TRY(spool_put(&scoring->spool, stream->text, stream->length, stream->file, stream->offset,
+                  &scored.text));
+    PUSH(&scoring->arena, scoring->candidates, scored);
+    return success();
+}
+
+static int best_first(const void *left_pointer, const void *right_pointer)
+{
+    const Scored *left = left_pointer;
+    const Scored *right = right_pointer;
+    if (left->task != right->task)
+        return COMPARE(left->task, right->task);
+    if (left->score != right->score)
+        return COMPARE(right->score, left->score);
+    return left->lot != right->lot ? COMPARE(left->lot, right->lot)
+                                   : COMPARE(left->order, right->order);
+}
+
+static Error fetch_scored(const Scoring *scoring, const Scored *scored, json_t **record)
+{
+    Arena arena = {0};
+    const char *text = NULL;
+    json_error_t problem;
+    Strings steps = {0};
+    Error error = spool_get(&arena, &scoring->spool, &scored->text, &text);
+    if (!error.failed) {
+        *record = record_parse(text, scored->text.length, &problem);
+        error = record_steps(&arena, *record, &steps);
+    }
+    if (!error.failed) {
+        record_set_steps(*record, &steps);
+        json_object_set_new(*record, "score", json_real(scored->score));
+        json_object_del(*record, "stage_scores");
+    }
+    if (!error.failed && scoring->settings.stages) {
+        json_t *stages = json_object();
+        for (int i = 0; i < scored->stages.count; i++)
+            json_object_set_new(stages, scored->stages.items[i].stage,
+                                json_real(scored->stages.items[i].score));
+        json_object_set_new(*record, "stage_scores", stages);
+    }
+    arena_free(&arena);
+    return error;
+}
+
+Error scoring_write(Scoring *scoring, const Command *command, int64_t top)
+{
+    const Scored *candidates = scoring->candidates.items;
+    if (scoring->invalid > 0)
+        fprintf(stderr, "kiln %s: invalid schedules left out: %lld, the first at %s\n",
+                command->name, (long long)scoring->invalid, scoring->first_invalid.message);
+    if (candidates)
+        qsort(scoring->candidates.items, (size_t)scoring->candidates.count, sizeof(Scored),
+              best_first);
+    Seen seen = {0};
+    Error error = success();
+    int64_t written = 0;
+    for (int i = 0; candidates && i < scoring->candidates.count && !error.failed; i++) {
+        written = i > 0 && candidates[i].task == candidates[i - 1].task ? written : 0;
+        if (written == top)
+            continue;
+        json_t *record = NULL;
+        error = fetch_scored(scoring, &candidates[i], &record);
+        if (!error.failed && !seen_has(&seen, record)) {
+            seen_add(&seen, record);
+            written++;
+            error = record_write(record);
+        }
+        json_decref(record);
+    }
+    seen_free(&seen);
+    return error;
+}

@@ -1,0 +1,221 @@
+#include "cost/train.h"
+
+#include "base/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Each tree sees only some of the columns. That costs less, and many columns say the same. */
+static const BoosterSetting settings[] = {
+    {"base_score", "0"},
+    {"tree_method", "exact"},
+    {"max_depth", "5"},
+    {"eta", "0.3"},
+    {"min_child_weight", "0.5"},
+    {"lambda", "2"},
+    {"gamma", "0.0002"},
+    {"colsample_bytree", "0.3"},
+    {"seed", "1"},
+    {0},
+};
+
+/* Fast programs count most, but a failure must count for something. */
+static double weight_of(const Example *example)
+{
+    return 0.2 + example->throughput;
+}
+
+static int task_end(const Examples *examples, int first)
+{
+    int end = first;
+    while (end < examples->count && examples->items[end].task == examples->items[first].task)
+        end++;
+    return end;
+}
+
+typedef struct {
+    double key;
+    const Example *example;
+} Keyed;
+
+/* Ties go by the schedule, so that they are not broken by age or by speed. */
+static int highest_first(const void *left_pointer, const void *right_pointer)
+{
+    const Keyed *left = left_pointer;
+    const Keyed *right = right_pointer;
+    if (left->key != right->key)
+        return left->key > right->key ? -1 : 1;
+    return strcmp(left->example->schedule.hex, right->example->schedule.hex);
+}
+
+void hold_out(Arena *arena, double share, uint64_t seed, Examples *examples, Examples *held)
+{
+    Examples kept = {0};
+    Keyed *lots = NEW_ARRAY(arena, Keyed, examples->count);
+    for (int first = 0, end = 0; first < examples->count; first = end) {
+        end = task_end(examples, first);
+        for (int i = first; i < end; i++) {
+            Random random = random_stream(seed, examples->items[i].schedule.hex);
+            lots[i] = (Keyed){random_unit(&random), &examples->items[i]};
+        }
+        qsort(lots + first, (size_t)(end - first), sizeof *lots, highest_first);
+        int cut = first + (int)fmin(round(share * (end - first)), end - first - 1);
+        for (int i = first; i < cut; i++)
+            PUSH(arena, *held, *lots[i].example);
+        for (int i = cut; i < end; i++)
+            PUSH(arena, kept, *lots[i].example);
+    }
+    *examples = kept;
+}
+
+static double efficiency_of(const Example *example)
+{
+    double sum = 0;
+    for (int row = 0; row < example->rows.count; row++)
+        sum += example->rows.efficiencies[row];
+    return sum;
+}
+
+/* The factor that takes efficiency nearest to throughput. */
+static double fit_scale(const Examples *examples, int first, int end)
+{
+    double products = 0;
+    double squares = 0;
+    for (const Example *example = examples->items + first; example < examples->items + end;
+         example++) {
+        double efficiency = efficiency_of(example);
+        products += weight_of(example) * efficiency * example->throughput;
+        squares += weight_of(example) * efficiency * efficiency;
+    }
+    return squares > 0 ? products / squares : 1;
+}
+
+static void fit_scales(const Examples *examples, Model *model)
+{
+    model->scale = fit_scale(examples, 0, examples->count);
+    model->scales = json_object();
+    for (int first = 0, end = 0; first < examples->count; first = end) {
+        end = task_end(examples, first);
+        json_object_set_new(model->scales, examples->items[first].task->id.hex,
+                            json_real(fit_scale(examples, first, end)));
+    }
+}
+
+/* Leaves out the features that are constant, or the same as an earlier one. */
+static void choose_columns(Arena *arena, const Examples *examples, Model *model)
+{
+    uint64_t hashes[FEATURE_COUNT] = {0};
+    bool varies[FEATURE_COUNT] = {false};
+    const Features *first = examples->items[0].rows.features;
+    for (int i = 0; i < examples->count; i++) {
+        const Rows *rows = &examples->items[i].rows;
+        for (const Features *row = rows->features; row < rows->features + rows->count; row++) {
+            for (int column = 0; column < FEATURE_COUNT; column++) {
+                uint32_t bits = 0;
+                memcpy(&bits, &row->values[column], sizeof bits);
+                hashes[column] = random_bits(&(Random){hashes[column] + bits});
+                varies[column] = varies[column] || row->values[column] != first->values[column];
+            }
+        }
+    }
+    for (int column = 0; column < FEATURE_COUNT; column++) {
+        int same = 0;
+        while (hashes[same] != hashes[column])
+            same++;
+        if (varies[column] && same == column)
+            PUSH(arena, model->columns, column);
+    }
+    if (model->columns.count == 0)
+        PUSH(arena, model->columns, 0);
+}
+
+static Matrix gather_rows(Arena *arena, const Examples *examples, const Model *model)
+{
+    int rows = 0;
+    for (int i = 0; i < examples->count; i++)
+        rows += examples->items[i].rows.count;
+    size_t columns = (size_t)model->columns.count;
+    float *values = NEW_ARRAY(arena, float, (size_t)rows *columns);
+    float *next = values;
+    for (int i = 0; i < examples->count; i++) {
+        select_columns(model, &examples->items[i].rows, next);
+        next += (size_t)examples->items[i].rows.count * columns;
+    }
+    return (Matrix){values, rows, model->columns.count};
+}
+
+/* Squared error of the sum of a program's rows. They all move at once, so their number is in the
+ * hessian; without it, a program of many stages would overshoot. */
+static void pack_sum_objective(const Examples *examples, const Model *model, const float *fitted,
+                               float *gradients, float *hessians)
+{
+    for (int i = 0, first = 0; i < examples->count; i++) {
+        const Example *example = &examples->items[i];
+        int end = first + example->rows.count;
+        double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
+        for (int row = first; row < end; row++)
+            score += fitted[row];
+        for (int row = first; row < end; row++) {
+            gradients[row] = (float)(weight_of(example) * (score - example->throughput));
+            hessians[row] = (float)(weight_of(example) * fmax(example->rows.count / 2.0, 1));
+        }
+        first = end;
+    }
+}
+
+Error train_model(Arena *arena, const Examples *examples, int64_t rounds, Model *model)
+{
+    *model = (Model){0};
+    fit_scales(examples, model);
+    choose_columns(arena, examples, model);
+    Matrix matrix = gather_rows(arena, examples, model);
+    float *gradients = NEW_ARRAY(arena, float, matrix.rows);
+    float *hessians = NEW_ARRAY(arena, float, matrix.rows);
+    TRY(booster_start(&model->booster, matrix, settings));
+    for (int64_t round = 0; round < rounds; round++) {
+        const float *fitted = NULL;
+        TRY(booster_fitted(&model->booster, &fitted));
+        pack_sum_objective(examples, model, fitted, gradients, hessians);
+        TRY(booster_add_tree(&model->booster, gradients, hessians, matrix.rows));
+    }
+    return success();
+}
+
+/* The mean of the best throughput so far over the first picks, as a share of the best of all. */
+static double peak_score(Keyed *scored, int count, int64_t picks)
+{
+    qsort(scored, (size_t)count, sizeof *scored, highest_first);
+    double best = 0;
+    double sum = 0;
+    for (int i = 0; i < count; i++) {
+        best = fmax(best, scored[i].example->throughput);
+        sum += i < picks ? best : 0;
+    }
+    return best > 0 ? sum / fmin((double)picks, count) / best : 1;
+}
+
+Error judge_model(Arena *arena, const Model *model, const Examples *examples, int64_t peak_count,
+                  Quality *quality)
+{
+    Matrix matrix = gather_rows(arena, examples, model);
+    const float *corrections = NULL;
+    TRY(booster_predict(&model->booster, matrix, &corrections));
+    Keyed *scored = NEW_ARRAY(arena, Keyed, examples->count);
+    double squares = 0;
+    for (int i = 0; i < examples->count; i++) {
+        const Example *example = &examples->items[i];
+        double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
+        for (int row = 0; row < example->rows.count; row++)
+            score += *corrections++;
+        scored[i] = (Keyed){score, example};
+        squares += example->rows.count * pow(score - example->throughput, 2);
+    }
+    *quality = (Quality){.error = sqrt(squares / matrix.rows)};
+    for (int first = 0, end = 0; first < examples->count; first = end, quality->tasks++) {
+        end = task_end(examples, first);
+        quality->peak += peak_score(scored + first, end - first, peak_count);
+    }
+    quality->peak /= quality->tasks;
+    return success();
+}

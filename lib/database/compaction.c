@@ -1,0 +1,180 @@
+/* The file is read twice: to rank it, and to copy what stays, in the order that it had. */
+#include "database/compaction.h"
+
+#include "database/ranking.h"
+#include "database/replacement.h"
+#include "record/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const Command *command;
+    const Selection *selection;
+    int64_t top;
+    Arena arena;
+    Stream stream;
+    Ranking *ranking;
+    Replacement replacement;
+    int64_t ranked, copied; /* how many contestants each reading has met */
+    bool *kept;             /* for each contestant, by Standing.order */
+    Compacted *counts;
+} Compaction;
+
+static bool is_contestant(const Compaction *compaction, const json_t *record)
+{
+    return (record_has_result(record) || record_failed(record)) &&
+           selection_has(compaction->selection, record);
+}
+
+static Error rank_one(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Compaction *compaction = context;
+    Error error = ranking_check(record);
+    if (error.failed)
+        return skip_record(compaction->command, &compaction->stream, error.message);
+    if (!is_contestant(compaction, record))
+        return success();
+    compaction->ranked++;
+    return ranking_add_visited(compaction->ranking, record, &compaction->stream);
+}
+
+/* Whether those that are kept so far would, on their own, put `best` first and in that order. */
+static bool ranks_alike(Arena *arena, const bool *kept, Standing *const *rivals, int count,
+                        int best)
+{
+    Standing **trial = NEW_ARRAY(arena, Standing *, count);
+    int size = 0;
+    for (int i = 0; i < count; i++)
+        if (kept[rivals[i]->order])
+            trial[size++] = arena_copy(arena, rivals[i], sizeof(Standing));
+    bool alike = order_standings(trial, size) >= best;
+    for (int i = 0; alike && i < best; i++)
+        alike = trial[i]->order == rivals[i]->order;
+    return alike;
+}
+
+/* A race's winner decides the places of others, so it stays if they would change without it. */
+static void keep_best(Compaction *compaction, Arena *arena, Standing **rivals, int count)
+{
+    int best = order_standings(rivals, count);
+    best = best > compaction->top ? (int)compaction->top : best;
+    for (int i = 0; i < best; i++)
+        compaction->kept[rivals[i]->order] = true;
+    if (ranks_alike(arena, compaction->kept, rivals, count, best))
+        return;
+    for (int i = 0; i < count; i++)
+        compaction->kept[rivals[i]->order] |= rivals[i]->won_race;
+    if (ranks_alike(arena, compaction->kept, rivals, count, best))
+        return;
+    for (int i = 0; i < count; i++)
+        compaction->kept[rivals[i]->order] = true;
+}
+
+/* Kinds never compete, so each has its own best. Those from a later kiln are not ours to judge. */
+static void judge_task(Compaction *compaction, int task)
+{
+    int count = 0;
+    Standing *const *standings = ranking_standings(compaction->ranking, task, &count);
+    Arena arena = {0};
+    Standing **rivals = NEW_ARRAY(&arena, Standing *, count);
+    for (int kind = 0; kind < KIND_UNKNOWN; kind++) {
+        int size = 0;
+        for (int i = 0; i < count; i++)
+            if (standings[i]->failed || standings[i]->kind == kind)
+                rivals[size++] = standings[i];
+        keep_best(compaction, &arena, rivals, size);
+    }
+    for (int i = 0; i < count; i++)
+        if (!standings[i]->failed && standings[i]->kind == KIND_UNKNOWN)
+            compaction->kept[standings[i]->order] = true;
+    arena_free(&arena);
+}
+
+/* A record keeps its bytes, unless it has to be put on one line or into ASCII. */
+static Error copy_record(const Compaction *compaction)
+{
+    const Stream *stream = &compaction->stream;
+    if (compaction->replacement.encoding == ENCODING_UTF8 &&
+        !memchr(stream->text, '\n', stream->length))
+        return replacement_add(&compaction->replacement, stream->text, stream->length);
+    size_t length = 0;
+    char *line = format_text(stream->text, stream->length, &length);
+    Error error = line ? replacement_add(&compaction->replacement, line, length)
+                       : failure("cannot write a record as JSON");
+    free(line);
+    return error;
+}
+
+static Error changed(const Compaction *compaction)
+{
+    return failure("%s changed while it was being read, so it is left as it is",
+                   compaction->replacement.path);
+}
+
+static Error copy_one(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Compaction *compaction = context;
+    Compacted *counts = compaction->counts;
+    if (ranking_check(record).failed) {
+        counts->damaged++;
+    } else if (!is_contestant(compaction, record)) {
+        counts->others++;
+    } else if (compaction->copied == compaction->ranked) {
+        return changed(compaction);
+    } else if (compaction->kept[compaction->copied++]) {
+        counts->best++;
+    } else {
+        ++*(record_failed(record) ? &counts->failed : &counts->slower);
+        return success();
+    }
+    return copy_record(compaction);
+}
+
+static Error copy_damage(const char *text, size_t length, void *context)
+{
+    Compaction *compaction = context;
+    compaction->counts->damaged++;
+    return replacement_add(&compaction->replacement, text, length);
+}
+
+static Error compact(Compaction *compaction, const char *path, bool strict)
+{
+    Replacement *replacement = &compaction->replacement;
+    TRY(replacement_open(&compaction->arena, path, replacement));
+    if (replacement->size == 0)
+        return success();
+    const Stream whole = {.files = {&replacement->path, 1, 1},
+                          .only = selection_fields(compaction->selection),
+                          .limit = replacement->size};
+    compaction->stream = whole;
+    TRY(read_records(compaction->command, &compaction->stream, rank_one, compaction));
+    if (strict && compaction->stream.damaged > 0)
+        return failure("--strict: %s has damaged lines, so it is left as it was", path);
+    compaction->kept = NEW_ARRAY(&compaction->arena, bool, compaction->ranked);
+    for (int task = 0; task < ranking_tasks(compaction->ranking); task++)
+        judge_task(compaction, task);
+
+    compaction->stream = whole;
+    compaction->stream.on_damage = copy_damage;
+    TRY(read_records(compaction->command, &compaction->stream, copy_one, compaction));
+    if (compaction->copied != compaction->ranked)
+        return changed(compaction);
+    return replacement_commit(&compaction->arena, replacement);
+}
+
+Error compact_database(const Command *command, const char *path, const Selection *selection,
+                       int64_t top, bool strict, Compacted *compacted)
+{
+    *compacted = (Compacted){0};
+    Compaction compaction = {command, selection, top, .ranking = ranking_new(0),
+                             .counts = compacted};
+    Error error = compact(&compaction, path, strict);
+    compacted->unwatched = compaction.replacement.unwatched;
+    replacement_close(&compaction.replacement);
+    ranking_free(compaction.ranking);
+    arena_free(&compaction.arena);
+    return error;
+}

@@ -1,0 +1,46 @@
+/* How far each task's tuning has come, and what another round of it is worth. */
+#pragma once
+
+#include "database/ranking.h"
+
+typedef struct {
+    const char *kind; /* NULL for a failure */
+    double seconds;
+} Trial;
+
+typedef struct {
+    const char *cause; /* an `error.kind` */
+    int64_t count;
+} Failures;
+
+typedef struct {
+    /* As the task's last record has them. */
+    const char *id, *name, *family;
+    double flops, weight;
+    LIST(Trial) attempts;    /* built or run, of any kind, in the input's order */
+    LIST(Failures) failures; /* rejections too */
+    /* Set by progress_finish. */
+    json_t *best;     /* NULL if no time stands */
+    const char *kind; /* the best's, and the only one counted below */
+    double seconds;
+    int64_t trials, trials_since_gain, errors_in_a_row;
+    double recent_gain; /* seconds gained in a round, lately */
+} TaskProgress;
+
+/* Start with `Progress progress = {.arena = arena}`. */
+typedef struct {
+    Arena *arena;
+    Ranking *ranking;
+    json_t *numbers; /* by task id */
+    LIST(TaskProgress) tasks;
+} Progress;
+
+/* For a visitor of read_records, whose `stream->only` may be progress_fields. The record must have
+ * passed ranking_check. */
+extern const char *const progress_fields[];
+Error progress_add(Progress *progress, const json_t *record, const Stream *stream);
+Error progress_finish(Progress *progress);
+void progress_free(Progress *progress);
+
+/* The weighted seconds that another round may gain, for a finished task that has a best. */
+double progress_gradient(const Progress *progress, const TaskProgress *task);

@@ -1,0 +1,236 @@
+#include "database/ranking.h"
+
+#include "base/text.h"
+#include "database/standings.h"
+#include "record/skim.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <xxhash.h>
+
+typedef struct {
+    const char *id, *name;
+    LIST(Standing *) standings;
+    double last_at;
+    int ranked; /* how many, or -1 until they are put in order */
+} RankedTask;
+
+struct Ranking {
+    Arena arena;
+    Spool spool;
+    int64_t top, added;
+    bool admits_untimed;
+    LIST(RankedTask) tasks;
+    json_t *task_numbers; /* by id */
+};
+
+const char *const ranking_fields[] = {RANKING_FIELDS, NULL};
+
+/* A task is ranked by the first of these that it has. Kinds from a later kiln come after them. */
+static const char *const kinds[KIND_UNKNOWN] = {"measured", "imported", "emulated", "fake"};
+
+Ranking *ranking_new(int64_t top)
+{
+    Arena arena = {0};
+    Ranking *ranking = NEW(&arena, Ranking);
+    *ranking = (Ranking){.arena = arena, .top = top, .task_numbers = json_object()};
+    return ranking;
+}
+
+void ranking_free(Ranking *ranking)
+{
+    Arena arena = ranking->arena;
+    json_decref(ranking->task_numbers);
+    spool_free(&ranking->spool);
+    arena_free(&arena);
+}
+
+static int kind_number(const char *name)
+{
+    int index = 0;
+    while (index < COUNT(kinds) && !(name && same_text(name, kinds[index])))
+        index++;
+    return index;
+}
+
+bool is_result_kind(const char *name)
+{
+    return kind_number(name) < COUNT(kinds);
+}
+
+static Key key_of(const char *id)
+{
+    return id ? XXH3_64bits(id, strlen(id)) | 1U : 0;
+}
+
+static Key race_key(const json_t *race)
+{
+    return json_is_true(race) ? key_of("") : key_of(json_string_value(race));
+}
+
+double parse_time(const char *text, double otherwise)
+{
+    struct tm fields = {0};
+    char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
+    if (!rest && text)
+        rest = strptime(text, "%Y-%m-%d %H:%M:%S", &fields);
+    if (!rest)
+        return otherwise;
+    double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
+    struct tm zone = {0};
+    long east = strptime(rest, "%z", &zone) ? zone.tm_gmtoff : 0;
+    return (double)(timegm(&fields) - east) + fraction;
+}
+
+bool record_has_result(const json_t *record)
+{
+    const json_t *result = json_object_get(record, "result");
+    const char *kind = record_text(record, "result", "kind");
+    bool only_checked = kind && same_text(kind, "checked");
+    return result && !json_is_null(result) && !only_checked && !record_failed(record);
+}
+
+Error ranking_check(const json_t *record)
+{
+    if (!record_text(record, "task", "id"))
+        return failure("the record has no task.id");
+    const json_t *seconds = json_object_get(json_object_get(record, "result"), "seconds");
+    if (record_has_result(record) && (!json_is_number(seconds) || json_number_value(seconds) < 0))
+        return failure("result.seconds is not a time");
+    return success();
+}
+
+bool record_suits_kind(const json_t *record, const char *kind)
+{
+    if (kind && json_object_get(json_object_get(record, "error"), "tvm"))
+        return same_text(kind, "imported");
+    const char *own = record_text(record, "result", "kind");
+    return !kind || !record_has_result(record) || (own && same_text(own, kind));
+}
+
+int ranking_find(const Ranking *ranking, const char *id)
+{
+    const json_t *number = json_object_get(ranking->task_numbers, id);
+    return number ? (int)json_integer_value(number) : -1;
+}
+
+static RankedTask *find_task(Ranking *ranking, const char *id, const json_t *record)
+{
+    int number = ranking_find(ranking, id);
+    if (number >= 0)
+        return &ranking->tasks.items[number];
+    const char *name = record_text(record, "task", "name");
+    json_object_set_new(ranking->task_numbers, id, json_integer(ranking->tasks.count));
+    PUSH(&ranking->arena, ranking->tasks,
+         (RankedTask){.id = arena_format(&ranking->arena, "%s", id),
+                      .name = arena_format(&ranking->arena, "%s", name ? name : id)});
+    return &ranking->tasks.items[ranking->tasks.count - 1];
+}
+
+Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream)
+{
+    return ranking_add_under(ranking, record_text(record, "task", "id"), record, stream);
+}
+
+void ranking_admit_untimed(Ranking *ranking)
+{
+    ranking->admits_untimed = true;
+}
+
+Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+                        const Stream *stream)
+{
+    TRY(ranking_check(record));
+    RankedTask *task = find_task(ranking, id, record);
+    bool untimed = !record_has_result(record) && !record_failed(record);
+    if (untimed && !(ranking->admits_untimed && json_object_get(record, "schedule")))
+        return success();
+    const json_t *result = json_object_get(record, "result");
+    /* A record with no date is taken to follow the one before it. */
+    task->last_at = parse_time(record_text(record, "result", "at"), task->last_at);
+    Standing *standing = NEW(&ranking->arena, Standing);
+    *standing = (Standing){
+        .schedule = key_of(record_text(record, "schedule", "id")),
+        .artifact = key_of(record_text(record, "artifact", "id")),
+        .race = race_key(json_object_get(result, "race")),
+        .failed = record_failed(record),
+        .kind = untimed ? KIND_UNTIMED : kind_number(record_text(record, "result", "kind")),
+        .seconds = json_number_value(json_object_get(result, "seconds")),
+        .at = task->last_at,
+        .order = ranking->added++,
+        .line = stream->line,
+    };
+    if (!standing->failed)
+        TRY(spool_put(&ranking->spool, stream->text, stream->length, stream->file, stream->offset,
+                      &standing->text));
+    PUSH(&ranking->arena, task->standings, standing);
+    task->ranked = -1;
+    return success();
+}
+
+Error ranking_add(Ranking *ranking, const json_t *record)
+{
+    char *text = json_dumps(record, JSON_COMPACT);
+    if (!text)
+        return failure("cannot write a record as JSON");
+    Stream source = {.text = text, .length = strlen(text), .offset = -1};
+    Error error = ranking_add_visited(ranking, record, &source);
+    free(text);
+    return error;
+}
+
+int ranking_tasks(const Ranking *ranking)
+{
+    return ranking->tasks.count;
+}
+
+const char *ranking_task_id(const Ranking *ranking, int task)
+{
+    return ranking->tasks.items[task].id;
+}
+
+const char *ranking_task_name(const Ranking *ranking, int task)
+{
+    return ranking->tasks.items[task].name;
+}
+
+int ranking_count(Ranking *ranking, int task)
+{
+    RankedTask *entry = &ranking->tasks.items[task];
+    if (entry->ranked < 0)
+        entry->ranked = order_standings(entry->standings.items, entry->standings.count);
+    return ranking->top > 0 && ranking->top < entry->ranked ? (int)ranking->top : entry->ranked;
+}
+
+Standing *const *ranking_standings(Ranking *ranking, int task, int *count)
+{
+    ranking_count(ranking, task);
+    *count = ranking->tasks.items[task].standings.count;
+    return ranking->tasks.items[task].standings.items;
+}
+
+Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const char **text,
+                   size_t *length)
+{
+    if (place >= ranking_count(ranking, task))
+        return failure("%s has no record in place %d", ranking_task_name(ranking, task), place + 1);
+    const Spooled *spooled = &ranking->tasks.items[task].standings.items[place]->text;
+    *length = spooled->length;
+    return spool_get(arena, &ranking->spool, spooled, text);
+}
+
+Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
+{
+    *record = NULL;
+    Arena arena = {0};
+    const char *text = NULL;
+    size_t length = 0;
+    json_error_t problem;
+    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
+    if (!error.failed) {
+        *record = record_parse(text, length, &problem);
+        error = *record ? success() : failure("cannot read a record again: %s", problem.text);
+    }
+    arena_free(&arena);
+    return error;
+}

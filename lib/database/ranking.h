@@ -1,0 +1,71 @@
+/* Each task's records, best first. docs/records.md gives the rules.
+ *
+ *     Ranking *ranking = ranking_new(1);
+ *     ... ranking_add(ranking, record) for each record ...
+ *     for (int task = 0; task < ranking_tasks(ranking); task++)
+ *         for (int place = 0; place < ranking_count(ranking, task); place++)
+ *             ... ranking_record(ranking, task, place, &record) ...
+ */
+#pragma once
+
+#include "database/standings.h"
+#include "record/stream.h"
+
+typedef struct Ranking Ranking;
+
+/* Keeps at most `top` records of each task, or all if it is 0. */
+Ranking *ranking_new(int64_t top);
+void ranking_free(Ranking *ranking);
+
+/* Give it failed records too: one withdraws its schedule's earlier times. A record with neither
+ * `result` nor `error` only makes its task known. Fails for a record that ranking_check refuses. */
+Error ranking_add(Ranking *ranking, const json_t *record);
+
+/* Why the record cannot be ranked (no task.id, a result with no time): a reason for skip_record. */
+Error ranking_check(const json_t *record);
+
+/* Whether it has no `error`, and a `result` of a kind that has a time. */
+bool record_has_result(const json_t *record);
+bool is_result_kind(const char *name);
+
+/* False if it has a result, or an imported failure, of another kind. NULL stands for any kind. */
+bool record_suits_kind(const json_t *record, const char *kind);
+
+/* An ISO 8601 time as seconds since 1970, or `otherwise`. */
+double parse_time(const char *text, double otherwise);
+
+/* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
+ * in place of ranking_add. The whole record is fetched again if it is asked for. */
+extern const char *const ranking_fields[];
+Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream);
+
+/* For a list that has more fields than ranking_fields. */
+#define RANKING_FIELDS                                                                             \
+    "v", "task.id", "task.name", "schedule.id", "artifact.id", "error.kind", "error.tvm.error_no", \
+        "result.kind", "result.seconds", "result.race", "result.at"
+
+/* As ranking_add_visited, with `id` in place of the record's task.id. */
+Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+                        const Stream *stream);
+
+/* From now on, candidates without a time are a last kind of their own, ranked in their order. */
+void ranking_admit_untimed(Ranking *ranking);
+
+/* Tasks are numbered in the order of their first records. */
+int ranking_tasks(const Ranking *ranking);
+int ranking_find(const Ranking *ranking, const char *id); /* or -1 */
+const char *ranking_task_id(const Ranking *ranking, int task);
+const char *ranking_task_name(const Ranking *ranking, int task);
+
+/* How many of the task's records are ranked: 0 if none has a time that stands. */
+int ranking_count(Ranking *ranking, int task);
+
+/* What all of the task's records say: the ranked ones by place, and then the rest. */
+Standing *const *ranking_standings(Ranking *ranking, int task, int *count);
+
+/* Place 0 is the best. The caller owns the record, and ends with json_decref. */
+Error ranking_record(Ranking *ranking, int task, int place, json_t **record);
+
+/* The same as the text that it was read as, with no NUL after it. */
+Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const char **text,
+                   size_t *length);

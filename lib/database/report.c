@@ -1,0 +1,208 @@
+#include "database/report.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static const ReportRow heading = {{"task", "id", "FLOP", "weight", "GFLOP/s", "latency",
+                                   "weighted latency", "trials", "done", "failures"}};
+
+bool starts_with_any(const char *id, const Strings *starts)
+{
+    for (int i = 0; id && i < starts->count; i++) {
+        if (strncmp(id, starts->items[i], strlen(starts->items[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool has_failed(const TaskProgress *task)
+{
+    return !task->best && task->failures.count > 0;
+}
+
+static bool is_done(const TaskProgress *task, const Stopping *stopping)
+{
+    return starts_with_any(task->id, &stopping->done) ||
+           (stopping->max_errors > 0 && task->errors_in_a_row >= stopping->max_errors) ||
+           (stopping->early_stopping > 0 && task->best &&
+            task->trials_since_gain >= stopping->early_stopping);
+}
+
+/* Not finite if there is no time, or only an emulator's. */
+static double gigaflops(const TaskProgress *task)
+{
+    if (task->seconds <= 0 || same_text(task->kind, "emulated"))
+        return NAN;
+    return task->flops / task->seconds / 1e9;
+}
+
+typedef struct {
+    double seconds;
+    int64_t trials;
+    int untimed;
+} Total;
+
+static Total add_up(const Progress *progress)
+{
+    Total total = {0};
+    for (int i = 0; i < progress->tasks.count; i++) {
+        const TaskProgress *task = &progress->tasks.items[i];
+        total.seconds += task->weight * task->seconds;
+        total.trials += task->trials;
+        total.untimed += !task->best;
+    }
+    return total;
+}
+
+static const char *latency_text(Arena *arena, double seconds)
+{
+    if (seconds >= 1)
+        return arena_format(arena, "%.3f s", seconds);
+    return seconds >= 1e-3 ? arena_format(arena, "%.3f ms", seconds * 1e3)
+                           : arena_format(arena, "%.3f us", seconds * 1e6);
+}
+
+static const char *failures_text(Arena *arena, const TaskProgress *task)
+{
+    Text text = {.arena = arena};
+    for (int i = 0; i < task->failures.count; i++)
+        text_add(&text, "%s%" PRId64 " %s", i > 0 ? ", " : "", task->failures.items[i].count,
+                 task->failures.items[i].cause);
+    return task->failures.count > 0 ? text_string(&text) : "-";
+}
+
+static ReportRow task_row(Arena *arena, const TaskProgress *task, const Stopping *stopping)
+{
+    ReportRow row = {{task->name, arena_format(arena, "%.8s", task->id),
+                      arena_format(arena, "%.4g", task->flops),
+                      arena_format(arena, "%g", task->weight), "-", "-", "-",
+                      arena_format(arena, "%" PRId64, task->trials),
+                      is_done(task, stopping) ? "yes" : "no", failures_text(arena, task)}};
+    if (has_failed(task))
+        row.cells[COLUMN_DONE] = "failed";
+    if (!task->best)
+        return row;
+    if (!same_text(task->kind, "measured"))
+        row.cells[COLUMN_TASK] = arena_format(arena, "%s (%s)", task->name, task->kind);
+    if (isfinite(gigaflops(task)))
+        row.cells[COLUMN_SPEED] = arena_format(arena, "%.2f", gigaflops(task));
+    row.cells[COLUMN_LATENCY] = latency_text(arena, task->seconds);
+    row.cells[COLUMN_WEIGHTED] = latency_text(arena, task->weight * task->seconds);
+    return row;
+}
+
+static ReportRow total_row(Arena *arena, const Progress *progress)
+{
+    Total total = add_up(progress);
+    ReportRow row = {
+        {"total", "", "", "", "", "", "-", arena_format(arena, "%" PRId64, total.trials), "", ""}};
+    if (total.untimed < progress->tasks.count)
+        row.cells[COLUMN_WEIGHTED] = latency_text(arena, total.seconds);
+    if (total.untimed > 0)
+        row.cells[COLUMN_FAILURES] = arena_format(arena, "(without %d task%s with no time)",
+                                                  total.untimed, total.untimed == 1 ? "" : "s");
+    return row;
+}
+
+static void add_row(Text *text, const ReportRow *row, const int *widths)
+{
+    for (int column = 0; column < REPORT_COLUMNS; column++) {
+        text_add(text, "%*s  ", is_number_column(column) ? widths[column] : -widths[column],
+                 row->cells[column]);
+    }
+    while (text->data[text->length - 1] == ' ')
+        text->length--;
+    text_add(text, "\n");
+}
+
+ReportRow *report_rows(Arena *arena, const Progress *progress, const Stopping *stopping)
+{
+    LIST(ReportRow) rows = {0};
+    PUSH(arena, rows, heading);
+    for (int i = 0; i < progress->tasks.count; i++)
+        PUSH(arena, rows, task_row(arena, &progress->tasks.items[i], stopping));
+    PUSH(arena, rows, total_row(arena, progress));
+    return rows.items;
+}
+
+const char *report_table(Arena *arena, const Progress *progress, const Stopping *stopping)
+{
+    const ReportRow *rows = report_rows(arena, progress, stopping);
+    int count = progress->tasks.count + 2;
+    int widths[REPORT_COLUMNS] = {0};
+    for (int i = 0; i < count; i++) {
+        for (int column = 0; column < REPORT_COLUMNS; column++) {
+            int width = (int)strlen(rows[i].cells[column]);
+            widths[column] = width > widths[column] ? width : widths[column];
+        }
+    }
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        add_row(&text, &rows[i], widths);
+    return text_string(&text);
+}
+
+/* Jansson gives NULL for what is not finite, and "o?" packs that as null. */
+static json_t *task_json(const TaskProgress *task, const Stopping *stopping)
+{
+    json_t *failures = json_object();
+    for (int i = 0; i < task->failures.count; i++)
+        json_object_set_new(failures, task->failures.items[i].cause,
+                            json_integer(task->failures.items[i].count));
+    double seconds = task->best ? task->seconds : NAN;
+    const json_t *fields = json_object_get(task->best, "task");
+    return json_pack(
+        "{s:s, s:s, s:s, s:f, s:f, s:s?, s:o?, s:o?, s:o?, s:I, s:I, s:I, s:o, s:b, s:b, s:O?, "
+        "s:O?}",
+        "name", task->name, "id", task->id, "family", task->family, "flops", task->flops, "weight",
+        task->weight, "kind", task->best ? task->kind : NULL, "gflops", json_real(gigaflops(task)),
+        "seconds", json_real(seconds), "weighted_seconds", json_real(task->weight * seconds),
+        "trials", (json_int_t)task->trials, "trials_since_gain",
+        (json_int_t)task->trials_since_gain, "errors_in_a_row", (json_int_t)task->errors_in_a_row,
+        "failures", failures, "failed", has_failed(task), "done", is_done(task, stopping), "params",
+        json_object_get(fields, "params"), "target", json_object_get(fields, "target"));
+}
+
+json_t *report_json(const Progress *progress, const Stopping *stopping)
+{
+    json_t *tasks = json_array();
+    for (int i = 0; i < progress->tasks.count; i++)
+        json_array_append_new(tasks, task_json(&progress->tasks.items[i], stopping));
+    Total total = add_up(progress);
+    return json_pack("{s:o, s:{s:o?, s:I, s:i}}", "tasks", tasks, "total", "weighted_seconds",
+                     json_real(total.seconds), "trials", (json_int_t)total.trials, "untimed_tasks",
+                     total.untimed);
+}
+
+typedef struct {
+    const TaskProgress *task;
+    double gradient;
+} Prospect;
+
+static int steepest_first(const void *left_pointer, const void *right_pointer)
+{
+    const Prospect *left = left_pointer;
+    const Prospect *right = right_pointer;
+    if (left->gradient != right->gradient)
+        return left->gradient > right->gradient ? -1 : 1;
+    return (left->task > right->task) - (left->task < right->task);
+}
+
+const char *report_next(Arena *arena, const Progress *progress, const Stopping *stopping)
+{
+    Prospect *prospects = NEW_ARRAY(arena, Prospect, progress->tasks.count + 1);
+    size_t count = 0;
+    for (int i = 0; i < progress->tasks.count; i++) {
+        const TaskProgress *task = &progress->tasks.items[i];
+        if (task->best && !is_done(task, stopping))
+            prospects[count++] = (Prospect){task, progress_gradient(progress, task)};
+    }
+    qsort(prospects, count, sizeof *prospects, steepest_first);
+    Text text = {.arena = arena};
+    for (size_t i = 0; i < count; i++)
+        text_add(&text, "%s\n", prospects[i].task->id);
+    return text_string(&text);
+}

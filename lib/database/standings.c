@@ -1,0 +1,185 @@
+#include "database/standings.h"
+
+#include <stdlib.h>
+
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
+
+/* On a shared machine one kernel's time can nearly double. A larger gap is not luck. */
+static const double largest_luck = 2;
+
+typedef int Order(const Standing *left, const Standing *right);
+typedef Key KeyOf(const Standing *standing);
+
+typedef struct {
+    KeyOf *key; /* sorts into groups first, unless NULL */
+    Order *order;
+} Sorting;
+
+static Key schedule_of(const Standing *standing)
+{
+    return standing->schedule;
+}
+
+static Key artifact_of(const Standing *standing)
+{
+    return standing->artifact;
+}
+
+static Key race_of(const Standing *standing)
+{
+    return standing->race;
+}
+
+static int last_read_first(const Standing *left, const Standing *right)
+{
+    return COMPARE(right->order, left->order);
+}
+
+/* By the clock, so that the order in which databases were merged does not matter. */
+static int newest_first(const Standing *left, const Standing *right)
+{
+    return left->at != right->at ? COMPARE(right->at, left->at) : last_read_first(left, right);
+}
+
+static int best_first(const Standing *left, const Standing *right)
+{
+    if (left->judged != right->judged)
+        return COMPARE(left->judged, right->judged);
+    if (left->held_back != right->held_back)
+        return COMPARE(left->held_back, right->held_back);
+    if (left->seconds != right->seconds)
+        return COMPARE(left->seconds, right->seconds);
+    return COMPARE(left->order, right->order);
+}
+
+static int compare(const void *left_pointer, const void *right_pointer, void *context)
+{
+    const Standing *left = *(Standing *const *)left_pointer;
+    const Standing *right = *(Standing *const *)right_pointer;
+    const Sorting *sorting = context;
+    if (sorting->key && sorting->key(left) != sorting->key(right))
+        return COMPARE(sorting->key(left), sorting->key(right));
+    return sorting->order(left, right);
+}
+
+static void sort(Standing **standings, int count, KeyOf *key, Order *order)
+{
+    Sorting sorting = {key, order};
+    qsort_r((void *)standings, (size_t)count, sizeof(Standing *), compare, &sorting);
+}
+
+static bool has_failed(const Standing *standing)
+{
+    return standing->failed;
+}
+
+static bool was_raced(const Standing *standing)
+{
+    return standing->race != 0;
+}
+
+static bool is_standing(const Standing *standing)
+{
+    return !standing->dropped;
+}
+
+/* Among those that share a key, drops all that come after the first one that `prevails`. */
+static void drop_after(Standing **standings, int count, KeyOf *key, Order *order,
+                       bool (*prevails)(const Standing *))
+{
+    sort(standings, count, key, order);
+    Key decided = 0;
+    for (int index = 0; index < count; index++) {
+        Standing *standing = standings[index];
+        if (decided != 0 && key(standing) == decided)
+            standing->dropped = true;
+        else if (prevails(standing))
+            decided = key(standing);
+    }
+}
+
+/* Returns how many are left at the front. */
+static int remove_dropped(Standing **standings, int count)
+{
+    int kept = 0;
+    for (int index = 0; index < count; index++) {
+        Standing *standing = standings[index];
+        if (!standing->dropped) {
+            standings[index] = standings[kept];
+            standings[kept++] = standing;
+        }
+    }
+    return kept;
+}
+
+/* An error has no time of its own, so it withdraws what stands before it in the input. */
+static int withdraw_failed(Standing **standings, int count)
+{
+    drop_after(standings, count, schedule_of, last_read_first, has_failed);
+    drop_after(standings, count, artifact_of, last_read_first, has_failed);
+    return remove_dropped(standings, count);
+}
+
+static int keep_one_kind(Standing **standings, int count)
+{
+    int lowest = INT32_MAX;
+    for (int index = 0; index < count; index++)
+        lowest = standings[index]->kind < lowest ? standings[index]->kind : lowest;
+    for (int index = 0; index < count; index++)
+        standings[index]->dropped = standings[index]->kind != lowest;
+    return remove_dropped(standings, count);
+}
+
+/* Marks each race's winner, and returns that of the latest race, or NULL. */
+static const Standing *find_winners(Standing **standings, int count)
+{
+    sort(standings, count, race_of, best_first);
+    const Standing *latest = NULL;
+    for (int index = 0; index < count; index++) {
+        Standing *standing = standings[index];
+        standing->won_race =
+            was_raced(standing) && (index == 0 || standings[index - 1]->race != standing->race);
+        if (standing->won_race && (!latest || newest_first(standing, latest) < 0))
+            latest = standing;
+    }
+    return latest;
+}
+
+/* The finalists' first times were the luckiest of many, and the race corrected them. Those just
+ * behind were lucky too, and must not win by having been spared the correction. */
+static void hold_back_lucky(Standing **standings, int count, const Standing *winner)
+{
+    for (int index = 0; index < count; index++) {
+        Standing *standing = standings[index];
+        if (standing->won_race || newest_first(standing, winner) < 0 ||
+            standing->seconds > winner->seconds ||
+            standing->seconds * largest_luck <= winner->seconds)
+            continue;
+        standing->judged = winner->seconds;
+        standing->held_back = true;
+    }
+}
+
+int order_standings(Standing **standings, int count)
+{
+    for (int index = 0; index < count; index++) {
+        Standing *standing = standings[index];
+        standing->dropped = standing->failed;
+        standing->judged = standing->seconds;
+        standing->held_back = standing->won_race = false;
+    }
+    count = keep_one_kind(standings, withdraw_failed(standings, count));
+
+    const Standing *winner = find_winners(standings, count);
+    drop_after(standings, count, schedule_of, newest_first, was_raced);
+    drop_after(standings, count, artifact_of, newest_first, was_raced);
+    count = remove_dropped(standings, count);
+    if (winner)
+        hold_back_lucky(standings, count, winner);
+
+    drop_after(standings, count, schedule_of, best_first, is_standing);
+    drop_after(standings, count, artifact_of, best_first, is_standing);
+    count = remove_dropped(standings, count);
+    sort(standings, count, NULL, best_first);
+    return count;
+}

@@ -1,0 +1,13 @@
+/* The C header of an exported kernel. */
+#pragma once
+
+#include "export/fleet.h"
+
+/* `openmp` says whether the library needs libgomp. */
+const char *export_header(Arena *arena, const Fleet *fleet, bool openmp);
+
+/* As the language spells it: "f32[M, 768]". */
+const char *shape_text(Arena *arena, const Workload *workload, const Tensor *tensor);
+
+/* Lines that start with `margin`, or none if no member uses Winograd's method. */
+const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin);

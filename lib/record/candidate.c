@@ -1,0 +1,139 @@
+#include "record/candidate.h"
+
+#include "base/text.h"
+
+json_t *candidate_new(Arena *arena, const json_t *base, const Origin *origin, const Strings *steps)
+{
+    json_t *record = json_copy((json_t *)base);
+    json_object_del(record, "schedule");
+    json_object_del(record, "error");
+    record_begin(record, PIPE_SAMPLE);
+    json_t *schedule = json_pack("{s:s}", "id", "");
+    json_object_set_new(record, "schedule", schedule);
+    const Template *template = origin->template;
+    if (template) {
+        json_t *source = json_array();
+        json_t *knobs = json_object();
+        for (int i = 0; i < template->source.count; i++)
+            json_array_append_new(source, json_string(template->source.items[i]));
+        for (int i = 0; i < template->knobs.count; i++)
+            json_object_set_new(knobs, template->knobs.items[i].name,
+                                knob_to_json(arena, &template->knobs.items[i], origin->point[i]));
+        json_object_set_new(schedule, "template", source);
+        json_object_set_new(schedule, "knobs", knobs);
+    }
+    record_set_steps(record, steps);
+    return record;
+}
+
+Strings candidate_source(Arena *arena, const json_t *record)
+{
+    const json_t *lines = json_object_get(json_object_get(record, "schedule"), "template");
+    Strings source = {0};
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        PUSH(arena, source, line ? line : "");
+    }
+    return source;
+}
+
+bool candidate_point(Arena *arena, const json_t *record, const Template *template, Point point)
+{
+    const json_t *knobs = json_object_get(json_object_get(record, "schedule"), "knobs");
+    bool exact = true;
+    for (int i = 0; i < template->knobs.count; i++) {
+        const json_t *value = json_object_get(knobs, template->knobs.items[i].name);
+        exact &= value && knob_nearest(arena, &template->knobs.items[i], value, &point[i]);
+    }
+    return exact;
+}
+
+typedef struct {
+    const Task *task;
+    Strings source;
+    Template *template; /* NULL if it does not parse */
+} Parsed;
+
+static bool starts_with(const Strings *lines, const Strings *start)
+{
+    for (int i = 0; i < start->count; i++) {
+        if (i >= lines->count || !same_text(lines->items[i], start->items[i]))
+            return false;
+    }
+    return true;
+}
+
+static const Template *parse_once(const Task *task, const Strings *source)
+{
+    static Arena arena;
+    static LIST(Parsed) parsed;
+    for (int i = parsed.count - 1; i >= 0; i--) {
+        const Parsed *known = &parsed.items[i];
+        if (known->task == task && known->source.count == source->count &&
+            starts_with(source, &known->source))
+            return known->template;
+    }
+    Parsed added = {.task = task};
+    for (int i = 0; i < source->count; i++)
+        PUSH(&arena, added.source,
+             arena_string(&arena, source->items[i], strlen(source->items[i])));
+    if (template_parse(&arena, task, "template", &added.source, &added.template).failed)
+        added.template = NULL;
+    PUSH(&arena, parsed, added);
+    return added.template;
+}
+
+/* Whether the steps are what the template gave, and then just what postprocessors added. */
+static bool accounts_for(Arena *arena, Strings given, const json_t *appended, const Strings *steps)
+{
+    for (size_t i = 0; i < json_array_size(appended); i++) {
+        const char *step = json_string_value(json_array_get(appended, i));
+        PUSH(arena, given, step ? step : "");
+    }
+    return given.count == steps->count && starts_with(steps, &given);
+}
+
+static Origin find_origin(Arena *arena, json_t *record, const Task *task, const Strings *steps)
+{
+    json_t *schedule = json_object_get(record, "schedule");
+    Strings source = candidate_source(arena, record);
+    Origin origin = {
+        json_is_array(json_object_get(schedule, "template")) ? parse_once(task, &source) : NULL,
+        NULL};
+    if (origin.template) {
+        origin.point = NEW_ARRAY(arena, int64_t, origin.template->knobs.count);
+        Strings given = {0};
+        if (candidate_point(arena, record, origin.template, origin.point) &&
+            !template_steps(arena, origin.template, origin.point, &given).failed &&
+            accounts_for(arena, given, json_object_get(schedule, "appended"), steps))
+            return origin;
+    }
+    json_object_del(schedule, "template");
+    json_object_del(schedule, "knobs");
+    json_object_del(schedule, "appended");
+    return (Origin){0};
+}
+
+void candidate_extend(json_t *record, const Strings *steps, int before)
+{
+    json_t *schedule = json_object_get(record, "schedule");
+    if (steps->count > before && json_object_get(schedule, "template")) {
+        if (!json_is_array(json_object_get(schedule, "appended")))
+            json_object_set_new(schedule, "appended", json_array());
+        for (int i = before; i < steps->count; i++)
+            json_array_append_new(json_object_get(schedule, "appended"),
+                                  json_string(steps->items[i]));
+    }
+    record_set_steps(record, steps);
+}
+
+Error candidate_read(Arena *arena, json_t *record, Candidate *candidate)
+{
+    *candidate = (Candidate){0};
+    TRY(task_from_record(record, &candidate->task));
+    TRY(record_steps(arena, record, &candidate->steps));
+    task_refresh_record(record, candidate->task);
+    record_set_steps(record, &candidate->steps);
+    candidate->origin = find_origin(arena, record, candidate->task, &candidate->steps);
+    return success();
+}

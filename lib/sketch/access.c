@@ -1,0 +1,215 @@
+#include "sketch/access.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+
+/* The spatial axis that `index` is, give or take a constant; -1 if constant, -2 if neither. */
+static int simple_axis(const Stage *stage, const Index *index)
+{
+    for (int i = 0; i < stage->rank && index->count == 1 && index->parts[0].coefficient == 1; i++) {
+        if (index->parts[0].term->var == stage->axes[i].var)
+            return i;
+    }
+    return index_is_constant(index) ? -1 : -2;
+}
+
+static bool reads_simply(Arena *arena, const Stage *stage, bool in_order)
+{
+    Values loads = stage_loads(arena, stage, stage->expanded);
+    for (int i = 0; i < loads.count; i++) {
+        int last = -1;
+        for (int j = 0; j < loads.items[i]->index_count; j++) {
+            int axis = simple_axis(stage, loads.items[i]->indices[j]);
+            if (axis == -2 || (in_order && axis >= 0 && axis <= last))
+                return false;
+            last = (int)larger(axis, last);
+        }
+    }
+    return true;
+}
+
+bool has_simple_access(Arena *arena, const Stage *stage)
+{
+    return reads_simply(arena, stage, false);
+}
+
+static void note_costly(const Value *value, void *found)
+{
+    *(bool *)found |= value->kind == VALUE_APPLY &&
+                      (value->op == OP_POW || (value->op >= OP_EXP && value->op <= OP_SIGMOID));
+}
+
+bool has_costly_function(const Value *value)
+{
+    bool found = false;
+    visit_value(value, note_costly, &found);
+    return found;
+}
+
+static void note_select(const Value *value, void *found)
+{
+    *(bool *)found |= value->kind == VALUE_SELECT;
+}
+
+bool has_select(const Value *value)
+{
+    bool found = false;
+    visit_value(value, note_select, &found);
+    return found;
+}
+
+bool is_strictly_inlinable(Arena *arena, const Stage *stage)
+{
+    return !stage->reducer && reads_simply(arena, stage, true) && !has_select(stage->expanded) &&
+           !has_costly_function(stage->expanded);
+}
+
+bool needs_tiling(Arena *arena, const Stage *stage)
+{
+    Values loads = {0};
+    collect_loads(arena, stage->expanded, &loads);
+    const Buffer *reused = NULL;
+    for (int i = 0; i < loads.count; i++) {
+        for (int axis = 0; axis < stage->rank; axis++) {
+            if (stage->axes[axis].var->extent <= 1 ||
+                value_uses(loads.items[i], stage->axes[axis].var))
+                continue;
+            if (stage->reducer || (reused && reused != loads.items[i]->buffer))
+                return true;
+            reused = loads.items[i]->buffer;
+        }
+    }
+    return false;
+}
+
+Stages stage_readers(const Schedule *schedule, const Stage *stage)
+{
+    Arena *arena = schedule->ir->arena;
+    Stages readers = {0};
+    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count; i++) {
+        Stage *reader = schedule->stages.items[i];
+        if (reader->body && reader->place != PLACE_INLINE &&
+            stage_reads(arena, reader, reader->expanded, stage))
+            PUSH(arena, readers, reader);
+    }
+    return readers;
+}
+
+int common_outer_loops(Arena *arena, const Stage *stage, const Stage *reader)
+{
+    int common = (int)smaller(stage->rank, reader->rank);
+    Values loads = stage_loads(arena, reader, reader->expanded);
+    for (int i = 0; i < loads.count; i++) {
+        for (int axis = 0; axis < common && loads.items[i]->buffer == stage->buffer; axis++) {
+            const Index *index = loads.items[i]->indices[axis];
+            bool own = index->constant == 0 &&
+                       (simple_axis(reader, index) == axis || stage->axes[axis].var->extent <= 1);
+            if (!own || stage->axes[axis].extent != reader->axes[axis].extent)
+                common = axis;
+        }
+    }
+    return common;
+}
+
+bool matches_elementwise(Arena *arena, const Stage *stage, const Stage *reader)
+{
+    return stage->rank == reader->rank && common_outer_loops(arena, stage, reader) == stage->rank;
+}
+
+Stage *fusable_consumer(const Schedule *schedule, const Stage *stage)
+{
+    Stages readers = stage_readers(schedule, stage);
+    bool fusable = stage->role == ROLE_LET && readers.count == 1 && !readers.items[0]->reducer &&
+                   matches_elementwise(schedule->ir->arena, stage, readers.items[0]);
+    return fusable ? readers.items[0] : NULL;
+}
+
+static bool only_divided(const Index *index, const Var *var)
+{
+    for (int i = 0; i < index->count; i++) {
+        const Term *term = index->parts[i].term;
+        bool divided =
+            term->kind == TERM_DIV && term->left->count == 1 && term->left->constant == 0;
+        if (!divided && (term->uses.variables & variable_bit(var)))
+            return false;
+    }
+    return true;
+}
+
+Walk load_walk(const Value *load, const Var *var)
+{
+    Walk walk = WALK_NONE;
+    const Stage *source = load->buffer->stage;
+    bool innermost = true;
+    for (int i = load->index_count - 1; i >= 0; i--) {
+        const Index *index = load->indices[i];
+        int64_t stride = 0;
+        Walk own = WALK_STRIDED;
+        if (!index_uses(index, var))
+            own = WALK_NONE;
+        else if (only_divided(index, var))
+            own = WALK_GROUPED;
+        else if (innermost && index_stride(index, var, &stride) && stride >= -1 && stride <= 2)
+            own = WALK_CONTIGUOUS; /* or as good as: one or two loads and a shuffle */
+        walk = own > walk ? own : walk;
+        innermost = innermost && source->axes[i].var->extent <= 1;
+    }
+    return walk;
+}
+
+typedef struct {
+    const Var *var;
+    TermKind kind;
+    int64_t multiple;
+} Divisors;
+
+static void note_divisors(const Value *value, void *context)
+{
+    Divisors *divisors = context;
+    for (int i = 0; i < value->index_count; i++) {
+        for (int j = 0; j < value->indices[i]->count; j++) {
+            const Term *term = value->indices[i]->parts[j].term;
+            if (term->kind == divisors->kind && term->divisor < 1 << 20 &&
+                divisors->multiple < 1 << 20 && index_uses(term->left, divisors->var))
+                divisors->multiple *=
+                    term->divisor / common_divisor(term->divisor, divisors->multiple);
+        }
+    }
+}
+
+int64_t axis_divisor(const Value *value, const Var *var, TermKind kind)
+{
+    Divisors divisors = {var, kind, 1};
+    visit_value(value, note_divisors, &divisors);
+    return divisors.multiple;
+}
+
+static const char *yes_or_no(bool truth)
+{
+    return truth ? "yes" : "no";
+}
+
+void print_analysis(Text *text, Schedule *schedule)
+{
+    Arena *arena = schedule->ir->arena;
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        if (!stage->body || stage->place == PLACE_INLINE)
+            continue;
+        text_add(text, "%s:", stage->name);
+        for (int j = 0; j < stage->axis_count; j++)
+            text_add(text, "%s %s < %" PRId64, j == stage->rank ? " over" : "",
+                     stage->axes[j].var->name, stage->axes[j].var->extent);
+        text_add(text, "\n  simple access: %s\n", yes_or_no(has_simple_access(arena, stage)));
+        text_add(text, "  strictly inlinable: %s\n",
+                 yes_or_no(is_strictly_inlinable(arena, stage)));
+        text_add(text, "  needs multi-level tiling: %s\n", yes_or_no(needs_tiling(arena, stage)));
+        Stages readers = stage_readers(schedule, stage);
+        for (int j = 0; j < readers.count; j++)
+            text_add(text, "  read by %s: elementwise match: %s, common outer loops: %d\n",
+                     readers.items[j]->name,
+                     yes_or_no(matches_elementwise(arena, stage, readers.items[j])),
+                     common_outer_loops(arena, stage, readers.items[j]));
+    }
+}

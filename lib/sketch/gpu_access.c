@@ -1,0 +1,209 @@
+/* What the GPU's rules ask about a reduction's loads. */
+#include "base/integer.h"
+#include "sketch/gpu.h"
+
+#include <math.h>
+
+static const int64_t WIDEST_SPAN = INT64_C(1) << 30;
+
+Box unit_box(void)
+{
+    Box box;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        box.sizes[axis] = 1;
+    return box;
+}
+
+Box whole_box(const Stage *stage)
+{
+    Box box = unit_box();
+    for (int axis = 0; axis < stage->axis_count; axis++)
+        box.sizes[axis] = larger(stage->axes[axis].var->extent, 1);
+    return box;
+}
+
+double box_volume(const Box *box, int first, int end)
+{
+    double volume = 1;
+    for (int axis = first; axis < end; axis++)
+        volume *= (double)box->sizes[axis];
+    return volume;
+}
+
+static int64_t term_span(const Stage *stage, const Term *term, const Box *box)
+{
+    if (term->kind == TERM_VAR) {
+        for (int axis = 0; axis < stage->axis_count; axis++) {
+            if (stage->axes[axis].var == term->var)
+                return smaller(box->sizes[axis], WIDEST_SPAN);
+        }
+        return 1;
+    }
+    if (term->kind == TERM_OPAQUE)
+        return WIDEST_SPAN;
+    int64_t span = index_span(stage, term->left, box);
+    if (term->right)
+        return larger(span, index_span(stage, term->right, box));
+    return term->kind == TERM_DIV ? ceil_divide(span, term->divisor) : smaller(span, term->divisor);
+}
+
+int64_t index_span(const Stage *stage, const Index *index, const Box *box)
+{
+    double span = 1;
+    for (const Part *part = index->parts; part < index->parts + index->count; part++)
+        span += fabs((double)part->coefficient) * (double)(term_span(stage, part->term, box) - 1);
+    return span < (double)WIDEST_SPAN ? (int64_t)span : WIDEST_SPAN;
+}
+
+double load_span(const Stage *stage, const Value *load, const Box *box)
+{
+    double elements = 1;
+    for (int i = 0; i < load->index_count; i++)
+        elements *= (double)smaller(index_span(stage, load->indices[i], box),
+                                    larger(load->buffer->stage->axes[i].var->extent, 1));
+    return elements;
+}
+
+double sum_reuse(Arena *arena, const Stage *sum)
+{
+    Values loads = expanded_loads(arena, sum);
+    Box whole = whole_box(sum);
+    double elements = 1;
+    for (int i = 0; i < loads.count; i++)
+        elements = fmax(elements, load_span(sum, loads.items[i], &whole));
+    return box_volume(&whole, 0, sum->axis_count) / elements;
+}
+
+const Value *largest_load(Arena *arena, const Stage *stage)
+{
+    Values loads = expanded_loads(arena, stage);
+    Box whole = whole_box(stage);
+    const Value *largest = NULL;
+    for (int i = 0; i < loads.count; i++) {
+        if (!largest ||
+            load_span(stage, loads.items[i], &whole) > load_span(stage, largest, &whole))
+            largest = loads.items[i];
+    }
+    return largest;
+}
+
+bool reduces_along_memory(Arena *arena, const Stage *sum)
+{
+    int axis = sum->axis_count - 1;
+    while (axis > sum->rank && sum->axes[axis].var->extent <= 1)
+        axis--;
+    const Value *largest = largest_load(arena, sum);
+    Walk walk = largest ? load_walk(largest, sum->axes[axis].var) : WALK_NONE;
+    return walk == WALK_CONTIGUOUS ||
+           (walk == WALK_GROUPED &&
+            index_uses(largest->indices[largest->index_count - 1], sum->axes[axis].var));
+}
+
+bool has_data_dependent_axis(const Stage *stage)
+{
+    for (int axis = stage->rank; axis < stage->axis_count; axis++) {
+        if (axis_is_data_dependent(stage, axis))
+            return true;
+    }
+    return false;
+}
+
+static bool uses_reduction(const Stage *sum, const Index *index)
+{
+    for (int axis = sum->rank; axis < sum->axis_count; axis++) {
+        if (sum->axes[axis].var->extent > 1 && index_uses(index, sum->axes[axis].var))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a few steps along the axis meet what steps of the reduction read. */
+static bool load_slides(const Stage *sum, const Value *load, int axis)
+{
+    Box window = whole_box(sum);
+    for (int i = 0; i < sum->rank; i++)
+        window.sizes[i] = 1;
+    for (int i = 0; i < load->index_count; i++) {
+        int64_t stride = 0;
+        if (uses_reduction(sum, load->indices[i]) &&
+            index_stride(load->indices[i], sum->axes[axis].var, &stride) && stride != 0 &&
+            fabs((double)stride) < (double)index_span(sum, load->indices[i], &window))
+            return true;
+    }
+    return false;
+}
+
+bool slides(Arena *arena, const Stage *sum, int axis)
+{
+    Values loads = stage_loads(arena, sum, sum->body);
+    for (int i = 0; i < loads.count; i++) {
+        if (load_slides(sum, loads.items[i], axis))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the block's threads share the load's elements, or would each read a line of their own. */
+static bool gains_from_staging(const Writer *writer, const Stage *sum, const Value *load)
+{
+    bool moves = false;
+    for (int i = 0; i < load->index_count; i++)
+        moves = moves || uses_reduction(sum, load->indices[i]);
+    int column = last_axis(writer, sum, sum->rank);
+    bool gains = column >= 0 && load_walk(load, sum->axes[column].var) != WALK_CONTIGUOUS;
+    for (int axis = 0; axis < sum->rank; axis++)
+        gains = gains || (sum->axes[axis].var->extent > 1 &&
+                          (!value_uses(load, sum->axes[axis].var) || load_slides(sum, load, axis)));
+    return moves && gains;
+}
+
+/* A copy holds one box around all of a tensor's loads, which is small only if they stay close. */
+static bool lies_near_its_fellows(Ir *ir, const Values *loads, const Value *load)
+{
+    for (int i = 0; i < loads->count; i++) {
+        const Value *other = loads->items[i];
+        for (int j = 0; other->buffer == load->buffer && j < load->index_count; j++) {
+            const Index *gap = index_subtract(ir, other->indices[j], load->indices[j]);
+            if (!index_is_constant(gap) || fabs((double)gap->constant) > 8)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool is_stageable(const Writer *writer, const Stage *sum, const Values *loads,
+                         const Value *load)
+{
+    const Stage *source = load->buffer->stage;
+    bool checks = source->place == PLACE_INLINE && (source->expanded->uses.traits & USES_CHECK);
+    return !checks && !(load->uses.traits & (USES_OPAQUE | USES_CHECK)) &&
+           lies_near_its_fellows(writer->schedule->ir, loads, load) &&
+           gains_from_staging(writer, sum, load);
+}
+
+Operands find_operands(const Writer *writer, const FusedKernel *kernel)
+{
+    Operands operands = {0};
+    for (int i = 0; i < kernel->sums.count; i++) {
+        const Stage *sum = kernel->sums.items[i];
+        Values loads = {0};
+        collect_loads(writer->arena, sum->body, &loads);
+        for (int j = 0; j < loads.count; j++) {
+            int first = 0;
+            while (loads.items[first]->buffer != loads.items[j]->buffer)
+                first++;
+            bool stageable = is_stageable(writer, sum, &loads, loads.items[j]);
+            if (first == j || !stageable)
+                PUSH(writer->arena, operands, (Operand){sum, loads.items[j], stageable});
+        }
+    }
+    return operands;
+}
+
+Type staged_type(const Operand *operand)
+{
+    Type type = operand->load->buffer->type;
+    if (type_info[type].bytes >= 4)
+        return type;
+    return type_info[type].is_float ? TYPE_F32 : TYPE_I32;
+}

@@ -1,0 +1,351 @@
+/* Chooses the tiles that a tiled sketch offers: every shape of block and of a thread's outputs is
+ * priced roughly, and the best few of each kind are kept. */
+#include "base/integer.h"
+#include "sketch/gpu.h"
+#include "target/cuda.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MOST_TILED = 4, /* dimensions */
+    MOST_THREADS = 512,
+    MOST_OUTPUTS = 128, /* of a thread */
+    MOST_WINDOW = 7,    /* a reduction's axis that is longer counts as deep */
+    USUAL_DEPTH = 8,
+    MOST_TILES = 32,
+    FEWEST_TILES = 12,
+    SPARE_REGISTERS = 32,
+    SECTOR_WORDS = 8,
+};
+
+/* Of one multiprocessor. */
+static const double WARPS_A_CYCLE = 4, WORDS_A_CYCLE = 8, FETCH_CYCLES = 400;
+/* Tiles that seem slower than the best by more than this are left out. */
+static const double SLOWEST = 1.8;
+
+Box reduction_tile(const Stage *sum, int64_t depth, int windows)
+{
+    Box box = unit_box();
+    for (int axis = sum->axis_count - 1; axis >= sum->rank; axis--) {
+        int64_t extent = larger(sum->axes[axis].var->extent, 1);
+        if (extent > MOST_WINDOW) {
+            box.sizes[axis] = smaller(depth, extent);
+            depth = 1;
+        } else if (extent > 1 && windows-- > 0) {
+            box.sizes[axis] = extent;
+        }
+    }
+    return box;
+}
+
+/* One short axis at least, and all of them if there is no deep one. */
+static Box usual_steps(const Stage *sum)
+{
+    Box deep = reduction_tile(sum, USUAL_DEPTH, 0);
+    return box_volume(&deep, sum->rank, sum->axis_count) > 1 ? reduction_tile(sum, USUAL_DEPTH, 1)
+                                                             : reduction_tile(sum, 1, 2);
+}
+
+static bool is_reused_along(const BlockTiling *tiling, int axis)
+{
+    for (int i = 0; i < tiling->operands.count; i++) {
+        const Operand *operand = &tiling->operands.items[i];
+        if (!value_uses(operand->load, operand->sum->axes[axis].var))
+            return true;
+    }
+    return tiling->sliding[axis];
+}
+
+BlockTiling find_block_tiling(const Writer *writer, const FusedKernel *kernel, bool shared)
+{
+    const Stage *sum = kernel->sums.items[0];
+    BlockTiling tiling = {writer,
+                          kernel,
+                          find_operands(writer, kernel),
+                          shared,
+                          (int)larger(last_axis(writer, sum, sum->rank), 0),
+                          .lanes = (int)smaller(kernel_lanes(writer, kernel), 4)};
+    for (int axis = 0; axis < sum->rank; axis++)
+        tiling.sliding[axis] = slides(writer->arena, sum, axis);
+    tiling.tiled[tiling.column] = true;
+    int count = 1;
+    for (int any = 0; any < 2; any++) { /* the others only help to fill a block */
+        for (int axis = tiling.column - 1; axis >= 0 && count < MOST_TILED - any; axis--) {
+            if (tiling.tiled[axis] || sum->axes[axis].var->extent <= 1 ||
+                !(any || is_reused_along(&tiling, axis)))
+                continue;
+            tiling.tiled[axis] = true;
+            count++;
+        }
+    }
+    return tiling;
+}
+
+int64_t virtual_threads(const BlockTiling *tiling, const BlockTile *tile, int axis)
+{
+    int64_t outputs = tile->outputs.sizes[axis];
+    bool interleaves = axis == tiling->column || (tiling->shared && !tiling->sliding[axis]);
+    return interleaves && outputs % tiling->lanes == 0 ? outputs / tiling->lanes : 1;
+}
+
+static Box block_box(const BlockTile *tile, int rank, const Box *steps)
+{
+    Box box = *steps;
+    for (int axis = 0; axis < rank; axis++)
+        box.sizes[axis] = tile->threads.sizes[axis] * tile->outputs.sizes[axis];
+    return box;
+}
+
+double staged_bytes(const BlockTiling *tiling, const BlockTile *tile, const Stage *sum,
+                    const Box *steps)
+{
+    Box box = block_box(tile, sum->rank, steps);
+    double bytes = 0;
+    for (int i = 0; i < tiling->operands.count && tiling->shared; i++) {
+        const Operand *operand = &tiling->operands.items[i];
+        if (operand->sum == sum && operand->staged)
+            bytes += load_span(sum, operand->load, &box) * type_info[staged_type(operand)].bytes;
+    }
+    return bytes;
+}
+
+/* What a sum asks of a thread, and of a block, over the whole reduction. */
+typedef struct {
+    double arithmetic, reads; /* instructions and cycles of the memory pipe, for a warp */
+    double fetched;           /* words that a block takes from the second cache */
+    double rounds;            /* times that it waits for them */
+    double held, shared_bytes;
+} Work;
+
+static double sector_waste(int64_t run)
+{
+    return fmax(SECTOR_WORDS / (double)run, 1);
+}
+
+static void add_operand(const BlockTiling *tiling, const BlockTile *tile, const Operand *operand,
+                        const Box *steps, double rounds, Work *work)
+{
+    const Stage *sum = operand->sum;
+    const Value *load = operand->load;
+    bool staged = tiling->shared && operand->staged;
+    Box own = staged ? unit_box() : *steps;
+    for (int axis = 0; axis < sum->rank; axis++)
+        own.sizes[axis] = tile->outputs.sizes[axis];
+    double words = load_span(sum, load, &own);
+    /* A vector that several threads read costs less than its words. */
+    double cycles = fmod(words, tiling->lanes) == 0 && staged ? words / 2 : words;
+    work->reads += rounds * cycles * (staged ? box_volume(steps, sum->rank, sum->axis_count) : 1);
+    work->held += staged ? words : 0;
+    Box block = block_box(tile, sum->rank, steps);
+    int last = load->index_count - 1;
+    int64_t run = last >= 0 ? index_span(sum, load->indices[last], &block) : 1;
+    bool whole_rows = last < 0 || run >= load->buffer->stage->axes[last].var->extent;
+    work->fetched += rounds * load_span(sum, load, &block) * (whole_rows ? 1 : sector_waste(run));
+}
+
+typedef struct {
+    const BlockTiling *tiling;
+    Box extents;
+    Box *steps; /* for each sum */
+    double *rounds;
+    BlockTile tile;
+    BlockTiles best; /* of each kind */
+} Search;
+
+static Work count_work(const Search *search)
+{
+    const BlockTiling *tiling = search->tiling;
+    const BlockTile *tile = &search->tile;
+    Work work = {0};
+    for (int i = 0; i < tiling->kernel->sums.count; i++) {
+        const Stage *sum = tiling->kernel->sums.items[i];
+        const Box *steps = &search->steps[i];
+        double outputs = box_volume(&tile->outputs, 0, sum->rank);
+        work.arithmetic +=
+            search->rounds[i] * outputs * box_volume(steps, sum->rank, sum->axis_count);
+        work.rounds += search->rounds[i];
+        work.held += outputs * type_info[sum->body->type].bytes / 4;
+        work.shared_bytes += staged_bytes(tiling, tile, sum, steps);
+        for (int j = 0; j < tiling->operands.count; j++) {
+            if (tiling->operands.items[j].sum == sum)
+                add_operand(tiling, tile, &tiling->operands.items[j], steps, search->rounds[i],
+                            &work);
+        }
+    }
+    return work;
+}
+
+/* The busiest multiprocessor's, or infinity if the tile does not fit. */
+static double estimate_cycles(const Search *search)
+{
+    const BlockTiling *tiling = search->tiling;
+    const Target *target = tiling->writer->target;
+    const BlockTile *tile = &search->tile;
+    int rank = tiling->kernel->stage->rank;
+    Work work = count_work(search);
+    double threads = box_volume(&tile->threads, 0, rank);
+    double registers = work.held + SPARE_REGISTERS;
+    double resident = cuda_resident_blocks(&target->gpu, threads, registers, work.shared_bytes);
+    if (resident < 1 || registers > target->registers ||
+        2 * work.shared_bytes > target->gpu.block_shared_bytes)
+        return INFINITY;
+    Box block = block_box(tile, rank, &search->extents);
+    double blocks = 1;
+    for (int axis = 0; axis < rank; axis++)
+        blocks *= (double)ceil_divide(search->extents.sizes[axis], block.sizes[axis]);
+    blocks = ceil(blocks / target->gpu.multiprocessors);
+    double warps = ceil(threads / target->gpu.warp_size);
+    double fetches = tiling->shared ? work.fetched / target->gpu.warp_size : 0;
+    double own = work.arithmetic + (work.reads / 2) + (2 * fetches / warps);
+    int64_t run = block.sizes[tiling->column];
+    double stored = box_volume(&block, 0, rank) *
+                    (run >= search->extents.sizes[tiling->column] ? 1 : sector_waste(run));
+    double bounds[] = {
+        blocks * warps * own / WARPS_A_CYCLE,
+        blocks * ((warps * work.reads) + fetches),
+        blocks * (work.fetched + stored) / WORDS_A_CYCLE,
+        ceil(blocks / resident) * (own + (work.rounds * FETCH_CYCLES)),
+    };
+    double sum = 0;
+    for (int i = 0; i < COUNT(bounds); i++)
+        sum += bounds[i] * bounds[i] * bounds[i];
+    return cbrt(sum);
+}
+
+/* Tiles of one kind differ only in how they share out the rows among several dimensions. */
+enum { KIND_WORDS = 4 };
+
+typedef struct {
+    double words[KIND_WORDS];
+} Kind;
+
+static Kind kind_of(const BlockTiling *tiling, const BlockTile *tile)
+{
+    int rank = tiling->kernel->stage->rank;
+    return (Kind){{box_volume(&tile->outputs, 0, rank), box_volume(&tile->threads, 0, rank),
+                   (double)tile->outputs.sizes[tiling->column],
+                   (double)tile->threads.sizes[tiling->column]}};
+}
+
+static int compare_kinds(Kind left, Kind right)
+{
+    for (int i = 0; i < KIND_WORDS; i++) {
+        if (left.words[i] != right.words[i])
+            return left.words[i] < right.words[i] ? -1 : 1;
+    }
+    return 0;
+}
+
+/* Keeps `best` in order of cycles, with at most one of each kind. */
+static void consider(Search *search)
+{
+    BlockTiles *best = &search->best;
+    double cycles = search->tile.cycles = estimate_cycles(search);
+    if (isinf(cycles) ||
+        (best->count == MOST_TILES && cycles >= best->items[MOST_TILES - 1].cycles))
+        return;
+    Kind kind = kind_of(search->tiling, &search->tile);
+    int place = 0;
+    while (place < best->count &&
+           compare_kinds(kind, kind_of(search->tiling, &best->items[place])) != 0)
+        place++;
+    if (place < best->count && best->items[place].cycles <= cycles)
+        return;
+    if (place == MOST_TILES)
+        place--;
+    else if (place == best->count)
+        PUSH(search->tiling->writer->arena, *best, search->tile);
+    for (; place > 0 && best->items[place - 1].cycles > cycles; place--)
+        best->items[place] = best->items[place - 1];
+    best->items[place] = search->tile;
+}
+
+/* Powers of two, and the few other counts that leave nothing over. */
+static bool suits(int64_t count, int64_t extent, bool powers_only)
+{
+    bool power = (count & (count - 1)) == 0;
+    return count <= extent &&
+           (power || (!powers_only && (count == extent || (count < 8 && extent % count == 0))));
+}
+
+static bool is_complete(const Search *search, int64_t threads)
+{
+    const BlockTiling *tiling = search->tiling;
+    const GpuLimits *limits = &tiling->writer->target->gpu;
+    int64_t virtual = 1;
+    double most = 1; /* threads that the tiled dimensions have room for */
+    for (int axis = 0; axis < tiling->kernel->stage->rank; axis++) {
+        virtual *= virtual_threads(tiling, &search->tile, axis);
+        most *= tiling->tiled[axis] ? (double)search->extents.sizes[axis] : 1;
+    }
+    bool fills_warps = 4 * threads >= 3 * round_up(threads, limits->warp_size);
+    return virtual <= limits->virtual_threads &&
+           (most <= 2 * limits->warp_size || (threads >= limits->warp_size && fills_warps));
+}
+
+/* `spread` counts the dimensions beside the column that have several outputs, or several threads.
+ */
+static void try_shapes(Search *search, int axis, int64_t threads, int64_t outputs, int spread)
+{
+    const BlockTiling *tiling = search->tiling;
+    while (axis >= 0 && !tiling->tiled[axis])
+        axis--;
+    if (axis < 0) {
+        if (is_complete(search, threads))
+            consider(search);
+        return;
+    }
+    bool column = axis == tiling->column;
+    int64_t extent = search->extents.sizes[axis];
+    int64_t most_threads = smaller(MOST_THREADS, tiling->writer->target->gpu.block_threads);
+    int64_t most_own = column || is_reused_along(tiling, axis) ? 16 : 1;
+    for (int64_t own = 1; own <= most_own && own * outputs <= MOST_OUTPUTS; own++) {
+        int64_t rest = ceil_divide(extent, own);
+        for (int64_t count = 1;
+             suits(own, extent, column) && count <= rest && count * threads <= most_threads;
+             count++) {
+            int more = column ? 0 : (own > 1) + (count > 1);
+            if (!suits(count, rest, false) || spread + more > MOST_TILED)
+                continue;
+            search->tile.threads.sizes[axis] = count;
+            search->tile.outputs.sizes[axis] = own;
+            try_shapes(search, axis - 1, threads * count, outputs * own, spread + more);
+        }
+    }
+}
+
+static void sort_by_kind(const BlockTiling *tiling, BlockTiles *tiles)
+{
+    for (int i = 1; i < tiles->count; i++) {
+        BlockTile tile = tiles->items[i];
+        int place = i;
+        for (; place > 0 &&
+               compare_kinds(kind_of(tiling, &tiles->items[place - 1]), kind_of(tiling, &tile)) > 0;
+             place--)
+            tiles->items[place] = tiles->items[place - 1];
+        tiles->items[place] = tile;
+    }
+}
+
+BlockTiles best_block_tiles(const BlockTiling *tiling)
+{
+    Arena *arena = tiling->writer->arena;
+    const Stages *sums = &tiling->kernel->sums;
+    Search search = {tiling, whole_box(sums->items[0]), NEW_ARRAY(arena, Box, sums->count),
+                     NEW_ARRAY(arena, double, sums->count), .tile = {unit_box(), unit_box(), 0}};
+    for (int i = 0; i < sums->count; i++) {
+        const Stage *sum = sums->items[i];
+        Box whole = whole_box(sum);
+        search.steps[i] = usual_steps(sum);
+        search.rounds[i] = box_volume(&whole, sum->rank, sum->axis_count) /
+                           box_volume(&search.steps[i], sum->rank, sum->axis_count);
+    }
+    try_shapes(&search, tiling->column, 1, 1, 0);
+    BlockTiles tiles = search.best;
+    while (tiles.count > FEWEST_TILES &&
+           tiles.items[tiles.count - 1].cycles > SLOWEST * tiles.items[0].cycles)
+        tiles.count--;
+    sort_by_kind(tiling, &tiles);
+    return tiles;
+}

@@ -1,0 +1,150 @@
+/* Which axes a register tile should have, and whether a dot product can sum it. */
+#include "sketch/tiling.h"
+#include "base/integer.h"
+
+static bool is_vector_operand(const Value *load, const Stage *sum, int columns)
+{
+    return load_walk(load, sum->axes[columns].var) >= WALK_CONTIGUOUS;
+}
+
+Tiling find_tiling(const Writer *writer, const Stage *sum, int columns)
+{
+    Tiling tiling = {columns, -1, -1, .transposed = columns != last_axis(writer, sum, sum->rank)};
+    Values loads = expanded_loads(writer->arena, sum);
+    for (int axis = sum->rank - 1; axis >= 0; axis--) {
+        /* Outputs whose indices are alike modulo a stride take the same branches. */
+        int64_t period =
+            axis == columns ? 1 : axis_divisor(sum->expanded, sum->axes[axis].var, TERM_MOD);
+        tiling.phases[axis] = period <= 4 && axis >= writer->shared_axes ? period : 1;
+        tiling.extents[axis] = ceil_divide(axis_extent(writer, sum, axis), tiling.phases[axis]);
+        for (int i = 0; i < loads.count && axis != columns; i++)
+            tiling.shares[axis] |= is_vector_operand(loads.items[i], sum, columns) &&
+                                   !value_uses(loads.items[i], sum->axes[axis].var);
+        if (!tiling.shares[axis] || tiling.extents[axis] <= 1 || is_data_dependent(sum, axis))
+            continue;
+        if (tiling.rows < 0)
+            tiling.rows = axis;
+        else if (tiling.outer_rows < 0)
+            tiling.outer_rows = axis;
+    }
+    int other = last_axis(writer, sum, columns);
+    if (tiling.rows < 0 && other >= 0 && !is_data_dependent(sum, other))
+        tiling.rows = other;
+    if (tiling.outer_rows >= 0 && 2 * tiling.extents[tiling.rows] + 2 > writer->target->registers)
+        tiling.outer_rows = -1;
+    return tiling;
+}
+
+bool has_broadcast(const Writer *writer, const Stage *sum, int columns)
+{
+    Values loads = expanded_loads(writer->arena, sum);
+    for (int i = 0; i < loads.count; i++) {
+        if (!is_vector_operand(loads.items[i], sum, columns))
+            return true;
+    }
+    return false;
+}
+
+/* Every vector operand is contiguous, or can be packed so at little cost. */
+static bool suits_columns(const Writer *writer, const Stage *sum, int axis)
+{
+    if (axis < writer->shared_axes || is_data_dependent(sum, axis) ||
+        axis_extent(writer, sum, axis) < 4)
+        return false;
+    Tiling tiling = find_tiling(writer, sum, axis);
+    Values loads = expanded_loads(writer->arena, sum);
+    for (int i = 0; i < loads.count; i++) {
+        const Value *load = loads.items[i];
+        bool reused = tiling.rows >= 0 && !value_uses(load, sum->axes[tiling.rows].var);
+        if (load_walk(load, sum->axes[axis].var) == WALK_STRIDED &&
+            load->buffer->stage->role != ROLE_CONST && !reused)
+            return false;
+    }
+    return true;
+}
+
+/* Whether the intrinsic can sum the stage's products, perhaps from copies widened to i16. */
+static bool suits_dot(const Writer *writer, const Stage *sum, int columns, const Intrinsic *dot)
+{
+    const Value *body = sum->expanded;
+    int inner = sum->axis_count - 1;
+    if (!intrinsic_available(dot, writer->target) || sum->reducer != REDUCE_SUM ||
+        !value_applies(body, OP_MUL) || body->type != dot->sum ||
+        sum->axes[inner].var->extent < dot->group || is_data_dependent(sum, inner))
+        return false;
+    Type types[2];
+    for (int i = 0; i < 2; i++) {
+        const Value *factor = sum->body->operand_count == 2 ? sum->body->operands[i] : sum->body;
+        if (factor->kind != VALUE_CAST || factor->operands[0]->kind != VALUE_LOAD)
+            return false;
+        const Value *load = factor->operands[0];
+        Walk walk = load_walk(load, sum->axes[inner].var);
+        const Stage *source = load->buffer->stage;
+        bool packed = source->role == ROLE_CONST
+                          ? source->rank > 1 && !same_text(writer->layout, "none")
+                          : is_vector_operand(load, sum, columns);
+        int64_t stride = 0;
+        bool in_order =
+            walk == WALK_CONTIGUOUS &&
+            index_stride(load->indices[load->index_count - 1], sum->axes[inner].var, &stride) &&
+            stride == 1;
+        if (walk < WALK_CONTIGUOUS || !(packed || in_order) || (load->uses.traits & USES_OPAQUE) ||
+            (source->body && reads_only_constants(writer, source)))
+            return false;
+        types[i] =
+            dot->left == TYPE_I16 && type_info[load->type].bytes == 1 ? TYPE_I16 : load->type;
+    }
+    return (types[0] == dot->left && types[1] == dot->right) ||
+           (types[1] == dot->left && types[0] == dot->right);
+}
+
+static void add_plans(const Writer *writer, const Unit *unit, int axis, const char *name,
+                      Plans *plans)
+{
+    bool exact = false;
+    for (const Intrinsic *dot = intrinsics; dot < intrinsics + DOT_COUNT && !exact; dot++) {
+        bool suits = true;
+        for (int i = 0; i < unit->sums.count; i++)
+            suits = suits && suits_dot(writer, unit->sums.items[i], axis, dot);
+        if (suits)
+            PUSH(writer->arena, *plans,
+                 (Plan){arena_format(writer->arena, "%s-%s", name, dot->name), write_register_tile,
+                        axis, .dot = dot});
+        exact = suits && dot->sum == TYPE_I32; /* never slower than plain multiplications */
+    }
+    PUSH(writer->arena, *plans, (Plan){name, write_register_tile, axis, .fallback = exact});
+}
+
+/* Whether vectors along `axis`, with the last dimension for rows, may repay transposing the tile:
+ * the last dimension fills vectors badly, or the vectors would come from a constant. */
+static bool suits_transposing(const Writer *writer, const Stage *sum, int axis, int last)
+{
+    int lanes = stage_lanes(writer->schedule, sum);
+    Tiling tiling = find_tiling(writer, sum, axis);
+    if (writer->last || axis_extent(writer, sum, axis) < lanes || tiling.rows != last ||
+        !tiling.shares[last] || tiling.phases[last] > 1 || !has_broadcast(writer, sum, axis) ||
+        !suits_columns(writer, sum, axis))
+        return false;
+    Values loads = expanded_loads(writer->arena, sum);
+    bool constant = true;
+    for (int i = 0; i < loads.count; i++) {
+        if (is_vector_operand(loads.items[i], sum, axis))
+            constant = constant && loads.items[i]->buffer->stage->role == ROLE_CONST;
+    }
+    int64_t extent = axis_extent(writer, sum, last);
+    return constant || 4 * extent < 3 * round_up(extent, lanes);
+}
+
+void plan_register_tile(const Writer *writer, const Unit *unit, Plans *plans)
+{
+    const Stage *sum = unit->sums.count ? unit->sums.items[0] : NULL;
+    int last = sum ? last_axis(writer, sum, sum->rank) : -1;
+    if (last >= 0 && suits_columns(writer, sum, last))
+        add_plans(writer, unit, last, "tile", plans);
+    for (int axis = last - 1; axis >= 0; axis--) {
+        if (suits_transposing(writer, sum, axis, last)) {
+            add_plans(writer, unit, axis, "transposed-tile", plans);
+            return;
+        }
+    }
+}
