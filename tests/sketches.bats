@@ -183,3 +183,16 @@ END
     [ "$(wc -l <candidates)" = 3 ]
     all_correct candidates
 }
+
+@test "the builder writes a template, and tries each step on a live schedule" {
+    kiln task "$EXAMPLES/matmul.kiln" >task
+    run -0 "$PROGRAMS/sketch_builder" 0 <task
+    [ "$output" = '# sketch trial
+knob C/columns = choice(8, 16)
+split C j C/columns -> j j.in
+if C/columns == 8: vectorize C j.in
+unroll C i' ]
+
+    run -0 "$PROGRAMS/sketch_builder" -1 <task
+    [[ ${lines[-1]} == 'refused: step 3 `unroll C j.in`: '*'step 2 `vectorize C j.in`'* ]]
+}

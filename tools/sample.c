@@ -61,6 +61,10 @@ static Error sample_task(const Job *job, Arena *arena, Batch *batch)
         TRY(read_templates(arena, batch->task, job->path, job->template, &sketches));
     else
         TRY(task_sketches(arena, batch->task, job->layout, &sketches));
+    for (int i = 0; i < sketches.count && job->stream.strict; i++) {
+        if (sketches.items[i].refusal)
+            return failure("sketch %s: %s", sketches.items[i].name, sketches.items[i].refusal);
+    }
     batch->trusting = !job->template && !job->stream.strict;
     if (job->sketches)
         return print_sketches(&sketches);

@@ -26,6 +26,9 @@ typedef enum {
     THREAD_VIRTUAL,
 } Thread;
 
+/* As the step `bind` spells them. */
+extern const char *const thread_names[THREAD_VIRTUAL + 1];
+
 typedef struct {
     const char *name;
     bool reduces;

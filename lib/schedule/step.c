@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -23,41 +24,90 @@ typedef struct {
     int fewest, most; /* words after the stage */
     bool names;       /* whether an arrow may follow */
     const char *usage;
+    WordKinds words[4];   /* what each of those may be; the last goes for all the rest */
+    const char *keywords; /* for fnmatch */
 } StepKind;
 
-static const StepKind kinds[] = {
-    {"split", step_split, ON_LOOPS, 2, MANY, true, "STAGE LOOP [outer|even] FACTOR... -> LOOP..."},
-    {"follow_split", step_follow_split, ON_LOOPS, 3, 3, true,
-     "STAGE LOOP OTHER_STAGE SPLIT_LOOP -> LOOP..."},
-    {"follow_fused_split", step_follow_fused_split, ON_LOOPS, 4, MANY, true,
-     "STAGE LOOP [outer] LEVEL OTHER_STAGE SPLIT_LOOP... -> LOOP LOOP"},
-    {"fuse", step_fuse, ON_LOOPS, 1, MANY, true, "STAGE LOOP... -> LOOP"},
-    {"reorder", step_reorder, ON_LOOPS, 0, MANY, false, "STAGE LOOP..."},
-    {"parallel", step_parallel, ON_LOOPS, 1, 1, false, "STAGE LOOP"},
-    {"vectorize", step_vectorize, ON_LOOPS, 1, 1, false, "STAGE LOOP"},
-    {"unroll", step_unroll, ON_LOOPS, 1, MANY, false, "STAGE LOOP..."},
-    {"bind", step_bind, ON_LOOPS, 2, 2, false, "STAGE LOOP THREAD"},
-    {"tensorize", step_tensorize, ON_LOOPS, 1, 2, false, "STAGE LOOP [INTRINSIC]"},
-    {"pragma", step_pragma, ON_LOOPS, 2, 3, false, "STAGE [LOOP] NAME NUMBER"},
-    {"decompose_reduction", step_decompose_reduction, ON_LOOPS, 0, 0, false, "STAGE"},
-    {"compute_at", step_compute_at, ON_STAGE, 2, 2, false, "STAGE HOST LOOP"},
-    {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, false, "STAGE"},
-    {"compute_root", step_compute_root, ON_STAGE, 0, 0, false, "STAGE"},
-    {"compute_create", step_compute_create, ON_STAGE, 0, 0, false, "STAGE"},
-    {"scope", step_scope, ON_LOOPS, 1, 1, false, "STAGE shared|local"},
-    {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, false, "STAGE"},
-    {"cache_read", step_cache_read, ON_TENSOR, 1, MANY, true,
-     "TENSOR READER... [as TYPE] -> STAGE"},
-    {"cache_write", step_cache_write, ON_LOOPS, 0, 0, true, "STAGE -> STAGE"},
-    {"rfactor", step_rfactor, ON_LOOPS, 1, 2, true, "STAGE LOOP [POSITION] -> STAGE"},
-    {"layout", step_layout, ON_LOOPS, 1, MANY, false, "STAGE LOOP..."},
-    {"storage_align", step_storage_align, ON_LOOPS, 3, 3, false, "STAGE AXIS FACTOR OFFSET"},
-    {"prefetch", step_prefetch, ON_TENSOR, 1, 1, false, "TENSOR BYTES"},
-    {"pack", step_pack, ON_TENSOR, 1, 3, true, "TENSOR READER [as TYPE] -> STAGE"},
-    {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, false,
-     "CONSTANT none|run|create [as TYPE]"},
-    {"winograd", step_winograd, ON_LOOPS, 1, 1, false, "STAGE TILE"},
+enum {
+    STAGE = WORD_STAGE,
+    LOOP = WORD_LOOP,
+    NUMBER = WORD_NUMBER,
+    KEYWORD = WORD_KEYWORD,
+    OWN_LOOP = WORD_LOOP | WORD_SUBJECT,
 };
+
+#define WIDENING "as|@(f|bf|i|u)+([0-9])"
+
+// clang-format off
+static const StepKind kinds[] = {
+    {"split", step_split, ON_LOOPS, 2, MANY, true, "STAGE LOOP [outer|even] FACTOR... -> LOOP...",
+     {OWN_LOOP, NUMBER | KEYWORD}, "@(outer|even)"},
+    {"follow_split", step_follow_split, ON_LOOPS, 3, 3, true,
+     "STAGE LOOP OTHER_STAGE SPLIT_LOOP -> LOOP...", {OWN_LOOP, STAGE, LOOP}, NULL},
+    {"follow_fused_split", step_follow_fused_split, ON_LOOPS, 4, MANY, true,
+     "STAGE LOOP [outer] LEVEL OTHER_STAGE SPLIT_LOOP... -> LOOP LOOP",
+     {OWN_LOOP, NUMBER | KEYWORD, NUMBER | STAGE, STAGE | LOOP}, "outer"},
+    {"fuse", step_fuse, ON_LOOPS, 1, MANY, true, "STAGE LOOP... -> LOOP", {LOOP}, NULL},
+    {"reorder", step_reorder, ON_LOOPS, 0, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
+    {"parallel", step_parallel, ON_LOOPS, 1, 1, false, "STAGE LOOP", {LOOP}, NULL},
+    {"vectorize", step_vectorize, ON_LOOPS, 1, 1, false, "STAGE LOOP", {LOOP}, NULL},
+    {"unroll", step_unroll, ON_LOOPS, 1, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
+    {"bind", step_bind, ON_LOOPS, 2, 2, false, "STAGE LOOP THREAD",
+     {LOOP, KEYWORD}, "@(*Idx.?|vthread)"},
+    {"tensorize", step_tensorize, ON_LOOPS, 1, 2, false, "STAGE LOOP [INTRINSIC]",
+     {LOOP, KEYWORD}, "*_*"},
+    {"pragma", step_pragma, ON_LOOPS, 2, 3, false, "STAGE [LOOP] NAME NUMBER",
+     {LOOP | KEYWORD, KEYWORD | NUMBER, NUMBER}, "@(auto_*|resident_blocks)"},
+    {"decompose_reduction", step_decompose_reduction, ON_LOOPS, 0, 0, false, "STAGE", {0}, NULL},
+    {"compute_at", step_compute_at, ON_STAGE, 2, 2, false, "STAGE HOST LOOP", {STAGE, LOOP}, NULL},
+    {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
+    {"compute_root", step_compute_root, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
+    {"compute_create", step_compute_create, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
+    {"scope", step_scope, ON_LOOPS, 1, 1, false, "STAGE shared|local",
+     {KEYWORD}, "@(shared|local)"},
+    {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, false, "STAGE", {0}, NULL},
+    {"cache_read", step_cache_read, ON_TENSOR, 1, MANY, true, "TENSOR READER... [as TYPE] -> STAGE",
+     {STAGE, STAGE | KEYWORD}, "@(" WIDENING ")"},
+    {"cache_write", step_cache_write, ON_LOOPS, 0, 0, true, "STAGE -> STAGE", {0}, NULL},
+    {"rfactor", step_rfactor, ON_LOOPS, 1, 2, true, "STAGE LOOP [POSITION] -> STAGE",
+     {LOOP, NUMBER}, NULL},
+    {"layout", step_layout, ON_LOOPS, 1, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
+    {"storage_align", step_storage_align, ON_LOOPS, 3, 3, false, "STAGE AXIS FACTOR OFFSET",
+     {LOOP, NUMBER}, NULL},
+    {"prefetch", step_prefetch, ON_TENSOR, 1, 1, false, "TENSOR BYTES", {NUMBER}, NULL},
+    {"pack", step_pack, ON_TENSOR, 1, 3, true, "TENSOR READER [as TYPE] -> STAGE",
+     {STAGE, KEYWORD}, "@(" WIDENING ")"},
+    {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, false,
+     "CONSTANT none|run|create [as TYPE]", {KEYWORD}, "@(none|run|create|" WIDENING ")"},
+    {"winograd", step_winograd, ON_LOOPS, 1, 1, false, "STAGE TILE", {NUMBER}, NULL},
+};
+// clang-format on
+
+static const StepKind *kind_of(const char *verb)
+{
+    for (int i = 0; i < COUNT(kinds); i++) {
+        if (same_text(kinds[i].verb, verb))
+            return &kinds[i];
+    }
+    return NULL;
+}
+
+bool step_has_keyword(const char *verb, const char *word)
+{
+    const StepKind *kind = kind_of(verb);
+    return kind && kind->keywords && fnmatch(kind->keywords, word, FNM_EXTMATCH) == 0;
+}
+
+WordKinds step_word_kinds(const char *verb, int position)
+{
+    if (position < 2)
+        return WORD_SUBJECT | (position == 0 ? WORD_KEYWORD : WORD_STAGE);
+    const StepKind *kind = kind_of(verb);
+    int word = 0;
+    while (kind && word < position - 2 && word + 1 < COUNT(kind->words) && kind->words[word + 1])
+        word++;
+    return kind ? kind->words[word] : 0;
+}
 
 Strings split_words(Arena *arena, const char *line)
 {
@@ -72,10 +122,9 @@ Strings split_words(Arena *arena, const char *line)
 
 static Error find_kind(Arena *arena, const char *verb, const StepKind **kind)
 {
-    for (*kind = kinds; *kind < kinds + COUNT(kinds); ++*kind) {
-        if (same_text((*kind)->verb, verb))
-            return success();
-    }
+    *kind = kind_of(verb);
+    if (*kind)
+        return success();
     Text known = {.arena = arena};
     for (int i = 0; i < COUNT(kinds); i++)
         text_add(&known, " %s", kinds[i].verb);

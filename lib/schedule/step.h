@@ -12,6 +12,20 @@ Error schedule_replay(Arena *arena, const Task *task, const Strings *steps, Sche
 /* The words of `line`, up to any comment. */
 Strings split_words(Arena *arena, const char *line);
 
+/* What a word of a step may be. */
+typedef uint8_t WordKinds;
+enum {
+    WORD_STAGE = 1,
+    WORD_LOOP = 2,
+    WORD_NUMBER = 4,
+    WORD_KEYWORD = 8,
+    WORD_SUBJECT = 16, /* it says what the step acts on, so no knob stands for it */
+};
+
+/* Of the word at that position before the arrow; the verb is at 0. */
+WordKinds step_word_kinds(const char *verb, int position);
+bool step_has_keyword(const char *verb, const char *word);
+
 /* For the files that define steps. A line is `VERB STAGE words... [-> names...]`. */
 typedef struct {
     Schedule *schedule;

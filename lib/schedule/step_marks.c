@@ -47,18 +47,19 @@ Error step_unroll(Step *step)
     return success();
 }
 
+const char *const thread_names[] = {
+    [BLOCK_X] = "blockIdx.x",     [BLOCK_Y] = "blockIdx.y",   [BLOCK_Z] = "blockIdx.z",
+    [THREAD_X] = "threadIdx.x",   [THREAD_Y] = "threadIdx.y", [THREAD_Z] = "threadIdx.z",
+    [THREAD_VIRTUAL] = "vthread",
+};
+
 Error step_bind(Step *step)
 {
-    static const char *const threads[] = {
-        [BLOCK_X] = "blockIdx.x",     [BLOCK_Y] = "blockIdx.y",   [BLOCK_Z] = "blockIdx.z",
-        [THREAD_X] = "threadIdx.x",   [THREAD_Y] = "threadIdx.y", [THREAD_Z] = "threadIdx.z",
-        [THREAD_VIRTUAL] = "vthread",
-    };
     const char *thread = step->words.items[1];
     Loop *loop = NULL;
     TRY(step_loop(step, 0, &loop));
-    for (int i = 0; i < COUNT(threads); i++) {
-        if (!same_text(threads[i], thread))
+    for (int i = 0; i < COUNT(thread_names); i++) {
+        if (!same_text(thread_names[i], thread))
             continue;
         if (loop->reduces && thread[0] != 't')
             return failure("%s is a reduction loop, which only the threads of one block can share",

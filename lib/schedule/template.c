@@ -3,38 +3,12 @@
 #include "base/text.h"
 #include "schedule/step.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 enum { DEEPEST_IF = 16 };
 
 /* Put before a word that has a knob's name but does not mean the knob. No word can hold it. */
 #define AS_WRITTEN '#'
-
-/* The words that a step takes other than stages and loops, by position. The verb is at 0. */
-enum { LAST = -1, ONWARDS = INT32_MAX };
-#define NUMBER "?([-+])+([0-9])"
-#define WIDENING "as|@(f|bf|i|u)+([0-9])"
-static const struct {
-    const char *verb;
-    int first, last;
-    const char *pattern; /* for fnmatch; the first row that applies counts */
-} slots[] = {
-    {"split", 3, ONWARDS, "@(" NUMBER "|outer|even)"},
-    {"follow_fused_split", 3, 4, "@(" NUMBER "|outer)"},
-    {"bind", 3, 3, "@(*Idx.?|vthread)"},
-    {"tensorize", 3, 3, "*_*"},
-    {"pragma", LAST, LAST, "@(" NUMBER "|auto_*|resident_blocks)"},
-    {"pragma", 2, 3, "@(auto_*|resident_blocks)"},
-    {"scope", 2, 2, "@(shared|local)"},
-    {"cache_read", 3, ONWARDS, "@(" WIDENING ")"},
-    {"pack", 3, 4, "@(" WIDENING ")"},
-    {"rewrite_layout", 2, 4, "@(none|run|create|" WIDENING ")"},
-    {"rfactor", 3, 3, NUMBER},
-    {"storage_align", 3, 4, NUMBER},
-    {"prefetch", 2, 2, NUMBER},
-    {"winograd", 2, 2, NUMBER},
-};
 
 /* An `if` whose indented lines are still being read. */
 typedef struct {
@@ -79,9 +53,8 @@ static bool is_subject(const TemplateLine *line, int position)
 {
     const char *verb = line->words.items[0];
     bool names_pragma = same_text(verb, "pragma") && position == line->words.count - 2 &&
-                        strncmp(line->words.items[position], "auto_", 5) == 0;
-    return position < 2 || names_pragma ||
-           (position == 2 && (same_text(verb, "split") || strncmp(verb, "follow_", 7) == 0));
+                        step_has_keyword(verb, line->words.items[position]);
+    return names_pragma || (step_word_kinds(verb, position) & WORD_SUBJECT);
 }
 
 bool line_uses_knob(const TemplateLine *line, const Knob *knob)
@@ -120,24 +93,22 @@ static const Knob *find_knob(const Template *template, const char *name, size_t 
     return NULL;
 }
 
-static bool fits_slot(const TemplateLine *line, int position, const char *word)
+static bool is_number_or_keyword(const char *verb, WordKinds kinds, const char *word)
 {
-    for (int i = 0; i < COUNT(slots); i++) {
-        bool covers = slots[i].first == LAST
-                          ? position == line->words.count - 1
-                          : slots[i].first <= position && position <= slots[i].last;
-        if (covers && same_text(slots[i].verb, line->words.items[0]))
-            return fnmatch(slots[i].pattern, word, FNM_EXTMATCH) == 0;
-    }
-    return false;
+    int64_t number = 0;
+    return ((kinds & WORD_NUMBER) && parse_integer(word, &number)) ||
+           ((kinds & WORD_KEYWORD) && step_has_keyword(verb, word));
 }
 
 /* Whether a stage or loop may be called so. Those that steps name by themselves have a dot. */
-static bool is_name(const Parser *parser, const char *word)
+static bool is_name(const Parser *parser, WordKinds kinds, const char *word)
 {
+    if (!(kinds & (WORD_STAGE | WORD_LOOP)))
+        return false;
     const Workload *workload = parser->task->workload;
-    bool found = strpbrk(word, "@.") || workload_tensor(workload, word) >= 0;
-    for (int i = 0; !found && i < workload->tensors.count; i++) {
+    bool found =
+        strpbrk(word, "@.") || ((kinds & WORD_STAGE) && workload_tensor(workload, word) >= 0);
+    for (int i = 0; !found && (kinds & WORD_LOOP) && i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
         for (int j = 0; tensor->body && j < tensor->rank + tensor->reduce_rank; j++)
             found |= same_text(tensor->axes[j].name, word);
@@ -161,14 +132,16 @@ static bool means_itself(const Parser *parser, const TemplateLine *line, int pos
     const Knob *knob = find_knob(parser->template, word, strlen(word));
     if (!knob || is_subject(line, position))
         return false;
-    bool keyword = fits_slot(line, position, word);
+    const char *verb = line->words.items[0];
+    WordKinds kinds = step_word_kinds(verb, position);
+    bool keyword = is_number_or_keyword(verb, kinds, word);
     for (int64_t i = 0;
          i < (knob->kind == KNOB_CHOICE || knob->kind == KNOB_ORDER ? knob->count : 1); i++) {
         const char *value = knob_value(parser->arena, knob, i).items[0];
-        if (fits_slot(line, position, value) || (!keyword && is_name(parser, value)))
+        if (is_number_or_keyword(verb, kinds, value) || (!keyword && is_name(parser, kinds, value)))
             return false;
     }
-    return keyword || is_name(parser, word);
+    return keyword || is_name(parser, kinds, word);
 }
 
 static void mark_namesakes(const Parser *parser)
@@ -334,6 +307,14 @@ Error template_parse_part(Arena *arena, const Task *task, const char *label, con
     mark_namesakes(&parser);
     return parser.opened ? failure("%s:%d: nothing is under this `if`", label, parser.opened)
                          : success();
+}
+
+Error template_add_line(Arena *arena, const Task *task, Template *template, const char *line)
+{
+    PUSH(arena, template->source, line);
+    Parser parser = {arena, task, template, .blocks[0].for_target = true};
+    Error error = parse_line(&parser, line, template->source.count);
+    return error.failed ? failure("%s: %s\n    %s", template->label, error.message, line) : error;
 }
 
 Error template_parse(Arena *arena, const Task *task, const char *label, const Strings *source,

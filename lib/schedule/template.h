@@ -33,6 +33,10 @@ Error template_parse(Arena *arena, const Task *task, const char *label, const St
 Error template_parse_part(Arena *arena, const Task *task, const char *label, const Strings *source,
                           int skipped, Template **template);
 
+/* For a template that is written by a program: a knob, or a step with its own `if`. No knob may
+ * have the name of a stage or a loop. */
+Error template_add_line(Arena *arena, const Task *task, Template *template, const char *line);
+
 /* `refusal`, of a step that the point gives, with the file and line that the step came from. */
 Error template_locate(Arena *arena, const Template *template, const int64_t *point, Error refusal);
 

@@ -113,7 +113,7 @@ Error read_templates(Arena *arena, const Task *task, const char *path, const cha
         const char *name = sketch_name(&source);
         Template *template = NULL;
         TRY(template_parse_part(arena, task, path, &source, first, &template));
-        PUSH(arena, *sketches, (Sketch){name, template, 1});
+        PUSH(arena, *sketches, (Sketch){name, template, .weight = 1});
     }
     return success();
 }

@@ -1,167 +1,142 @@
 /* Ansor's CPU sketches: tiles that divide their extents, in the order SSRSRS, and annotations left
  * to a postprocessor. They are seldom the fastest, but assume nothing about the stage. */
 #include "base/integer.h"
-#include "sketch/writer.h"
+#include "sketch/rules.h"
 
-#include <inttypes.h>
-
+/* These are Ansor's own defaults. */
 enum { LARGEST_INNERMOST = 64, TASKS_PER_THREAD = 16 };
+#define UNROLL_LIMITS NUMBERS(0, 16, 64, 512)
+
+enum { SPATIAL_LEVELS = 4, REDUCTION_LEVELS = 2 };
+/* Unrolling two such axes gives at most 64 copies of the body. */
+enum { LONGEST_CHOOSER = 8, MOST_CHOOSERS = 2 };
 
 typedef struct {
-    Writer *writer;
+    Sketcher *sketcher;
     int variant;
-    bool more;                       /* some stage has this many variants */
-    Text name;                       /* of the rules applied */
-    Stages hosts;                    /* that a reduction is fused into, which sets their loops */
-    const char *readers[MAX_STAGES]; /* by position: the new stage that took over its reads */
-    bool holds[MAX_STAGES];          /* a producer may be computed in its loops */
-} Sketcher;
+    bool more;                        /* some stage has this many variants */
+    Text name;                        /* of the rules applied */
+    Stages hosts;                     /* that a reduction is fused into, which sets their loops */
+    const Stage *readers[MAX_STAGES]; /* by position: the new stage that took over its reads */
+    bool holds[MAX_STAGES];           /* a producer may be computed in its loops */
+} AnsorSketch;
 
-static bool has_data_dependent_extent(const Stage *stage)
+static int choose(AnsorSketch *ansor, int count)
 {
-    for (int i = stage->rank; i < stage->axis_count; i++) {
-        if (is_data_dependent(stage, i))
-            return true;
-    }
-    return false;
+    ansor->more = ansor->more || ansor->variant < count;
+    return ansor->variant % count;
 }
 
-static int choose(Sketcher *sketcher, int count)
+/* `written` is `stage`, or the new stage that took over its loops. */
+static void annotate(const Sketcher *sketcher, const Stage *stage, const Stage *written, bool root,
+                     bool reduces)
 {
-    sketcher->more = sketcher->more || sketcher->variant < count;
-    return sketcher->variant % count;
-}
-
-static void say_annotations(Writer *writer, const Stage *stage, const char *name, bool root,
-                            bool reduces)
-{
+    Builder builder = sketcher->loops;
     if (root)
-        say(writer, &writer->lines, "pragma %s auto_parallel %d", name,
-            TASKS_PER_THREAD * writer->target->threads);
-    say(writer, &writer->lines, "pragma %s auto_vectorize %d", name, LARGEST_INNERMOST);
+        sketch_pragma(builder, written, "auto_parallel",
+                      fixed((int64_t)TASKS_PER_THREAD * sketcher->target->threads));
+    sketch_pragma(builder, written, "auto_vectorize", fixed(LARGEST_INNERMOST));
     if (reduces)
-        say(writer, &writer->lines, "pragma %s auto_unroll_max_step %s", name,
-            say_knob(writer, stage, "unroll", "0, 16, 64, 512"));
+        sketch_pragma(builder, written, "auto_unroll_max_step",
+                      chosen(sketch_number_knob(builder, stage, "unroll", UNROLL_LIMITS)));
 }
 
-static void add_level(Text *order, const Stage *stage, int first, int end, int level)
+static void write_tiling(Builder builder, const Stage *stage, const Stage *written)
 {
-    for (int axis = first; axis < end; axis++)
-        text_add(order, " %s.%d", axis_name(stage, axis), level);
-}
-
-/* `name` has the axes of `stage`. */
-static void say_tiling(Writer *writer, const Stage *stage, const char *name)
-{
+    LoopList spatial[SPATIAL_LEVELS] = {0};
+    LoopList reduction[REDUCTION_LEVELS] = {0};
     for (int axis = 0; axis < stage->axis_count; axis++) {
-        const char *loop = axis_name(stage, axis);
-        int parts = axis < stage->rank ? 4 : 2;
-        say(writer, &writer->lines, "knob %s/%s = factors(%" PRId64 ", %d, %d)", stage->name, loop,
-            stage->axes[axis].var->extent, parts, LARGEST_INNERMOST);
-        Text names = {.arena = writer->arena};
-        for (int level = 0; level < parts; level++)
-            add_level(&names, stage, axis, axis + 1, level);
-        say(writer, &writer->lines, "split %s %s %s/%s ->%s", name, loop, stage->name, loop,
-            text_string(&names));
+        LoopRef loop = axis_loop(written, axis);
+        bool reduces = axis >= stage->rank;
+        KnobRef factors =
+            sketch_factors_knob(builder, stage, loop.name, stage->axes[axis].var->extent,
+                                reduces ? REDUCTION_LEVELS : SPATIAL_LEVELS, LARGEST_INNERMOST);
+        Split split = {{chosen(factors)}, {".0", ".1", reduces ? NULL : ".2", ".3"}};
+        add_parts(reduces ? reduction : spatial, sketch_split(builder, loop, split));
     }
-    Text order = {.arena = writer->arena};
-    int levels[2] = {0};
-    for (const char *kind = "SSRSRS"; *kind; kind++) {
-        bool reduces = *kind == 'R';
-        add_level(&order, stage, reduces ? stage->rank : 0,
-                  reduces ? stage->axis_count : stage->rank, levels[reduces]++);
-    }
-    say(writer, &writer->lines, "reorder %s%s", name, text_string(&order));
+    sketch_reorder(
+        builder, JOIN(spatial[0], spatial[1], reduction[0], spatial[2], reduction[1], spatial[3]));
 }
 
-/* Splits the consumer alike to one or two levels, and computes the tile at the last loop of those.
- */
-static void say_fusion(Writer *writer, const Stage *stage, const char *name, const Stage *host,
-                       int levels)
+/* Splits the host alike to one or two levels, and computes the tile at the last loop of those. */
+static void write_fusion(const Sketcher *sketcher, const Stage *tiled, const Stage *host, int depth)
 {
-    Text order = {.arena = writer->arena};
-    for (int axis = 0; axis < host->rank; axis++) {
-        Text names = {.arena = writer->arena};
-        for (int level = 0; level <= levels; level++)
-            add_level(&names, host, axis, axis + 1, level);
-        say(writer, &writer->lines, "follow_split %s %s %s %s ->%s", host->name,
-            axis_name(host, axis), name, axis_name(stage, axis), text_string(&names));
-    }
-    for (int level = 0; level <= levels; level++)
-        add_level(&order, host, 0, host->rank, level);
-    say(writer, &writer->lines, "reorder %s%s", host->name, text_string(&order));
-    say(writer, &writer->lines, "compute_at %s %s %s.%d", name, host->name,
-        axis_name(host, host->rank - 1), levels - 1);
-    say_annotations(writer, host, host->name, true, false);
+    Builder builder = sketcher->loops;
+    LoopList levels[3] = {0};
+    for (int axis = 0; axis < host->rank; axis++)
+        add_parts(levels, sketch_follow_split(builder, axis_loop(host, axis),
+                                              axis_loop(tiled, axis), depth + 1));
+    sketch_reorder(builder, JOIN(levels[0], levels[1], levels[2]));
+    sketch_compute_at(builder, tiled, levels[depth - 1].items[host->rank - 1]);
+    annotate(sketcher, host, host, true, false);
 }
 
-static bool is_host(const Sketcher *sketcher, const Stage *stage)
+static bool is_host(const AnsorSketch *ansor, const Stage *stage)
 {
-    for (int i = 0; i < sketcher->hosts.count; i++) {
-        if (sketcher->hosts.items[i] == stage)
+    for (int i = 0; i < ansor->hosts.count; i++) {
+        if (ansor->hosts.items[i] == stage)
             return true;
     }
     return false;
 }
 
-static bool can_factor(const Writer *writer, const Stage *stage, bool tiled)
+static bool can_factor(const Sketcher *sketcher, const Stage *stage, bool tiled)
 {
     int64_t spatial = extent_product(stage, 0, stage->rank);
     int64_t steps = extent_product(stage, stage->rank, stage->axis_count);
-    if (!stage->reducer || has_data_dependent_extent(stage) || steps >= 1 << 30)
+    if (!stage->reducer || has_data_dependent_axis(stage) || steps >= HUGE_EXTENT)
         return false;
-    return tiled
-               ? spatial <= steps && spatial <= (int64_t)TASKS_PER_THREAD * writer->target->threads
-               : steps > writer->target->threads;
+    return tiled ? spatial <= steps &&
+                       spatial <= (int64_t)TASKS_PER_THREAD * sketcher->target->threads
+                 : steps > sketcher->target->threads;
 }
 
-static void say_rfactor(Sketcher *sketcher, const Stage *stage, bool inner)
+static void write_rfactor(AnsorSketch *ansor, const Stage *stage, bool inner)
 {
-    Writer *writer = sketcher->writer;
-    Text loops = {.arena = writer->arena};
-    for (int axis = stage->rank; axis < stage->axis_count; axis++)
-        text_add(&loops, " %s", axis_name(stage, axis));
-    const char *name = stage->name;
-    say(writer, &writer->lines, "fuse %s%s -> sum.all", name, text_string(&loops));
-    say(writer, &writer->lines, "knob %s/parts = factors(%" PRId64 ", 2, %d)", name,
-        extent_product(stage, stage->rank, stage->axis_count), LARGEST_INNERMOST);
-    say(writer, &writer->lines, "split %s sum.all %s/parts -> sum.0 sum.1", name, name);
-    say(writer, &writer->lines, "rfactor %s sum.%d -> %s.partial", name, inner, name);
+    const Sketcher *sketcher = ansor->sketcher;
+    Builder builder = sketcher->loops;
+    LoopRef all =
+        sketch_fuse(builder, axis_loops(stage, stage->rank, stage->axis_count), "sum.all");
+    KnobRef factors = sketch_factors_knob(builder, stage, "parts",
+                                          extent_product(stage, stage->rank, stage->axis_count), 2,
+                                          LARGEST_INNERMOST);
+    LoopList parts = sketch_split(builder, all, (Split){{chosen(factors)}, {"sum.0", "sum.1"}});
+    const Stage *partial = sketch_rfactor(builder, parts.items[inner], false);
     if (inner)
-        say(writer, &writer->lines, "reorder %s.partial sum.0 sum.1", name);
-    const char *partial = arena_format(writer->arena, "%s.partial", name);
-    sketcher->readers[stage_position(writer->schedule, stage)] = partial;
-    say_annotations(writer, stage, partial, true, true);
-    say_annotations(writer, stage, name, true, false);
-    text_add(&sketcher->name, "-rfactor%d", inner);
+        sketch_reorder(
+            builder, LOOPS(same_loop(partial, parts.items[0]), same_loop(partial, parts.items[1])));
+    ansor->readers[stage_position(sketcher->schedule, stage)] = partial;
+    annotate(sketcher, stage, partial, true, true);
+    annotate(sketcher, stage, stage, true, false);
+    text_add(&ansor->name, "-rfactor%d", inner);
 }
 
-static bool rule_multi_level_tiling(Sketcher *sketcher, Stage *stage)
+static bool rule_multi_level_tiling(AnsorSketch *ansor, Stage *stage)
 {
-    Writer *writer = sketcher->writer;
-    if (!needs_tiling(writer->arena, stage) || has_data_dependent_extent(stage))
+    Sketcher *sketcher = ansor->sketcher;
+    if (!needs_tiling(sketcher->arena, stage) || has_data_dependent_axis(stage))
         return false;
-    Stage *consumer = fusable_consumer(writer->schedule, stage);
-    int variant = choose(sketcher, can_factor(writer, stage, true) ? 5 : 3);
+    Stage *consumer = fusable_consumer(sketcher->schedule, stage);
+    /* Alone, fused at one level or two, and then the two ways of rfactor. */
+    int variant = choose(ansor, can_factor(sketcher, stage, true) ? 5 : 3);
     if (variant >= 3) {
-        say_rfactor(sketcher, stage, variant == 4);
+        write_rfactor(ansor, stage, variant == 4);
         return true;
     }
-    const char *name = stage->name;
-    if (variant > 0 && (!consumer || is_host(sketcher, consumer))) {
-        name = arena_format(writer->arena, "%s.local", name);
-        say(writer, &writer->lines, "cache_write %s -> %s", stage->name, name);
+    const Stage *tiled = stage;
+    if (variant > 0 && (!consumer || is_host(ansor, consumer))) {
+        tiled = sketch_cache_write(sketcher->loops, stage);
         consumer = stage;
-        sketcher->readers[stage_position(writer->schedule, stage)] = name;
+        ansor->readers[stage_position(sketcher->schedule, stage)] = tiled;
     }
-    say_tiling(writer, stage, name);
-    say_annotations(writer, stage, name, variant == 0, stage->reducer);
+    write_tiling(sketcher->loops, stage, tiled);
+    annotate(sketcher, stage, tiled, variant == 0, stage->reducer);
     if (variant > 0) {
-        say_fusion(writer, stage, name, consumer, variant);
-        PUSH(writer->arena, sketcher->hosts, consumer);
+        write_fusion(sketcher, tiled, consumer, variant);
+        PUSH(sketcher->arena, ansor->hosts, consumer);
     }
-    PUSH(writer->arena, sketcher->hosts, stage);
-    text_add(&sketcher->name,
+    PUSH(sketcher->arena, ansor->hosts, stage);
+    text_add(&ansor->name,
              variant == 0        ? "-tile"
              : consumer == stage ? "-cache%d"
                                  : "-fuse%d",
@@ -169,11 +144,11 @@ static bool rule_multi_level_tiling(Sketcher *sketcher, Stage *stage)
     return true;
 }
 
-static bool rule_rfactor(Sketcher *sketcher, Stage *stage)
+static bool rule_rfactor(AnsorSketch *ansor, Stage *stage)
 {
-    int variant = can_factor(sketcher->writer, stage, false) ? choose(sketcher, 3) : 0;
+    int variant = can_factor(ansor->sketcher, stage, false) ? choose(ansor, 3) : 0;
     if (variant > 0)
-        say_rfactor(sketcher, stage, variant == 2);
+        write_rfactor(ansor, stage, variant == 2);
     return variant > 0;
 }
 
@@ -189,73 +164,70 @@ static void note_chooser(const Value *value, void *context)
          value->kind == VALUE_TEST && value->indices[0]->count == 1 && axis < choosers->stage->rank;
          axis++) {
         const Var *var = choosers->stage->axes[axis].var;
-        if (value->indices[0]->parts[0].term->var == var && var->extent <= 8)
+        if (value->indices[0]->parts[0].term->var == var && var->extent <= LONGEST_CHOOSER)
             choosers->axes |= 1U << axis;
     }
 }
 
 /* Short axes that only choose among expressions are unrolled innermost, so the conditions fold. */
-static bool rule_constant_conditions(Sketcher *sketcher, Stage *stage)
+static bool rule_constant_conditions(AnsorSketch *ansor, Stage *stage)
 {
-    Writer *writer = sketcher->writer;
+    Sketcher *sketcher = ansor->sketcher;
     Choosers choosers = {stage, 0};
     visit_value(stage->expanded, note_chooser, &choosers);
-    if (stage->reducer || !choosers.axes || __builtin_popcount(choosers.axes) > 2)
+    if (stage->reducer || !choosers.axes || __builtin_popcount(choosers.axes) > MOST_CHOOSERS)
         return false;
-    Text loops[2] = {{.arena = writer->arena}, {.arena = writer->arena}};
+    LoopList plain = {0};
+    LoopList choosing = {0};
     for (int axis = 0; axis < stage->rank; axis++)
-        text_add(&loops[(choosers.axes >> axis) & 1], " %s", axis_name(stage, axis));
-    say(writer, &writer->lines, "reorder %s%s%s", stage->name, text_string(&loops[0]),
-        text_string(&loops[1]));
-    say(writer, &writer->lines, "unroll %s%s", stage->name, text_string(&loops[1]));
-    say_annotations(writer, stage, stage->name, true, false);
-    text_add(&sketcher->name, "-constant");
+        add_loop(choosers.axes & (1U << axis) ? &choosing : &plain, axis_loop(stage, axis));
+    sketch_reorder(sketcher->loops, JOIN(plain, choosing));
+    sketch_unroll(sketcher->loops, choosing);
+    annotate(sketcher, stage, stage, true, false);
+    text_add(&ansor->name, "-constant");
     return true;
 }
 
 /* The stage keeps its loops, and a knob chooses where it is computed. */
-static bool rule_skip(Sketcher *sketcher, Stage *stage)
+static void rule_skip(AnsorSketch *ansor, const Stage *stage)
 {
-    Writer *writer = sketcher->writer;
-    say_annotations(writer, stage, stage->name, true, stage->reducer);
-    Stages readers = stage_readers(writer->schedule, stage);
+    const Sketcher *sketcher = ansor->sketcher;
+    annotate(sketcher, stage, stage, true, stage->reducer);
+    Stages readers = stage_readers(sketcher->schedule, stage);
     if (stage->role == ROLE_OUTPUT || readers.count != 1)
-        return true;
+        return;
     const Stage *reader = readers.items[0];
-    const char *heir = sketcher->readers[stage_position(writer->schedule, reader)];
-    Text places = {.arena = writer->arena};
-    sketcher->holds[stage_position(writer->schedule, reader)] = true;
-    bool keeps_loops = stage->reducer || sketcher->holds[stage_position(writer->schedule, stage)];
-    text_add(&places, keeps_loops ? "root" : "root, inline");
-    for (int position = 0; position < reader->rank * (is_host(sketcher, reader) ? 2 : 1) - 1;
-         position++)
-        text_add(&places, ", @%d", position);
-    const char *knob = say_knob(writer, stage, "location", text_string(&places));
-    say(writer, &writer->placements, "if %s == inline: compute_inline %s", knob, stage->name);
-    say(writer, &writer->placements, "if %s != root and %s != inline: compute_at %s %s %s", knob,
-        knob, stage->name, heir ? heir : reader->name, knob);
-    return true;
+    const Stage *heir = ansor->readers[stage_position(sketcher->schedule, reader)];
+    ansor->holds[stage_position(sketcher->schedule, reader)] = true;
+    bool keeps_loops = stage->reducer || ansor->holds[stage_position(sketcher->schedule, stage)];
+    KnobChoices places = keeps_loops ? KEYWORDS("root") : KEYWORDS("root", "inline");
+    int positions = (reader->rank * (is_host(ansor, reader) ? 2 : 1)) - 1;
+    for (int i = 0; i < positions; i++)
+        add_loop_choice(sketcher->arena, &places, NULL, LOOPS(loop_at(sketcher->loops, reader, i)));
+    KnobRef place = sketch_knob(sketcher->loops, stage, "location", places);
+    sketch_compute_inline(when(sketcher->placements, place, "inline"), stage);
+    sketch_compute_at(unless(unless(sketcher->placements, place, "root"), place, "inline"), stage,
+                      chosen_loop(heir ? heir : reader, place));
 }
 
 /* The first that applies to a stage is final. */
-static bool (*const rules[])(Sketcher *, Stage *) = {rule_multi_level_tiling, rule_rfactor,
-                                                     rule_constant_conditions};
+static bool (*const rules[])(AnsorSketch *, Stage *) = {rule_multi_level_tiling, rule_rfactor,
+                                                        rule_constant_conditions};
 
-bool write_ansor_sketch(Writer *writer, int variant, const char **name)
+const char *write_ansor_sketch(Sketcher *sketcher, int variant)
 {
-    Sketcher sketcher = {writer, variant, variant == 0, .name = {.arena = writer->arena}};
-    text_add(&sketcher.name, "ansor");
+    AnsorSketch ansor = {sketcher, variant, variant == 0, .name = {.arena = sketcher->arena}};
+    text_add(&ansor.name, "ansor");
     Stages skipped = {0};
-    for (int i = 0; i < writer->schedule->stages.count; i++) {
-        Stage *stage = writer->schedule->stages.items[i];
-        bool done = !stage->body || stage->place == PLACE_INLINE || is_host(&sketcher, stage);
+    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
+        Stage *stage = sketcher->schedule->stages.items[i];
+        bool done = !stage->body || stage->place == PLACE_INLINE || is_host(&ansor, stage);
         for (int rule = 0; rule < COUNT(rules) && !done; rule++)
-            done = rules[rule](&sketcher, stage);
+            done = rules[rule](&ansor, stage);
         if (!done)
-            PUSH(writer->arena, skipped, stage);
+            PUSH(sketcher->arena, skipped, stage);
     }
     for (int i = 0; i < skipped.count; i++)
-        rule_skip(&sketcher, skipped.items[i]);
-    *name = text_string(&sketcher.name);
-    return sketcher.more;
+        rule_skip(&ansor, skipped.items[i]);
+    return ansor.more ? text_string(&ansor.name) : NULL;
 }

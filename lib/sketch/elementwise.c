@@ -1,15 +1,20 @@
 /* Stages without a reduction, and reductions that no other rule suits. */
 #include "base/integer.h"
-#include "sketch/writer.h"
+#include "sketch/rules.h"
 
-#include <inttypes.h>
+/* Rows are taken together four at a time at most, so fewer than that are not worth the loops. */
+enum { MOST_ROWS = 4 };
+/* Vectors that a step takes. A costly function needs registers of its own for each. */
+enum { MOST_VECTORS = 8, MOST_COSTLY_VECTORS = 4 };
+/* With fewer rows than this for each thread, the threads share the columns too. */
+enum { FEWEST_ROWS_A_THREAD = 8 };
 
 /* The dimension whose neighbours share loads or cache lines with the last one's, or -1. */
-static int neighbour_axis(const Writer *writer, const Stage *stage, int last)
+static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int last)
 {
-    Values loads = expanded_loads(writer->arena, stage);
-    for (int axis = last - 1; axis >= writer->shared_axes; axis--) {
-        for (int i = 0; i < loads.count && axis_extent(writer, stage, axis) >= 4; i++) {
+    Values loads = expanded_loads(sketcher->arena, stage);
+    for (int axis = last - 1; axis >= sketcher->blocks.axes; axis--) {
+        for (int i = 0; i < loads.count && axis_extent(sketcher, stage, axis) >= MOST_ROWS; i++) {
             const Value *load = loads.items[i];
             if (load_walk(load, stage->axes[axis].var) == WALK_CONTIGUOUS &&
                 load_walk(load, stage->axes[last].var) == WALK_STRIDED)
@@ -25,17 +30,17 @@ static int neighbour_axis(const Writer *writer, const Stage *stage, int last)
 }
 
 /* How many of the last dimensions every load walks as the stage does, or not at all. */
-static int flat_axes(const Writer *writer, const Stage *stage)
+static int flat_axes(const Sketcher *sketcher, const Stage *stage)
 {
-    Values loads = expanded_loads(writer->arena, stage);
-    int count = stage->rank - writer->shared_axes;
+    Values loads = expanded_loads(sketcher->arena, stage);
+    int count = stage->rank - sketcher->blocks.axes;
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
         int same = 0;
         int unused = 0;
         while (same < count && same < load->index_count &&
                load->indices[load->index_count - 1 - same] ==
-                   index_var(writer->schedule->ir, stage->axes[stage->rank - 1 - same].var) &&
+                   index_var(sketcher->schedule->ir, stage->axes[stage->rank - 1 - same].var) &&
                load->buffer->stage->axes[load->index_count - 1 - same].extent ==
                    stage->axes[stage->rank - 1 - same].extent)
             same++;
@@ -50,71 +55,68 @@ static int flat_axes(const Writer *writer, const Stage *stage)
     return count;
 }
 
-void write_elementwise(Writer *writer, const Stage *stage)
+/* Takes a few rows for each run of columns: in a loop, unrolled, or both. */
+static void write_row_groups(const Sketcher *sketcher, LoopRef row, LoopList outside, LoopRef lanes)
 {
-    const char *name = stage->name;
-    int last = last_axis(writer, stage, stage->rank);
+    Builder builder = sketcher->loops;
+    KnobChoices shapes = {0};
+    for (int64_t unrolled = 1; unrolled <= MOST_ROWS; unrolled *= 2)
+        add_tuple(sketcher->arena, &shapes, TUPLE(1, unrolled));
+    add_tuple(sketcher->arena, &shapes, TUPLE(MOST_ROWS, MOST_ROWS));
+    KnobRef shape = sketch_knob(builder, row.stage, "rows", shapes);
+    LoopList parts = sketch_split(builder, row, (Split){{chosen(shape)}, {"", ".mid", ".in"}});
+    sketch_reorder(builder, JOIN(outside, LOOPS(parts.items[1], parts.items[2], lanes)));
+    sketch_unroll(builder, LOOPS(parts.items[2]));
+}
+
+void write_elementwise(Sketcher *sketcher, const Stage *stage)
+{
+    Builder builder = sketcher->loops;
+    int last = last_axis(sketcher, stage, stage->rank);
     if (last < 0)
         return;
-    int64_t lanes = stage_lanes(writer->schedule, stage);
-    int64_t extent = axis_extent(writer, stage, last);
-    int rows = neighbour_axis(writer, stage, last);
-    int flat = extent % lanes != 0 && rows < 0 ? flat_axes(writer, stage) : 0;
-    const char *columns = axis_name(stage, last);
+    int64_t width = stage_lanes(sketcher->schedule, stage);
+    int64_t extent = axis_extent(sketcher, stage, last);
+    int rows = neighbour_axis(sketcher, stage, last);
+    int flat = extent % width != 0 && rows < 0 ? flat_axes(sketcher, stage) : 0;
+    LoopRef columns = axis_loop(stage, last);
     if (stage->rank - flat < last) {
-        Text fused = {.arena = writer->arena};
         last = stage->rank - flat;
-        extent = 1;
-        for (int axis = last; axis < stage->rank; axis++) {
-            text_add(&fused, " %s", axis_name(stage, axis));
-            extent *= axis_extent(writer, stage, axis);
-        }
-        say(writer, &writer->lines, "fuse %s%s -> %s", name, text_string(&fused), columns);
-    }
-    Text outer = {.arena = writer->arena};
-    int64_t steps = 1;
-    for (int axis = (int)larger(writer->shared_axes - 1, 0); axis < last; axis++) {
-        text_add(&outer, " %s", axis_name(stage, axis));
-        steps *= axis_extent(writer, stage, axis);
+        extent = block_product(sketcher, stage, last, stage->rank);
+        sketch_fuse(builder, axis_loops(stage, last, stage->rank), columns.name);
     }
     Numbers widths = {0};
-    for (int64_t vectors = 1; vectors <= (has_costly_function(stage->expanded) ? 4 : 8);
-         vectors *= 2)
-        add_number(&widths, vectors * lanes, extent);
-    say(writer, &writer->lines, "split %s %s %s -> %s %s.in", name, columns,
-        say_knob(writer, stage, "columns", numbers_text(writer->arena, &widths)), columns, columns);
-    if (rows >= 0) {
-        const char *row = axis_name(stage, rows);
-        const char *knob = say_knob(writer, stage, "rows", "1 1, 1 2, 1 4, 4 4");
-        say(writer, &writer->lines, "split %s %s %s -> %s %s.mid %s.in", name, row, knob, row, row,
-            row);
-        say(writer, &writer->lines, "reorder %s%s %s %s.mid %s.in %s.in", name, text_string(&outer),
-            columns, row, row, columns);
-        say(writer, &writer->lines, "unroll %s %s.in", name, row);
-    }
-    say(writer, &writer->lines, "vectorize %s %s.in", name, columns);
-    if (steps < 8 * (int64_t)writer->target->threads)
-        text_add(&outer, " %s", columns);
-    say_parallel(writer, name, text_string(&outer));
+    int most = has_costly_function(stage->expanded) ? MOST_COSTLY_VECTORS : MOST_VECTORS;
+    for (int64_t vectors = 1; vectors <= most; vectors *= 2)
+        add_number(&widths, vectors * width, extent);
+    KnobRef step = sketch_number_knob(builder, stage, "columns", widths);
+    LoopRef lanes = sketch_split_inner(builder, columns, chosen(step), ".in");
+    LoopList outer = axis_loops(stage, first_axis(sketcher), last);
+    if (rows >= 0)
+        write_row_groups(sketcher, axis_loop(stage, rows), JOIN(outer, LOOPS(columns)), lanes);
+    sketch_vectorize(builder, lanes);
+    if (block_product(sketcher, stage, first_axis(sketcher), last) <
+        (int64_t)FEWEST_ROWS_A_THREAD * sketcher->target->threads)
+        add_loop(&outer, columns);
+    share_loops(sketcher, outer);
 }
 
-static void write_unit(Writer *writer, const Unit *unit, const Plan *plan)
+static void write_unit(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     (void)plan;
-    write_elementwise(writer, unit->stage);
+    write_elementwise(sketcher, unit->stage);
 }
 
-void plan_plain(const Writer *writer, const Unit *unit, Plans *plans)
+void plan_plain(const Sketcher *sketcher, const Unit *unit, Plans *plans)
 {
     if (unit->sums.count == 0) {
-        PUSH(writer->arena, *plans, (Plan){.name = "map", .write = write_unit});
+        add_plan(sketcher, plans, (Plan){"map", write_unit, .weight = 1});
     } else if (plans->count == 0) {
         /* No axis is contiguous or long, so vectors are gathered along either kind. */
         const Stage *sum = unit->sums.items[0];
-        int last = last_axis(writer, sum, sum->rank);
-        if (last >= writer->shared_axes && !is_data_dependent(sum, last))
-            PUSH(writer->arena, *plans,
-                 (Plan){.name = "tile", .write = write_register_tile, .axis = last});
-        PUSH(writer->arena, *plans, (Plan){.name = "reduction", .write = write_vector_reduction});
+        int last = last_axis(sketcher, sum, sum->rank);
+        if (last >= sketcher->blocks.axes && !is_data_dependent(sum, last))
+            add_plan(sketcher, plans, (Plan){"tile", write_register_tile, 1, .axis = last});
+        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, .weight = 1});
     }
 }

@@ -1,31 +1,23 @@
 /* What the GPU's sketch rules share. */
 #pragma once
 
-#include "sketch/draft.h"
+#include "sketch/rules.h"
 
-Error add_gpu_sketches(Arena *arena, const Task *task, Sketches *sketches);
+/* Steps for each element read, from which shared memory pays, and registers do. */
+#define HEAVY_REUSE 12.0
+#define SOME_REUSE 1.5
+/* A sum's steps, from which a team of threads can share it at all, and from which that pays. */
+enum { SHORTEST_TEAM_SUM = 8, LONG_SUM = 32 };
 
-/* A stage at root, and those that are computed inside its launch. */
+/* What the rules' weights depend on, taken from a unit's longest sum. */
 typedef struct {
-    Stage *stage;
-    Stages sums;  /* as a Unit has them, or every stage with one value for each row */
-    int row_axes; /* the leading dimensions that the sums have */
-    bool joined;  /* it has sums besides those that its stage is the epilogue of */
-} FusedKernel;
+    bool tileable, along_memory;
+    double reuse, outputs, steps;
+} SumTraits;
 
-/* One way to schedule a kernel. */
-typedef struct {
-    const char *name;
-    Strings lines;
-    double weight; /* against the kernel's other plans */
-} GpuPlan;
-
-/* Each writes a kernel's lines, or returns false if it finds no way that fits the target. */
-bool write_shared_tile(Writer *writer, const FusedKernel *kernel);
-bool write_direct_tile(Writer *writer, const FusedKernel *kernel);
-bool write_cross_thread(Writer *writer, const FusedKernel *kernel);
-bool write_turn(Writer *writer, const FusedKernel *kernel);
-bool write_thread_map(Writer *writer, const FusedKernel *kernel);
+SumTraits find_traits(const Sketcher *sketcher, const Unit *unit);
+double count_outputs(const Stage *stage);
+double count_steps(const Stage *stage);
 
 /* How many steps of each of a stage's axes something spans. */
 typedef struct {
@@ -47,7 +39,6 @@ double sum_reuse(Arena *arena, const Stage *sum);
 const Value *largest_load(Arena *arena, const Stage *stage);
 /* Whether that is contiguous along the innermost reduction. */
 bool reduces_along_memory(Arena *arena, const Stage *sum);
-bool has_data_dependent_axis(const Stage *stage);
 /* Whether neighbours along a dimension read the same elements at other steps, as in a window. */
 bool slides(Arena *arena, const Stage *sum, int axis);
 
@@ -60,7 +51,7 @@ typedef struct {
 
 typedef LIST(Operand) Operands;
 
-Operands find_operands(const Writer *writer, const FusedKernel *kernel);
+Operands find_operands(const Sketcher *sketcher, const Unit *unit);
 /* What the copy of an operand holds: nothing narrower than a register, so that it is widened once.
  */
 Type staged_type(const Operand *operand);
@@ -74,8 +65,8 @@ typedef struct {
 typedef LIST(BlockTile) BlockTiles;
 
 typedef struct {
-    const Writer *writer;
-    const FusedKernel *kernel;
+    const Sketcher *sketcher;
+    const Unit *unit;
     Operands operands;
     bool shared; /* the operands go through shared memory */
     int column;  /* the dimension along which threads and vectors lie side by side */
@@ -83,7 +74,7 @@ typedef struct {
     bool tiled[MAX_AXES], sliding[MAX_AXES];
 } BlockTiling;
 
-BlockTiling find_block_tiling(const Writer *writer, const FusedKernel *kernel, bool shared);
+BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared);
 /* The most promising tiles, with like ones next to each other. None may fit the target. */
 BlockTiles best_block_tiles(const BlockTiling *tiling);
 /* Into how many interleaved runs a thread's outputs along a dimension are cut. */
@@ -94,12 +85,11 @@ double staged_bytes(const BlockTiling *tiling, const BlockTile *tile, const Stag
 /* `depth` steps of the sum's long axis, and the whole of its last `windows` short ones. */
 Box reduction_tile(const Stage *sum, int64_t depth, int windows);
 
-/* The copies of the operands of `sum`, whose loops are those of the stage `name`. */
-void write_fetches(Writer *writer, const BlockTiling *tiling, const Stage *sum, const char *name);
+/* The copies of the operands of `sum`, fetched in each step of the loop `round`. */
+void write_fetches(const Sketcher *sketcher, const BlockTiling *tiling, const Stage *sum,
+                   LoopRef round);
 
-/* The lanes of a vector that suits all of the kernel's stages. */
-int kernel_lanes(const Writer *writer, const FusedKernel *kernel);
-/* The names of a stage's axes from `first` up to `end`, each after a space. */
-const char *axis_names(Arena *arena, const Stage *stage, int first, int end);
-/* The widths of a vector that divide `extent`, as the choices of a knob. */
-const char *vector_choices(Arena *arena, int64_t extent, int64_t lanes);
+/* The lanes of a vector that suits all of the unit's stages. */
+int unit_lanes(const Sketcher *sketcher, const Unit *unit);
+/* A knob for the width of a vector that divides the axis. */
+Amount offer_vector(const Sketcher *sketcher, const Stage *stage, int axis, int lanes);

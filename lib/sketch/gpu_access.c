@@ -99,15 +99,6 @@ bool reduces_along_memory(Arena *arena, const Stage *sum)
             index_uses(largest->indices[largest->index_count - 1], sum->axes[axis].var));
 }
 
-bool has_data_dependent_axis(const Stage *stage)
-{
-    for (int axis = stage->rank; axis < stage->axis_count; axis++) {
-        if (axis_is_data_dependent(stage, axis))
-            return true;
-    }
-    return false;
-}
-
 static bool uses_reduction(const Stage *sum, const Index *index)
 {
     for (int axis = sum->rank; axis < sum->axis_count; axis++) {
@@ -144,18 +135,21 @@ bool slides(Arena *arena, const Stage *sum, int axis)
 }
 
 /* Whether the block's threads share the load's elements, or would each read a line of their own. */
-static bool gains_from_staging(const Writer *writer, const Stage *sum, const Value *load)
+static bool gains_from_staging(const Sketcher *sketcher, const Stage *sum, const Value *load)
 {
     bool moves = false;
     for (int i = 0; i < load->index_count; i++)
         moves = moves || uses_reduction(sum, load->indices[i]);
-    int column = last_axis(writer, sum, sum->rank);
+    int column = last_axis(sketcher, sum, sum->rank);
     bool gains = column >= 0 && load_walk(load, sum->axes[column].var) != WALK_CONTIGUOUS;
     for (int axis = 0; axis < sum->rank; axis++)
         gains = gains || (sum->axes[axis].var->extent > 1 &&
                           (!value_uses(load, sum->axes[axis].var) || load_slides(sum, load, axis)));
     return moves && gains;
 }
+
+/* About the width of a stencil's window. */
+enum { FARTHEST_FELLOW = 8 };
 
 /* A copy holds one box around all of a tensor's loads, which is small only if they stay close. */
 static bool lies_near_its_fellows(Ir *ir, const Values *loads, const Value *load)
@@ -164,37 +158,37 @@ static bool lies_near_its_fellows(Ir *ir, const Values *loads, const Value *load
         const Value *other = loads->items[i];
         for (int j = 0; other->buffer == load->buffer && j < load->index_count; j++) {
             const Index *gap = index_subtract(ir, other->indices[j], load->indices[j]);
-            if (!index_is_constant(gap) || fabs((double)gap->constant) > 8)
+            if (!index_is_constant(gap) || fabs((double)gap->constant) > FARTHEST_FELLOW)
                 return false;
         }
     }
     return true;
 }
 
-static bool is_stageable(const Writer *writer, const Stage *sum, const Values *loads,
+static bool is_stageable(const Sketcher *sketcher, const Stage *sum, const Values *loads,
                          const Value *load)
 {
     const Stage *source = load->buffer->stage;
     bool checks = source->place == PLACE_INLINE && (source->expanded->uses.traits & USES_CHECK);
     return !checks && !(load->uses.traits & (USES_OPAQUE | USES_CHECK)) &&
-           lies_near_its_fellows(writer->schedule->ir, loads, load) &&
-           gains_from_staging(writer, sum, load);
+           lies_near_its_fellows(sketcher->schedule->ir, loads, load) &&
+           gains_from_staging(sketcher, sum, load);
 }
 
-Operands find_operands(const Writer *writer, const FusedKernel *kernel)
+Operands find_operands(const Sketcher *sketcher, const Unit *unit)
 {
     Operands operands = {0};
-    for (int i = 0; i < kernel->sums.count; i++) {
-        const Stage *sum = kernel->sums.items[i];
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *sum = unit->sums.items[i];
         Values loads = {0};
-        collect_loads(writer->arena, sum->body, &loads);
+        collect_loads(sketcher->arena, sum->body, &loads);
         for (int j = 0; j < loads.count; j++) {
             int first = 0;
             while (loads.items[first]->buffer != loads.items[j]->buffer)
                 first++;
-            bool stageable = is_stageable(writer, sum, &loads, loads.items[j]);
+            bool stageable = is_stageable(sketcher, sum, &loads, loads.items[j]);
             if (first == j || !stageable)
-                PUSH(writer->arena, operands, (Operand){sum, loads.items[j], stageable});
+                PUSH(sketcher->arena, operands, (Operand){sum, loads.items[j], stageable});
         }
     }
     return operands;
@@ -206,4 +200,34 @@ Type staged_type(const Operand *operand)
     if (type_info[type].bytes >= 4)
         return type;
     return type_info[type].is_float ? TYPE_F32 : TYPE_I32;
+}
+
+double count_outputs(const Stage *stage)
+{
+    Box whole = whole_box(stage);
+    return box_volume(&whole, 0, stage->rank);
+}
+
+double count_steps(const Stage *stage)
+{
+    Box whole = whole_box(stage);
+    return box_volume(&whole, stage->rank, stage->axis_count);
+}
+
+SumTraits find_traits(const Sketcher *sketcher, const Unit *unit)
+{
+    SumTraits traits = {.outputs = count_outputs(unit->stage)};
+    for (int i = 0; i < unit->sums.count && !unit->joined; i++) {
+        const Stage *sum = unit->sums.items[i];
+        if (has_data_dependent_axis(sum))
+            return (SumTraits){0};
+        if (count_steps(sum) <= traits.steps)
+            continue;
+        traits.steps = count_steps(sum);
+        traits.reuse = sum_reuse(sketcher->arena, sum);
+        traits.along_memory = reduces_along_memory(sketcher->arena, sum);
+        traits.tileable = traits.outputs > 1 &&
+                          (traits.reuse >= SOME_REUSE || needs_tiling(sketcher->arena, sum));
+    }
+    return traits;
 }

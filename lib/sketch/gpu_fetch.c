@@ -16,89 +16,85 @@ static bool runs_along_outputs(const Stage *sum, const Index *index)
 /* A thread reads a run of elements along its outputs. If that is not the copy's last dimension,
  * the copy may be turned so that it is. Either way, rows that are an odd number of vectors long
  * spread over all the banks. */
-static void say_layout(Writer *writer, const BlockTiling *tiling, const Operand *operand,
-                       const char *copy, int lanes)
+static void write_layout(Builder builder, const BlockTiling *tiling, const Operand *operand,
+                         const Stage *copy, int lanes)
 {
     const Value *load = operand->load;
-    const Stage *source = load->buffer->stage;
-    int last = source->rank - 1;
+    int last = copy->rank - 1;
     int run = last;
     while (run >= 0 && !runs_along_outputs(operand->sum, load->indices[run]))
         run--;
     if (run < 0 || run == last)
         return;
-    const char *turned = "";
     if (!index_uses(load->indices[run], operand->sum->axes[tiling->column].var)) {
-        say(writer, &writer->lines, "knob %s/layout = choice(straight, turned)", copy);
-        say(writer, &writer->lines, "if %s/layout == straight: storage_align %s %s %d %d", copy,
-            copy, axis_name(source, last - 1), 2 * lanes, lanes);
-        turned = arena_format(writer->arena, "if %s/layout == turned: ", copy);
+        KnobRef layout = sketch_knob(builder, copy, "layout", KEYWORDS("straight", "turned"));
+        sketch_storage_align(when(builder, layout, "straight"), axis_loop(copy, last - 1),
+                             2 * lanes, lanes);
+        builder = when(builder, layout, "turned");
     }
-    say(writer, &writer->lines, "%slayout %s%s%s %s", turned, copy,
-        axis_names(writer->arena, source, 0, run),
-        axis_names(writer->arena, source, run + 1, source->rank), axis_name(source, run));
-    say(writer, &writer->lines, "%sstorage_align %s %s %d %d", turned, copy,
-        axis_name(source, last), 2 * lanes, lanes);
+    sketch_layout(builder, JOIN(axis_loops(copy, 0, run), axis_loops(copy, run + 1, copy->rank),
+                                LOOPS(axis_loop(copy, run))));
+    sketch_storage_align(builder, axis_loop(copy, last), 2 * lanes, lanes);
 }
 
 /* Neighbouring threads take neighbouring vectors of the source, whatever the copy's layout. */
-static void say_cooperation(Writer *writer, const BlockTiling *tiling, const Stage *source,
-                            const char *copy, int lanes)
+static void write_cooperation(const Sketcher *sketcher, const BlockTiling *tiling,
+                              const Stage *copy, int width)
 {
-    const Stage *host = tiling->kernel->stage;
-    const char *last = axis_name(source, source->rank - 1);
-    Text splits = {.arena = writer->arena};
+    enum { THREAD_FACTOR = 1 }; /* of the host's splits */
+    Builder builder = sketcher->loops;
+    const Stage *host = tiling->unit->stage;
+    LoopList tiled = {0};
     for (int axis = 0; axis < host->rank; axis++) {
         if (tiling->tiled[axis])
-            text_add(&splits, " %s", axis_name(host, axis));
+            add_loop(&tiled, axis_loop(host, axis));
     }
-    say(writer, &writer->lines, "knob %s/vector = choice(%s)", copy,
-        vector_choices(writer->arena, source->axes[source->rank - 1].var->extent, lanes));
-    say(writer, &writer->lines, "split %s %s %s/vector -> %s fetch.lanes", copy, last, copy, last);
-    say(writer, &writer->lines, "fuse %s%s -> fetch.all", copy,
-        axis_names(writer->arena, source, 0, source->rank));
-    say(writer, &writer->lines, "follow_fused_split %s fetch.all 1 %s%s -> fetch.step fetch.thread",
-        copy, host->name, text_string(&splits));
-    say(writer, &writer->lines, "bind %s fetch.thread threadIdx.x", copy);
-    say(writer, &writer->lines, "unroll %s fetch.step", copy);
-    say(writer, &writer->lines, "vectorize %s fetch.lanes", copy);
+    int last = copy->rank - 1;
+    LoopRef lanes = sketch_split_inner(builder, axis_loop(copy, last),
+                                       offer_vector(sketcher, copy, last, width), "fetch.lanes");
+    LoopRef all = sketch_fuse(builder, axis_loops(copy, 0, copy->rank), "fetch.all");
+    LoopList parts =
+        sketch_follow_fused_split(builder, all, THREAD_FACTOR, tiled, "fetch.step", "fetch.thread");
+    sketch_bind(builder, parts.items[1], THREAD_X);
+    sketch_unroll(builder, LOOPS(parts.items[0]));
+    sketch_vectorize(builder, lanes);
 }
 
 /* A tensor that several sums read has a copy for each. */
-static const char *copy_name(const Writer *writer, const Operand *operand)
+static const Stage *shared_copy(const Sketcher *sketcher, const Operand *operand)
 {
     const Stage *source = operand->load->buffer->stage;
     int readers = 0;
-    for (int i = 0; i < writer->schedule->stages.count; i++) {
-        const Stage *stage = writer->schedule->stages.items[i];
-        readers += stage->reducer && stage_reads(writer->arena, stage, stage->body, source);
+    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
+        const Stage *stage = sketcher->schedule->stages.items[i];
+        readers += stage->reducer && stage_reads(sketcher->arena, stage, stage->body, source);
     }
-    return readers > 1
-               ? arena_format(writer->arena, "%s.shared.%s", source->name, operand->sum->name)
-               : arena_format(writer->arena, "%s.shared", source->name);
+    const Stage *copy = derived_stage(sketcher->loops, source, "shared");
+    return readers > 1 ? derived_stage(sketcher->loops, copy, operand->sum->name) : copy;
 }
 
-void write_fetches(Writer *writer, const BlockTiling *tiling, const Stage *sum, const char *name)
+void write_fetches(const Sketcher *sketcher, const BlockTiling *tiling, const Stage *sum,
+                   LoopRef round)
 {
-    const char *buffers = NULL;
+    Builder builder = sketcher->loops;
+    KnobRef buffers = {0};
     for (int i = 0; i < tiling->operands.count; i++) {
         const Operand *operand = &tiling->operands.items[i];
         if (operand->sum != sum || !operand->staged)
             continue;
         const Stage *source = operand->load->buffer->stage;
-        const char *copy = copy_name(writer, operand);
+        const Stage *copy = shared_copy(sketcher, operand);
         Type type = staged_type(operand);
-        int lanes = writer->target->vector_bytes / type_info[type].bytes;
+        int lanes = sketcher->target->vector_bytes / type_info[type].bytes;
         if (source->body)
-            lanes = (int)smaller(lanes, stage_lanes(writer->schedule, source));
-        bool widens = type != source->buffer->type;
-        say(writer, &writer->lines, "cache_read %s %s%s%s -> %s", source->name, name,
-            widens ? " as " : "", widens ? type_info[type].name : "", copy);
-        say(writer, &writer->lines, "compute_at %s %s round.all", copy, name);
-        say(writer, &writer->lines, "scope %s shared", copy);
-        say_layout(writer, tiling, operand, copy, lanes);
-        say_cooperation(writer, tiling, source, copy, lanes);
-        buffers = buffers ? buffers : say_knob(writer, sum, "buffers", "single, double");
-        say(writer, &writer->lines, "if %s == double: double_buffer %s", buffers, copy);
+            lanes = (int)smaller(lanes, stage_lanes(sketcher->schedule, source));
+        sketch_cache_read(builder, source, round.stage, type, copy);
+        sketch_compute_at(builder, copy, round);
+        sketch_scope_shared(builder, copy);
+        write_layout(builder, tiling, operand, copy, lanes);
+        write_cooperation(sketcher, tiling, copy, lanes);
+        if (!buffers.name)
+            buffers = sketch_knob(builder, sum, "buffers", KEYWORDS("single", "double"));
+        sketch_double_buffer(when(builder, buffers, "double"), copy);
     }
 }

@@ -3,169 +3,191 @@
 #include "base/integer.h"
 #include "sketch/gpu.h"
 
-#include <inttypes.h>
 #include <math.h>
 
-enum { UNROLLED_STEPS = 27, SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4, MOST_TEAM_ROWS = 8 };
+/* A sum up to a 3 x 3 x 3 window is unrolled whole. */
+enum { UNROLLED_STEPS = 27 };
+/* Threads in a block. Larger ones leave a multiprocessor few blocks to switch between, so a team
+ * outgrows USUAL_BLOCK only if there are too few rows to fill the card. */
+enum { SMALLEST_BLOCK = 32, USUAL_BLOCK = 256, LARGEST_MAP_BLOCK = 512 };
+/* A smaller team would not fill a sector with its vectors. Each row that it takes has registers. */
+enum { SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4, MOST_TEAM_ROWS = 8 };
+/* Outputs so few that a thread for each leaves most of the card idle; and so many that tiles don't.
+ */
+enum { FEW_OUTPUTS = 256, MANY_OUTPUTS = 1024 };
 
-int kernel_lanes(const Writer *writer, const FusedKernel *kernel)
+int unit_lanes(const Sketcher *sketcher, const Unit *unit)
 {
-    int64_t lanes = stage_lanes(writer->schedule, kernel->stage);
-    for (int i = 0; i < kernel->sums.count; i++)
-        lanes = smaller(lanes, stage_lanes(writer->schedule, kernel->sums.items[i]));
+    int64_t lanes = stage_lanes(sketcher->schedule, unit->stage);
+    for (int i = 0; i < unit->sums.count; i++)
+        lanes = smaller(lanes, stage_lanes(sketcher->schedule, unit->sums.items[i]));
     return (int)lanes;
 }
 
-const char *axis_names(Arena *arena, const Stage *stage, int first, int end)
+Amount offer_vector(const Sketcher *sketcher, const Stage *stage, int axis, int lanes)
 {
-    Text text = {.arena = arena};
-    for (int axis = first; axis < end; axis++)
-        text_add(&text, " %s", axis_name(stage, axis));
-    return text_string(&text);
-}
-
-const char *vector_choices(Arena *arena, int64_t extent, int64_t lanes)
-{
-    int64_t widest = common_divisor(extent, lanes);
+    int64_t widest = common_divisor(stage->axes[axis].var->extent, lanes);
     Numbers widths = {0};
     add_number(&widths, widest / 2, lanes);
     add_number(&widths, widest, lanes);
-    return numbers_text(arena, &widths);
+    return chosen(sketch_number_knob(sketcher->loops, stage, "vector", widths));
 }
 
-/* Cuts a vector off `lanes_axis`, and fuses what is left of the axes into the loop `whole`. */
-static void say_flattening(Writer *writer, const Stage *stage, int first, int end, int lanes_axis,
-                           int lanes, const char *whole)
+/* Cuts a vector off `lanes_axis`, and fuses what is left of the axes into one loop. */
+static LoopRef flatten(const Sketcher *sketcher, const Stage *stage, int first, int end,
+                       int lanes_axis, int width, const char *name)
 {
-    const char *names = axis_names(writer->arena, stage, first, end);
+    Builder builder = sketcher->loops;
+    LoopList axes = axis_loops(stage, first, end);
     if (lanes_axis >= first) {
-        const char *name = axis_name(stage, lanes_axis);
-        const char *widths =
-            vector_choices(writer->arena, stage->axes[lanes_axis].var->extent, lanes);
-        say(writer, &writer->lines, "split %s %s %s -> %s vector.lanes", stage->name, name,
-            say_knob(writer, stage, "vector", widths), name);
+        LoopRef lanes =
+            sketch_split_inner(builder, axis_loop(stage, lanes_axis),
+                               offer_vector(sketcher, stage, lanes_axis, width), "vector.lanes");
         if (lanes_axis < end - 1)
-            say(writer, &writer->lines, "reorder %s%s vector.lanes", stage->name, names);
-        say(writer, &writer->lines, "vectorize %s vector.lanes", stage->name);
+            sketch_reorder(builder, JOIN(axes, LOOPS(lanes)));
+        sketch_vectorize(builder, lanes);
     }
-    say(writer, &writer->lines, "fuse %s%s -> %s", stage->name, names, whole);
+    return sketch_fuse(builder, axes, name);
 }
 
 /* Unrolling lets a thread have several loads on their way at once. */
-static void say_serial_sum(Writer *writer, const Stage *sum)
+static void write_serial_sum(Builder builder, const Stage *sum)
 {
-    Box whole = whole_box(sum);
-    const char *last = axis_name(sum, sum->axis_count - 1);
     if (has_data_dependent_axis(sum))
         return;
-    if (box_volume(&whole, sum->rank, sum->axis_count) <= UNROLLED_STEPS) {
-        say(writer, &writer->lines, "unroll %s%s", sum->name,
-            axis_names(writer->arena, sum, sum->rank, sum->axis_count));
+    if (count_steps(sum) <= UNROLLED_STEPS) {
+        sketch_unroll(builder, axis_loops(sum, sum->rank, sum->axis_count));
         return;
     }
-    say(writer, &writer->lines, "split %s %s %s -> %s step.unrolled", sum->name, last,
-        say_knob(writer, sum, "unroll", "1, 4, 8, 16"), last);
-    say(writer, &writer->lines, "unroll %s step.unrolled", sum->name);
+    KnobRef count = sketch_number_knob(builder, sum, "unroll", NUMBERS(1, 4, 8, 16));
+    LoopRef last = axis_loop(sum, sum->axis_count - 1);
+    sketch_unroll(builder,
+                  LOOPS(sketch_split_inner(builder, last, chosen(count), "step.unrolled")));
 }
 
-bool write_thread_map(Writer *writer, const FusedKernel *kernel)
+/* Returns the loop of a block's threads. */
+static LoopRef bind_map(const Sketcher *sketcher, LoopRef all)
 {
-    const Stage *host = kernel->stage;
-    int column = last_axis(writer, host, host->rank);
-    for (int i = 0; i < kernel->sums.count && column >= 0; i++)
-        column = is_data_dependent(kernel->sums.items[i], column) ? -1 : column;
-    if (host->rank > 0) {
-        say_flattening(writer, host, 0, host->rank, column, kernel_lanes(writer, kernel),
-                       "map.all");
-        Box whole = whole_box(host);
-        Numbers counts = {0};
-        for (int64_t threads = 32; threads <= 512; threads *= 2) {
-            if (threads == 32 || (double)threads <= box_volume(&whole, 0, host->rank))
-                add_number(&counts, threads, writer->target->gpu.block_threads);
+    Builder builder = sketcher->loops;
+    Numbers counts = {0};
+    for (int64_t threads = SMALLEST_BLOCK; threads <= LARGEST_MAP_BLOCK; threads *= 2) {
+        if (threads == SMALLEST_BLOCK || (double)threads <= count_outputs(all.stage))
+            add_number(&counts, threads, sketcher->target->gpu.block_threads);
+    }
+    KnobRef count = sketch_number_knob(builder, all.stage, "threads", counts);
+    LoopList parts =
+        sketch_split(builder, all, (Split){{chosen(count)}, {"block.all", "thread.all"}});
+    sketch_bind(builder, parts.items[0], BLOCK_X);
+    sketch_bind(builder, parts.items[1], THREAD_X);
+    return parts.items[1];
+}
+
+static void write_thread_map(Sketcher *sketcher, const Unit *unit, const Plan *plan)
+{
+    const Stage *host = unit->stage;
+    LoopRef thread = {0};
+    if (host->rank > 0)
+        thread = bind_map(sketcher, flatten(sketcher, host, 0, host->rank, plan->axis,
+                                            unit_lanes(sketcher, unit), "map.all"));
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *sum = unit->sums.items[i];
+        if (sum != host) {
+            sketch_compute_at(sketcher->loops, sum, thread);
+            sketch_vectorize(sketcher->loops, axis_loop(sum, plan->axis));
         }
-        say(writer, &writer->lines, "split %s map.all %s -> block.all thread.all", host->name,
-            say_knob(writer, host, "threads", numbers_text(writer->arena, &counts)));
-        say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
-        say(writer, &writer->lines, "bind %s thread.all threadIdx.x", host->name);
+        write_serial_sum(sketcher->loops, sum);
     }
-    for (int i = 0; i < kernel->sums.count; i++) {
-        const Stage *sum = kernel->sums.items[i];
-        if (sum != host)
-            say(writer, &writer->lines, "compute_at %s %s thread.all", sum->name, host->name);
-        if (sum != host && column >= 0)
-            say(writer, &writer->lines, "vectorize %s %s", sum->name, axis_name(sum, column));
-        say_serial_sum(writer, sum);
-    }
-    return true;
+}
+
+/* A thread for each output would read across memory, or leave the card idle. */
+static bool needs_teams(const SumTraits *traits)
+{
+    return traits->along_memory || traits->outputs <= FEW_OUTPUTS;
+}
+
+/* It suits anything, so it is always on offer, if seldom sampled where tiles or teams are better.
+ */
+void plan_thread_map(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+{
+    if (unit->joined)
+        return;
+    int column = last_axis(sketcher, unit->stage, unit->stage->rank);
+    for (int i = 0; i < unit->sums.count && column >= 0; i++)
+        column = is_data_dependent(unit->sums.items[i], column) ? -1 : column;
+    SumTraits traits = find_traits(sketcher, unit);
+    bool outclassed =
+        traits.reuse >= HEAVY_REUSE || (traits.steps >= LONG_SUM && needs_teams(&traits));
+    add_plan(sketcher, plans,
+             (Plan){"map", write_thread_map, outclassed ? 0.02 : 0.5, .axis = column});
 }
 
 /* In vectors: the longest that a team walks. */
-static double row_length(const Writer *writer, const FusedKernel *kernel)
+static double row_length(const Sketcher *sketcher, const Unit *unit)
 {
     double longest = 1;
-    for (int i = -1; i < kernel->sums.count; i++) {
-        const Stage *stage = i < 0 ? kernel->stage : kernel->sums.items[i];
+    for (int i = -1; i < unit->sums.count; i++) {
+        const Stage *stage = i < 0 ? unit->stage : unit->sums.items[i];
         Box whole = whole_box(stage);
         int64_t lanes = common_divisor(whole.sizes[larger(stage->axis_count - 1, 0)],
-                                       stage_lanes(writer->schedule, stage));
+                                       stage_lanes(sketcher->schedule, stage));
         longest =
-            fmax(longest, box_volume(&whole, kernel->row_axes, stage->axis_count) / (double)lanes);
+            fmax(longest, box_volume(&whole, unit->row_axes, stage->axis_count) / (double)lanes);
     }
     return longest;
 }
 
 /* Rows to a block, and threads to a row. Teams start as large as leaves each thread a vector, and
  * get smaller while the rows are enough to keep the card busy. */
-static const char *team_choices(const Writer *writer, const FusedKernel *kernel)
+static KnobChoices team_choices(const Sketcher *sketcher, const Unit *unit)
 {
-    const GpuLimits *limits = &writer->target->gpu;
-    Box whole = whole_box(kernel->stage);
-    double rows = box_volume(&whole, 0, kernel->row_axes);
-    double length = row_length(writer, kernel);
+    const GpuLimits *limits = &sketcher->target->gpu;
+    Box whole = whole_box(unit->stage);
+    double rows = box_volume(&whole, 0, unit->row_axes);
+    double length = row_length(sketcher, unit);
     int64_t largest = SMALLEST_TEAM;
     while (2 * (double)largest <= length && 2 * largest <= limits->block_threads &&
-           (largest < 256 || rows < limits->multiprocessors))
+           (largest < USUAL_BLOCK || rows < limits->multiprocessors))
         largest *= 2;
-    Text text = {.arena = writer->arena};
+    KnobChoices choices = {0};
     for (int64_t team = larger(largest >> (MOST_TEAM_SIZES - 1), SMALLEST_TEAM); team <= largest;
          team *= 2) {
         Numbers heights = {0};
-        for (int64_t threads = 32; threads <= smaller(256, limits->block_threads); threads *= 2)
+        for (int64_t threads = SMALLEST_BLOCK;
+             threads <= smaller(USUAL_BLOCK, limits->block_threads); threads *= 2)
             add_number(&heights, threads / team, (int64_t)fmin(rows, (double)threads));
         for (int i = 0; i < heights.count; i++)
-            text_add(&text, "%s%" PRId64 " %" PRId64, text.length ? ", " : "", heights.values[i],
-                     team);
+            add_tuple(sketcher->arena, &choices, TUPLE(heights.values[i], team));
     }
-    return text_string(&text);
+    return choices;
 }
 
-/* Neighbouring threads of a team take neighbouring vectors of the row. The loops `rows` go
- * inside. */
-static void say_team_walk(Writer *writer, const Stage *stage, int first, const char *team,
-                          const char *rows)
+/* Neighbouring threads of a team take neighbouring vectors of the row. `rows` goes inside. */
+static void write_team_walk(const Sketcher *sketcher, const Stage *stage, int first, Amount team,
+                            LoopRef rows)
 {
-    int last = last_axis(writer, stage, stage->axis_count);
-    bool contiguous = !stage->reducer || reduces_along_memory(writer->arena, stage);
-    say_flattening(writer, stage, first, stage->axis_count, contiguous ? last : -1,
-                   stage_lanes(writer->schedule, stage), "walk.all");
-    say(writer, &writer->lines, "split %s walk.all %s %s[1] -> walk.step walk.unrolled walk.thread",
-        stage->name, say_knob(writer, stage, "unroll", "1, 2, 4, 8"), team);
-    say(writer, &writer->lines, "reorder %s walk.thread walk.step walk.unrolled%s", stage->name,
-        rows);
-    say(writer, &writer->lines, "bind %s walk.thread threadIdx.x", stage->name);
-    say(writer, &writer->lines, "unroll %s walk.unrolled", stage->name);
+    Builder builder = sketcher->loops;
+    int last = last_axis(sketcher, stage, stage->axis_count);
+    bool contiguous = !stage->reducer || reduces_along_memory(sketcher->arena, stage);
+    LoopRef all = flatten(sketcher, stage, first, stage->axis_count, contiguous ? last : -1,
+                          stage_lanes(sketcher->schedule, stage), "walk.all");
+    KnobRef unrolled = sketch_number_knob(builder, stage, "unroll", NUMBERS(1, 2, 4, 8));
+    LoopList parts = sketch_split(
+        builder, all,
+        (Split){{chosen(unrolled), team}, {"walk.step", "walk.unrolled", "walk.thread"}});
+    sketch_reorder(builder, LOOPS(parts.items[2], parts.items[0], parts.items[1], rows));
+    sketch_bind(builder, parts.items[2], THREAD_X);
+    sketch_unroll(builder, LOOPS(parts.items[1]));
 }
 
 /* A dimension along which the sums read their largest operands again, or -1. A team that takes
  * several of its rows loads those once. */
-static int sharing_axis(const Writer *writer, const FusedKernel *kernel)
+static int sharing_axis(const Sketcher *sketcher, const Unit *unit)
 {
-    for (int axis = kernel->row_axes - 1; axis >= 0 && !kernel->joined; axis--) {
-        bool shares = kernel->stage->axes[axis].var->extent > 1;
-        for (int i = 0; i < kernel->sums.count; i++) {
-            const Value *largest = largest_load(writer->arena, kernel->sums.items[i]);
-            shares =
-                shares && largest && !value_uses(largest, kernel->sums.items[i]->axes[axis].var);
+    for (int axis = unit->row_axes - 1; axis >= 0 && !unit->joined; axis--) {
+        bool shares = unit->stage->axes[axis].var->extent > 1;
+        for (int i = 0; i < unit->sums.count; i++) {
+            const Value *largest = largest_load(sketcher->arena, unit->sums.items[i]);
+            shares = shares && largest && !value_uses(largest, unit->sums.items[i]->axes[axis].var);
         }
         if (shares)
             return axis;
@@ -173,46 +195,68 @@ static int sharing_axis(const Writer *writer, const FusedKernel *kernel)
     return -1;
 }
 
-static void say_rows(Writer *writer, const FusedKernel *kernel, const char *team, int sharing)
+static LoopRef split_own_rows(Builder builder, const Unit *unit, int sharing)
 {
-    const Stage *host = kernel->stage;
-    const char *names = axis_names(writer->arena, host, 0, kernel->row_axes);
-    if (sharing >= 0) {
-        const char *name = axis_name(host, sharing);
-        Numbers counts = {0};
-        for (int64_t rows = 2; rows <= MOST_TEAM_ROWS; rows *= 2)
-            add_number(&counts, rows, host->axes[sharing].var->extent);
-        say(writer, &writer->lines, "split %s %s %s -> %s row.own", host->name, name,
-            say_knob(writer, host, "rows", numbers_text(writer->arena, &counts)), name);
-        say(writer, &writer->lines, "reorder %s%s row.own", host->name, names);
-        say(writer, &writer->lines, "unroll %s row.own", host->name);
-    }
-    say(writer, &writer->lines, "fuse %s%s -> row.all", host->name, names);
-    say(writer, &writer->lines, "split %s row.all %s[0] -> block.all row.thread", host->name, team);
-    say(writer, &writer->lines, "bind %s block.all blockIdx.x", host->name);
-    say(writer, &writer->lines, "bind %s row.thread threadIdx.y", host->name);
+    const Stage *host = unit->stage;
+    Numbers counts = {0};
+    for (int64_t rows = 2; rows <= MOST_TEAM_ROWS; rows *= 2)
+        add_number(&counts, rows, host->axes[sharing].var->extent);
+    KnobRef count = sketch_number_knob(builder, host, "rows", counts);
+    LoopRef own = sketch_split_inner(builder, axis_loop(host, sharing), chosen(count), "row.own");
+    sketch_reorder(builder, JOIN(axis_loops(host, 0, unit->row_axes), LOOPS(own)));
+    sketch_unroll(builder, LOOPS(own));
+    return own;
 }
 
-bool write_cross_thread(Writer *writer, const FusedKernel *kernel)
+/* Returns the loop of a block's teams. */
+static LoopRef bind_rows(Builder builder, const Unit *unit, Amount teams)
 {
-    const Stage *host = kernel->stage;
-    const char *team = say_knob(writer, host, "team", team_choices(writer, kernel));
-    int sharing = sharing_axis(writer, kernel);
-    if (kernel->row_axes > 0)
-        say_rows(writer, kernel, team, sharing);
-    if (host->axis_count > kernel->row_axes)
-        say_team_walk(writer, host, kernel->row_axes, team, sharing >= 0 ? " row.own" : "");
-    for (int i = 0; i < kernel->sums.count; i++) {
-        const Stage *stage = kernel->sums.items[i];
+    LoopRef all = sketch_fuse(builder, axis_loops(unit->stage, 0, unit->row_axes), "row.all");
+    LoopList parts = sketch_split(builder, all, (Split){{teams}, {"block.all", "row.thread"}});
+    sketch_bind(builder, parts.items[0], BLOCK_X);
+    sketch_bind(builder, parts.items[1], THREAD_Y);
+    return parts.items[1];
+}
+
+static void write_cross_thread(Sketcher *sketcher, const Unit *unit, const Plan *plan)
+{
+    (void)plan;
+    Builder builder = sketcher->loops;
+    const Stage *host = unit->stage;
+    KnobRef shape = sketch_knob(builder, host, "team", team_choices(sketcher, unit));
+    Amount team = chosen(knob_part(builder, shape, 1));
+    int sharing = sharing_axis(sketcher, unit);
+    LoopRef own = sharing >= 0 ? split_own_rows(builder, unit, sharing) : (LoopRef){0};
+    LoopRef teams = {0};
+    if (unit->row_axes > 0)
+        teams = bind_rows(builder, unit, chosen(knob_part(builder, shape, 0)));
+    if (host->axis_count > unit->row_axes)
+        write_team_walk(sketcher, host, unit->row_axes, team, own);
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *stage = unit->sums.items[i];
         if (stage == host)
             continue;
-        const char *rows =
-            sharing >= 0 ? axis_names(writer->arena, stage, sharing, sharing + 1) : "";
-        say(writer, &writer->lines, "compute_at %s %s row.thread", stage->name, host->name);
-        if (sharing >= 0)
-            say(writer, &writer->lines, "unroll %s%s", stage->name, rows);
+        sketch_compute_at(builder, stage, teams);
+        sketch_unroll(builder, LOOPS(axis_loop(stage, sharing)));
         if (stage->reducer)
-            say_team_walk(writer, stage, stage->rank, team, rows);
+            write_team_walk(sketcher, stage, stage->rank, team, axis_loop(stage, sharing));
     }
-    return true;
+}
+
+static double weigh_teams(const SumTraits *traits)
+{
+    bool reuses = traits->reuse >= HEAVY_REUSE;
+    if (traits->steps < SHORTEST_TEAM_SUM || (reuses && traits->outputs > MANY_OUTPUTS))
+        return 0;
+    if (!reuses && needs_teams(traits))
+        return traits->steps >= LONG_SUM ? 2 : 0.5;
+    return traits->steps >= LONG_SUM ? 0.1 : 0;
+}
+
+void plan_cross_thread(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+{
+    SumTraits traits = find_traits(sketcher, unit);
+    add_plan(sketcher, plans,
+             (Plan){unit->joined ? "rows" : "reduce", write_cross_thread,
+                    .weight = unit->joined ? 1 : weigh_teams(&traits)});
 }

@@ -1,75 +1,91 @@
-/* Ansor's tiling for a GPU, SSSRRSRS. The kernel's stage has the first three levels, bound to
+/* Ansor's tiling for a GPU, SSSRRSRS. The unit's stage has the first three levels, bound to
  * blocks, virtual threads and threads. Each thread computes its own outputs of every sum, whose
  * loops are the other five: sliding dimensions at the outer spatial level, the rest at the inner.
  */
 #include "base/integer.h"
 #include "sketch/gpu.h"
 
-#include <inttypes.h>
+#include <math.h>
 
 /* Steps of a reduction that are unrolled: of a deep axis, and of short ones, which stay whole. */
 enum { UNROLLED_DEPTH = 16, UNROLLED_WINDOW = 27 };
+/* Steps between two fetches: so many repay a barrier, and the most are limited by shared memory
+ * or, without it, by registers. */
+enum { SHALLOWEST_ROUND = 4, FEWEST_ROUND_STEPS = 8, DEEPEST_ROUND = 64, DEEPEST_DIRECT_ROUND = 8 };
+/* Of a copy's size: double buffers, and a tenth for padding. */
+static const double SHARED_ROOM = 2.2;
 
-static const char *tile_words(const BlockTiling *tiling, const BlockTiles *tiles)
+enum { LEVEL_BLOCK, LEVEL_VIRTUAL, LEVEL_THREAD, LEVEL_OWN, LEVELS };
+
+typedef struct {
+    BlockTiling tiling;
+    BlockTiles tiles;
+} TilePlan;
+
+/* For each dimension, the extents of its levels within a block. */
+static KnobChoices tile_shapes(Arena *arena, const TilePlan *plan)
 {
-    Text text = {.arena = tiling->writer->arena};
-    for (int i = 0; i < tiles->count; i++) {
-        const BlockTile *tile = &tiles->items[i];
-        text_add(&text, "%s", i ? ", " : "");
-        for (int axis = 0; axis < tiling->kernel->stage->rank; axis++) {
-            int64_t virtual = virtual_threads(tiling, tile, axis);
-            text_add(&text, "%s%" PRId64 " %" PRId64 " %" PRId64, axis ? " " : "", virtual,
-                     tile->threads.sizes[axis], tile->outputs.sizes[axis] / virtual);
+    KnobChoices choices = {0};
+    for (int i = 0; i < plan->tiles.count; i++) {
+        const BlockTile *tile = &plan->tiles.items[i];
+        int64_t sizes[MAX_AXES * LEVEL_OWN];
+        int count = 0;
+        for (int axis = 0; axis < plan->tiling.unit->stage->rank; axis++) {
+            int64_t virtual = virtual_threads(&plan->tiling, tile, axis);
+            sizes[count++] = virtual;
+            sizes[count++] = tile->threads.sizes[axis];
+            sizes[count++] = tile->outputs.sizes[axis] / virtual;
         }
+        add_tuple(arena, &choices, sizes, count);
     }
-    return text_string(&text);
+    return choices;
 }
 
-/* The loops of one level. A dimension that is not tiled lies whole among the blocks. */
-static const char *level_names(const BlockTiling *tiling, int level, int end)
+/* Into levels, by the parts of the knob that belong to its `number`th split. */
+static LoopList split_levels(Builder builder, LoopRef loop, KnobRef knob, int number, int factors)
 {
-    Text text = {.arena = tiling->writer->arena};
-    for (int axis = 0; axis < end; axis++) {
-        const char *name = axis_name(tiling->kernel->stage, axis);
-        if (tiling->tiled[axis])
-            text_add(&text, " %s.%d", name, level);
-        else if (level == 0)
-            text_add(&text, " %s", name);
-    }
-    return text_string(&text);
+    Split split = {0};
+    for (int i = 0; i < factors; i++)
+        split.factors[i] = chosen(knob_part(builder, knob, (number * factors) + i));
+    return sketch_split(builder, loop, split);
 }
 
-static void say_block_levels(Writer *writer, const BlockTiling *tiling, const BlockTiles *tiles)
+static LoopRef bind_level(Builder builder, LoopList level, const char *name, Thread thread)
 {
-    static const char *const threads[] = {"blockIdx.x", "vthread", "threadIdx.x"};
-    static const char *const fused[] = {"block.all", "virtual.all", "thread.all"};
-    const Stage *host = tiling->kernel->stage;
-    const char *knob = say_knob(writer, host, "tile", tile_words(tiling, tiles));
+    LoopRef fused = sketch_fuse(builder, level, name);
+    sketch_bind(builder, fused, thread);
+    return fused;
+}
+
+/* A dimension that is not tiled lies whole among the blocks. Returns the loop of the threads. */
+static LoopRef write_block_levels(const Sketcher *sketcher, const TilePlan *plan)
+{
+    Builder builder = sketcher->loops;
+    const Stage *host = plan->tiling.unit->stage;
+    KnobRef shape = sketch_knob(builder, host, "tile", tile_shapes(sketcher->arena, plan));
+    LoopList levels[LEVELS] = {0};
     for (int axis = 0; axis < host->rank; axis++) {
-        if (tiling->tiled[axis])
-            say(writer, &writer->lines, "split %s %s %s[%d] %s[%d] %s[%d]", host->name,
-                axis_name(host, axis), knob, 3 * axis, knob, (3 * axis) + 1, knob, (3 * axis) + 2);
+        LoopRef loop = axis_loop(host, axis);
+        add_parts(levels, plan->tiling.tiled[axis]
+                              ? split_levels(builder, loop, shape, axis, LEVELS - 1)
+                              : LOOPS(loop));
     }
-    Text order = {.arena = writer->arena};
-    for (int level = 0; level <= COUNT(threads); level++)
-        text_add(&order, "%s", level_names(tiling, level, host->rank));
-    say(writer, &writer->lines, "reorder %s%s", host->name, text_string(&order));
-    for (int level = 0; level < COUNT(threads); level++) {
-        say(writer, &writer->lines, "fuse %s%s -> %s", host->name,
-            level_names(tiling, level, host->rank), fused[level]);
-        say(writer, &writer->lines, "bind %s %s %s", host->name, fused[level], threads[level]);
-    }
-    const char *rows = level_names(tiling, COUNT(threads), tiling->column);
-    if (*rows)
-        say(writer, &writer->lines, "unroll %s%s", host->name, rows);
-    say(writer, &writer->lines, "vectorize %s %s.%d", host->name, axis_name(host, tiling->column),
-        COUNT(threads));
+    sketch_reorder(builder, join_loops(levels, LEVELS));
+    bind_level(builder, levels[LEVEL_BLOCK], "block.all", BLOCK_X);
+    bind_level(builder, levels[LEVEL_VIRTUAL], "virtual.all", THREAD_VIRTUAL);
+    LoopRef thread = bind_level(builder, levels[LEVEL_THREAD], "thread.all", THREAD_X);
+    LoopList rows = levels[LEVEL_OWN];
+    LoopRef column = rows.items[--rows.count];
+    sketch_unroll(builder, rows);
+    sketch_vectorize(builder, column);
+    return thread;
 }
 
 /* For each axis of the reduction, its rolled and its unrolled steps between two fetches. */
-static const char *step_words(Arena *arena, const Stage *sum, const Box *steps)
+static void add_round(Arena *arena, KnobChoices *choices, const Stage *sum, const Box *steps)
 {
-    const char *words = "";
+    int64_t sizes[2 * MAX_AXES];
+    int first = COUNT(sizes);
     int64_t unrolled = 1;
     for (int axis = sum->axis_count - 1; axis >= sum->rank; axis--) {
         int64_t size = steps->sizes[axis];
@@ -77,112 +93,119 @@ static const char *step_words(Arena *arena, const Stage *sum, const Box *steps)
         if (size * unrolled > UNROLLED_WINDOW)
             inner = common_divisor(size, larger(UNROLLED_DEPTH / unrolled, 1));
         unrolled *= inner;
-        words = arena_format(arena, "%" PRId64 " %" PRId64 "%s%s", size / inner, inner,
-                             *words ? " " : "", words);
+        sizes[--first] = inner;
+        sizes[--first] = size / inner;
     }
-    return words;
+    add_tuple(arena, choices, sizes + first, COUNT(sizes) - first);
 }
 
-/* With room for the double buffers and the padding of a third of the tiles. */
-static bool often_fits(const BlockTiling *tiling, const BlockTiles *tiles, const Stage *sum,
-                       const Box *steps)
+/* Whether shared memory has room for a third of the tiles. */
+static bool often_fits(const TilePlan *plan, const Stage *sum, const Box *steps)
 {
-    double room = tiling->writer->target->gpu.block_shared_bytes / 2.2 / tiling->kernel->sums.count;
+    const BlockTiling *tiling = &plan->tiling;
+    double room =
+        tiling->sketcher->target->gpu.block_shared_bytes / SHARED_ROOM / tiling->unit->sums.count;
     int fitting = 0;
-    for (int i = 0; i < tiles->count; i++)
-        fitting += staged_bytes(tiling, &tiles->items[i], sum, steps) <= room;
-    return 3 * fitting >= tiles->count;
+    for (int i = 0; i < plan->tiles.count; i++)
+        fitting += staged_bytes(tiling, &plan->tiles.items[i], sum, steps) <= room;
+    return 3 * fitting >= plan->tiles.count;
 }
 
-static const char *step_choices(const BlockTiling *tiling, const BlockTiles *tiles,
-                                const Stage *sum)
+static KnobChoices round_choices(Arena *arena, const TilePlan *plan, const Stage *sum)
 {
-    Arena *arena = tiling->writer->arena;
-    Box whole = whole_box(sum);
-    double total = box_volume(&whole, sum->rank, sum->axis_count);
-    Text text = {.arena = arena};
+    KnobChoices choices = {0};
     Box smallest = unit_box();
+    int64_t deepest = plan->tiling.shared ? DEEPEST_ROUND : DEEPEST_DIRECT_ROUND;
     for (int windows = 0; windows <= sum->axis_count - sum->rank; windows++) {
-        for (int64_t depth = 4; depth <= (tiling->shared ? 64 : 8); depth *= 2) {
+        for (int64_t depth = SHALLOWEST_ROUND; depth <= deepest; depth *= 2) {
             Box steps = reduction_tile(sum, depth, windows);
             double volume = box_volume(&steps, sum->rank, sum->axis_count);
-            const char *choice = arena_format(arena, ", %s,", step_words(arena, sum, &steps));
             if (box_volume(&smallest, sum->rank, sum->axis_count) == 1)
                 smallest = steps;
-            if ((volume >= 8 || 2 * volume >= total) && often_fits(tiling, tiles, sum, &steps) &&
-                !strstr(arena_format(arena, "%s,", text_string(&text)), choice))
-                text_add(&text, "%.*s", (int)strlen(choice) - 1, choice);
+            if ((volume >= FEWEST_ROUND_STEPS || 2 * volume >= count_steps(sum)) &&
+                often_fits(plan, sum, &steps))
+                add_round(arena, &choices, sum, &steps);
         }
     }
-    return text.length ? text_string(&text) + 2 : step_words(arena, sum, &smallest);
+    if (choices.values.count == 0)
+        add_round(arena, &choices, sum, &smallest);
+    return choices;
 }
 
-static const char *reduction_level(Arena *arena, const Stage *sum, int level)
+/* `written` is `sum`, or the stage that took over its loops. Returns the loop of its rounds. */
+static LoopRef write_thread_levels(const Sketcher *sketcher, const TilePlan *plan, const Stage *sum,
+                                   const Stage *written)
 {
-    Text text = {.arena = arena};
+    Builder builder = sketcher->loops;
+    KnobRef knob = sketch_knob(builder, sum, "steps", round_choices(sketcher->arena, plan, sum));
+    LoopList steps[3] = {0};
     for (int axis = sum->rank; axis < sum->axis_count; axis++)
-        text_add(&text, " %s.%d", axis_name(sum, axis), level);
-    return text_string(&text);
-}
-
-static void say_thread_levels(Writer *writer, const BlockTiling *tiling, const BlockTiles *tiles,
-                              const Stage *sum, const char *name)
-{
-    Arena *arena = writer->arena;
-    say(writer, &writer->lines, "compute_at %s %s thread.all", name, tiling->kernel->stage->name);
-    const char *knob = say_knob(writer, sum, "steps", step_choices(tiling, tiles, sum));
-    for (int axis = sum->rank, word = 0; axis < sum->axis_count; axis++, word += 2)
-        say(writer, &writer->lines, "split %s %s %s[%d] %s[%d]", name, axis_name(sum, axis), knob,
-            word, knob, word + 1);
-    Text spatial[2] = {{.arena = arena}, {.arena = arena}};
+        add_parts(steps,
+                  split_levels(builder, axis_loop(written, axis), knob, axis - sum->rank, 2));
+    LoopList sliding = {0};
+    LoopList others = {0};
     for (int axis = 0; axis < sum->rank; axis++) {
-        if (axis != tiling->column)
-            text_add(&spatial[!tiling->sliding[axis]], " %s", axis_name(sum, axis));
+        if (axis != plan->tiling.column)
+            add_loop(plan->tiling.sliding[axis] ? &sliding : &others, axis_loop(written, axis));
     }
-    const char *outer = reduction_level(arena, sum, 0);
-    const char *unrolled = arena_format(arena, "%s%s%s", text_string(&spatial[0]),
-                                        reduction_level(arena, sum, 2), text_string(&spatial[1]));
-    const char *column = axis_name(sum, tiling->column);
-    say(writer, &writer->lines, "reorder %s%s%s%s %s", name, outer, reduction_level(arena, sum, 1),
-        unrolled, column);
-    say(writer, &writer->lines, "fuse %s%s -> round.all", name, outer);
-    say(writer, &writer->lines, "unroll %s%s", name, unrolled);
-    say(writer, &writer->lines, "vectorize %s %s", name, column);
+    LoopList unrolled = JOIN(sliding, steps[2], others);
+    LoopRef column = axis_loop(written, plan->tiling.column);
+    sketch_reorder(builder, JOIN(steps[0], steps[1], unrolled, LOOPS(column)));
+    LoopRef round = sketch_fuse(builder, steps[0], "round.all");
+    sketch_unroll(builder, unrolled);
+    sketch_vectorize(builder, column);
+    return round;
 }
 
-static bool write_tile(Writer *writer, const FusedKernel *kernel, bool shared)
+static void write_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    BlockTiling tiling = find_block_tiling(writer, kernel, shared);
-    bool stages = false;
-    for (int i = 0; i < tiling.operands.count; i++)
-        stages = stages || tiling.operands.items[i].staged;
-    BlockTiles tiles = shared && !stages ? (BlockTiles){0} : best_block_tiles(&tiling);
-    if (tiles.count == 0)
-        return false;
-    const char *local = arena_format(writer->arena, "%s.local", kernel->stage->name);
-    if (kernel->stage->reducer)
-        say(writer, &writer->lines, "cache_write %s -> %s", kernel->stage->name, local);
-    say_block_levels(writer, &tiling, &tiles);
+    Builder builder = sketcher->loops;
+    const TilePlan *tiles = plan->details;
+    const Stage *host = unit->stage;
+    const Stage *local = host->reducer ? sketch_cache_write(builder, host) : NULL;
+    LoopRef thread = write_block_levels(sketcher, tiles);
     /* Left alone, the driver may take so many registers that no second block fits. */
-    const char *resident = say_knob(writer, kernel->stage, "resident", "any, 2");
-    say(writer, &writer->lines, "if %s != any: pragma %s resident_blocks %s", resident,
-        kernel->stage->name, resident);
-    for (int i = 0; i < kernel->sums.count; i++) {
-        const Stage *sum = kernel->sums.items[i];
-        const char *name = sum == kernel->stage ? local : sum->name;
-        say_thread_levels(writer, &tiling, &tiles, sum, name);
-        if (shared)
-            write_fetches(writer, &tiling, sum, name);
+    KnobRef resident = sketch_knob(builder, host, "resident", KEYWORDS("any", "2"));
+    sketch_pragma(unless(builder, resident, "any"), host, "resident_blocks", chosen(resident));
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *sum = unit->sums.items[i];
+        const Stage *written = local ? local : sum;
+        sketch_compute_at(builder, written, thread);
+        LoopRef round = write_thread_levels(sketcher, tiles, sum, written);
+        if (tiles->tiling.shared)
+            write_fetches(sketcher, &tiles->tiling, sum, round);
     }
-    return true;
 }
 
-bool write_shared_tile(Writer *writer, const FusedKernel *kernel)
+static void plan_tile(const Sketcher *sketcher, const Unit *unit, bool shared, double weight,
+                      Plans *plans)
 {
-    return write_tile(writer, kernel, true);
+    TilePlan *plan = NEW(sketcher->arena, TilePlan);
+    plan->tiling = find_block_tiling(sketcher, unit, shared);
+    bool stages = false;
+    for (int i = 0; i < plan->tiling.operands.count; i++)
+        stages = stages || plan->tiling.operands.items[i].staged;
+    if (stages || !shared)
+        plan->tiles = best_block_tiles(&plan->tiling);
+    if (plan->tiles.count > 0)
+        add_plan(sketcher, plans,
+                 (Plan){shared ? "tile" : "direct", write_tile, weight, .details = plan});
 }
 
-bool write_direct_tile(Writer *writer, const FusedKernel *kernel)
+/* Its weight grows with the reuse, unless the sum is too short to repay the barriers. */
+void plan_shared_tile(const Sketcher *sketcher, const Unit *unit, Plans *plans)
 {
-    return write_tile(writer, kernel, false);
+    SumTraits traits = find_traits(sketcher, unit);
+    bool repays = traits.steps > LONG_SUM || traits.reuse >= HEAVY_REUSE;
+    if (traits.tileable)
+        plan_tile(sketcher, unit, true, repays ? fmin(traits.reuse / 4, 1) : 0.3, plans);
+}
+
+/* It is the best bet only where there is some reuse, and neighbouring threads read side by side. */
+void plan_direct_tile(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+{
+    SumTraits traits = find_traits(sketcher, unit);
+    bool suits = traits.reuse < HEAVY_REUSE && !traits.along_memory;
+    if (traits.tileable && traits.reuse >= SOME_REUSE)
+        plan_tile(sketcher, unit, false, suits ? 1 : 0.05, plans);
 }

@@ -10,8 +10,9 @@
 enum {
     MOST_TILED = 4, /* dimensions */
     MOST_THREADS = 512,
-    MOST_OUTPUTS = 128, /* of a thread */
-    MOST_WINDOW = 7,    /* a reduction's axis that is longer counts as deep */
+    MOST_OUTPUTS = 128, /* of a thread, and then along one dimension */
+    MOST_OWN = 16,
+    MOST_WINDOW = 7, /* a reduction's axis that is longer counts as deep */
     USUAL_DEPTH = 8,
     MOST_TILES = 32,
     FEWEST_TILES = 12,
@@ -57,17 +58,17 @@ static bool is_reused_along(const BlockTiling *tiling, int axis)
     return tiling->sliding[axis];
 }
 
-BlockTiling find_block_tiling(const Writer *writer, const FusedKernel *kernel, bool shared)
+BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared)
 {
-    const Stage *sum = kernel->sums.items[0];
-    BlockTiling tiling = {writer,
-                          kernel,
-                          find_operands(writer, kernel),
+    const Stage *sum = unit->sums.items[0];
+    BlockTiling tiling = {sketcher,
+                          unit,
+                          find_operands(sketcher, unit),
                           shared,
-                          (int)larger(last_axis(writer, sum, sum->rank), 0),
-                          .lanes = (int)smaller(kernel_lanes(writer, kernel), 4)};
+                          (int)larger(last_axis(sketcher, sum, sum->rank), 0),
+                          .lanes = (int)smaller(unit_lanes(sketcher, unit), 4)};
     for (int axis = 0; axis < sum->rank; axis++)
-        tiling.sliding[axis] = slides(writer->arena, sum, axis);
+        tiling.sliding[axis] = slides(sketcher->arena, sum, axis);
     tiling.tiled[tiling.column] = true;
     int count = 1;
     for (int any = 0; any < 2; any++) { /* the others only help to fill a block */
@@ -158,8 +159,8 @@ static Work count_work(const Search *search)
     const BlockTiling *tiling = search->tiling;
     const BlockTile *tile = &search->tile;
     Work work = {0};
-    for (int i = 0; i < tiling->kernel->sums.count; i++) {
-        const Stage *sum = tiling->kernel->sums.items[i];
+    for (int i = 0; i < tiling->unit->sums.count; i++) {
+        const Stage *sum = tiling->unit->sums.items[i];
         const Box *steps = &search->steps[i];
         double outputs = box_volume(&tile->outputs, 0, sum->rank);
         work.arithmetic +=
@@ -180,9 +181,9 @@ static Work count_work(const Search *search)
 static double estimate_cycles(const Search *search)
 {
     const BlockTiling *tiling = search->tiling;
-    const Target *target = tiling->writer->target;
+    const Target *target = tiling->sketcher->target;
     const BlockTile *tile = &search->tile;
-    int rank = tiling->kernel->stage->rank;
+    int rank = tiling->unit->stage->rank;
     Work work = count_work(search);
     double threads = box_volume(&tile->threads, 0, rank);
     double registers = work.held + SPARE_REGISTERS;
@@ -222,7 +223,7 @@ typedef struct {
 
 static Kind kind_of(const BlockTiling *tiling, const BlockTile *tile)
 {
-    int rank = tiling->kernel->stage->rank;
+    int rank = tiling->unit->stage->rank;
     return (Kind){{box_volume(&tile->outputs, 0, rank), box_volume(&tile->threads, 0, rank),
                    (double)tile->outputs.sizes[tiling->column],
                    (double)tile->threads.sizes[tiling->column]}};
@@ -255,7 +256,7 @@ static void consider(Search *search)
     if (place == MOST_TILES)
         place--;
     else if (place == best->count)
-        PUSH(search->tiling->writer->arena, *best, search->tile);
+        PUSH(search->tiling->sketcher->arena, *best, search->tile);
     for (; place > 0 && best->items[place - 1].cycles > cycles; place--)
         best->items[place] = best->items[place - 1];
     best->items[place] = search->tile;
@@ -272,10 +273,10 @@ static bool suits(int64_t count, int64_t extent, bool powers_only)
 static bool is_complete(const Search *search, int64_t threads)
 {
     const BlockTiling *tiling = search->tiling;
-    const GpuLimits *limits = &tiling->writer->target->gpu;
+    const GpuLimits *limits = &tiling->sketcher->target->gpu;
     int64_t virtual = 1;
     double most = 1; /* threads that the tiled dimensions have room for */
-    for (int axis = 0; axis < tiling->kernel->stage->rank; axis++) {
+    for (int axis = 0; axis < tiling->unit->stage->rank; axis++) {
         virtual *= virtual_threads(tiling, &search->tile, axis);
         most *= tiling->tiled[axis] ? (double)search->extents.sizes[axis] : 1;
     }
@@ -298,8 +299,8 @@ static void try_shapes(Search *search, int axis, int64_t threads, int64_t output
     }
     bool column = axis == tiling->column;
     int64_t extent = search->extents.sizes[axis];
-    int64_t most_threads = smaller(MOST_THREADS, tiling->writer->target->gpu.block_threads);
-    int64_t most_own = column || is_reused_along(tiling, axis) ? 16 : 1;
+    int64_t most_threads = smaller(MOST_THREADS, tiling->sketcher->target->gpu.block_threads);
+    int64_t most_own = column || is_reused_along(tiling, axis) ? MOST_OWN : 1;
     for (int64_t own = 1; own <= most_own && own * outputs <= MOST_OUTPUTS; own++) {
         int64_t rest = ceil_divide(extent, own);
         for (int64_t count = 1;
@@ -330,8 +331,8 @@ static void sort_by_kind(const BlockTiling *tiling, BlockTiles *tiles)
 
 BlockTiles best_block_tiles(const BlockTiling *tiling)
 {
-    Arena *arena = tiling->writer->arena;
-    const Stages *sums = &tiling->kernel->sums;
+    Arena *arena = tiling->sketcher->arena;
+    const Stages *sums = &tiling->unit->sums;
     Search search = {tiling, whole_box(sums->items[0]), NEW_ARRAY(arena, Box, sums->count),
                      NEW_ARRAY(arena, double, sums->count), .tile = {unit_box(), unit_box(), 0}};
     for (int i = 0; i < sums->count; i++) {

@@ -2,12 +2,18 @@
  * so a block fetches a tile along the tensor's rows and reads it back along its own. */
 #include "sketch/gpu.h"
 
+/* A side of 8 f32 fills a sector of memory. */
 enum { SHORTEST_SIDE = 8 };
+/* A tile has one or two warps' width of rows, of which each thread takes this many at most. */
+enum { TILE_ROWS = 32, MOST_OWN_ROWS = 16, MOST_ROW_THREADS = 16 };
+
+/* Against the plain map's 0.5, whose reads or writes are scattered. */
+static const double TURN_WEIGHT = 2;
 
 /* The dimension along which the load is contiguous, if that is not `column`; else -1. */
 static int crossing_axis(const Stage *stage, const Value *load, int column)
 {
-    if (!load || column < 0 || stage->axes[column].var->extent < SHORTEST_SIDE ||
+    if (column < 0 || stage->axes[column].var->extent < SHORTEST_SIDE ||
         (load->uses.traits & (USES_COMPOUND | USES_OPAQUE | USES_CHECK)) ||
         load_walk(load, stage->axes[column].var) != WALK_STRIDED)
         return -1;
@@ -27,42 +33,59 @@ static int count_loads(Arena *arena, const Stage *stage, const Buffer *buffer)
     return count;
 }
 
-static void say_copy(Writer *writer, const Stage *stage, const Value *load, int column)
+/* Rows of an odd length spread a column over all the banks. */
+static void write_copy(const Sketcher *sketcher, const Value *load, LoopRef block, int column)
 {
+    Builder builder = sketcher->loops;
+    const Stage *stage = block.stage;
     const Stage *source = load->buffer->stage;
-    const char *copy = arena_format(writer->arena, "%s.shared.%s", source->name, stage->name);
+    const Stage *copy =
+        derived_stage(builder, source, arena_format(sketcher->arena, "shared.%s", stage->name));
     int across = 0;
     while (!index_uses(load->indices[across], stage->axes[column].var))
         across++;
-    say(writer, &writer->lines, "cache_read %s %s -> %s", source->name, stage->name, copy);
-    say(writer, &writer->lines, "compute_at %s %s block.all", copy, stage->name);
-    say(writer, &writer->lines, "scope %s shared", copy);
-    say(writer, &writer->lines, "storage_align %s %s 2 1", copy, axis_name(source, across));
-    say(writer, &writer->lines, "pragma %s auto_fetch 1", copy);
-    say(writer, &writer->lines, "pragma %s auto_unroll_max_step 16", copy);
+    sketch_cache_read(builder, source, stage, SAME_TYPE, copy);
+    sketch_compute_at(builder, copy, block);
+    sketch_scope_shared(builder, copy);
+    sketch_storage_align(builder, axis_loop(copy, across), 2, 1);
+    sketch_pragma(builder, copy, "auto_fetch", fixed(1));
+    sketch_pragma(builder, copy, "auto_unroll_max_step", fixed(MOST_OWN_ROWS));
 }
 
-bool write_turn(Writer *writer, const FusedKernel *kernel)
+static void write_turn(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    const Stage *stage = kernel->stage;
-    const Value *load = largest_load(writer->arena, stage);
-    int column = last_axis(writer, stage, stage->rank);
-    int row = crossing_axis(stage, load, column);
-    if (row < 0 || count_loads(writer->arena, stage, load->buffer) > 1)
-        return false;
-    const char *name = stage->name;
-    const char *knob = say_knob(writer, stage, "turn", "2 16, 4 8, 8 4, 16 2, 4 16, 8 8, 16 4");
-    say(writer, &writer->lines, "split %s %s %s[0] %s[1] -> %s row.own row.thread", name,
-        axis_name(stage, row), knob, knob, axis_name(stage, row));
-    say(writer, &writer->lines, "split %s %s %d -> %s column.thread", name,
-        axis_name(stage, column), writer->target->gpu.warp_size, axis_name(stage, column));
-    const char *axes = axis_names(writer->arena, stage, 0, stage->rank);
-    say(writer, &writer->lines, "reorder %s%s row.thread column.thread row.own", name, axes);
-    say(writer, &writer->lines, "fuse %s%s -> block.all", name, axes);
-    say(writer, &writer->lines, "bind %s block.all blockIdx.x", name);
-    say(writer, &writer->lines, "bind %s row.thread threadIdx.y", name);
-    say(writer, &writer->lines, "bind %s column.thread threadIdx.x", name);
-    say(writer, &writer->lines, "unroll %s row.own", name);
-    say_copy(writer, stage, load, column);
-    return true;
+    Builder builder = sketcher->loops;
+    const Stage *stage = unit->stage;
+    const Value *load = plan->details;
+    KnobChoices shapes = {0};
+    for (int64_t rows = TILE_ROWS; rows <= 2 * (int64_t)TILE_ROWS; rows *= 2) {
+        for (int64_t own = rows / MOST_ROW_THREADS; own <= MOST_OWN_ROWS; own *= 2)
+            add_tuple(sketcher->arena, &shapes, TUPLE(own, rows / own));
+    }
+    KnobRef shape = sketch_knob(builder, stage, "turn", shapes);
+    const Split split = {
+        {chosen(knob_part(builder, shape, 0)), chosen(knob_part(builder, shape, 1))},
+        {"", "row.own", "row.thread"}};
+    LoopList rows =
+        sketch_split(builder, axis_loop(stage, crossing_axis(stage, load, plan->axis)), split);
+    LoopRef column = sketch_split_inner(builder, axis_loop(stage, plan->axis),
+                                        fixed(sketcher->target->gpu.warp_size), "column.thread");
+    LoopList axes = axis_loops(stage, 0, stage->rank);
+    sketch_reorder(builder, JOIN(axes, LOOPS(rows.items[2], column, rows.items[1])));
+    LoopRef block = sketch_fuse(builder, axes, "block.all");
+    sketch_bind(builder, block, BLOCK_X);
+    sketch_bind(builder, rows.items[2], THREAD_Y);
+    sketch_bind(builder, column, THREAD_X);
+    sketch_unroll(builder, LOOPS(rows.items[1]));
+    write_copy(sketcher, load, block, plan->axis);
+}
+
+void plan_turn(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+{
+    const Stage *stage = unit->stage;
+    const Value *load = unit->sums.count == 0 ? largest_load(sketcher->arena, stage) : NULL;
+    int column = last_axis(sketcher, stage, stage->rank);
+    if (load && crossing_axis(stage, load, column) >= 0 &&
+        count_loads(sketcher->arena, stage, load->buffer) == 1)
+        add_plan(sketcher, plans, (Plan){"turn", write_turn, TURN_WEIGHT, column, .details = load});
 }

@@ -1,147 +1,158 @@
 /* What a tiled reduction reads: constants are laid out as it walks them; inputs may be packed, or
  * widened once; and a stage such as padding is inlined or computed ahead. */
-#include "sketch/writer.h"
+#include "sketch/rules.h"
 
-static bool is_laid_out(Writer *writer, Stage *constant)
+/* Bytes. Far enough ahead to cover a trip to memory at a tile's rate of reading. */
+enum { PREFETCH_DISTANCE = 2048 };
+/* Rows a multiple of this many bytes apart compete for two sets of the first cache. */
+enum { CONFLICTING_STRIDE = 2048 };
+/* Elements. A copy's long rows are put an odd number of lines apart, so that they share no set. */
+enum { SHORTEST_PADDED_ROW = 256, ROW_PERIOD = 64, ROW_OFFSET = 32 };
+
+static bool is_laid_out(Sketcher *sketcher, Stage *constant)
 {
-    for (int i = 0; i < writer->constants.count; i++) {
-        if (writer->constants.items[i] == constant)
+    for (int i = 0; i < sketcher->constants.count; i++) {
+        if (sketcher->constants.items[i] == constant)
             return true;
     }
-    PUSH(writer->arena, writer->constants, constant);
+    PUSH(sketcher->arena, sketcher->constants, constant);
     return false;
 }
 
-void say_prefetch(Writer *writer, const Stage *reader, const char *packed)
+void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed)
 {
-    const char *knob =
-        say_knob(writer, reader, arena_format(writer->arena, "%s.ahead", packed), "0, 2048");
-    say(writer, &writer->layouts, "if %s != 0: prefetch %s %s", knob, packed, knob);
+    const char *role = arena_format(sketcher->arena, "%s.ahead", packed->name);
+    KnobRef bytes =
+        sketch_number_knob(sketcher->loops, reader, role, NUMBERS(0, PREFETCH_DISTANCE));
+    sketch_prefetch(unless(sketcher->layouts, bytes, "0"), packed, chosen(bytes));
 }
 
-static bool outgrows_cache(const Writer *writer, const Stage *constant)
+static bool outgrows_cache(const Sketcher *sketcher, const Stage *constant)
 {
-    const Workload *workload = writer->schedule->task->workload;
+    const Workload *workload = sketcher->schedule->task->workload;
     int64_t elements =
         tensor_elements(workload, &workload->tensors.items[constant->buffer->tensor], NULL);
-    return elements * type_info[constant->buffer->type].bytes / writer->target->threads >
-           writer->target->caches[1];
+    return elements * type_info[constant->buffer->type].bytes / sketcher->target->threads >
+           sketcher->target->caches[1];
 }
 
-void write_constant_layouts(Writer *writer, const Stage *stage, const char *widening)
+void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened)
 {
-    Values loads = expanded_loads(writer->arena, stage);
+    Values loads = expanded_loads(sketcher->arena, stage);
     for (int i = 0; i < loads.count; i++) {
         Stage *source = loads.items[i]->buffer->stage;
-        if (source->role != ROLE_CONST || is_laid_out(writer, source))
+        if (source->role != ROLE_CONST || is_laid_out(sketcher, source))
             continue;
-        bool plain =
-            (source->rank < 2 && !*widening) || (loads.items[i]->uses.traits & USES_OPAQUE);
-        bool narrow = *widening && type_info[source->buffer->type].bytes < 4 && !plain;
-        say(writer, &writer->layouts, "rewrite_layout %s %s%s", source->name,
-            plain ? "none" : writer->layout, narrow ? widening : "");
-        if (!plain && !same_text(writer->layout, "none") && outgrows_cache(writer, source))
-            say_prefetch(writer, stage, arena_format(writer->arena, "%s.packed", source->name));
+        bool plain = (source->rank < 2 && widened == SAME_TYPE) ||
+                     (loads.items[i]->uses.traits & USES_OPAQUE);
+        bool narrow = type_info[source->buffer->type].bytes < 4 && !plain;
+        sketch_rewrite_layout(sketcher->layouts, source, plain ? "none" : sketcher->layout,
+                              narrow ? widened : SAME_TYPE);
+        if (!plain && !same_text(sketcher->layout, "none") && outgrows_cache(sketcher, source))
+            offer_prefetch(sketcher, stage, derived_stage(sketcher->loops, source, "packed"));
     }
 }
 
-/* " as TYPE" if the inner loop would otherwise convert the operand at every step, else "". */
-static const char *widening_of(const Plan *plan, const Value *load)
+void leave_other_constants(Sketcher *sketcher)
+{
+    sketcher->layout = "none";
+    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
+        if (sketcher->schedule->stages.items[i]->nest)
+            write_constant_layouts(sketcher, sketcher->schedule->stages.items[i], SAME_TYPE);
+    }
+}
+
+const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader)
+{
+    return derived_stage(sketcher->loops, source,
+                         arena_format(sketcher->arena, "for.%s", reader->name));
+}
+
+/* The type to which the inner loop would otherwise convert the operand at every step. */
+static Type widened_type(const Plan *plan, const Value *load)
 {
     if (plan->dot)
-        return plan->dot->left == TYPE_I16 && load->type != TYPE_I16 ? " as i16" : "";
-    return type_only_stores(load->type) ? " as f32" : "";
+        return plan->dot->left == TYPE_I16 && load->type != TYPE_I16 ? TYPE_I16 : SAME_TYPE;
+    return type_only_stores(load->type) ? TYPE_F32 : SAME_TYPE;
 }
 
 /* The vectors of a copy lie along its last dimension, or its last two if that is short. */
-static void say_copy_loops(Writer *writer, const char *when, const char *name, const Stage *source)
+static void vectorize_copy(const Sketcher *sketcher, Builder builder, const Stage *copy)
 {
-    int last = source->rank - 1;
+    int last = copy->rank - 1;
     if (last < 0)
         return;
-    if (last > 0 && 2 * source->axes[last].var->extent * type_info[source->buffer->type].bytes <=
-                        writer->target->vector_bytes)
-        say(writer, &writer->packs, "%sfuse %s @-2 @-1 -> row.all", when, name);
-    say(writer, &writer->packs, "%svectorize %s @-1", when, name);
+    if (last > 0 && 2 * copy->axes[last].var->extent * type_info[copy->buffer->type].bytes <=
+                        sketcher->target->vector_bytes)
+        sketch_fuse(builder, LOOPS(loop_at(builder, copy, -2), loop_at(builder, copy, -1)),
+                    "row.all");
+    sketch_vectorize(builder, loop_at(builder, copy, -1));
 }
 
 /* Within a block of rows, what other stages computed exists only there. */
-static bool may_be_at_root(const Writer *writer, const Stage *source)
+static bool may_be_at_root(const Sketcher *sketcher, const Stage *source)
 {
-    Values loads = source->body ? expanded_loads(writer->arena, source) : (Values){0};
+    Values loads = source->body ? expanded_loads(sketcher->arena, source) : (Values){0};
     bool given = !source->body || source->place == PLACE_INLINE;
     for (int i = 0; i < loads.count; i++)
         given = given && !loads.items[i]->buffer->stage->body;
-    return given || !writer->last;
+    return given || !sketcher->blocks.axes;
 }
 
-static void say_location(Writer *writer, const char *knob, const char *name, const char *place,
-                         const Stage *source)
+/* A copy of an operand that the search may choose to make. */
+typedef struct {
+    const Stage *sum, *source;
+    Type type;
+    bool needed;    /* so the search chooses only where */
+    bool packs;     /* in the order of the sum's loops, rather than the source's own */
+    LoopRef within; /* if it is not made at the root */
+} OperandCopy;
+
+static void offer_copy(const Sketcher *sketcher, OperandCopy offer)
 {
-    if (!may_be_at_root(writer, source))
-        place = arena_format(writer->arena, "%s rows.block", writer->last->name);
-    say(writer, &writer->packs, "if %s == task: compute_at %s %s", knob, name, place);
-    say(writer, &writer->packs, "if %s == root: pragma %s auto_parallel %d", knob, name,
-        4 * writer->target->threads);
+    const Stage *source = offer.source;
+    bool at_root = may_be_at_root(sketcher, source);
+    KnobChoices places = offer.needed ? KEYWORDS("task") : KEYWORDS("none", "task");
+    if (at_root)
+        add_keyword(sketcher->arena, &places, "root");
+    KnobRef place = sketch_knob(sketcher->loops, offer.sum, source->name, places);
+    Builder made = unless(sketcher->packs, place, "none");
+    const Stage *copy = copy_for(sketcher, source, offer.sum);
+    if (offer.packs) {
+        sketch_pack(made, source, offer.sum, offer.type, copy);
+    } else {
+        sketch_cache_read(made, source, offer.sum, offer.type, copy);
+        if (source->rank > 1 && source->axes[source->rank - 1].var->extent >= SHORTEST_PADDED_ROW)
+            sketch_storage_align(made, axis_loop(copy, copy->rank - 2), ROW_PERIOD, ROW_OFFSET);
+        vectorize_copy(sketcher, made, copy);
+    }
+    sketch_compute_at(when(sketcher->packs, place, "task"), copy,
+                      at_root ? offer.within : sketcher->blocks.block);
+    share_copy(sketcher, when(sketcher->packs, place, "root"), copy);
 }
 
-static const char *say_place_knob(Writer *writer, const Stage *sum, const Stage *source,
-                                  const char *otherwise)
-{
-    const char *choices =
-        arena_format(writer->arena, "%s%stask%s", otherwise, *otherwise ? ", " : "",
-                     may_be_at_root(writer, source) ? ", root" : "");
-    return say_knob(writer, sum, source->name, choices);
-}
-
-static void say_pack(Writer *writer, const Stage *sum, const Stage *source, bool needed,
-                     const char *widening, const char *place)
-{
-    const char *knob = say_place_knob(writer, sum, source, needed ? "" : "none");
-    const char *name = arena_format(writer->arena, "%s.for.%s", source->name, sum->name);
-    say(writer, &writer->packs, "if %s != none: pack %s %s%s -> %s", knob, source->name, sum->name,
-        widening, name);
-    say_location(writer, knob, name, place, source);
-}
-
-static void say_copy(Writer *writer, const Stage *sum, const Stage *source, bool needed,
-                     const char *widening, const char *place)
-{
-    const char *knob = say_place_knob(writer, sum, source, needed ? "" : "none");
-    const char *name = arena_format(writer->arena, "%s.for.%s", source->name, sum->name);
-    say(writer, &writer->packs, "if %s != none:", knob);
-    say(writer, &writer->packs, "  cache_read %s %s%s -> %s", source->name, sum->name, widening,
-        name);
-    if (source->rank > 1 && source->axes[source->rank - 1].var->extent >=
-                                256) /* rows an odd number of lines apart share no set */
-        say(writer, &writer->packs, "  storage_align %s %s 64 32", name,
-            axis_name(source, source->rank - 2));
-    say_copy_loops(writer, "  ", name, source);
-    say_location(writer, knob, name, place, source);
-}
-
-/* Rows whose distance is a multiple of 2 KiB compete for two sets of the first cache. */
 static bool has_conflicting_rows(const Stage *source)
 {
-    return source->rank > 1 && source->axes[source->rank - 1].var->extent *
-                                       type_info[source->buffer->type].bytes % 2048 ==
-                                   0;
+    if (source->rank < 2)
+        return false;
+    int64_t elements = source->axes[source->rank - 1].var->extent;
+    return elements * type_info[source->buffer->type].bytes % CONFLICTING_STRIDE == 0;
 }
 
-bool reads_only_constants(const Writer *writer, const Stage *source)
+bool reads_only_constants(const Sketcher *sketcher, const Stage *source)
 {
     Values loads =
-        source->place == PLACE_INLINE ? expanded_loads(writer->arena, source) : (Values){0};
+        source->place == PLACE_INLINE ? expanded_loads(sketcher->arena, source) : (Values){0};
     bool constant = source->role == ROLE_CONST || loads.count > 0;
     for (int i = 0; i < loads.count; i++)
         constant = constant && loads.items[i]->buffer->stage->role == ROLE_CONST;
     return constant;
 }
 
-static bool is_strided(const Writer *writer, const Value *load, const Var *columns)
+static bool is_strided(const Sketcher *sketcher, const Value *load, const Var *columns)
 {
     Values loads = {0};
-    collect_loads(writer->arena, expand_value(writer->schedule->ir, load), &loads);
+    collect_loads(sketcher->arena, expand_value(sketcher->schedule->ir, load), &loads);
     for (int i = 0; i < loads.count; i++) {
         if (load_walk(loads.items[i], columns) == WALK_STRIDED)
             return true;
@@ -158,63 +169,67 @@ static bool is_padding(const Value *value)
 
 /* NEON multiplies by lane, so one load of a packed operand serves four rows of a tile. With several
  * reduction axes, as in a convolution, a pack would repeat each element many times. */
-static bool suits_lane_pack(const Writer *writer, const Stage *sum, const Stage *source,
-                            const Places *places)
+static bool suits_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source,
+                            const CopyPlaces *places)
 {
-    return target_has(writer->target, "neon") && places->reused &&
-           sum->axis_count == sum->rank + 1 && may_be_at_root(writer, source);
+    return target_has(sketcher->target, "neon") && places->reused &&
+           sum->axis_count == sum->rank + 1 && may_be_at_root(sketcher, source);
 }
 
 /* Only at the root: beside the tile, the constants of its transposes would take its registers. */
-static void say_lane_pack(Writer *writer, const Stage *sum, const Stage *source)
+static void offer_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source)
 {
-    const char *knob = say_knob(writer, sum, source->name, "none, root");
-    const char *name = arena_format(writer->arena, "%s.for.%s", source->name, sum->name);
-    say(writer, &writer->packs, "if %s == root:", knob);
-    say(writer, &writer->packs, "  pack %s %s -> %s", source->name, sum->name, name);
-    say(writer, &writer->packs, "  pragma %s auto_parallel %d", name, 4 * writer->target->threads);
+    KnobRef place = sketch_knob(sketcher->loops, sum, source->name, KEYWORDS("none", "root"));
+    Builder made = when(sketcher->packs, place, "root");
+    const Stage *copy = copy_for(sketcher, source, sum);
+    sketch_pack(made, source, sum, SAME_TYPE, copy);
+    share_copy(sketcher, made, copy);
 }
 
-static void write_operand(Writer *writer, const Stage *sum, const Plan *plan, const Places *places,
-                          const Value *load)
+static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan,
+                          const CopyPlaces *places, const Value *load)
 {
     const Stage *source = load->buffer->stage;
     const Var *columns = sum->axes[plan->axis].var;
-    const char *widening = widening_of(plan, load);
+    Type type = widened_type(plan, load);
+    bool widens = type != SAME_TYPE;
     bool vector = load_walk(load, columns) >= WALK_CONTIGUOUS;
     bool computed = source->place == PLACE_INLINE;
     bool reused = false;
     for (int axis = 0; axis < sum->rank; axis++)
         reused = reused ||
-                 (axis_extent(writer, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
-    bool needed = plan->dot && (vector || *widening || (computed && !is_padding(source->expanded)));
+                 (axis_extent(sketcher, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
+    bool needed = plan->dot && (vector || widens || (computed && !is_padding(source->expanded)));
     if (vector && (needed || (reused && places->reused &&
-                              !has_select(expand_value(writer->schedule->ir, load)))))
-        say_pack(writer, sum, source, needed || is_strided(writer, load, columns), widening,
-                 places->panel);
-    else if (!vector && reused && !computed && !*widening && !plan->dot &&
-             suits_lane_pack(writer, sum, source, places))
-        say_lane_pack(writer, sum, source);
+                              !has_select(expand_value(sketcher->schedule->ir, load)))))
+        offer_copy(sketcher,
+                   (OperandCopy){sum, source, type, needed || is_strided(sketcher, load, columns),
+                                 true, places->panel});
+    else if (!vector && reused && !computed && !widens && !plan->dot &&
+             suits_lane_pack(sketcher, sum, source, places))
+        offer_lane_pack(sketcher, sum, source);
     else if (needed ||
-             (reused && (computed || *widening || (!vector && has_conflicting_rows(source)))))
-        say_copy(writer, sum, source, needed || (*widening && !computed), widening, places->task);
+             (reused && (computed || widens || (!vector && has_conflicting_rows(source)))))
+        offer_copy(sketcher, (OperandCopy){sum, source, type, needed || (widens && !computed),
+                                           false, places->task});
 }
 
-void write_operands(Writer *writer, const Stage *sum, const Plan *plan, const Places *places)
+void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
+                    const CopyPlaces *places)
 {
     Values loads = {0};
-    collect_loads(writer->arena, sum->body, &loads);
-    const char *widening = "";
+    collect_loads(sketcher->arena, sum->body, &loads);
+    Type widened = SAME_TYPE;
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
         bool repeated = false;
         for (int j = 0; j < i; j++)
             repeated = repeated || loads.items[j]->buffer == load->buffer;
         if (load->buffer->stage->role == ROLE_CONST && (plan->dot || places->reused))
-            widening = widening_of(plan, load);
+            widened = widened_type(plan, load);
         if (!repeated && !(load->uses.traits & USES_OPAQUE) &&
-            !reads_only_constants(writer, load->buffer->stage))
-            write_operand(writer, sum, plan, places, load);
+            !reads_only_constants(sketcher, load->buffer->stage))
+            write_operand(sketcher, sum, plan, places, load);
     }
-    write_constant_layouts(writer, sum, loads.count <= 2 ? widening : "");
+    write_constant_layouts(sketcher, sum, loads.count <= 2 ? widened : SAME_TYPE);
 }

@@ -7,12 +7,18 @@
 #include "base/integer.h"
 #include "sketch/tiling.h"
 
-#include <inttypes.h>
+/* A chunk of the tile's own rows should hold about a whole tile. Counts of chunks double up to
+ * MANY_CHUNKS, and then grow faster, since they matter less. */
+enum { FEWEST_CHUNK_ROWS = 8, MANY_CHUNKS = 16 };
+/* Chunks are cut from a size's bound. Long ones would leave a small call to one thread. */
+enum { SIZED_CHUNK_ROWS = 16 };
+/* What a transposing epilogue reads at a time: shuffles work within 128 bits. */
+enum { TRANSPOSED_COLUMNS = 4 };
 
-static const char *say_tile_knob(Writer *writer, const Stage *sum, const Plan *plan,
-                                 const Tiling *tiling)
+static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, const Plan *plan,
+                           const Tiling *tiling)
 {
-    Values loads = expanded_loads(writer->arena, sum);
+    Values loads = expanded_loads(sketcher->arena, sum);
     int64_t group = 1;
     for (int i = 0; i < loads.count; i++) {
         if (load_walk(loads.items[i], sum->axes[tiling->columns].var) == WALK_GROUPED)
@@ -23,14 +29,14 @@ static const char *say_tile_knob(Writer *writer, const Stage *sum, const Plan *p
         .rows = tiling->rows < 0 ? 1 : tiling->extents[tiling->rows],
         .columns = larger(tiling->extents[tiling->columns], 1),
         .group = group,
-        .lanes = stage_lanes(writer->schedule, sum),
-        .registers = writer->target->registers - (plan->dot ? plan->dot->temporaries : 0),
-        .by_lane = target_has(writer->target, "neon"),
+        .lanes = stage_lanes(sketcher->schedule, sum),
+        .registers = sketcher->target->registers - (plan->dot ? plan->dot->temporaries : 0),
+        .by_lane = target_has(sketcher->target, "neon"),
         .row_sums = plan->dot == &intrinsics[DOT_NEON_FLIPPED_U8I8],
         .reuses = tiling->rows >= 0 && tiling->shares[tiling->rows] &&
-                  has_broadcast(writer, sum, tiling->columns),
+                  has_broadcast(sketcher, sum, tiling->columns),
     };
-    return say_knob(writer, sum, "tile", tile_choices(writer->arena, &shape));
+    return sketch_knob(sketcher->loops, sum, "tile", tile_choices(sketcher->arena, &shape));
 }
 
 static bool is_tiled(const Tiling *tiling, int axis)
@@ -38,235 +44,224 @@ static bool is_tiled(const Tiling *tiling, int axis)
     return axis == tiling->columns || axis == tiling->rows || axis == tiling->outer_rows;
 }
 
-/* The loops within a tile: the rows, then the columns. */
-static const char *tile_loops(Writer *writer, const Stage *stage, const Tiling *tiling,
-                              bool columns, const char *suffix)
+/* A stage's loops for one tile, and for the phases of its strided axes. */
+typedef struct {
+    LoopRef outer_rows, rows, columns;
+    LoopRef phases[MAX_AXES];
+} TileLoops;
+
+static LoopList tile_order(const TileLoops *tile)
 {
-    const int axes[] = {tiling->outer_rows, tiling->rows, columns ? tiling->columns : -1};
-    Text text = {.arena = writer->arena};
-    for (int i = 0; i < COUNT(axes); i++) {
-        if (axes[i] >= 0)
-            text_add(&text, " %s%s", axis_name(stage, axes[i]), suffix);
-    }
-    return text_string(&text);
+    return LOOPS(tile->outer_rows, tile->rows, tile->columns);
 }
 
-static void say_tile_splits(Writer *writer, const Stage *host, const Tiling *tiling,
-                            const char *tile)
+static TileLoops split_tile(Builder builder, const Stage *host, const Tiling *tiling, KnobRef shape)
 {
-    const int axes[] = {tiling->outer_rows, tiling->rows, tiling->columns};
+    TileLoops tile = {0};
     for (int axis = 0; axis < host->rank; axis++) {
-        const char *name = axis_name(host, axis);
+        LoopRef loop = axis_loop(host, axis);
         if (tiling->phases[axis] > 1)
-            say(writer, &writer->lines, "split %s %s %" PRId64 " -> %s %s.phase", host->name, name,
-                tiling->phases[axis], name, name);
-        for (int i = 0; i < COUNT(axes); i++) {
-            if (axes[i] == axis)
-                say(writer, &writer->lines, "split %s %s %s%s[%d] -> %s %s.in", host->name, name,
-                    i == 1 && index_is_constant(host->axes[axis].extent) ? "even " : "", tile, i,
-                    name, name);
+            tile.phases[axis] =
+                sketch_split_inner(builder, loop, fixed(tiling->phases[axis]), ".phase");
+        if (axis == tiling->outer_rows) {
+            Amount count = chosen(knob_part(builder, shape, TILE_OUTER_ROWS));
+            tile.outer_rows = sketch_split_inner(builder, loop, count, ".in");
+        } else if (axis == tiling->rows) {
+            Amount count = chosen(knob_part(builder, shape, TILE_ROWS));
+            bool even = index_is_constant(host->axes[axis].extent);
+            tile.rows = sketch_split_inner(builder, loop, even ? at_most(count) : count, ".in");
+        } else if (axis == tiling->columns) {
+            Amount count = chosen(knob_part(builder, shape, TILE_COLUMNS));
+            tile.columns = sketch_split_inner(builder, loop, count, ".in");
         }
     }
+    return tile;
 }
 
-/* The loops over tiles, in four runs. */
+/* The loops over tiles. */
 typedef struct {
-    Text batch;  /* each step has its own vector operand */
-    Text chunks; /* of rows, which threads may share */
-    Text rows;   /* within a chunk */
-    const char *innermost;
-    bool sized; /* the number of chunks follows a size, and may be 1 */
-} Outer;
+    LoopList batch;  /* each step has its own vector operand */
+    LoopList chunks; /* of rows, which threads may share */
+    LoopList rows;   /* within a chunk */
+    LoopRef panel;   /* of columns */
+    LoopRef block;   /* of the reduction, if it has those */
+    bool sized;      /* the number of chunks follows a size, and may be 1 */
+} OuterLoops;
 
-static int choose_chunked_axis(const Writer *writer, const Stage *host, const Tiling *tiling)
+static int choose_chunked_axis(const Sketcher *sketcher, const Stage *host, const Tiling *tiling)
 {
     int chunked = -1;
-    for (int axis = 0; axis < host->rank && !writer->last; axis++) {
+    for (int axis = 0; axis < host->rank && sketcher->blocks.axes == 0; axis++) {
         if (axis == tiling->columns || !(tiling->shares[axis] || axis == tiling->rows) ||
             tiling->extents[axis] <= 1)
             continue;
         chunked = axis;
-        if (tiling->extents[axis] >= 2 * (int64_t)writer->target->threads)
+        if (tiling->extents[axis] >= 2 * (int64_t)sketcher->target->threads)
             break;
     }
     return chunked;
 }
 
-static void say_chunks(Writer *writer, const Stage *host, const Tiling *tiling, int axis)
+static LoopRef split_chunks(const Sketcher *sketcher, const Stage *host, const Tiling *tiling,
+                            int axis)
 {
     int64_t extent = tiling->extents[axis];
-    Numbers counts = {0};
-    add_number(&counts, 1, extent);
+    Numbers counts = NUMBERS(1);
     if (index_is_constant(host->axes[axis].extent)) {
-        for (int64_t count = writer->target->threads;
-             count < extent / (axis == tiling->rows ? 8 : 1); count *= count < 16 ? 2 : 4)
+        int64_t most = extent / (axis == tiling->rows ? FEWEST_CHUNK_ROWS : 1);
+        for (int64_t count = sketcher->target->threads; count < most;
+             count *= count < MANY_CHUNKS ? 2 : 4)
             add_number(&counts, count, extent);
-        add_number(&counts, writer->target->threads, extent);
+        add_number(&counts, sketcher->target->threads, extent);
     } else {
-        /* Chunks are cut from a size's bound. Long ones would leave a small call to one thread. */
-        add_number(&counts, extent / 16, extent);
+        add_number(&counts, extent / SIZED_CHUNK_ROWS, extent);
     }
     add_number(&counts, extent, extent);
-    const char *name = axis_name(host, axis);
-    say(writer, &writer->lines, "split %s %s outer %s -> %s.chunk %s", host->name, name,
-        say_knob(writer, host, "chunks", numbers_text(writer->arena, &counts)), name, name);
+    KnobRef count = sketch_number_knob(sketcher->loops, host, "chunks", counts);
+    return sketch_split_outer(sketcher->loops, axis_loop(host, axis), outer_extent(chosen(count)),
+                              ".chunk");
 }
 
-static Outer say_outer_loops(Writer *writer, const Stage *host, const Tiling *tiling)
+static OuterLoops find_outer_loops(const Sketcher *sketcher, const Stage *host,
+                                   const Tiling *tiling, const TileLoops *tile)
 {
-    Outer outer = {
-        {.arena = writer->arena}, {.arena = writer->arena}, {.arena = writer->arena}, NULL, false};
-    int chunked = choose_chunked_axis(writer, host, tiling);
-    for (int axis = (int)larger(writer->shared_axes - 1, 0); axis < host->rank; axis++) {
-        const char *name = axis_name(host, axis);
-        if (tiling->phases[axis] > 1)
-            text_add(&outer.batch, " %s.phase", name);
+    OuterLoops outer = {.panel = axis_loop(host, tiling->columns)};
+    int chunked = choose_chunked_axis(sketcher, host, tiling);
+    for (int axis = first_axis(sketcher); axis < host->rank; axis++) {
+        add_loop(&outer.batch, tile->phases[axis]);
         if (axis == tiling->columns)
             continue;
         if (axis == chunked) {
-            say_chunks(writer, host, tiling, axis);
-            text_add(&outer.chunks, " %s.chunk", name);
+            add_loop(&outer.chunks, split_chunks(sketcher, host, tiling, axis));
             outer.sized = !index_is_constant(host->axes[axis].extent);
         }
-        if (!tiling->shares[axis] && !is_tiled(tiling, axis)) {
-            text_add(&outer.batch, " %s", name);
-        } else if (axis < chunked) {
-            text_add(&outer.chunks, " %s", name);
-        } else {
-            text_add(&outer.rows, " %s", name);
-            outer.innermost = name;
-        }
+        if (!tiling->shares[axis] && !is_tiled(tiling, axis))
+            add_loop(&outer.batch, axis_loop(host, axis));
+        else
+            add_loop(axis < chunked ? &outer.chunks : &outer.rows, axis_loop(host, axis));
     }
     return outer;
 }
 
+static void order_for_sharing(Builder builder, LoopList shared, LoopList own)
+{
+    sketch_reorder(builder, JOIN(shared, own));
+    fuse_into_task(builder, shared);
+}
+
+/* A thread takes a chunk of rows through every panel, or tiles in the order of either rows or
+ * columns. Returns the loop inside which a panel stays the same. */
+static LoopRef offer_sharing(const Sketcher *sketcher, const OuterLoops *outer, LoopRef task,
+                             LoopList inner)
+{
+    Builder builder = sketcher->loops;
+    KnobChoices choices = {0};
+    if (!outer->sized)
+        add_loop_choice(sketcher->arena, &choices, "rows", LOOPS(outer->panel));
+    add_loop_choice(sketcher->arena, &choices, "tiles", LOOPS(task));
+    add_loop_choice(sketcher->arena, &choices, "columns", LOOPS(task));
+    KnobRef share = sketch_knob(builder, task.stage, "share", choices);
+    KnobRef way = knob_part(builder, share, 0);
+    LoopList panel = LOOPS(outer->panel);
+    LoopList own = JOIN(LOOPS(outer->block), outer->rows, inner);
+    order_for_sharing(when(builder, way, "rows"), JOIN(outer->batch, outer->chunks),
+                      JOIN(LOOPS(outer->block), panel, outer->rows, inner));
+    order_for_sharing(when(builder, way, "tiles"), JOIN(outer->batch, outer->chunks, panel), own);
+    order_for_sharing(when(builder, way, "columns"), JOIN(outer->batch, panel, outer->chunks), own);
+    share_task(sketcher, task.stage);
+    return chosen_loop(task.stage, knob_part(builder, share, 1));
+}
+
 /* Orders the host's loops, and shares the outer ones among the threads. */
-static Places say_sharing(Writer *writer, const Stage *host, const Tiling *tiling, Outer *outer,
-                          const char *block, const char *inner)
+static CopyPlaces order_loops(const Sketcher *sketcher, const Tiling *tiling,
+                              const OuterLoops *outer, LoopList inner)
 {
-    const char *name = host->name;
-    const char *batch = text_string(&outer->batch);
-    const char *chunks = text_string(&outer->chunks);
-    const char *rows = text_string(&outer->rows);
-    const char *panel = axis_name(host, tiling->columns);
-    const char *task = *block ? block + 1 : "task.all";
-    Places places = {arena_format(writer->arena, "%s %s", name, task), NULL,
-                     *rows && tiling->rows >= 0 && tiling->shares[tiling->rows]};
-    places.task = places.panel;
-    if (writer->last) {
-        say(writer, &writer->lines, "reorder %s%s %s%s%s%s", name, batch, panel, block, rows,
-            inner);
-        places.panel = places.task = arena_format(writer->arena, "%s task.all", writer->last->name);
-        outer->innermost = outer->innermost ? outer->innermost : panel;
-        return places;
-    }
-    outer->innermost = outer->innermost ? outer->innermost : "task.all";
-    if (!*chunks) {
-        say(writer, &writer->lines, "reorder %s%s %s%s%s%s", name, batch, panel, block, rows,
-            inner);
-        say_parallel(writer, name, arena_format(writer->arena, "%s %s", batch, panel));
-        return places;
-    }
-    const char *by_rows = outer->sized ? "" : arena_format(writer->arena, "rows %s, ", panel);
-    const char *share =
-        say_knob(writer, host, "share",
-                 arena_format(writer->arena, "%stiles %s, columns %s", by_rows, task, task));
-    say(writer, &writer->lines, "if %s[0] == rows:", share);
-    say(writer, &writer->lines, "  reorder %s%s%s%s %s%s%s", name, batch, chunks, block, panel,
-        rows, inner);
-    say(writer, &writer->lines, "  fuse %s%s%s -> task.all", name, batch, chunks);
-    for (int columns_first = 0; columns_first < 2; columns_first++) {
-        const char *shared = columns_first
-                                 ? arena_format(writer->arena, "%s %s%s", batch, panel, chunks)
-                                 : arena_format(writer->arena, "%s%s %s", batch, chunks, panel);
-        say(writer, &writer->lines, "if %s[0] == %s:", share, columns_first ? "columns" : "tiles");
-        say(writer, &writer->lines, "  reorder %s%s%s%s%s", name, shared, block, rows, inner);
-        say(writer, &writer->lines, "  fuse %s%s -> task.all", name, shared);
-    }
-    say(writer, &writer->lines, "%sparallel %s task.all", writer->threaded, name);
-    places.panel = arena_format(writer->arena, "%s %s[1]", name, share);
-    return places;
+    LoopRef task = outer->block.stage ? outer->block : task_loop(outer->panel.stage);
+    bool reused = outer->rows.count > 0 && tiling->rows >= 0 && tiling->shares[tiling->rows];
+    if (outer->chunks.count > 0)
+        return (CopyPlaces){offer_sharing(sketcher, outer, task, inner), task, reused};
+    sketch_reorder(sketcher->loops,
+                   JOIN(outer->batch, LOOPS(outer->panel, outer->block), outer->rows, inner));
+    share_loops(sketcher, JOIN(outer->batch, LOOPS(outer->panel)));
+    task = sketcher->blocks.axes > 0 ? sketcher->blocks.task : task;
+    return (CopyPlaces){task, task, reused};
 }
 
-static void say_tile_marks(Writer *writer, const Stage *stage, const Tiling *tiling, bool unrolled,
-                           const char *suffix)
+static void keep_in_registers(Builder builder, const TileLoops *tile)
 {
-    if (unrolled && tiling->rows >= 0)
-        say(writer, &writer->lines, "unroll %s%s", stage->name,
-            tile_loops(writer, stage, tiling, false, suffix));
-    say(writer, &writer->lines, "vectorize %s %s%s", stage->name, axis_name(stage, tiling->columns),
-        suffix);
+    sketch_unroll(builder, LOOPS(tile->outer_rows, tile->rows));
+    sketch_vectorize(builder, tile->columns);
 }
 
-/* The epilogue's vectors lie along the rows, and it reads four columns at a time. */
-static void say_transposing_epilogue(Writer *writer, const Stage *host, const Tiling *tiling)
+static void write_epilogue(Builder builder, const Tiling *tiling, const TileLoops *tile)
 {
-    const char *columns = axis_name(host, tiling->columns);
-    say(writer, &writer->lines, "split %s %s.in 4 -> %s.in %s.quad", host->name, columns, columns,
-        columns);
-    say(writer, &writer->lines, "unroll %s %s.quad", host->name, columns);
-    say(writer, &writer->lines, "vectorize %s %s.in", host->name, axis_name(host, tiling->rows));
+    const Stage *host = tile->columns.stage;
+    if (tiling->transposed) { /* its vectors lie along the rows */
+        const char *name =
+            arena_format(builder.draft->arena, "%s.quad", axis_loop(host, tiling->columns).name);
+        sketch_unroll(builder, LOOPS(sketch_split_inner(builder, tile->columns,
+                                                        fixed(TRANSPOSED_COLUMNS), name)));
+        sketch_vectorize(builder, tile->rows);
+    } else if (has_costly_function(host->expanded)) {
+        /* A long epilogue gains nothing from registers, and is slow to compile. */
+        sketch_vectorize(builder, tile->columns);
+    } else {
+        keep_in_registers(builder, tile);
+    }
 }
 
-static void say_attached_sum(Writer *writer, const Stage *sum, const Plan *plan,
-                             const Tiling *tiling)
+static void write_attached_sum(const Sketcher *sketcher, const Stage *sum, const Plan *plan,
+                               const Tiling *tiling)
 {
-    Text untiled = {.arena = writer->arena};
+    LoopList untiled = {0};
     for (int axis = 0; axis < sum->rank; axis++) {
         if (!is_tiled(tiling, axis))
-            text_add(&untiled, " %s", axis_name(sum, axis));
+            add_loop(&untiled, axis_loop(sum, axis));
     }
-    const char *tile = tile_loops(writer, sum, tiling, true, "");
-    const char *reduction = say_reduction(writer, sum, plan);
-    say(writer, &writer->lines, "reorder %s%s%s%s", sum->name, text_string(&untiled), reduction,
-        tile);
+    const TileLoops tile = {axis_loop(sum, tiling->outer_rows), axis_loop(sum, tiling->rows),
+                            .columns = axis_loop(sum, tiling->columns)};
+    LoopList steps = write_tile_steps(sketcher, sum, plan);
+    sketch_reorder(sketcher->loops, JOIN(untiled, steps, tile_order(&tile)));
     if (tiling->transposed)
-        say(writer, &writer->lines, "layout %s%s%s", sum->name, text_string(&untiled), tile);
-    say_tile_marks(writer, sum, tiling, true, "");
+        sketch_layout(sketcher->loops, JOIN(untiled, tile_order(&tile)));
+    keep_in_registers(sketcher->loops, &tile);
 }
 
-static void write_with_epilogue(Writer *writer, const Stage *host, const Stages *sums,
-                                const Plan *plan, const Tiling *tiling)
+/* The loop of which each step is one tile. */
+static LoopRef innermost_outer_loop(const Sketcher *sketcher, const OuterLoops *outer)
 {
-    Outer outer = say_outer_loops(writer, host, tiling);
-    Places places = say_sharing(writer, host, tiling, &outer, "",
-                                tile_loops(writer, host, tiling, true, ".in"));
-    if (tiling->transposed)
-        say_transposing_epilogue(writer, host, tiling);
-    else /* a long epilogue gains nothing from registers, and is slow to compile */
-        say_tile_marks(writer, host, tiling, !has_costly_function(host->expanded), ".in");
-    for (int i = 0; i < sums->count; i++) {
-        say(writer, &writer->placements, "compute_at %s %s %s", sums->items[i]->name, host->name,
-            outer.innermost);
-        say_attached_sum(writer, sums->items[i], plan, tiling);
-        write_operands(writer, sums->items[i], plan, &places);
-    }
+    if (outer->rows.count > 0)
+        return outer->rows.items[outer->rows.count - 1];
+    return sketcher->blocks.axes > 0 ? outer->panel : task_loop(outer->panel.stage);
 }
 
-void write_register_tile(Writer *writer, const Unit *unit, const Plan *plan)
+void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
+    const Stage *host = unit->stage;
     const Stage *sum = unit->sums.items[0];
-    Tiling tiling = find_tiling(writer, sum, plan->axis);
-    tiling.transposed = tiling.transposed && tiling.rows == last_axis(writer, sum, sum->rank);
-    Stages sums = unit->sums;
-    if (tiling.transposed && unit->stage == sum) {
-        Stage *local = arena_copy(writer->arena, sum, sizeof *sum);
-        local->name = arena_format(writer->arena, "%s.local", sum->name);
-        say(writer, &writer->lines, "cache_write %s -> %s", sum->name, local->name);
-        sums = (Stages){0};
-        PUSH(writer->arena, sums, local);
-    }
-    say_tile_splits(writer, unit->stage, &tiling, say_tile_knob(writer, sum, plan, &tiling));
-    if (sums.items[0] != unit->stage) {
-        write_with_epilogue(writer, unit->stage, &sums, plan, &tiling);
+    Tiling tiling = find_tiling(sketcher, sum, plan->axis);
+    tiling.transposed = tiling.transposed && tiling.rows == last_axis(sketcher, sum, sum->rank);
+    const Stage *local =
+        tiling.transposed && host == sum ? sketch_cache_write(sketcher->loops, sum) : NULL;
+    TileLoops tile =
+        split_tile(sketcher->loops, host, &tiling, offer_tiles(sketcher, sum, plan, &tiling));
+    if (host == sum && !local) {
+        LoopRef block = write_sum_blocks(sketcher, sum, &tiling);
+        LoopList steps = write_tile_steps(sketcher, sum, plan);
+        OuterLoops outer = find_outer_loops(sketcher, sum, &tiling, &tile);
+        outer.block = block;
+        CopyPlaces places = order_loops(sketcher, &tiling, &outer, JOIN(steps, tile_order(&tile)));
+        keep_in_registers(sketcher->loops, &tile);
+        write_operands(sketcher, sum, plan, &places);
         return;
     }
-    const char *block = say_blocks(writer, sum, &tiling);
-    const char *reduction = say_reduction(writer, sum, plan);
-    Outer outer = say_outer_loops(writer, sum, &tiling);
-    Places places = say_sharing(writer, sum, &tiling, &outer, block,
-                                arena_format(writer->arena, "%s%s", reduction,
-                                             tile_loops(writer, sum, &tiling, true, ".in")));
-    say_tile_marks(writer, sum, &tiling, true, ".in");
-    write_operands(writer, sum, plan, &places);
+    OuterLoops outer = find_outer_loops(sketcher, host, &tiling, &tile);
+    CopyPlaces places = order_loops(sketcher, &tiling, &outer, tile_order(&tile));
+    write_epilogue(sketcher->loops, &tiling, &tile);
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *attached = local ? local : unit->sums.items[i];
+        sketch_compute_at(sketcher->placements, attached, innermost_outer_loop(sketcher, &outer));
+        write_attached_sum(sketcher, attached, plan, &tiling);
+        write_operands(sketcher, attached, plan, &places);
+    }
 }

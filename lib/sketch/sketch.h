@@ -6,7 +6,8 @@
 typedef struct {
     const char *name; /* says which rules wrote it, and so is the same at other shapes */
     const Template *template;
-    double weight; /* its share of samples */
+    double weight;       /* its share of samples */
+    const char *refusal; /* of a step, as the rules wrote it; NULL unless one has a fault */
 } Sketch;
 
 typedef LIST(Sketch) Sketches;

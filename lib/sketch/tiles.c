@@ -1,12 +1,25 @@
 /* Which register tiles are worth trying. Few are, so a rough count of cycles finds them. */
 #include "base/integer.h"
-#include "sketch/writer.h"
+#include "sketch/tiling.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_TILES = 9, MOST_VECTORS = 8, MOST_OF_ONE_WIDTH = 3 };
+/* The count is rough, so the best few are always offered, in several widths, and then those that
+ * seem nearly as good. With one height for each width, fewer are enough. */
+enum { FEWEST_TILES = 4, FEWEST_TALLEST_TILES = 2, MOST_TILES = 9, MOST_OF_ONE_WIDTH = 3 };
+static const double NEARLY_AS_GOOD = 1.12;
+/* Beyond these, a tile has no registers left for its other side. */
+enum { MOST_VECTORS = 8, MOST_OUTER_ROWS = 4 };
+
+/* A core starts two multiply-adds and two loads a cycle, and a multiply-add takes four. Large Arm
+ * cores have four narrow units, which need twice as many accumulators. */
+enum { UNITS = 2, LATENCY = 4, NEON_LATENCY = 8 };
+/* Loads cost some cycles even where they are not the limit, since they may miss; vectors more so.
+ */
+static const double LOAD_COST = 0.1, VECTOR_COST = 0.05;
+/* Of a broadcast, when one load fills a register for several steps. */
+static const double LANE_LOAD = 0.75;
 
 typedef struct {
     int64_t outer_rows, rows, columns;
@@ -19,15 +32,13 @@ static bool loads_by_lane(const TileShape *shape, double rows, double vectors)
     return shape->by_lane && (rows * (vectors + shape->row_sums + 1)) + vectors < shape->registers;
 }
 
-/* One step of the reduction: two multiply-adds and two loads a cycle, and a latency of four. Loads
- * also cost a little where they are not the limit, since they may miss. Large Arm cores have four
- * narrow units, which need twice as many accumulators. */
+/* Of one step of the reduction. */
 static double step_cycles(const TileShape *shape, double rows, double vectors)
 {
-    double loads =
-        (loads_by_lane(shape, rows, vectors) && vectors > 1 ? 0.75 * rows : rows) + vectors;
-    return fmax(fmax(rows * vectors, loads) / 2, shape->by_lane ? 8 : 4) + (0.1 * loads) +
-           (0.05 * vectors);
+    bool by_lane = loads_by_lane(shape, rows, vectors) && vectors > 1;
+    double loads = (by_lane ? LANE_LOAD * rows : rows) + vectors;
+    return fmax(fmax(rows * vectors, loads) / UNITS, shape->by_lane ? NEON_LATENCY : LATENCY) +
+           (LOAD_COST * loads) + (VECTOR_COST * vectors);
 }
 
 static double tile_cost(const TileShape *shape, const Tile *tile)
@@ -64,7 +75,9 @@ static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Til
         if (ceil_divide(shape->rows, ceil_divide(shape->rows, rows)) != rows)
             continue; /* an even split would give the same as fewer rows */
         int64_t most_outer =
-            rows == shape->rows ? smaller(most_rows / rows, smaller(shape->outer_rows, 4)) : 1;
+            rows == shape->rows
+                ? smaller(most_rows / rows, smaller(shape->outer_rows, MOST_OUTER_ROWS))
+                : 1;
         for (int64_t outer = 1; outer <= most_outer; outer++) {
             Tile tile = {outer, rows, columns, 0};
             tile.cost = tile_cost(shape, &tile);
@@ -75,9 +88,9 @@ static void add_tiles(Arena *arena, const TileShape *shape, int64_t columns, Til
 
 /* Where little is reused, memory is the limit, and no count of cycles tells the tiles apart. They
  * leave registers for the operands. */
-static const char *light_tile_choices(Arena *arena, const TileShape *shape, const Numbers *widths)
+static KnobChoices light_tile_choices(Arena *arena, const TileShape *shape, const Numbers *widths)
 {
-    Text text = {.arena = arena};
+    KnobChoices choices = {0};
     for (int i = 0; i < widths->count; i++) {
         int64_t columns = widths->values[i];
         int64_t vectors = ceil_divide(columns, shape->lanes);
@@ -85,18 +98,19 @@ static const char *light_tile_choices(Arena *arena, const TileShape *shape, cons
             continue;
         Numbers heights = {0};
         for (int64_t rows = 1; rows == 1 || rows * vectors <= shape->registers / 2; rows *= 2) {
-            if (rows * vectors >= 4 || (rows >= shape->rows && i >= widths->count - 2))
+            if (rows * vectors >= LATENCY || (rows >= shape->rows && i >= widths->count - 2))
                 add_number(&heights, ceil_divide(shape->rows, ceil_divide(shape->rows, rows)),
                            shape->rows);
         }
         for (int j = 0; j < heights.count; j++)
-            text_add(&text, "%s1 %" PRId64 " %" PRId64, text.length ? ", " : "", heights.values[j],
-                     columns);
+            add_tuple(arena, &choices, TUPLE(1, heights.values[j], columns));
     }
-    return text.length ? text.data : arena_format(arena, "1 1 %" PRId64, widths->values[0]);
+    if (choices.values.count == 0)
+        add_tuple(arena, &choices, TUPLE(1, 1, widths->values[0]));
+    return choices;
 }
 
-const char *tile_choices(Arena *arena, const TileShape *shape)
+KnobChoices tile_choices(Arena *arena, const TileShape *shape)
 {
     Numbers widths = {0};
     for (int64_t vectors = 1; vectors <= MOST_VECTORS; vectors++) {
@@ -108,25 +122,25 @@ const char *tile_choices(Arena *arena, const TileShape *shape)
         (shape->group <= (int64_t)MOST_VECTORS * shape->lanes || widths.count == 0))
         add_number(&widths, shape->group, (int64_t)MOST_VECTORS * shape->lanes);
     if (shape->rows == 0)
-        return "1 1 1";
+        return light_tile_choices(arena, &(TileShape){.rows = 1, .lanes = 1}, &NUMBERS(1));
     if (!shape->reuses)
         return light_tile_choices(arena, shape, &widths);
     Tiles tiles = {0};
     for (int i = 0; i < widths.count; i++)
         add_tiles(arena, shape, widths.values[i], &tiles);
     qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, by_cost);
-    Text text = {.arena = arena};
-    for (int i = 0, taken = 0; i < tiles.count && taken < MOST_TILES; i++) {
+    KnobChoices choices = {0};
+    for (int i = 0; i < tiles.count && choices.values.count < MOST_TILES; i++) {
         const Tile *tile = &tiles.items[i];
         int same_width = 0;
         for (int j = 0; j < i; j++)
             same_width += tiles.items[j].columns == tile->columns;
         int allowed =
             shape->tallest ? 1 : (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
+        int fewest = shape->tallest ? FEWEST_TALLEST_TILES : FEWEST_TILES;
         if (same_width < allowed &&
-            (taken < (shape->tallest ? 2 : 4) || tile->cost < 1.12 * tiles.items[0].cost))
-            text_add(&text, "%s%" PRId64 " %" PRId64 " %" PRId64, taken++ ? ", " : "",
-                     tile->outer_rows, tile->rows, tile->columns);
+            (choices.values.count < fewest || tile->cost < NEARLY_AS_GOOD * tiles.items[0].cost))
+            add_tuple(arena, &choices, TUPLE(tile->outer_rows, tile->rows, tile->columns));
     }
-    return text_string(&text);
+    return choices;
 }

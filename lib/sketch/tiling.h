@@ -1,7 +1,7 @@
 /* What the files of the register-tile rule share. */
 #pragma once
 
-#include "sketch/writer.h"
+#include "sketch/rules.h"
 
 /* The axes of a tile; -1 where there is none. */
 typedef struct {
@@ -12,13 +12,28 @@ typedef struct {
     bool transposed;           /* the columns are not the last dimension */
 } Tiling;
 
-Tiling find_tiling(const Writer *writer, const Stage *sum, int columns);
+Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns);
 
 /* Whether some operand is the same in every column. */
-bool has_broadcast(const Writer *writer, const Stage *sum, int columns);
+bool has_broadcast(const Sketcher *sketcher, const Stage *sum, int columns);
 
-/* Splits and unrolls the reduction. Returns its loops, outermost first. */
-const char *say_reduction(Writer *writer, const Stage *sum, const Plan *plan);
+/* The shape of the loops that a register tile is cut from. */
+typedef struct {
+    int64_t outer_rows, rows, columns; /* extents; outer rows are tiled only with whole rows */
+    int64_t group;                     /* a tile's columns should divide it, unless it is 1 */
+    int lanes, registers;
+    bool reuses;  /* both rows and columns share loads */
+    bool tallest; /* offer one height for each width, as the rows are split evenly anyway */
+    bool by_lane; /* the target multiplies by one lane of a register */
+    int row_sums; /* accumulators that each row needs besides its own */
+} TileShape;
 
-/* Cuts a long reduction into blocks whose panels fit a cache. Returns the loop, or "". */
-const char *say_blocks(Writer *writer, const Stage *sum, const Tiling *tiling);
+/* The best register tiles. Each has these parts. */
+enum { TILE_OUTER_ROWS, TILE_ROWS, TILE_COLUMNS };
+KnobChoices tile_choices(Arena *arena, const TileShape *shape);
+
+/* Splits and unrolls the reduction, and returns its loops. */
+LoopList write_tile_steps(const Sketcher *sketcher, const Stage *sum, const Plan *plan);
+
+/* Cuts a long reduction into blocks whose panels fit a cache. Returns their loop, if any. */
+LoopRef write_sum_blocks(const Sketcher *sketcher, const Stage *sum, const Tiling *tiling);

@@ -1,189 +1,197 @@
 /* Vectors along a reduction axis, with several accumulators: a few rows, each a few vectors wide.
  * Where there are too few rows for the threads, each thread sums a part. */
 #include "base/integer.h"
-#include "sketch/writer.h"
+#include "sketch/tiling.h"
 
-#include <inttypes.h>
-
-static int64_t product_of(const Writer *writer, const Stage *stage, int first, int end)
-{
-    int64_t product = 1;
-    for (int i = first; i < end; i++)
-        product = smaller(product * smaller(axis_extent(writer, stage, i), 1 << 30), 1 << 30);
-    return product;
-}
+/* A sum is cut among the threads only if it is long enough to repay a second phase. Each thread
+ * needs two rows to do without that, or else a few steps of one axis. */
+enum { SHORTEST_CUT_SUM = 16384, FEWEST_ROWS_A_THREAD = 2, FEWEST_STEPS_A_THREAD = 4 };
+/* Under a size, the threads take blocks of about this many terms in turn. */
+enum { BLOCK_TERMS = 4096 };
+/* Four accumulators hide an addition's latency, and eight keep two units busy. Only a tile with
+ * outer rows gains from more, as those share loads. */
+enum { FEWEST_SUMS = 4, MOST_SUMS = 8, MOST_OUTER_ROWS = 4 };
+/* A shorter axis would leave most of a vector empty. */
+enum { SHORTEST_AXIS = 8 };
+/* Packing an input costs about as much as a strided pass, so it needs many to repay it. */
+enum { FEWEST_PACKED_READS = 16 };
+/* Beside a register tile with more rows than this, and two vectors of columns, it has no chance. */
+enum { MOST_RIVAL_ROWS = 16 };
 
 /* The reduction axis to cut into one part for each thread, or -1. */
-static int axis_to_factor(const Writer *writer, const Stage *sum)
+static int axis_to_factor(const Sketcher *sketcher, const Stage *sum)
 {
-    int threads = writer->target->threads;
-    if (writer->last || threads == 1 ||
-        product_of(writer, sum, 0, sum->rank) >= 2 * (int64_t)threads ||
-        product_of(writer, sum, sum->rank, sum->axis_count) < 16384)
+    int threads = sketcher->target->threads;
+    if (sketcher->blocks.axes || threads == 1 ||
+        block_product(sketcher, sum, 0, sum->rank) >= (int64_t)FEWEST_ROWS_A_THREAD * threads ||
+        block_product(sketcher, sum, sum->rank, sum->axis_count) < SHORTEST_CUT_SUM)
         return -1;
     int found = -1;
     for (int i = sum->axis_count - 1; i >= sum->rank; i--) {
         if (is_data_dependent(sum, i))
             return -1;
-        found = sum->axes[i].var->extent >= 4 * (int64_t)threads ? i : found;
+        found = sum->axes[i].var->extent >= (int64_t)FEWEST_STEPS_A_THREAD * threads ? i : found;
     }
     return found;
 }
 
-static const char *say_tile(Writer *writer, const Stage *sum, int axis, int rows, int outer_rows)
+static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, int axis, int rows,
+                           int outer_rows)
 {
-    int lanes = stage_lanes(writer->schedule, sum);
-    int64_t most_rows = rows < 0 ? 1 : axis_extent(writer, sum, rows);
-    int64_t most_outer = outer_rows < 0 ? 1 : axis_extent(writer, sum, outer_rows);
-    int64_t most_vectors = larger(ceil_divide(sum->axes[axis].var->extent, lanes), 1);
-    int64_t fewest = smaller(4, smaller(most_rows, 8) * smaller(most_vectors, 8) / 2);
-    Text choices = {.arena = writer->arena};
-    for (int64_t outer = 1; outer <= smaller(most_outer, 4); outer++) {
-        for (int64_t count = 1; count <= smaller(most_rows, 8); count *= 2) {
-            for (int64_t vectors = 1; vectors <= smaller(most_vectors, 8); vectors *= 2) {
+    int lanes = stage_lanes(sketcher->schedule, sum);
+    int64_t most_rows = rows < 0 ? 1 : smaller(axis_extent(sketcher, sum, rows), MOST_SUMS);
+    int64_t most_outer =
+        outer_rows < 0 ? 1 : smaller(axis_extent(sketcher, sum, outer_rows), MOST_OUTER_ROWS);
+    int64_t most_vectors =
+        smaller(larger(ceil_divide(sum->axes[axis].var->extent, lanes), 1), MOST_SUMS);
+    int64_t fewest = smaller(FEWEST_SUMS, most_rows * most_vectors / 2);
+    KnobChoices choices = {0};
+    for (int64_t outer = 1; outer <= most_outer; outer++) {
+        /* A quarter of the registers are left to the operands. */
+        int64_t most = outer > 1 ? sketcher->target->registers * 3 / 4 : MOST_SUMS;
+        for (int64_t count = 1; count <= most_rows; count *= 2) {
+            for (int64_t vectors = 1; vectors <= (outer > 1 ? 1 : most_vectors); vectors *= 2) {
                 int64_t sums = outer * count * vectors;
-                if (sums >= fewest && sums <= (outer > 1 ? writer->target->registers * 3 / 4 : 8) &&
-                    (outer == 1 || vectors == 1))
-                    text_add(&choices, "%s%" PRId64 " %" PRId64 " %" PRId64,
-                             choices.length ? ", " : "", outer, count, vectors * lanes);
+                if (sums >= fewest && sums <= most)
+                    add_tuple(sketcher->arena, &choices, TUPLE(outer, count, vectors * lanes));
             }
         }
     }
-    return say_knob(writer, sum, "tile", text_string(&choices));
+    return sketch_knob(sketcher->loops, sum, "tile", choices);
 }
 
 /* A strided operand is packed first: a constant for nothing, and an input if it is read often. */
-static bool is_worth_packing(const Writer *writer, const Stage *sum, const Value *load)
+static bool is_worth_packing(const Sketcher *sketcher, const Stage *sum, const Value *load)
 {
     int64_t reads = 1;
     for (int axis = 0; axis < sum->rank; axis++)
         reads = smaller(
             reads * (value_uses(load, sum->axes[axis].var) ? 1 : sum->axes[axis].var->extent),
-            1 << 16);
+            FEWEST_PACKED_READS);
     Role role = load->buffer->stage->role;
-    return role == ROLE_CONST || (role == ROLE_INPUT && reads >= 16 && !writer->last &&
-                                  !(load->uses.traits & USES_OPAQUE));
+    return role == ROLE_CONST || (role == ROLE_INPUT && reads >= FEWEST_PACKED_READS &&
+                                  !sketcher->blocks.axes && !(load->uses.traits & USES_OPAQUE));
 }
 
-static void say_input_packs(Writer *writer, const Stage *sum, const char *reader, int axis)
+static void pack_inputs(const Sketcher *sketcher, const Stage *sum, const Stage *reader, int axis)
 {
-    Values loads = expanded_loads(writer->arena, sum);
+    Values loads = expanded_loads(sketcher->arena, sum);
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
-        const char *name = load->buffer->name;
-        bool packs = load->buffer->stage->role == ROLE_INPUT &&
-                     is_worth_packing(writer, sum, load) &&
+        const Stage *source = load->buffer->stage;
+        bool packs = source->role == ROLE_INPUT && is_worth_packing(sketcher, sum, load) &&
                      load_walk(load, sum->axes[axis].var) == WALK_STRIDED;
         for (int j = 0; j < loads.count; j++)
             packs = packs && (j == i || loads.items[j]->buffer != load->buffer);
         if (!packs)
             continue;
-        say(writer, &writer->packs, "pack %s %s -> %s.for.%s", name, reader, name, sum->name);
-        say(writer, &writer->packs, "pragma %s.for.%s auto_parallel %d", name, sum->name,
-            4 * writer->target->threads);
+        const Stage *copy = copy_for(sketcher, source, sum);
+        sketch_pack(sketcher->packs, source, reader, SAME_TYPE, copy);
+        share_copy(sketcher, sketcher->packs, copy);
     }
 }
 
-/* One part for each thread. Runs cut from a size's bound would leave a small call to the first, so
- * there the parts take short blocks in turn, in a further loop of the reduction. */
-static void say_parts(Writer *writer, const Stage *sum, int axis, Text *reduction)
+/* Returns the loop of one part for each thread. Runs cut from a size's bound would leave a small
+ * call to the first, so there the parts take short blocks in turn, in a loop of `rounds`. */
+static LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, LoopRef *rounds)
 {
-    enum { BLOCK_TERMS = 4096 };
-    const char *whole = axis_name(sum, axis);
-    int threads = writer->target->threads;
-    if (index_is_constant(sum->axes[axis].extent)) {
-        say(writer, &writer->lines, "split %s %s outer %d -> %s.part %s", sum->name, whole, threads,
-            whole, whole);
-        return;
-    }
-    int64_t block = BLOCK_TERMS / larger(product_of(writer, sum, axis + 1, sum->axis_count), 1);
+    LoopRef whole = axis_loop(sum, axis);
+    int threads = sketcher->target->threads;
+    if (index_is_constant(sum->axes[axis].extent))
+        return sketch_split_outer(sketcher->loops, whole, outer_extent(fixed(threads)), ".part");
+    int64_t block =
+        BLOCK_TERMS / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
     block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
-    say(writer, &writer->lines, "split %s %s %d %" PRId64 " -> %s.round %s.part %s", sum->name,
-        whole, threads, block, whole, whole, whole);
-    text_add(reduction, " %s.round", whole);
+    LoopList parts = sketch_split(sketcher->loops, whole,
+                                  (Split){{fixed(threads), fixed(block)}, {".round", ".part", ""}});
+    *rounds = parts.items[0];
+    return parts.items[1];
 }
 
-static void write_sum(Writer *writer, const Stage *sum, int axis)
+static int last_plain_axis(const Sketcher *sketcher, const Stage *sum, int end)
 {
-    const char *name = sum->name;
-    Text outer = {.arena = writer->arena};
-    Text reduction = {.arena = writer->arena};
-    Text tile = {.arena = writer->arena};
-    int factored = axis_to_factor(writer, sum);
+    int axis = last_axis(sketcher, sum, end);
+    return axis >= 0 && is_data_dependent(sum, axis) ? -1 : axis;
+}
+
+static LoopRef split_tile_axis(Builder builder, LoopRef loop, KnobRef tile, int part)
+{
+    return loop.stage
+               ? sketch_split_inner(builder, loop, chosen(knob_part(builder, tile, part)), ".in")
+               : loop;
+}
+
+static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
+{
+    Builder builder = sketcher->loops;
+    const Stage *stage = sum;
+    LoopRef part = {0};
+    LoopRef rounds = {0};
+    int factored = axis_to_factor(sketcher, sum);
     if (factored >= 0) {
-        const char *whole = axis_name(sum, factored);
-        say_parts(writer, sum, factored, &reduction);
-        say(writer, &writer->lines, "rfactor %s %s.part 0 -> %s.partial", name, whole, name);
-        name = arena_format(writer->arena, "%s.partial", name);
-        text_add(&outer, " %s.part", whole);
+        part = split_parts(sketcher, sum, factored, &rounds);
+        stage = sketch_rfactor(builder, part, true);
     }
-    int rows = last_axis(writer, sum, sum->rank);
-    rows = rows >= 0 && is_data_dependent(sum, rows) ? -1 : rows;
+    int rows = last_plain_axis(sketcher, sum, sum->rank);
     int outer_rows =
-        rows >= 0 && needs_tiling(writer->arena, sum) ? last_axis(writer, sum, rows) : -1;
-    outer_rows = outer_rows >= 0 && is_data_dependent(sum, outer_rows) ? -1 : outer_rows;
-    const char *knob = say_tile(writer, sum, axis, rows, outer_rows);
-    for (int i = (int)larger(writer->shared_axes - 1, 0); i < sum->axis_count; i++) {
-        const char *loop = axis_name(sum, i);
-        if (i == rows || i == outer_rows || i == axis)
-            say(writer, &writer->lines, "split %s %s %s[%d] -> %s %s.in", name, loop, knob,
-                (i == rows) + (2 * (i == axis)), loop, loop);
-        text_add(i < sum->rank ? &outer : &reduction, " %s", loop);
-        if (i == rows || i == outer_rows)
-            text_add(&tile, " %s.in", loop);
-    }
-    say(writer, &writer->lines, "reorder %s%s%s%s %s.in", name, text_string(&outer),
-        text_string(&reduction), text_string(&tile), axis_name(sum, axis));
-    if (tile.length)
-        say(writer, &writer->lines, "unroll %s%s", name, text_string(&tile));
-    say(writer, &writer->lines, "vectorize %s %s.in", name, axis_name(sum, axis));
-    say_parallel(writer, name, text_string(&outer));
-    say_input_packs(writer, sum, name, axis);
-    write_constant_layouts(writer, sum, "");
+        rows >= 0 && needs_tiling(sketcher->arena, sum) ? last_plain_axis(sketcher, sum, rows) : -1;
+    KnobRef tile = offer_tiles(sketcher, sum, axis, rows, outer_rows);
+    LoopRef own_outer =
+        split_tile_axis(builder, axis_loop(stage, outer_rows), tile, TILE_OUTER_ROWS);
+    LoopRef own_rows = split_tile_axis(builder, axis_loop(stage, rows), tile, TILE_ROWS);
+    LoopRef lanes = split_tile_axis(builder, axis_loop(stage, axis), tile, TILE_COLUMNS);
+    LoopList outer =
+        JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, first_axis(sketcher), sum->rank));
+    sketch_reorder(builder, JOIN(outer, LOOPS(same_loop(stage, rounds)),
+                                 axis_loops(stage, sum->rank, sum->axis_count),
+                                 LOOPS(own_outer, own_rows, lanes)));
+    sketch_unroll(builder, LOOPS(own_outer, own_rows));
+    sketch_vectorize(builder, lanes);
+    share_loops(sketcher, outer);
+    pack_inputs(sketcher, sum, stage, axis);
+    write_constant_layouts(sketcher, sum, SAME_TYPE);
 }
 
 /* The last reduction axis along which every operand is contiguous or can be packed, or -1. */
-static int contiguous_axis(const Writer *writer, const Stage *sum)
+static int contiguous_axis(const Sketcher *sketcher, const Stage *sum)
 {
-    Values loads = expanded_loads(writer->arena, sum);
+    Values loads = expanded_loads(sketcher->arena, sum);
     for (int axis = sum->axis_count - 1; axis >= sum->rank; axis--) {
-        bool suits = sum->axes[axis].var->extent >= 8 && !is_data_dependent(sum, axis);
+        bool suits = sum->axes[axis].var->extent >= SHORTEST_AXIS && !is_data_dependent(sum, axis);
         for (int i = 0; i < loads.count && suits; i++)
             suits = load_walk(loads.items[i], sum->axes[axis].var) != WALK_STRIDED ||
-                    is_worth_packing(writer, sum, loads.items[i]);
+                    is_worth_packing(sketcher, sum, loads.items[i]);
         if (suits)
             return axis;
     }
     return -1;
 }
 
-void write_vector_reduction(Writer *writer, const Unit *unit, const Plan *plan)
+void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     (void)plan;
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
-        int axis = contiguous_axis(writer, sum);
-        write_sum(writer, sum, axis >= 0 ? axis : sum->axis_count - 1);
-        if (writer->last && sum != unit->stage)
-            say(writer, &writer->placements, "compute_at %s %s rows.block", sum->name,
-                writer->last->name);
+        int axis = contiguous_axis(sketcher, sum);
+        write_sum(sketcher, sum, axis >= 0 ? axis : sum->axis_count - 1);
+        if (sketcher->blocks.axes > 0 && sum != unit->stage)
+            sketch_compute_at(sketcher->placements, sum, sketcher->blocks.block);
     }
     if (!unit->stage->reducer)
-        write_elementwise(writer, unit->stage);
+        write_elementwise(sketcher, unit->stage);
 }
 
-void plan_vector_reduction(const Writer *writer, const Unit *unit, Plans *plans)
+void plan_vector_reduction(const Sketcher *sketcher, const Unit *unit, Plans *plans)
 {
     if (unit->sums.count == 0)
         return;
     const Stage *sum = unit->sums.items[0];
-    int axis = contiguous_axis(writer, sum);
-    /* Beside a register tile with many rows and columns, it has no chance. */
-    int last = last_axis(writer, sum, sum->rank);
+    int axis = contiguous_axis(sketcher, sum);
+    int last = last_axis(sketcher, sum, sum->rank);
     bool outclassed =
-        plans->count > 0 && needs_tiling(writer->arena, sum) && last >= 0 &&
-        axis_extent(writer, sum, last) >= 2 * (int64_t)stage_lanes(writer->schedule, sum) &&
-        product_of(writer, sum, 0, last) > 16;
+        plans->count > 0 && needs_tiling(sketcher->arena, sum) && last >= 0 &&
+        axis_extent(sketcher, sum, last) >= 2 * (int64_t)stage_lanes(sketcher->schedule, sum) &&
+        block_product(sketcher, sum, 0, last) > MOST_RIVAL_ROWS;
     if (axis >= 0 && !outclassed)
-        PUSH(writer->arena, *plans, (Plan){"reduction", write_vector_reduction, .axis = axis});
+        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, 1, .axis = axis});
 }

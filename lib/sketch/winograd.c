@@ -3,17 +3,30 @@
 #include "schedule/winograd.h"
 
 #include "base/integer.h"
-#include "sketch/writer.h"
+#include "sketch/tiling.h"
 
-#include <inttypes.h>
+/* Tiles in a block: at least two register tiles' rows, and no more than keep its transforms in the
+ * second cache. If there are too many to offer them all, a middling size stands in. */
+enum { SMALLEST_BLOCK = 12, LARGEST_BLOCK = 160, MIDDLING_BLOCK = 28 };
+/* Register tiles side by side that read one block of transformed data. */
+enum { MOST_PANELS = 8 };
+/* So few tiles are one block, whose height is then known. */
+enum { FEW_TILES = 32 };
+/* With fewer channels, the transforms cost more than the products save. */
+enum { FEWEST_CHANNELS = 16 };
+/* The error grows quickly with a tile's outputs along an axis, and with its points in all. */
+enum { MOST_OUTPUTS = 4, MOST_TILE_POINTS = 64 };
+/* In multiplications: what is needed to pay for the transforms. */
+static const double LEAST_SAVING = 1.3;
+
+enum { CACHE_LINE = 64 };
 
 typedef struct {
-    Writer *writer;
+    const Sketcher *sketcher;
     const Stage *sum, *host;
     Windows windows;
     int outputs, columns, channel, lanes;
     int64_t tiles;
-    const char *points; /* " point.0 point.1" */
 } Convolution;
 
 static bool is_window(const Windows *windows, int axis)
@@ -26,152 +39,189 @@ static bool is_window(const Windows *windows, int axis)
 }
 
 /* The dimensions that neither slide nor are the columns, or only those that `user` uses. */
-static const char *batch_loops(const Convolution *self, const Stage *stage, const Value *user)
+static LoopList batch_loops(const Convolution *self, const Stage *stage, const Value *user)
 {
-    Text text = {.arena = self->writer->arena};
+    LoopList loops = {0};
     for (int axis = 0; axis < stage->rank; axis++) {
         if (!is_window(&self->windows, axis) && axis != self->columns &&
             (!user || value_uses(user, stage->axes[axis].var)))
-            text_add(&text, " %s", axis_name(stage, axis));
+            add_loop(&loops, axis_loop(stage, axis));
     }
-    return text_string(&text);
+    return loops;
 }
 
-static void say_host(const Convolution *self, const char *tile)
+/* The stages and loops that the step `winograd` makes; docs/schedules.md lists them. */
+
+static const Stage *transform_stage(const Convolution *self, const char *kind, int window)
 {
-    Writer *writer = self->writer;
+    return derived_stage(self->sketcher->loops, self->sum,
+                         arena_format(self->sketcher->arena, "%s%d", kind, window));
+}
+
+static LoopRef window_loop(const Convolution *self, const Stage *stage, const char *kind,
+                           int window)
+{
+    return (LoopRef){stage, arena_format(self->sketcher->arena, "%s.%d", kind, window)};
+}
+
+static LoopRef tiles_loop(const Stage *stage)
+{
+    return (LoopRef){stage, "tile.all"};
+}
+
+static Numbers block_sizes(const Convolution *self)
+{
+    Numbers sizes = {0};
+    for (int64_t size = SMALLEST_BLOCK; size < LARGEST_BLOCK; size += size / 2) {
+        int64_t blocks = round_up(ceil_divide(self->tiles, size), self->sketcher->target->threads);
+        add_number(&sizes, ceil_divide(self->tiles, blocks), self->tiles);
+    }
+    add_number(&sizes, self->tiles <= LARGEST_BLOCK ? self->tiles : MIDDLING_BLOCK, self->tiles);
+    return sizes;
+}
+
+/* Threads take blocks of tiles, or each panel of each block. Returns the loop of one panel. */
+static LoopRef share_blocks(const Convolution *self, LoopList batch, LoopRef panel)
+{
+    const Sketcher *sketcher = self->sketcher;
+    Builder builder = sketcher->loops;
     const Stage *host = self->host;
-    Text slides = {.arena = writer->arena};
-    Text offsets = {.arena = writer->arena};
-    for (int i = 0; i < self->windows.count; i++) {
-        const char *name = axis_name(host, self->windows.slides[i]);
-        say(writer, &writer->lines, "split %s %s %d -> %s %s.in", host->name, name, self->outputs,
-            name, name);
-        text_add(&slides, " %s", name);
-        text_add(&offsets, " %s.in", name);
-    }
-    const char *columns = axis_name(host, self->columns);
-    const char *batch = batch_loops(self, host, NULL);
-    int64_t threads = writer->target->threads;
-    Numbers blocks = {0};
-    for (int64_t size = 12; size < 160; size += size / 2)
-        add_number(&blocks,
-                   ceil_divide(self->tiles, round_up(ceil_divide(self->tiles, size), threads)),
-                   self->tiles);
-    add_number(&blocks, self->tiles <= 160 ? self->tiles : 28, self->tiles);
-    Numbers panels = {0};
-    for (int64_t count = 1; count <= 8; count *= 2)
-        add_number(&panels, count, ceil_divide(host->axes[self->columns].var->extent, self->lanes));
-    const char *panel = say_knob(writer, host, "panels", numbers_text(writer->arena, &panels));
-    say(writer, &writer->lines, "split %s %s %s*%s[2] -> %s.panel %s", host->name, columns, panel,
-        tile, columns, columns);
-    say(writer, &writer->lines, "split %s %s %d -> %s %s.in", host->name, columns, self->lanes,
-        columns, columns);
-    say(writer, &writer->lines, "reorder %s%s%s %s.panel %s%s %s.in", host->name, batch,
-        text_string(&slides), columns, columns, text_string(&offsets), columns);
-    say(writer, &writer->lines, "fuse %s%s -> tile.all", host->name, text_string(&slides));
-    say(writer, &writer->lines, "split %s tile.all even %s -> tile.block tile.all", host->name,
-        say_knob(writer, host, "tiles", numbers_text(writer->arena, &blocks)));
-    const char *share =
-        say_knob(writer, host, "share",
-                 arena_format(writer->arena, "tiles %s.panel, panels task.all", columns));
-    say(writer, &writer->lines, "reorder %s %s.panel tile.all", host->name, columns);
-    say(writer, &writer->lines, "if %s[0] == tiles: fuse %s%s tile.block -> task.all", share,
-        host->name, batch);
-    say(writer, &writer->lines, "if %s[0] == panels: fuse %s%s tile.block %s.panel -> task.all",
-        share, host->name, batch, columns);
-    say(writer, &writer->lines, "parallel %s task.all", host->name);
-    say(writer, &writer->lines, "unroll %s%s", host->name, text_string(&offsets));
-    say(writer, &writer->lines, "vectorize %s %s.in", host->name, columns);
-    say(writer, &writer->placements, "compute_at %s.product %s %s[1]", self->sum->name, host->name,
-        share);
+    KnobRef size = sketch_number_knob(builder, host, "tiles", block_sizes(self));
+    LoopRef block =
+        sketch_split_outer(builder, tiles_loop(host), at_most(chosen(size)), "tile.block");
+    KnobChoices choices = {0};
+    add_loop_choice(sketcher->arena, &choices, "tiles", LOOPS(panel));
+    add_loop_choice(sketcher->arena, &choices, "panels", LOOPS(task_loop(host)));
+    KnobRef share = sketch_knob(builder, host, "share", choices);
+    KnobRef way = knob_part(builder, share, 0);
+    sketch_reorder(builder, LOOPS(panel, tiles_loop(host)));
+    fuse_into_task(when(builder, way, "tiles"), JOIN(batch, LOOPS(block)));
+    fuse_into_task(when(builder, way, "panels"), JOIN(batch, LOOPS(block, panel)));
+    sketch_parallel(builder, task_loop(host));
+    return chosen_loop(host, knob_part(builder, share, 1));
 }
 
-/* One transform of a single tile and vector, which stays in registers. */
-static void say_inner_transform(const Convolution *self, const char *kind, int number, int offsets,
-                                const char *host, const char *loop, const char *vector)
+/* Returns the loop at which the products are computed. */
+static LoopRef write_host(const Convolution *self, KnobRef tile)
 {
-    Writer *writer = self->writer;
-    const char *name = arena_format(writer->arena, "%s.%s%d", self->sum->name, kind, number);
-    Text loops = {.arena = writer->arena};
+    Builder builder = self->sketcher->loops;
+    const Stage *host = self->host;
+    LoopList slides = {0};
+    LoopList offsets = {0};
+    for (int i = 0; i < self->windows.count; i++) {
+        LoopRef slide = axis_loop(host, self->windows.slides[i]);
+        add_loop(&slides, slide);
+        add_loop(&offsets, sketch_split_inner(builder, slide, fixed(self->outputs), ".in"));
+    }
+    Numbers counts = {0};
+    for (int64_t count = 1; count <= MOST_PANELS; count *= 2)
+        add_number(&counts, count, ceil_divide(host->axes[self->columns].var->extent, self->lanes));
+    Amount width = {.knob = sketch_number_knob(builder, host, "panels", counts),
+                    .times = knob_part(builder, tile, TILE_COLUMNS)};
+    LoopRef columns = axis_loop(host, self->columns);
+    LoopRef panel = sketch_split_outer(builder, columns, width, ".panel");
+    LoopRef lanes = sketch_split_inner(builder, columns, fixed(self->lanes), ".in");
+    LoopList batch = batch_loops(self, host, NULL);
+    sketch_reorder(builder, JOIN(batch, slides, LOOPS(panel, columns), offsets, LOOPS(lanes)));
+    sketch_fuse(builder, slides, tiles_loop(host).name);
+    LoopRef place = share_blocks(self, batch, panel);
+    sketch_unroll(builder, offsets);
+    sketch_vectorize(builder, lanes);
+    return place;
+}
+
+/* One transform of a single tile and vector, which stays in registers. Its first windows have been
+ * turned back from points into `offsets`. */
+static void write_inner_transform(const Convolution *self, const Stage *stage, int offsets,
+                                  LoopRef place, int vector_axis)
+{
+    Builder builder = self->sketcher->loops;
+    LoopList loops = {0};
     for (int i = self->windows.count - 1; i >= 0; i--)
-        text_add(&loops, " %s.%d", i < offsets ? "offset" : "point", i);
-    say(writer, &writer->lines, "reorder %s%s", name, text_string(&loops));
-    say(writer, &writer->lines, "unroll %s%s", name, text_string(&loops));
-    say(writer, &writer->lines, "vectorize %s %s", name, vector);
-    say(writer, &writer->placements, "compute_at %s %s %s", name, host, loop);
+        add_loop(&loops, window_loop(self, stage, i < offsets ? "offset" : "point", i));
+    sketch_reorder(builder, loops);
+    sketch_unroll(builder, loops);
+    sketch_vectorize(builder, axis_loop(stage, vector_axis));
+    sketch_compute_at(self->sketcher->placements, stage, place);
 }
 
 /* Rows and points an odd number of cache lines apart fall into different sets. */
-static void say_alignment(const Convolution *self, const char *name)
+static void spread_over_sets(const Convolution *self, const Stage *stage)
 {
-    int line = 64 / type_info[self->sum->buffer->type].bytes;
-    say(self->writer, &self->writer->lines, "storage_align %s tile.all %d %d", name, 2 * line,
-        line);
-    say(self->writer, &self->writer->lines, "storage_align %s point.%d %d %d", name,
-        self->windows.count - 1, 2 * line, line);
+    int line = CACHE_LINE / type_info[self->sum->buffer->type].bytes;
+    sketch_storage_align(self->sketcher->loops, tiles_loop(stage), 2 * line, line);
+    sketch_storage_align(self->sketcher->loops,
+                         window_loop(self, stage, "point", self->windows.count - 1), 2 * line,
+                         line);
 }
 
-static void say_data(const Convolution *self)
+static void write_data(const Convolution *self)
 {
-    Writer *writer = self->writer;
+    const Sketcher *sketcher = self->sketcher;
+    Builder builder = sketcher->loops;
     int last = self->windows.count - 1;
-    const char *name = arena_format(writer->arena, "%s.data%d", self->sum->name, last);
-    const char *channel = axis_name(self->sum, self->channel);
-    const char *batch = batch_loops(self, self->sum, self->windows.data);
-    say_alignment(self, name);
-    say(writer, &writer->lines, "split %s %s %d -> %s %s.in", name, channel, self->lanes, channel,
-        channel);
-    say(writer, &writer->lines, "reorder %s%s tile.all %s%s %s.in", name, batch, channel,
-        self->points, channel);
-    say(writer, &writer->lines, "unroll %s%s", name, self->points);
-    say(writer, &writer->lines, "vectorize %s %s.in", name, channel);
-    const char *place = say_knob(writer, self->sum, "data", "task, root");
-    say(writer, &writer->placements, "if %s == task: compute_at %s %s task.all", place, name,
-        self->host->name);
-    say(writer, &writer->placements, "if %s == root:", place);
-    say(writer, &writer->placements, "  fuse %s%s tile.all -> task.all", name, batch);
-    say(writer, &writer->placements, "  parallel %s task.all", name);
+    const Stage *data = transform_stage(self, "data", last);
+    LoopRef channel = axis_loop(data, self->channel);
+    LoopList tiles = JOIN(batch_loops(self, data, self->windows.data), LOOPS(tiles_loop(data)));
+    LoopList points = {0};
+    for (int i = 0; i <= last; i++)
+        add_loop(&points, window_loop(self, data, "point", i));
+    spread_over_sets(self, data);
+    LoopRef lanes = sketch_split_inner(builder, channel, fixed(self->lanes), ".in");
+    sketch_reorder(builder, JOIN(tiles, LOOPS(channel), points, LOOPS(lanes)));
+    sketch_unroll(builder, points);
+    sketch_vectorize(builder, lanes);
+    KnobRef place = sketch_knob(builder, self->sum, "data", KEYWORDS("task", "root"));
+    sketch_compute_at(when(sketcher->placements, place, "task"), data, task_loop(self->host));
+    fuse_into_task(when(sketcher->placements, place, "root"), tiles);
+    sketch_parallel(when(sketcher->placements, place, "root"), task_loop(data));
     for (int i = 0; i < last; i++)
-        say_inner_transform(self, "data", i, 0, name, channel, channel);
+        write_inner_transform(self, transform_stage(self, "data", i), 0, channel, self->channel);
 }
 
-static void say_product(const Convolution *self, const char *tile)
+static void write_product(const Convolution *self, const Stage *product, KnobRef tile)
 {
-    Writer *writer = self->writer;
-    const char *name = arena_format(writer->arena, "%s.product", self->sum->name);
-    const char *columns = axis_name(self->sum, self->columns);
-    const char *channel = axis_name(self->sum, self->channel);
-    say_alignment(self, name);
-    say(writer, &writer->lines, "split %s tile.all even %s[1] -> tile.all tile.in", name, tile);
-    say(writer, &writer->lines, "split %s %s %s[2] -> %s %s.in", name, columns, tile, columns,
-        columns);
-    say(writer, &writer->lines, "split %s %s %s -> %s %s.in", name, channel,
-        say_knob(writer, self->sum, "unroll", "1, 4"), channel, channel);
-    say(writer, &writer->lines, "reorder %s%s %s tile.all %s %s.in tile.in %s.in", name,
-        batch_loops(self, self->sum, NULL), columns, channel, channel, columns);
-    say(writer, &writer->lines, "unroll %s %s.in tile.in", name, channel);
-    say(writer, &writer->lines, "vectorize %s %s.in", name, columns);
-    say(writer, &writer->packs, "pack %s.filter %s -> %s.weights", self->sum->name, name,
-        self->sum->name);
-    say(writer, &writer->packs, "compute_inline %s.filter", self->sum->name);
-    say_prefetch(writer, self->sum, arena_format(writer->arena, "%s.weights", self->sum->name));
+    Builder builder = self->sketcher->loops;
+    LoopRef columns = axis_loop(product, self->columns);
+    LoopRef channel = axis_loop(product, self->channel);
+    spread_over_sets(self, product);
+    LoopRef rows =
+        sketch_split_inner(builder, tiles_loop(product),
+                           at_most(chosen(knob_part(builder, tile, TILE_ROWS))), "tile.in");
+    LoopRef lanes =
+        sketch_split_inner(builder, columns, chosen(knob_part(builder, tile, TILE_COLUMNS)), ".in");
+    KnobRef unrolled = sketch_number_knob(builder, self->sum, "unroll", NUMBERS(1, 4));
+    LoopRef steps = sketch_split_inner(builder, channel, chosen(unrolled), ".in");
+    sketch_reorder(builder, JOIN(batch_loops(self, product, NULL),
+                                 LOOPS(columns, tiles_loop(product), channel, steps, rows, lanes)));
+    sketch_unroll(builder, LOOPS(steps, rows));
+    sketch_vectorize(builder, lanes);
+}
+
+static void write_weights(const Convolution *self, const Stage *product)
+{
+    const Sketcher *sketcher = self->sketcher;
+    const Stage *filter = derived_stage(sketcher->loops, self->sum, "filter");
+    const Stage *weights = derived_stage(sketcher->loops, self->sum, "weights");
+    sketch_pack(sketcher->packs, filter, product, SAME_TYPE, weights);
+    sketch_compute_inline(sketcher->packs, filter);
+    offer_prefetch(sketcher, self->sum, weights);
     bool constant = self->windows.filter->kind == VALUE_LOAD &&
                     self->windows.filter->buffer->stage->role == ROLE_CONST;
-    if (constant && same_text(writer->layout, "create"))
-        say(writer, &writer->packs, "compute_create %s.weights", self->sum->name);
+    if (constant && same_text(sketcher->layout, "create"))
+        sketch_compute_create(sketcher->packs, weights);
     else
-        say(writer, &writer->packs, "pragma %s.weights auto_parallel %d", self->sum->name,
-            4 * writer->target->threads);
+        share_copy(sketcher, sketcher->packs, weights);
 }
 
 /* Whether the convolution sums over one more axis, and has one dimension that only its filter has.
  */
-static bool find_convolution(const Writer *writer, const Unit *unit, Convolution *self)
+static bool find_convolution(const Sketcher *sketcher, const Unit *unit, Convolution *self)
 {
     const Stage *sum = self->sum = unit->sums.count == 1 ? unit->sums.items[0] : NULL;
     self->host = unit->stage;
-    if (!sum || writer->last || find_windows(writer->schedule, sum, &self->windows).failed ||
+    if (!sum || sketcher->blocks.axes ||
+        find_windows(sketcher->schedule, sum, &self->windows).failed ||
         sum->axis_count - sum->rank != self->windows.count + 1)
         return false;
     self->channel = sum->rank;
@@ -181,69 +231,68 @@ static bool find_convolution(const Writer *writer, const Unit *unit, Convolution
     while (self->columns >= 0 && (is_window(&self->windows, self->columns) ||
                                   !value_uses(self->windows.filter, sum->axes[self->columns].var)))
         self->columns--;
-    self->lanes = stage_lanes(writer->schedule, sum);
+    self->lanes = stage_lanes(sketcher->schedule, sum);
     return self->columns >= 0 && !value_uses(self->windows.data, sum->axes[self->columns].var) &&
            value_uses(self->windows.data, sum->axes[self->channel].var) &&
            sum->axes[self->columns].var->extent >= self->lanes &&
-           sum->axes[self->channel].var->extent >= 16;
+           sum->axes[self->channel].var->extent >= FEWEST_CHANNELS;
 }
 
-static void write_winograd(Writer *writer, const Unit *unit, const Plan *plan)
+static void write_winograd(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    Convolution self = {.writer = writer, .outputs = plan->outputs, .tiles = 1};
-    find_convolution(writer, unit, &self);
-    Text points = {.arena = writer->arena};
-    for (int i = 0; i < self.windows.count; i++) {
-        self.tiles *= ceil_divide(self.sum->axes[self.windows.slides[i]].var->extent, self.outputs);
-        text_add(&points, " point.%d", i);
-    }
-    self.points = text_string(&points);
-    say(writer, &writer->lines, "winograd %s %d", self.sum->name, self.outputs);
-    if (self.host != self.sum)
-        say(writer, &writer->lines, "compute_inline %s", self.sum->name);
-    /* A block's rows are split evenly later, so any number of them may occur. */
+    Convolution self = *(const Convolution *)plan->details;
+    self.sketcher = sketcher;
+    sketch_winograd(sketcher->loops, self.sum, self.outputs);
+    if (unit->stage != self.sum)
+        sketch_compute_inline(sketcher->loops, self.sum);
     const TileShape shape = {1,
-                             self.tiles <= 32 ? self.tiles : 840,
+                             self.tiles <= FEW_TILES ? self.tiles : ANY_ROWS,
                              self.sum->axes[self.columns].var->extent,
                              1,
                              self.lanes,
-                             writer->target->registers,
+                             sketcher->target->registers,
                              .reuses = true,
                              .tallest = true,
-                             .by_lane = target_has(writer->target, "neon")};
-    const char *tile = say_knob(writer, self.sum, "tile", tile_choices(writer->arena, &shape));
-    say_host(&self, tile);
-    say_data(&self);
-    say_product(&self, tile);
+                             .by_lane = target_has(sketcher->target, "neon")};
+    KnobRef tile =
+        sketch_knob(sketcher->loops, self.sum, "tile", tile_choices(sketcher->arena, &shape));
+    const Stage *product = derived_stage(sketcher->loops, self.sum, "product");
+    sketch_compute_at(sketcher->placements, product, write_host(&self, tile));
+    write_data(&self);
+    write_product(&self, product, tile);
+    write_weights(&self, product);
     for (int i = 0; i < self.windows.count - 1; i++)
-        say_inner_transform(&self, "back", i, i + 1, self.host->name,
-                            axis_name(self.host, self.columns), axis_name(self.sum, self.columns));
+        write_inner_transform(&self, transform_stage(&self, "back", i), i + 1,
+                              axis_loop(self.host, self.columns), self.columns);
 }
 
-void plan_winograd(const Writer *writer, const Unit *unit, Plans *plans)
+void plan_winograd(const Sketcher *sketcher, const Unit *unit, Plans *plans)
 {
     Convolution self = {0};
-    if (!find_convolution(writer, unit, &self))
+    if (!find_convolution(sketcher, unit, &self))
         return;
-    for (int outputs = 4; outputs >= 2; outputs--) {
+    for (self.outputs = MOST_OUTPUTS; self.outputs >= 2; self.outputs--) {
         double saving = 1;
         int64_t points = 1;
         bool precise = true;
+        self.tiles = 1;
         for (int i = 0; i < self.windows.count; i++) {
-            int64_t slide = self.sum->axes[self.windows.slides[i]].var->extent;
-            int64_t taps = self.sum->axes[self.windows.taps[i]].var->extent;
-            points *= outputs + taps - 1;
+            const Var *slide = self.sum->axes[self.windows.slides[i]].var;
             /* Spread-out data is mostly zeros, which a direct tile skips. */
-            if (axis_divisor(self.sum->expanded, self.sum->axes[self.windows.slides[i]].var,
-                             TERM_MOD) > 1)
+            if (axis_divisor(self.sum->expanded, slide, TERM_MOD) > 1)
                 return;
-            precise = precise && outputs + taps - 1 <= MOST_POINTS && points <= 64;
-            saving *= (double)(slide * taps) /
-                      (double)(ceil_divide(slide, outputs) * (outputs + taps - 1));
+            int64_t taps = self.sum->axes[self.windows.taps[i]].var->extent;
+            int64_t side = self.outputs + taps - 1;
+            int64_t tiles = ceil_divide(slide->extent, self.outputs);
+            self.tiles *= tiles;
+            points *= side;
+            precise = precise && side <= MOST_POINTS && points <= MOST_TILE_POINTS;
+            saving *= (double)(slide->extent * taps) / (double)(tiles * side);
         }
-        if (precise && saving > 1.3)
-            PUSH(writer->arena, *plans,
-                 (Plan){arena_format(writer->arena, "winograd%d", outputs), write_winograd,
-                        self.columns, .outputs = outputs});
+        if (precise && saving > LEAST_SAVING)
+            add_plan(sketcher, plans,
+                     (Plan){arena_format(sketcher->arena, "winograd%d", self.outputs),
+                            write_winograd, 1, self.columns,
+                            .details = arena_copy(sketcher->arena, &self, sizeof self)});
     }
 }

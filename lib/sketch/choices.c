@@ -1,0 +1,37 @@
+#include "sketch/choices.h"
+
+#include "base/integer.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+void add_number(Numbers *numbers, int64_t value, int64_t limit)
+{
+    value = larger(smaller(value, limit), 1);
+    int at = 0;
+    while (at < numbers->count && numbers->values[at] < value)
+        at++;
+    if (numbers->count == COUNT(numbers->values) ||
+        (at < numbers->count && numbers->values[at] == value))
+        return;
+    for (int i = numbers->count++; i > at; i--)
+        numbers->values[i] = numbers->values[i - 1];
+    numbers->values[at] = value;
+}
+
+void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword)
+{
+    for (int i = 0; i < choices->values.count; i++) {
+        if (same_text(choices->values.items[i], keyword))
+            return;
+    }
+    PUSH(arena, choices->values, keyword);
+}
+
+void add_tuple(Arena *arena, KnobChoices *choices, const int64_t *numbers, int count)
+{
+    Text words = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        text_add(&words, "%s%" PRId64, i ? " " : "", numbers[i]);
+    add_keyword(arena, choices, text_string(&words));
+}

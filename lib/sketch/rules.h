@@ -1,0 +1,156 @@
+/* What the sketch rules share. A sketch is made by separate decisions, each a table in sketch.c,
+ * so that a new rule of one kind combines with every rule of the others:
+ *
+ *     inlining    which stages lose their loops                   inlining.c
+ *     fusion      which of the rest run under which loop          fusion.c, gpu_fusion.c
+ *     tiling      a unit's loops, and the axis of its vectors     a file for each rule
+ *
+ * Tiling rules leave two more decisions to shared code: which loops threads take (threads.c), and
+ * how operands are packed (operands.c). */
+#pragma once
+
+#include "schedule/bounds.h"
+#include "sketch/access.h"
+#include "sketch/builder.h"
+
+/* When all stages run a block of rows at a time inside the last one. */
+typedef struct {
+    LoopRef task, block; /* of the last stage */
+    int axes;            /* the leading axes that those loops walk; 0 without row blocks */
+    int64_t rows;        /* at most, of the last of them */
+} RowBlocks;
+
+typedef struct {
+    Arena *arena;
+    const Schedule *schedule; /* to analyse: inlined, but not tiled */
+    const Target *target;
+    Builder loops, placements, packs, layouts;
+    const char *layout; /* the mode of rewrite_layout */
+    Stages constants;   /* whose layout is written */
+    KnobRef threads;    /* whether to use any, if that is in doubt */
+    RowBlocks blocks;
+} Sketcher;
+
+/* One that goes on from where `start` is, without changing it. */
+Sketcher fork_sketcher(const Sketcher *start);
+
+/* Inlining. */
+
+typedef bool InlineRule(const Schedule *schedule, const Stage *stage);
+InlineRule inlines_on_cpu, inlines_on_gpu, inlines_strictly;
+
+/* Starts a sketch by inlining each stage that the rule accepts, first to last. */
+Error start_sketcher(Arena *arena, const Task *task, const char *layout, InlineRule *inlines,
+                     Sketcher *sketcher);
+
+/* Fusion. */
+
+/* A stage with loops, and those that are computed inside them. */
+typedef struct {
+    Stage *stage;
+    Stages sums;  /* the reductions that it is the epilogue of, or just itself if it is one */
+    int row_axes; /* the leading dimensions that the sums have */
+    bool joined;  /* on a GPU, `sums` also has other stages with one value for each row */
+} Unit;
+
+typedef LIST(Unit) Units;
+
+typedef struct {
+    const char *name;
+    double weight; /* of its sketches; 0 if the rule does not apply */
+    Units units;
+} Fusion;
+
+/* Groups the stages into units, and may write steps that all of their sketches share. */
+typedef Error FusionRule(Sketcher *sketcher, Fusion *fusion);
+FusionRule fuse_in_row_blocks, fuse_epilogues;
+FusionRule fuse_rows_on_gpu, fuse_epilogues_on_gpu, cut_sums_on_gpu;
+
+/* The stages that are left, each reduction joined to its elementwise consumer. */
+Units find_units(const Sketcher *sketcher);
+
+/* Tiling. */
+
+/* One way to schedule a unit. */
+typedef struct Plan {
+    const char *name;
+    void (*write)(Sketcher *sketcher, const Unit *unit, const struct Plan *plan);
+    double weight;        /* against the unit's other plans */
+    int axis;             /* along which the vectors lie */
+    const Intrinsic *dot; /* to sum with, if any */
+    const void *details;  /* whatever else the rule worked out */
+} Plan;
+
+typedef LIST(Plan) Plans;
+
+/* Adds the plans that it has for a unit. It sees those of the rules before it. */
+typedef void TilingRule(const Sketcher *sketcher, const Unit *unit, Plans *plans);
+TilingRule plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
+TilingRule plan_shared_tile, plan_direct_tile, plan_cross_thread, plan_turn, plan_thread_map;
+
+/* The weightiest is kept first, and one without weight is left out. */
+void add_plan(const Sketcher *sketcher, Plans *plans, Plan plan);
+
+void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan);
+void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *plan);
+void write_elementwise(Sketcher *sketcher, const Stage *stage);
+
+/* Ansor's rules make all the decisions for a whole task. Returns the sketch's name, or NULL once
+ * `variant` is past the last. */
+const char *write_ansor_sketch(Sketcher *sketcher, int variant);
+
+/* Threads on a CPU. */
+
+/* Lets a small task run on one thread. */
+void offer_one_thread(Sketcher *sketcher);
+/* The loop that threads share, once the stage's outer loops are fused into it. */
+LoopRef task_loop(const Stage *stage);
+void fuse_into_task(Builder builder, LoopList loops);
+void share_task(const Sketcher *sketcher, const Stage *stage);
+/* Both of those, unless the sketch has shared out blocks of rows already. */
+void share_loops(const Sketcher *sketcher, LoopList loops);
+/* For a copy at the root, whose loops a postprocessor chooses. */
+void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy);
+
+/* Operands on a CPU. */
+
+/* Where a tiled reduction's operands may be copied. */
+typedef struct {
+    LoopRef panel; /* outside the loops that reuse a vector operand */
+    LoopRef task;  /* outside those that reuse a broadcast one too */
+    bool reused;   /* whether there are such loops */
+} CopyPlaces;
+
+void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
+                    const CopyPlaces *places);
+void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened);
+/* What no reduction reads is read once, in its own order. */
+void leave_other_constants(Sketcher *sketcher);
+/* Names the copy of `source` that only `reader` reads. */
+const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader);
+/* For a packed constant that streams from beyond the second cache. */
+void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed);
+/* A constant, or an inlined stage that reads nothing else. */
+bool reads_only_constants(const Sketcher *sketcher, const Stage *source);
+
+/* Extents. */
+
+/* A stand-in for a number of rows that will be split evenly. Every tile's height up to 8 divides
+ * it, so it favours none. */
+enum { ANY_ROWS = 840 };
+/* Products of extents stop here, so that they cannot overflow. */
+enum { HUGE_EXTENT = 1 << 30 };
+
+/* The axis's extent within a block of rows, if the sketch has those. */
+int64_t axis_extent(const Sketcher *sketcher, const Stage *stage, int axis);
+/* Of the axes from `first` to before `end`: whole, or within a block of rows. */
+int64_t extent_product(const Stage *stage, int first, int end);
+int64_t block_product(const Sketcher *sketcher, const Stage *stage, int first, int end);
+/* The outermost axis that has loops within a block of rows. */
+int first_axis(const Sketcher *sketcher);
+/* The last dimension before `end` with more than one step, or -1. */
+int last_axis(const Sketcher *sketcher, const Stage *stage, int end);
+/* Whether an extent that comes from data depends on the axis, or is its own. */
+bool is_data_dependent(const Stage *stage, int axis);
+bool has_data_dependent_axis(const Stage *stage);
+Values expanded_loads(Arena *arena, const Stage *stage);
