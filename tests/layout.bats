@@ -5,6 +5,7 @@ load helpers
 
 # The Makefile's folders, each of which may include only those after it.
 folders() {
+    # shellcheck disable=SC2016 # make expands it
     make -s -C "$ROOT" --eval 'folders: ; @echo $(FOLDERS)' folders
 }
 

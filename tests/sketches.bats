@@ -194,5 +194,5 @@ if C/columns == 8: vectorize C j.in
 unroll C i' ]
 
     run -0 "$PROGRAMS/sketch_builder" -1 <task
-    [[ ${lines[-1]} == 'refused: step 3 `unroll C j.in`: '*'step 2 `vectorize C j.in`'* ]]
+    [[ ${lines[-1]} == 'refused: step 3 '?'unroll C j.in'*'step 2 '?'vectorize C j.in'* ]]
 }
