@@ -49,10 +49,8 @@ LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLV
     /* llvm.fmuladd would leave it to LLVM, which fuses constants even where it cannot fuse code. */
     const Target *target = &module->task->target;
     if (!target_has(target, "fma") && !target_has(target, "neon") && !target_is_gpu(target))
-        return lanes_apply(module, LLVMFAdd, lanes_apply(module, LLVMFMul, left, right), addend);
-    LLVMTypeRef overload = LLVMTypeOf(left);
-    return module_intrinsic(module, "llvm.fma", &overload, 1, (LLVMValueRef[]){left, right, addend},
-                            3);
+        return lanes_add(module, lanes_multiply(module, left, right), addend);
+    return lanes_intrinsic(module, "llvm.fma", left, right, addend);
 }
 
 static LLVMValueRef compare(Module *module, Op op, Type type, LLVMValueRef left, LLVMValueRef right)
@@ -194,17 +192,17 @@ static LLVMValueRef real_modulo(Module *module, Type type, LLVMValueRef value, L
     LLVMValueRef signs_differ =
         lanes_apply(module, LLVMXor, rest_below, lanes_test_real(module, LLVMRealOLT, divisor, 0));
     LLVMValueRef rounded_up = lanes_apply(module, LLVMAnd, inexact, signs_differ);
-    return lanes_select(module, rounded_up, lanes_apply(module, LLVMFAdd, rest, divisor), rest);
+    return lanes_select(module, rounded_up, lanes_add(module, rest, divisor), rest);
 }
 
 /* Squares and cubes are common, and need no call. The choice folds if the exponent is a constant,
  * and is otherwise made as the kernel runs, so that unrolling changes no result. */
 static LLVMValueRef power(Module *module, Type type, LLVMValueRef base, LLVMValueRef exponent)
 {
-    LLVMValueRef square = lanes_apply(module, LLVMFMul, base, base);
+    LLVMValueRef square = lanes_multiply(module, base, base);
     LLVMValueRef result = lanes_call_libm(module, "pow", type, base, exponent);
     result = lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 3),
-                          lanes_apply(module, LLVMFMul, square, base), result);
+                          lanes_multiply(module, square, base), result);
     return lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 2), square, result);
 }
 
@@ -222,7 +220,7 @@ static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRe
     case OP_POW:
         return power(module, type, left, right);
     case OP_NEG:
-        return LLVMBuildFNeg(module->builder, left, "");
+        return lanes_negate(module, left);
     case OP_ABS:
         return lanes_intrinsic(module, "llvm.fabs", left);
     case OP_SQRT:
@@ -241,13 +239,12 @@ LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
     if (op >= OP_LT && op <= OP_NE)
         return compare(module, op, type, left, right);
     if (op == OP_MIN || op == OP_MAX) {
-        LLVMTypeRef overload = LLVMTypeOf(left);
         /* One instruction on NEON and GPUs, as the comparison and choice below are on x86. It is
          * symmetric, so all the threads that share a reduction get one result, also of NaN. */
         const Target *target = &module->task->target;
         if (type_info[type].is_float && (target_has(target, "neon") || target_is_gpu(target)))
-            return module_intrinsic(module, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", &overload,
-                                    1, (LLVMValueRef[]){left, right}, 2);
+            return lanes_intrinsic(module, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", left,
+                                   right);
         LLVMValueRef wins = compare(module, op == OP_MIN ? OP_LT : OP_GT, type, left, right);
         return lanes_select(module, wins, left, right);
     }

@@ -14,16 +14,6 @@ enum {
     HALF_REBIAS = (127 - 15) << 23,
 };
 
-static bool only_stores(Type type)
-{
-    return type == TYPE_F16 || type == TYPE_BF16;
-}
-
-static LLVMValueRef bits_of(Module *module, LLVMValueRef single)
-{
-    return lanes_convert(module, LLVMBitCast, single, TYPE_I32);
-}
-
 static bool converts_halves(const Module *module)
 {
     return target_has(&module->task->target, "f16c") || target_has(&module->task->target, "neon") ||
@@ -56,7 +46,7 @@ static LLVMValueRef widen_f16(Module *module, LLVMValueRef stored)
     LLVMValueRef normal = lanes_apply_integer(module, LLVMAdd, moved, HALF_REBIAS);
     LLVMValueRef not_finite = lanes_apply_integer(module, LLVMOr, moved, SINGLE_INFINITY);
     LLVMValueRef units = lanes_convert(module, LLVMSIToFP, magnitude, TYPE_F32);
-    LLVMValueRef subnormal = bits_of(module, lanes_apply_real(module, LLVMFMul, units, 0x1p-24));
+    LLVMValueRef subnormal = lanes_bits(module, lanes_apply_real(module, LLVMFMul, units, 0x1p-24));
     LLVMValueRef result =
         lanes_select(module, lanes_test_integer(module, LLVMIntSLT, magnitude, HALF_INFINITY),
                      normal, not_finite);
@@ -80,7 +70,7 @@ static LLVMValueRef shift_to_nearest(Module *module, LLVMValueRef bits, int coun
 static LLVMValueRef narrow_to_bf16(Module *module, LLVMValueRef single)
 {
     enum { QUIET = 0x40 };
-    LLVMValueRef bits = bits_of(module, single);
+    LLVMValueRef bits = lanes_bits(module, single);
     LLVMValueRef rounded = shift_to_nearest(module, bits, 16);
     LLVMValueRef nan =
         lanes_apply_integer(module, LLVMOr, lanes_apply_integer(module, LLVMLShr, bits, 16), QUIET);
@@ -95,14 +85,14 @@ static LLVMValueRef narrow_to_f16(Module *module, LLVMValueRef single)
         return lanes_convert(module, LLVMBitCast,
                              LLVMBuildFPTrunc(module->builder, single, half, ""), TYPE_F16);
     }
-    LLVMValueRef bits = bits_of(module, single);
+    LLVMValueRef bits = lanes_bits(module, single);
     LLVMValueRef magnitude = lanes_apply_integer(module, LLVMAnd, bits, SINGLE_MAGNITUDE);
     LLVMValueRef size = lanes_convert(module, LLVMBitCast, magnitude, TYPE_F32);
     LLVMValueRef normal = shift_to_nearest(
         module, lanes_apply_integer(module, LLVMSub, magnitude, HALF_REBIAS), HALF_DROPPED_BITS);
     /* Just above 0.5, floats are as far apart as subnormal halves, so this sum does the rounding.
      */
-    LLVMValueRef subnormal = bits_of(module, lanes_apply_real(module, LLVMFAdd, size, 0.5));
+    LLVMValueRef subnormal = lanes_bits(module, lanes_apply_real(module, LLVMFAdd, size, 0.5));
     LLVMValueRef result = lanes_select(module, lanes_test_real(module, LLVMRealOLT, size, 0x1p-14),
                                        subnormal, normal);
     result = lanes_select(module, lanes_test_real(module, LLVMRealOGE, size, 0x1p16),
@@ -125,7 +115,7 @@ static LLVMValueRef double_to_odd_single(Module *module, LLVMValueRef value)
     LLVMValueRef above = LLVMBuildFCmp(builder, LLVMRealOGT, back, value, "");
     LLVMValueRef outwards =
         lanes_apply(module, LLVMXor, above, lanes_test_real(module, LLVMRealOLT, value, 0));
-    LLVMValueRef bits = bits_of(module, nearest);
+    LLVMValueRef bits = lanes_bits(module, nearest);
     LLVMValueRef truncated =
         lanes_apply(module, LLVMSub, bits, lanes_convert(module, LLVMZExt, outwards, TYPE_I32));
     LLVMValueRef odd = lanes_apply_integer(module, LLVMOr, truncated, 1);
@@ -185,13 +175,13 @@ static LLVMValueRef saturate(Module *module, Type from, Type to, LLVMValueRef va
 
 LLVMValueRef emit_cast(Module *module, Type from, Type to, LLVMValueRef value)
 {
-    if (from != to && only_stores(from)) {
+    if (from != to && type_only_stores(from)) {
         value = from == TYPE_F16 ? widen_f16(module, value) : widen_bf16(module, value);
         from = TYPE_F32;
     }
     if (from == to)
         return value;
-    if (only_stores(to)) {
+    if (type_only_stores(to)) {
         value = before_narrowing(module, from, value);
         return to == TYPE_F16 ? narrow_to_f16(module, value) : narrow_to_bf16(module, value);
     }

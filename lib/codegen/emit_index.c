@@ -4,6 +4,7 @@
 #include <math.h>
 
 static LLVMValueRef emit_lanes(Emitter *emitter, const Index *index, Type type);
+static LLVMValueRef emit_scalar(Emitter *emitter, const Index *index);
 
 static LLVMValueRef emit_compound(Emitter *emitter, const Term *term, Type type, int lanes,
                                   LLVMValueRef left, LLVMValueRef right)
@@ -23,8 +24,6 @@ static LLVMValueRef emit_compound(Emitter *emitter, const Term *term, Type type,
     return LLVMBuildBinOp(emitter->builder, term->kind == TERM_DIV ? LLVMLShr : LLVMAnd, left,
                           emit_integer(emitter->module, type, lanes, operand), "");
 }
-
-static LLVMValueRef emit_scalar(Emitter *emitter, const Index *index);
 
 static LLVMValueRef resized(const Emitter *emitter, LLVMValueRef integer, Type type)
 {
@@ -106,7 +105,7 @@ static LLVMValueRef emit_scalar(Emitter *emitter, const Index *index)
             return emitter->indices.items[i].value;
     }
     LLVMValueRef sum = emit_scalar_terms(emitter, index);
-    if (!(index->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (!touches_memory(index->uses))
         PUSH(emitter->ir->arena, emitter->indices, (Known){index, sum});
     return sum;
 }

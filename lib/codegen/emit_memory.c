@@ -1,5 +1,5 @@
 /* Loads and stores. A load may take in lanes that are masked off only where that is proven to stay
- * within its buffer; a store never touches them unless it is loose. */
+ * within its buffer; a store never touches them unless nothing will read them. */
 #include "base/integer.h"
 #include "codegen/emitter.h"
 
@@ -7,6 +7,8 @@
 
 /* How many vectors' worth of memory one load may span and still be taken whole and shuffled. */
 enum { WIDEST_WINDOW = 4 };
+
+enum { CACHE_LINE_BYTES = 64 };
 
 typedef struct {
     const Buffer *buffer;
@@ -39,7 +41,7 @@ static bool is_readable(const Emitter *emitter, const Buffer *buffer, const Inde
     Ir *ir = emitter->ir;
     if (buffer->storage == STORAGE_REGISTERS)
         return true;
-    if ((start->uses.traits & (USES_MEMORY | USES_CHECK)) || !range_is_overflow_safe(start->range))
+    if (touches_memory(start->uses) || !range_is_overflow_safe(start->range))
         return false;
     int64_t slack =
         buffer->storage == STORAGE_ARGUMENT ? 0 : BUFFER_SLACK / type_info[buffer->type].bytes;
@@ -107,9 +109,7 @@ static LLVMValueRef load_uniform(Emitter *emitter, const Access *access)
     blocks[1] = LLVMGetInsertBlock(emitter->builder);
     LLVMBuildBr(emitter->builder, after);
     LLVMPositionBuilderAtEnd(emitter->builder, after);
-    LLVMValueRef phi = LLVMBuildPhi(emitter->builder, LLVMTypeOf(loaded), "");
-    LLVMAddIncoming(phi, (LLVMValueRef[]){LLVMConstNull(LLVMTypeOf(loaded)), loaded}, blocks, 2);
-    return phi;
+    return lanes_merge(emitter->module, LLVMConstNull(LLVMTypeOf(loaded)), loaded, blocks);
 }
 
 /* Lanes at fixed, small distances from the first: one wider load and a shuffle. Else NULL. */
@@ -196,7 +196,7 @@ static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *
 {
     int64_t bytes = type_info[buffer->type].bytes;
     if (buffer->prefetch == 0 || buffer->storage == STORAGE_REGISTERS ||
-        first->constant % (64 / bytes) != 0 || (first->uses.traits & (USES_MEMORY | USES_CHECK)))
+        first->constant % (CACHE_LINE_BYTES / bytes) != 0 || touches_memory(first->uses))
         return;
     const Index *ahead = index_affine(emitter->ir, first, 1, buffer->prefetch / bytes);
     const Value *key = value_load(emitter->ir, (Buffer *)buffer, &ahead, 1);
@@ -205,13 +205,12 @@ static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *
             return;
     }
     enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, DATA = 1 };
-    LLVMValueRef arguments[] = {element_address(emitter, buffer, ahead),
-                                emit_integer(emitter->module, TYPE_I32, 1, FOR_READING),
-                                emit_integer(emitter->module, TYPE_I32, 1, INTO_EVERY_LEVEL),
-                                emit_integer(emitter->module, TYPE_I32, 1, DATA)};
-    LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
-    LLVMValueRef call = module_intrinsic(emitter->module, "llvm.prefetch", &pointer, 1, arguments,
-                                         COUNT(arguments));
+    Module *module = emitter->module;
+    LLVMValueRef call =
+        lanes_intrinsic(module, "llvm.prefetch", element_address(emitter, buffer, ahead),
+                        emit_integer(module, TYPE_I32, 1, FOR_READING),
+                        emit_integer(module, TYPE_I32, 1, INTO_EVERY_LEVEL),
+                        emit_integer(module, TYPE_I32, 1, DATA));
     PUSH(emitter->ir->arena, emitter->indices, (Known){key, call});
 }
 
@@ -234,7 +233,7 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
                            element_address(emitter, access.buffer, first));
     }
     LLVMValueRef lanes = NULL;
-    if (access.unit == 1 && !(access.offset->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (access.unit == 1 && !touches_memory(access.offset->uses))
         lanes = load_window(emitter, &access, first);
     if (!lanes && linear && access.unit == 1)
         lanes = load_column(emitter, &access, first, stride);

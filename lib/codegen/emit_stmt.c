@@ -14,7 +14,7 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
     emitter->variables[loop->var->id] = counter;
 
     Scope scope = scope_begin(emitter);
-    if (!((loop->start->uses.traits | loop->end->uses.traits) & (USES_MEMORY | USES_CHECK)))
+    if (!touches_memory(loop->start->uses) && !touches_memory(loop->end->uses))
         emitter->facts = facts_in_loop(emitter->ir, emitter->facts, loop);
     body(emitter, loop->body, context);
     scope_end(emitter, scope);
@@ -91,16 +91,12 @@ static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
 /* Clearing the buffer ends the life of what it held, which would otherwise keep registers. */
 static void emit_registers(Emitter *emitter, const Buffer *buffer)
 {
-    int64_t bytes = buffer->elements->constant * type_info[buffer->type].bytes;
-    LLVMValueRef slot = buffer_address(emitter, buffer);
-    if (!slot) {
-        slot = entry_alloca(emitter, LLVMArrayType2(module_type(emitter->module, TYPE_I8, 1),
-                                                    (uint64_t)bytes + BUFFER_SLACK));
-        LLVMSetAlignment(slot, 64);
-        PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
-    }
-    LLVMBuildMemSet(emitter->builder, slot, emit_integer(emitter->module, TYPE_I8, 1, 0),
-                    constant_i64(emitter, bytes), 64);
+    enum { WIDEST_VECTOR_BYTES = 64 };
+    LLVMValueRef zero = emit_integer(emitter->module, TYPE_I8, 1, 0);
+    int64_t bytes = buffer_size(buffer);
+    LLVMTypeRef type = LLVMArrayType2(LLVMTypeOf(zero), (uint64_t)bytes + BUFFER_SLACK);
+    LLVMBuildMemSet(emitter->builder, stack_buffer(emitter, buffer, type, WIDEST_VECTOR_BYTES),
+                    zero, constant_i64(emitter, bytes), WIDEST_VECTOR_BYTES);
 }
 
 void emit_stmt(Emitter *emitter, const Stmt *stmt)

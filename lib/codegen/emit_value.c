@@ -7,11 +7,6 @@ static bool is_vector(const Value *value)
     return value->uses.traits & USES_LANE;
 }
 
-static bool has_effects(const Value *value)
-{
-    return value->uses.traits & (USES_MEMORY | USES_CHECK);
-}
-
 /* An operand, as a vector if the value that it belongs to is one. */
 static LLVMValueRef emit_like(Emitter *emitter, const Value *operand, const Value *whole)
 {
@@ -37,22 +32,20 @@ static LLVMValueRef emit_branching(Emitter *emitter, const Value *whole, const V
         LLVMBuildBr(emitter->builder, after);
     }
     LLVMPositionBuilderAtEnd(emitter->builder, after);
-    LLVMValueRef phi = LLVMBuildPhi(emitter->builder, LLVMTypeOf(values[0]), "");
-    LLVMAddIncoming(phi, values, blocks, 2);
-    return phi;
+    return lanes_merge(emitter->module, values[0], values[1], blocks);
 }
 
 static LLVMValueRef emit_choice(Emitter *emitter, const Value *whole, const Value *condition,
                                 const Value *chosen, const Value *other)
 {
     const Value *sides[] = {chosen, other};
-    if (!is_vector(condition) && (has_effects(chosen) || has_effects(other)))
+    if (!is_vector(condition) && (touches_memory(chosen->uses) || touches_memory(other->uses)))
         return emit_branching(emitter, whole, condition, sides);
     LLVMValueRef test = emit_value(emitter, condition);
     LLVMValueRef values[2];
     for (int side = 0; side < 2; side++) {
         Scope scope = scope_begin(emitter);
-        if (has_effects(sides[side]))
+        if (touches_memory(sides[side]->uses))
             scope_mask(emitter, side == 0 ? test : LLVMBuildNot(emitter->builder, test, ""));
         values[side] = emit_like(emitter, sides[side], whole);
         scope_end(emitter, scope);
@@ -66,7 +59,7 @@ static LLVMValueRef emit_logic(Emitter *emitter, const Value *value)
     const Value *right = value->operands[1];
     if (value->op == OP_NOT)
         return LLVMBuildNot(emitter->builder, emit_value(emitter, left), "");
-    if (has_effects(right))
+    if (touches_memory(right->uses))
         return value->op == OP_BOTH
                    ? emit_choice(emitter, value, left, right, value_bool(emitter->ir, false))
                    : emit_choice(emitter, value, left, value_bool(emitter->ir, true), right);

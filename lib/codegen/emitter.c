@@ -51,6 +51,18 @@ LLVMValueRef buffer_address(const Emitter *emitter, const Buffer *buffer)
     return NULL;
 }
 
+LLVMValueRef stack_buffer(Emitter *emitter, const Buffer *buffer, LLVMTypeRef type,
+                          unsigned alignment)
+{
+    LLVMValueRef slot = buffer_address(emitter, buffer);
+    if (!slot) {
+        slot = entry_alloca(emitter, type);
+        LLVMSetAlignment(slot, alignment);
+        PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
+    }
+    return slot;
+}
+
 LLVMValueRef constant_i64(const Emitter *emitter, int64_t value)
 {
     return LLVMConstInt(LLVMInt64TypeInContext(emitter->module->context), (uint64_t)value, false);
@@ -82,8 +94,7 @@ LLVMValueRef splat(Emitter *emitter, LLVMValueRef value)
 
 LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask)
 {
-    LLVMTypeRef type = LLVMTypeOf(mask);
-    return module_intrinsic(emitter->module, "llvm.vector.reduce.or", &type, 1, &mask, 1);
+    return lanes_intrinsic(emitter->module, "llvm.vector.reduce.or", mask);
 }
 
 LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot)

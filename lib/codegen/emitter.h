@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/arithmetic.h"
+#include "codegen/lanes.h"
 #include "lower/lower.h"
 
 typedef struct {
@@ -28,6 +29,12 @@ typedef struct {
     const Buffer *filled; /* on a GPU, the one stage in global memory that the launch writes */
     int sites;            /* the barriers and shuffles so far */
 } Emitter;
+
+/* Such an expression may change with any store, and may not be evaluated where it is not needed. */
+static inline bool touches_memory(Uses uses)
+{
+    return uses.traits & (USES_MEMORY | USES_CHECK);
+}
 
 /* A value or index that uses the lane gives a vector; any other, a scalar. */
 LLVMValueRef emit_value(Emitter *emitter, const Value *value);
@@ -63,6 +70,9 @@ void scope_mask(Emitter *emitter, LLVMValueRef lanes);
 
 LLVMBasicBlockRef new_block(Emitter *emitter);
 LLVMValueRef entry_alloca(Emitter *emitter, LLVMTypeRef type);
+/* The memory of a buffer on the stack, which has `type` if this is the first call for it. */
+LLVMValueRef stack_buffer(Emitter *emitter, const Buffer *buffer, LLVMTypeRef type,
+                          unsigned alignment);
 LLVMValueRef buffer_address(const Emitter *emitter, const Buffer *buffer);
 LLVMValueRef constant_i64(const Emitter *emitter, int64_t value);
 /* `value` itself if it is a vector already. */

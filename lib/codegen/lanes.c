@@ -67,10 +67,32 @@ LLVMValueRef lanes_convert(Module *module, LLVMOpcode opcode, LLVMValueRef value
     return LLVMBuildCast(module->builder, opcode, value, module_type_like(module, type, value), "");
 }
 
-LLVMValueRef lanes_intrinsic(Module *module, const char *name, LLVMValueRef value)
+LLVMValueRef lanes_negate(Module *module, LLVMValueRef value)
 {
-    LLVMTypeRef type = LLVMTypeOf(value);
-    return module_intrinsic(module, name, &type, 1, &value, 1);
+    return LLVMBuildFNeg(module->builder, value, "");
+}
+
+LLVMValueRef lanes_bits(Module *module, LLVMValueRef value)
+{
+    bool is_double = LLVMGetTypeKind(element_type(value)) == LLVMDoubleTypeKind;
+    return lanes_convert(module, LLVMBitCast, value, is_double ? TYPE_I64 : TYPE_I32);
+}
+
+LLVMValueRef lanes_call(Module *module, const char *name, LLVMValueRef *operands)
+{
+    int count = 0;
+    while (operands[count])
+        count++;
+    return module_intrinsic(module, name, (LLVMTypeRef[]){LLVMTypeOf(operands[0])}, 1, operands,
+                            count);
+}
+
+LLVMValueRef lanes_merge(Module *module, LLVMValueRef first, LLVMValueRef second,
+                         LLVMBasicBlockRef from[2])
+{
+    LLVMValueRef phi = LLVMBuildPhi(module->builder, LLVMTypeOf(first), "");
+    LLVMAddIncoming(phi, (LLVMValueRef[]){first, second}, from, 2);
+    return phi;
 }
 
 LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit)

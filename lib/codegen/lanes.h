@@ -13,6 +13,12 @@ LLVMValueRef lanes_apply_integer(Module *module, LLVMOpcode opcode, LLVMValueRef
                                  int64_t right);
 LLVMValueRef lanes_apply_real(Module *module, LLVMOpcode opcode, LLVMValueRef left, double right);
 
+/* On floats. */
+#define lanes_add(module, left, right) lanes_apply(module, LLVMFAdd, left, right)
+#define lanes_subtract(module, left, right) lanes_apply(module, LLVMFSub, left, right)
+#define lanes_multiply(module, left, right) lanes_apply(module, LLVMFMul, left, right)
+LLVMValueRef lanes_negate(Module *module, LLVMValueRef value);
+
 LLVMValueRef lanes_test_integer(Module *module, LLVMIntPredicate test, LLVMValueRef left,
                                 int64_t right);
 LLVMValueRef lanes_test_real(Module *module, LLVMRealPredicate test, LLVMValueRef left,
@@ -23,8 +29,17 @@ LLVMValueRef lanes_select(Module *module, LLVMValueRef condition, LLVMValueRef c
 /* A cast instruction to as many lanes of `type`. */
 LLVMValueRef lanes_convert(Module *module, LLVMOpcode opcode, LLVMValueRef value, Type type);
 
-/* An intrinsic of one operand, overloaded on its type. */
-LLVMValueRef lanes_intrinsic(Module *module, const char *name, LLVMValueRef value);
+/* The bits of an f32 or f64, as an i32 or i64. */
+LLVMValueRef lanes_bits(Module *module, LLVMValueRef value);
+
+/* The intrinsic `name`, overloaded on the type of its first operand. */
+#define lanes_intrinsic(module, name, ...)                                                         \
+    lanes_call(module, name, (LLVMValueRef[]){__VA_ARGS__, NULL})
+LLVMValueRef lanes_call(Module *module, const char *name, LLVMValueRef *operands);
+
+/* A phi: `first` if control came from `from[0]`, and `second` if from `from[1]`. */
+LLVMValueRef lanes_merge(Module *module, LLVMValueRef first, LLVMValueRef second,
+                         LLVMBasicBlockRef from[2]);
 
 /* One instruction each on floats. NaN stays NaN. */
 LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit);

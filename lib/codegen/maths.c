@@ -10,6 +10,12 @@
 
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
 
+/* From these arguments outwards, the f32 result is infinity, zero or one. */
+enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -105, TANH_IS_ONE = 10, ERF_IS_ONE = 4 };
+
+/* Just below 15.5 / 4, which would round to a seventeenth piece. */
+static const double LAST_ERF_PIECE_END = 3.874;
+
 /* Adding this rounds a small float to a whole number, and leaves that in the sum's low bits. */
 static const double rounder = 0x1.8p23;
 
@@ -50,11 +56,6 @@ static const float erf_pieces[][AVX512_LANES] = {
      0.001025632F, 0.0003178145F, 8.349112e-05F, 0.0F},
 };
 
-static LLVMValueRef multiply(Module *module, LLVMValueRef left, LLVMValueRef right)
-{
-    return lanes_apply(module, LLVMFMul, left, right);
-}
-
 static LLVMValueRef multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
                                  LLVMValueRef addend)
 {
@@ -65,28 +66,6 @@ static LLVMValueRef add_multiple(Module *module, LLVMValueRef addend, double fac
                                  LLVMValueRef value)
 {
     return multiply_add(module, value, real_like(module, value, factor), addend);
-}
-
-static LLVMValueRef negate(Module *module, LLVMValueRef value)
-{
-    return LLVMBuildFNeg(module->builder, value, "");
-}
-
-static LLVMValueRef reciprocal(Module *module, LLVMValueRef value)
-{
-    return lanes_apply(module, LLVMFDiv, real_like(module, value, 1), value);
-}
-
-static LLVMValueRef bits_of(Module *module, LLVMValueRef value)
-{
-    return lanes_convert(module, LLVMBitCast, value, TYPE_I32);
-}
-
-static LLVMValueRef with_sign_of(Module *module, LLVMValueRef magnitude, LLVMValueRef sign)
-{
-    LLVMTypeRef type = LLVMTypeOf(sign);
-    return module_intrinsic(module, "llvm.copysign", &type, 1, (LLVMValueRef[]){magnitude, sign},
-                            2);
 }
 
 static LLVMValueRef magnitude_up_to(Module *module, LLVMValueRef value, double limit)
@@ -107,7 +86,7 @@ static LLVMValueRef correct_identity(Module *module, const float *terms, int cou
                                      LLVMValueRef value)
 {
     LLVMValueRef correction = polynomial(module, terms, count, value);
-    return multiply_add(module, correction, multiply(module, value, value), value);
+    return multiply_add(module, correction, lanes_multiply(module, value, value), value);
 }
 
 /* The float whose exponent field is the low bits of `biased`. */
@@ -132,7 +111,7 @@ static Reduced reduce(Module *module, LLVMValueRef value, int bias)
     LLVMValueRef power = lanes_apply_real(module, LLVMFSub, sum, rounder + bias);
     LLVMValueRef rest = add_multiple(module, value, -ln2_head, power);
     rest = add_multiple(module, rest, ln2_head - M_LN2, power);
-    return (Reduced){.power = power, .rest = rest, .biased = bits_of(module, sum)};
+    return (Reduced){.power = power, .rest = rest, .biased = lanes_bits(module, sum)};
 }
 
 static LLVMValueRef short_exp_series(Module *module, LLVMValueRef rest)
@@ -157,13 +136,13 @@ static LLVMValueRef exponential(Module *module, LLVMValueRef value, Function *se
         return avx512_scale(module, series(module, rest), reduced.power);
     }
     /* Scaling by two halves of the power reaches subnormals, zero and infinity. */
-    value = lanes_at_least(module, lanes_at_most(module, value, 89), -105);
+    value = lanes_at_least(module, lanes_at_most(module, value, EXP_OVERFLOWS), EXP_UNDERFLOWS);
     Reduced reduced = reduce(module, value, 2 * EXPONENT_BIAS);
     LLVMValueRef half = lanes_apply_integer(module, LLVMLShr, reduced.biased, 1);
     LLVMValueRef other_half = lanes_apply(module, LLVMSub, reduced.biased, half);
     LLVMValueRef result = series(module, reduced.rest);
-    result = multiply(module, result, power_of_two(module, half));
-    return multiply(module, result, power_of_two(module, other_half));
+    result = lanes_multiply(module, result, power_of_two(module, half));
+    return lanes_multiply(module, result, power_of_two(module, other_half));
 }
 
 static LLVMValueRef single_exp(Module *module, LLVMValueRef value)
@@ -181,22 +160,22 @@ static LLVMValueRef sigmoid_from(Module *module, LLVMValueRef value, LLVMValueRe
 
 static LLVMValueRef single_sigmoid(Module *module, LLVMValueRef value)
 {
-    LLVMValueRef below = negate(module, lanes_intrinsic(module, "llvm.fabs", value));
+    LLVMValueRef below = lanes_negate(module, lanes_intrinsic(module, "llvm.fabs", value));
     return sigmoid_from(module, value, exponential(module, below, long_exp_series));
 }
 
 /* g / (g + 2), where g = e^2|x| - 1 is found without cancellation. */
 static LLVMValueRef single_tanh(Module *module, LLVMValueRef value)
 {
-    LLVMValueRef size = magnitude_up_to(module, value, 10);
-    Reduced reduced = reduce(module, lanes_apply(module, LLVMFAdd, size, size), EXPONENT_BIAS);
+    LLVMValueRef size = magnitude_up_to(module, value, TANH_IS_ONE);
+    Reduced reduced = reduce(module, lanes_add(module, size, size), EXPONENT_BIAS);
     LLVMValueRef series = correct_identity(module, expm1_terms, COUNT(expm1_terms), reduced.rest);
     LLVMValueRef scale = power_of_two(module, reduced.biased);
     LLVMValueRef growth =
         multiply_add(module, series, scale, lanes_apply_real(module, LLVMFSub, scale, 1));
     LLVMValueRef ratio =
         lanes_apply(module, LLVMFDiv, growth, lanes_apply_real(module, LLVMFAdd, growth, 2));
-    return with_sign_of(module, ratio, value);
+    return lanes_intrinsic(module, "llvm.copysign", ratio, value);
 }
 
 static LLVMValueRef log_of_parts(Module *module, LLVMValueRef mantissa, LLVMValueRef power)
@@ -213,7 +192,7 @@ static LLVMValueRef portable_log(Module *module, LLVMValueRef value)
     LLVMValueRef normal =
         lanes_select(module, subnormal, lanes_apply_real(module, LLVMFMul, value, 0x1p23), value);
     LLVMValueRef offset =
-        lanes_apply_integer(module, LLVMSub, bits_of(module, normal), THREE_QUARTERS);
+        lanes_apply_integer(module, LLVMSub, lanes_bits(module, normal), THREE_QUARTERS);
     LLVMValueRef fraction = lanes_apply_integer(module, LLVMAnd, offset, (1 << FRACTION_BITS) - 1);
     LLVMValueRef mantissa =
         lanes_convert(module, LLVMBitCast,
@@ -236,42 +215,45 @@ static LLVMValueRef single_log(Module *module, LLVMValueRef value)
         return portable_log(module, value);
     LLVMValueRef mantissa = avx512_mantissa(module, value);
     LLVMValueRef power = avx512_exponent(module, value);
-    power = lanes_apply(module, LLVMFSub, power, avx512_exponent(module, mantissa));
+    power = lanes_subtract(module, power, avx512_exponent(module, mantissa));
     return log_of_parts(module, mantissa, power);
 }
 
 static LLVMValueRef piecewise_erf(Module *module, LLVMValueRef value)
 {
-    LLVMValueRef size = magnitude_up_to(module, value, 3.874);
+    LLVMValueRef size = magnitude_up_to(module, value, LAST_ERF_PIECE_END);
     LLVMValueRef sum = lanes_apply_real(module, LLVMFAdd, size, rounder / 4);
     LLVMValueRef centre = lanes_apply_real(module, LLVMFSub, sum, rounder / 4);
-    LLVMValueRef offset = lanes_apply(module, LLVMFSub, size, centre);
-    LLVMValueRef piece = bits_of(module, sum);
+    LLVMValueRef offset = lanes_subtract(module, size, centre);
+    LLVMValueRef piece = lanes_bits(module, sum);
     LLVMValueRef result = avx512_look_up(module, erf_pieces[COUNT(erf_pieces) - 1], piece);
     for (int i = COUNT(erf_pieces) - 2; i >= 0; i--)
         result = multiply_add(module, result, offset, avx512_look_up(module, erf_pieces[i], piece));
-    return with_sign_of(module, result, value);
+    return lanes_intrinsic(module, "llvm.copysign", result, value);
 }
 
 static LLVMValueRef single_erf(Module *module, LLVMValueRef value)
 {
     if (has_avx512(module))
         return piecewise_erf(module, value);
-    LLVMValueRef size = magnitude_up_to(module, value, 4);
-    LLVMValueRef excess =
-        polynomial(module, erf_near_terms, COUNT(erf_near_terms), multiply(module, size, size));
+    LLVMValueRef size = magnitude_up_to(module, value, ERF_IS_ONE);
+    LLVMValueRef excess = polynomial(module, erf_near_terms, COUNT(erf_near_terms),
+                                     lanes_multiply(module, size, size));
     LLVMValueRef near = multiply_add(module, excess, size, size);
     LLVMValueRef root = polynomial(module, erf_far_terms, COUNT(erf_far_terms), size);
-    root = multiply(module, root, root);
-    root = multiply(module, root, root);
-    LLVMValueRef far = multiply_add(module, negate(module, root), root, real_like(module, root, 1));
+    root = lanes_multiply(module, root, root);
+    root = lanes_multiply(module, root, root);
+    LLVMValueRef far =
+        multiply_add(module, lanes_negate(module, root), root, real_like(module, root, 1));
     LLVMValueRef is_near = lanes_test_real(module, LLVMRealOLT, size, 1);
-    return with_sign_of(module, lanes_select(module, is_near, near, far), value);
+    return lanes_intrinsic(module, "llvm.copysign", lanes_select(module, is_near, near, far),
+                           value);
 }
 
 static LLVMValueRef plain_rsqrt(Module *module, LLVMValueRef value)
 {
-    return reciprocal(module, lanes_intrinsic(module, "llvm.sqrt", value));
+    LLVMValueRef root = lanes_intrinsic(module, "llvm.sqrt", value);
+    return lanes_apply(module, LLVMFDiv, real_like(module, value, 1), root);
 }
 
 /* One step of Newton's method, which would turn the right estimates of 0 and infinity into NaN. */
@@ -280,9 +262,9 @@ static LLVMValueRef single_rsqrt(Module *module, LLVMValueRef value)
     if (!has_avx512(module))
         return plain_rsqrt(module, value);
     LLVMValueRef estimate = avx512_estimate_rsqrt(module, value);
-    LLVMValueRef root = multiply(module, value, estimate);
+    LLVMValueRef root = lanes_multiply(module, value, estimate);
     LLVMValueRef miss =
-        multiply_add(module, negate(module, root), estimate, real_like(module, value, 1));
+        multiply_add(module, lanes_negate(module, root), estimate, real_like(module, value, 1));
     LLVMValueRef better =
         multiply_add(module, lanes_apply_real(module, LLVMFMul, estimate, 0.5), miss, estimate);
     return lanes_select(module, lanes_test_real(module, LLVMRealUNO, miss, 0), estimate, better);
@@ -290,7 +272,7 @@ static LLVMValueRef single_rsqrt(Module *module, LLVMValueRef value)
 
 static LLVMValueRef double_sigmoid(Module *module, LLVMValueRef value)
 {
-    LLVMValueRef below = negate(module, lanes_intrinsic(module, "llvm.fabs", value));
+    LLVMValueRef below = lanes_negate(module, lanes_intrinsic(module, "llvm.fabs", value));
     return sigmoid_from(module, value, lanes_call_libm(module, "exp", TYPE_F64, below, NULL));
 }
 
@@ -319,15 +301,16 @@ static LLVMValueRef take_lanes(Module *module, LLVMValueRef left, LLVMValueRef r
 
 /* An instruction that is asked for by name takes vectors of `fewest` to AVX512_LANES lanes. Other
  * values are repeated or halved to fit, so that every width gets the same bits. */
-static LLVMValueRef in_registers(Module *module, Function *function, int fewest, LLVMValueRef value)
+static LLVMValueRef at_register_width(Module *module, Function *function, int fewest,
+                                      LLVMValueRef value)
 {
     int lanes = value_lanes(value);
     if (lanes > AVX512_LANES) {
         LLVMValueRef halves[2];
         for (int i = 0; i < 2; i++)
-            halves[i] =
-                in_registers(module, function, fewest,
-                             take_lanes(module, value, value, i * lanes / 2, lanes / 2, lanes));
+            halves[i] = at_register_width(
+                module, function, fewest,
+                take_lanes(module, value, value, i * lanes / 2, lanes / 2, lanes));
         return take_lanes(module, halves[0], halves[1], 0, lanes, lanes);
     }
     if (lanes >= fewest)
@@ -347,5 +330,6 @@ LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value)
         return lanes_call_libm(module, op_name(op), type, value, NULL);
     if (type != TYPE_F32 || !has_avx512(module))
         return function(module, value);
-    return in_registers(module, function, op == OP_ERF ? AVX512_LANES : AVX512_FEWEST_LANES, value);
+    return at_register_width(module, function, op == OP_ERF ? AVX512_LANES : AVX512_FEWEST_LANES,
+                             value);
 }

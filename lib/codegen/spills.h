@@ -3,6 +3,5 @@
 
 #include "base/text.h"
 
-/* Adds a line for each phase in `assembly`: how many vectors its innermost loops spill and reload.
- */
+/* Adds a line for each phase in `assembly`, with the vector spills of its innermost loops. */
 void describe_spills(Text *text, const char *assembly);

@@ -7,56 +7,20 @@
 
 typedef LLVMValueRef Double;
 
-/* The functions that a GPU has no libm for, each within 4 ulp. One operand ignores `second`. */
-typedef Double RealFunction(Module *module, Double value, Double second);
-RealFunction real_exp, real_log, real_pow, real_tanh, real_erf, real_sin, real_cos;
+/* The functions that a GPU has no libm for, each within 4 ulp. */
+typedef Double RealFunction(Module *module, Double value);
+RealFunction real_exp, real_log, real_tanh, real_erf, real_sin, real_cos;
+Double real_pow(Module *module, Double base, Double exponent);
 
 static inline Double real_constant(Module *module, double value)
 {
     return LLVMConstReal(module_type(module, TYPE_F64, 1), value);
 }
 
-static inline Double real_plus(Module *module, Double left, Double right)
-{
-    return lanes_apply(module, LLVMFAdd, left, right);
-}
-
-static inline Double real_minus(Module *module, Double left, Double right)
-{
-    return lanes_apply(module, LLVMFSub, left, right);
-}
-
-static inline Double real_times(Module *module, Double left, Double right)
-{
-    return lanes_apply(module, LLVMFMul, left, right);
-}
-
-static inline Double real_negated(Module *module, Double value)
-{
-    return LLVMBuildFNeg(module->builder, value, "");
-}
-
 /* Always with one rounding. */
 static inline Double real_fused(Module *module, Double left, Double right, Double addend)
 {
-    LLVMTypeRef type = LLVMTypeOf(left);
-    return module_intrinsic(module, "llvm.fma", &type, 1, (Double[]){left, right, addend}, 3);
-}
-
-static inline Double real_magnitude(Module *module, Double value)
-{
-    return lanes_intrinsic(module, "llvm.fabs", value);
-}
-
-static inline Double real_signed_as(Module *module, Double magnitude, Double sign)
-{
-    LLVMTypeRef type = LLVMTypeOf(sign);
-    return module_intrinsic(module, "llvm.copysign", &type, 1, (Double[]){magnitude, sign}, 2);
-}
-
-static inline LLVMValueRef real_bits(Module *module, Double value)
-{
-    return lanes_convert(module, LLVMBitCast, value, TYPE_I64);
+    return lanes_intrinsic(module, "llvm.fma", left, right, addend);
 }
 
 /* `chosen` where `value` passes the test against `limit`. */

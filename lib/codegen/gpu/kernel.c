@@ -1,8 +1,6 @@
 /* The start and end of a launch's function: where its buffers and indices come from. */
 #include "codegen/gpu/kernel.h"
 
-#include "codegen/lanes.h"
-
 #include <inttypes.h>
 
 static LLVMValueRef global_pointer(Emitter *emitter, LLVMValueRef frame, int slot)

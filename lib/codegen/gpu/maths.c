@@ -6,9 +6,9 @@
 
 static const struct {
     const char *name;
-    RealFunction *write;
+    RealFunction *write; /* NULL for pow, which takes two operands */
 } functions[] = {
-    {"exp", real_exp}, {"log", real_log}, {"pow", real_pow}, {"tanh", real_tanh},
+    {"exp", real_exp}, {"log", real_log}, {"pow", NULL},     {"tanh", real_tanh},
     {"erf", real_erf}, {"sin", real_sin}, {"cos", real_cos},
 };
 
@@ -28,7 +28,7 @@ static void define(Module *module, const char *name, RealFunction *write, Type t
     for (unsigned i = 0; i < LLVMCountParams(function); i++)
         operands[i] = LLVMBuildFPCast(module->builder, LLVMGetParam(function, i),
                                       module_type(module, TYPE_F64, 1), "");
-    Double result = write(module, operands[0], operands[1]);
+    Double result = write ? write(module, operands[0]) : real_pow(module, operands[0], operands[1]);
     LLVMBuildRet(module->builder,
                  LLVMBuildFPCast(module->builder, result, module_type(module, type, 1), ""));
 }

@@ -29,6 +29,9 @@ static const uint64_t two_over_pi[] = {
 static const double half_pi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
                                  -0x1.f1976b7ed8fbcp-110};
 
+/* Up to here those three parts leave enough bits, however much cancels. */
+static const double LARGEST_NEAR = 0x1p20;
+
 /* x = quarters * pi / 2 + rest. */
 typedef struct {
     LLVMValueRef quarters; /* an i64 of which the two lowest bits count */
@@ -45,10 +48,10 @@ static Angle reduce_near(Module *module, Double size)
 {
     Double rounder = real_constant(module, REAL_ROUNDER);
     Double sum = real_fused(module, size, real_constant(module, M_2_PI), rounder);
-    Double quarters = real_minus(module, sum, rounder);
+    Double quarters = lanes_subtract(module, sum, rounder);
     for (int i = 0; i < COUNT(half_pi); i++)
         size = real_fused(module, quarters, real_constant(module, -half_pi[i]), size);
-    return (Angle){real_bits(module, sum), size};
+    return (Angle){lanes_bits(module, sum), size};
 }
 
 static LLVMValueRef table_word(Module *module, LLVMValueRef position)
@@ -93,7 +96,7 @@ static LLVMValueRef count_quarters(Module *module, Double size)
     enum { POINT_IN_TABLE = 62 };
     const int64_t unit = INT64_C(1) << REAL_FRACTION_BITS;
     LLVMTypeRef wide = LLVMInt128TypeInContext(module->context);
-    LLVMValueRef bits = real_bits(module, size);
+    LLVMValueRef bits = lanes_bits(module, size);
     LLVMValueRef mantissa = lanes_apply_integer(
         module, LLVMOr, lanes_apply_integer(module, LLVMAnd, bits, unit - 1), unit);
     LLVMValueRef first = lanes_apply_integer(
@@ -128,9 +131,9 @@ static Angle reduce_far(Module *module, Double size)
                           TYPE_F64),
             ldexp(1, -PIECE_BITS * (i + 1)));
     }
-    Double head = real_plus(module, pieces[0], pieces[1]);
-    Double tail = real_plus(
-        module, real_plus(module, real_minus(module, pieces[0], head), pieces[1]), pieces[2]);
+    Double head = lanes_add(module, pieces[0], pieces[1]);
+    Double tail = lanes_add(
+        module, lanes_add(module, lanes_subtract(module, pieces[0], head), pieces[1]), pieces[2]);
     Double small = real_fused(module, head, real_constant(module, half_pi[1]),
                               lanes_apply_real(module, LLVMFMul, tail, half_pi[0]));
     LLVMValueRef eighths =
@@ -140,14 +143,6 @@ static Angle reduce_far(Module *module, Double size)
         real_fused(module, head, real_constant(module, half_pi[0]), small)};
 }
 
-static LLVMValueRef joined(Module *module, LLVMValueRef first, LLVMValueRef second,
-                           LLVMBasicBlockRef from[2])
-{
-    LLVMValueRef phi = LLVMBuildPhi(module->builder, LLVMTypeOf(first), "");
-    LLVMAddIncoming(phi, (LLVMValueRef[]){first, second}, from, 2);
-    return phi;
-}
-
 /* Infinity and NaN go the near way, which makes NaN of them. */
 static Angle reduce(Module *module, Double size)
 {
@@ -155,15 +150,15 @@ static Angle reduce(Module *module, Double size)
     LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(module->builder), add_block(module)};
     LLVMBasicBlockRef after = add_block(module);
     LLVMValueRef is_far =
-        lanes_apply(module, LLVMAnd, lanes_test_real(module, LLVMRealOGE, size, 0x1p20),
+        lanes_apply(module, LLVMAnd, lanes_test_real(module, LLVMRealOGE, size, LARGEST_NEAR),
                     lanes_test_real(module, LLVMRealOLT, size, INFINITY));
     LLVMBuildCondBr(module->builder, is_far, from[1], after);
     LLVMPositionBuilderAtEnd(module->builder, from[1]);
     Angle far = reduce_far(module, size);
     LLVMBuildBr(module->builder, after);
     LLVMPositionBuilderAtEnd(module->builder, after);
-    LLVMValueRef quarters = joined(module, near.quarters, far.quarters, from);
-    return (Angle){quarters, joined(module, near.rest, far.rest, from)};
+    LLVMValueRef quarters = lanes_merge(module, near.quarters, far.quarters, from);
+    return (Angle){quarters, lanes_merge(module, near.rest, far.rest, from)};
 }
 
 /* (sin x - x) / x^3 for a `power` of 3, and (cos x - 1) / x^2 for 2, by Taylor's series. */
@@ -185,26 +180,24 @@ static LLVMValueRef has_bit(Module *module, LLVMValueRef integer, int64_t bit)
 /* sin(|x| + `ahead` * pi / 2). */
 static Double shifted_sine(Module *module, Double value, int ahead)
 {
-    Angle angle = reduce(module, real_magnitude(module, value));
+    Angle angle = reduce(module, lanes_intrinsic(module, "llvm.fabs", value));
     LLVMValueRef quarters = lanes_apply_integer(module, LLVMAdd, angle.quarters, ahead);
-    Double square = real_times(module, angle.rest, angle.rest);
-    Double cube = real_times(module, square, angle.rest);
+    Double square = lanes_multiply(module, angle.rest, angle.rest);
+    Double cube = lanes_multiply(module, square, angle.rest);
     Double sine = real_fused(module, series_from(module, 3, square), cube, angle.rest);
     Double cosine =
         real_fused(module, series_from(module, 2, square), square, real_constant(module, 1));
     Double result = lanes_select(module, has_bit(module, quarters, 1), cosine, sine);
-    return lanes_select(module, has_bit(module, quarters, 2), real_negated(module, result), result);
+    return lanes_select(module, has_bit(module, quarters, 2), lanes_negate(module, result), result);
 }
 
-Double real_sin(Module *module, Double value, Double second)
+Double real_sin(Module *module, Double value)
 {
-    (void)second;
-    Double sign = real_signed_as(module, real_constant(module, 1), value);
-    return real_times(module, sign, shifted_sine(module, value, 0));
+    Double sign = lanes_intrinsic(module, "llvm.copysign", real_constant(module, 1), value);
+    return lanes_multiply(module, sign, shifted_sine(module, value, 0));
 }
 
-Double real_cos(Module *module, Double value, Double second)
+Double real_cos(Module *module, Double value)
 {
-    (void)second;
     return shifted_sine(module, value, 1);
 }

@@ -2,7 +2,6 @@
 #include "codegen/gpu/kernel.h"
 
 #include "base/integer.h"
-#include "codegen/lanes.h"
 
 enum { WIDEST_ALIGNMENT = 16 };
 
@@ -105,13 +104,9 @@ static void emit_move(Emitter *emitter, const Stmt *loop)
 static void emit_own_buffer(Emitter *emitter, const Stmt *allocation)
 {
     const Buffer *buffer = allocation->buffer;
-    LLVMValueRef slot = buffer_address(emitter, buffer);
-    if (!slot) {
-        slot = entry_alloca(emitter, LLVMArrayType2(module_type(emitter->module, buffer->type, 1),
-                                                    (uint64_t)buffer->elements->constant));
-        LLVMSetAlignment(slot, WIDEST_ALIGNMENT);
-        PUSH(emitter->ir->arena, emitter->buffers, (Known){buffer, slot});
-    }
+    LLVMTypeRef type = LLVMArrayType2(module_type(emitter->module, buffer->type, 1),
+                                      (uint64_t)buffer->elements->constant);
+    LLVMValueRef slot = stack_buffer(emitter, buffer, type, WIDEST_ALIGNMENT);
     if (emitter->gpu->poisons || stays_in_registers(allocation))
         LLVMBuildMemSet(emitter->builder, slot,
                         emit_integer(emitter->module, TYPE_I8, 1, emitter->gpu->poisons ? -1 : 0),
