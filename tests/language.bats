@@ -220,6 +220,13 @@ repeat() {
     diff <(kiln task "$file" | jq .task.id) <(kiln task latin.kiln | jq .task.id)
 }
 
+@test "half a surrogate pair in a comment does not garble the rest of a UTF-16 file" {
+    local file=$EXAMPLES/matmul.kiln
+    printf '\xFF\xFE#\0\x00\xD8\n\0' >half.kiln
+    iconv -f UTF-8 -t UTF-16LE "$file" >>half.kiln
+    diff <(kiln task "$file" | jq .task.id) <(kiln task half.kiln | jq .task.id)
+}
+
 @test "a file that is not text is called what it is" {
     gzip <"$EXAMPLES/matmul.kiln" >w.kiln
     refused 'compressed with gzip'

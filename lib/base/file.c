@@ -25,12 +25,6 @@ static const Signature encodings[] = {
     {"\xFE\xFF", 2, "UTF-16BE"},     {"\xEF\xBB\xBF", 3, "UTF-8"},    {"", 0, "UTF-8"},
 };
 
-static const Signature programs[] = {
-    {"#!/", 3, "a script"},
-    {"#! /", 4, "a script"},
-    {"\177ELF", 4, "a compiled program or library"},
-};
-
 static const Signature formats[] = {
     {"\x1F\x8B", 2, "compressed with gzip"},
     {"\x28\xB5\x2F\xFD", 4, "compressed with zstd"},
@@ -76,6 +70,7 @@ const char *foreign_file_kind(const char *start, size_t length)
 
 bool starts_program(const char *start, size_t length)
 {
+    static const Signature programs[] = {{"#!/", 3, NULL}, {"#! /", 4, NULL}, {"\177ELF", 4, NULL}};
     return find_signature(programs, COUNT(programs), start, length) != NULL;
 }
 
@@ -125,19 +120,22 @@ Error file_read(Arena *arena, const char *path, size_t limit, char **bytes, size
 
 /* Bytes that are no character become U+FFFD: in a comment they do no harm, and anywhere else the
  * reader of the text can point at them. */
-static Error to_utf8(Arena *arena, const char *encoding, char **bytes, size_t *length)
+static Error to_utf8(Arena *arena, const Signature *encoding, char **bytes, size_t *length)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
+    iconv_t converter = iconv_open("UTF-8", encoding->meaning);
     if ((intptr_t)converter == -1)
-        return failure("cannot convert from %s: %s", encoding, strerror(errno));
+        return failure("cannot convert from %s: %s", encoding->meaning, strerror(errno));
+    /* The mark of UTF-16 or UTF-32 is one code unit, and skipping less would garble the rest. */
+    size_t unit = same_text(encoding->meaning, "UTF-8") ? 1 : encoding->length;
     size_t room = 3 * *length;
     char *converted = arena_alloc(arena, room + 1);
     char *end = converted;
     while (iconv(converter, bytes, length, &end, &room) == (size_t)-1) {
         end = stpcpy(end, "\xEF\xBF\xBD");
         room -= 3;
-        ++*bytes;
-        --*length;
+        size_t skipped = unit < *length ? unit : *length;
+        *bytes += skipped;
+        *length -= skipped;
     }
     iconv_close(converter);
     *bytes = converted;
@@ -165,7 +163,7 @@ static Error decode_text(Arena *arena, const char *path, char **text, size_t len
     const Signature *encoding = find_signature(encodings, COUNT(encodings), *text, length);
     *text += encoding->length;
     length -= encoding->length;
-    TRY(to_utf8(arena, encoding->meaning, text, &length));
+    TRY(to_utf8(arena, encoding, text, &length));
     if (strlen(*text) != length)
         return failure("%s has NUL bytes: it is binary, or UTF-16 without a byte order mark; "
                        "save it as UTF-8 text",
