@@ -1,4 +1,4 @@
-/* Reading a few fields of a record, some ten times faster than parsing it whole. */
+/* Reading a few fields of a record; and parsing it whole, which is several times slower. */
 #pragma once
 
 #include <jansson.h>

@@ -4,6 +4,7 @@
 #include "record/stream.h"
 
 #include "record/lines.h"
+#include "record/scanner.h"
 #include "record/skim.h"
 
 #include <stdio.h>
@@ -91,43 +92,28 @@ static Line part_of(const Line *line, size_t start, size_t end)
                   line->offset < 0 ? -1 : line->offset + (int64_t)start};
 }
 
-static bool is_space(char character)
-{
-    return character == ' ' || character == '\t' || character == '\r' || character == '\n';
-}
-
 static Line without_trailing_space(const Line *line)
 {
     size_t end = line->length;
-    while (end > 0 && is_space(line->text[end - 1]))
+    while (end > 0 && is_json_space(line->text[end - 1]))
         end--;
     return part_of(line, 0, end);
 }
 
-static bool is_escaped(const char *text, size_t position)
-{
-    size_t backslashes = 0;
-    while (backslashes < position && text[position - backslashes - 1] == '\\')
-        backslashes++;
-    return backslashes % 2 == 1;
-}
-
-/* The object that `text` ends with, found from the end, since the start cannot be trusted. */
-static Line last_object(const Line *text)
+/* The object that the text ends with, and in `tail` its text; or NULL. The start cannot be trusted,
+ * so each brace is tried. Only one can begin an object that ends where the text does. */
+static json_t *last_object(const Line *text, Line *tail)
 {
     Line line = without_trailing_space(text);
-    bool in_string = false;
-    int64_t depth = 0;
-    for (size_t position = line.length; position-- > 0;) {
-        char character = line.text[position];
-        if (character == '"' && !is_escaped(line.text, position))
-            in_string = !in_string;
-        else if (!in_string)
-            depth += (character == '}') - (character == '{');
-        if (depth <= 0)
-            return part_of(&line, position, line.length);
+    if (line.length == 0 || line.text[line.length - 1] != '}')
+        return NULL;
+    json_t *object = NULL;
+    json_error_t problem;
+    for (size_t start = line.length; !object && start-- > 0;) {
+        *tail = part_of(&line, start, line.length);
+        object = *tail->text == '{' ? record_parse(tail->text, tail->length, &problem) : NULL;
     }
-    return line;
+    return object;
 }
 
 /* Warns about text that is no record, and saves a whole one that is glued to its end. */
@@ -135,10 +121,9 @@ static Error salvage(Framer *framer, const Line *damaged, const char *reason)
 {
     framer->depth = 0;
     framer->length = 0;
-    json_error_t problem;
-    Line tail = last_object(damaged);
-    json_t *record = record_parse(tail.text, tail.length, &problem);
-    bool saved = !framer->stream->foreign && json_is_object(json_object_get(record, "task"));
+    Line tail = *damaged;
+    json_t *record = framer->stream->foreign ? NULL : last_object(damaged, &tail);
+    bool saved = json_is_object(json_object_get(record, "task"));
     Line lost = saved ? part_of(damaged, 0, (size_t)(tail.text - damaged->text)) : *damaged;
     Error error = report_damage(framer, &lost, reason);
     if (saved && !error.failed)
@@ -174,33 +159,21 @@ static Error add_pending(Framer *framer, const Line *part)
     return success();
 }
 
-static bool opens_record(const Framer *framer, char character)
+static bool opens_record(const Framer *framer, int token)
 {
-    return character == '{' || (character == '[' && framer->stream->foreign);
+    return token == '{' || (token == '[' && framer->stream->foreign);
 }
 
-static bool closes_record(const Framer *framer, char character)
+/* Follows braces until the record ends or the line does. Returns whether that is in a string. */
+static bool follow_braces(Framer *framer, Scanner *scanner)
 {
-    return character == '}' || (character == ']' && framer->stream->foreign);
-}
-
-/* Follows braces from `position` until the record ends or the line does. Returns where it stopped,
- * or one past the line's end if that is inside a string. */
-static size_t follow_braces(Framer *framer, const Line *line, size_t position)
-{
-    bool in_string = false;
-    while (position < line->length) {
-        char character = line->text[position++];
-        if (in_string && character == '\\')
-            position++;
-        else if (character == '"')
-            in_string = !in_string;
-        else if (!in_string && opens_record(framer, character))
-            framer->depth++;
-        else if (!in_string && closes_record(framer, character) && --framer->depth == 0)
-            break;
-    }
-    return in_string ? line->length + 1 : position;
+    int token = 0;
+    do {
+        token = scan_token(scanner);
+        framer->depth += opens_record(framer, token);
+        framer->depth -= token == '}' || (token == ']' && framer->stream->foreign);
+    } while (framer->depth > 0 && token != TOKEN_END && token != TOKEN_TORN_STRING);
+    return token == TOKEN_TORN_STRING;
 }
 
 static json_t *decode(const Framer *framer, const Line *text, json_error_t *problem)
@@ -214,9 +187,9 @@ static json_t *decode(const Framer *framer, const Line *text, json_error_t *prob
 static Error read_object(Framer *framer, const Line *line, size_t *position)
 {
     size_t start = *position;
-    size_t end = follow_braces(framer, line, start);
-    bool torn = end > line->length;
-    *position = torn ? line->length : end;
+    Scanner scanner = {.next = line->text + start, .end = line->text + line->length};
+    bool torn = follow_braces(framer, &scanner);
+    *position = (size_t)(scanner.next - line->text);
     Line text = part_of(line, start, *position);
     Line rest = part_of(line, start, line->length);
     if (framer->length > 0 || framer->depth > 0) {
@@ -250,7 +223,7 @@ static size_t skip_between_records(Framer *framer, const Line *line, size_t posi
         else if (line->length - position >= 3 &&
                  memcmp(line->text + position, "\xef\xbb\xbf", 3) == 0)
             position += 2;
-        else if (!is_space(character) && !(framer->in_array && character == ','))
+        else if (!is_json_space(character) && !(framer->in_array && character == ','))
             break;
     }
     return position;
@@ -278,14 +251,14 @@ static Error read_line(const Line *untrimmed, void *context)
     if (line.length == 0)
         return success();
     size_t indent = 0;
-    while (is_space(line.text[indent]))
+    while (is_json_space(line.text[indent]))
         indent++;
     if (!continues_pending(framer, &line, indent))
         TRY(abandon_pending(framer));
     if (framer->depth == 0) {
         framer->stream->indented = line.text[0] == ' ';
         if (framer->stream->foreign && line.text[0] == ' ' &&
-            !opens_record(framer, line.text[indent]))
+            !opens_record(framer, (unsigned char)line.text[indent]))
             return success();
     }
 
@@ -302,7 +275,7 @@ static Error read_line(const Line *untrimmed, void *context)
             Line rest = part_of(&line, position, line.length);
             if (rest.length == 0)
                 break;
-            if (!opens_record(framer, rest.text[0]))
+            if (!opens_record(framer, (unsigned char)*rest.text))
                 return salvage(framer, &rest, why_no_record(&rest));
             framer->first_line = line.number;
             framer->indent = indent;
