@@ -59,22 +59,17 @@ static Error check_not_records(const char *path)
     return success();
 }
 
-static Error report_as_page(Arena *arena, Job *job)
-{
-    TRY(check_not_records(job->html));
-    TRY(check_gnuplot(arena));
-    job->stream.only = history_fields(arena);
-    TRY(read_records(job->command, &job->stream, take, job));
-    TRY(progress_finish(&job->progress));
-    return write_page(arena, job->html, &job->progress, &job->history, &job->stopping);
-}
-
 static Error report(Arena *arena, Job *job)
 {
-    if (job->html)
-        return report_as_page(arena, job);
+    if (job->html) {
+        TRY(check_not_records(job->html));
+        TRY(check_gnuplot(arena));
+        job->stream.only = history_fields(arena);
+    }
     TRY(read_records(job->command, &job->stream, take, job));
     TRY(progress_finish(&job->progress));
+    if (job->html)
+        return write_page(arena, job->html, &job->progress, &job->history, &job->stopping);
     if (!job->json) {
         fputs((job->next ? report_next : report_table)(arena, &job->progress, &job->stopping),
               stdout);

@@ -25,6 +25,14 @@ int write_all(int descriptor, const void *bytes, size_t length)
     return 0;
 }
 
+bool is_file_at(int descriptor, const char *path)
+{
+    struct stat own;
+    struct stat named;
+    return fstat(descriptor, &own) == 0 && stat(path, &named) == 0 && own.st_dev == named.st_dev &&
+           own.st_ino == named.st_ino;
+}
+
 static int folder_length(const char *path)
 {
     return (int)(basename(path) - path);
@@ -36,11 +44,7 @@ static int own_descriptor(const char *link)
 {
     char *end = NULL;
     int number = (int)strtol(basename(link), &end, 10);
-    struct stat named;
-    struct stat held;
-    bool own = *end == '\0' && stat(link, &named) == 0 && fstat(number, &held) == 0 &&
-               named.st_dev == held.st_dev && named.st_ino == held.st_ino;
-    return own ? number : -1;
+    return *end == '\0' && is_file_at(number, link) ? number : -1;
 }
 
 /* Not realpath, since the last link may dangle. Returns as own_descriptor does. */

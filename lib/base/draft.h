@@ -39,4 +39,8 @@ int draft_commit(Draft *draft);
 /* Removes it, unless it was put in place. */
 void draft_close(Draft *draft);
 
+/* Returns 0 or an errno. */
 int write_all(int descriptor, const void *bytes, size_t length);
+
+/* Whether the open file is the one that the path leads to now. */
+bool is_file_at(int descriptor, const char *path);

@@ -36,9 +36,8 @@ static enum { REQUIRED, OPTIONAL, FORGONE } need;
 
 static const char *lock_path(void)
 {
-    const char *path = getenv("KILN_LOCK");
     /* Not under $TMPDIR, which differs between users. */
-    return path && *path ? path : "/tmp/kiln.lock";
+    return variable_or("KILN_LOCK", "/tmp/kiln.lock");
 }
 
 /* In a sticky folder O_CREAT is refused on another user's file, so it is tried only second. */

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 void text_add_list(Text *text, const char *format, va_list arguments)
 {
@@ -25,4 +26,26 @@ void text_add(Text *text, const char *format, ...)
     va_start(arguments, format);
     text_add_list(text, format, arguments);
     va_end(arguments);
+}
+
+bool is_among(const char *text, const Strings *list)
+{
+    for (int i = 0; text && i < list->count; i++)
+        if (same_text(list->items[i], text))
+            return true;
+    return false;
+}
+
+bool starts_with_any(const char *text, const Strings *starts)
+{
+    for (int i = 0; text && i < starts->count; i++)
+        if (strncmp(text, starts->items[i], strlen(starts->items[i])) == 0)
+            return true;
+    return false;
+}
+
+const char *variable_or(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
 }

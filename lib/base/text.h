@@ -21,6 +21,13 @@ static inline const char *text_string(const Text *text)
     return text->data ? text->data : "";
 }
 
+/* Whether `text`, which may be NULL, is in the list, or starts with something in it. */
+bool is_among(const char *text, const Strings *list);
+bool starts_with_any(const char *text, const Strings *starts);
+
+/* The environment variable, or `otherwise` if it is unset or empty. */
+const char *variable_or(const char *name, const char *otherwise);
+
 static inline bool same_text(const char *left, const char *right)
 {
     return strcmp(left, right) == 0;

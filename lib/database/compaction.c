@@ -5,6 +5,8 @@
 #include "database/replacement.h"
 #include "record/output.h"
 
+#include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,9 +18,10 @@ typedef struct {
     Stream stream;
     Ranking *ranking;
     Replacement replacement;
-    int64_t ranked, copied; /* how many contestants each reading has met */
-    bool *kept;             /* for each contestant, by Standing.order */
-    Compacted *counts;
+    int64_t ranked, copied;       /* how many contestants each reading has met */
+    bool *kept;                   /* for each contestant, by Standing.order */
+    int64_t best, slower, failed; /* of the contestants */
+    int64_t others, damaged;      /* kept, because they were not selected or cannot be ranked */
 } Compaction;
 
 static bool is_contestant(const Compaction *compaction, const json_t *record)
@@ -117,17 +120,16 @@ static Error copy_one(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Compaction *compaction = context;
-    Compacted *counts = compaction->counts;
     if (ranking_check(record).failed) {
-        counts->damaged++;
+        compaction->damaged++;
     } else if (!is_contestant(compaction, record)) {
-        counts->others++;
+        compaction->others++;
     } else if (compaction->copied == compaction->ranked) {
         return changed(compaction);
     } else if (compaction->kept[compaction->copied++]) {
-        counts->best++;
+        compaction->best++;
     } else {
-        ++*(record_failed(record) ? &counts->failed : &counts->slower);
+        ++*(record_failed(record) ? &compaction->failed : &compaction->slower);
         return success();
     }
     return copy_record(compaction);
@@ -136,7 +138,7 @@ static Error copy_one(Arena *arena, json_t *record, void *context)
 static Error copy_damage(const char *text, size_t length, void *context)
 {
     Compaction *compaction = context;
-    compaction->counts->damaged++;
+    compaction->damaged++;
     return replacement_add(&compaction->replacement, text, length);
 }
 
@@ -165,16 +167,33 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
     return replacement_commit(&compaction->arena, replacement);
 }
 
-Error compact_database(const Command *command, const char *path, const Selection *selection,
-                       int64_t top, bool strict, Compacted *compacted)
+static void print_summary(const Compaction *compaction, const char *path)
 {
-    *compacted = (Compacted){0};
-    Compaction compaction = {command, selection, top, .ranking = ranking_new(0),
-                             .counts = compacted};
-    Error error = compact(&compaction, path, strict);
-    compacted->unwatched = compaction.replacement.unwatched;
-    replacement_close(&compaction.replacement);
-    ranking_free(compaction.ranking);
-    arena_free(&compaction.arena);
-    return error;
+    const char *name = compaction->command->name;
+    fprintf(stderr,
+            "kiln %s: %s: kept %" PRId64 " best, %" PRId64 " untimed or unselected, %" PRId64
+            " unreadable; removed %" PRId64 " slower or superseded, %" PRId64 " failed\n",
+            name, path, compaction->best, compaction->others, compaction->damaged,
+            compaction->slower, compaction->failed);
+    if (compaction->replacement.unwatched)
+        fprintf(stderr,
+                "kiln %s: %s: cannot see here whether a >> is still writing to it; if "
+                "one is, start it again\n",
+                name, path);
+}
+
+Error compact_databases(const Command *command, const Stream *stream, const Selection *selection,
+                        int64_t top)
+{
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
+    for (int i = 0; i < stream->files.count; i++) {
+        Compaction compaction = {command, selection, top, .ranking = ranking_new(0)};
+        Error error = compact(&compaction, stream->files.items[i], stream->strict);
+        replacement_close(&compaction.replacement);
+        ranking_free(compaction.ranking);
+        arena_free(&compaction.arena);
+        TRY(error);
+        print_summary(&compaction, stream->files.items[i]);
+    }
+    return success();
 }

@@ -5,12 +5,7 @@
 #include "database/selection.h"
 #include "record/stream.h"
 
-typedef struct {
-    int64_t best, slower, failed; /* of the records that were ranked */
-    int64_t others, damaged;      /* kept, because they could not be ranked or were not selected */
-    bool unwatched;               /* a writer that takes no lock could not have been noticed */
-} Compacted;
-
-/* With `strict`, a damaged line is an error, and the file is left alone. */
-Error compact_database(const Command *command, const char *path, const Selection *selection,
-                       int64_t top, bool strict, Compacted *compacted);
+/* Rewrites each of the stream's files, and says on stderr what it kept. With `strict`, a damaged
+ * line is an error, and its file is left alone. */
+Error compact_databases(const Command *command, const Stream *stream, const Selection *selection,
+                        int64_t top);

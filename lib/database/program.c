@@ -1,10 +1,11 @@
 #include "database/program.h"
 
+#include "base/draft.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "lower/lower.h"
 #include "record/candidate.h"
-#include "record/output.h"
+#include "record/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,7 +37,7 @@ static Error write_question(const json_t *question, int descriptor)
 {
     size_t length = 0;
     char *line = format_line(question, &length);
-    int problem = line ? write_encoded(descriptor, ENCODING_UTF8, line, length) : ENOMEM;
+    int problem = line ? write_all(descriptor, line, length) : ENOMEM;
     free(line);
     lseek(descriptor, 0, SEEK_SET);
     return problem ? failure("cannot be given the task: %s", strerror(problem)) : success();

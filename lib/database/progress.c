@@ -22,21 +22,6 @@ static void keep_text(Arena *arena, const char **kept, const char *text)
         *kept = arena_string(arena, text, strlen(text));
 }
 
-static TaskProgress *find_task(Progress *progress, const char *id)
-{
-    if (!progress->ranking) {
-        progress->ranking = ranking_new(1);
-        progress->numbers = json_object();
-    }
-    if (!json_object_get(progress->numbers, id)) {
-        json_object_set_new(progress->numbers, id, json_integer(progress->tasks.count));
-        TaskProgress task = {.name = "", .family = "", .weight = 1};
-        keep_text(progress->arena, &task.id, id);
-        PUSH(progress->arena, progress->tasks, task);
-    }
-    return &progress->tasks.items[json_integer_value(json_object_get(progress->numbers, id))];
-}
-
 static void describe_task(Arena *arena, TaskProgress *task, const json_t *fields)
 {
     keep_text(arena, &task->name, json_string_value(json_object_get(fields, "name")));
@@ -75,13 +60,21 @@ static void count_time(Arena *arena, TaskProgress *task, const json_t *record)
 
 Error progress_add(Progress *progress, const json_t *record, const Stream *stream)
 {
-    TaskProgress *task = find_task(progress, record_text(record, "task", "id"));
+    if (!progress->ranking)
+        progress->ranking = ranking_new(1);
+    TRY(ranking_add_visited(progress->ranking, record, stream));
+    int number = ranking_find(progress->ranking, record_text(record, "task", "id"));
+    if (number == progress->tasks.count)
+        PUSH(progress->arena, progress->tasks,
+             (TaskProgress){.name = "", .family = "", .weight = 1});
+    TaskProgress *task = &progress->tasks.items[number];
+    keep_text(progress->arena, &task->id, record_text(record, "task", "id"));
     describe_task(progress->arena, task, json_object_get(record, "task"));
     if (record_failed(record))
         count_failure(progress->arena, task, record);
     else if (record_has_result(record))
         count_time(progress->arena, task, record);
-    return ranking_add_visited(progress->ranking, record, stream);
+    return success();
 }
 
 static void follow_trials(TaskProgress *task)
@@ -157,7 +150,6 @@ void progress_free(Progress *progress)
 {
     for (int i = 0; i < progress->tasks.count; i++)
         json_decref(progress->tasks.items[i].best);
-    json_decref(progress->numbers);
     if (progress->ranking)
         ranking_free(progress->ranking);
 }

@@ -31,8 +31,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Ranking *ranking;
-    json_t *numbers; /* by task id */
-    LIST(TaskProgress) tasks;
+    LIST(TaskProgress) tasks; /* numbered as in the ranking */
 } Progress;
 
 /* For a visitor of read_records, whose `stream->only` may be progress_fields. The record must have

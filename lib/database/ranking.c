@@ -1,15 +1,13 @@
 #include "database/ranking.h"
 
-#include "base/text.h"
-#include "database/standings.h"
 #include "record/skim.h"
 
 #include <stdlib.h>
-#include <time.h>
+#include <string.h>
 #include <xxhash.h>
 
 typedef struct {
-    const char *id, *name;
+    const char *id;
     LIST(Standing *) standings;
     double last_at;
     int ranked; /* how many, or -1 until they are put in order */
@@ -25,9 +23,6 @@ struct Ranking {
 };
 
 const char *const ranking_fields[] = {RANKING_FIELDS, NULL};
-
-/* A task is ranked by the first of these that it has. Kinds from a later kiln come after them. */
-static const char *const kinds[KIND_UNKNOWN] = {"measured", "imported", "emulated", "fake"};
 
 Ranking *ranking_new(int64_t top)
 {
@@ -45,19 +40,6 @@ void ranking_free(Ranking *ranking)
     arena_free(&arena);
 }
 
-static int kind_number(const char *name)
-{
-    int index = 0;
-    while (index < COUNT(kinds) && !(name && same_text(name, kinds[index])))
-        index++;
-    return index;
-}
-
-bool is_result_kind(const char *name)
-{
-    return kind_number(name) < COUNT(kinds);
-}
-
 static Key key_of(const char *id)
 {
     return id ? XXH3_64bits(id, strlen(id)) | 1U : 0;
@@ -66,28 +48,6 @@ static Key key_of(const char *id)
 static Key race_key(const json_t *race)
 {
     return json_is_true(race) ? key_of("") : key_of(json_string_value(race));
-}
-
-double parse_time(const char *text, double otherwise)
-{
-    struct tm fields = {0};
-    char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
-    if (!rest && text)
-        rest = strptime(text, "%Y-%m-%d %H:%M:%S", &fields);
-    if (!rest)
-        return otherwise;
-    double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
-    struct tm zone = {0};
-    long east = strptime(rest, "%z", &zone) ? zone.tm_gmtoff : 0;
-    return (double)(timegm(&fields) - east) + fraction;
-}
-
-bool record_has_result(const json_t *record)
-{
-    const json_t *result = json_object_get(record, "result");
-    const char *kind = record_text(record, "result", "kind");
-    bool only_checked = kind && same_text(kind, "checked");
-    return result && !json_is_null(result) && !only_checked && !record_failed(record);
 }
 
 Error ranking_check(const json_t *record)
@@ -100,30 +60,20 @@ Error ranking_check(const json_t *record)
     return success();
 }
 
-bool record_suits_kind(const json_t *record, const char *kind)
-{
-    if (kind && json_object_get(json_object_get(record, "error"), "tvm"))
-        return same_text(kind, "imported");
-    const char *own = record_text(record, "result", "kind");
-    return !kind || !record_has_result(record) || (own && same_text(own, kind));
-}
-
 int ranking_find(const Ranking *ranking, const char *id)
 {
     const json_t *number = json_object_get(ranking->task_numbers, id);
     return number ? (int)json_integer_value(number) : -1;
 }
 
-static RankedTask *find_task(Ranking *ranking, const char *id, const json_t *record)
+static RankedTask *find_task(Ranking *ranking, const char *id)
 {
     int number = ranking_find(ranking, id);
     if (number >= 0)
         return &ranking->tasks.items[number];
-    const char *name = record_text(record, "task", "name");
     json_object_set_new(ranking->task_numbers, id, json_integer(ranking->tasks.count));
     PUSH(&ranking->arena, ranking->tasks,
-         (RankedTask){.id = arena_format(&ranking->arena, "%s", id),
-                      .name = arena_format(&ranking->arena, "%s", name ? name : id)});
+         (RankedTask){.id = arena_format(&ranking->arena, "%s", id)});
     return &ranking->tasks.items[ranking->tasks.count - 1];
 }
 
@@ -141,7 +91,7 @@ Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
                         const Stream *stream)
 {
     TRY(ranking_check(record));
-    RankedTask *task = find_task(ranking, id, record);
+    RankedTask *task = find_task(ranking, id);
     bool untimed = !record_has_result(record) && !record_failed(record);
     if (untimed && !(ranking->admits_untimed && json_object_get(record, "schedule")))
         return success();
@@ -189,11 +139,6 @@ const char *ranking_task_id(const Ranking *ranking, int task)
     return ranking->tasks.items[task].id;
 }
 
-const char *ranking_task_name(const Ranking *ranking, int task)
-{
-    return ranking->tasks.items[task].name;
-}
-
 int ranking_count(Ranking *ranking, int task)
 {
     RankedTask *entry = &ranking->tasks.items[task];
@@ -213,7 +158,8 @@ Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const ch
                    size_t *length)
 {
     if (place >= ranking_count(ranking, task))
-        return failure("%s has no record in place %d", ranking_task_name(ranking, task), place + 1);
+        return failure("task %s has no record in place %d", ranking_task_id(ranking, task),
+                       place + 1);
     const Spooled *spooled = &ranking->tasks.items[task].standings.items[place]->text;
     *length = spooled->length;
     return spool_get(arena, &ranking->spool, spooled, text);

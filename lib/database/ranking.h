@@ -9,6 +9,7 @@
 #pragma once
 
 #include "database/standings.h"
+#include "record/result.h"
 #include "record/stream.h"
 
 typedef struct Ranking Ranking;
@@ -23,16 +24,6 @@ Error ranking_add(Ranking *ranking, const json_t *record);
 
 /* Why the record cannot be ranked (no task.id, a result with no time): a reason for skip_record. */
 Error ranking_check(const json_t *record);
-
-/* Whether it has no `error`, and a `result` of a kind that has a time. */
-bool record_has_result(const json_t *record);
-bool is_result_kind(const char *name);
-
-/* False if it has a result, or an imported failure, of another kind. NULL stands for any kind. */
-bool record_suits_kind(const json_t *record, const char *kind);
-
-/* An ISO 8601 time as seconds since 1970, or `otherwise`. */
-double parse_time(const char *text, double otherwise);
 
 /* The fast way for a visitor of read_records: set `stream->only` to ranking_fields, and call this
  * in place of ranking_add. The whole record is fetched again if it is asked for. */
@@ -55,7 +46,6 @@ void ranking_admit_untimed(Ranking *ranking);
 int ranking_tasks(const Ranking *ranking);
 int ranking_find(const Ranking *ranking, const char *id); /* or -1 */
 const char *ranking_task_id(const Ranking *ranking, int task);
-const char *ranking_task_name(const Ranking *ranking, int task);
 
 /* How many of the task's records are ranked: 0 if none has a time that stands. */
 int ranking_count(Ranking *ranking, int task);

@@ -1,7 +1,7 @@
 #include "database/replacement.h"
 
 #include "base/integer.h"
-#include "base/text.h"
+#include "database/writer.h"
 #include "record/output.h"
 
 #include <errno.h>
@@ -10,6 +10,7 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -88,7 +89,7 @@ static Error copy_encoding(Replacement *replacement)
     if (replacement->encoding == ENCODING_UTF8)
         return success();
     const char *mark = replacement->encoding == ENCODING_UTF16_BIG ? "\xfe\xff" : "\xff\xfe";
-    int problem = write_encoded(replacement->fresh.descriptor, ENCODING_UTF8, mark, 2);
+    int problem = write_all(replacement->fresh.descriptor, mark, 2);
     return problem ? left_alone(replacement, strerror(problem)) : success();
 }
 
@@ -139,7 +140,7 @@ static int carry_over(Arena *arena, Replacement *replacement, int64_t size)
     char *bytes = arena_alloc(arena, length);
     if (pread(replacement->old, bytes, length, start) != (ssize_t)length)
         return EIO;
-    int problem = write_encoded(replacement->fresh.descriptor, ENCODING_UTF8, bytes, length);
+    int problem = write_all(replacement->fresh.descriptor, bytes, length);
     return problem == 0 && fsync(replacement->fresh.descriptor) != 0 ? errno : problem;
 }
 

@@ -9,15 +9,6 @@
 static const ReportRow heading = {{"task", "id", "FLOP", "weight", "GFLOP/s", "latency",
                                    "weighted latency", "trials", "done", "failures"}};
 
-bool starts_with_any(const char *id, const Strings *starts)
-{
-    for (int i = 0; id && i < starts->count; i++) {
-        if (strncmp(id, starts->items[i], strlen(starts->items[i])) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool has_failed(const TaskProgress *task)
 {
     return !task->best && task->failures.count > 0;

@@ -39,5 +39,3 @@ json_t *report_json(const Progress *progress, const Stopping *stopping);
 
 /* A line with the id of each task that has a time and is not done, the steepest gradient first. */
 const char *report_next(Arena *arena, const Progress *progress, const Stopping *stopping);
-
-bool starts_with_any(const char *id, const Strings *starts);

@@ -16,31 +16,11 @@ static uint64_t key_of(const json_t *record, int field)
     return XXH3_64bits_withSeed(id, strlen(id), seed) | (UINT64_C(1) << 63);
 }
 
-/* Where the key is, or the empty slot where it belongs. */
-static uint64_t *slot_of(const Seen *seen, uint64_t key)
-{
-    size_t index = key % seen->capacity;
-    while (seen->slots[index] != 0 && seen->slots[index] != key)
-        index = (index + 1) % seen->capacity;
-    return &seen->slots[index];
-}
-
-static void grow(Seen *seen)
-{
-    Seen larger = {.count = seen->count, .capacity = seen->capacity ? 2 * seen->capacity : 1024};
-    larger.slots = NEW_ARRAY(&larger.arena, uint64_t, larger.capacity);
-    for (size_t index = 0; index < seen->capacity; index++)
-        if (seen->slots[index] != 0)
-            *slot_of(&larger, seen->slots[index]) = seen->slots[index];
-    seen_free(seen);
-    *seen = larger;
-}
-
 bool seen_has(const Seen *seen, const json_t *record)
 {
-    for (int field = 0; field < COUNT(fields) && seen->count > 0; field++) {
+    for (int field = 0; field < COUNT(fields) && seen->keys; field++) {
         uint64_t key = key_of(record, field);
-        if (key != 0 && *slot_of(seen, key) == key)
+        if (json_object_getn(seen->keys, (const char *)&key, sizeof key))
             return true;
     }
     return false;
@@ -48,20 +28,17 @@ bool seen_has(const Seen *seen, const json_t *record)
 
 void seen_add(Seen *seen, const json_t *record)
 {
+    if (!seen->keys)
+        seen->keys = json_object();
     for (int field = 0; field < COUNT(fields); field++) {
         uint64_t key = key_of(record, field);
-        if (key == 0)
-            continue;
-        if (2 * seen->count >= seen->capacity)
-            grow(seen);
-        uint64_t *slot = slot_of(seen, key);
-        seen->count += *slot == 0;
-        *slot = key;
+        if (key != 0)
+            json_object_setn_new_nocheck(seen->keys, (const char *)&key, sizeof key, json_true());
     }
 }
 
 void seen_free(Seen *seen)
 {
-    arena_free(&seen->arena);
-    *seen = (Seen){0};
+    json_decref(seen->keys);
+    seen->keys = NULL;
 }

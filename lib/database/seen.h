@@ -3,13 +3,9 @@
 
 #include "record/record.h"
 
-#include <stdint.h>
-
 /* Empty when zeroed. */
 typedef struct {
-    Arena arena;
-    uint64_t *slots;
-    size_t count, capacity;
+    json_t *keys; /* a set of hashes */
 } Seen;
 
 /* Whether the record's task has had its schedule.id or its artifact.id. */

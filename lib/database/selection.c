@@ -51,27 +51,11 @@ Error selection_prepare(Arena *arena, Selection *selection)
     return success();
 }
 
-static bool is_listed(const Strings *list, const char *text)
-{
-    for (int i = 0; text && i < list->count; i++)
-        if (same_text(list->items[i], text))
-            return true;
-    return false;
-}
-
-static bool starts_as_listed(const Strings *prefixes, const char *id)
-{
-    for (int i = 0; id && i < prefixes->count; i++)
-        if (strncmp(id, prefixes->items[i], strlen(prefixes->items[i])) == 0)
-            return true;
-    return false;
-}
-
 static bool has_task(const Selection *selection, const json_t *record)
 {
     return selection->tasks.count == 0 ||
-           starts_as_listed(&selection->tasks, record_text(record, "task", "id")) ||
-           is_listed(&selection->tasks, record_text(record, "task", "name"));
+           starts_with_any(record_text(record, "task", "id"), &selection->tasks) ||
+           is_among(record_text(record, "task", "name"), &selection->tasks);
 }
 
 static bool has_workload(const Selection *selection, const json_t *record)
@@ -80,10 +64,10 @@ static bool has_workload(const Selection *selection, const json_t *record)
         return true;
     const json_t *task = json_object_get(record, "task");
     const char *family = record_text(task, "workload", "family");
-    return starts_as_listed(&selection->workloads, record_text(task, "workload", "id")) ||
-           starts_as_listed(&selection->workloads, family) ||
-           is_listed(&selection->families, family) ||
-           is_listed(&selection->workloads, record_text(record, "task", "name"));
+    return starts_with_any(record_text(task, "workload", "id"), &selection->workloads) ||
+           starts_with_any(family, &selection->workloads) ||
+           is_among(family, &selection->families) ||
+           is_among(record_text(record, "task", "name"), &selection->workloads);
 }
 
 static bool is_for_machine(const json_t *task, const Target *machine)
@@ -94,7 +78,7 @@ static bool is_for_machine(const json_t *task, const Target *machine)
     bool same = arch && cpu && same_text(arch, machine->arch) && same_text(cpu, machine->cpu) &&
                 json_array_size(features) == (size_t)machine->features.count;
     for (size_t i = 0; same && i < json_array_size(features); i++)
-        same = is_listed(&machine->features, json_string_value(json_array_get(features, i)));
+        same = is_among(json_string_value(json_array_get(features, i)), &machine->features);
     return same;
 }
 
@@ -108,8 +92,8 @@ static bool has_target(const Selection *selection, const json_t *record)
         if (is_for_machine(task, &selection->machines.items[i]))
             return true;
     return selection->targets.count == 0 ||
-           is_listed(&selection->targets, record_text(task, "target", "cpu")) ||
-           is_listed(&selection->targets, record_text(task, "target", "arch"));
+           is_among(record_text(task, "target", "cpu"), &selection->targets) ||
+           is_among(record_text(task, "target", "arch"), &selection->targets);
 }
 
 bool selection_has(const Selection *selection, const json_t *record)

@@ -30,8 +30,7 @@ static void note_file(Spool *spool, const char *path, bool rereadable)
 
 static Error open_overflow(Spool *spool)
 {
-    const char *folder = getenv("TMPDIR");
-    folder = folder && *folder ? folder : "/tmp";
+    const char *folder = variable_or("TMPDIR", "/tmp");
     char *path = arena_format(&spool->arena, "%s/kiln-XXXXXX", folder);
     int descriptor = mkostemp(path, O_CLOEXEC);
     if (descriptor >= 0 && unlink(path) == 0)

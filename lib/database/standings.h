@@ -6,9 +6,6 @@
 /* A hash of an id, or 0 for none. */
 typedef uint64_t Key;
 
-/* Those that this kiln knows are numbered from 0, in the order of ranking.c's table. */
-enum { KIND_UNKNOWN = 4, KIND_UNTIMED };
-
 /* What one record says. */
 typedef struct {
     Key schedule, artifact, race;

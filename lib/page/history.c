@@ -112,8 +112,7 @@ void history_add(Arena *scratch, History *history, const Progress *progress, con
 {
     while (history->tasks.count < progress->tasks.count)
         PUSH(history->arena, history->tasks, (TaskHistory){.latest = json_object()});
-    json_int_t number =
-        json_integer_value(json_object_get(progress->numbers, record_text(record, "task", "id")));
+    int number = ranking_find(progress->ranking, record_text(record, "task", "id"));
     TaskHistory *task = &history->tasks.items[number];
     if (record_failed(record)) {
         add_failure(history, progress->tasks.items[number].name, record);

@@ -27,20 +27,14 @@ typedef struct {
 
 typedef LIST(Entry) Entries;
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static Error store_folder(Arena *arena, const char **folder)
 {
-    const char *cache = variable("XDG_CACHE_HOME");
-    *folder = variable("KILN_STORE");
+    const char *cache = variable_or("XDG_CACHE_HOME", NULL);
+    *folder = variable_or("KILN_STORE", NULL);
     if (!*folder && cache && cache[0] == '/')
         *folder = arena_format(arena, "%s/kiln", cache);
     if (!*folder) {
-        const char *home = variable("HOME");
+        const char *home = variable_or("HOME", NULL);
         const struct passwd *user = home ? NULL : getpwuid(getuid());
         if (!home && !user)
             return failure("there is no home folder for the store: set KILN_STORE");
@@ -80,7 +74,7 @@ Error store_temporary(Arena *arena, const char **temporary)
 
 static Error limit_in_bytes(int64_t *limit)
 {
-    const char *text = variable("KILN_STORE_MB");
+    const char *text = variable_or("KILN_STORE_MB", NULL);
     char *end = NULL;
     double megabytes = text ? strtod(text, &end) : DEFAULT_MEGABYTES;
     if (text && (*end != '\0' || !(megabytes > 0 && megabytes < 1e12)))
@@ -91,8 +85,9 @@ static Error limit_in_bytes(int64_t *limit)
 
 /* Only files named like ours count, since the user may have chosen a folder that holds others.
  * Removes on the way what killed processes left unfinished. */
-static Entries list_entries(Arena *arena, DIR *folder, int descriptor)
+static Entries list_entries(Arena *arena, DIR *folder)
 {
+    int descriptor = dirfd(folder);
     Entries entries = {0};
     for (const struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         struct stat status;
@@ -120,15 +115,10 @@ static int longest_unused_first(const void *left, const void *right)
 /* Returns the bytes left. A full store loses a quarter, so that it is seldom listed. */
 static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *newest)
 {
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor < 0)
+    DIR *folder = opendir(path);
+    if (!folder)
         return 0;
-    DIR *folder = fdopendir(descriptor);
-    if (!folder) {
-        close(descriptor);
-        return 0;
-    }
-    Entries entries = list_entries(arena, folder, descriptor);
+    Entries entries = list_entries(arena, folder);
     int64_t total = 0;
     for (int index = 0; index < entries.count; index++)
         total += entries.items[index].bytes;
@@ -136,7 +126,7 @@ static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *
         qsort(entries.items, (size_t)entries.count, sizeof(Entry), longest_unused_first);
         for (int index = 0; index < entries.count && total > limit / 4 * 3; index++) {
             const Entry *entry = &entries.items[index];
-            if (!same_text(entry->name, newest) && unlinkat(descriptor, entry->name, 0) == 0)
+            if (!same_text(entry->name, newest) && unlinkat(dirfd(folder), entry->name, 0) == 0)
                 total -= entry->bytes;
         }
     }
@@ -162,7 +152,7 @@ static void count_entry(Arena *arena, const char *path, int64_t bytes, int64_t l
     else
         total = evict(arena, folder, limit, slash ? slash + 1 : path);
     if (pwrite(tally, &total, sizeof total, 0) != sizeof total)
-        unlink(arena_format(arena, "%s.kiln-size", folder));
+        unlink(name);
     close(tally);
 }
 

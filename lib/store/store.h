@@ -14,8 +14,7 @@ bool store_has(const char *path);
 /* A fresh name beside the entries, to be written and then given to store_commit. */
 Error store_temporary(Arena *arena, const char **temporary);
 
-/* Renames a finished file into place, and evicts the entries longest unused if the store is full.
- */
+/* Renames a finished file into place, and if the store is full evicts what is longest unused. */
 Error store_commit(const char *temporary, const char *path);
 
 /* Both of those, for an entry that is in memory. */

@@ -31,8 +31,7 @@ typedef struct {
  * same pointer, so a stream of candidates parses its workload once. */
 Error task_from_record(const json_t *record, const Task **task);
 
-/* The `task` field that task_from_record reads back as `task`. NULL if a text in it is not UTF-8.
- */
+/* The `task` field that task_from_record reads back as `task`. NULL if it is not all UTF-8. */
 json_t *task_to_json(const Task *task);
 
 /* Brings the ids and flops in a record's `task` up to date, as after an edit with jq. */
@@ -47,8 +46,7 @@ enum { MAX_POINTS = 64 };
  * the flops and the id. Every other field must be set. */
 Error task_finish(Arena *arena, Task *task, const SizeValues values[MAX_SIZES]);
 
-/* Checks a .npy file against an input or constant, keeps it in the store and adds it to the task.
- */
+/* Checks a .npy file against an input or constant, stores it and adds it to the task. */
 Error task_add_input(Arena *arena, Task *task, const char *tensor_name, const char *path);
 
 /* The tensor's named input, or NULL. */

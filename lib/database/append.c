@@ -1,0 +1,132 @@
+#include "database/append.h"
+
+#include "base/draft.h"
+#include "base/text.h"
+#include "database/writer.h"
+#include "record/lines.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    Arena *arena;
+    Stream *stream;
+    Database database;
+    Error refusal;   /* of the first record that the database would not take */
+    Strings folders; /* where that record may go, and those after it */
+    int folders_tried;
+    Database rescue;
+    int64_t rescued;
+} Job;
+
+/* Makes stdin end after what has arrived, which stops whatever is measuring in vain. */
+static void end_input(Arena *arena)
+{
+    int waiting = 0;
+    int ends[2];
+    if (ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0 || pipe2(ends, O_NONBLOCK) != 0)
+        return;
+    fcntl(ends[1], F_SETPIPE_SZ, waiting);
+    char *bytes = arena_alloc(arena, (size_t)waiting);
+    ssize_t count = waiting > 0 ? read(STDIN_FILENO, bytes, (size_t)waiting) : 0;
+    if (count < 0 || write_all(ends[1], bytes, (size_t)count) == 0)
+        dup2(ends[0], STDIN_FILENO);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Records that came through a pipe exist nowhere else, so they are saved even without --rescue. */
+static void rescue_pipe(Job *job)
+{
+    struct stat status;
+    if (!same_text(job->stream->file, input_name("-")) || fstat(STDIN_FILENO, &status) != 0 ||
+        !S_ISFIFO(status.st_mode))
+        return;
+    PUSH(job->arena, job->folders, variable_or("TMPDIR", "/tmp"));
+    end_input(job->arena);
+}
+
+/* Names the file in the refusal, if it has anything. */
+static void end_rescue(Job *job)
+{
+    if (!job->rescue.path)
+        return;
+    if (!database_close(&job->rescue).failed && job->rescued > 0)
+        job->refusal = failure("%s; the %" PRId64 " records that it did not take are in %s",
+                               job->refusal.message, job->rescued, job->rescue.path);
+    else
+        unlink(job->rescue.path);
+    job->rescue.path = NULL;
+    job->rescued = 0;
+}
+
+/* A folder may be on the very disk that is full, and then the next is tried. */
+static Error rescue(Job *job, const json_t *record)
+{
+    while (!job->rescue.path || database_append(&job->rescue, record).failed) {
+        end_rescue(job);
+        if (job->folders_tried == job->folders.count)
+            return failure("%s; no folder has room for the rest", job->refusal.message);
+        char *path = arena_format(job->arena, "%s/kiln-unsaved-XXXXXX.jsonl",
+                                  job->folders.items[job->folders_tried++]);
+        int descriptor = mkstemps(path, (int)strlen(".jsonl"));
+        job->rescue = (Database){descriptor < 0 ? NULL : path, descriptor};
+    }
+    job->rescued++;
+    return success();
+}
+
+static Error append_one(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Job *job = context;
+    if (!job->refusal.failed)
+        job->refusal = database_append(&job->database, record);
+    if (job->refusal.failed && job->folders.count == 0)
+        rescue_pipe(job);
+    return job->refusal.failed && job->folders.count > 0 ? rescue(job, record) : job->refusal;
+}
+
+/* Reading the file that is being appended to would go on until the disk is full. */
+static Error check_not_database(const Database *database, const char *input)
+{
+    struct stat own;
+    struct stat other;
+    int problem = same_text(input, "-") ? fstat(STDIN_FILENO, &other) : stat(input, &other);
+    if (problem == 0 && stat(database->path, &own) == 0 && S_ISREG(own.st_mode) &&
+        own.st_dev == other.st_dev && own.st_ino == other.st_ino)
+        return failure("cannot append %s to itself", database->path);
+    return success();
+}
+
+static Error append_all(const Command *command, Job *job)
+{
+    const Strings *files = &job->stream->files;
+    if (files->count == 0)
+        TRY(check_not_database(&job->database, "-"));
+    for (int index = 0; index < files->count; index++)
+        TRY(check_not_database(&job->database, files->items[index]));
+    Error error = read_records(command, job->stream, append_one, job);
+    if (error.failed && !job->rescue.path)
+        return error;
+    end_rescue(job);
+    return job->refusal;
+}
+
+Error append_records(Arena *arena, const Command *command, Stream *stream, const char *path,
+                     Strings rescue_folders)
+{
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
+    Job job = {arena, stream, .folders = rescue_folders};
+    job.refusal = database_open(path, &job.database);
+    if (job.refusal.failed && job.folders.count == 0)
+        return job.refusal;
+    Error error = append_all(command, &job);
+    Error closing = database_close(&job.database);
+    return error.failed ? error : closing;
+}

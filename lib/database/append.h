@@ -1,0 +1,10 @@
+/* Appending a stream of records to a database, without losing those that it will not take. */
+#pragma once
+
+#include "record/stream.h"
+
+/* If the database refuses a record, that one and the rest go to a new file in the first of the
+ * folders that has room, and the error names it. With no folders, only a pipe's records are saved,
+ * in $TMPDIR. */
+Error append_records(Arena *arena, const Command *command, Stream *stream, const char *path,
+                     Strings rescue_folders);

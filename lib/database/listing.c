@@ -1,0 +1,79 @@
+#include "database/listing.h"
+
+#include "database/ranking.h"
+#include "record/output.h"
+
+typedef struct {
+    Query *query;
+    int64_t top;
+    bool keep_order, any_untimed;
+    Ranking *ranking;
+    json_t *written; /* how many records have been passed on, by task id */
+} Listing;
+
+static int64_t room_for(const Listing *listing, const char *task)
+{
+    return listing->top - json_integer_value(json_object_get(listing->written, task));
+}
+
+/* What is not to be sorted need not wait for the end of the input. */
+static Error pass_on(Listing *listing, const json_t *skimmed)
+{
+    Query *query = listing->query;
+    const char *task = record_text(skimmed, "task", "id");
+    int64_t room = room_for(listing, task);
+    if (room == 0)
+        return success();
+    if (query->unseen.count > 0)
+        seen_add(&query->seen, skimmed);
+    json_object_set_new(listing->written, task, json_integer(listing->top - room + 1));
+    return record_write_text(query->stream.text, query->stream.length);
+}
+
+static Error take(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Listing *listing = context;
+    if (!listing->keep_order && (record_has_result(record) || record_failed(record)))
+        return ranking_add_visited(listing->ranking, record, &listing->query->stream);
+    if (listing->keep_order || listing->query->unseen.count > 0)
+        return pass_on(listing, record);
+    listing->any_untimed = true;
+    return success();
+}
+
+static Error write_ranked(Ranking *ranking, int task, int place)
+{
+    Arena arena = {0};
+    const char *text = NULL;
+    size_t length = 0;
+    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
+    if (!error.failed)
+        error = record_write_text(text, length);
+    arena_free(&arena);
+    return error;
+}
+
+static Error read_and_write(Listing *listing)
+{
+    Ranking *ranking = listing->ranking;
+    TRY(query_read(listing->query, take, listing));
+    for (int task = 0; task < ranking_tasks(ranking); task++) {
+        int64_t room = room_for(listing, ranking_task_id(ranking, task));
+        for (int place = 0; place < ranking_count(ranking, task) && place < room; place++)
+            TRY(write_ranked(ranking, task, place));
+    }
+    if (listing->any_untimed && ranking_tasks(ranking) == 0)
+        fprintf(stderr, "kiln %s: no record has a time yet ('kiln run' gives them one)\n",
+                listing->query->command->name);
+    return success();
+}
+
+Error list_records(Query *query, int64_t top, bool keep_order)
+{
+    Listing listing = {query, top, keep_order, false, ranking_new(0), json_object()};
+    Error error = read_and_write(&listing);
+    ranking_free(listing.ranking);
+    json_decref(listing.written);
+    return error;
+}
