@@ -12,6 +12,9 @@ unset KILN_EXEC_PATH KILN_STORE_MB
 export KILN_STORE=${BATS_FILE_TMPDIR:-$BATS_RUN_TMPDIR}/store
 export KILN_LOCK=${BATS_FILE_TMPDIR:-$BATS_RUN_TMPDIR}/lock
 
+# Verify the program after each pass of lowering.
+export KILN_VERIFY=1
+
 # A sanitizer's finding must not pass for the exit 1 that a test expects.
 export ASAN_OPTIONS=${ASAN_OPTIONS:-exitcode=99:allocator_may_return_null=1}
 export UBSAN_OPTIONS=${UBSAN_OPTIONS:-exitcode=99:halt_on_error=1:print_stacktrace=1}

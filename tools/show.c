@@ -115,12 +115,26 @@ typedef struct {
     const Command *command;
     Stream stream;
     bool wanted[COUNT(forms)];
+    Strings passes;
     int shown, failed;
 } Job;
 
+/* Several programs in a row each get a heading. */
+static Error show_after(Showing *showing, const Strings *passes, int which)
+{
+    Schedule *schedule = NULL; /* lowering changes a schedule's buffers, so each has its own */
+    Program *program = NULL;
+    TRY(schedule_replay(showing->arena, showing->task, &showing->steps, &schedule));
+    TRY(lower_through_pass(schedule, passes->items[which], &program));
+    if (passes->count > 1)
+        text_add(&showing->text, "# after %s\n", passes->items[which]);
+    print_program(&showing->text, program);
+    return success();
+}
+
 static Error show_forms(const Job *job, Showing *showing, bool scheduled)
 {
-    int count = 0;
+    int count = job->passes.count;
     for (int i = 0; i < COUNT(forms); i++)
         count += job->wanted[i];
     Error replayed =
@@ -134,6 +148,8 @@ static Error show_forms(const Job *job, Showing *showing, bool scheduled)
             TRY(replayed);
         TRY(forms[i].show(showing));
     }
+    for (int i = 0; i < job->passes.count; i++)
+        TRY(show_after(showing, &job->passes, i));
     return success();
 }
 
@@ -160,7 +176,10 @@ static Error show_one(Arena *arena, json_t *record, void *context)
 int main(int argc, char **argv)
 {
     Job job = {0};
-    Option options[COUNT(forms) + 2] = {[COUNT(forms)] = STRICT_OPTION(job.stream)};
+    Option options[COUNT(forms) + 3] = {
+        [COUNT(forms)] = {"after", .texts = &job.passes, .value = "PASS",
+                          .help = "the loops after this pass of lowering; repeatable"},
+        STRICT_OPTION(job.stream)};
     for (int i = 0; i < COUNT(forms); i++)
         options[i] = (Option){forms[i].name, .flag = &job.wanted[i], .help = forms[i].help};
     const Command command = {"show", "[FILE...]", "Prints each record's kernel as text.",

@@ -234,16 +234,20 @@ typedef struct {
     Buffers buffers;
 } BufferCollector;
 
+bool buffers_have(const Buffers *buffers, const Buffer *buffer)
+{
+    for (int i = 0; i < buffers->count; i++) {
+        if (buffers->items[i] == buffer)
+            return true;
+    }
+    return false;
+}
+
 static void collect_buffer(const Value *value, void *context)
 {
     BufferCollector *collector = context;
-    if (value->kind != VALUE_LOAD)
-        return;
-    for (int i = 0; i < collector->buffers.count; i++) {
-        if (collector->buffers.items[i] == value->buffer)
-            return;
-    }
-    PUSH(collector->arena, collector->buffers, value->buffer);
+    if (value->kind == VALUE_LOAD && !buffers_have(&collector->buffers, value->buffer))
+        PUSH(collector->arena, collector->buffers, value->buffer);
 }
 
 Buffers stmt_buffers(Arena *arena, const Stmt *stmt)

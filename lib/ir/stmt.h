@@ -99,6 +99,8 @@ void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context);
 
 typedef LIST(Buffer *) Buffers;
 
+bool buffers_have(const Buffers *buffers, const Buffer *buffer);
+
 /* Those that `stmt` reads or writes, each once. */
 Buffers stmt_buffers(Arena *arena, const Stmt *stmt);
 

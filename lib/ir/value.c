@@ -353,6 +353,15 @@ const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance)
     return finish(ir, value);
 }
 
+bool load_has_fixed_place(const Value *load)
+{
+    const Index *offset = load->indices[0];
+    const Part *part = offset->count == 1 ? offset->parts : NULL;
+    bool fixed = part ? part->coefficient == 1 && part->term->var && part->term->var->is_lane
+                      : offset->count == 0;
+    return fixed && offset->constant >= 0 && offset->constant < load->buffer->elements->constant;
+}
+
 static Range opaque_range(const Value *value)
 {
     if (value->kind == VALUE_CHECK)

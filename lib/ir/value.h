@@ -91,6 +91,9 @@ const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *lef
                        const Value *right);
 const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance);
 
+/* Whether a flat load's offset is a constant within its buffer, plus at most the lane. */
+bool load_has_fixed_place(const Value *load);
+
 /* An i64 value in normal form, with an opaque term for whatever has none. */
 const Index *value_as_index(Ir *ir, const Value *value);
 const Index *index_multiply(Ir *ir, const Index *left, const Index *right);

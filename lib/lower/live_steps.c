@@ -37,10 +37,8 @@ static const Index *common_test(Ir *ir, const Index *test, const Tests *others)
 
 static void note_store(Liveness *liveness, const Stmt *store)
 {
-    for (int i = 0; i < liveness->own.count; i++) {
-        if (liveness->own.items[i] == store->target->buffer)
-            return;
-    }
+    if (buffers_have(&liveness->own, store->target->buffer))
+        return;
     const Tests *so_far = liveness->any_store ? &liveness->needed : &liveness->enclosing;
     Tests needed = {0};
     for (int i = 0; i < so_far->count; i++) {

@@ -1,41 +1,44 @@
+/* The order of the passes. passes.h and gpu/passes.h have their contracts. */
 #include "ir/print.h"
+#include "ir/verify.h"
 #include "lower/gpu/passes.h"
 #include "schedule/step.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ON_CPU = 1, ON_GPU = 2, ON_BOTH = ON_CPU | ON_GPU };
+
 typedef struct {
+    const char *name;
     Error (*apply)(Program *program);
-    Lowering goal; /* the first that needs it */
+    int targets;
+    Lowering goal;   /* the first that needs it */
+    uint32_t leaves; /* the Forms that hold from here on */
 } Pass;
 
-static const Pass cpu_passes[] = {
-    {shape_buffers, LOWER_TO_LOOPS},
-    {build_loop_nests, LOWER_TO_LOOPS},
-    {flatten_storage, LOWER_TO_OFFSETS},
-    {tensorize_loops, LOWER_TO_OFFSETS}, /* strides show only once storage is flat */
-    {unroll_loops, LOWER_TO_UNROLLED},
-    {keep_live_steps, LOWER_FULLY},
-    {specialise_tiles, LOWER_FULLY}, /* unrolling leaves conditions on outer loops alone */
-    {tighten_loops, LOWER_FULLY},
-    {form_phases, LOWER_FULLY},
-    {place_buffers, LOWER_FULLY}, /* phases decide what is shared */
-    {0},
-};
+#define NAMED(function) #function, function
 
-static const Pass gpu_passes[] = {
-    {shape_buffers, LOWER_TO_LOOPS},
-    {build_launches, LOWER_TO_LOOPS},
-    {lift_barriers, LOWER_TO_LOOPS}, /* before anything draws facts from the guards */
-    {interleave_virtual_threads, LOWER_TO_OFFSETS},
-    {flatten_storage, LOWER_TO_OFFSETS},
-    {place_on_chip, LOWER_TO_OFFSETS},
-    {unroll_for_registers, LOWER_TO_UNROLLED},
-    {unroll_loops, LOWER_TO_UNROLLED},
-    {form_vector_moves, LOWER_FULLY}, /* unrolling shows which addresses are aligned */
-    {add_usual_variants, LOWER_FULLY},
-    {tighten_loops, LOWER_FULLY},
-    {place_buffers, LOWER_FULLY},
-    {add_constant_copies, LOWER_FULLY}, /* of those that placing found a use for */
-    {0},
+static const Pass passes[] = {
+    {NAMED(shape_buffers), ON_BOTH, LOWER_TO_LOOPS, 0},
+    {NAMED(build_loop_nests), ON_CPU, LOWER_TO_LOOPS, 0},
+    {NAMED(build_launches), ON_GPU, LOWER_TO_LOOPS, 0},
+    /* Before anything draws facts from the guards. */
+    {NAMED(lift_barriers), ON_GPU, LOWER_TO_LOOPS, FORM_CONVERGENT},
+    {NAMED(interleave_virtual_threads), ON_GPU, LOWER_TO_OFFSETS, FORM_NO_VIRTUAL_LOOPS},
+    {NAMED(flatten_storage), ON_BOTH, LOWER_TO_OFFSETS, FORM_FLAT},
+    {NAMED(tensorize_loops), ON_CPU, LOWER_TO_OFFSETS, FORM_NO_DOT_LOOPS},
+    {NAMED(place_on_chip), ON_GPU, LOWER_TO_OFFSETS, 0},
+    {NAMED(unroll_for_registers), ON_GPU, LOWER_TO_UNROLLED, 0},
+    {NAMED(unroll_loops), ON_BOTH, LOWER_TO_UNROLLED, FORM_UNROLLED},
+    {NAMED(keep_live_steps), ON_CPU, LOWER_FULLY, 0},
+    {NAMED(form_vector_moves), ON_GPU, LOWER_FULLY, FORM_VECTORS_MOVE},
+    {NAMED(specialise_tiles), ON_CPU, LOWER_FULLY, 0},
+    {NAMED(add_usual_variants), ON_GPU, LOWER_FULLY, 0},
+    {NAMED(tighten_loops), ON_BOTH, LOWER_FULLY, 0},
+    {NAMED(form_phases), ON_CPU, LOWER_FULLY, FORM_PHASED},
+    {NAMED(place_buffers), ON_BOTH, LOWER_FULLY, FORM_PLACED},
+    {NAMED(add_constant_copies), ON_GPU, LOWER_FULLY, 0},
 };
 
 void map_program(Program *program, StmtMap *map, void *context)
@@ -44,17 +47,104 @@ void map_program(Program *program, StmtMap *map, void *context)
     program->drive = map(program->ir, program->drive, NULL, context);
 }
 
-Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program)
+/* What a kernel is handed: the sizes, and on a GPU its buffers' skews and the stages at root. */
+static Environment given_to_kernel(const Schedule *schedule)
+{
+    Arena *arena = schedule->ir->arena;
+    Environment given = {0};
+    for (int i = 0; i < schedule->task->workload->sizes.count; i++)
+        PUSH(arena, given.variables, schedule->sizes[i]);
+    for (int i = 0; i < schedule->stages.count && schedule_is_for_gpu(schedule); i++) {
+        const Stage *stage = schedule->stages.items[i];
+        PUSH(arena, given.variables, stage->buffer->skew);
+        if (stage->place == PLACE_ROOT)
+            PUSH(arena, given.buffers, stage->buffer);
+    }
+    return given;
+}
+
+static Error verify_program(Program *program, uint32_t forms)
+{
+    Arena *arena = program->ir->arena;
+    if (!schedule_is_for_gpu(program->schedule)) {
+        Environment given = given_to_kernel(program->schedule);
+        /* One thread runs `create`, so it has no phases. */
+        TRY(verify_stmt(arena, program->prepare, &given, forms & ~(uint32_t)FORM_PHASED));
+        return verify_stmt(arena, program->drive, &given, forms);
+    }
+    set_launch_bodies(program);
+    for (int i = 0; i < program->launches.count; i++) {
+        const Launch *launch = &program->launches.items[i];
+        Environment given = given_to_kernel(program->schedule);
+        for (int axis = 0; axis < GRID_AXES; axis++) {
+            PUSH(arena, given.variables, launch->block_index[axis]);
+            PUSH(arena, given.variables, launch->thread_index[axis]);
+        }
+        TRY(verify_stmt(arena, launch->body, &given, forms));
+    }
+    return success();
+}
+
+/* This is an assertion, and no error: callers take an error for an invalid schedule and draw
+ * another, which would hide the fault from the very tests that ask for it to be found. */
+static void assert_well_formed(Program *program, const Pass *pass, uint32_t forms)
+{
+    Error error = verify_program(program, forms);
+    if (!error.failed)
+        return;
+    fprintf(stderr, "kiln: %s: malformed program after %s: %s\n", program->schedule->task->name,
+            pass->name, error.message);
+    abort();
+}
+
+static bool runs(const Pass *pass, const Schedule *schedule)
+{
+    return pass->targets & (schedule_is_for_gpu(schedule) ? ON_GPU : ON_CPU);
+}
+
+/* Runs those of the first `count` passes that are for the target. */
+static Error run_passes(const Schedule *schedule, int count, Program **program)
 {
     *program = NEW(schedule->ir->arena, Program);
     **program = (Program){.ir = schedule->ir, .schedule = schedule, .workers = 1};
-    bool on_gpu = schedule_is_for_gpu(schedule);
-    for (const Pass *pass = on_gpu ? gpu_passes : cpu_passes; pass->apply && pass->goal <= goal;
-         pass++)
+    const char *verifies = getenv("KILN_VERIFY");
+    uint32_t forms = 0;
+    for (const Pass *pass = passes; pass < passes + count; pass++) {
+        if (!runs(pass, schedule))
+            continue;
         TRY(pass->apply(*program));
-    if (on_gpu)
+        forms |= pass->leaves;
+        if (verifies && *verifies)
+            assert_well_formed(*program, pass, forms);
+    }
+    if (schedule_is_for_gpu(schedule))
         set_launch_bodies(*program);
     return success();
+}
+
+Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program)
+{
+    int count = 0;
+    while (count < COUNT(passes) && passes[count].goal <= goal)
+        count++;
+    return run_passes(schedule, count, program);
+}
+
+Error lower_through_pass(const Schedule *schedule, const char *name, Program **program)
+{
+    Text known = {.arena = schedule->ir->arena};
+    const char *fault = "there is no pass";
+    for (int i = 0; i < COUNT(passes); i++) {
+        bool named = same_text(passes[i].name, name);
+        if (named && runs(&passes[i], schedule))
+            return run_passes(schedule, i + 1, program);
+        if (named)
+            fault = "this target does not run the pass";
+        if (runs(&passes[i], schedule))
+            text_add(&known, " %s", passes[i].name);
+    }
+    return failure("%s %s; a %s's passes are:%s", fault, name,
+                   schedule_is_for_gpu(schedule) ? "GPU" : "CPU", text_string(&known));
 }
 
 Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program **program)

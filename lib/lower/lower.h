@@ -23,8 +23,13 @@ typedef enum {
     LOWER_FULLY,
 } Lowering;
 
-/* Runs the passes up to `goal` on a schedule whose bounds are inferred. */
+/* Runs the passes up to `goal` on a schedule whose bounds are inferred. If KILN_VERIFY is set and
+ * not empty, the program is verified after each pass, and a malformed one aborts the process. */
 Error lower_schedule(const Schedule *schedule, Lowering goal, Program **program);
+
+/* The same, up to and including the pass called `name`. If the target runs no such pass, the error
+ * lists those that it does. */
+Error lower_through_pass(const Schedule *schedule, const char *name, Program **program);
 
 /* Replays `steps` and runs every pass. An error means that the schedule is invalid. */
 Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program **program);

@@ -1,27 +1,98 @@
-/* The passes of lowering. lower.c has their order. */
+/* The passes of lowering, with what each needs and what it leaves. lower.c has their order, and
+ * `kiln show --after PASS` prints a program between any two. A pass that only makes a program
+ * faster leaves it in the form that it found. */
 #pragma once
 
 #include "lower/lower.h"
 
-/* Gives each stage's buffer its shape and strides. */
+/* Gives the buffer of each stage its shape and strides. An argument is dense and row-major; an
+ * intermediate holds the region that one step of its host needs, in rows of whole vectors.
+ *
+ *     let T: f32[i < 64, j < 30], computed at each i     ->     T: f32[1, 32]
+ *
+ * Needs inferred bounds. Leaves no statements yet. Fails if a buffer could fit in no memory. */
 Error shape_buffers(Program *program);
-/* Writes each nest as loops, guards and stores, with an accumulator tile for each reduction. */
+
+/* Writes each stage as loops, guards and stores, with accumulators for each reduction.
+ *
+ *                                      for i in 0..8:
+ *                                          allocate S.tile: f32[]
+ *     S[i] = sum over k: X[i, k]   ->      S.tile[] = 0
+ *                                          for k in 0..64: S.tile[] = S.tile[] + X[i, k]
+ *                                          S[i] = S.tile[]
+ *
+ * Needs shaped buffers. Leaves loops from 0 to a constant, guards for whatever they must skip, and
+ * an index for each of a buffer's dimensions. The program is right from here on. */
 Error build_loop_nests(Program *program);
-/* Gives each load one index: its offset in elements. */
+
+/* Gives each load and store one index: its offset in elements.
+ *
+ *     X[i, k]     ->     X[64 * i + k]
+ *
+ * Needs every buffer's final strides. Leaves FORM_FLAT. */
 Error flatten_storage(Program *program);
-/* Replaces each tensorized loop by a dot product, keeping the loop for incomplete groups. */
+
+/* Replaces each tensorized loop by a dot product. The loop stays, to be unrolled, for a group that
+ * a guard cuts short.
+ *
+ *     tensorized g in 0..4:                        if k + 3 < n: t = dot(t, A[k], B[k])
+ *         if k + g < n:                      ->    else: unrolled g in 0..4: as before
+ *             t = t + A[k + g] * B[k + g]
+ *
+ * Needs flat storage, which shows the strides. Leaves FORM_NO_DOT_LOOPS. Fails, naming the step, if
+ * no intrinsic matches or an operand is not contiguous. */
 Error tensorize_loops(Program *program);
+
+/* Writes out each step of the unrolled loops, and then simplifies by what loops and guards imply.
+ *
+ *     unrolled i in 0..3:              Y[0] = X[0]
+ *         if i < 2: Y[i] = X[i]   ->   Y[1] = X[1]
+ *
+ * Needs loops that still run over their whole extents. Leaves FORM_UNROLLED. Fails if the code
+ * would be too large to compile. */
 Error unroll_loops(Program *program);
-/* Takes out of each loop the steps that lie beyond the sizes of a call. */
+
+/* Takes out of each spatial loop the steps that lie beyond the run-time sizes of a call.
+ *
+ *     parallel io in 0..128:                parallel io in 0..min(128, (M + 3) / 4):
+ *         if 4 * io < M: body        ->         if 4 * io < M: body
+ *
+ * Needs loops that still run over their whole extents. The guards stay. */
 Error keep_live_steps(Program *program);
+
 /* Tests a tile's conditions once, outside it, and compiles a variant for each outcome. */
 Error specialise_tiles(Program *program);
-/* Turns guards on a loop's own counter into its range. */
+
+/* Turns a guard on a loop's counter into the loop's range, so that the body tests nothing.
+ *
+ *     for i in 0..16:                     for i in 0..min(16, n - base):
+ *         if base + i < n: body     ->        body
+ *
+ * A loop that takes one branch up to some step and another after it becomes two loops.
+ * Needs FORM_UNROLLED, since unrolling ignores a range. A guard that is not linear in the counter
+ * stays where it is. A loop whose extent comes from data depends on this pass to end in time. */
 Error tighten_loops(Program *program);
-/* Cuts `drive` into phases, between which the workers wait for one another. */
+
+/* Cuts `drive` into phases, between which the workers wait for one another.
+ *
+ *     parallel i: T[i] = ...            phase T on 4: parallel i: T[i] = ...
+ *     for i: Y[i] = T[i] ...     ->     phase Y on 1: for i: Y[i] = T[i] ...
+ *
+ * Needs the final loops. Leaves FORM_PHASED, the count of workers, and STORAGE_SHARED on each
+ * buffer that outlives a phase. */
 Error form_phases(Program *program);
-/* Chooses registers or an offset for each buffer. */
+
+/* Puts each small buffer that only constants index in registers, and gives the others offsets.
+ * Buffers that are never needed at the same time share memory. No statement changes.
+ *
+ *     allocate C.tile: f32[6, 16]     ->     in registers
+ *     allocate T: f32[64, 64]         ->     at byte 0 of each worker's scratch
+ *
+ * Needs flat storage, and phases, which decide what is shared. Leaves FORM_PLACED, the program's
+ * counts of bytes, and in `kept` only the constants that `drive` reads. */
 Error place_buffers(Program *program);
+
+/* What the passes share. */
 
 /* `value` with loads in the coordinates of their buffers rather than of their tensors. */
 const Value *address_loads(Program *program, const Nest *reader, const Value *value);

@@ -22,13 +22,8 @@ static void propose_registers(const Stmt *stmt, void *unused)
 static void refuse_varying_load(const Value *value, void *unused)
 {
     (void)unused;
-    if (value->kind != VALUE_LOAD || value->buffer->storage != STORAGE_REGISTERS)
-        return;
-    const Index *offset = value->indices[0];
-    const Part *part = offset->count == 1 ? offset->parts : NULL;
-    bool fixed = part ? part->coefficient == 1 && part->term->var && part->term->var->is_lane
-                      : offset->count == 0;
-    if (!fixed || offset->constant < 0 || offset->constant >= value->buffer->elements->constant)
+    if (value->kind == VALUE_LOAD && value->buffer->storage == STORAGE_REGISTERS &&
+        !load_has_fixed_place(value))
         value->buffer->storage = STORAGE_WORKER;
 }
 

@@ -1,7 +1,3 @@
-/* Every thread of a block must reach each barrier, and take its part in each shared stage. So
- *
- *     if thread < 5: { fetch; barrier; use }    becomes    fetch; barrier; if thread < 5: use
- */
 #include "lower/gpu/passes.h"
 
 typedef struct {

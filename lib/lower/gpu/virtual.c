@@ -2,15 +2,6 @@
  * may sink through any other. It stops at the stores, where they share what they load. */
 #include "lower/gpu/passes.h"
 
-static bool has_buffer(const Buffers *buffers, const Buffer *buffer)
-{
-    for (int i = 0; i < buffers->count; i++) {
-        if (buffers->items[i] == buffer)
-            return true;
-    }
-    return false;
-}
-
 /* The buffers that virtual threads allocate and write for themselves. */
 static void find_own(Arena *arena, const Stmt *stmt, Buffers *allocated, Buffers *own)
 {
@@ -18,8 +9,8 @@ static void find_own(Arena *arena, const Stmt *stmt, Buffers *allocated, Buffers
         return;
     if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_THREAD)
         PUSH(arena, *allocated, stmt->buffer);
-    if (stmt->kind == STMT_STORE && has_buffer(allocated, stmt->target->buffer) &&
-        !has_buffer(own, stmt->target->buffer))
+    if (stmt->kind == STMT_STORE && buffers_have(allocated, stmt->target->buffer) &&
+        !buffers_have(own, stmt->target->buffer))
         PUSH(arena, *own, stmt->target->buffer);
     for (int i = 0; i < stmt->child_count; i++)
         find_own(arena, stmt->children[i], allocated, own);
