@@ -99,6 +99,13 @@ caught() {
     grep -F 'allocate shared S: f32[6, 5]' shown
 }
 
+@test "virtual threads that fetch ahead have one copy each of a local stage" {
+    schedule "$PRODUCT" "${TILED[@]}" 'cache_read A C -> S' 'scope S shared' 'compute_at S C ko' \
+        'double_buffer S' 'split S @1 4 -> v e' 'reorder S v @0 e' 'bind S v vthread' \
+        'cache_write S -> L' 'compute_at L S v'
+    [ "$(grep -cF 'allocate L: f32[2, 4, 4]' shown)" -eq 2 ]
+}
+
 @test "threads share a reduction of any kind and type, within a warp or across several" {
     local threads type outputs='' steps=() name reducer
     for type in f64 f32 i64 i32 i8; do

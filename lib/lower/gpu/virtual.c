@@ -54,9 +54,32 @@ static const Stmt *sink(Ir *ir, const Stmt *stmt, const Facts *facts, void *cont
     return map_children(ir, stmt, facts, sink, context);
 }
 
+typedef struct {
+    const Buffer *buffer;
+    const Var *var;
+} Copied;
+
+typedef struct {
+    LIST(Copied) copied;
+    Error error;
+} Interleaving;
+
+/* A stage that is fetched ahead is written twice, with the same loops and buffers. */
+static Error add_copies_once(Ir *ir, Interleaving *interleaving, Buffer *buffer, const Var *var)
+{
+    for (int i = 0; i < interleaving->copied.count; i++) {
+        const Copied *copied = &interleaving->copied.items[i];
+        if (copied->buffer == buffer && copied->var == var)
+            return success();
+    }
+    PUSH(ir->arena, interleaving->copied, (Copied){buffer, var});
+    return add_copies(ir, buffer, var->extent);
+}
+
 static const Stmt *interleave(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
-    Error *error = context;
+    Interleaving *interleaving = context;
+    Error *error = &interleaving->error;
     stmt = map_children(ir, stmt, facts, interleave, context);
     if (!stmt || stmt->kind != STMT_LOOP || stmt->loop != LOOP_VIRTUAL)
         return stmt;
@@ -64,7 +87,7 @@ static const Stmt *interleave(Ir *ir, const Stmt *stmt, const Facts *facts, void
     Buffers own = {0};
     find_own(ir->arena, body, &(Buffers){0}, &own);
     for (int i = 0; i < own.count && !error->failed; i++) {
-        *error = add_copies(ir, own.items[i], stmt->var->extent);
+        *error = add_copies_once(ir, interleaving, own.items[i], stmt->var);
         if (!error->failed)
             body = choose_copy(ir, body, own.items[i], index_var(ir, stmt->var));
     }
@@ -81,8 +104,8 @@ static const Stmt *dissolve(Ir *ir, const Stmt *stmt, const Facts *facts, void *
 
 Error interleave_virtual_threads(Program *program)
 {
-    Error error = success();
-    map_program(program, interleave, &error);
+    Interleaving interleaving = {.error = success()};
+    map_program(program, interleave, &interleaving);
     map_program(program, dissolve, NULL);
-    return error;
+    return interleaving.error;
 }
