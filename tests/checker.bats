@@ -164,3 +164,15 @@ discerns() {
         jq -c --slurpfile task task.json '.task = $task[0].task' | kiln run --check-only --hard-data |
         jq -e '.error.message | test("on hard data")'
 }
+
+@test "without the memory for Winograd's error bound, a kernel is not passed unchecked" {
+    # The bound takes three floats for each of the 22 x 22 x 4 elements of `padded`.
+    echo 'void *__libc_calloc(unsigned long, unsigned long);
+        void *calloc(unsigned long count, unsigned long size) {
+            return count == 3 * 22 * 22 * 4 ? 0 : __libc_calloc(count, size); }' |
+        cc -shared -fPIC -x c - -o short.so
+    kiln task "$EXAMPLES/conv2d.kiln" -D H=20 -D W=20 -D CI=4 -D CO=6 --threads 1 |
+        with_steps 'winograd conv 2' | kiln build >built
+    LD_PRELOAD=$PWD/short.so run -1 kiln run --check-only --hard-data built
+    [[ $output == *"not enough memory for the reference values of 'padded'"* ]]
+}

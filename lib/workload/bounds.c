@@ -2,9 +2,7 @@
  * surround every read. */
 #include "workload/bounds.h"
 
-#include "base/integer.h"
 #include "base/text.h"
-#include "workload/constant.h"
 #include "workload/prove.h"
 
 #include <inttypes.h>
@@ -13,13 +11,13 @@ typedef struct {
     Source *source;
     Arena *arena; /* the workload's */
     const Workload *workload;
-    ProofSite place;
+    ProofSite site;
 } Walk;
 
 static bool proves_against(Walk *walk, const Expr *expr, Op op, int64_t value)
 {
     Expr constant = {.kind = EXPR_INTEGER, .type = TYPE_I64, .integer = value};
-    return place_proves(&walk->place, expr, op, &constant);
+    return site_proves(&walk->site, expr, op, &constant);
 }
 
 static const char *describe_witness(const Walk *walk, const Witness *witness)
@@ -28,7 +26,7 @@ static const char *describe_witness(const Walk *walk, const Witness *witness)
     for (int i = 0; i < VARIABLE_COUNT; i++) {
         if (!(witness->relevant >> i & 1))
             continue;
-        const char *name = i < FIRST_SIZE ? walk->place.tensor->axes[i].name
+        const char *name = i < FIRST_SIZE ? walk->site.tensor->axes[i].name
                                           : walk->workload->sizes.items[i - FIRST_SIZE].name;
         text_add(&text, "%s%s = %" PRId64, text.length ? ", " : " when ", name, witness->values[i]);
     }
@@ -40,12 +38,12 @@ static void check_index(Walk *walk, Expr *read, int dimension)
     const Tensor *tensor = &walk->workload->tensors.items[read->index];
     const Expr *index = read->operands[dimension];
     const Expr *extent = tensor->axes[dimension].extent;
-    bool from_data = tree_depends_on(walk->place.tensor, index) & USES_DATA;
+    bool from_data = tree_depends_on(walk->site.tensor, index) & USES_DATA;
     /* A proof that only saves a check must leave effort for those that the workload needs. */
-    walk->place.work_limit = from_data ? WORK_FOR_WORKLOAD / 4 : WORK_FOR_WORKLOAD;
+    walk->site.work_limit = from_data ? WORK_FOR_WORKLOAD / 4 : WORK_FOR_WORKLOAD;
     bool proven =
-        proves_against(walk, index, OP_GE, 0) && place_proves(&walk->place, index, OP_LT, extent);
-    walk->place.work_limit = WORK_FOR_WORKLOAD;
+        proves_against(walk, index, OP_GE, 0) && site_proves(&walk->site, index, OP_LT, extent);
+    walk->site.work_limit = WORK_FOR_WORKLOAD;
     if (proven)
         return;
     if (from_data) {
@@ -53,7 +51,7 @@ static void check_index(Walk *walk, Expr *read, int dimension)
         return;
     }
     Witness witness;
-    SearchOutcome outcome = place_search(&walk->place, index, extent, &witness);
+    SearchOutcome outcome = site_search(&walk->site, index, extent, &witness);
     if (outcome == SEARCH_OUTSIDE)
         source_fail(walk->source, read->position,
                     "out-of-bounds read: index %d of `%s` is %" PRId64 "%s, and that dimension's "
@@ -71,13 +69,13 @@ static void check_reads(Walk *walk, Expr *expr)
 {
     bool chooses = expr->kind == EXPR_SELECT ||
                    (expr->kind == EXPR_APPLY && (expr->op == OP_BOTH || expr->op == OP_EITHER));
-    const PathCondition *outer = walk->place.guard;
+    const PathCondition *outer = walk->site.path;
     for (int i = 0; i < expr->count && !walk->source->error.failed; i++) {
-        PathCondition guard = {expr->operands[0],
-                               expr->kind == EXPR_SELECT ? i == 1 : expr->op == OP_BOTH, outer};
-        walk->place.guard = chooses && i > 0 ? &guard : outer;
+        PathCondition path = {expr->operands[0],
+                              expr->kind == EXPR_SELECT ? i == 1 : expr->op == OP_BOTH, outer};
+        walk->site.path = chooses && i > 0 ? &path : outer;
         check_reads(walk, expr->operands[i]);
-        walk->place.guard = outer;
+        walk->site.path = outer;
         if (expr->kind == EXPR_READ)
             check_index(walk, expr, i);
     }
@@ -86,7 +84,7 @@ static void check_reads(Walk *walk, Expr *expr)
 /* Intervals overestimate `min(i + 3, N) - i`, and buffers and unrolling follow this number. */
 static int64_t largest_value(Walk *walk, const Expr *extent)
 {
-    Span span = span_of(&walk->place.scope, extent);
+    Span span = span_of(&walk->site.scope, extent);
     int64_t low = larger(span.low, 0);
     int64_t high = larger(span.high, 0);
     if (low == high || !proves_against(walk, extent, OP_LT, high))
@@ -132,23 +130,23 @@ static void check_size(Walk *walk, const Tensor *tensor, int first, int end, con
 }
 
 /* Returns false if the loop never runs, so that nothing inside it is ever read. */
-static bool enter_loop(ProofSite *place)
+static bool enter_loop(ProofSite *site)
 {
-    int axis = place->axis_count++;
-    int64_t bound = place->tensor->axes[axis].bound;
-    place->scope.variables[axis] = (Span){0, larger(bound - 1, 0)};
+    int axis = site->axis_count++;
+    int64_t bound = site->tensor->axes[axis].bound;
+    site->scope.variables[axis] = (Span){0, larger(bound - 1, 0)};
     return bound > 0;
 }
 
 /* What the elements of an integer stage can be, for stages that use them as indices. */
-static Span element_span(ProofSite *place)
+static Span element_span(ProofSite *site)
 {
-    const Tensor *tensor = place->tensor;
+    const Tensor *tensor = site->tensor;
     Span limits = span_of_type(tensor->type);
     if (type_info[tensor->type].is_float || tensor->reducer == REDUCE_PROD)
         return limits;
-    Span span = span_of(&place->scope, tensor->body);
-    for (int i = tensor->rank; i < place->axis_count; i++) {
+    Span span = span_of(&site->scope, tensor->body);
+    for (int i = tensor->rank; i < site->axis_count; i++) {
         int64_t identity = tensor->reducer == REDUCE_MAX ? limits.low : limits.high;
         if (tensor->reducer == REDUCE_SUM) {
             Int128 low = (Int128)smaller(span.low, 0) * tensor->axes[i].bound;
@@ -156,7 +154,7 @@ static Span element_span(ProofSite *place)
             if (low < limits.low || high > limits.high)
                 return limits;
             span = (Span){(int64_t)low, (int64_t)high};
-        } else if (span_of(&place->scope, tensor->axes[i].extent).low <= 0) {
+        } else if (span_of(&site->scope, tensor->axes[i].extent).low <= 0) {
             span = span_hull(span, (Span){identity, identity});
         }
     }
@@ -165,9 +163,9 @@ static Span element_span(ProofSite *place)
 
 static Span check_tensor(Walk *walk, Tensor *tensor)
 {
-    ProofSite *place = &walk->place;
-    place->tensor = tensor;
-    place->axis_count = 0;
+    ProofSite *site = &walk->site;
+    site->tensor = tensor;
+    site->axis_count = 0;
     for (int i = 0; i < tensor->rank; i++)
         bound_dimension(walk, &tensor->axes[i]);
     check_size(walk, tensor, 0, tensor->rank, "elements");
@@ -178,13 +176,13 @@ static Span check_tensor(Walk *walk, Tensor *tensor)
                 check_reads(walk, tensor->axes[i].extent);
             tensor->axes[i].bound = largest_value(walk, tensor->axes[i].extent);
         }
-        runs &= enter_loop(place);
+        runs &= enter_loop(site);
     }
-    check_size(walk, tensor, tensor->rank, place->axis_count, "terms in its reduction");
+    check_size(walk, tensor, tensor->rank, site->axis_count, "terms in its reduction");
     if (!tensor->body || !runs)
         return span_of_type(tensor->type);
     check_reads(walk, tensor->body);
-    return element_span(place);
+    return element_span(site);
 }
 
 void workload_prove_bounds(Source *source, Arena *arena, Workload *workload)
@@ -192,7 +190,7 @@ void workload_prove_bounds(Source *source, Arena *arena, Workload *workload)
     Span elements[MAX_TENSORS];
     Walk walk = {
         source, arena, workload, {.scope = span_scope(workload), .work_limit = WORK_FOR_WORKLOAD}};
-    walk.place.scope.tensors = elements;
+    walk.site.scope.tensors = elements;
     for (int i = 0; i < workload->tensors.count && !source->error.failed; i++)
         elements[i] = check_tensor(&walk, &workload->tensors.items[i]);
 }

@@ -1,78 +1,26 @@
 #include "workload/constant.h"
 
-#include "base/integer.h"
-
 #include <math.h>
 
-Int128 constant_quotient(Int128 dividend, Int128 divisor)
-{
-    return (dividend / divisor) - (dividend % divisor != 0 && (dividend < 0) != (divisor < 0));
-}
+const unsigned char comparison_orders[OP_COUNT] = {
+    [OP_LT] = ORDER_LESS,    [OP_LE] = ORDER_LESS | ORDER_EQUAL,
+    [OP_GT] = ORDER_GREATER, [OP_GE] = ORDER_GREATER | ORDER_EQUAL,
+    [OP_EQ] = ORDER_EQUAL,   [OP_NE] = ORDER_LESS | ORDER_GREATER | ORDER_UNORDERED,
+};
 
 static bool truth(Op op, bool less, bool equal, bool greater, bool left, bool right)
 {
-    switch (op) {
-    case OP_LT:
-        return less;
-    case OP_LE:
-        return less || equal;
-    case OP_GT:
-        return greater;
-    case OP_GE:
-        return greater || equal;
-    case OP_EQ:
-        return equal;
-    case OP_NE:
-        return !equal;
-    case OP_BOTH:
-        return left && right;
-    case OP_EITHER:
-        return left || right;
-    default:
+    if (op == OP_NOT)
         return !left;
-    }
+    if (op == OP_BOTH || op == OP_EITHER)
+        return op == OP_BOTH ? left && right : left || right;
+    int order = (less * ORDER_LESS) | (equal * ORDER_EQUAL) | (greater * ORDER_GREATER);
+    return comparison_orders[op] & (order ? order : ORDER_UNORDERED);
 }
 
-Int128 constant_exact(Op op, int64_t left, int64_t right)
+bool constant_truth(Op op, int64_t left, int64_t right)
 {
-    Int128 wide = left;
-    switch (op) {
-    case OP_ADD:
-        return wide + right;
-    case OP_SUB:
-        return wide - right;
-    case OP_MUL:
-        return wide * right;
-    case OP_DIV:
-        return right == 0 ? 0 : constant_quotient(left, right);
-    case OP_MOD:
-        return right == 0 ? 0 : left - (constant_quotient(left, right) * right);
-    case OP_AND:
-        return left & right;
-    case OP_OR:
-        return left | right;
-    case OP_XOR:
-        return left ^ right;
-    case OP_MIN:
-        return smaller(left, right);
-    case OP_MAX:
-        return larger(left, right);
-    case OP_SHL:
-        return wide * ((Int128)1 << (right & 63));
-    case OP_SHR:
-        return left >> (right & 63);
-    case OP_NEG:
-        return -wide;
-    case OP_ABS:
-        return left < 0 ? -wide : wide;
-    default:
-        return truth(op, (left < right), left == right, (left > right), left != 0, right != 0);
-    }
-}
-
-int64_t constant_integer(Op op, int64_t left, int64_t right)
-{
-    return (int64_t)(uint64_t)constant_exact(op, left, right);
+    return truth(op, (left < right), left == right, (left > right), left != 0, right != 0);
 }
 
 static double real_modulo(double left, double right)
@@ -124,10 +72,11 @@ double constant_narrow(Type type, double value)
         int digits, least_exponent;
         double largest;
     } formats[TYPE_COUNT] = {
-        [TYPE_F32] = {24, -125, 0x1.fffffep127},
         [TYPE_F16] = {11, -13, 65504},
         [TYPE_BF16] = {8, -125, 0x1.fep127},
     };
+    if (type == TYPE_F32)
+        return (float)value;
     if (type == TYPE_F64 || !isfinite(value))
         return value;
     int exponent = 0;

@@ -9,6 +9,7 @@ typedef struct {
     bool overflowed;
 } FormulaWriter;
 
+/* A linear sum that is finished, and so can be shared. */
 typedef const LinearSum *LinearExpr;
 
 LinearExpr sum_constant(FormulaWriter *writer, Int128 value);

@@ -1,4 +1,6 @@
-/* Finds the tensors whose values decide whether a call succeeds, or ends in reasonable time. */
+/* Finds the index data: the tensors whose values decide whether a call succeeds, or ends in
+ * reasonable time. */
+#include "base/integer.h"
 #include "workload/tree.h"
 
 /* Random data may set the length of a reduction that can be no longer than this. */
@@ -38,7 +40,7 @@ static int64_t longest_harmless(const Workload *workload)
     for (int i = 0; i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
         for (int axis = 0; axis < tensor->rank; axis++)
-            longest = tensor->axes[axis].bound > longest ? tensor->axes[axis].bound : longest;
+            longest = larger(longest, tensor->axes[axis].bound);
     }
     return longest;
 }

@@ -1,4 +1,4 @@
-/* Proves a claim by giving its opposite to the solver, with what is known at the place.
+/* Proves a claim by giving its opposite to the solver, with what is known at the site.
  *
  * An integer expression becomes a linear sum. Whatever is not linear becomes an unknown, bounded by
  * interval arithmetic and, where the operation allows, tied to its operands by a fact. Facts only
@@ -95,7 +95,7 @@ static Division divide(Prover *prover, LinearExpr dividend, LinearExpr divisor)
     Int128 step = least > 0 ? least : 1;
     Division division = {dividend, divisor,
                          sum_new_unknown(writer,
-                                         bounds.low < 0 ? constant_quotient(bounds.low, step) : 0,
+                                         bounds.low < 0 ? FLOOR_QUOTIENT(bounds.low, step) : 0,
                                          bounds.high > 0 ? bounds.high / step : 0)};
     LinearExpr rest = rest_of(writer, division);
     const Formula *fact = formula_and(writer, formula_compare_to(writer, rest, OP_GE, 0),
@@ -302,11 +302,11 @@ static void assume(Prover *prover, const Expr *condition, bool holds)
     }
 }
 
-static void assume_loops(Prover *prover, const ProofSite *place)
+static void assume_loops(Prover *prover, const ProofSite *site)
 {
     Arena *arena = prover->writer.solver.arena;
-    for (int i = 0; i < place->axis_count; i++) {
-        Expr *extent = place->tensor->axes[i].extent;
+    for (int i = 0; i < site->axis_count; i++) {
+        Expr *extent = site->tensor->axes[i].extent;
         if (extent->kind == EXPR_INTEGER) /* the axis's span says as much */
             continue;
         Expr *axis = tree_node(arena, EXPR_AXIS, TYPE_I64, 0, extent->position);
@@ -315,27 +315,27 @@ static void assume_loops(Prover *prover, const ProofSite *place)
     }
 }
 
-bool place_proves(ProofSite *place, const Expr *left, Op op, const Expr *right)
+bool site_proves(ProofSite *site, const Expr *left, Op op, const Expr *right)
 {
     Expr *operands[] = {(Expr *)left, (Expr *)right};
     Expr claim = {.kind = EXPR_APPLY, .type = TYPE_I64, .op = op, .count = 2, .operands = operands};
-    if (span_truth(&place->scope, &claim) == TRUTH_ALWAYS)
+    if (span_truth(&site->scope, &claim) == SURELY)
         return true;
-    if (place->scope.work > place->work_limit)
+    if (site->scope.work > site->work_limit)
         return false;
     Arena scratch = {0};
     Prover prover = {.writer.solver = {.arena = &scratch, .work_limit = WORK_FOR_ONE_CLAIM},
-                     .scope = &place->scope};
+                     .scope = &site->scope};
     assume(&prover, &claim, false);
-    assume_loops(&prover, place);
+    assume_loops(&prover, site);
     /* Most claims need no condition, and each one makes the solver's work harder. */
     bool proven = solver_refutes(&prover.writer.solver, prover.facts);
-    if (!proven && place->guard) {
-        for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
-            assume(&prover, guard->condition, guard->holds);
+    if (!proven && site->path) {
+        for (const PathCondition *path = site->path; path; path = path->outer)
+            assume(&prover, path->condition, path->holds);
         proven = solver_refutes(&prover.writer.solver, prover.facts);
     }
-    place->scope.work += prover.writer.solver.work;
+    site->scope.work += prover.writer.solver.work;
     arena_free(&scratch);
     return proven;
 }

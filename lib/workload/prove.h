@@ -10,17 +10,17 @@ typedef struct PathCondition {
     const struct PathCondition *outer;
 } PathCondition;
 
-/* A place in a tensor's definition. */
+/* A place in a tensor's definition where something is to be proven. */
 typedef struct {
     const Tensor *tensor;
-    int axis_count; /* the place is inside the loops of these first axes */
-    const PathCondition *guard;
-    SpanScope scope;    /* its `work` counts for the whole workload */
-    int64_t work_limit; /* past it, only intervals are tried */
+    int axis_count;            /* the site is inside the loops of these first axes */
+    const PathCondition *path; /* the innermost, or NULL */
+    SpanScope scope;           /* its `work` counts for the whole workload */
+    int64_t work_limit;        /* past it, only intervals are tried */
 } ProofSite;
 
-/* Whether `left op right` is proven at the place, for integers and a comparison. */
-bool place_proves(ProofSite *place, const Expr *left, Op op, const Expr *right);
+/* Whether `left op right` is proven at the site, for integers and a comparison. */
+bool site_proves(ProofSite *site, const Expr *left, Op op, const Expr *right);
 
 typedef enum { SEARCH_INSIDE, SEARCH_OUTSIDE, SEARCH_UNDECIDED } SearchOutcome;
 
@@ -31,10 +31,9 @@ typedef struct {
     int64_t index, extent;
 } Witness;
 
-/* Decides whether 0 <= index < extent at the place by halving the variables' ranges. It knows every
+/* Decides whether 0 <= index < extent at the site by halving the variables' ranges. It knows every
  * operation, which the proof does not, and finds an example if there is one. */
-SearchOutcome place_search(ProofSite *place, const Expr *index, const Expr *extent,
-                           Witness *witness);
+SearchOutcome site_search(ProofSite *site, const Expr *index, const Expr *extent, Witness *witness);
 
 /* Limits on effort, in steps of a few nanoseconds. Unlike a time limit they give every machine the
  * same verdict. */

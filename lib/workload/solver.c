@@ -84,7 +84,7 @@ static void add_row(System *system, LinearSum row)
     }
     for (int i = 0; factor > 1 && i < solver->count; i++)
         row.times[i] /= factor;
-    row.constant = constant_quotient(row.constant, factor);
+    row.constant = FLOOR_QUOTIENT(row.constant, factor);
     for (int i = 0; i < system->count; i++) {
         LinearSum *known = system->rows[i];
         if (memcmp(known->times, row.times, (size_t)solver->count * sizeof *row.times) == 0) {

@@ -1,8 +1,5 @@
 #include "workload/span.h"
 
-#include "base/integer.h"
-#include "workload/constant.h"
-
 Span span_of_type(Type type)
 {
     return (Span){type_info[type].lowest, type_info[type].highest};
@@ -23,7 +20,7 @@ SpanScope span_scope(const Workload *workload)
     return scope;
 }
 
-static Span wrapped(Type type, Int128 low, Int128 high)
+Span span_wrapped(Type type, Int128 low, Int128 high)
 {
     Span ends = {type_wrap(type, (int64_t)(uint64_t)low), type_wrap(type, (int64_t)(uint64_t)high)};
     /* Put this way round, nothing overflows. */
@@ -42,7 +39,7 @@ static Span corners(Op op, Type type, Span left, Span right)
         low = value < low ? value : low;
         high = value > high ? value : high;
     }
-    return wrapped(type, low, high);
+    return span_wrapped(type, low, high);
 }
 
 static Span quotient(Type type, Span left, Span right)
@@ -79,7 +76,7 @@ static Span bitwise(Op op, Type type, Span left, Span right)
 {
     int64_t varying = varying_bits(left, right);
     int64_t fixed = constant_integer(op, left.low, right.low) & ~varying;
-    Span span = varying < 0 ? span_of_type(type) : wrapped(type, fixed, fixed | varying);
+    Span span = varying < 0 ? span_of_type(type) : span_wrapped(type, fixed, fixed | varying);
     if (op == OP_AND && left.low >= 0)
         span = (Span){larger(span.low, 0), smaller(span.high, left.high)};
     if (op == OP_AND && right.low >= 0)
@@ -95,11 +92,13 @@ static Span magnitude(Type type, Span span)
     return span.low < 0 && span.high > 0 ? span_hull(ends, (Span){0, 0}) : ends;
 }
 
-static Span operation(Op op, Type type, Span left, Span right)
+Span span_apply(Op op, Type type, Span left, Span right)
 {
     if (left.low == left.high && right.low == right.high)
         return corners(op, type, left, right);
     switch (op) {
+    case OP_ADD: /* the reference adds long runs of these */
+        return span_wrapped(type, (Int128)left.low + right.low, (Int128)left.high + right.high);
     case OP_DIV:
         return quotient(type, left, right);
     case OP_MOD:
@@ -118,62 +117,40 @@ static Span operation(Op op, Type type, Span left, Span right)
     }
 }
 
-static Truth negated(Truth truth)
-{
-    return (Truth)(TRUTH_ALWAYS - truth);
-}
-
-/* Which of less, equal and greater can happen between two values. */
-typedef struct {
-    bool less, equal, greater, unordered;
-} Orders;
-
-static Orders possible_orders(SpanScope *scope, const Expr *left, const Expr *right)
+static Certainty comparison(SpanScope *scope, const Expr *left, Op op, const Expr *right)
 {
     if (type_info[left->type].is_float) {
         RealSpan a = span_of_real(scope, left);
         RealSpan b = span_of_real(scope, right);
-        return (Orders){(a.low < b.high), a.low <= b.high && a.high >= b.low, (a.high > b.low),
-                        a.maybe_nan || b.maybe_nan};
+        int unordered = a.maybe_nan || b.maybe_nan ? ORDER_UNORDERED : 0;
+        return compare_orders(op, POSSIBLE_ORDERS(a, b) | unordered);
     }
     Span a = span_of(scope, left);
     Span b = span_of(scope, right);
-    return (Orders){(a.low < b.high), a.low <= b.high && a.high >= b.low, (a.high > b.low), false};
+    return compare_orders(op, POSSIBLE_ORDERS(a, b));
 }
 
-static Truth comparison(Op op, Orders orders)
-{
-    bool outcomes[2] = {false, false};
-    outcomes[constant_integer(op, 0, 1)] |= orders.less;
-    outcomes[constant_integer(op, 0, 0)] |= orders.equal;
-    outcomes[constant_integer(op, 1, 0)] |= orders.greater;
-    outcomes[op == OP_NE] |= orders.unordered;
-    if (outcomes[0] && outcomes[1])
-        return TRUTH_MAYBE;
-    return outcomes[1] ? TRUTH_ALWAYS : TRUTH_NEVER;
-}
-
-Truth span_truth(SpanScope *scope, const Expr *expr)
+Certainty span_truth(SpanScope *scope, const Expr *expr)
 {
     if (!tree_is_truth(expr)) {
         Expr zero = {.kind = type_info[expr->type].is_float ? EXPR_FLOAT : EXPR_INTEGER,
                      .type = expr->type};
-        return comparison(OP_NE, possible_orders(scope, expr, &zero));
+        return comparison(scope, expr, OP_NE, &zero);
     }
     if (op_compares(expr->op))
-        return comparison(expr->op, possible_orders(scope, expr->operands[0], expr->operands[1]));
-    Truth left = span_truth(scope, expr->operands[0]);
+        return comparison(scope, expr->operands[0], expr->op, expr->operands[1]);
+    Certainty left = span_truth(scope, expr->operands[0]);
     if (expr->op == OP_NOT)
-        return negated(left);
-    Truth right = span_truth(scope, expr->operands[1]);
-    return (Truth)(expr->op == OP_BOTH ? smaller(left, right) : larger(left, right));
+        return SURELY - left;
+    Certainty right = span_truth(scope, expr->operands[1]);
+    return (Certainty)(expr->op == OP_BOTH ? smaller(left, right) : larger(left, right));
 }
 
 static Span cast_span(SpanScope *scope, Type type, const Expr *operand)
 {
     if (!type_info[operand->type].is_float) {
         Span span = span_of(scope, operand);
-        return wrapped(type, span.low, span.high);
+        return span_wrapped(type, span.low, span.high);
     }
     RealSpan real = span_of_real(scope, operand);
     Span span = {constant_saturate(type, real.low), constant_saturate(type, real.high)};
@@ -182,21 +159,21 @@ static Span cast_span(SpanScope *scope, Type type, const Expr *operand)
 
 static Span select_span(SpanScope *scope, const Expr *select)
 {
-    Truth truth = span_truth(scope, select->operands[0]);
-    if (truth != TRUTH_MAYBE)
-        return span_of(scope, select->operands[truth == TRUTH_ALWAYS ? 1 : 2]);
+    Certainty truth = span_truth(scope, select->operands[0]);
+    if (truth != PERHAPS)
+        return span_of(scope, select->operands[truth == SURELY ? 1 : 2]);
     return span_hull(span_of(scope, select->operands[1]), span_of(scope, select->operands[2]));
 }
 
 static Span apply_span(SpanScope *scope, const Expr *expr)
 {
     if (tree_is_truth(expr)) {
-        Truth truth = span_truth(scope, expr);
-        return (Span){truth == TRUTH_ALWAYS, truth != TRUTH_NEVER};
+        Certainty truth = span_truth(scope, expr);
+        return (Span){truth == SURELY, truth != NEVER};
     }
     Span left = span_of(scope, expr->operands[0]);
     Span right = expr->count > 1 ? span_of(scope, expr->operands[1]) : left;
-    return operation(expr->op, expr->type, left, right);
+    return span_apply(expr->op, expr->type, left, right);
 }
 
 Span span_of(SpanScope *scope, const Expr *expr)

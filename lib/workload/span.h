@@ -1,6 +1,7 @@
 /* Interval arithmetic: bounds on what an expression can be, given bounds on its variables. */
 #pragma once
 
+#include "workload/constant.h"
 #include "workload/tree.h"
 
 /* Both ends are included. */
@@ -19,7 +20,21 @@ typedef struct {
     int64_t work;        /* nodes visited */
 } SpanScope;
 
-typedef enum { TRUTH_NEVER, TRUTH_MAYBE, TRUTH_ALWAYS } Truth;
+/* Whether a condition holds. SURELY minus a certainty is that of its opposite. */
+typedef enum __attribute__((packed)) { NEVER, PERHAPS, SURELY } Certainty;
+
+/* The orders that two numbers may be in, each between its `low` and its `high`. */
+#define POSSIBLE_ORDERS(left, right)                                                               \
+    ((((left).low < (right).high) * ORDER_LESS) | (((left).high > (right).low) * ORDER_GREATER) |  \
+     ((((left).low <= (right).high) & ((left).high >= (right).low)) * ORDER_EQUAL))
+
+/* Whether a comparison holds between numbers that may be in any of `orders`. */
+static inline Certainty compare_orders(Op op, int orders)
+{
+    if (!(orders & comparison_orders[op]))
+        return NEVER;
+    return orders & ~comparison_orders[op] ? PERHAPS : SURELY;
+}
 
 /* Sizes run from 0 to their bounds; without a workload, they too may be anything. */
 SpanScope span_scope(const Workload *workload);
@@ -32,7 +47,13 @@ Span span_of(SpanScope *scope, const Expr *expr);
 RealSpan span_of_real(SpanScope *scope, const Expr *expr);
 
 /* Whether an expression of any type is other than 0. */
-Truth span_truth(SpanScope *scope, const Expr *expr);
+Certainty span_truth(SpanScope *scope, const Expr *expr);
+
+/* Any operation on integers but a comparison or a logical one. */
+Span span_apply(Op op, Type type, Span left, Span right);
+
+/* What the numbers from `low` to `high` become when they wrap to `type`. */
+Span span_wrapped(Type type, Int128 low, Int128 high);
 
 Span span_of_type(Type type);
 Span span_hull(Span left, Span right);

@@ -1,5 +1,4 @@
 /* Intervals of floats, for indices and conditions that pass through them, as in a resize. */
-#include "workload/constant.h"
 #include "workload/span.h"
 
 #include <math.h>
@@ -123,9 +122,9 @@ RealSpan span_of_real(SpanScope *scope, const Expr *expr)
     if (expr->kind == EXPR_CAST)
         return rounded(expr->type, span_of_real(scope, expr->operands[0]));
     if (expr->kind == EXPR_SELECT) {
-        Truth truth = span_truth(scope, expr->operands[0]);
-        if (truth != TRUTH_MAYBE)
-            return span_of_real(scope, expr->operands[truth == TRUTH_ALWAYS ? 1 : 2]);
+        Certainty truth = span_truth(scope, expr->operands[0]);
+        if (truth != PERHAPS)
+            return span_of_real(scope, expr->operands[truth == SURELY ? 1 : 2]);
         return hull(span_of_real(scope, expr->operands[1]), span_of_real(scope, expr->operands[2]));
     }
     if (expr->kind != EXPR_APPLY)

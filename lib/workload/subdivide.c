@@ -1,9 +1,8 @@
+/* Branch and bound: halves the ranges of the variables until intervals decide each part. */
 #include "workload/prove.h"
 
-#include "base/integer.h"
-
 typedef struct {
-    const ProofSite *place;
+    const ProofSite *site;
     const Expr *index, *extent;
     SpanScope box;
     int64_t work_limit;
@@ -12,14 +11,13 @@ typedef struct {
 
 static bool never_reached(Search *search)
 {
-    const ProofSite *place = search->place;
-    for (int i = 0; i < place->axis_count; i++)
+    const ProofSite *site = search->site;
+    for (int i = 0; i < site->axis_count; i++)
         if (search->box.variables[i].low >=
-            span_of(&search->box, place->tensor->axes[i].extent).high)
+            span_of(&search->box, site->tensor->axes[i].extent).high)
             return true;
-    for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
-        if (span_truth(&search->box, guard->condition) ==
-            (guard->holds ? TRUTH_NEVER : TRUTH_ALWAYS))
+    for (const PathCondition *path = site->path; path; path = path->outer)
+        if (span_truth(&search->box, path->condition) == (path->holds ? NEVER : SURELY))
             return true;
     return false;
 }
@@ -75,18 +73,17 @@ static SearchOutcome search_box(Search *search)
     return outcome;
 }
 
-SearchOutcome place_search(ProofSite *place, const Expr *index, const Expr *extent,
-                           Witness *witness)
+SearchOutcome site_search(ProofSite *site, const Expr *index, const Expr *extent, Witness *witness)
 {
     witness->relevant = tree_uses(index) | tree_uses(extent);
-    for (int i = 0; i < place->axis_count; i++)
-        witness->relevant |= tree_uses(place->tensor->axes[i].extent);
-    for (const PathCondition *guard = place->guard; guard; guard = guard->outer)
-        witness->relevant |= tree_uses(guard->condition);
-    int64_t limit = smaller(place->scope.work + WORK_FOR_ONE_CLAIM, place->work_limit);
-    Search search = {place, index, extent, place->scope, limit, witness};
+    for (int i = 0; i < site->axis_count; i++)
+        witness->relevant |= tree_uses(site->tensor->axes[i].extent);
+    for (const PathCondition *path = site->path; path; path = path->outer)
+        witness->relevant |= tree_uses(path->condition);
+    int64_t limit = smaller(site->scope.work + WORK_FOR_ONE_CLAIM, site->work_limit);
+    Search search = {site, index, extent, site->scope, limit, witness};
     SearchOutcome outcome = search_box(&search);
     /* A node's span costs several of the solver's steps. */
-    place->scope.work += 4 * (search.box.work - place->scope.work);
+    site->scope.work += 4 * (search.box.work - site->scope.work);
     return outcome;
 }

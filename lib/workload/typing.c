@@ -8,7 +8,7 @@
 typedef struct {
     PendingKind kind;
     Type type;
-} Meeting;
+} CommonType;
 
 PendingExpr typer_stand_in(Typer *typer)
 {
@@ -46,7 +46,8 @@ static PendingExpr maybe_unused(Typer *typer, const Syntax *syntax, bool unused,
     return value;
 }
 
-static Meeting meet(Typer *typer, const Syntax *syntax, PendingExpr left, PendingExpr right)
+static CommonType common_type(Typer *typer, const Syntax *syntax, PendingExpr left,
+                              PendingExpr right)
 {
     PendingExpr strong = left.kind >= right.kind ? left : right;
     PendingExpr weak = left.kind >= right.kind ? right : left;
@@ -61,17 +62,17 @@ static Meeting meet(Typer *typer, const Syntax *syntax, PendingExpr left, Pendin
                     type_name(strong), syntax->name);
     if (!is_float(strong) && weak.kind != PENDING_INTEGER && weak.kind != PENDING_TYPED)
         strong = weak;
-    return (Meeting){strong.kind, strong.expr->type};
+    return (CommonType){strong.kind, strong.expr->type};
 }
 
 /* In `byte < 256` or `byte / 256` the number must not wrap to the byte's type first. */
-static Type working_type(Op op, Meeting meeting, PendingExpr left, PendingExpr right)
+static Type working_type(Op op, CommonType common, PendingExpr left, PendingExpr right)
 {
-    if (type_info[meeting.type].is_float || meeting.type == TYPE_I64 || op_keeps_low_bits(op))
-        return meeting.type;
-    bool fits = (left.kind == PENDING_TYPED || pending_fits(left, meeting.type)) &&
-                (right.kind == PENDING_TYPED || pending_fits(right, meeting.type));
-    return fits ? meeting.type : TYPE_I64;
+    if (type_info[common.type].is_float || common.type == TYPE_I64 || op_keeps_low_bits(op))
+        return common.type;
+    bool fits = (left.kind == PENDING_TYPED || pending_fits(left, common.type)) &&
+                (right.kind == PENDING_TYPED || pending_fits(right, common.type));
+    return fits ? common.type : TYPE_I64;
 }
 
 static void check_constants(Typer *typer, const Syntax *syntax, Op op, PendingExpr left,
@@ -135,16 +136,16 @@ static PendingExpr combine(Typer *typer, const Syntax *syntax, Op op, PendingExp
                            PendingExpr right)
 {
     Arena *arena = typer->arena;
-    Meeting meeting = meet(typer, syntax, left, right);
+    CommonType common = common_type(typer, syntax, left, right);
     if (typer->source->error.failed)
         return typer_stand_in(typer);
-    Type working = working_type(op, meeting, left, right);
+    Type working = working_type(op, common, left, right);
     Expr *result = tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working,
                               pending_as(arena, left, working), pending_as(arena, right, working),
                               syntax->position);
     if (op_compares(op))
         return (PendingExpr){result, PENDING_INTEGER};
-    return (PendingExpr){tree_cast(arena, meeting.type, result), meeting.kind};
+    return (PendingExpr){tree_cast(arena, common.type, result), common.kind};
 }
 
 static PendingExpr type_binary(Typer *typer, const Syntax *syntax, Op op)
@@ -153,7 +154,7 @@ static PendingExpr type_binary(Typer *typer, const Syntax *syntax, Op op)
     PendingExpr right = computable(typer, syntax->operands.items[1]);
     if (op == OP_POW) {
         if (left.kind == PENDING_TYPED && right.kind == PENDING_TYPED)
-            meet(typer, syntax, left, right);
+            common_type(typer, syntax, left, right);
         left = as_float(typer, left);
         right = as_float(typer, right);
     }
@@ -212,11 +213,11 @@ static PendingExpr type_select(Typer *typer, const Syntax *syntax)
     PendingExpr second = maybe_unused(typer, syntax->operands.items[2], holds, typer_expression);
     if (decided && is_plain_number(first) && is_plain_number(second))
         return holds ? first : second;
-    Meeting meeting = meet(typer, syntax, first, second);
+    CommonType common = common_type(typer, syntax, first, second);
     return (PendingExpr){
-        tree_select(typer->arena, condition, pending_as(typer->arena, first, meeting.type),
-                    pending_as(typer->arena, second, meeting.type), syntax->position),
-        meeting.kind};
+        tree_select(typer->arena, condition, pending_as(typer->arena, first, common.type),
+                    pending_as(typer->arena, second, common.type), syntax->position),
+        common.kind};
 }
 
 Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what)

@@ -162,7 +162,8 @@ int workload_param(const Workload *workload, const char *name);
 int workload_size(const Workload *workload, const char *name);
 int workload_tensor(const Workload *workload, const char *name);
 
-/* Marks the tensors on which a checked index, or an extent without a useful bound, depends. */
+/* Marks the index data: the tensors on which a checked index, or an extent without a useful bound,
+ * depends. */
 void workload_index_data(const Workload *workload, bool is_index_data[MAX_TENSORS]);
 
 /* Reads the value of `-D NAME=VALUE`: an integer, a float or `inf`, with or without a sign. */

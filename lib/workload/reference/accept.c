@@ -92,8 +92,8 @@ static int narrow_sides(Type type, const Interval *both, Interval *sides, int co
         Interval side = sides[i];
         bool possible = true;
         if (!type_info[type].is_float) {
-            side.whole = (Whole){larger(side.whole.low, both->whole.low),
-                                 smaller(side.whole.high, both->whole.high)};
+            side.whole = (Span){larger(side.whole.low, both->whole.low),
+                                smaller(side.whole.high, both->whole.high)};
             possible = side.whole.low <= side.whole.high;
         } else if (!real_is_any(both->real)) {
             side.real = (Real){greater(both->real.low, side.real.low),

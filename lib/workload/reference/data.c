@@ -26,7 +26,7 @@ void store_real(Type type, void *elements, int64_t at, double value)
     else if (type == TYPE_F32)
         ((float *)elements)[at] = (float)value;
     else
-        ((uint16_t *)elements)[at] = sixteen_bits(type, (float)round_to_type(type, value));
+        ((uint16_t *)elements)[at] = sixteen_bits(type, (float)constant_narrow(type, value));
 }
 
 void store_whole(Type type, void *elements, int64_t at, int64_t value)
@@ -62,8 +62,7 @@ static Real range_of(const Tensor *tensor, int draw)
 {
     const TypeInfo *info = &type_info[tensor->type];
     if (tensor->has_range)
-        return info->is_float ? (Real){tensor->low, tensor->high}
-                              : (Real){ceil(tensor->low), floor(tensor->high)};
+        return (Real){tensor->low, tensor->high};
     if (info->is_float)
         return default_ranges[draw].reals;
     return draw == 0 && info->lowest == 0 ? (Real){0, (double)info->highest}
@@ -82,7 +81,7 @@ static void draw_reals(Type type, Real range, Random random, void *elements, int
 
 static void draw_wholes(Type type, Real ends, Random random, void *elements, int64_t count)
 {
-    Whole range = interval_cast(TYPE_F64, type, (Interval){.real = ends}).whole;
+    Span range = {constant_saturate(type, ends.low), constant_saturate(type, ends.high)};
     uint64_t choices = (uint64_t)range.high - (uint64_t)range.low + 1; /* 0 stands for 2^64 */
     int64_t i = 0;
     for (; type_info[type].bytes == 1 && choices == 256 && i + 8 <= count; i += 8) {
@@ -101,8 +100,7 @@ static void store_number(Type type, void *elements, int64_t at, double value)
     if (type_info[type].is_float)
         store_real(type, elements, at, value);
     else
-        store_whole(type, elements, at,
-                    interval_cast(TYPE_F64, type, (Interval){.real = {value, value}}).whole.low);
+        store_whole(type, elements, at, constant_saturate(type, value));
 }
 
 void draw_test_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count)

@@ -4,7 +4,7 @@
 
 #include "workload/reference/reference.h"
 
-enum { LANES = 256, MAX_AXES = MAX_RANK + MAX_REDUCE_AXES };
+enum { LANES = 256, MAX_AXES = FIRST_SIZE };
 
 typedef struct Row {
     struct Row *next_free;
@@ -34,6 +34,7 @@ typedef struct {
     double cost;
 } Contraction;
 
+/* What is known of a tensor before it is evaluated, and how it will be. */
 typedef struct {
     int64_t extents[MAX_AXES]; /* a reduction's is an estimate unless `rectangular` */
     int64_t elements;
@@ -45,14 +46,15 @@ typedef struct {
     Contraction contraction;
     bool kept;        /* computed whole, into `values`; otherwise as its elements are read */
     bool remembered;  /* elements computed on demand go into the memo */
-    int64_t compared; /* how many elements of an output are */
+    int64_t compared; /* how many elements of an output are compared */
     Interval *values;
 } StagePlan;
 
+/* An entry of the hash table of elements that were computed on demand. */
 typedef struct {
     int64_t offset;
     int tensor;   /* its index + 1 */
-    int scenario; /* the number of that which it holds in, or 0 */
+    int scenario; /* the number of the scenario in which it holds, or 0 */
     Interval value;
 } Memo;
 
@@ -104,6 +106,18 @@ static inline Certainty mask_at(const Mask *mask, int lane)
     if (!mask)
         return SURELY;
     return mask->lanes[lane];
+}
+
+/* The same for a lane of `row`. A uniform row's one lane is reached if any is. */
+static inline Certainty reached_at(const Mask *mask, const Row *row, int lane)
+{
+    return mask && row->uniform ? mask->most : mask_at(mask, lane);
+}
+
+/* Bit n is set if the expression uses axis n. */
+static inline unsigned axes_used(const Expr *expr)
+{
+    return tree_uses(expr) & ((1U << MAX_AXES) - 1);
 }
 
 /* row.c */
@@ -184,8 +198,6 @@ bool evaluate_contraction(Evaluator *evaluator, int tensor);
 
 /* plan.c: fills in the stages, deciding what is computed whole and what is sampled. */
 void plan_stages(Evaluator *evaluator);
-/* Bit n is set if the expression uses axis n. */
-unsigned axes_used(const Expr *expr);
 /* Roughly the nanoseconds that one lane takes. */
 double expression_cost(const Expr *expr);
 bool signs_zeros(const Evaluator *evaluator, const Expr *expr);

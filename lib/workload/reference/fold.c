@@ -11,15 +11,10 @@ Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
     Fold fold = {.reordered = 0.25, .largest = 1, .smallest = 1};
-    Interval all = interval_any(type);
-    if (tensor->reducer == REDUCE_PROD)
-        fold.value = interval_of_certainty(type, SURELY);
-    else if (tensor->reducer != REDUCE_SUM && type_info[type].is_float)
-        fold.value.real.low = fold.value.real.high =
-            tensor->reducer == REDUCE_MAX ? all.real.low : all.real.high;
-    else if (tensor->reducer != REDUCE_SUM)
-        fold.value.whole.low = fold.value.whole.high =
-            tensor->reducer == REDUCE_MAX ? all.whole.low : all.whole.high;
+    double far = tensor->reducer == REDUCE_MAX ? -INFINITY : INFINITY;
+    double identity = tensor->reducer == REDUCE_PROD ? 1 : far;
+    if (tensor->reducer != REDUCE_SUM) /* a cast takes an infinity to an integer type's limit */
+        fold.value = interval_cast(TYPE_F64, type, (Interval){.real = {identity, identity}});
     return fold;
 }
 
@@ -33,7 +28,7 @@ static inline void add_term(Fold *fold, Real term)
         return;
     }
     double middle = real_middle(term);
-    double size = greater(fabs(term.low), fabs(term.high));
+    double size = real_magnitude(term);
     if (!fold->fractions)
         fold->fractions = term.low != term.high || middle != floor(middle);
     fold->terms += size != 0;
@@ -54,7 +49,7 @@ static void combine_real(Scenario *scenario, Fold *fold, Op op, Type type, const
         settle_extreme(scenario, &before, next, &fold->value);
     if (op != OP_MUL || !real_is_finite(term))
         return;
-    fold->largest *= greater(greater(fabs(term.low), fabs(term.high)), 1);
+    fold->largest *= greater(real_magnitude(term), 1);
     fold->smallest *=
         term.low <= 0 && term.high >= 0 ? 0 : lesser(lesser(fabs(term.low), fabs(term.high)), 1);
 }
@@ -65,7 +60,7 @@ static void add_exact_wholes(Type type, Fold *fold, const Row *row, int count)
     for (int lane = 0; lane < count; lane++)
         sum += (uint64_t)lane_of(row, lane)->whole.low;
     int64_t term = type_wrap(type, (int64_t)sum);
-    fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Whole){term, term});
+    fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Span){term, term});
 }
 
 void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,

@@ -2,7 +2,7 @@
  * have at that place, so it is a single point wherever the language leaves no freedom. */
 #pragma once
 
-#include "workload/workload.h"
+#include "workload/span.h"
 
 #include <math.h>
 
@@ -11,10 +11,6 @@ typedef struct {
     double low, high;
 } Real;
 
-typedef struct {
-    int64_t low, high;
-} Whole;
-
 /* Two floats with one `name` hold the same value, wherever in the interval that lies: they are one
  * element of a stage, or come from the same operations on such. That is how a value is known to
  * equal its row's maximum. 0 is no name, and a point needs none. An odd name is that of a product
@@ -22,12 +18,10 @@ typedef struct {
 typedef struct {
     union {
         Real real;
-        Whole whole;
+        Span whole;
     };
     uint64_t name;
 } Interval;
-
-typedef enum __attribute__((packed)) { NEVER, PERHAPS, SURELY } Certainty;
 
 /* What rounding to a computing type can do. */
 typedef struct {
@@ -84,25 +78,16 @@ static inline bool same_value(const Interval *left, const Interval *right)
            real_is_finite(left->real);
 }
 
-static inline bool is_comparison(Op op)
-{
-    return op >= OP_LT && op <= OP_NE;
-}
-
 /* Arithmetic and functions; one that takes a single operand ignores `right`. Arithmetic rounds as
  * IEEE 754 says, but a `loose` product may also be fused with a sum, or taken in another order. */
 Interval real_apply(Op op, Type type, bool loose, const Interval *left, const Interval *right);
-Whole whole_apply(Op op, Type type, Whole left, Whole right);
+Span whole_apply(Op op, Type type, Span left, Span right);
 
 /* real_apply on `count` lanes. An operand's step is 1, or 0 if one value serves every lane. */
 void real_apply_lanes(Op op, Type type, bool loose, const Interval *left, int left_step,
                       const Interval *right, int right_step, Interval *results, int count);
 
 Certainty real_compare(Op op, Real left, Real right);
-Certainty whole_compare(Op op, Whole left, Whole right);
-
-/* To the nearest value of a float type, ties to even. */
-double round_to_type(Type type, double value);
 
 Interval interval_cast(Type from, Type to, Interval value);
 Interval interval_any(Type type);

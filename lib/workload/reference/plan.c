@@ -10,14 +10,6 @@
 enum { MOST_SAMPLES = 1 << 16, FEWEST_SAMPLES = 128 };
 enum { GUESSED_EXTENT = 64 }; /* of a reduction whose extent comes from data */
 
-unsigned axes_used(const Expr *expr)
-{
-    unsigned axes = expr->kind == EXPR_AXIS ? 1U << expr->index : 0;
-    for (int i = 0; i < expr->count; i++)
-        axes |= axes_used(expr->operands[i]);
-    return axes;
-}
-
 double expression_cost(const Expr *expr)
 {
     double cost = expr->kind == EXPR_READ ? 4 : 0;
@@ -37,7 +29,7 @@ bool signs_zeros(const Evaluator *evaluator, const Expr *expr)
         return evaluator->stages[expr->index].signs_zeros;
     bool applies = expr->kind == EXPR_APPLY;
     if (!type_info[expr->type].is_float ||
-        (applies && (expr->op == OP_ABS || is_comparison(expr->op))))
+        (applies && (expr->op == OP_ABS || op_compares(expr->op))))
         return true;
     bool certain = !applies || expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_NEG;
     for (int i = expr->kind == EXPR_SELECT; i < expr->count; i++)
@@ -69,7 +61,7 @@ static bool has_jump(const Evaluator *evaluator, const Expr *expr)
         return true;
     if (expr->count > 0 && type_info[expr->operands[0]->type].is_float) {
         bool narrows = !type_info[expr->type].is_float || type_info[expr->type].bytes == 2;
-        bool steps = expr->op >= OP_FLOOR || (expr->op >= OP_LT && expr->op <= OP_NOT);
+        bool steps = expr->op >= OP_FLOOR || tree_is_truth(expr);
         if (expr->kind == EXPR_APPLY ? steps : expr->kind == EXPR_SELECT || narrows)
             return true;
     }
@@ -80,15 +72,13 @@ static bool has_jump(const Evaluator *evaluator, const Expr *expr)
     return false;
 }
 
-/* Counts the reads of each tensor in `sites`, and returns how many there are in all. */
-static int count_reads(const Expr *expr, int *sites)
+/* Counts the reads of each tensor in `sites`. */
+static void count_reads(const Expr *expr, int *sites)
 {
-    int reads = expr->kind == EXPR_READ;
-    if (reads)
+    if (expr->kind == EXPR_READ)
         sites[expr->index]++;
     for (int i = 0; i < expr->count; i++)
-        reads += count_reads(expr->operands[i], sites);
-    return reads;
+        count_reads(expr->operands[i], sites);
 }
 
 static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan *stage, int *sites)
@@ -97,7 +87,8 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan
     stage->rectangular = true;
     for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++) {
         const Expr *extent = tensor->axes[axis].extent;
-        bool data_dependent = count_reads(extent, sites) > 0;
+        bool data_dependent = tree_uses(extent) & USES_DATA;
+        count_reads(extent, sites);
         if (data_dependent || axes_used(extent)) {
             int64_t bound = tensor->axes[axis].bound;
             stage->extents[axis] =

@@ -128,7 +128,7 @@ static Interval read_with_care(Evaluator *evaluator, const Points *points, const
     int count = 1;
     for (int d = 0; d < read->count; d++) {
         int64_t extent = evaluator->stages[read->index].extents[d];
-        Whole index = lane_of(indices[d], lane)->whole;
+        Span index = lane_of(indices[d], lane)->whole;
         if (reached == SURELY && (index.high < 0 || index.low >= extent))
             report_bad_index(evaluator, points, read, d, index.low);
         int64_t first = larger(index.low, 0);
@@ -165,7 +165,7 @@ static void locate(const StagePlan *stage, Row *const *indices, int rank, int co
             base += (uint64_t)index->whole.low * stride;
         }
         for (int lane = 0; !indices[d]->uniform && lane < count; lane++) {
-            Whole at = index[lane].whole;
+            Span at = index[lane].whole;
             lost[lane] |= ((uint64_t)at.low >= extent) | (at.low != at.high);
             offsets[lane] = (int64_t)((uint64_t)offsets[lane] + ((uint64_t)at.low * stride));
         }
@@ -195,7 +195,7 @@ Row *evaluate_read(Evaluator *evaluator, const Points *points, const Expr *read,
     for (int lane = 0; lane < count; lane++) {
         if (offsets[lane] != NOWHERE)
             continue;
-        Certainty reached = mask && uniform ? mask->most : mask_at(mask, lane);
+        Certainty reached = reached_at(mask, result, lane);
         if (reached != NEVER)
             result->lanes[lane] = read_with_care(evaluator, points, read, indices, lane, reached);
     }

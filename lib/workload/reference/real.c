@@ -15,31 +15,6 @@ Precision precision_of(Type type)
                             : (Precision){FLT_EPSILON, FLT_MIN, FLT_MAX};
 }
 
-static double narrow(double value, int digits, int least_exponent, double largest)
-{
-    if (!isfinite(value))
-        return value;
-    int exponent;
-    (void)frexp(value, &exponent);
-    int last_place = (exponent > least_exponent ? exponent : least_exponent) - digits;
-    value = ldexp(rint(ldexp(value, -last_place)), last_place);
-    return fabs(value) > largest ? copysign(INFINITY, value) : value;
-}
-
-double round_to_type(Type type, double value)
-{
-    switch (type) {
-    case TYPE_F32:
-        return (float)value;
-    case TYPE_F16:
-        return narrow(value, 11, -13, 65504);
-    case TYPE_BF16:
-        return narrow(value, 8, -125, 0x1.fep127);
-    default:
-        return value;
-    }
-}
-
 static Real point(double value)
 {
     return (Real){value, value};
@@ -94,7 +69,7 @@ static Real widen(Real real, Precision precision, double ulps)
                   high > precision.largest ? INFINITY : high};
 }
 
-static Real span_of(double first, double second, double third, double fourth)
+static Real hull_of(double first, double second, double third, double fourth)
 {
     if (isnan(first) || isnan(second) || isnan(third) || isnan(fourth))
         return ANY_REAL;
@@ -121,7 +96,7 @@ static Real multiply(Type type, bool loose, Real left, Real right)
     bool finite = real_is_finite(left) && real_is_finite(right);
     if (!finite && (holds_zero(left) || holds_zero(right)))
         return ANY_REAL; /* NaN, unless the product with a zero is dropped */
-    Real product = span_of(left.low * right.low, left.low * right.high, left.high * right.low,
+    Real product = hull_of(left.low * right.low, left.low * right.high, left.high * right.low,
                            left.high * right.high);
     if (!loose || is_zero(left) || is_zero(right) || is_infinity(left) || is_infinity(right))
         return rounded(type, product);
@@ -140,7 +115,7 @@ static Real divide(Type type, Real left, Real right)
         return ANY_REAL;
     if (is_infinity(left) && is_infinity(right))
         return point(NAN);
-    return rounded(type, span_of(left.low / right.low, left.low / right.high, left.high / right.low,
+    return rounded(type, hull_of(left.low / right.low, left.low / right.high, left.high / right.low,
                                  left.high / right.high));
 }
 
@@ -175,39 +150,22 @@ static Real power(Type type, Real base, Real exponent)
     }
     if (holds_zero(base) && exponent.low <= 0)
         return ANY_REAL;
-    Real result = span_of(pow(base.low, exponent.low), pow(base.low, exponent.high),
+    Real result = hull_of(pow(base.low, exponent.low), pow(base.low, exponent.high),
                           pow(base.high, exponent.low), pow(base.high, exponent.high));
     if (holds_zero(base))
         result.low = lesser(result.low, 0);
     return approximate(type, result);
 }
 
-static double reciprocal_root(double value)
-{
-    return 1 / sqrt(value);
-}
-
-static double sigmoid(double value)
-{
-    return 1 / (1 + exp(-value));
-}
-
-static double (*const monotonic[OP_COUNT])(double) = {
-    [OP_EXP] = exp,         [OP_LOG] = log,     [OP_SQRT] = sqrt,
-    [OP_TANH] = tanh,       [OP_ERF] = erf,     [OP_RSQRT] = reciprocal_root,
-    [OP_SIGMOID] = sigmoid, [OP_FLOOR] = floor, [OP_ROUND] = rint,
-};
-
 static Real apply_monotonic(Op op, Type type, Real operand)
 {
-    double first = monotonic[op](operand.low);
-    double last = is_point(operand) ? first : monotonic[op](operand.high);
+    double first = constant_real(op, operand.low, 0);
+    double last = is_point(operand) ? first : constant_real(op, operand.high, 0);
     if (isnan(first) || isnan(last))
         return isnan(first) && isnan(last) ? point(NAN) : ANY_REAL;
     Real exact = {lesser(first, last), greater(first, last)};
-    if (op == OP_FLOOR || op == OP_ROUND || is_infinity(operand))
-        return op == OP_FLOOR || op == OP_ROUND || first == 0 ? exact : approximate(type, exact);
-    return approximate(type, exact);
+    bool is_exact = op == OP_FLOOR || op == OP_ROUND || (is_infinity(operand) && first == 0);
+    return is_exact ? exact : approximate(type, exact);
 }
 
 /* Neither sine nor cosine is steeper than 1. */
@@ -304,19 +262,9 @@ __attribute__((flatten)) void real_apply_lanes(Op op, Type type, bool loose, con
 
 Certainty real_compare(Op op, Real left, Real right)
 {
-    if (op == OP_NE)
-        return SURELY - real_compare(OP_EQ, left, right);
-    if (op == OP_GT || op == OP_GE)
-        return real_compare(op == OP_GT ? OP_LT : OP_LE, right, left);
     if (isnan(left.low) || isnan(right.low))
-        return NEVER;
+        return compare_orders(op, ORDER_UNORDERED);
     if (real_is_any(left) || real_is_any(right))
         return PERHAPS;
-    if (left.low > right.high || (op == OP_LT && left.low == right.high))
-        return NEVER;
-    if (left.high < right.low)
-        return op == OP_EQ ? NEVER : SURELY;
-    if (op == OP_EQ)
-        return is_point(left) && is_point(right) ? SURELY : PERHAPS;
-    return op == OP_LE && left.high == right.low ? SURELY : PERHAPS;
+    return compare_orders(op, POSSIBLE_ORDERS(left, right));
 }

@@ -98,8 +98,13 @@ static Error keep_stage(Evaluator *evaluator, int index)
 
 static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
 {
+    const Tensor *tensors = evaluator->workload->tensors.items;
+    for (int i = 0; i < evaluator->windows.count; i++) {
+        if (!evaluator->windows.items[i].peaks)
+            return out_of_memory(&tensors[evaluator->windows.items[i].read->index]);
+    }
     for (int t = 0; t < evaluator->workload->tensors.count; t++) {
-        const Tensor *tensor = &evaluator->workload->tensors.items[t];
+        const Tensor *tensor = &tensors[t];
         if (evaluator->stages[t].remembered && !open_memo(evaluator))
             return out_of_memory(tensor);
         if (evaluator->stages[t].kept)

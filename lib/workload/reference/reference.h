@@ -1,5 +1,5 @@
 /* What a workload's outputs must be. This reads the typed tree directly, in f64 and i64, and shares
- * nothing with scheduling or lowering. */
+ * nothing with scheduling or lowering, which use neither constant.h nor span.h. */
 #pragma once
 
 #include "workload/reference/interval.h"
@@ -8,9 +8,8 @@
 enum { REFERENCE_VERSION = 2 };
 
 typedef enum {
-    DATA_PLAIN, /* uniform; sums may stray as far as is likely, and outputs by a share of their RMS
-                 */
-    DATA_HARD,  /* ties, zeros, masks and wide magnitudes; sums may stray as far as is possible */
+    DATA_PLAIN, /* uniform; a sum may stray as far as is likely */
+    DATA_HARD,  /* ties, zeros, masks and wide magnitudes; a sum may stray as far as is possible */
     DATA_HARD_WINOGRAD, /* the same, for a kernel that uses Winograd's method */
 } DataSet;
 
@@ -18,7 +17,8 @@ typedef enum {
 __extension__ typedef unsigned __int128 TensorSet;
 _Static_assert(MAX_TENSORS <= 128, "a set must hold every tensor");
 
-/* At a near-tie, what lies strictly between the values of its two sides. */
+/* A near-tie is a comparison, rounding, `min` or `max` whose outcome the rounding errors before it
+ * may decide either way. A gap is what lies strictly between the values of its two sides. */
 typedef struct {
     int64_t position; /* among the elements compared */
     Interval ends;
@@ -52,8 +52,8 @@ static inline Type bound_type(Type type)
     return type == TYPE_F16 || type == TYPE_BF16 ? TYPE_F32 : type;
 }
 
-/* Draw 0 is the default. Each later one has another seed and, if none is declared, another range.
- */
+/* A draw is one choice of random data for a tensor. Draw 0 is the default. Each later one has
+ * another seed and, if none is declared, another range. */
 enum { DRAW_COUNT = 5 };
 
 /* The same for the same name, type, range and draw. A maximum seldom shows a dropped term, so with

@@ -1,6 +1,5 @@
 /* Expressions, a row at a time. */
 #include "workload/reference/evaluator.h"
-#include "workload/reference/whole.h"
 
 Row *row_new(Evaluator *evaluator, bool uniform)
 {
@@ -54,9 +53,9 @@ each_exact(Op op, Type type, const Row *left, const Row *right, Row *result, int
     int first_step = !left->uniform;
     int second_step = !right->uniform;
     for (int lane = 0; lane < count; lane++, first += first_step, second += second_step) {
-        uint64_t wide = (uint64_t)whole_exact(op, first->whole.low, second->whole.low);
+        uint64_t wide = (uint64_t)constant_integer(op, first->whole.low, second->whole.low);
         int64_t value = (int64_t)(((wide - lowest) & bits) + lowest);
-        result->lanes[lane].whole = (Whole){value, value};
+        result->lanes[lane].whole = (Span){value, value};
     }
 }
 
@@ -77,12 +76,13 @@ static void apply_exact(Op op, Type type, const Row *left, const Row *right, Row
 static Interval apply_to_lane(const Expr *expr, Interval left, Interval right)
 {
     bool is_float = type_info[expr->operands[0]->type].is_float;
-    if (is_float && is_comparison(expr->op) && same_value(&left, &right))
+    if (is_float && op_compares(expr->op) && same_value(&left, &right))
         left.real = right.real = (Real){0, 0};
-    if (is_comparison(expr->op))
-        return interval_of_certainty(expr->type,
-                                     is_float ? real_compare(expr->op, left.real, right.real)
-                                              : whole_compare(expr->op, left.whole, right.whole));
+    if (op_compares(expr->op))
+        return interval_of_certainty(
+            expr->type, is_float
+                            ? real_compare(expr->op, left.real, right.real)
+                            : compare_orders(expr->op, POSSIBLE_ORDERS(left.whole, right.whole)));
     if (expr->op == OP_NOT)
         return interval_of_certainty(expr->type,
                                      SURELY - interval_is_true(expr->operands[0]->type, left));
@@ -102,11 +102,6 @@ static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row 
             return;
         result->lanes[lane] = interval_any(expr->type);
     }
-}
-
-static Certainty reached_at(const Mask *mask, const Row *row, int lane)
-{
-    return mask && row->uniform ? mask->most : mask_at(mask, lane);
 }
 
 /* Notes which tensors led a function or a divisor out of its domain. */
@@ -130,9 +125,7 @@ static void settle_row(Scenario *scenario, const Expr *expr, const Row *left, co
     bool is_float = type_info[expr->type].is_float;
     bool applies = expr->kind == EXPR_APPLY;
     bool extreme = applies && (expr->op == OP_MIN || expr->op == OP_MAX);
-    bool whole =
-        !is_float ||
-        (applies && (expr->op >= OP_FLOOR || expr->op == OP_NOT || is_comparison(expr->op)));
+    bool whole = !is_float || tree_is_truth(expr) || (applies && expr->op >= OP_FLOOR);
     for (int lane = 0; lane < count; lane++) {
         if (reached_at(mask, result, lane) == NEVER)
             continue;
@@ -159,7 +152,7 @@ static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Exp
     Row *result = row_new(evaluator, left->uniform && right->uniform);
     int count = lanes_set(result, points);
     bool is_float = type_info[expr->type].is_float;
-    bool arithmetic = !is_comparison(expr->op) && expr->op != OP_NOT;
+    bool arithmetic = !tree_is_truth(expr);
     if (arithmetic && !is_float && left->exact && right->exact) {
         apply_exact(expr->op, expr->type, left, right, result, count);
     } else if (arithmetic && is_float) {
@@ -190,9 +183,10 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
     if (from == expr->type)
         return evaluate(evaluator, points, expr->operands[0], mask, loose);
     Row *operand = evaluate_row(evaluator, points, expr->operands[0], mask);
-    const TypeInfo *old = &type_info[from];
-    const TypeInfo *new = &type_info[expr->type];
-    if (old->is_float == new->is_float && old->bytes < new->bytes &&new->lowest <= old->lowest)
+    const TypeInfo *source = &type_info[from];
+    const TypeInfo *target = &type_info[expr->type];
+    if (source->is_float == target->is_float && source->bytes < target->bytes &&
+        target->lowest <= source->lowest)
         return operand; /* every value is kept */
     Row *result = row_new(evaluator, operand->uniform);
     for (int lane = 0; lane < lanes_set(result, points); lane++)
@@ -293,7 +287,7 @@ static Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *exp
         return row_of_whole(evaluator, evaluator->sizes[expr->index]);
     case EXPR_FLOAT: {
         Row *row = row_new(evaluator, true);
-        double value = round_to_type(expr->type, expr->real);
+        double value = constant_narrow(expr->type, expr->real);
         row->lanes[0] = (Interval){.real = {value, value}};
         return row;
     }

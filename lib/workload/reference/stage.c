@@ -19,7 +19,7 @@ void rows_of_offsets(Evaluator *evaluator, const int64_t *extents, int rank, con
                 at[d] = rest % extents[d];
         }
         for (int d = 0; d < rank; d++) {
-            rows[d]->lanes[lane].whole = (Whole){at[d], at[d]};
+            rows[d]->lanes[lane].whole = (Span){at[d], at[d]};
             rows[d]->uniform &= at[d] == rows[d]->lanes[0].whole.low;
         }
     }
@@ -31,7 +31,7 @@ static int64_t longest_extent(const Row *extent, int count, const Mask *mask, Fo
 {
     int64_t longest = 0;
     for (int lane = 0; lane < count; lane++) {
-        Whole range = lane_of(extent, lane)->whole;
+        Span range = lane_of(extent, lane)->whole;
         if (mask_at(mask, lane) == NEVER)
             continue;
         folds[lane].unknown |= range.low != range.high && range.high > 0;
@@ -48,7 +48,7 @@ static void fold_along(Evaluator *evaluator, const Points *outer, int axis, int6
     for (int64_t start = 0; start < extent && !evaluator->fault.failed; start += LANES) {
         points.count = (int)smaller(LANES, extent - start);
         for (int lane = 0; lane < points.count; lane++)
-            row->lanes[lane].whole = (Whole){start + lane, start + lane};
+            row->lanes[lane].whole = (Span){start + lane, start + lane};
         Row *terms = evaluate_body(evaluator, &points, NULL);
         fold_row(evaluator, points.tensor, fold, 0, terms, points.count, NULL);
         row_release(evaluator, terms);

@@ -1,6 +1,5 @@
 /* The error of Winograd's method. It mixes all the data under a tile of outputs, so each element
  * that a window reads counts as off by a share of the largest that any such tile holds. */
-#include "base/integer.h"
 #include "workload/reference/evaluator.h"
 
 #include <float.h>
@@ -31,21 +30,16 @@ static int64_t offset_at(Evaluator *evaluator, const Tensor *reader, const Expr 
     return (int64_t)offset;
 }
 
-static bool reads_any(const Expr *expr)
-{
-    bool found = false;
-    for (int i = 0; i < expr->count; i++)
-        found = found || expr->operands[i]->kind == EXPR_READ || reads_any(expr->operands[i]);
-    return found;
-}
-
 /* An axis slides if the read moves along it as it does along one of the reduction's. */
 static void find_in(Evaluator *evaluator, const Tensor *reader, const StagePlan *stage,
                     const Expr *expr)
 {
-    for (int i = 0; i < expr->count; i++)
+    unsigned index_uses = 0;
+    for (int i = 0; i < expr->count; i++) {
         find_in(evaluator, reader, stage, expr->operands[i]);
-    if (expr->kind != EXPR_READ || !type_info[expr->type].is_float || reads_any(expr))
+        index_uses |= tree_uses(expr->operands[i]);
+    }
+    if (expr->kind != EXPR_READ || !type_info[expr->type].is_float || (index_uses & USES_DATA))
         return;
     int axes = reader->rank + reader->reduce_rank;
     uint64_t origin = (uint64_t)offset_at(evaluator, reader, expr, -1);
@@ -109,8 +103,7 @@ void allow_for_tiles(Evaluator *evaluator, const Expr *read, const int64_t *offs
     for (int i = 0; i < evaluator->windows.count; i++) {
         const Window *window = &evaluator->windows.items[i];
         for (int lane = 0; window->read == read && lane < count; lane++) {
-            double peak = window->peaks ? peak_near(evaluator, window, window->count, offsets[lane])
-                                        : INFINITY;
+            double peak = peak_near(evaluator, window, window->count, offsets[lane]);
             Real real = values[lane].real;
             real = (Real){real.low - (peak * window->share), real.high + (peak * window->share)};
             values[lane] = (Interval){.real = peak < FLT_MAX * 1e-8 ? real : ANY_REAL};

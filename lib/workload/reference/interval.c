@@ -1,0 +1,93 @@
+/* Intervals of integers, and what is done to intervals of either kind. An integer's is wider than a
+ * point only downstream of a float's near-tie. */
+#include "workload/reference/interval.h"
+
+/* Operands with fewer values are tried one by one, which is exact and, for points, quick. */
+enum { FEW_VALUES = 8 };
+
+static uint64_t width(Span whole)
+{
+    return (uint64_t)whole.high - (uint64_t)whole.low;
+}
+
+/* Tighter bounds for division and bitwise operations would change what is expected, and with that
+ * the choice of test data, so they need a new REFERENCE_VERSION. */
+static Span apply_to_many(Op op, Type type, Span left, Span right)
+{
+    bool by_constant = right.low == right.high;
+    bool bounded = op != OP_AND && op != OP_OR && op != OP_XOR;
+    if (op == OP_AND && by_constant && right.low >= 0)
+        return (Span){0, right.low};
+    if (op == OP_DIV || op == OP_MOD)
+        bounded = by_constant && (op == OP_DIV ? right.low != -1 : right.low > 0);
+    else if (op == OP_SHL || op == OP_SHR)
+        bounded = by_constant;
+    return bounded ? span_apply(op, type, left, right) : span_of_type(type);
+}
+
+Span whole_apply(Op op, Type type, Span left, Span right)
+{
+    if (width(left) >= FEW_VALUES || width(right) >= FEW_VALUES)
+        return apply_to_many(op, type, left, right);
+    Span result = {INT64_MAX, INT64_MIN};
+    for (int64_t i = 0; i <= (int64_t)width(left); i++) {
+        for (int64_t j = 0; j <= (int64_t)width(right); j++) {
+            int64_t value = type_wrap(type, constant_integer(op, left.low + i, right.low + j));
+            result = (Span){smaller(result.low, value), larger(result.high, value)};
+        }
+    }
+    return result;
+}
+
+static double to_real(Type type, int64_t value)
+{
+    /* By way of double, a large value would be rounded twice. */
+    return type == TYPE_F32 ? (float)value : constant_narrow(type, (double)value);
+}
+
+/* Every cast but the wrapping one keeps order, so the ends of an interval map to its ends. */
+Interval interval_cast(Type from, Type to, Interval value)
+{
+    Real real = value.real;
+    Span whole = value.whole;
+    if (type_info[from].is_float && type_info[to].is_float)
+        return (Interval){.real = {constant_narrow(to, real.low), constant_narrow(to, real.high)},
+                          .name = derive_name(value.name, OP_COUNT + to)};
+    if (type_info[from].is_float)
+        return (Interval){
+            .whole = {constant_saturate(to, real.low), constant_saturate(to, real.high)}};
+    if (type_info[to].is_float)
+        return (Interval){.real = {to_real(to, whole.low), to_real(to, whole.high)}};
+    return (Interval){.whole = span_wrapped(to, whole.low, whole.high)};
+}
+
+Interval interval_any(Type type)
+{
+    if (type_info[type].is_float)
+        return (Interval){.real = ANY_REAL};
+    return (Interval){.whole = span_of_type(type)};
+}
+
+Interval interval_of_certainty(Type type, Certainty certainty)
+{
+    if (type_info[type].is_float)
+        return (Interval){.real = {certainty == SURELY, certainty != NEVER}};
+    return (Interval){.whole = {certainty == SURELY, certainty != NEVER}};
+}
+
+Certainty interval_is_true(Type type, Interval value)
+{
+    Span zero = {0, 0};
+    return type_info[type].is_float ? real_compare(OP_NE, value.real, (Real){0, 0})
+                                    : compare_orders(OP_NE, POSSIBLE_ORDERS(value.whole, zero));
+}
+
+Interval interval_either(Type type, Interval left, Interval right)
+{
+    if (!type_info[type].is_float)
+        return (Interval){.whole = span_hull(left.whole, right.whole)};
+    if (isnan(left.real.low) || isnan(right.real.low))
+        return isnan(left.real.low) && isnan(right.real.low) ? left : interval_any(type);
+    return (Interval){
+        .real = {lesser(left.real.low, right.real.low), greater(left.real.high, right.real.high)}};
+}
