@@ -43,7 +43,7 @@ static Error train(Arena *arena, Job *job, Model *model)
                        job->selection.kind);
     hold_out(arena, job->share, (uint64_t)job->seed, &examples, &held);
     TRY(train_model(arena, &examples, job->rounds, model));
-    TRY(model_write(model, job->output));
+    TRY(model_write(arena, model, job->output));
     return report(arena, job, model, &examples, &held);
 }
 

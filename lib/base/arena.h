@@ -46,4 +46,17 @@ void arena_free(Arena *arena);
 void *arena_reserve(Arena *arena, void *items, int count, int *capacity, size_t item_bytes)
     __attribute__((returns_nonnull));
 
+/* Where a pointer is in a list of pointers, or the list's count if it is not there. */
+#define POSITION_IN(list, pointer)                                                                 \
+    pointer_position((void *const *)(list).items, (list).count, pointer)
+#define HOLDS(list, pointer) (POSITION_IN(list, pointer) < (list).count)
+
+static inline int pointer_position(void *const *items, int count, const void *pointer)
+{
+    int position = 0;
+    while (position < count && items[position] != pointer)
+        position++;
+    return position;
+}
+
 typedef LIST(const char *) Strings;

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+/* -1, 0 or 1, for qsort. */
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 typedef struct {

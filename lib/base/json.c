@@ -1,7 +1,6 @@
 #include "base/json.h"
 
-#include "base/arena.h"
-
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -18,6 +17,14 @@ json_t *lenient_string(const char *message)
     string = json_string(ascii);
     arena_free(&arena);
     return string;
+}
+
+const char *json_text(Arena *arena, const json_t *json, size_t flags)
+{
+    char *dumped = json_dumps(json, flags);
+    const char *text = dumped ? arena_string(arena, dumped, strlen(dumped)) : "";
+    free(dumped);
+    return text;
 }
 
 /* An object's members are added up, so that their order does not matter. */

@@ -30,12 +30,6 @@ typedef struct {
     int sites;            /* the barriers and shuffles so far */
 } Emitter;
 
-/* Such an expression may change with any store, and may not be evaluated where it is not needed. */
-static inline bool touches_memory(Uses uses)
-{
-    return uses.traits & (USES_MEMORY | USES_CHECK);
-}
-
 /* A value or index that uses the lane gives a vector; any other, a scalar. */
 LLVMValueRef emit_value(Emitter *emitter, const Value *value);
 LLVMValueRef emit_index(Emitter *emitter, const Index *index);

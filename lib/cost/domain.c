@@ -10,11 +10,6 @@ enum {
     MOST_EXACT_TERMS = 6,
 };
 
-static bool is_data_dependent(Uses uses)
-{
-    return uses.traits & (USES_MEMORY | USES_CHECK);
-}
-
 static void note_loop(const Stmt *stmt, void *context)
 {
     Domain *domain = context;
@@ -28,7 +23,7 @@ static void shorten_data_dependent_loops(const Stmt *stmt, void *context)
 {
     Domain *domain = context;
     if (stmt->kind != STMT_IF || stmt->condition->kind != VALUE_TEST ||
-        !is_data_dependent(stmt->condition->uses))
+        !touches_memory(stmt->condition->uses))
         return;
     const Index *index = stmt->condition->indices[0];
     for (const Part *part = index->parts; part < index->parts + index->count; part++) {
@@ -265,7 +260,7 @@ static double sampled_chance(const Domain *domain, const Test *test, const Index
 
 static double test_chance(const Domain *domain, const Index *index, uint64_t any)
 {
-    if (is_data_dependent(index->uses))
+    if (touches_memory(index->uses))
         return 1; /* its loop was shortened instead */
     Test test;
     test.constant = (double)index->constant;

@@ -63,13 +63,7 @@ static void count_occupancy(const GpuLimits *limits, GpuLaunch *launch)
 static double uncached_share(const Profile *profile)
 {
     const Task *task = profile->program->schedule->task;
-    double bytes = 1;
-    for (int i = 0; i < task->workload->tensors.count; i++) {
-        const Tensor *tensor = &task->workload->tensors.items[i];
-        if (tensor->role != ROLE_LET)
-            bytes += (double)tensor_elements(task->workload, tensor, task->points[0]) *
-                     type_info[tensor->type].bytes;
-    }
+    double bytes = 1 + (double)workload_bytes(task->workload, task->points[0], false);
     return fmax(1 - ((double)profile->target->caches[1] / 2 / bytes), 0);
 }
 

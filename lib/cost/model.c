@@ -1,9 +1,8 @@
 #include "cost/model.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
-
-#include <stdlib.h>
 
 static const char MODEL_KIND[] = "kiln cost model";
 
@@ -71,7 +70,7 @@ Error model_score(Arena *arena, const Model *model, const char *task_id, const R
     return success();
 }
 
-static Error write_with(Arena *arena, const Model *model, const char *path)
+Error model_write(Arena *arena, const Model *model, const char *path)
 {
     const char *trees = NULL;
     TRY(booster_save(arena, &model->booster, &trees));
@@ -85,21 +84,11 @@ static Error write_with(Arena *arena, const Model *model, const char *path)
         json_pack("{s:s, s:i, s:i, s:o, s:f, s:O, s:s, s:s}", "kind", MODEL_KIND, "format",
                   MODEL_FORMAT, "feature_version", FEATURE_VERSION, "columns", columns, "scale",
                   model->scale, "scales", model->scales, "checksum", checksum.hex, "trees", trees);
-    char *text = json_dumps(file, JSON_COMPACT);
+    const char *text = json_text(arena, file, JSON_COMPACT);
     json_decref(file);
-    if (!text)
+    if (!*text)
         return failure("cannot write the model as JSON");
-    const char *line = arena_format(arena, "%s\n", text);
-    free(text);
-    return file_write(path, line, strlen(line));
-}
-
-Error model_write(const Model *model, const char *path)
-{
-    Arena arena = {0};
-    Error error = write_with(&arena, model, path);
-    arena_free(&arena);
-    return error;
+    return file_write(path, arena_format(arena, "%s\n", text), strlen(text) + 1);
 }
 
 static Error read_columns(Arena *arena, const char *path, const json_t *columns, Model *model)

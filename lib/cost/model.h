@@ -33,7 +33,7 @@ void select_columns(const Model *model, const Rows *rows, float *values);
 Error model_score(Arena *arena, const Model *model, const char *task_id, const Rows *rows,
                   double *scores);
 
-Error model_write(const Model *model, const char *path);
+Error model_write(Arena *arena, const Model *model, const char *path);
 /* Even if it fails, end with model_free. */
 Error model_read(Arena *arena, const char *path, Model *model);
 void model_free(Model *model);

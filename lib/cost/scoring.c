@@ -9,8 +9,6 @@
 
 #include <stdlib.h>
 
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-
 typedef enum { MODEL_RANDOM, MODEL_ANALYTIC, MODEL_LEARNED } ModelKind;
 
 typedef struct {

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-
 /* On a shared machine one kernel's time can nearly double. A larger gap is not luck. */
 static const double largest_luck = 2;
 

@@ -63,6 +63,12 @@ enum {
     USES_THREADS = (7 * USES_THREAD_X) | USES_VIRTUAL_THREAD, /* it differs within a GPU's block */
 };
 
+/* Such an expression may change with any store, and may not be evaluated where it is not needed. */
+static inline bool touches_memory(Uses uses)
+{
+    return uses.traits & (USES_MEMORY | USES_CHECK);
+}
+
 static inline uint64_t variable_bit(const Var *var)
 {
     return UINT64_C(1) << (var->id % 64);

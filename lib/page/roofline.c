@@ -31,16 +31,9 @@ typedef struct {
 static double least_bytes(const Task *task)
 {
     double mean = 1;
-    for (int point = 0; point < task->point_count; point++) {
-        double bytes = 0;
-        for (int i = 0; i < task->workload->tensors.count; i++) {
-            const Tensor *tensor = &task->workload->tensors.items[i];
-            if (tensor->role != ROLE_LET)
-                bytes += (double)tensor_elements(task->workload, tensor, task->points[point]) *
-                         type_info[tensor->type].bytes;
-        }
-        mean *= pow(bytes, 1.0 / task->point_count);
-    }
+    for (int point = 0; point < task->point_count; point++)
+        mean *= pow((double)workload_bytes(task->workload, task->points[point], false),
+                    1.0 / task->point_count);
     return mean;
 }
 

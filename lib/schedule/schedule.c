@@ -110,6 +110,24 @@ bool loop_is_data_dependent(const Stage *stage, const Loop *loop)
     return false;
 }
 
+bool loop_has_attached(const Schedule *schedule, const Loop *loop)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (schedule->stages.items[i]->at == loop)
+            return true;
+    }
+    return false;
+}
+
+bool stage_has_mark(const Stage *stage, Mark mark)
+{
+    for (int i = 0; i < stage->loops.count; i++) {
+        if (stage->loops.items[i]->mark == mark)
+            return true;
+    }
+    return false;
+}
+
 bool schedule_is_for_gpu(const Schedule *schedule)
 {
     return target_is_gpu(&schedule->task->target);

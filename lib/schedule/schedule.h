@@ -140,6 +140,10 @@ const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const In
 bool axis_is_data_dependent(const Stage *stage, int axis);
 bool loop_is_data_dependent(const Stage *stage, const Loop *loop);
 
+/* Whether some stage is computed at the loop. */
+bool loop_has_attached(const Schedule *schedule, const Loop *loop);
+bool stage_has_mark(const Stage *stage, Mark mark);
+
 bool schedule_is_for_gpu(const Schedule *schedule);
 /* Whether the loop is bound to an axis of threadIdx. */
 bool loop_is_threaded(const Loop *loop);

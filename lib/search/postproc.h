@@ -28,7 +28,6 @@ Error postprocessor_apply(const Postprocessor *postprocessor, Finishing *finishi
 
 /* For the postprocessors themselves. */
 bool loop_is_free(const Loop *loop); /* spatial, and without a mark */
-bool loop_has_attached(const Schedule *schedule, const Loop *loop);
 Error add_step(Finishing *finishing, const char *format, ...) PRINTF_LIKE(2, 3);
 Error rewrite_parallel_vectorize_unroll(Finishing *finishing);
 Error rewrite_tensorize(Finishing *finishing);

@@ -45,7 +45,7 @@ static Cost cost_of(const Program *program)
             continue;
         cost.steps += count_steps(stage->nest, stage->nest->levels.count);
         if (stage->role == ROLE_LET)
-            cost.bytes += stage->buffer->elements->constant * type_info[stage->buffer->type].bytes;
+            cost.bytes += buffer_size(stage->buffer);
     }
     return cost;
 }
@@ -65,11 +65,7 @@ static bool weigh(Arena *arena, const Task *task, const Strings *steps, Schedule
 
 static Cost allowance(const Workload *workload, Cost plain, Random *random)
 {
-    int64_t bytes = FREE_BYTES + plain.bytes;
-    for (int i = 0; i < workload->tensors.count; i++) {
-        const Tensor *tensor = &workload->tensors.items[i];
-        bytes += tensor_elements(workload, tensor, NULL) * type_info[tensor->type].bytes;
-    }
+    int64_t bytes = FREE_BYTES + plain.bytes + workload_bytes(workload, NULL, true);
     return (Cost){FREE_STEPS + (MOST_RECOMPUTATION * plain.steps),
                   (2 * plain.nodes) + (random_below(random, 16) ? USUAL_NODES : RARE_NODES),
                   4 * bytes};

@@ -296,10 +296,7 @@ static void tensorize(Wild *wild)
         split_off(wild, reducing.items[reducing.count - 1], "", widens ? 2 : intrinsic->group);
     step(wild, "tensorize %s %s %s", stage->name, group,
          widens || one_in(wild, 3) ? "" : intrinsic->name);
-    bool vectorised = false;
-    for (int i = 0; i < stage->loops.count; i++)
-        vectorised = vectorised || stage->loops.items[i]->mark == MARK_VECTORIZE;
-    if (!vectorised)
+    if (!stage_has_mark(stage, MARK_VECTORIZE))
         vectorize(wild);
     for (int i = 0; i < 2; i++) {
         if (widens || !one_in(wild, 3))

@@ -71,15 +71,6 @@ static void write_fusion(const Sketcher *sketcher, const Stage *tiled, const Sta
     annotate(sketcher, host, host, true, false);
 }
 
-static bool is_host(const AnsorSketch *ansor, const Stage *stage)
-{
-    for (int i = 0; i < ansor->hosts.count; i++) {
-        if (ansor->hosts.items[i] == stage)
-            return true;
-    }
-    return false;
-}
-
 static bool can_factor(const Sketcher *sketcher, const Stage *stage, bool tiled)
 {
     int64_t spatial = extent_product(stage, 0, stage->rank);
@@ -124,7 +115,7 @@ static bool rule_multi_level_tiling(AnsorSketch *ansor, Stage *stage)
         return true;
     }
     const Stage *tiled = stage;
-    if (variant > 0 && (!consumer || is_host(ansor, consumer))) {
+    if (variant > 0 && (!consumer || HOLDS(ansor->hosts, consumer))) {
         tiled = sketch_cache_write(sketcher->loops, stage);
         consumer = stage;
         ansor->readers[stage_position(sketcher->schedule, stage)] = tiled;
@@ -201,7 +192,7 @@ static void rule_skip(AnsorSketch *ansor, const Stage *stage)
     ansor->holds[stage_position(sketcher->schedule, reader)] = true;
     bool keeps_loops = stage->reducer || ansor->holds[stage_position(sketcher->schedule, stage)];
     KnobChoices places = keeps_loops ? KEYWORDS("root") : KEYWORDS("root", "inline");
-    int positions = (reader->rank * (is_host(ansor, reader) ? 2 : 1)) - 1;
+    int positions = (reader->rank * (HOLDS(ansor->hosts, reader) ? 2 : 1)) - 1;
     for (int i = 0; i < positions; i++)
         add_loop_choice(sketcher->arena, &places, NULL, LOOPS(loop_at(sketcher->loops, reader, i)));
     KnobRef place = sketch_knob(sketcher->loops, stage, "location", places);
@@ -221,7 +212,7 @@ const char *write_ansor_sketch(Sketcher *sketcher, int variant)
     Stages skipped = {0};
     for (int i = 0; i < sketcher->schedule->stages.count; i++) {
         Stage *stage = sketcher->schedule->stages.items[i];
-        bool done = !stage->body || stage->place == PLACE_INLINE || is_host(&ansor, stage);
+        bool done = !stage->body || stage->place == PLACE_INLINE || HOLDS(ansor.hosts, stage);
         for (int rule = 0; rule < COUNT(rules) && !done; rule++)
             done = rules[rule](&ansor, stage);
         if (!done)

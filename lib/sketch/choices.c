@@ -21,11 +21,8 @@ void add_number(Numbers *numbers, int64_t value, int64_t limit)
 
 void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword)
 {
-    for (int i = 0; i < choices->values.count; i++) {
-        if (same_text(choices->values.items[i], keyword))
-            return;
-    }
-    PUSH(arena, choices->values, keyword);
+    if (!is_among(keyword, &choices->values))
+        PUSH(arena, choices->values, keyword);
 }
 
 void add_tuple(Arena *arena, KnobChoices *choices, const int64_t *numbers, int count)

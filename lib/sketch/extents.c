@@ -40,7 +40,7 @@ bool is_data_dependent(const Stage *stage, int axis)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
         const Index *extent = stage->axes[i].extent;
-        if ((extent->uses.traits & (USES_MEMORY | USES_CHECK)) &&
+        if (touches_memory(extent->uses) &&
             (i == axis || index_uses(extent, stage->axes[axis].var)))
             return true;
     }

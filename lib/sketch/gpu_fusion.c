@@ -45,11 +45,7 @@ static bool suits_teams(const Sketcher *sketcher, const Unit *unit)
 
 static bool holds(const Unit *unit, const Stage *stage)
 {
-    for (int i = 0; i < unit->sums.count; i++) {
-        if (unit->sums.items[i] == stage)
-            return true;
-    }
-    return stage == unit->stage;
+    return stage == unit->stage || HOLDS(unit->sums, stage);
 }
 
 /* Whether `guest` has one value for each of the host's rows, which only that row needs. */

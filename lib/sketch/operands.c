@@ -9,16 +9,6 @@ enum { CONFLICTING_STRIDE = 2048 };
 /* Elements. A copy's long rows are put an odd number of lines apart, so that they share no set. */
 enum { SHORTEST_PADDED_ROW = 256, ROW_PERIOD = 64, ROW_OFFSET = 32 };
 
-static bool is_laid_out(Sketcher *sketcher, Stage *constant)
-{
-    for (int i = 0; i < sketcher->constants.count; i++) {
-        if (sketcher->constants.items[i] == constant)
-            return true;
-    }
-    PUSH(sketcher->arena, sketcher->constants, constant);
-    return false;
-}
-
 void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed)
 {
     const char *role = arena_format(sketcher->arena, "%s.ahead", packed->name);
@@ -41,8 +31,9 @@ void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened
     Values loads = expanded_loads(sketcher->arena, stage);
     for (int i = 0; i < loads.count; i++) {
         Stage *source = loads.items[i]->buffer->stage;
-        if (source->role != ROLE_CONST || is_laid_out(sketcher, source))
+        if (source->role != ROLE_CONST || HOLDS(sketcher->constants, source))
             continue;
+        PUSH(sketcher->arena, sketcher->constants, source);
         bool plain = (source->rank < 2 && widened == SAME_TYPE) ||
                      (loads.items[i]->uses.traits & USES_OPAQUE);
         bool narrow = type_info[source->buffer->type].bytes < 4 && !plain;

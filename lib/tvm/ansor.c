@@ -6,8 +6,6 @@
 #include "tvm/numbering.h"
 #include "tvm/replay.h"
 
-#include <stdlib.h>
-
 /* Ansor's first months, in Unix time, when it numbered stages another way. */
 enum { FIRST_RELEASED = 1590969600, RENUMBERED = 1602979200 };
 
@@ -16,19 +14,6 @@ static bool has_old_numbering(const json_t *record)
     double timestamp = json_number_value(json_object_get(logged_outcome(record), "timestamp"));
     return !json_object_get(logged_part(record, "task"), "hardware_params") &&
            timestamp >= FIRST_RELEASED && timestamp < RENUMBERED;
-}
-
-static bool can_vectorize(const Schedule *schedule, const Stage *stage, const Loop *loop)
-{
-    for (int i = 0; i < schedule->stages.count; i++) {
-        if (schedule->stages.items[i]->at == loop)
-            return false;
-    }
-    for (int i = 0; i < stage->loops.count; i++) {
-        if (stage->loops.items[i]->mark == MARK_VECTORIZE)
-            return false;
-    }
-    return true;
 }
 
 /* On a CPU, the blocks of a GPU's schedule are shared among threads, and its threads are loops. */
@@ -43,7 +28,8 @@ static const char *mark_step(const Replay *replay, const Stage *stage, const Ite
         bool outermost = stage->place == PLACE_ROOT && stage->loops.items[0] == loop;
         verb = outermost && verb[0] == 'b' && !loop->reduces ? "parallel" : NULL;
     }
-    if (annotation->mark == MARK_VECTORIZE && !can_vectorize(replay->schedule, stage, loop))
+    if (annotation->mark == MARK_VECTORIZE &&
+        (loop_has_attached(replay->schedule, loop) || stage_has_mark(stage, MARK_VECTORIZE)))
         verb = NULL;
     return verb ? arena_format(replay->arena, "%s %s %s", verb, stage->name, loop->name) : NULL;
 }
@@ -127,12 +113,11 @@ static Error replay_steps(Replay *replay, const json_t *steps)
 {
     for (size_t i = 0; i < json_array_size(steps); i++) {
         Error error = replay_step(replay, json_array_get(steps, i));
-        if (error.failed) {
-            char *text = json_dumps(json_array_get(steps, i), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-            error = failure("Ansor's step %zu, %.200s: %s", i, text ? text : "", error.message);
-            free(text);
-            return error;
-        }
+        if (error.failed)
+            return failure(
+                "Ansor's step %zu, %.200s: %s", i,
+                json_text(replay->arena, replay->step, JSON_ENCODE_ANY | JSON_ENSURE_ASCII),
+                error.message);
     }
     return success();
 }

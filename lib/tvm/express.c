@@ -69,14 +69,6 @@ static json_t *add_step(const Writer *writer, json_t *step)
     return step;
 }
 
-static int position_among(const Loops *loops, const Loop *loop)
-{
-    int position = 0;
-    while (position < loops->count && loops->items[position] != loop)
-        position++;
-    return position;
-}
-
 static Loops spliced(Arena *arena, const Loops *loops, int first, int count, const Loops *added)
 {
     Loops result = {0};
@@ -97,13 +89,13 @@ static void write_order(Writer *writer, int number, const Loops *order)
     for (int i = 0; i < order->count; i++)
         PUSH(writer->arena, whole, order->items[i]);
     for (int i = 0; i < loops->count; i++) {
-        if (position_among(order, loops->items[i]) == order->count)
+        if (!HOLDS(*order, loops->items[i]))
             PUSH(writer->arena, whole, loops->items[i]);
     }
     json_t *positions = json_array();
     bool moved = false;
     for (int i = 0; i < whole.count; i++) {
-        json_array_append_new(positions, json_integer(position_among(loops, whole.items[i])));
+        json_array_append_new(positions, json_integer(POSITION_IN(*loops, whole.items[i])));
         moved |= whole.items[i] != loops->items[i];
     }
     if (moved)
@@ -114,9 +106,9 @@ static void write_order(Writer *writer, int number, const Loops *order)
 
 static bool are_adjacent(const Loops *loops, const Loops *parts)
 {
-    int first = position_among(loops, parts->items[0]);
+    int first = POSITION_IN(*loops, parts->items[0]);
     for (int i = 0; i < parts->count; i++) {
-        if (position_among(loops, parts->items[i]) != first + i)
+        if (POSITION_IN(*loops, parts->items[i]) != first + i)
             return false;
     }
     return true;
@@ -128,14 +120,14 @@ static void write_fuse(Writer *writer, int number, const Relation *fuse)
     if (!are_adjacent(loops, &fuse->parts)) {
         Loops order = {0};
         for (int i = 0; i < loops->count && loops->items[i] != fuse->parts.items[0]; i++) {
-            if (position_among(&fuse->parts, loops->items[i]) == fuse->parts.count)
+            if (!HOLDS(fuse->parts, loops->items[i]))
                 PUSH(writer->arena, order, loops->items[i]);
         }
         for (int i = 0; i < fuse->parts.count; i++)
             PUSH(writer->arena, order, fuse->parts.items[i]);
         write_order(writer, number, &order);
     }
-    int first = position_among(loops, fuse->parts.items[0]);
+    int first = POSITION_IN(*loops, fuse->parts.items[0]);
     json_t *positions = json_array();
     for (int i = 0; i < fuse->parts.count; i++)
         json_array_append_new(positions, json_integer(first + i));
@@ -155,7 +147,7 @@ static void write_split(Writer *writer, int number, const Relation *split)
         if (writer->even_splits.items[i].whole == split->whole)
             json_array_set_new(lengths, 0, json_integer(writer->even_splits.items[i].tile));
     }
-    int position = position_among(&known->loops, split->whole);
+    int position = POSITION_IN(known->loops, split->whole);
     json_int_t extent =
         loop_is_data_dependent(known->stage, split->whole) ? 0 : split->whole->extent;
     add_step(writer, json_pack("[siiIoi]", "SP", number, position, extent, lengths,
@@ -239,7 +231,7 @@ static Error begin_rfactor(Writer *writer)
     TRY(step_subject(writer, &factor));
     TRY(stage_size_loops(stage, NULL));
     const Loops *loops = &writer->stages.items[writer->number].loops;
-    if (position_among(loops, NULL) < loops->count)
+    if (HOLDS(*loops, NULL))
         return failure("Ansor cannot factor these partial results again");
     const Relation *last = NULL;
     for (int i = 0; i < stage->relations.count; i++) {
@@ -265,7 +257,7 @@ static Error begin_rfactor(Writer *writer)
 
 static Error end_rfactor(Writer *writer)
 {
-    int position = position_among(&writer->stages.items[writer->number].loops, writer->factor);
+    int position = POSITION_IN(writer->stages.items[writer->number].loops, writer->factor);
     Known *partial = number_new_stage(writer, false, NULL);
     int found = 0;
     TRY(find_loop(writer->schedule, partial->stage, writer->factor->name, &found));
@@ -369,7 +361,7 @@ static Error write_loops(Writer *writer, int number)
     for (int i = 0; i < stage->alignments.count; i++) {
         const Alignment *alignment = &stage->alignments.items[i];
         add_step(writer,
-                 json_pack("[siiII]", "SA", number, position_among(&known->loops, alignment->loop),
+                 json_pack("[siiII]", "SA", number, POSITION_IN(known->loops, alignment->loop),
                            (json_int_t)alignment->factor, (json_int_t)alignment->offset));
     }
     for (int i = 0; i < stage->relations.count; i++)
@@ -382,7 +374,7 @@ static Error write_place(const Writer *writer, int number)
 {
     const Known *known = &writer->stages.items[number];
     const Stage *stage = known->stage;
-    if (stage->place == PLACE_INLINE && position_among(&known->loops, NULL) < known->loops.count)
+    if (stage->place == PLACE_INLINE && HOLDS(known->loops, NULL))
         return failure("%s: Ansor cannot inline partial results", stage->placed_by);
     if (stage->place == PLACE_INLINE)
         add_step(writer, json_pack("[si]", "CI", number));

@@ -7,7 +7,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <time.h>
 
 const char *const hardware_names[HARDWARE_COUNT] = {
@@ -116,13 +115,11 @@ static Id task_id(Arena *arena, const json_t *record, const json_t *key)
     const json_t *logged = logged_part(record, "task");
     bool by_model = has_format(record, "autotvm");
     json_t *flat = by_model ? json_incref((json_t *)key) : key_flattened(key);
-    char *text = json_dumps(flat, JSON_COMPACT | JSON_SORT_KEYS);
-    Id id = id_of_text(arena_format(
-        arena, "tvm\n%s\n%s\n%s\n%s", json_string_value(json_object_get(logged, "format")),
-        target_kind(arena, logged), by_model ? target_model(arena, logged) : "", text ? text : ""));
-    free(text);
+    const char *text = json_text(arena, flat, JSON_COMPACT | JSON_SORT_KEYS);
     json_decref(flat);
-    return id;
+    return id_of_text(arena_format(
+        arena, "tvm\n%s\n%s\n%s\n%s", json_string_value(json_object_get(logged, "format")),
+        target_kind(arena, logged), by_model ? target_model(arena, logged) : "", text));
 }
 
 /* A task's name must be a C identifier. */

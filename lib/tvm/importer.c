@@ -5,8 +5,6 @@
 #include "tvm/key.h"
 #include "tvm/translate.h"
 
-#include <stdlib.h>
-
 Error importer_prepare(Importer *importer)
 {
     importer->fixed = NEW_ARRAY(importer->arena, MappedTask, importer->mappings.count);
@@ -30,9 +28,7 @@ static LoggedTask *find_logged(Importer *importer, const json_t *record)
         const json_t *logged = logged_part(record, "task");
         LoggedTask task = {.key = key_of_task(logged),
                            .kind = target_kind(importer->arena, logged)};
-        char *text = json_dumps(task.key, JSON_ENSURE_ASCII);
-        task.text = arena_format(importer->arena, "%s", text ? text : "");
-        free(text);
+        task.text = json_text(importer->arena, task.key, JSON_ENSURE_ASCII);
         json_object_set_new(importer->numbers, id, json_integer(importer->tasks.count));
         PUSH(importer->arena, importer->tasks, task);
     }

@@ -37,9 +37,7 @@ static void add_json(Text *text, const json_t *json)
     } else if (json_is_boolean(json)) {
         text_add(text, "%d", json_is_true(json));
     } else {
-        char *dumped = json_dumps(json, JSON_ENCODE_ANY);
-        text_add(text, "%s", dumped ? dumped : "null");
-        free(dumped);
+        text_add(text, "%s", json ? json_text(text->arena, json, JSON_ENCODE_ANY) : "null");
     }
 }
 

@@ -32,6 +32,17 @@ int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const in
     return elements;
 }
 
+int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < workload->tensors.count; i++) {
+        const Tensor *tensor = &workload->tensors.items[i];
+        if (with_lets || tensor->role != ROLE_LET)
+            bytes += tensor_elements(workload, tensor, sizes) * type_info[tensor->type].bytes;
+    }
+    return bytes;
+}
+
 /* Operations on data count; those on indices, and casts and choices, do not. */
 static int count_operations(const Expr *expr, bool *on_data)
 {

@@ -154,6 +154,9 @@ int64_t tensor_extent(const Workload *workload, const Tensor *tensor, int dimens
                       const int64_t *sizes);
 int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
 
+/* Of the tensors that a caller passes, and of the others too if `with_lets`. */
+int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets);
+
 /* Arithmetic operations in one call; an estimate where extents depend on axes or data. */
 double workload_flops(const Workload *workload, const int64_t *sizes);
 

@@ -5,15 +5,6 @@
 
 #include <inttypes.h>
 
-static bool has_mark(const Stage *stage, Mark mark)
-{
-    for (int i = 0; i < stage->loops.count; i++) {
-        if (stage->loops.items[i]->mark == mark)
-            return true;
-    }
-    return false;
-}
-
 static bool decides_extent(const Stage *stage, const Loop *loop)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
@@ -83,9 +74,9 @@ Error rewrite_parallel_vectorize_unroll(Finishing *finishing)
 {
     for (int i = finishing->schedule->stages.count - 1; i >= 0; i--) {
         const Stage *stage = finishing->schedule->stages.items[i];
-        if (stage->nest && !has_mark(stage, MARK_VECTORIZE))
+        if (stage->nest && !stage_has_mark(stage, MARK_VECTORIZE))
             TRY(vectorize_innermost(finishing, stage));
-        if (stage->nest && stage->place == PLACE_ROOT && !has_mark(stage, MARK_PARALLEL))
+        if (stage->nest && stage->place == PLACE_ROOT && !stage_has_mark(stage, MARK_PARALLEL))
             TRY(parallelize_outermost(finishing, stage));
         if (stage->nest)
             TRY(unroll_innermost(finishing, stage));

@@ -102,12 +102,9 @@ Error rewrite_unbound_block(Finishing *finishing)
 /* Whether the stage is in shared memory, and yet one thread would compute all of it. */
 static bool awaits_cooperation(const Schedule *schedule, const Stage *stage)
 {
-    if (!stage->nest || !stage_is_shared(stage) || !binds_any(schedule, stage, THREAD_X, THREAD_Z))
+    if (!stage->nest || !stage_is_shared(stage) || stage_has_mark(stage, MARK_BIND) ||
+        !binds_any(schedule, stage, THREAD_X, THREAD_Z))
         return false;
-    for (int i = 0; i < stage->loops.count; i++) {
-        if (stage->loops.items[i]->mark == MARK_BIND)
-            return false;
-    }
     for (int i = 0; i < schedule->stages.count; i++) {
         if (schedule->stages.items[i]->place == PLACE_AT &&
             schedule->stages.items[i]->host == stage)

@@ -65,13 +65,8 @@ static Demand code_size(const Program *program)
 static Demand scratch_bytes(const Program *program)
 {
     const Task *task = program->schedule->task;
-    Demand demand = {0, SPARE_SCRATCH};
-    for (int i = 0; i < task->workload->tensors.count; i++) {
-        const Tensor *tensor = &task->workload->tensors.items[i];
-        double bytes =
-            (double)tensor_elements(task->workload, tensor, NULL) * type_info[tensor->type].bytes;
-        demand.allowed += SCRATCH_PER_TENSOR_BYTE * bytes;
-    }
+    double tensors = (double)workload_bytes(task->workload, NULL, true);
+    Demand demand = {0, SPARE_SCRATCH + (SCRATCH_PER_TENSOR_BYTE * tensors)};
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
         if (stage->nest && stage->role == ROLE_LET)

@@ -30,15 +30,6 @@ Error postprocessor_apply(const Postprocessor *postprocessor, Finishing *finishi
     return postprocessor->audience == other ? success() : postprocessor->apply(finishing);
 }
 
-bool loop_has_attached(const Schedule *schedule, const Loop *loop)
-{
-    for (int i = 0; i < schedule->stages.count; i++) {
-        if (schedule->stages.items[i]->at == loop)
-            return true;
-    }
-    return false;
-}
-
 bool loop_is_free(const Loop *loop)
 {
     return !loop->reduces && !loop->mark;

@@ -51,17 +51,14 @@ Error rewrite_layout(Finishing *finishing)
 /* The innermost reduction loop, if an intrinsic of the target has its length and operands. */
 static const Loop *group_loop(const Schedule *schedule, const Stage *stage)
 {
+    if (!stage->nest || stage->reducer != REDUCE_SUM || stage_has_mark(stage, MARK_TENSORIZE) ||
+        !stage_has_mark(stage, MARK_VECTORIZE))
+        return NULL;
     const Loop *group = NULL;
-    bool vectorised = false;
-    for (int i = 0; stage->nest && stage->reducer == REDUCE_SUM && i < stage->loops.count; i++) {
-        const Loop *loop = stage->loops.items[i];
-        if (loop->mark == MARK_TENSORIZE)
-            return NULL;
-        vectorised = vectorised || loop->mark == MARK_VECTORIZE;
-        group = loop->reduces ? loop : group;
-    }
+    for (int i = 0; i < stage->loops.count; i++)
+        group = stage->loops.items[i]->reduces ? stage->loops.items[i] : group;
     const Value *loads[2];
-    for (int i = 0; i < DOT_COUNT && group && vectorised && !group->mark; i++) {
+    for (int i = 0; i < DOT_COUNT && group && !group->mark; i++) {
         if (intrinsics[i].group == group->extent &&
             intrinsic_available(&intrinsics[i], &schedule->task->target) &&
             intrinsic_matches(&intrinsics[i], stage->nest->body, loads))
