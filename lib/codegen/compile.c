@@ -5,7 +5,7 @@
 #include "codegen/gpu/host.h"
 #include "codegen/machine.h"
 #include "lower/lower.h"
-#include "target/cuda_host.h"
+#include "target/cuda.h"
 
 static Error define_functions(Module *module, const Program *program, CodeForm form)
 {

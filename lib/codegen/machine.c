@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "codegen/by_lane.h"
 #include "codegen/dot_excess.h"
-#include "target/cuda.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
@@ -89,7 +88,7 @@ static Error take_message(const char *context, char *message)
 /* LLVM writes the oldest PTX that has the GPU, and before sm_70 that lacks `shfl.sync`. */
 static const char *module_features(const Target *target)
 {
-    return target_is_gpu(target) && cuda_capability(target) < 70 ? "+ptx60" : "";
+    return target_is_gpu(target) && target->gpu.capability < 70 ? "+ptx60" : "";
 }
 
 static Error create_machine(const Backend *backend, const char *cpu, const char *features,

@@ -1,4 +1,5 @@
-/* A task's test data and expected outputs, prepared once. Children get them by fork. */
+/* The test bench: a task's test data and expected outputs, prepared once. Children get them by
+ * fork. */
 #pragma once
 
 #include "measure/region.h"
@@ -21,7 +22,7 @@ typedef struct {
     Region regions[PLACE_COUNT];
 } TensorMemory;
 
-/* The tensors for one value of each size. */
+/* A scene is one test case: the tensors, and what is expected, for one value of each size. */
 typedef struct {
     int64_t sizes[MAX_SIZES];
     TensorMemory *buffers; /* by a tensor's index; only the first scene has the constants */

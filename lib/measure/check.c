@@ -30,25 +30,28 @@ Error can_check_library(const Target *target)
     return qemu_is_needed(target) ? qemu_is_ready(target) : target_runs_here(target);
 }
 
-static Error check_on_both(Bench *bench, DataSet hard, const Library *library, Verdict *verdict)
+static Error check_natively(Bench *bench, const Task *task, const json_t *record, const char *path,
+                            const char *name, Verdict *verdict, Error *weakness)
 {
-    TRY(check_on_bench(bench, library->path, library->name, verdict));
+    TRY(bench_prepare(task, 0, bench));
+    *weakness = bench->weakness;
+    TRY(check_on_bench(bench, path, name, verdict));
     if (!verdict->passed)
         return success();
-    TRY(bench_harden(bench, hard));
-    return check_on_bench(bench, library->path, library->name, verdict);
+    TRY(bench_harden(bench, hard_data_for(record)));
+    return check_on_bench(bench, path, name, verdict);
 }
 
 Error check_library(const Task *task, const json_t *record, const char *path, const char *name,
                     Verdict *verdict, Error *weakness)
 {
-    if (qemu_is_needed(&task->target))
-        return qemu_check_library(task, record, path, name, verdict, weakness);
-    Bench bench;
-    Error error = bench_prepare(task, 0, &bench);
-    *weakness = bench.weakness;
-    if (!error.failed)
-        error = check_on_both(&bench, hard_data_for(record), &(Library){path, name}, verdict);
+    Arena arena = {0};
+    Bench bench = {0};
+    *weakness = success();
+    Error error = qemu_is_needed(&task->target)
+                      ? qemu_check_library(&arena, task, record, path, name, verdict, weakness)
+                      : check_natively(&bench, task, record, path, name, verdict, weakness);
     bench_free(&bench);
+    arena_free(&arena);
     return error;
 }

@@ -5,7 +5,7 @@
 #include "measure/result.h"
 #include "measure/verify.h"
 #include "record/embed.h"
-#include "target/cuda_host.h"
+#include "target/cuda.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -61,20 +61,6 @@ static Error host_bench(Session *session, const Task *task, const Bench **bench)
     return session_bench(session, on_host, bench);
 }
 
-/* `seconds` is the emulator's time for one call. */
-static Error emulate_library(Session *session, const Task *task, const char *path, Verdict *verdict,
-                             double *seconds)
-{
-    const Bench *bench = NULL;
-    Report report;
-    TRY(host_bench(session, task, &bench));
-    TRY(contain(bench, false, emulate_job, &(Job){path, session->timeout > 0 ? 1 : SLOWDOWN},
-                &report));
-    *verdict = report.verdict;
-    *seconds = report.samples[0].seconds[0];
-    return success();
-}
-
 static Error find_emulation(Arena *arena, const json_t *record, const char **path)
 {
     json_t *artifact = json_object_get(record, "artifact");
@@ -90,14 +76,17 @@ static Error find_emulation(Arena *arena, const json_t *record, const char **pat
 Error emulate_record(Session *session, Arena *arena, const Task *task, json_t *record, bool timed)
 {
     const char *path = NULL;
-    Timing timing = {.samples.count = 1};
+    const Bench *bench = NULL;
+    Report report;
     TRY(find_emulation(arena, record, &path));
-    TRY(emulate_library(session, task, path, &timing.verdict, &timing.seconds));
-    timing.samples.seconds[0] = timing.seconds;
+    TRY(host_bench(session, task, &bench));
+    TRY(contain(bench, false, emulate_job, &(Job){path, session->timeout > 0 ? 1 : SLOWDOWN},
+                &report));
+    double seconds = report.samples[0].seconds[0]; /* of one emulated call */
+    Timing timing = {report.verdict, seconds, .samples = {.count = 1, .seconds = {seconds}}};
     if (timed)
         set_measured(record, &timing);
     else
         set_checked(record, &timing.verdict);
-    set_emulated(record);
     return success();
 }

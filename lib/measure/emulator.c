@@ -16,6 +16,7 @@ enum { WARP_SIZE = 32, POISON = 0xFF, GUARD_BYTES = 64 << 10 };
 
 typedef enum { RUNNABLE, AT_SHUFFLE, AT_BARRIER, FINISHED } State;
 
+/* A GPU thread, as a coroutine. */
 typedef struct {
     EmulatedThread seen; /* by the kernel; first, so that the two share an address */
     int number;
@@ -24,7 +25,7 @@ typedef struct {
     int32_t given, received;
     bool started;
     sigjmp_buf resume;
-} Player;
+} Fiber;
 
 /* A kernel calls back with nothing but its thread, and makecontext passes no pointers. */
 static struct {
@@ -32,7 +33,7 @@ static struct {
     void *context;
     const EmulatedLaunch *launch;
     void *frame;
-    Player *players, *current;
+    Fiber *fibers, *current;
     int count;
     char *stacks;
     size_t stack_bytes; /* of each, with its guard */
@@ -41,39 +42,39 @@ static struct {
     Hazards hazards;
 } gpu;
 
-static void stop(const Player *player, Error fault)
+static void stop(const Fiber *fiber, Error fault)
 {
     gpu.handler(failure("in the launch of %s, thread %d of block %" PRId64 " %s", gpu.launch->stage,
-                        player->number, gpu.block, fault.message),
+                        fiber->number, gpu.block, fault.message),
                 gpu.context);
 }
 
-static void wait_at(Player *player, State state, int64_t site)
+static void wait_at(Fiber *fiber, State state, int64_t site)
 {
-    player->state = state;
-    player->site = site;
-    if (!sigsetjmp(player->resume, false))
+    fiber->state = state;
+    fiber->site = site;
+    if (!sigsetjmp(fiber->resume, false))
         siglongjmp(gpu.scheduler, 1);
 }
 
 static void barrier(EmulatedThread *thread, int64_t site)
 {
-    wait_at((Player *)thread, AT_BARRIER, site);
+    wait_at((Fiber *)thread, AT_BARRIER, site);
 }
 
 static int32_t shuffle(EmulatedThread *thread, int64_t site, int32_t word, int64_t distance)
 {
-    Player *player = (Player *)thread;
-    player->given = word;
-    player->distance = distance;
-    wait_at(player, AT_SHUFFLE, site);
-    return player->received;
+    Fiber *fiber = (Fiber *)thread;
+    fiber->given = word;
+    fiber->distance = distance;
+    wait_at(fiber, AT_SHUFFLE, site);
+    return fiber->received;
 }
 
 static void check(EmulatedThread *thread, const char *address, int64_t access, const char *start,
                   int64_t bytes, const char *name)
 {
-    const Player *player = (Player *)thread;
+    const Fiber *fiber = (Fiber *)thread;
     int width = (int)(access >> ACCESS_WIDTH_SHIFT) & UINT8_MAX;
     int alignment = (int)(access >> ACCESS_ALIGNMENT_SHIFT) & UINT8_MAX;
     int element = (int)(access >> ACCESS_ELEMENT_SHIFT) & UINT8_MAX;
@@ -81,29 +82,29 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
     const char *verb = writes ? "writes" : "reads";
     int64_t offset = (int64_t)((uintptr_t)address - (uintptr_t)start);
     if (offset < 0 || offset > bytes - width)
-        stop(player,
+        stop(fiber,
              failure("%s byte %" PRId64 " of %s, which has %" PRId64, verb, offset, name, bytes));
     if ((uintptr_t)address & (uintptr_t)(alignment - 1))
-        stop(player,
+        stop(fiber,
              failure("%s %s at an address that is not a multiple of %d", verb, name, alignment));
     for (int at = 0; at < width; at += element) {
         Rival rival = {0};
         if ((access & ACCESS_SHARED) &&
-            hazard_in_shared(&gpu.hazards, address + at - thread->shared, player->number, writes,
+            hazard_in_shared(&gpu.hazards, address + at - thread->shared, fiber->number, writes,
                              &rival))
-            stop(player,
+            stop(fiber,
                  failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between",
                          verb, offset + at, name, rival.thread, rival.wrote ? "wrote" : "read"));
         if ((access & ACCESS_GLOBAL) && writes &&
             hazard_in_global(&gpu.hazards, (offset + at) / element, bytes / element,
-                             (gpu.block * gpu.count) + player->number))
-            stop(player, failure("writes byte %" PRId64 " of %s, as another thread did",
-                                 offset + at, name));
+                             (gpu.block * gpu.count) + fiber->number))
+            stop(fiber, failure("writes byte %" PRId64 " of %s, as another thread did", offset + at,
+                                name));
     }
 }
 
 /* The same thread of each block in turn. */
-static void play(void)
+static void run_fiber(void)
 {
     for (;;) {
         gpu.launch->entry(gpu.frame, &gpu.current->seen);
@@ -112,36 +113,36 @@ static void play(void)
 }
 
 /* Returns when the thread waits or ends. */
-static void switch_to(Player *player)
+static void switch_to(Fiber *fiber)
 {
     if (sigsetjmp(gpu.scheduler, false))
         return;
-    if (player->started)
-        siglongjmp(player->resume, 1);
-    player->started = true;
+    if (fiber->started)
+        siglongjmp(fiber->resume, 1);
+    fiber->started = true;
     ucontext_t start;
     getcontext(&start);
-    start.uc_stack = (stack_t){.ss_sp = gpu.stacks + ((size_t)player->number * gpu.stack_bytes),
+    start.uc_stack = (stack_t){.ss_sp = gpu.stacks + ((size_t)fiber->number * gpu.stack_bytes),
                                .ss_size = gpu.stack_bytes};
     start.uc_link = NULL;
-    makecontext(&start, play, 0);
+    makecontext(&start, run_fiber, 0);
     setcontext(&start);
 }
 
 static void run_runnable(bool backwards)
 {
     for (int i = 0; i < gpu.count; i++) {
-        Player *player = gpu.current = &gpu.players[backwards ? gpu.count - 1 - i : i];
+        Fiber *fiber = gpu.current = &gpu.fibers[backwards ? gpu.count - 1 - i : i];
         if (!gpu.stacks) {
-            gpu.launch->entry(gpu.frame, &player->seen);
-            player->state = FINISHED;
-        } else if (player->state == RUNNABLE) {
-            switch_to(player);
+            gpu.launch->entry(gpu.frame, &fiber->seen);
+            fiber->state = FINISHED;
+        } else if (fiber->state == RUNNABLE) {
+            switch_to(fiber);
         }
     }
 }
 
-static bool are_together(const Player *one, const Player *other)
+static bool are_together(const Fiber *one, const Fiber *other)
 {
     return one->state == other->state && one->site == other->site;
 }
@@ -151,24 +152,23 @@ static bool finish_shuffles(void)
 {
     bool any = false;
     for (int i = 0; i < gpu.count; i++) {
-        Player *player = &gpu.players[i];
-        const Player *leader = &gpu.players[i - (i % WARP_SIZE)];
-        if ((player->state == AT_SHUFFLE || leader->state == AT_SHUFFLE) &&
-            !are_together(player, leader))
-            stop(player, failure("and thread %d do not reach the same shuffle", leader->number));
-        if (player->state != AT_SHUFFLE)
+        Fiber *fiber = &gpu.fibers[i];
+        const Fiber *leader = &gpu.fibers[i - (i % WARP_SIZE)];
+        if ((fiber->state == AT_SHUFFLE || leader->state == AT_SHUFFLE) &&
+            !are_together(fiber, leader))
+            stop(fiber, failure("and thread %d do not reach the same shuffle", leader->number));
+        if (fiber->state != AT_SHUFFLE)
             continue;
-        int64_t partner = i ^ player->distance;
-        if (player->distance >= WARP_SIZE || partner >= gpu.count)
-            stop(player,
-                 failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
+        int64_t partner = i ^ fiber->distance;
+        if (fiber->distance >= WARP_SIZE || partner >= gpu.count)
+            stop(fiber, failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
         else
-            player->received = gpu.players[partner].given;
+            fiber->received = gpu.fibers[partner].given;
         any = true;
     }
     for (int i = 0; i < gpu.count; i++) {
-        if (gpu.players[i].state == AT_SHUFFLE)
-            gpu.players[i].state = RUNNABLE;
+        if (gpu.fibers[i].state == AT_SHUFFLE)
+            gpu.fibers[i].state = RUNNABLE;
     }
     return any;
 }
@@ -177,13 +177,13 @@ static bool finish_shuffles(void)
 static bool finish_barrier(void)
 {
     for (int i = 1; i < gpu.count; i++) {
-        if (!are_together(&gpu.players[i], &gpu.players[0]))
-            stop(&gpu.players[i], failure("and thread 0 do not reach the same barrier"));
+        if (!are_together(&gpu.fibers[i], &gpu.fibers[0]))
+            stop(&gpu.fibers[i], failure("and thread 0 do not reach the same barrier"));
     }
     hazards_pass_barrier(&gpu.hazards);
-    bool goes_on = gpu.players[0].state == AT_BARRIER;
+    bool goes_on = gpu.fibers[0].state == AT_BARRIER;
     for (int i = 0; i < gpu.count; i++)
-        gpu.players[i].state = RUNNABLE;
+        gpu.fibers[i].state = RUNNABLE;
     return goes_on;
 }
 
@@ -197,7 +197,7 @@ static void run_block(char *shared)
 {
     memset(shared, POISON, (size_t)gpu.launch->shared_bytes);
     for (int i = 0; i < gpu.count; i++)
-        set_place(gpu.players[i].seen.block_index, gpu.block, gpu.launch->grid);
+        set_place(gpu.fibers[i].seen.block_index, gpu.block, gpu.launch->grid);
     bool backwards = (gpu.turns + gpu.block) % 2;
     do
         run_runnable(backwards);
@@ -223,17 +223,16 @@ static void emulate(const EmulatedLaunch *launch, void *frame)
     gpu.launch = launch;
     gpu.frame = frame;
     gpu.count = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
-    gpu.players = NEW_ARRAY(&arena, Player, gpu.count);
+    gpu.fibers = NEW_ARRAY(&arena, Fiber, gpu.count);
     gpu.hazards = hazards_begin(&arena, launch->shared_bytes);
     char *shared = arena_alloc(&arena, (size_t)launch->shared_bytes + 1);
     if (!map_stacks())
         exit_for_lack_of_memory();
     for (int i = 0; i < gpu.count; i++) {
-        Player *player = &gpu.players[i];
-        *player =
-            (Player){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
-                     .number = i};
-        set_place(player->seen.thread_index, i, launch->block);
+        Fiber *fiber = &gpu.fibers[i];
+        *fiber = (Fiber){{.shared = shared, .barrier = barrier, .shuffle = shuffle, .check = check},
+                         .number = i};
+        set_place(fiber->seen.thread_index, i, launch->block);
     }
     int64_t blocks = launch->grid[0] * launch->grid[1] * launch->grid[2];
     gpu.turns++;

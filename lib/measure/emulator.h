@@ -1,5 +1,6 @@
-/* Plays a GPU: each block in turn, and its threads as coroutines that run from one barrier to the
- * next. It stops at whatever a GPU would fault on, or give an answer to that depends on luck. */
+/* Emulates a GPU: each block in turn, and its threads as coroutines that run from one barrier to
+ * the next. It stops at whatever a GPU would fault on, or give an answer to that depends on luck.
+ */
 #pragma once
 
 #include "base/error.h"

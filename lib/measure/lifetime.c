@@ -21,11 +21,6 @@ double lifetime_left(void)
     return end_time ? end_time - (double)now.tv_sec - ((double)now.tv_nsec * 1e-9) : INFINITY;
 }
 
-void lifetime_fail(void)
-{
-    status_so_far = 1;
-}
-
 static void meet_deadline(int number)
 {
     (void)number;
@@ -75,7 +70,7 @@ Error write_whole(const json_t *record, bool failing)
     sigprocmask(SIG_BLOCK, &all, &before);
     Error error = record_write(record);
     if (failing && !problem_was_skipped())
-        lifetime_fail();
+        status_so_far = 1;
     sigprocmask(SIG_SETMASK, &before, NULL);
     return error;
 }

@@ -13,9 +13,6 @@ void lifetime_begin(double deadline, bool heartbeat);
 /* In seconds; infinite without a deadline. */
 double lifetime_left(void);
 
-/* From now on the deadline gives exit status 1, and not 0. */
-void lifetime_fail(void);
-
-/* As record_write, but once the line is begun, a signal waits for its end. If `failing`, the line
- * and lifetime_fail go together, unless the problem was skipped. */
+/* As record_write, but once the line is begun, a signal waits for its end. After a line that is
+ * `failing`, the deadline gives exit status 1 and not 0, unless the problem was skipped. */
 Error write_whole(const json_t *record, bool failing);

@@ -10,12 +10,10 @@ enum { CHAINS = 12, STEPS = 100000, ROUNDS = 100 };
 
 #ifdef __x86_64__
 /* Twelve independent chains, which no compiler flag can change. */
-#define CHAIN(kind, number) "vfmadd231ps %%" kind "15, %%" kind "15, %%" kind #number "\n\t"
 #define SPIN(kind)                                                                                 \
-    __asm__ volatile("vzeroall\n1:\n\t" CHAIN(kind, 0) CHAIN(kind, 1) CHAIN(kind, 2)               \
-                         CHAIN(kind, 3) CHAIN(kind, 4) CHAIN(kind, 5) CHAIN(kind, 6)               \
-                             CHAIN(kind, 7) CHAIN(kind, 8) CHAIN(kind, 9) CHAIN(kind, 10)          \
-                                 CHAIN(kind, 11) "dec %0\n\tjnz 1b\n\tvzeroupper"                  \
+    __asm__ volatile("vzeroall\n1:\n\t.irp n,0,1,2,3,4,5,6,7,8,9,10,11\n\t"                        \
+                     "vfmadd231ps %%" kind "15, %%" kind "15, %%" kind "\\n\n\t.endr\n\t"          \
+                     "dec %0\n\tjnz 1b\n\tvzeroupper"                                              \
                      : "+r"(steps)                                                                 \
                      :                                                                             \
                      : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",       \
@@ -47,12 +45,6 @@ static int spin(int vector_bytes)
                        "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21",
                        "v22", "v23", "v31");
     return vector_bytes / (int)sizeof(float);
-}
-#else
-static int spin(int vector_bytes)
-{
-    (void)vector_bytes;
-    return 0;
 }
 #endif
 

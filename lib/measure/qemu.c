@@ -38,8 +38,8 @@ static Error find_qemu(Arena *arena, const char *arch, const char **path)
 
 static Error find_runner(Arena *arena, const char *arch, const char **path)
 {
-    *path = getenv("KILN_RUNNER");
-    if (*path && **path)
+    *path = variable_or("KILN_RUNNER", NULL);
+    if (*path)
         return access(*path, X_OK) == 0 ? success()
                                         : failure("KILN_RUNNER=%s: %s", *path, strerror(errno));
     char own[PATH_MAX];
@@ -148,8 +148,8 @@ static Error exchange(const Strings *command, const int streams[STREAM_COUNT], j
     return answered ? success() : complaint(command, streams[STDERR_FILENO], status);
 }
 
-static Error run_in(Arena *arena, const Target *target, json_t *record, QemuJob job, double timeout,
-                    Error *weakness)
+Error qemu_run_record(Arena *arena, const Target *target, json_t *record, QemuJob job,
+                      double timeout, Error *weakness)
 {
     Strings command = {0};
     TRY(begin_command(arena, target->arch, &command));
@@ -172,17 +172,8 @@ static Error run_in(Arena *arena, const Target *target, json_t *record, QemuJob 
     return error;
 }
 
-Error qemu_run_record(const Target *target, json_t *record, QemuJob job, double timeout,
-                      Error *weakness)
-{
-    Arena arena = {0};
-    Error error = run_in(&arena, target, record, job, timeout, weakness);
-    arena_free(&arena);
-    return error;
-}
-
-static Error check_in(Arena *arena, const Task *task, const json_t *model, const char *path,
-                      const char *name, Verdict *verdict, Error *weakness)
+Error qemu_check_library(Arena *arena, const Task *task, const json_t *model, const char *path,
+                         const char *name, Verdict *verdict, Error *weakness)
 {
     char *bytes = NULL;
     size_t length = 0;
@@ -191,21 +182,12 @@ static Error check_in(Arena *arena, const Task *task, const json_t *model, const
                                task_to_json(task), "schedule", json_object_get(model, "schedule"),
                                "artifact", "id", id_of_bytes(bytes, length).hex, "code",
                                base64_encode(arena, bytes, length), "name", name);
-    Error error = run_in(arena, &task->target, record, QEMU_CHECK_HARD, 0, weakness);
+    Error error = qemu_run_record(arena, &task->target, record, QEMU_CHECK_HARD, 0, weakness);
     const char *fault = record_text(record, "error", "message");
     if (json_object_get(record, "result"))
         *verdict = (Verdict){.passed = true};
     else
         *verdict = (Verdict){.kind = FAULT_UNKNOWN, .fault = failure("%s", fault ? fault : "")};
     json_decref(record);
-    return error;
-}
-
-Error qemu_check_library(const Task *task, const json_t *model, const char *path, const char *name,
-                         Verdict *verdict, Error *weakness)
-{
-    Arena arena = {0};
-    Error error = check_in(&arena, task, model, path, name, verdict, weakness);
-    arena_free(&arena);
     return error;
 }

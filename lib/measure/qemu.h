@@ -14,9 +14,9 @@ typedef enum { QEMU_TIME, QEMU_CHECK, QEMU_CHECK_HARD } QemuJob;
 
 /* Gives a built record its `result` or `error`, and passes on a warning about the test data.
  * `timeout` is that of a call, or 0. An error is not the candidate's fault. */
-Error qemu_run_record(const Target *target, json_t *record, QemuJob job, double timeout,
-                      Error *weakness);
+Error qemu_run_record(Arena *arena, const Target *target, json_t *record, QemuJob job,
+                      double timeout, Error *weakness);
 
 /* check_library, under qemu. */
-Error qemu_check_library(const Task *task, const json_t *model, const char *path, const char *name,
-                         Verdict *verdict, Error *weakness);
+Error qemu_check_library(Arena *arena, const Task *task, const json_t *model, const char *path,
+                         const char *name, Verdict *verdict, Error *weakness);

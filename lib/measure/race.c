@@ -56,9 +56,8 @@ Error race_first_task(Session *session, Entrant *entrants, int count, double sec
     Strings paths = {0};
     int *runners = NEW_ARRAY(&arena, int, count);
     for (int i = 0; i < count; i++) {
-        if (!is_of_task(&entrants[i], id))
-            continue;
-        runners[i] = place_of(&arena, &paths, entrants[i].path);
+        if (is_of_task(&entrants[i], id))
+            runners[i] = place_of(&arena, &paths, entrants[i].path);
     }
     Timing *timings = NEW_ARRAY(&arena, Timing, paths.count);
     Error error = run_heats(session, task, &paths, seconds, timings);

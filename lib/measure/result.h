@@ -1,4 +1,4 @@
-/* Between records and measurements: the artifact that one names, and the `result` that it gets. */
+/* The `result` or `error` that a measurement gives its record. */
 #pragma once
 
 #include "measure/timing.h"

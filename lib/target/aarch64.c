@@ -160,18 +160,6 @@ static void describe_host(const char **cpu, FeatureSet *set)
 
 #endif
 
-static int widest_vector(FeatureSet set)
-{
-    (void)set;
-    return 16;
-}
-
-static int registers(FeatureSet set)
-{
-    (void)set;
-    return 32;
-}
-
 const Architecture aarch64_architecture = {
     .name = "aarch64",
     .features = features,
@@ -179,8 +167,7 @@ const Architecture aarch64_architecture = {
     .baseline = NEON,
     .cpus = cpus,
     .cpu_count = COUNT(cpus),
-    .widest_vector = widest_vector,
-    .registers = registers,
+    .vector_units = {{0, 16, 32}},
 #ifdef __aarch64__
     .describe_host = describe_host,
 #endif

@@ -18,14 +18,18 @@ typedef struct {
 } Cpu;
 
 typedef struct {
+    FeatureSet needs;
+    int bytes, registers;
+} VectorUnit;
+
+typedef struct {
     const char *name;
     const Feature *features; /* sorted by name */
     int feature_count;
     FeatureSet baseline; /* what every target has, listed or not */
     const Cpu *cpus;     /* the first is what the architecture's name alone stands for */
     int cpu_count;
-    int (*widest_vector)(FeatureSet features); /* in bytes */
-    int (*registers)(FeatureSet features);
+    VectorUnit vector_units[3]; /* widest first; the last needs nothing */
     /* NULL on a machine of another architecture. */
     void (*describe_host)(const char **cpu, FeatureSet *features);
 } Architecture;
@@ -34,3 +38,6 @@ extern const Architecture x86_architecture, aarch64_architecture;
 
 /* The target's features and all that they imply. */
 FeatureSet architecture_features(const Architecture *architecture, const Target *target);
+
+/* Reads `json`, the value of the field `target.NAME`. If that is NULL, *count stays as it is. */
+Error target_read_count(const json_t *json, const char *name, int lowest, int highest, int *count);

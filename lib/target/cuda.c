@@ -3,11 +3,13 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "target/architecture.h"
 #include "target/cuda_driver.h"
 
 #include <math.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 enum {
     KILOBYTE = 1024,
@@ -102,11 +104,6 @@ Error cuda_describe_generation(Arena *arena, const char *generation, Target *tar
                    generation, text_string(&known));
 }
 
-int cuda_capability(const Target *target)
-{
-    return target->gpu.capability;
-}
-
 static double in_units(double amount, double unit)
 {
     return ceil(amount / unit) * unit;
@@ -149,18 +146,12 @@ double cuda_resident_blocks(const GpuLimits *limits, double threads, double regi
     return floor(fmin(blocks, blocks_by_shared_memory(limits, shared_bytes)));
 }
 
-bool cuda_names_target(const char *name)
-{
-    return same_text(name, "cuda") || strncmp(name, "cuda:", strlen("cuda:")) == 0;
-}
-
 static int device_capability(const CudaDevice *device)
 {
     return (10 * device->major) + device->minor;
 }
 
-/* The newest generation whose code the card runs, with the card's own limits. */
-static Error describe_present(Arena *arena, Target *target)
+Error cuda_describe_present(Arena *arena, Target *target)
 {
     CudaDevice device;
     Error error = cuda_describe_device(&device);
@@ -189,35 +180,29 @@ Error cuda_runs_here(const Target *target)
 {
     CudaDevice device;
     TRY(cuda_describe_device(&device));
-    if (device_capability(&device) < cuda_capability(target))
+    if (device_capability(&device) < target->gpu.capability)
         return failure("this GPU (%s) is sm_%d, so it cannot run code for %s", device.name,
                        device_capability(&device), target->cpu);
     return success();
 }
 
-Error cuda_target_from_name(Arena *arena, const char *name, Target *target)
+Error cuda_host_target(Arena *arena, Target *target)
 {
-    const char *colon = strchr(name, ':');
-    return colon ? cuda_describe_generation(arena, colon + 1, target)
-                 : describe_present(arena, target);
+    struct utsname system = {0};
+    uname(&system);
+    TRY(target_from_name(arena, system.machine, target));
+    target->threads = 1;
+    return success();
 }
 
-Error cuda_read_limits(const json_t *json, GpuLimits *limits)
+Error cuda_read_limits(Arena *arena, const json_t *json, GpuLimits *limits)
 {
     if (json && !json_is_object(json))
         return failure("target.gpu must be an object");
-    for (int i = 0; i < COUNT(fields); i++) {
-        const json_t *given = json_object_get(json, fields[i].name);
-        if (!given)
-            continue;
-        double number = json_number_value(given);
-        if (!json_is_number(given) || number != floor(number) || number < fields[i].lowest ||
-            number > fields[i].highest)
-            return failure("target.gpu.%s must be a whole number from %d to %d", fields[i].name,
-                           fields[i].lowest, fields[i].highest);
-        int value = (int)number;
-        memcpy((char *)limits + fields[i].offset, &value, sizeof value);
-    }
+    for (int i = 0; i < COUNT(fields); i++)
+        TRY(target_read_count(json_object_get(json, fields[i].name),
+                              arena_format(arena, "gpu.%s", fields[i].name), fields[i].lowest,
+                              fields[i].highest, (int *)((char *)limits + fields[i].offset)));
     return success();
 }
 
@@ -225,9 +210,8 @@ json_t *cuda_limits_to_json(const GpuLimits *limits)
 {
     json_t *json = json_object();
     for (int i = 0; i < COUNT(fields); i++) {
-        int value = 0;
-        memcpy(&value, (const char *)limits + fields[i].offset, sizeof value);
-        json_object_set_new(json, fields[i].name, json_integer(value));
+        const int *value = (const int *)((const char *)limits + fields[i].offset);
+        json_object_set_new(json, fields[i].name, json_integer(*value));
     }
     return json;
 }

@@ -24,7 +24,6 @@ static const struct {
     {"cuDeviceGetAttribute", offsetof(CudaDriver, get_attribute)},
     {"cuDevicePrimaryCtxRetain", offsetof(CudaDriver, retain_context)},
     {"cuCtxSetCurrent", offsetof(CudaDriver, set_context)},
-    {"cuCtxSynchronize", offsetof(CudaDriver, synchronize)},
     {"cuMemAlloc_v2", offsetof(CudaDriver, allocate)},
     {"cuMemsetD8_v2", offsetof(CudaDriver, fill)},
     {"cuMemcpyHtoD_v2", offsetof(CudaDriver, upload)},
@@ -43,13 +42,11 @@ static const struct {
     {75, offsetof(CudaDevice, major)},
     {76, offsetof(CudaDevice, minor)},
     {16, offsetof(CudaDevice, multiprocessors)},
-    {10, offsetof(CudaDevice, warp_size)},
     {CUDA_L2_BYTES, offsetof(CudaDevice, l2_bytes)},
     {1, offsetof(CudaDevice, threads_per_block)},
     {39, offsetof(CudaDevice, threads_per_multiprocessor)},
     {97, offsetof(CudaDevice, shared_bytes_per_block)},
     {81, offsetof(CudaDevice, shared_bytes_per_multiprocessor)},
-    {12, offsetof(CudaDevice, registers_per_block)},
     {82, offsetof(CudaDevice, registers_per_multiprocessor)},
 };
 
@@ -106,9 +103,8 @@ static Error describe(CudaDevice *device)
     TRY(find_card(&driver, &card));
     TRY(cuda_check(&driver, driver.get_name(device->name, sizeof device->name - 1, card)));
     for (int i = 0; i < COUNT(attributes); i++) {
-        int value = 0;
-        TRY(cuda_check(&driver, driver.get_attribute(&value, attributes[i].number, card)));
-        memcpy((char *)device + attributes[i].field, &value, sizeof value);
+        int *value = (int *)((char *)device + attributes[i].field);
+        TRY(cuda_check(&driver, driver.get_attribute(value, attributes[i].number, card)));
     }
     return success();
 }

@@ -30,7 +30,6 @@ typedef struct {
     CudaResult (*get_attribute)(int *value, int attribute, int device);
     CudaResult (*retain_context)(void **context, int device);
     CudaResult (*set_context)(void *context);
-    CudaResult (*synchronize)(void);
     CudaResult (*allocate)(DevicePointer *pointer, size_t bytes);
     CudaResult (*fill)(DevicePointer to, unsigned char byte, size_t bytes);
     CudaResult (*upload)(DevicePointer to, const void *from, size_t bytes);
@@ -51,10 +50,10 @@ Error cuda_check(const CudaDriver *driver, CudaResult result);
 typedef struct {
     char name[128];
     int major, minor; /* the compute capability */
-    int multiprocessors, warp_size, l2_bytes;
+    int multiprocessors, l2_bytes;
     int threads_per_block, threads_per_multiprocessor;
     int shared_bytes_per_block, shared_bytes_per_multiprocessor;
-    int registers_per_block, registers_per_multiprocessor;
+    int registers_per_multiprocessor;
 } CudaDevice;
 
 /* The first visible card, or why there is none. A child process asks, and only once. */

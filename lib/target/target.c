@@ -14,17 +14,9 @@ enum { NARROWEST_VECTOR = 16, FEWEST_REGISTERS = 4, MOST_REGISTERS = 64 };
 
 static const Architecture *const architectures[] = {&x86_architecture, &aarch64_architecture};
 
-static bool contains(const Strings *strings, const char *text)
-{
-    for (int i = 0; i < strings->count; i++)
-        if (same_text(strings->items[i], text))
-            return true;
-    return false;
-}
-
 bool target_has(const Target *target, const char *feature)
 {
-    return contains(&target->features, feature);
+    return is_among(feature, &target->features);
 }
 
 FeatureSet architecture_features(const Architecture *architecture, const Target *target)
@@ -71,16 +63,23 @@ static Error find_architecture(Arena *arena, const char *name, const Architectur
         joined(arena, names));
 }
 
+static Strings cpu_names(Arena *arena, const Architecture *architecture)
+{
+    Strings names = {0};
+    for (int i = 0; i < architecture->cpu_count; i++)
+        PUSH(arena, names, architecture->cpus[i].name);
+    return names;
+}
+
 static Error find_cpu(Arena *arena, const Architecture *architecture, const char *name,
                       const Cpu **cpu)
 {
-    Strings names = {0};
     for (int i = 0; i < architecture->cpu_count; i++) {
         *cpu = &architecture->cpus[i];
         if (same_text(name, (*cpu)->name))
             return success();
-        PUSH(arena, names, (*cpu)->name);
     }
+    Strings names = cpu_names(arena, architecture);
     const char *meant = nearest_name(name, &names);
     if (meant)
         return failure("unknown target CPU `%.64s`; did you mean `%s`?", name, meant);
@@ -90,13 +89,16 @@ static Error find_cpu(Arena *arena, const Architecture *architecture, const char
 static Target describe(Arena *arena, const Architecture *architecture, const Cpu *cpu,
                        FeatureSet features)
 {
+    const VectorUnit *unit = architecture->vector_units;
+    while (unit->needs & ~features)
+        unit++;
     Target target = {
         .arch = architecture->name,
         .cpu = cpu->name,
         .features = feature_names(arena, architecture, features),
         .threads = 1,
-        .vector_bytes = architecture->widest_vector(features),
-        .registers = architecture->registers(features),
+        .vector_bytes = unit->bytes,
+        .registers = unit->registers,
     };
     PUSH(arena, target.keys, "cpu");
     for (int level = 0; level < COUNT(target.caches); level++)
@@ -126,20 +128,11 @@ static Error describe_host(Arena *arena, Target *target)
 static Error describe_named(Arena *arena, const Architecture *architecture, const char *name,
                             Target *target)
 {
-    const Cpu *cpu = architecture->cpus;
-    if (name)
-        TRY(find_cpu(arena, architecture, name, &cpu));
+    const Cpu *cpu = NULL;
+    TRY(find_cpu(arena, architecture, name, &cpu));
     *target = describe(arena, architecture, cpu, cpu->features);
     target->threads = host_threads();
     return success();
-}
-
-static const Architecture *architecture_called(const char *name)
-{
-    for (int i = 0; i < COUNT(architectures); i++)
-        if (same_text(name, architectures[i]->name))
-            return architectures[i];
-    return NULL;
 }
 
 /* The architecture with this CPU, or with the one that was probably meant; else the first. */
@@ -147,10 +140,8 @@ static const Architecture *architecture_of_cpu(Arena *arena, const char *name)
 {
     const Architecture *likely = NULL;
     for (int i = 0; i < COUNT(architectures); i++) {
-        Strings names = {0};
-        for (int c = 0; c < architectures[i]->cpu_count; c++)
-            PUSH(arena, names, architectures[i]->cpus[c].name);
-        if (contains(&names, name))
+        Strings names = cpu_names(arena, architectures[i]);
+        if (is_among(name, &names))
             return architectures[i];
         if (!likely && nearest_name(name, &names))
             likely = architectures[i];
@@ -160,13 +151,15 @@ static const Architecture *architecture_of_cpu(Arena *arena, const char *name)
 
 Error target_from_name(Arena *arena, const char *name, Target *target)
 {
-    if (cuda_names_target(name))
-        return cuda_target_from_name(arena, name, target);
+    if (same_text(name, "cuda"))
+        return cuda_describe_present(arena, target);
+    if (strncmp(name, "cuda:", strlen("cuda:")) == 0)
+        return cuda_describe_generation(arena, name + strlen("cuda:"), target);
     if (same_text(name, "host"))
         return describe_host(arena, target);
-    const Architecture *architecture = architecture_called(name);
-    if (architecture)
-        return describe_named(arena, architecture, NULL, target);
+    const Architecture *architecture = NULL;
+    if (!find_architecture(arena, name, &architecture).failed)
+        return describe_named(arena, architecture, architecture->cpus[0].name, target);
     const char *colon = strchr(name, ':');
     if (!colon)
         return describe_named(arena, architecture_of_cpu(arena, name), name, target);
@@ -182,7 +175,7 @@ Error target_add_key(Arena *arena, Target *target, const char *key)
     if (length == 0 || key[length])
         return failure("a target's key is a word of letters, digits, `_`, `-` and `.`, not `%.64s`",
                        key);
-    if (!contains(&target->keys, key))
+    if (!is_among(key, &target->keys))
         PUSH(arena, target->keys, arena_string(arena, key, length));
     return success();
 }
@@ -202,10 +195,10 @@ static Error read_whole(const json_t *json, const char *name, int64_t lowest, in
     return success();
 }
 
-static Error read_count(const json_t *json, const char *name, int lowest, int highest, int *count)
+Error target_read_count(const json_t *json, const char *name, int lowest, int highest, int *count)
 {
     int64_t value = *count;
-    TRY(read_whole(json_object_get(json, name), name, lowest, highest, &value));
+    TRY(read_whole(json, name, lowest, highest, &value));
     *count = (int)value;
     return success();
 }
@@ -228,7 +221,7 @@ static Error read_features(Arena *arena, const json_t *json, const Architecture 
     TRY(read_strings(arena, json, "features", &listed.features));
     Strings known = feature_names(arena, architecture, ~(FeatureSet)0);
     for (int i = 0; i < listed.features.count; i++)
-        if (!contains(&known, listed.features.items[i]))
+        if (!is_among(listed.features.items[i], &known))
             return failure("target.features has `%.64s`, which is none of: %s",
                            listed.features.items[i], joined(arena, known));
     *features = architecture_features(architecture, &listed);
@@ -266,7 +259,9 @@ static Error read_caches(const json_t *caches, Target *target)
 static Error read_vector_bytes(const json_t *json, Target *target)
 {
     int widest = target->vector_bytes;
-    if (read_count(json, "vector_bytes", NARROWEST_VECTOR, widest, &target->vector_bytes).failed ||
+    if (target_read_count(json_object_get(json, "vector_bytes"), "vector_bytes", NARROWEST_VECTOR,
+                          widest, &target->vector_bytes)
+            .failed ||
         target->vector_bytes & (target->vector_bytes - 1))
         return failure("target.vector_bytes must be a power of two from %d to %d, the widest that "
                        "target.features allow",
@@ -274,17 +269,25 @@ static Error read_vector_bytes(const json_t *json, Target *target)
     return success();
 }
 
+/* What CPUs and GPUs both have. A field that is missing keeps the value of a typical part. */
+static Error read_overrides(Arena *arena, const json_t *json, int most_registers, Target *target)
+{
+    TRY(target_read_count(json_object_get(json, "threads"), "threads", 1, MAX_THREADS,
+                          &target->threads));
+    TRY(target_read_count(json_object_get(json, "registers"), "registers", FEWEST_REGISTERS,
+                          most_registers, &target->registers));
+    TRY(read_vector_bytes(json, target));
+    TRY(read_keys(arena, json, target));
+    return read_caches(json_object_get(json, "caches"), target);
+}
+
 static Error read_gpu(Arena *arena, const json_t *json, const char *generation, Target *target)
 {
     TRY(cuda_describe_generation(arena, generation, target));
     if (json_array_size(json_object_get(json, "features")) > 0)
         return failure("target.features must be empty for a GPU");
-    TRY(read_count(json, "threads", 1, MAX_THREADS, &target->threads));
-    TRY(read_count(json, "registers", FEWEST_REGISTERS, target->registers, &target->registers));
-    TRY(read_vector_bytes(json, target));
-    TRY(read_keys(arena, json, target));
-    TRY(read_caches(json_object_get(json, "caches"), target));
-    return cuda_read_limits(json_object_get(json, "gpu"), &target->gpu);
+    TRY(read_overrides(arena, json, target->registers, target));
+    return cuda_read_limits(arena, json_object_get(json, "gpu"), &target->gpu);
 }
 
 Error target_from_json(Arena *arena, const json_t *json, Target *target)
@@ -302,11 +305,7 @@ Error target_from_json(Arena *arena, const json_t *json, Target *target)
     TRY(find_cpu(arena, architecture, name, &cpu));
     TRY(read_features(arena, json, architecture, &features));
     *target = describe(arena, architecture, cpu, features);
-    TRY(read_count(json, "threads", 1, MAX_THREADS, &target->threads));
-    TRY(read_count(json, "registers", FEWEST_REGISTERS, MOST_REGISTERS, &target->registers));
-    TRY(read_vector_bytes(json, target));
-    TRY(read_keys(arena, json, target));
-    return read_caches(json_object_get(json, "caches"), target);
+    return read_overrides(arena, json, MOST_REGISTERS, target);
 }
 
 static json_t *strings_to_json(const Strings *strings)

@@ -10,7 +10,7 @@
 enum { MAX_THREADS = 4096 };
 
 typedef struct {
-    const char *arch; /* "x86_64" or "aarch64" */
+    const char *arch; /* "x86_64", "aarch64" or "cuda" */
     const char *cpu;  /* a name that LLVM 19 knows; it guides tuning, never the instruction set */
     /* Sorted, in LLVM's spelling. Code may use these, what they imply, and nothing else:
      * sse4.2 avx avx2 fma f16c bmi2 avx512f avx512bw avx512dq avx512vl avx512vnni avxvnni

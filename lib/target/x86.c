@@ -3,6 +3,7 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <string.h>
 #endif
 
 enum {
@@ -114,8 +115,9 @@ static const Cpu cpus[] = {
     {"znver5", V4_DOT | AVXVNNI, {48, 1024, 32768}},
 };
 
-static CpuidBits bits_for(FeatureSet set)
+CpuidBits target_cpuid_bits(const Target *target)
 {
+    FeatureSet set = architecture_features(&x86_architecture, target);
     CpuidBits all = {0};
     for (int i = 0; i < COUNT(reports); i++) {
         if (!(set & reports[i].feature))
@@ -127,11 +129,6 @@ static CpuidBits bits_for(FeatureSet set)
         all.xcr0 |= reports[i].bits.xcr0;
     }
     return all;
-}
-
-CpuidBits target_cpuid_bits(const Target *target)
-{
-    return bits_for(architecture_features(&x86_architecture, target));
 }
 
 #ifdef __x86_64__
@@ -226,14 +223,6 @@ static FeatureSet host_features(void)
     return set;
 }
 
-static bool lists_model(const char *list, unsigned model)
-{
-    for (const char *next = list; *next; next++)
-        if ((unsigned char)*next == model)
-            return true;
-    return !*list;
-}
-
 static const char *host_name(FeatureSet set)
 {
     unsigned vendor = read_leaf(0, 0).ebx;
@@ -242,7 +231,9 @@ static const char *host_name(FeatureSet set)
     unsigned model = (signature >> 4 & 0xF) | (signature >> 12 & 0xF0);
     for (int i = 0; i < COUNT(models); i++)
         if (models[i].vendor == vendor && models[i].family == family &&
-            lists_model(models[i].models, model) && !(models[i].needs & ~set))
+            (!*models[i].models ||
+             memchr(models[i].models, (int)model, strlen(models[i].models))) &&
+            !(models[i].needs & ~set))
             return models[i].cpu;
     int level = 3; /* the table of CPUs begins with the four levels */
     while (level > 0 && cpus[level].features & ~set)
@@ -258,26 +249,13 @@ static void describe_host(const char **cpu, FeatureSet *set)
 
 #endif
 
-static int widest_vector(FeatureSet set)
-{
-    if (set & AVX512F)
-        return 64;
-    return set & AVX ? 32 : 16;
-}
-
-static int registers(FeatureSet set)
-{
-    return set & AVX512F ? 32 : 16;
-}
-
 const Architecture x86_architecture = {
     .name = "x86_64",
     .features = features,
     .feature_count = COUNT(features),
     .cpus = cpus,
     .cpu_count = COUNT(cpus),
-    .widest_vector = widest_vector,
-    .registers = registers,
+    .vector_units = {{AVX512F, 64, 32}, {AVX, 32, 16}, {0, 16, 16}},
 #ifdef __x86_64__
     .describe_host = describe_host,
 #endif

@@ -45,7 +45,7 @@ static size_t space_length(const char *text)
     return isspace((unsigned char)*text) ? 1 : prefix_length(text, wide_spaces, COUNT(wide_spaces));
 }
 
-static size_t word_length(const char *text)
+size_t word_length(const char *text)
 {
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_')

@@ -13,5 +13,8 @@ typedef struct {
     Position position;
 } Token;
 
+/* How many letters, digits and underscores `text` starts with. */
+size_t word_length(const char *text);
+
 /* The last token is TOKEN_END, placed just after the one before it. */
 const Token *source_tokens(Source *source);

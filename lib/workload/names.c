@@ -35,11 +35,6 @@ static int find_axis(const Typer *typer, const char *name)
     return -1;
 }
 
-static bool is_function(Op op)
-{
-    return isalpha((unsigned char)*op_name(op));
-}
-
 bool op_from_function(const char *name, Op *op)
 {
     for (int i = 0; i < OP_COUNT; i++) {
@@ -56,7 +51,7 @@ static Strings names_that_fit(const Typer *typer, const Syntax *use)
     Strings names = {0};
     if (use->kind == SYNTAX_CALL) {
         for (int i = 0; i < OP_COUNT; i++)
-            if (is_function((Op)i))
+            if (isalpha((unsigned char)*op_name((Op)i))) /* a function, not an operator */
                 PUSH(arena, names, op_name((Op)i));
         for (int i = 0; i < TYPE_COUNT; i++)
             PUSH(arena, names, type_info[i].name);
@@ -140,10 +135,5 @@ PendingExpr typer_scalar(Typer *typer, const Syntax *name)
     int index = workload_param(typer->workload, name->name);
     if (index < 0)
         return expand(typer, known);
-    const Param *param = &typer->workload->params.items[index];
-    if (param->is_float)
-        return (PendingExpr){tree_real(typer->arena, TYPE_F64, param->real, name->position),
-                             PENDING_FLOAT};
-    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, param->integer, name->position),
-                         PENDING_INTEGER};
+    return typer_number(typer, typer->workload->params.items[index], name->position);
 }

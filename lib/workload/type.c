@@ -29,8 +29,6 @@ bool type_from_name(const char *name, Type *type)
 
 int64_t type_wrap(Type type, int64_t value)
 {
-    if (type == TYPE_I64)
-        return value;
     uint64_t lowest = (uint64_t)type_info[type].lowest;
     uint64_t mask = (uint64_t)type_info[type].highest - lowest;
     return (int64_t)((((uint64_t)value - lowest) & mask) + lowest);

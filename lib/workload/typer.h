@@ -25,6 +25,9 @@ PendingExpr typer_expression(Typer *typer, const Syntax *syntax);
 /* An index or extent, as `what` says, in i64. */
 Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what);
 
+/* The value of a literal or a param, which has no type yet. */
+PendingExpr typer_number(Typer *typer, Param number, Position position);
+
 /* What stands for a value after an error. */
 PendingExpr typer_stand_in(Typer *typer);
 

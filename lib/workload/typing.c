@@ -12,8 +12,7 @@ typedef struct {
 
 PendingExpr typer_stand_in(Typer *typer)
 {
-    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, 0, (Position){1, 1}),
-                         PENDING_INTEGER};
+    return typer_number(typer, (Param){0}, (Position){1, 1});
 }
 
 static bool is_float(PendingExpr value)
@@ -250,21 +249,25 @@ static PendingExpr type_read(Typer *typer, const Syntax *syntax)
     return (PendingExpr){read, PENDING_TYPED};
 }
 
-static PendingExpr type_integer(Typer *typer, const Syntax *syntax)
+PendingExpr typer_number(Typer *typer, Param number, Position position)
 {
-    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, syntax->integer, syntax->position),
+    if (number.is_float)
+        return (PendingExpr){tree_real(typer->arena, TYPE_F64, number.real, position),
+                             PENDING_FLOAT};
+    return (PendingExpr){tree_integer(typer->arena, TYPE_I64, number.integer, position),
                          PENDING_INTEGER};
 }
 
-static PendingExpr type_float(Typer *typer, const Syntax *syntax)
+static PendingExpr type_literal(Typer *typer, const Syntax *syntax)
 {
-    return (PendingExpr){tree_real(typer->arena, TYPE_F64, syntax->real, syntax->position),
-                         PENDING_FLOAT};
+    Param number = {NULL, syntax->kind == SYNTAX_FLOAT, syntax->integer, syntax->real};
+    return typer_number(typer, number, syntax->position);
 }
 
 static PendingExpr (*const rules[])(Typer *, const Syntax *) = {
-    [SYNTAX_INTEGER] = type_integer, [SYNTAX_FLOAT] = type_float, [SYNTAX_NAME] = typer_scalar,
-    [SYNTAX_READ] = type_read,       [SYNTAX_CALL] = type_call,   [SYNTAX_OPERATOR] = type_operator,
+    [SYNTAX_INTEGER] = type_literal, [SYNTAX_FLOAT] = type_literal,
+    [SYNTAX_NAME] = typer_scalar,    [SYNTAX_READ] = type_read,
+    [SYNTAX_CALL] = type_call,       [SYNTAX_OPERATOR] = type_operator,
     [SYNTAX_SELECT] = type_select,
 };
 

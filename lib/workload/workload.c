@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "workload/bounds.h"
+#include "workload/lexer.h"
 #include "workload/typer.h"
 
 #include <ctype.h>
@@ -86,9 +87,7 @@ bool param_from_text(const char *text, Param *param)
 
 bool is_kernel_name(const char *name)
 {
-    size_t length = 0;
-    while (isalnum((unsigned char)name[length]) || name[length] == '_')
-        length++;
+    size_t length = word_length(name);
     return length > 0 && length <= MAX_NAME_LENGTH && !name[length] &&
            !isdigit((unsigned char)*name);
 }
@@ -126,18 +125,15 @@ bool workload_has_param(const char *source, const char *name)
     Source text = {.arena = &scratch, .path = "", .text = source};
     SyntaxTree tree = syntax_parse(&text);
     Strings names = overridable_names(&scratch, &tree);
-    bool found = false;
-    for (int i = 0; i < names.count; i++)
-        found |= same_text(names.items[i], name);
+    bool found = is_among(name, &names);
     arena_free(&scratch);
     return found;
 }
 
 static Error check_define(const Source *source, const Strings *names, const char *name)
 {
-    for (int i = 0; i < names->count; i++)
-        if (same_text(names->items[i], name))
-            return success();
+    if (is_among(name, names))
+        return success();
     Text known = {.arena = source->arena};
     for (int i = 0; i < names->count; i++)
         text_add(&known, "%s%s", i ? ", " : "", names->items[i]);

@@ -49,7 +49,7 @@ typedef struct {
 
 static inline Type bound_type(Type type)
 {
-    return type == TYPE_F16 || type == TYPE_BF16 ? TYPE_F32 : type;
+    return type_only_stores(type) ? TYPE_F32 : type;
 }
 
 /* A draw is one choice of random data for a tensor. Draw 0 is the default. Each later one has
