@@ -82,3 +82,15 @@ END
         KILN_VERIFY='' "$PROGRAMS/malformed" <record
     done
 }
+
+@test "without i8mm, each row's excess is summed in the loop and subtracted after it" {
+    kiln task "$EXAMPLES/dense_int8.kiln" -D M=3 -D N=8 -D K=64 --target aarch64:neoverse-n1 |
+        jq -c '.schedule.steps = ["split Y k 4 -> k g", "reorder Y k i j g", "unroll Y i",
+            "vectorize Y j", "tensorize Y g"]' >record
+    kiln show --after subtract_dot_excess record >shown
+    [ "$(grep -c 'allocate Y.excess' shown)" -eq 3 ]
+    [ "$(grep -c '= dot(' shown)" -eq 9 ]
+    [ "$(tac shown | sed '/= dot(/q' | grep -c -- '- Y.excess')" -eq 6 ]
+    kiln show --asm record >assembly
+    [ "$(grep -c udot assembly)" -eq 9 ]
+}

@@ -69,10 +69,14 @@ LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
 {
     bool neon = target_has(&emitter->module->task->target, "neon");
     int width = (int)larger(emitter->width, neon ? 4 : 8);
-    LLVMValueRef operands[3] = {resize(emitter, emit_value(emitter, dot->operands[0]), width)};
-    for (int i = 1; i < 3; i++)
-        operands[i] =
-            resize(emitter, splat(emitter, emit_load(emitter, dot->operands[i], TYPE_I32)), width);
+    LLVMValueRef operands[3];
+    for (int i = 0; i < 3; i++) {
+        const Value *operand = dot->operands[i];
+        bool is_group = i > 0 && operand->kind == VALUE_LOAD;
+        LLVMValueRef words =
+            is_group ? emit_load(emitter, operand, TYPE_I32) : emit_value(emitter, operand);
+        operands[i] = resize(emitter, splat(emitter, words), width);
+    }
     LLVMValueRef sum =
         neon ? emit_neon_dot(emitter, dot, operands) : emit_x86_dot(emitter, dot, operands);
     return resize(emitter, sum, emitter->width);

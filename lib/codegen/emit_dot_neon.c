@@ -23,17 +23,10 @@ static LLVMValueRef dot_bytes(Module *module, const char *instruction, LLVMValue
                             COUNT(types), operands, COUNT(operands));
 }
 
-/* Flipping a byte's top bit moves it by 128 into the other operand's range. What that adds to the
- * sum depends on `kept` alone, so a row of a tile shares it: see dot_excess.h. */
-static LLVMValueRef dot_flipped(Module *module, const char *instruction, LLVMValueRef sum,
-                                LLVMValueRef flipped, LLVMValueRef kept)
+static LLVMValueRef flip_top_bits(Module *module, LLVMValueRef words)
 {
-    LLVMValueRef top_bits = emit_integer(module, TYPE_I32, WORDS, 0x80808080);
-    LLVMValueRef excess =
-        dot_bytes(module, instruction, LLVMConstNull(LLVMTypeOf(sum)), top_bits, kept);
-    sum = dot_bytes(module, instruction, sum, LLVMBuildXor(module->builder, flipped, top_bits, ""),
-                    kept);
-    return LLVMBuildSub(module->builder, sum, excess, "");
+    return LLVMBuildXor(module->builder, words, emit_integer(module, TYPE_I32, WORDS, 0x80808080),
+                        "");
 }
 
 /* The low or the high half of each word. Of a broadcast it takes one lane only, which LLVM can
@@ -92,8 +85,12 @@ LLVMValueRef emit_neon_dot(Emitter *emitter, const Value *dot, LLVMValueRef oper
         return dot_bytes(module, "udot", operands[0], vector, lane);
     case DOT_NEON_U8I8: /* LLVM turns it round into sudot if need be */
         return dot_bytes(module, "usdot", operands[0], operands[1], operands[2]);
-    case DOT_NEON_FLIPPED_U8I8:
-        return dot_flipped(module, left_is_broadcast ? "udot" : "sdot", operands[0], vector, lane);
+    case DOT_NEON_FLIP_LEFT:
+        return dot_bytes(module, "sdot", operands[0], flip_top_bits(module, operands[1]),
+                         operands[2]);
+    case DOT_NEON_FLIP_RIGHT:
+        return dot_bytes(module, "udot", operands[0], flip_top_bits(module, operands[2]),
+                         operands[1]);
     case DOT_NEON_I16:
         return dot_shorts(emitter, operands[0], vector, lane, has_broadcast);
     default:

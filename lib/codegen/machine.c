@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "codegen/by_lane.h"
-#include "codegen/dot_excess.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
@@ -177,11 +176,8 @@ Error machine_generate(Module *module, CodeForm form, Code *code)
     LLVMTargetMachineRef machine = NULL;
     TRY(shared_machine(module, &machine));
     TRY(optimise(module, machine));
-    if (target_has(&module->task->target, "neon")) {
-        if (defer_dot_excess(module))
-            TRY(optimise(module, machine));
+    if (target_has(&module->task->target, "neon"))
         join_broadcast_loads(module);
-    }
     if (form == CODE_LLVM) {
         char *text = LLVMPrintModuleToString(module->module);
         *code = copy_code(module->arena, text, strlen(text));

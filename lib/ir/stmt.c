@@ -76,6 +76,13 @@ const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body)
     return stmt_make(ir, (Stmt){STMT_ALLOCATE, .buffer = buffer, .body = body});
 }
 
+const Stmt *stmt_allocate_all(Ir *ir, const Buffers *buffers, const Stmt *body)
+{
+    for (int i = 0; i < buffers->count; i++)
+        body = stmt_allocate(ir, buffers->items[i], body);
+    return body;
+}
+
 const Stmt *stmt_store(Ir *ir, const char *stage, const Value *target, const Value *value)
 {
     return stmt_make(ir, (Stmt){STMT_STORE, .target = target, .value = value, .stage = stage});

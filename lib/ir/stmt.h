@@ -101,6 +101,9 @@ typedef LIST(Buffer *) Buffers;
 
 bool buffers_have(const Buffers *buffers, const Buffer *buffer);
 
+/* Allocates each of `buffers` round `body`, the last outermost. */
+const Stmt *stmt_allocate_all(Ir *ir, const Buffers *buffers, const Stmt *body);
+
 /* Those that `stmt` reads or writes, each once. */
 Buffers stmt_buffers(Arena *arena, const Stmt *stmt);
 

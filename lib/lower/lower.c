@@ -36,6 +36,7 @@ static const Pass passes[] = {
     {NAMED(specialise_tiles), ON_CPU, LOWER_FULLY, 0},
     {NAMED(add_usual_variants), ON_GPU, LOWER_FULLY, 0},
     {NAMED(tighten_loops), ON_BOTH, LOWER_FULLY, 0},
+    {NAMED(subtract_dot_excess), ON_CPU, LOWER_FULLY, 0},
     {NAMED(form_phases), ON_CPU, LOWER_FULLY, FORM_PHASED},
     {NAMED(place_buffers), ON_BOTH, LOWER_FULLY, FORM_PLACED},
     {NAMED(add_constant_copies), ON_GPU, LOWER_FULLY, 0},

@@ -73,6 +73,16 @@ Error specialise_tiles(Program *program);
  * stays where it is. A loop whose extent comes from data depends on this pass to end in time. */
 Error tighten_loops(Program *program);
 
+/* Writes each dot product of unsigned by signed bytes that has no instruction as one that adds an
+ * excess, and subtracts that again: after the innermost loop where it can, and otherwise at once.
+ *
+ *                                            e = 0
+ *     for k: t = dot(t, A[k], B[k])    ->    for k: t = dot(t, A[k], B[k]); e = dot(e, A[k], 0)
+ *                                            t = t - e
+ *
+ * Needs the final loops. Leaves no DOT_NEON_FLIPPED_U8I8. */
+Error subtract_dot_excess(Program *program);
+
 /* Cuts `drive` into phases, between which the workers wait for one another.
  *
  *     parallel i: T[i] = ...            phase T on 4: parallel i: T[i] = ...
@@ -99,6 +109,9 @@ const Value *address_loads(Program *program, const Nest *reader, const Value *va
 
 /* What follows from `guard` whatever the variables deeper than `var` are; NULL if nothing new. */
 const Value *project_guard(Ir *ir, const Guard *guard, const Var *var);
+
+/* A buffer of one dimension that belongs to no stage. */
+Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements);
 
 /* Sets strides and element count from a constant shape. */
 Error set_dense_strides(Ir *ir, Buffer *buffer);

@@ -31,6 +31,15 @@ Error set_dense_strides(Ir *ir, Buffer *buffer)
     return success();
 }
 
+Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements)
+{
+    Buffer *buffer = NEW(ir->arena, Buffer);
+    *buffer = (Buffer){name, type, storage, .tensor = -1, .rank = 1};
+    buffer->elements = buffer->shape[0] = index_constant(ir, elements);
+    buffer->strides[0] = index_constant(ir, 1);
+    return buffer;
+}
+
 static void shape_argument(Ir *ir, const Stage *stage)
 {
     Buffer *buffer = stage->buffer;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 typedef struct {
-    const Program *program;
+    Program *program;
     Error error;
 } Tensorizer;
 
@@ -65,6 +65,7 @@ static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void 
         tensorizer->error = failure("%s: %s", loop->marked_by, error.message);
         return stmt;
     }
+    tensorizer->program->mixes_signs |= chosen == DOT_NEON_FLIPPED_U8I8;
     Stmt dot = *update;
     dot.value = value_dot(ir, chosen, update->target, at_step(ir, loads[0], stmt->var, 0),
                           at_step(ir, loads[1], stmt->var, 0));

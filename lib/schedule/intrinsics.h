@@ -17,7 +17,11 @@ typedef enum {
     DOT_NEON_FLIPPED_U8I8,
     DOT_NEON_I16,
     DOT_NEON_BF16,
-    DOT_COUNT
+    DOT_COUNT,
+    /* No step can ask for these two. They are u8 x i8 with the top bits flipped in the left
+     * factor, or in the right. That factor may be a constant word instead of a load. */
+    DOT_NEON_FLIP_LEFT,
+    DOT_NEON_FLIP_RIGHT,
 } DotKind;
 
 typedef struct {

@@ -2,15 +2,6 @@
 #include "base/integer.h"
 #include "lower/gpu/passes.h"
 
-Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements)
-{
-    Buffer *buffer = NEW(ir->arena, Buffer);
-    *buffer = (Buffer){name, type, storage, .tensor = -1, .rank = 1};
-    buffer->elements = buffer->shape[0] = index_constant(ir, elements);
-    buffer->strides[0] = index_constant(ir, 1);
-    return buffer;
-}
-
 Error add_copies(Ir *ir, Buffer *buffer, int64_t copies)
 {
     const int64_t most = INT64_C(1) << 48;

@@ -105,9 +105,6 @@ const Stmt *under_guards(Ir *ir, const Values *guards, const Stmt *body);
 const Stmt *reduce_across_threads(const LaunchScope *kernel, Op op, uint32_t axes,
                                   const Value *sum);
 
-/* A buffer of one dimension that belongs to no stage. */
-Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements);
-
 /* Gives a buffer, before storage is flat, a new first dimension. */
 Error add_copies(Ir *ir, Buffer *buffer, int64_t copies);
 /* `stmt` with `copy` put before the coordinates of each use of `buffer`. */

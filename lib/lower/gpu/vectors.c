@@ -138,10 +138,7 @@ static const Stmt *whole_store(Vector *vector, const Stmt *store)
     const Stmt *parts[] = {stmt_block(ir, vector->loads.items, vector->loads.count),
                            each_lane(vector, stmt_store(ir, vector->stage, result, value)),
                            moves_out ? move(vector, aligned, store->target, result) : NULL};
-    const Stmt *whole = stmt_block(ir, parts, COUNT(parts));
-    for (int i = 0; i < vector->registers.count; i++)
-        whole = stmt_allocate(ir, vector->registers.items[i], whole);
-    return whole;
+    return stmt_allocate_all(ir, &vector->registers, stmt_block(ir, parts, COUNT(parts)));
 }
 
 static const Value *in_every_lane(const Vector *vector, const Value *condition)
