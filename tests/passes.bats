@@ -75,10 +75,10 @@ END
 
 @test "in tests, lowering stops at the pass that leaves a malformed program" {
     ulimit -c 0
-    for pair in 'x86-64-v3 build_loop_nests' 'cuda:sm_90 build_launches'; do
-        rows "${pair% *}" >record
+    for target in x86-64-v3 cuda:sm_90; do
+        rows "$target" >record
         run -134 "$PROGRAMS/malformed" <record
-        [[ $output == *"malformed program after ${pair#* }: the variable stray is not bound"* ]]
+        [[ $output == *"malformed program after build_loop_nests: the variable stray is not bound"* ]]
         KILN_VERIFY='' "$PROGRAMS/malformed" <record
     done
 }

@@ -71,6 +71,13 @@ const Stmt *stmt_if(Ir *ir, const Value *condition, const Stmt *body, const Stmt
                      (Stmt){STMT_IF, .condition = condition, .body = body, .otherwise = otherwise});
 }
 
+const Stmt *stmt_under_guards(Ir *ir, const Values *guards, const Stmt *body)
+{
+    for (int i = guards->count - 1; i >= 0; i--)
+        body = stmt_if(ir, guards->items[i], body, NULL);
+    return body;
+}
+
 const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body)
 {
     return stmt_make(ir, (Stmt){STMT_ALLOCATE, .buffer = buffer, .body = body});

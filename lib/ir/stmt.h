@@ -73,6 +73,8 @@ const Stmt *stmt_make(Ir *ir, Stmt draft);
 const Stmt *stmt_block(Ir *ir, const Stmt *const *children, int count);
 const Stmt *stmt_pair(Ir *ir, const Stmt *first, const Stmt *second);
 const Stmt *stmt_if(Ir *ir, const Value *condition, const Stmt *body, const Stmt *otherwise);
+/* `body` within an IF for each of `guards`, the first outermost. */
+const Stmt *stmt_under_guards(Ir *ir, const Values *guards, const Stmt *body);
 const Stmt *stmt_allocate(Ir *ir, Buffer *buffer, const Stmt *body);
 const Stmt *stmt_store(Ir *ir, const char *stage, const Value *target, const Value *value);
 /* Over all the values of `var`. With only one, that is `body` itself. */

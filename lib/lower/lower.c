@@ -21,8 +21,7 @@ typedef struct {
 
 static const Pass passes[] = {
     {NAMED(shape_buffers), ON_BOTH, LOWER_TO_LOOPS, 0},
-    {NAMED(build_loop_nests), ON_CPU, LOWER_TO_LOOPS, 0},
-    {NAMED(build_launches), ON_GPU, LOWER_TO_LOOPS, 0},
+    {NAMED(build_loop_nests), ON_BOTH, LOWER_TO_LOOPS, 0},
     /* Before anything draws facts from the guards. */
     {NAMED(lift_barriers), ON_GPU, LOWER_TO_LOOPS, FORM_CONVERGENT},
     {NAMED(interleave_virtual_threads), ON_GPU, LOWER_TO_OFFSETS, FORM_NO_VIRTUAL_LOOPS},
@@ -33,8 +32,7 @@ static const Pass passes[] = {
     {NAMED(unroll_loops), ON_BOTH, LOWER_TO_UNROLLED, FORM_UNROLLED},
     {NAMED(keep_live_steps), ON_CPU, LOWER_FULLY, 0},
     {NAMED(form_vector_moves), ON_GPU, LOWER_FULLY, FORM_VECTORS_MOVE},
-    {NAMED(specialise_tiles), ON_CPU, LOWER_FULLY, 0},
-    {NAMED(add_usual_variants), ON_GPU, LOWER_FULLY, 0},
+    {NAMED(specialise_tiles), ON_BOTH, LOWER_FULLY, 0},
     {NAMED(tighten_loops), ON_BOTH, LOWER_FULLY, 0},
     {NAMED(subtract_dot_excess), ON_CPU, LOWER_FULLY, 0},
     {NAMED(form_phases), ON_CPU, LOWER_FULLY, FORM_PHASED},

@@ -1,157 +1,113 @@
-/* A reduction is written as
- *
- *     loops before the reduction
- *         CLEAR the elements, if the first step cannot be told apart
- *         outer loops
- *             START the accumulators; UPDATE them; FINISH by adding them to the elements
- *
- * where the tile of accumulators spans the unrolled and vectorised loops inside the innermost run
- * of reduction loops. So partial sums stay in registers under any schedule that allows it.
- * A long sum has further accumulators between the tile and the elements, each written likewise. */
+/* A stage's loops and guards, with the stages attached to them. On a GPU they are one thread's
+ * share, and a loop that is bound to blocks or threads leaves only its counter. */
 #include "base/integer.h"
-#include "lower/passes.h"
+#include "lower/gpu/passes.h"
 
-typedef enum { PART_OUTER, PART_CLEAR, PART_START, PART_UPDATE, PART_FINISH } NestPart;
-
-typedef struct {
-    Program *program;
-    const Nest *nest;
-    LIST(Guard) guards;
-    int first_reduction; /* levels; each is the count of levels if there is none */
-    int first_sum, tile; /* where the outermost and the innermost accumulators start */
-    bool clears;
-} Builder;
-
-static Error build_nest(Program *program, const Nest *nest, const Stmt **stmt);
-
-/* Computes, before `inner`, the stages placed at `place`, `host` and `at`. */
-static Error add_stages(Program *program, Place place, const Nest *host, int level,
-                        const Stmt **inner)
+Stages stages_at(const Program *program, Place place, const Nest *host, int level)
 {
-    Ir *ir = program->ir;
-    Stmts stmts = {0};
     Stages placed = {0};
     for (int i = 0; i < program->schedule->stages.count; i++) {
         Stage *stage = program->schedule->stages.items[i];
-        if (!stage->nest || stage->place != place || stage->nest->host != host ||
-            stage->nest->host_level != level)
-            continue;
-        const Stmt *stmt = NULL;
-        TRY(build_nest(program, stage->nest, &stmt));
-        PUSH(ir->arena, stmts, stmt);
-        PUSH(ir->arena, placed, stage);
+        if (stage->nest && stage->place == place && stage->nest->host == host &&
+            stage->nest->host_level == level)
+            PUSH(program->ir->arena, placed, stage);
     }
-    if (placed.count == 0)
+    return placed;
+}
+
+const Stmt *allocate_stages(Ir *ir, const Stages *stages, const Stmt *body)
+{
+    for (int i = stages->count - 1; i >= 0; i--) {
+        if (stages->items[i]->role == ROLE_LET)
+            body = stmt_allocate(ir, stages->items[i]->buffer, body);
+    }
+    return body;
+}
+
+/* Computes `stages` before `*stmt`, on a CPU. */
+static Error add_stages(Program *program, const Stages *stages, const Stmt **stmt)
+{
+    if (stages->count == 0)
         return success();
-    PUSH(ir->arena, stmts, *inner);
-    *inner = stmt_block(ir, stmts.items, stmts.count);
-    for (int i = placed.count - 1; i >= 0; i--) {
-        if (placed.items[i]->role == ROLE_LET)
-            *inner = stmt_allocate(ir, placed.items[i]->buffer, *inner);
-    }
+    const Stmt **stmts = NEW_ARRAY(program->ir->arena, const Stmt *, stages->count + 1);
+    for (int i = 0; i < stages->count; i++)
+        TRY(build_nest(program, NULL, stages->items[i]->nest, &stmts[i]));
+    stmts[stages->count] = *stmt;
+    *stmt = allocate_stages(program->ir, stages, stmt_block(program->ir, stmts, stages->count + 1));
     return success();
 }
 
-static bool is_across_lanes(const Level *level)
+static Values guards_at(const NestBuilder *builder, NestPart part, int level)
 {
-    return level->loop->reduces && level->loop->mark == MARK_VECTORIZE &&
-           level->kind != LOOP_SERIAL;
-}
-
-/* Of a part whose levels begin at `first`. Only the tile has an accumulator for each lane. */
-static bool has_level(const Builder *builder, NestPart part, int first, const Level *level)
-{
-    return part == PART_OUTER || part == PART_UPDATE || !level->loop->reduces ||
-           (part == PART_START && first == builder->tile && is_across_lanes(level));
-}
-
-static bool has_guard(const Builder *builder, NestPart part, const Guard *guard)
-{
-    if (part == PART_OUTER || part == PART_UPDATE)
-        return true;
-    if (part == PART_START || guard->kind == GUARD_UPDATE)
-        return false;
-    /* Storing a whole tile in the stage's own buffer is harmless, and needs no variants. */
-    return !(part == PART_FINISH && guard->kind == GUARD_REGION && builder->nest->host);
-}
-
-static const Stmt *add_guards(const Builder *builder, NestPart part, int level, const Stmt *inner)
-{
-    for (int i = builder->guards.count - 1; i >= 0; i--) {
+    Values tests = {0};
+    for (int i = 0; i < builder->guards.count; i++) {
         const Guard *guard = &builder->guards.items[i];
-        if (guard->level == level && has_guard(builder, part, guard))
-            inner = stmt_if(builder->program->ir, guard->test, inner, NULL);
+        if (guard->level == level && (builder->obeys[part] & (1 << guard->kind)))
+            PUSH(builder->ir->arena, tests, guard->test);
     }
-    return inner;
+    return tests;
 }
 
-/* Wraps `*stmt` in this part's share of the levels from `first` up to `end`. */
-static Error wrap(const Builder *builder, NestPart part, int first, int end, const Stmt **stmt)
+const Stmt *level_loop(const NestBuilder *builder, int level, LoopKind kind, const Values *guards,
+                       const Stmt *body)
 {
-    Ir *ir = builder->program->ir;
+    Ir *ir = builder->ir;
     const Nest *nest = builder->nest;
+    const Level *own = &nest->levels.items[level];
+    body = own->var->extent > 0 ? stmt_under_guards(ir, guards, body) : NULL;
+    if (!body || kind == LOOP_BLOCK || kind == LOOP_THREAD || own->var->extent == 1)
+        return body;
+    return stmt_make(
+        ir, (Stmt){STMT_LOOP, .body = body, .loop = kind, .reduces = own->loop->reduces,
+                   .counts_blocks = !builder->launch && level_counts_blocks(nest, level),
+                   .var = own->var, .start = index_constant(ir, 0),
+                   .end = index_constant(ir, own->var->extent), .stage = nest->stage->name});
+}
+
+static LoopKind loop_kind(const NestBuilder *builder, NestPart part, const Level *level)
+{
+    bool unrolls = level->kind == LOOP_SERIAL ? builder->unrolls
+                                              : level->kind == LOOP_VECTOR && part == PART_COMBINE;
+    return unrolls ? LOOP_UNROLLED : level->kind;
+}
+
+Error wrap_levels(const NestBuilder *builder, NestPart part, int first, int end, const Stmt **stmt)
+{
+    bool computes = part == PART_OUTER || part == PART_UPDATE;
+    bool starts_tile = part == PART_START && first == builder->tile;
     for (int i = end - 1; i >= first; i--) {
-        const Level *level = &nest->levels.items[i];
-        if (!has_level(builder, part, first, level))
+        const Level *level = &builder->nest->levels.items[i];
+        if (level->loop->reduces && !computes && !(starts_tile && is_across_lanes(builder, level)))
             continue;
-        if (part == PART_OUTER || part == PART_UPDATE)
-            TRY(add_stages(builder->program, PLACE_AT, nest, i, stmt));
-        *stmt = add_guards(builder, part, i, *stmt);
-        if (level->var->extent != 1)
-            *stmt = stmt_make(ir, (Stmt){STMT_LOOP, .body = *stmt, .loop = level->kind,
-                                         .reduces = level->loop->reduces,
-                                         .counts_blocks = level_counts_blocks(nest, i),
-                                         .var = level->var, .start = index_constant(ir, 0),
-                                         .end = index_constant(ir, level->var->extent),
-                                         .stage = nest->stage->name});
+        Values guards = guards_at(builder, part, i);
+        Stages guests =
+            computes ? stages_at(builder->program, PLACE_AT, builder->nest, i) : (Stages){0};
+        if (builder->launch && guests.count > 0) {
+            TRY(build_level_with_barriers(builder, i, &guests, &guards, stmt));
+            continue;
+        }
+        TRY(add_stages(builder->program, &guests, stmt));
+        *stmt = level_loop(builder, i, loop_kind(builder, part, level), &guards, *stmt);
     }
     return success();
 }
 
-static const Stmt *store(const Builder *builder, const Value *target, const Value *value,
-                         bool loose)
+Error wrap_outer_levels(const NestBuilder *builder, const Stmt **stmt)
 {
-    return stmt_make(builder->program->ir,
-                     (Stmt){STMT_STORE, .target = target, .value = value, .loose = loose,
-                            .stage = builder->nest->stage->name});
+    TRY(wrap_levels(builder, PART_OUTER, 0, builder->first_reduction, stmt));
+    Values guards = guards_at(builder, PART_OUTER, -1);
+    *stmt = stmt_under_guards(builder->ir, &guards, *stmt);
+    return success();
 }
 
-static void find_sums(Builder *builder)
+void add_guard(NestBuilder *builder, Guard guard)
 {
-    const Nest *nest = builder->nest;
-    builder->first_reduction = builder->tile = nest->levels.count;
-    for (int i = nest->levels.count - 1; i >= 0; i--)
-        builder->first_reduction =
-            nest->levels.items[i].loop->reduces ? i : builder->first_reduction;
-    builder->first_sum = next_sum(nest, 0);
-    for (int i = builder->first_sum; i < nest->levels.count; i = next_sum(nest, i + 1))
-        builder->tile = i;
-}
-
-/* The sum of the reduction's counters outside all accumulators: 0 on the first step alone. */
-static const Index *outer_steps(const Builder *builder)
-{
-    Ir *ir = builder->program->ir;
-    const Index *steps = index_constant(ir, 0);
-    for (int i = builder->first_reduction; i < builder->first_sum; i++) {
-        if (builder->nest->levels.items[i].loop->reduces)
-            steps = index_add(ir, steps, index_var(ir, builder->nest->levels.items[i].var));
-    }
-    return steps;
-}
-
-static bool may_skip_first_step(const Builder *builder, const Guard *guard)
-{
-    if (guard->kind != GUARD_UPDATE || guard->level < builder->first_reduction ||
-        guard->level >= builder->first_sum)
-        return false;
-    Ir *ir = builder->program->ir;
-    const Index *steps = outer_steps(builder);
-    Binding bindings[MAX_LOOPS + 1];
-    for (int i = 0; i < steps->count; i++)
-        bindings[i] = (Binding){steps->parts[i].term->var, index_constant(ir, 0)};
-    const Rewrite first = {.ir = ir, .bindings = bindings, .binding_count = (int)steps->count};
-    return !value_is_true(rewrite_value(&first, guard->test));
+    /* It must not skip the start and finish of the reduction. */
+    if (guard.kind == GUARD_UPDATE && guard.level < builder->first_reduction)
+        guard.level =
+            builder->tile < builder->nest->levels.count ? builder->tile : builder->first_reduction;
+    if (!value_is_true(guard.test))
+        PUSH(builder->ir->arena, builder->guards, guard);
 }
 
 /* The most that `index` can be, whatever the variables deeper than `var` are. If `linear`, it is
@@ -172,193 +128,88 @@ static const Index *project(Ir *ir, const Index *index, const Var *var, bool lin
     return sum_finish(ir, &sum);
 }
 
-const Value *project_guard(Ir *ir, const Guard *guard, const Var *var)
+/* Weaker forms of `guard` let blocks and outer loops skip tiles that are wholly empty. Only a loop
+ * whose extent comes from data depends on that to end. */
+static void add_projections(NestBuilder *builder, const Guard *guard)
 {
+    Ir *ir = builder->ir;
     const Value *test = guard->test;
-    if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
-        !index_uses(test->indices[0], var))
-        return NULL;
-    const Value *weaker = value_test(ir, project(ir, test->indices[0], var, guard->readable >= 0));
-    return value_is_true(weaker) || weaker == test ? NULL : weaker;
-}
-
-/* Weaker forms of `guard` let outer loops skip tiles that are wholly empty. Only a loop whose
- * extent comes from data depends on that to end. */
-static void add_projections(Builder *builder, const Guard *guard)
-{
-    Ir *ir = builder->program->ir;
+    if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range))
+        return;
     bool data_dependent = guard->readable >= 0;
     for (int i = (int)larger(guard->readable, 0); i <= guard->level; i++) {
         const Level *level = &builder->nest->levels.items[i];
-        bool rolled = level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL;
-        Guard weaker = {rolled ? project_guard(ir, guard, level->var) : NULL, guard->kind, i, i};
-        if (!weaker.test || (guard->kind == GUARD_UPDATE && i < builder->first_reduction) ||
-            (guard->kind != GUARD_UPDATE && level->loop->reduces))
+        bool can_skip =
+            level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL || level->kind == LOOP_BLOCK;
+        bool applies =
+            guard->kind == GUARD_UPDATE ? i >= builder->first_reduction : !level->loop->reduces;
+        if (!can_skip || !applies || !value_uses(test, level->var))
             continue;
-        if (data_dependent || !may_skip_first_step(builder, &weaker))
-            PUSH(ir->arena, builder->guards, weaker);
+        Guard weaker = {value_test(ir, project(ir, test->indices[0], level->var, data_dependent)),
+                        guard->kind, i, i};
+        if (weaker.test != test && (data_dependent || !may_skip_first_step(builder, &weaker)))
+            add_guard(builder, weaker);
     }
 }
 
-static void place_guards(Builder *builder)
+/* A CPU's tile spans the unrolled and vectorised loops inside the innermost run of reduction loops.
+ * So partial sums stay in registers under any schedule that allows it. */
+static void plan_for_cpu(NestBuilder *builder)
 {
     const Nest *nest = builder->nest;
+    builder->first_sum = builder->tile = next_sum(nest, 0);
+    for (int i = builder->first_sum; i < nest->levels.count; i = next_sum(nest, i + 1))
+        builder->tile = i;
+    /* Storing a whole tile in the stage's own buffer is harmless, and needs no variants. */
+    builder->obeys[PART_CARRY] = builder->obeys[PART_FINISH] =
+        nest->host ? SPLIT_GUARDS : SPATIAL_GUARDS;
+}
+
+NestBuilder start_nest(Program *program, const Launch *launch, const Nest *nest)
+{
+    const Stage *stage = nest->stage;
+    NestBuilder builder = {program, program->ir, nest, launch,
+                           .obeys = {[PART_OUTER] = ALL_GUARDS,
+                                     [PART_CLEAR] = SPATIAL_GUARDS,
+                                     [PART_UPDATE] = ALL_GUARDS,
+                                     [PART_FINISH] = SPATIAL_GUARDS}};
+    builder.element = address_loads(
+        program, nest, value_load(program->ir, stage->buffer, nest->element, stage->rank));
+    builder.body = address_loads(program, nest, nest->body);
+    while (builder.first_reduction < nest->levels.count &&
+           !nest->levels.items[builder.first_reduction].loop->reduces)
+        builder.first_reduction++;
+    if (launch)
+        plan_for_thread(&builder);
+    else
+        plan_for_cpu(&builder);
     for (int i = 0; i < nest->guards.count; i++) {
         Guard guard = nest->guards.items[i];
-        guard.test = address_loads(builder->program, nest, guard.test);
-        add_projections(builder, &guard);
-        /* It must not skip the start and finish of the reduction. */
-        if (guard.kind == GUARD_UPDATE && guard.level < builder->first_reduction)
-            guard.level =
-                builder->tile < nest->levels.count ? builder->tile : builder->first_reduction;
-        PUSH(builder->program->ir->arena, builder->guards, guard);
-    }
-    builder->clears = nest->stage->decomposed && builder->first_reduction < builder->first_sum;
-    for (int i = 0; i < builder->guards.count; i++)
-        builder->clears =
-            builder->clears || may_skip_first_step(builder, &builder->guards.items[i]);
-    for (int i = builder->first_reduction; i < builder->first_sum; i++)
-        builder->clears = builder->clears || nest->levels.items[i].var->extent == 0;
-}
-
-static Error make_accumulator(const Builder *builder, int first, const Value **accumulator)
-{
-    Ir *ir = builder->program->ir;
-    const Nest *nest = builder->nest;
-    Buffer *buffer = NEW(ir->arena, Buffer);
-    const char *part = first == builder->tile ? "tile" : arena_format(ir->arena, "blocks%d", first);
-    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name, part), nest->body->type,
-                       STORAGE_WORKER, .tensor = -1};
-    const Index *indices[MAX_DIMENSIONS] = {0};
-    for (int i = first; i < nest->levels.count; i++) {
-        const Level *level = &nest->levels.items[i];
-        if (!has_level(builder, PART_START, first, level) || level->var->extent == 1)
+        if (guard.kind == GUARD_REGION && builder.drops_region)
             continue;
-        if (buffer->rank == MAX_DIMENSIONS)
-            return failure("the tile of %s has more than %d loops", nest->stage->name,
-                           MAX_DIMENSIONS);
-        indices[buffer->rank] = index_var(ir, level->var);
-        buffer->shape[buffer->rank++] =
-            index_constant(ir, level->var->is_lane ? vector_width(level->var) : level->var->extent);
+        guard.test = address_loads(program, nest, guard.test);
+        add_projections(&builder, &guard);
+        add_guard(&builder, guard);
     }
-    *accumulator = value_load(ir, buffer, indices, buffer->rank);
-    return set_dense_strides(ir, buffer);
+    return builder;
 }
 
-/* One element's share of the tile: the accumulator, combined over a vectorised reduction loop. */
-static const Value *tile_result(const Builder *builder, Op op, const Value *value)
+Error build_nest(Program *program, const Launch *launch, const Nest *nest, const Stmt **stmt)
 {
-    Ir *ir = builder->program->ir;
-    for (int i = builder->tile; i < builder->nest->levels.count; i++) {
-        const Level *level = &builder->nest->levels.items[i];
-        if (!is_across_lanes(level) || level->var->extent <= 1)
-            continue;
-        if (level->var->is_lane)
-            return value_reduce(ir, op, level->var, value);
-        Values parts = {0};
-        for (int64_t j = 0; j < level->var->extent; j++) {
-            PUSH(ir->arena, parts, value_substitute(ir, value, level->var, index_constant(ir, j)));
-        }
-        for (int j = 0; j + 1 < parts.count; j += 2) { /* pairwise, so that the chain is short */
-            const Value *pair = value_apply(ir, op, parts.items[j], parts.items[j + 1]);
-            PUSH(ir->arena, parts, pair);
-        }
-        value = parts.items[parts.count - 1];
-    }
-    return value;
-}
-
-static bool lanes_skip_updates(const Builder *builder)
-{
-    for (int i = 0; i < builder->guards.count; i++) {
-        const Guard *guard = &builder->guards.items[i];
-        if (guard->kind == GUARD_UPDATE && (guard->test->uses.traits & USES_LANE))
-            return true;
-    }
-    return false;
-}
-
-static const Value *is_first_step(const Builder *builder)
-{
-    Ir *ir = builder->program->ir;
-    return builder->clears ? value_bool(ir, false)
-                           : value_test(ir, index_affine(ir, outer_steps(builder), -1, 0));
-}
-
-/* Reduces the levels from `first` inwards into accumulators, and those into `target`. */
-static Error build_sum(const Builder *builder, int first, const Value *target, const Value *body,
-                       const Stmt **stmt)
-{
-    Ir *ir = builder->program->ir;
-    int end = builder->nest->levels.count;
-    int next = next_sum(builder->nest, first + 1);
-    Op op = reducer_operation(builder->nest->stage->reducer);
-    const Value *sum = NULL;
-    TRY(make_accumulator(builder, first, &sum));
-    const Stmt *start = store(builder, sum, reducer_identity(ir, op, body->type), true);
-    const Stmt *update = NULL;
-    if (next < end)
-        TRY(build_sum(builder, next, sum, body, &update));
+    NestBuilder builder = start_nest(program, launch, nest);
+    if (nest->stage->reducer)
+        TRY(build_reduction(&builder, stmt));
     else
-        update = store(builder, sum, value_apply(ir, op, sum, body), !lanes_skip_updates(builder));
-    const Value *result = next < end ? sum : tile_result(builder, op, sum);
-    const Value *sets =
-        first == builder->first_sum ? is_first_step(builder) : value_bool(ir, false);
-    const Stmt *set = store(builder, target, value_cast(ir, target->type, result), false);
-    const Stmt *add = value_is_true(sets)
-                          ? NULL
-                          : store(builder, target, value_apply(ir, op, target, result), false);
-    TRY(wrap(builder, PART_START, first, end, &start));
-    TRY(wrap(builder, PART_UPDATE, first, next, &update));
-    TRY(wrap(builder, PART_FINISH, first, end, &set));
-    TRY(wrap(builder, PART_FINISH, first, end, &add));
-    const Stmt *parts[] = {start, update, stmt_if(ir, sets, set, add)};
-    *stmt = stmt_allocate(ir, sum->buffer, stmt_block(ir, parts, COUNT(parts)));
-    return success();
-}
-
-static Error build_reduction(const Builder *builder, const Value *element, const Value *body,
-                             const Stmt **stmt)
-{
-    Ir *ir = builder->program->ir;
-    int end = builder->nest->levels.count;
-    Op op = reducer_operation(builder->nest->stage->reducer);
-    const Value *identity = reducer_identity(ir, op, body->type);
-    if (builder->tile < end) {
-        TRY(build_sum(builder, builder->first_sum, element, body, stmt));
-    } else {
-        const Value *before = value_select(ir, is_first_step(builder), identity, element);
-        *stmt = store(builder, element, value_apply(ir, op, before, body), false);
-    }
-    TRY(wrap(builder, PART_OUTER, builder->first_reduction, builder->first_sum, stmt));
-    if (builder->clears) {
-        const Stmt *clear = store(builder, element, identity, false);
-        TRY(wrap(builder, PART_CLEAR, builder->first_reduction, end, &clear));
-        *stmt = stmt_pair(ir, clear, *stmt);
-    }
-    return success();
-}
-
-static Error build_nest(Program *program, const Nest *nest, const Stmt **stmt)
-{
-    Builder builder = {program, nest, .clears = false};
-    find_sums(&builder);
-    place_guards(&builder);
-    const Stage *stage = nest->stage;
-    const Value *element = address_loads(
-        program, nest, value_load(program->ir, stage->buffer, nest->element, stage->rank));
-    const Value *body = address_loads(program, nest, nest->body);
-    if (stage->reducer)
-        TRY(build_reduction(&builder, element, body, stmt));
-    else
-        *stmt = store(&builder, element, body, false);
-    TRY(wrap(&builder, PART_OUTER, 0, builder.first_reduction, stmt));
-    *stmt = add_guards(&builder, PART_OUTER, -1, *stmt);
-    return success();
+        *stmt = stmt_store(program->ir, nest->stage->name, builder.element, builder.body);
+    return wrap_outer_levels(&builder, stmt);
 }
 
 Error build_loop_nests(Program *program)
 {
-    TRY(add_stages(program, PLACE_CREATE, NULL, 0, &program->prepare));
-    return add_stages(program, PLACE_ROOT, NULL, 0, &program->drive);
+    if (schedule_is_for_gpu(program->schedule))
+        return build_launches(program);
+    Stages in_create = stages_at(program, PLACE_CREATE, NULL, 0);
+    Stages in_run = stages_at(program, PLACE_ROOT, NULL, 0);
+    TRY(add_stages(program, &in_create, &program->prepare));
+    return add_stages(program, &in_run, &program->drive);
 }

@@ -22,7 +22,8 @@ Error shape_buffers(Program *program);
  *                                          S[i] = S.tile[]
  *
  * Needs shaped buffers. Leaves loops from 0 to a constant, guards for whatever they must skip, and
- * an index for each of a buffer's dimensions. The program is right from here on. */
+ * an index for each of a buffer's dimensions. A CPU's program is right from here on; for a GPU's,
+ * see build_launches. */
 Error build_loop_nests(Program *program);
 
 /* Gives each load and store one index: its offset in elements.
@@ -60,7 +61,12 @@ Error unroll_loops(Program *program);
  * Needs loops that still run over their whole extents. The guards stay. */
 Error keep_live_steps(Program *program);
 
-/* Tests a tile's conditions once, outside it, and compiles a variant for each outcome. */
+/* Tests the conditions of hot code once, outside it, and compiles a variant that knows them.
+ *
+ *     if i < n: Y[i] = X[i]                      if i + 1 < n: Y[i] = X[i]; Y[i + 1] = X[i + 1]
+ *     if i + 1 < n: Y[i + 1] = X[i + 1]    ->    else: if i < n: Y[i] = X[i]
+ *
+ * Needs FORM_UNROLLED, which leaves conditions on outer loops alone. `create` gets no variants. */
 Error specialise_tiles(Program *program);
 
 /* Turns a guard on a loop's counter into the loop's range, so that the body tests nothing.
@@ -106,9 +112,6 @@ Error place_buffers(Program *program);
 
 /* `value` with loads in the coordinates of their buffers rather than of their tensors. */
 const Value *address_loads(Program *program, const Nest *reader, const Value *value);
-
-/* What follows from `guard` whatever the variables deeper than `var` are; NULL if nothing new. */
-const Value *project_guard(Ir *ir, const Guard *guard, const Var *var);
 
 /* A buffer of one dimension that belongs to no stage. */
 Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements);

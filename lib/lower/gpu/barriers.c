@@ -49,7 +49,7 @@ static const Stmt *lift(Ir *ir, const Stmt *stmt, const Facts *facts, void *cont
 {
     Lifting *lifting = context;
     if (!stmt || !stmt->has_together)
-        return under_guards(ir, &lifting->lifted, stmt);
+        return stmt_under_guards(ir, &lifting->lifted, stmt);
     if (stmt->kind == STMT_BLOCK)
         return lift_block(ir, stmt, lifting);
     if (stmt->kind == STMT_TOGETHER)

@@ -12,6 +12,7 @@ typedef struct {
     int64_t grid[GRID_AXES], block[GRID_AXES]; /* x, y, z; each at least 1 */
     int64_t virtual_threads;                   /* the most that one thread stands for */
     int64_t resident_blocks; /* that a pragma asks room for, as far as the threads fit; else 0 */
+    bool follows_data;       /* something that it reads decides an address or a guard */
     const Var *block_index[GRID_AXES], *thread_index[GRID_AXES];
 
     /* From LOWER_TO_OFFSETS on. */

@@ -124,11 +124,10 @@ static Error build_launch(Program *program, const Stage *root)
     Ir *ir = program->ir;
     const Stages *stages = &program->schedule->stages;
     Launch launch = new_launch(root, root->place == PLACE_CREATE);
-    LaunchScope kernel = {program, ir, &launch, .may_overrun = true};
     for (int i = 0; i < stages->count; i++) {
         if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root)) {
             fit_nest(&launch, stages->items[i]->nest);
-            kernel.may_overrun &= !follows_data(stages->items[i]->nest);
+            launch.follows_data |= follows_data(stages->items[i]->nest);
         }
     }
     TRY(check_countable(&launch));
@@ -143,7 +142,7 @@ static Error build_launch(Program *program, const Stage *root)
             bind_levels(ir, &launch, stages->items[i]->nest, &bindings);
     }
     const Stmt *body = NULL;
-    TRY(build_gpu_nest(&kernel, root->nest, &body));
+    TRY(build_nest(program, &launch, root->nest, &body));
     const Rewrite binding = {.ir = ir, .bindings = bindings.items, .binding_count = bindings.count};
     add_launch(program, &launch, rewrite_stmt(&binding, body, false));
     return success();

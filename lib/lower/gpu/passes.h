@@ -1,13 +1,13 @@
 /* The passes that only a GPU's programs go through. lower.c has their order. */
 #pragma once
 
-#include "lower/passes.h"
+#include "lower/nest.h"
 
 /* The widest load or store. */
 enum { WIDEST_MOVE = 16 };
 
-/* Writes each stage at root as a phase: what one thread of its launch runs. Its loops are those of
- * build_loop_nests, but one that is bound to blocks or threads leaves only its counter.
+/* How build_loop_nests starts on a GPU. It writes each stage at root as a phase: what one thread of
+ * its launch runs. A loop that is bound to blocks or threads leaves only its counter.
  *
  *     Y[i] = X[i], with i split and bound    ->    launch Y on 4 blocks of 64 threads:
  *                                                      Y[64 * blockIdx.x + threadIdx.x] = ...
@@ -59,9 +59,6 @@ Error unroll_for_registers(Program *program);
  * Needs FORM_UNROLLED, which shows what is aligned. Leaves FORM_VECTORS_MOVE. */
 Error form_vector_moves(Program *program);
 
-/* Gives straight code a variant for the inside of aligned tensors, which tests nothing. */
-Error add_usual_variants(Program *program);
-
 /* Adds a launch to `create` for each constant that is kept as it is.
  *
  *     run: ... W[i] ...     ->     create: launch W: kiln's W[i] = the caller's W[i]
@@ -72,38 +69,25 @@ Error add_constant_copies(Program *program);
 /* Points each launch at the body of its phase, as the passes so far have left it. */
 void set_launch_bodies(Program *program);
 
-/* What the statements of one launch are built with. */
-typedef struct {
-    Program *program;
-    Ir *ir;
-    const Launch *launch;
-    bool may_overrun; /* nothing that is read decides an address, so junk is harmless */
-} LaunchScope;
+/* What threads add to the building of a nest. */
 
-/* A stage's loops, with the stages attached to them. */
-Error build_gpu_nest(const LaunchScope *kernel, const Nest *nest, const Stmt **stmt);
+/* Gives a thread accumulators that span every spatial loop inside the first reduction loop, if they
+ * are worth having, and guards that turn away the threads that the nest has no work for. */
+void plan_for_thread(NestBuilder *builder);
 
-/* An elementwise stage in two halves, which pass its elements in `*held`: all the loads, then all
- * the stores. Where that would take too many registers, `load` does both and the others are NULL.
- */
-typedef struct {
-    const Stmt *load, *store;
-    Buffer *held;
-} Fetch;
-Error build_fetch(const LaunchScope *kernel, const Nest *nest, Fetch *fetch);
+/* How many elements one thread meets in the levels from `first` up to `end`. It saturates. */
+int64_t thread_elements(const Nest *nest, int first, int end);
+/* A place in a new buffer for each element that one thread meets from level `first` inwards. */
+const Value *thread_tile(const NestBuilder *builder, int first, Type type);
 
-/* Turns `*stmt` into the loop at `level`: its guards, the stages attached there, their barriers. */
-Error build_level(const LaunchScope *kernel, const Nest *nest, int level, const Values *guards,
-                  const Stmt **stmt);
-/* The same without attached stages. */
-const Stmt *plain_level(Ir *ir, const Nest *nest, int level, const Values *guards,
-                        const Stmt *body);
-const Stmt *under_guards(Ir *ir, const Values *guards, const Stmt *body);
+/* Leaves in `sum` the reduction of its values in the threads that share it. */
+const Stmt *reduce_across_threads(const NestBuilder *builder, Op op, const Value *sum);
+/* `store` in only the first of those threads, unless each has an element of its own. */
+const Stmt *in_first_thread(const NestBuilder *builder, const Stmt *store);
 
-/* Leaves in `sum` the reduction of its values in the threads that differ only along `axes`, a bit
- * for each of x, y and z. */
-const Stmt *reduce_across_threads(const LaunchScope *kernel, Op op, uint32_t axes,
-                                  const Value *sum);
+/* Turns `*stmt` into the loop at `level`: its guards, its `guests`, and their barriers. */
+Error build_level_with_barriers(const NestBuilder *host, int level, const Stages *guests,
+                                const Values *guards, const Stmt **stmt);
 
 /* Gives a buffer, before storage is flat, a new first dimension. */
 Error add_copies(Ir *ir, Buffer *buffer, int64_t copies);

@@ -20,18 +20,18 @@ static const Value *group_slot(Ir *ir, Buffer *slots, const int64_t counts[GRID_
     return value_load(ir, slots, &slot, 1);
 }
 
-static const Stmt *combine_groups(const LaunchScope *kernel, Op op, uint32_t axes, const Value *sum,
+static const Stmt *combine_groups(const NestBuilder *builder, Op op, const Value *sum,
                                   int64_t group)
 {
-    Ir *ir = kernel->ir;
-    const Launch *launch = kernel->launch;
+    Ir *ir = builder->ir;
+    const Launch *launch = builder->launch;
     const int64_t counts[] = {launch->block[0] / group, launch->block[1], launch->block[2]};
     const Index *own[GRID_AXES];
     const Index *other[GRID_AXES];
     const Var *counters[GRID_AXES];
     int64_t partners = 1;
     for (int i = 0; i < GRID_AXES; i++) {
-        bool shared = axes & (1U << i);
+        bool shared = builder->shared_axes & (1U << i);
         own[i] = index_divide(ir, index_var(ir, launch->thread_index[i]), i == 0 ? group : 1);
         counters[i] = ir_variable(ir, arena_format(ir->arena, "group.%c", 'x' + i),
                                   shared ? counts[i] : 1, sum->uses.depth + GRID_AXES - i);
@@ -59,13 +59,14 @@ static const Stmt *combine_groups(const LaunchScope *kernel, Op op, uint32_t axe
     return stmt_allocate(ir, slots, stmt_block(ir, parts, COUNT(parts)));
 }
 
-const Stmt *reduce_across_threads(const LaunchScope *kernel, Op op, uint32_t axes, const Value *sum)
+const Stmt *reduce_across_threads(const NestBuilder *builder, Op op, const Value *sum)
 {
-    Ir *ir = kernel->ir;
-    int64_t group = axes & 1U ? common_divisor(kernel->launch->block[0], WARP_SIZE) : 1;
+    Ir *ir = builder->ir;
+    int64_t group =
+        builder->shared_axes & 1U ? common_divisor(builder->launch->block[0], WARP_SIZE) : 1;
     const Stmt *stmt = NULL;
     for (int64_t distance = group / 2; distance > 0; distance /= 2)
         stmt = stmt_pair(ir, stmt, fold_in(ir, op, sum, value_shuffle(ir, sum, distance)));
-    stmt = stmt_pair(ir, stmt, combine_groups(kernel, op, axes, sum, group));
+    stmt = stmt_pair(ir, stmt, combine_groups(builder, op, sum, group));
     return stmt_together(ir, TOGETHER_IN_TURN, stmt);
 }
