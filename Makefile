@@ -27,11 +27,11 @@ SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc rep
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/. Each may include only those after it, as tests/layout.bats checks.
-FOLDERS = page tvm export search cost measure database artifact record codegen sketch lower \
+FOLDERS = page tvm export search cost measure database artifact record codegen runtime sketch lower \
 	schedule ir task target workload store base
 # Only these tools link LLVM, and the folders that call it.
 LLVM_TOOLS = build show export compare
-LLVM_FOLDERS = export artifact codegen
+LLVM_FOLDERS = export artifact codegen runtime
 PLAIN_FOLDERS = $(filter-out $(LLVM_FOLDERS),$(FOLDERS))
 folders_of = $(if $(filter $(LLVM_TOOLS),$(1)),$(FOLDERS),$(PLAIN_FOLDERS))
 
@@ -44,7 +44,7 @@ LLVM_LIBS = $(call llvm,--ldflags --libs --system-libs) -Wl,-rpath,$(call llvm,-
 LIBEXEC = $(BUILD)/libexec/kiln
 sources = $(wildcard lib/$(1)/*.c lib/$(1)/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
-archives = $(patsubst %,$(BUILD)/lib/%.a,$(1))
+archives = $(patsubst %,$(BUILD)/lib/%.a,$(filter-out runtime,$(1)))
 SOURCES = $(call sources,*) $(wildcard tools/*.c tests/programs/*.c) $(BENCH_SOURCES)
 TOOLS = $(patsubst tools/%.c,$(LIBEXEC)/kiln-%,$(filter-out tools/kiln.c,$(wildcard tools/*.c)))
 PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildcard pipelines/*)))

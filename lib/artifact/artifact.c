@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/version.h"
-#include "codegen/module.h"
 #include "record/embed.h"
 #include "store/store.h"
 
@@ -48,20 +47,18 @@ static json_t *describe(Arena *arena, Id id)
     return json_pack("{s:s, s:s}", "id", id.hex, "built_by", built_by);
 }
 
-typedef Error Compiler(Worker *worker, Arena *arena, const json_t *record, const char *name,
-                       double seconds, Compiled *compiled);
-
 /* Puts one library in the store, or an `error` in the record. */
-static Error build_library(ArtifactBuilder *builder, Arena *arena, json_t *record,
-                           Compiler *compile, Id *id)
+static Error build_library(ArtifactBuilder *builder, Arena *arena, json_t *record, CodeForm form,
+                           Id *id)
 {
     double left = seconds_left(builder);
     builder->expired = left <= 0;
     if (builder->expired)
         return success();
     Compiled compiled;
-    TRY(compile(&builder->worker, arena, record, CANDIDATE_PREFIX, fmin(builder->timeout, left),
-                &compiled));
+    /* One prefix for all, so that the id covers the code and not the kernel's name. */
+    TRY(worker_compile(&builder->worker, arena, record, "kernel", form,
+                       fmin(builder->timeout, left), &compiled));
     if (compiled.fault.failed) {
         builder->expired = compiled.kind == FAULT_BUILD_TIMEOUT && left < builder->timeout;
         record_fail(record, PIPE_BUILD, compiled.kind, compiled.fault.message);
@@ -102,9 +99,9 @@ static Error build_locked(ArtifactBuilder *builder, Arena *arena, json_t *record
     Id id = {0};
     Id emulation = {0};
     bool emulates = wants_emulation(builder, record);
-    TRY(build_library(builder, arena, record, worker_compile, &id));
+    TRY(build_library(builder, arena, record, CODE_CANDIDATE, &id));
     if (emulates && !record_failed(record))
-        TRY(build_library(builder, arena, record, worker_compile_emulation, &emulation));
+        TRY(build_library(builder, arena, record, CODE_EMULATION, &emulation));
     if (builder->expired || record_failed(record))
         return success();
     json_object_set_new(record, "artifact", describe(arena, id));

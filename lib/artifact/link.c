@@ -188,7 +188,7 @@ Error link_static(Arena *arena, Code object, const char *object_path, const char
     return run_tool(arena, tools.package, arguments);
 }
 
-Error link_merged(Arena *arena, Code first, const Strings *paths, const Symbols *symbols,
+Error link_merged(Arena *arena, Code first, const Strings *paths, const Strings *kept,
                   const char *path)
 {
     Toolchain tools = toolchain_for(first);
@@ -204,10 +204,8 @@ Error link_merged(Arena *arena, Code first, const Strings *paths, const Symbols 
 
     Strings hiding = {0};
     PUSH(arena, hiding, arena_format(arena, "%sobjcopy", tools.prefix));
-    for (int i = 0; i < symbols->kept.count; i++)
-        PUSH(arena, hiding, arena_format(arena, "--keep-global-symbol=%s", symbols->kept.items[i]));
-    for (int i = 0; i < symbols->renamed.count; i++)
-        PUSH(arena, hiding, arena_format(arena, "--redefine-sym=%s", symbols->renamed.items[i]));
+    for (int i = 0; i < kept->count; i++)
+        PUSH(arena, hiding, arena_format(arena, "--keep-global-symbol=%s", kept->items[i]));
     PUSH(arena, hiding, as_operand(arena, path));
     PUSH(arena, hiding, NULL);
     return run_tool(arena, tools.package, hiding.items);

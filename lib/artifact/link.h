@@ -11,13 +11,9 @@ Error link_shared(Arena *arena, Code object, const char *object_path, const char
 
 Error link_static(Arena *arena, Code object, const char *object_path, const char *path);
 
-typedef struct {
-    Strings kept;    /* all other symbols become local */
-    Strings renamed; /* each is OLD=NEW */
-} Symbols;
-
-/* One object from those at `paths`, of which `first` is one. */
-Error link_merged(Arena *arena, Code first, const Strings *paths, const Symbols *symbols,
+/* One object from those at `paths`, of which `first` is one. All symbols but the `kept`
+ * become local. */
+Error link_merged(Arena *arena, Code first, const Strings *paths, const Strings *kept,
                   const char *path);
 
 /* Whether the object calls libgomp. */

@@ -71,8 +71,8 @@ static Error compile_request(Arena *arena, const json_t *request, FaultKind *kin
     TRY(record_steps(arena, request, &steps));
     TRY(lower_steps(arena, task, &steps, &program));
     CodeForm form = (CodeForm)json_integer_value(json_object_get(request, "form"));
-    *kind =
-        target_is_gpu(&task->target) && form == CODE_OBJECT ? FAULT_COMPILE_DEVICE : FAULT_COMPILE;
+    *kind = target_is_gpu(&task->target) && form != CODE_EMULATION ? FAULT_COMPILE_DEVICE
+                                                                   : FAULT_COMPILE;
     const char *name = json_string_value(json_object_get(request, "name"));
     return compile_program(arena, task, program, name, form, object);
 }
@@ -231,8 +231,8 @@ static Error exchange(Worker *worker, Arena *arena, const char *request, double 
     return success();
 }
 
-static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_t *record,
-                        const char *name, double seconds, Compiled *compiled)
+Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
+                     CodeForm form, double seconds, Compiled *compiled)
 {
     /* An idle child says nothing, so this one was killed, through no fault of the candidate's. */
     if (worker->process > 0 && readable_within(worker->socket, 0))
@@ -249,16 +249,4 @@ static Error compile_as(CodeForm form, Worker *worker, Arena *arena, const json_
     Error error = exchange(worker, arena, text, seconds, compiled);
     free(text);
     return error;
-}
-
-Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
-                     double seconds, Compiled *compiled)
-{
-    return compile_as(CODE_OBJECT, worker, arena, record, name, seconds, compiled);
-}
-
-Error worker_compile_emulation(Worker *worker, Arena *arena, const json_t *record, const char *name,
-                               double seconds, Compiled *compiled)
-{
-    return compile_as(CODE_EMULATION, worker, arena, record, name, seconds, compiled);
 }

@@ -24,10 +24,6 @@ typedef struct {
 /* Lowers and compiles the record's steps for its task, with symbols that start with `name`. A
  * lack of memory is an error, and no fault. */
 Error worker_compile(Worker *worker, Arena *arena, const json_t *record, const char *name,
-                     double seconds, Compiled *compiled);
-
-/* The same for a GPU's kernel in the form CODE_EMULATION. */
-Error worker_compile_emulation(Worker *worker, Arena *arena, const json_t *record, const char *name,
-                               double seconds, Compiled *compiled);
+                     CodeForm form, double seconds, Compiled *compiled);
 
 void worker_stop(Worker *worker);

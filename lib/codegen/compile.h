@@ -6,12 +6,15 @@
 
 struct Program;
 
-/* For a GPU, the two forms that are text are the device's, and the object launches them. */
+/* For a GPU, the two forms that are text are the device's, and an object launches them. */
 typedef enum {
     CODE_LLVM,
     CODE_ASSEMBLY,
-    CODE_OBJECT,
-    CODE_EMULATION, /* an object that plays a GPU's threads on this machine */
+    CODE_OBJECT,         /* with the whole interface. All that follow are objects too. */
+    CODE_WITHOUT_OPENMP, /* the same, but `run` keeps to the calling thread */
+    CODE_CANDIDATE,      /* only `create`, `run` and `destroy`, for a process that will not fork */
+    CODE_EMULATION,      /* a candidate that plays a GPU's threads on this machine */
+    CODE_BARE,           /* only NAME_kernel, a CompiledKernel of runtime/kernel.h */
 } CodeForm;
 
 typedef struct {
@@ -22,3 +25,8 @@ typedef struct {
 /* Symbols start with `name`, as in NAME_run. The same arguments always give the same bytes. */
 Error compile_program(Arena *arena, const Task *task, const struct Program *program,
                       const char *name, CodeForm form, Code *code);
+
+/* An object whose functions, which `symbols` lists, choose among kernels of the task's workload
+ * that were compiled under these prefixes. They call the first that the CPU runs. */
+Error compile_forwarders(Arena *arena, const Task *task, const char *name, const Strings *prefixes,
+                         Code *object, Strings *symbols);

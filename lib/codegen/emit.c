@@ -2,6 +2,7 @@
  * in the frame and a body that takes them as parameters, which alone can be marked noalias. */
 #include "codegen/emit.h"
 
+#include "codegen/bitcode.h"
 #include "codegen/emitter.h"
 
 #include <string.h>
@@ -14,16 +15,10 @@ typedef struct {
     int phases;
 } Driver;
 
-static LLVMTypeRef pointer_type(const Module *module)
-{
-    return LLVMPointerTypeInContext(module->context, 0);
-}
-
 static Emitter begin_function(Module *module, const Program *program, const char *name,
                               LLVMTypeRef *parameters, int count)
 {
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(module->context), parameters,
-                                        (unsigned)count, false);
+    LLVMTypeRef type = LLVMFunctionType(module_void(module), parameters, (unsigned)count, false);
     Emitter emitter = {module,
                        module->builder,
                        program->ir,
@@ -38,7 +33,7 @@ static Emitter begin_function(Module *module, const Program *program, const char
 static LLVMValueRef load_slot(Emitter *emitter, LLVMValueRef array, int slot, bool pointer)
 {
     LLVMTypeRef type =
-        pointer ? pointer_type(emitter->module) : module_type(emitter->module, TYPE_I64, 1);
+        pointer ? module_pointer(emitter->module) : module_type(emitter->module, TYPE_I64, 1);
     return LLVMBuildLoad2(emitter->builder, type, slot_address(emitter, array, slot), "");
 }
 
@@ -74,11 +69,11 @@ static LLVMValueRef locate(Emitter *emitter, const Buffer *buffer, LLVMValueRef 
                          1, "");
 }
 
-static void add_attribute(const Module *module, LLVMValueRef function, LLVMAttributeIndex index,
-                          const char *name)
+static void mark_unaliased(const Module *module, LLVMValueRef function, unsigned parameter)
 {
-    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(module->context, kind, 0));
+    unsigned kind = LLVMGetEnumAttributeKindForName("noalias", strlen("noalias"));
+    LLVMAddAttributeAtIndex(function, parameter + 1,
+                            LLVMCreateEnumAttribute(module->context, kind, 0));
 }
 
 /* Each worker takes an equal run of steps, the same on every call, so its data stays in its cache.
@@ -110,14 +105,13 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
     int count = PHASE_BUFFERS + buffers->count;
     LLVMTypeRef *types = NEW_ARRAY(caller->ir->arena, LLVMTypeRef, count);
     for (int i = 0; i < count; i++)
-        types[i] = i == PHASE_WORKER ? module_type(module, TYPE_I64, 1) : pointer_type(module);
+        types[i] = i == PHASE_WORKER ? module_type(module, TYPE_I64, 1) : module_pointer(module);
     Emitter emitter = begin_function(module, caller->program, name, types, count);
     emitter.facts = caller->facts;
-    add_attribute(module, emitter.function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                  "noinline");
+    module_mark(module, emitter.function, "noinline", 0);
     for (int i = 0; i < buffers->count; i++) {
         unsigned number = (unsigned)(PHASE_BUFFERS + i);
-        add_attribute(module, emitter.function, number + 1, "noalias");
+        mark_unaliased(module, emitter.function, number);
         PUSH(emitter.ir->arena, emitter.buffers,
              (Known){buffers->items[i], LLVMGetParam(emitter.function, number)});
     }
@@ -152,7 +146,7 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver
     }
     LLVMValueRef body = emit_phase_body(caller, driver, phase, name, &used);
 
-    LLVMTypeRef types[] = {pointer_type(module), pointer_type(module),
+    LLVMTypeRef types[] = {module_pointer(module), module_pointer(module),
                            module_type(module, TYPE_I64, 1)};
     Emitter emitter = begin_function(module, caller->program, arena_format(arena, "%s.entry", name),
                                      types, COUNT(types));
@@ -162,8 +156,7 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver
     for (int i = 0; i < used.count; i++)
         arguments[PHASE_BUFFERS + i] =
             locate(&emitter, used.items[i], arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
-    LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(body), body, arguments, (unsigned)count,
-                   "");
+    module_call(module, body, module_void(module), arguments, count);
     LLVMBuildRetVoid(module->builder);
     LLVMPositionBuilderAtEnd(module->builder, resume);
     return emitter.function;
@@ -177,14 +170,11 @@ static void launch(Emitter *emitter, Driver *driver, const Stmt *phase)
     for (int i = 0; i < driver->counters.count; i++)
         LLVMBuildStore(emitter->builder, emitter->variables[driver->counters.items[i]->id],
                        slot_address(emitter, driver->outer, i));
-    LLVMValueRef last =
-        LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context), phase == driver->last, false);
-    LLVMValueRef arguments[] = {
-        driver->team, entry, driver->frame, driver->outer, constant_i64(emitter, phase->workers),
-        last};
-    LLVMValueRef launcher = runtime_launcher(emitter->module);
-    LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(launcher), launcher, arguments,
-                   COUNT(arguments), "");
+    LLVMValueRef workers = constant_i64(emitter, phase->workers);
+    LLVMValueRef last = constant_i64(emitter, phase == driver->last);
+    LLVMValueRef arguments[] = {driver->team, entry, driver->frame, driver->outer, workers, last};
+    call_runtime(emitter->module, "launch", module_void(emitter->module), arguments,
+                 COUNT(arguments));
 }
 
 static void emit_driving(Emitter *emitter, const Stmt *stmt, void *context)
@@ -215,8 +205,9 @@ static void count_loop(const Stmt *stmt, void *count)
 
 static LLVMValueRef emit_drive(Module *module, const Program *program)
 {
-    Emitter emitter = begin_function(
-        module, program, "drive", (LLVMTypeRef[]){pointer_type(module), pointer_type(module)}, 2);
+    Emitter emitter =
+        begin_function(module, program, "drive",
+                       (LLVMTypeRef[]){module_pointer(module), module_pointer(module)}, 2);
     Driver driver = {LLVMGetParam(emitter.function, 0), LLVMGetParam(emitter.function, 1),
                      .last = program->drive};
     while (driver.last && (driver.last->kind == STMT_ALLOCATE || driver.last->kind == STMT_BLOCK))
@@ -234,7 +225,7 @@ static LLVMValueRef emit_drive(Module *module, const Program *program)
 static LLVMValueRef emit_prepare(Module *module, const Program *program)
 {
     Emitter emitter =
-        begin_function(module, program, "prepare", (LLVMTypeRef[]){pointer_type(module)}, 1);
+        begin_function(module, program, "prepare", (LLVMTypeRef[]){module_pointer(module)}, 1);
     LLVMValueRef frame = LLVMGetParam(emitter.function, 0);
     for (int i = 0; i < program->kept.count; i++) {
         const Buffer *copy = program->kept.items[i];
@@ -246,10 +237,9 @@ static LLVMValueRef emit_prepare(Module *module, const Program *program)
     if (program->prepare) {
         const Stmt phase = {STMT_PHASE, .body = program->prepare, .workers = 1};
         LLVMValueRef entry = emit_phase_entry(&emitter, &(Driver){0}, &phase, "pack");
-        LLVMValueRef arguments[] = {frame, LLVMConstNull(pointer_type(module)),
+        LLVMValueRef arguments[] = {frame, LLVMConstNull(module_pointer(module)),
                                     constant_i64(&emitter, 0)};
-        LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(entry), entry, arguments,
-                       COUNT(arguments), "");
+        module_call(module, entry, module_void(module), arguments, COUNT(arguments));
     }
     LLVMBuildRetVoid(module->builder);
     return emitter.function;

@@ -187,7 +187,7 @@ Error machine_generate(Module *module, CodeForm form, Code *code)
     const char *const scheduling[] = {"kiln", backend_of(module)->schedules ? "-enable-misched=1"
                                                                             : "-enable-misched=0"};
     LLVMParseCommandLineOptions(COUNT(scheduling), scheduling, "");
-    LLVMCodeGenFileType type = form == CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    LLVMCodeGenFileType type = form == CODE_ASSEMBLY ? LLVMAssemblyFile : LLVMObjectFile;
     LLVMMemoryBufferRef buffer = NULL;
     char *message = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine, module->module, type, &message, &buffer))

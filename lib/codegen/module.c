@@ -23,6 +23,11 @@ void module_close(Module *module)
     LLVMContextDispose(module->context);
 }
 
+int frame_slots(const Workload *workload)
+{
+    return FRAME_SIZES + workload->sizes.count + workload->tensors.count;
+}
+
 const char *module_symbol(const Module *module, const char *suffix)
 {
     /* LLVM keeps names that start with "llvm." for its intrinsics. */
@@ -35,6 +40,19 @@ void module_mark(Module *module, LLVMValueRef function, const char *attribute, u
     unsigned kind = LLVMGetEnumAttributeKindForName(attribute, strlen(attribute));
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                             LLVMCreateEnumAttribute(module->context, kind, value));
+}
+
+void module_allow_stack_walks(Module *module, LLVMValueRef function)
+{
+    enum { ASYNCHRONOUS_TABLES = 2 };
+    module_mark(module, function, "nounwind", 0);
+    module_mark(module, function, "uwtable", ASYNCHRONOUS_TABLES);
+}
+
+void module_skip_optimising(Module *module, LLVMValueRef function)
+{
+    module_mark(module, function, "noinline", 0);
+    module_mark(module, function, "optnone", 0);
 }
 
 static const char *feature_list(Module *module)
@@ -50,13 +68,10 @@ static const char *feature_list(Module *module)
 
 LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef type)
 {
-    enum { ASYNCHRONOUS_TABLES = 2 };
     const char *name = module_symbol(module, suffix);
     LLVMValueRef function = LLVMAddFunction(module->module, name, type);
     LLVMSetLinkage(function, LLVMInternalLinkage);
-    module_mark(module, function, "nounwind", 0);
-    /* Lets profilers and debuggers walk the stack. */
-    module_mark(module, function, "uwtable", ASYNCHRONOUS_TABLES);
+    module_allow_stack_walks(module, function);
     /* As "target-cpu", the name would bring in instructions that `create` does not check for. */
     LLVMAddTargetDependentFunctionAttr(function, "target-cpu", machine_baseline(module));
     LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", module->task->target.cpu);
@@ -77,6 +92,68 @@ LLVMValueRef module_intrinsic(Module *module, const char *name, LLVMTypeRef *typ
         LLVMGetIntrinsicDeclaration(module->module, id, types, (size_t)type_count);
     return LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(function), function, arguments,
                           (unsigned)argument_count, "");
+}
+
+LLVMTypeRef module_signature(Module *module, LLVMTypeRef result, LLVMValueRef *arguments, int count)
+{
+    LLVMTypeRef *types = NEW_ARRAY(module->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(arguments[i]);
+    return LLVMFunctionType(result, types, (unsigned)count, false);
+}
+
+LLVMValueRef module_call(Module *module, LLVMValueRef callee, LLVMTypeRef result,
+                         LLVMValueRef *arguments, int count)
+{
+    return LLVMBuildCall2(module->builder, module_signature(module, result, arguments, count),
+                          callee, arguments, (unsigned)count, "");
+}
+
+LLVMValueRef module_word(Module *module, int64_t value)
+{
+    return LLVMConstInt(LLVMInt64TypeInContext(module->context), (uint64_t)value, false);
+}
+
+LLVMValueRef module_struct(Module *module, const void *fields, size_t bytes,
+                           const LLVMValueRef *pointers, int pointer_count)
+{
+    int count = (int)(bytes / sizeof(int64_t));
+    LLVMValueRef *values = NEW_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++) {
+        int64_t word = 0;
+        memcpy(&word, (const char *)fields + (i * sizeof word), sizeof word);
+        values[i] = i < pointer_count ? pointers[i] : module_word(module, word);
+    }
+    return LLVMConstStructInContext(module->context, values, (unsigned)count, false);
+}
+
+LLVMValueRef module_constant(Module *module, const char *suffix, LLVMValueRef value)
+{
+    LLVMValueRef global =
+        LLVMAddGlobal(module->module, LLVMTypeOf(value), module_symbol(module, suffix));
+    LLVMSetInitializer(global, value);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+LLVMValueRef module_string(Module *module, const char *suffix, const char *text)
+{
+    LLVMValueRef known = LLVMGetNamedGlobal(module->module, module_symbol(module, suffix));
+    if (known)
+        return known;
+    return module_constant(module, suffix,
+                           LLVMConstStringInContext2(module->context, text, strlen(text), false));
+}
+
+LLVMTypeRef module_pointer(const Module *module)
+{
+    return LLVMPointerTypeInContext(module->context, 0);
+}
+
+LLVMTypeRef module_void(const Module *module)
+{
+    return LLVMVoidTypeInContext(module->context);
 }
 
 LLVMTypeRef module_type(Module *module, Type type, int lanes)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "runtime/kernel.h"
 #include "task/task.h"
 
 #include <llvm-c/Core.h>
@@ -15,43 +16,15 @@ typedef struct {
     LLVMBuilderRef builder;
 } Module;
 
-/* Every candidate's prefix, so that its id covers the code and not the kernel's name. A module of
- * this name has only `create`, `run` and `destroy`. */
-#define CANDIDATE_PREFIX "kernel"
-
-/* What `run` returns. */
-enum { STATUS_OK, STATUS_BAD_SIZE, STATUS_BAD_INDEX };
-
-/* All generated functions reach their data through the frame, an array of 8-byte slots. */
-enum {
-    FRAME_CONSTANTS, /* the plan's block of constants, 64-byte aligned and zeroed before `prepare`
-                      */
-    FRAME_SCRATCH,   /* the plan's scratch, 64-byte aligned and zeroed once */
-    FRAME_STATUS,    /* an i32, STATUS_OK at first, which any worker may set */
-    FRAME_SIZES,     /* an i64 for each size; then a pointer for each tensor of the workload */
-};
-
-/* A kernel's loops. In `prepare` the frame points to the caller's constants; in `drive`, to the
- * inputs and outputs. */
+/* A kernel's loops. runtime/kernel.h says what the two functions do. */
 typedef struct {
-    LLVMValueRef prepare; /* void (ptr frame): fills the block of constants, on one thread */
-    LLVMValueRef drive;   /* void (ptr frame, ptr team): launches each phase in turn */
+    LLVMValueRef prepare, drive;
     int64_t constant_bytes, scratch_bytes;
     int workers; /* the most that any phase uses; 1 needs no OpenMP */
 } KernelParts;
 
-/* Declares `void (ptr team, ptr phase, ptr frame, ptr outer, i64 workers, i1 last)`, which `drive`
- * calls for each phase. Every thread of the team runs `drive`. Between them they call
- * `void phase(ptr frame, ptr outer, i64 worker)` once for each worker, and wait for one another
- * unless the phase is the last. */
-LLVMValueRef runtime_launcher(Module *module);
-
-/* Defines the launcher and the exported functions round `parts`. */
-Error runtime_define(Module *module, const KernelParts *parts);
-
-/* The parameters of NAME_create, and of NAME_run or NAME_run_on, as LLVM IR text. */
-void runtime_create_parameters(Text *text, const Workload *workload);
-void runtime_run_parameters(Text *text, const Workload *workload, bool on_pool);
+/* The length of the workload's frame. */
+int frame_slots(const Workload *workload);
 
 /* NAME.suffix, the name of an inner function. */
 const char *module_symbol(const Module *module, const char *suffix);
@@ -62,6 +35,26 @@ LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef typ
 /* Calls the intrinsic `name`, overloaded on `types`. */
 LLVMValueRef module_intrinsic(Module *module, const char *name, LLVMTypeRef *types, int type_count,
                               LLVMValueRef *arguments, int argument_count);
+
+/* The type of a function that takes these arguments, and a call of one. */
+LLVMTypeRef module_signature(Module *module, LLVMTypeRef result, LLVMValueRef *arguments,
+                             int count);
+LLVMValueRef module_call(Module *module, LLVMValueRef callee, LLVMTypeRef result,
+                         LLVMValueRef *arguments, int count);
+
+/* A constant i64. */
+LLVMValueRef module_word(Module *module, int64_t value);
+
+/* The value of a C struct whose fields all have 8 bytes. `pointers` replace the first of them. */
+LLVMValueRef module_struct(Module *module, const void *fields, size_t bytes,
+                           const LLVMValueRef *pointers, int pointer_count);
+
+/* The address of a new constant NAME.suffix. For a string, one of that name is used again. */
+LLVMValueRef module_constant(Module *module, const char *suffix, LLVMValueRef value);
+LLVMValueRef module_string(Module *module, const char *suffix, const char *text);
+
+LLVMTypeRef module_pointer(const Module *module);
+LLVMTypeRef module_void(const Module *module);
 
 /* A scalar if `lanes` is 1. f16 and bf16 are held as their bits, in i16. */
 LLVMTypeRef module_type(Module *module, Type type, int lanes);
@@ -74,6 +67,12 @@ int value_lanes(LLVMValueRef value);
 
 /* Sets a function attribute that LLVM knows by name, such as "noinline". */
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value);
+
+/* For profilers and debuggers. */
+void module_allow_stack_walks(Module *module, LLVMValueRef function);
+
+/* For a function that runs for less time than optimising it would take. */
+void module_skip_optimising(Module *module, LLVMValueRef function);
 
 /* An empty module in a context of its own. */
 Module module_open(Arena *arena, const Task *task, const char *name);

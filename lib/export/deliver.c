@@ -1,11 +1,11 @@
 #include "export/deliver.h"
 
+#include "artifact/link.h"
 #include "base/draft.h"
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "export/glue.h"
 #include "export/header.h"
 #include "export/names.h"
 #include "export/python.h"
@@ -65,14 +65,28 @@ static Error link_library(Arena *arena, Code object, const char *object_path, co
     return fault;
 }
 
+/* The prefix of a member's symbols. Several are called through forwarders of the fleet's name. */
+static const char *member_name(Arena *arena, const Fleet *fleet, int member)
+{
+    if (fleet->members.count == 1)
+        return fleet->name;
+    char *name =
+        arena_format(arena, "%s_%s", fleet->name, fleet->members.items[member].task->target.cpu);
+    for (char *mark = name; (mark = strpbrk(mark, "-."));)
+        *mark = '_';
+    /* A hypervisor may hide features, so two members can have one CPU's name. */
+    return arena_format(arena, "%s_%d", name, member);
+}
+
 /* One of several also gets a library of its own, since the fleet's would run only the best. */
 static Error compile_member(Parcel *parcel, int member, Code *object, const char **path)
 {
     Arena *arena = parcel->arena;
     const char *name = member_name(arena, parcel->fleet, member);
+    CodeForm form = parcel->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
     Compiled compiled;
     TRY(worker_compile(&parcel->exporter->worker, arena,
-                       parcel->fleet->members.items[member].record, name, patience_seconds,
+                       parcel->fleet->members.items[member].record, name, form, patience_seconds,
                        &compiled));
     TRY(compiled.fault);
     *object = compiled.object;
@@ -88,23 +102,25 @@ static Error compile_member(Parcel *parcel, int member, Code *object, const char
 static Error compile_fleet(Parcel *parcel, const char *path, Code *object)
 {
     Arena *arena = parcel->arena;
+    const Fleet *fleet = parcel->fleet;
     Strings parts = {0};
-    bool replace_openmp = false;
-    for (int i = 0; i < parcel->fleet->members.count; i++) {
+    Strings prefixes = {0};
+    for (int i = 0; i < fleet->members.count; i++) {
         const char *part = NULL;
         TRY(compile_member(parcel, i, object, &part));
         PUSH(arena, parts, part);
-        replace_openmp |= parcel->exporter->without_openmp && needs_openmp(*object);
+        PUSH(arena, prefixes, member_name(arena, fleet, i));
     }
-    if (!needs_forwarding(parcel->fleet) && !replace_openmp)
+    if (fleet->members.count == 1)
         return file_write(path, object->bytes, object->length);
-    Code glue;
-    Symbols symbols;
-    TRY(compile_glue(arena, parcel->fleet, replace_openmp, &glue, &symbols));
-    const char *glue_path = draft(parcel, "fleet.glue.o");
-    TRY(file_write(glue_path, glue.bytes, glue.length));
-    PUSH(arena, parts, glue_path);
-    TRY(link_merged(arena, glue, &parts, &symbols, path));
+    Code forwarders;
+    Strings exported;
+    TRY(compile_forwarders(arena, fleet->members.items[0].task, fleet->name, &prefixes, &forwarders,
+                           &exported));
+    const char *forwarders_path = draft(parcel, "fleet.forwarders.o");
+    TRY(file_write(forwarders_path, forwarders.bytes, forwarders.length));
+    PUSH(arena, parts, forwarders_path);
+    TRY(link_merged(arena, forwarders, &parts, &exported, path));
     char *merged = NULL;
     TRY(file_read(arena, path, LARGEST_OBJECT, &merged, &object->length));
     object->bytes = merged;

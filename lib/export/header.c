@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "codegen/gpu/host.h"
 #include "record/record.h"
+#include "runtime/kernel.h"
 
 #include <ctype.h>
 #include <inttypes.h>

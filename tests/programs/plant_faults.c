@@ -25,7 +25,7 @@ static Error write_built(Planter *planter, const char *description)
     const char *path = NULL;
     Error fault = success();
     TRY(lower_steps(arena, &planter->task, &(Strings){0}, &program));
-    TRY(compile_program(arena, &planter->task, program, "kernel", CODE_OBJECT, &object));
+    TRY(compile_program(arena, &planter->task, program, "kernel", CODE_CANDIDATE, &object));
     Id id = id_of_bytes(object.bytes, object.length);
     TRY(store_path(arena, id, ".so", &path));
     TRY(file_write("faulty.o", object.bytes, object.length));

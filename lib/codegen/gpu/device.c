@@ -91,16 +91,17 @@ static void set_launch_bounds(Module *module, LLVMValueRef entry, const Launch *
         annotate(module, entry, "minctasm", launch->resident_blocks);
 }
 
-static LLVMValueRef add_entry(Module *module, const char *name, int frame_slots)
+static LLVMValueRef add_entry(Module *module, const char *name)
 {
     LLVMContextRef context = module->context;
-    LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
+    LLVMTypeRef pointer = module_pointer(module);
     LLVMValueRef entry = LLVMAddFunction(
         module->module, name, LLVMFunctionType(LLVMVoidTypeInContext(context), &pointer, 1, false));
     LLVMSetFunctionCallConv(entry, LLVMPTXKernelCallConv);
     module_mark(module, entry, "nounwind", 0);
     module_mark(module, entry, "convergent", 0);
-    LLVMTypeRef frame = LLVMArrayType2(module_type(module, TYPE_I64, 1), (uint64_t)frame_slots);
+    LLVMTypeRef frame = LLVMArrayType2(module_type(module, TYPE_I64, 1),
+                                       (uint64_t)frame_slots(module->task->workload));
     static const char by_value[] = "byval";
     unsigned kind = LLVMGetEnumAttributeKindForName(by_value, sizeof by_value - 1);
     LLVMAddAttributeAtIndex(entry, 1, LLVMCreateTypeAttribute(context, kind, frame));
@@ -114,14 +115,14 @@ static void add_launch(Module *module, const Program *program, const Launch *lau
     DeviceLaunch described = {
         .entry = arena_format(module->arena, "%s_launch%d", module->name, device->launches.count),
         .in_create = launch->in_create,
-        .shared_bytes = (uint32_t)launch->shared_bytes};
+        .shared_bytes = launch->shared_bytes};
     for (int i = 0; i < GRID_AXES; i++) {
-        described.grid[i] = (uint32_t)launch->grid[i];
-        described.block[i] = (uint32_t)launch->block[i];
+        described.grid[i] = launch->grid[i];
+        described.block[i] = launch->block[i];
     }
     PUSH(module->arena, device->launches, described);
     device->checks_indices |= launch_checks_indices(launch);
-    LLVMValueRef entry = add_entry(module, described.entry, device->frame_slots);
+    LLVMValueRef entry = add_entry(module, described.entry);
     set_launch_bounds(module, entry, launch);
     emit_launch(module, program, launch, &nvptx, entry);
 }
@@ -142,9 +143,7 @@ Error device_compile(Arena *arena, const struct Program *program, const char *na
 {
     const Task *task = program->schedule->task;
     TRY(check_launches(program));
-    *device = (DeviceCode){.frame_slots = FRAME_SIZES + task->workload->sizes.count +
-                                          task->workload->tensors.count,
-                           .constant_bytes = program->constant_bytes,
+    *device = (DeviceCode){.constant_bytes = program->constant_bytes,
                            .scratch_bytes = program->shared_bytes};
     Module module = module_open(arena, task, name);
     Error error = compile_in(&module, program, form, device);

@@ -9,27 +9,11 @@
 /* Unoptimised code gives each value a place on the stack. */
 enum { LEAST_STACK = 64 << 10, STACK_FOR_A_NODE = 64 };
 
-static LLVMTypeRef pointer_type(const Module *module)
-{
-    return LLVMPointerTypeInContext(module->context, 0);
-}
-
 static LLVMValueRef thread_field(Emitter *emitter, size_t offset, LLVMTypeRef type)
 {
     LLVMValueRef thread = LLVMGetParam(emitter->function, 1);
     return LLVMBuildLoad2(emitter->builder, type,
                           slot_address(emitter, thread, (int)(offset / sizeof(int64_t))), "");
-}
-
-/* Calls `callee` with the signature that its arguments imply. */
-static LLVMValueRef call(Module *module, LLVMValueRef callee, LLVMTypeRef result,
-                         LLVMValueRef *arguments, int count)
-{
-    LLVMTypeRef *types = NEW_ARRAY(module->arena, LLVMTypeRef, count);
-    for (int i = 0; i < count; i++)
-        types[i] = LLVMTypeOf(arguments[i]);
-    return LLVMBuildCall2(module->builder, LLVMFunctionType(result, types, (unsigned)count, false),
-                          callee, arguments, (unsigned)count, "");
 }
 
 /* `arguments[0]` is left for the thread. */
@@ -38,8 +22,8 @@ static LLVMValueRef call_emulator(Emitter *emitter, size_t field, LLVMTypeRef re
 {
     Module *module = emitter->module;
     arguments[0] = LLVMGetParam(emitter->function, 1);
-    return call(module, thread_field(emitter, field, pointer_type(module)),
-                result ? result : LLVMVoidTypeInContext(module->context), arguments, count);
+    return module_call(module, thread_field(emitter, field, module_pointer(module)),
+                       result ? result : module_void(module), arguments, count);
 }
 
 static LLVMValueRef read_index(Emitter *emitter, Thread index)
@@ -52,7 +36,7 @@ static LLVMValueRef read_index(Emitter *emitter, Thread index)
 
 static LLVMValueRef shared_memory(Emitter *emitter)
 {
-    return thread_field(emitter, offsetof(EmulatedThread, shared), pointer_type(emitter->module));
+    return thread_field(emitter, offsetof(EmulatedThread, shared), module_pointer(emitter->module));
 }
 
 static LLVMValueRef status_address(Emitter *emitter, LLVMValueRef frame)
@@ -81,9 +65,7 @@ static LLVMValueRef shuffle_xor(Emitter *emitter, LLVMValueRef word, int64_t dis
 
 static LLVMValueRef string_constant(Module *module, const char *text)
 {
-    const char *name = module_symbol(module, arena_format(module->arena, "name.%s", text));
-    LLVMValueRef known = LLVMGetNamedGlobal(module->module, name);
-    return known ? known : LLVMBuildGlobalString(module->builder, text, name);
+    return module_string(module, arena_format(module->arena, "name.%s", text), text);
 }
 
 static bool needs_check(const DeviceAccess *access)
@@ -129,10 +111,9 @@ static const GpuBackend host = {
 
 static LLVMValueRef add_function(Module *module, const char *name, int pointers)
 {
-    LLVMTypeRef parameters[] = {pointer_type(module), pointer_type(module)};
-    return module_function(module, name,
-                           LLVMFunctionType(LLVMVoidTypeInContext(module->context), parameters,
-                                            (unsigned)pointers, false));
+    LLVMTypeRef parameters[] = {module_pointer(module), module_pointer(module)};
+    return module_function(
+        module, name, LLVMFunctionType(module_void(module), parameters, (unsigned)pointers, false));
 }
 
 static void add_own_bytes(const Stmt *stmt, void *bytes)
@@ -141,28 +122,23 @@ static void add_own_bytes(const Stmt *stmt, void *bytes)
         *(int64_t *)bytes += buffer_size(stmt->buffer);
 }
 
-/* An EmulatedLaunch. Its entry is not optimised, since it runs for less time than that takes. */
 static LLVMValueRef describe_launch(Module *module, const Program *program, const Launch *launch)
 {
     LLVMValueRef entry = add_function(module, "thread", 2);
-    module_mark(module, entry, "noinline", 0);
-    module_mark(module, entry, "optnone", 0);
+    module_skip_optimising(module, entry);
     emit_launch(module, program, launch, &host, entry);
     int64_t stack = LEAST_STACK + (STACK_FOR_A_NODE * launch->body->size);
     visit_stmt(launch->body, add_own_bytes, &stack);
-    const int64_t numbers[] = {launch->grid[0],      launch->grid[1],
-                               launch->grid[2],      launch->block[0],
-                               launch->block[1],     launch->block[2],
-                               launch->shared_bytes, launch->body->has_together ? stack : 0};
-    LLVMValueRef fields[2 + COUNT(numbers)] = {entry, string_constant(module, launch->stage->name)};
-    _Static_assert(sizeof fields == sizeof(EmulatedLaunch), "every field is given");
-    for (int i = 0; i < COUNT(numbers); i++)
-        fields[2 + i] = emit_integer(module, TYPE_I64, 1, numbers[i]);
-    LLVMValueRef value = LLVMConstStructInContext(module->context, fields, COUNT(fields), false);
-    LLVMValueRef global = LLVMAddGlobal(module->module, LLVMTypeOf(value), "");
-    LLVMSetInitializer(global, value);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    return global;
+    EmulatedLaunch described = {.shared_bytes = launch->shared_bytes,
+                                .stack_bytes = launch->body->has_together ? stack : 0};
+    for (int i = 0; i < GRID_AXES; i++) {
+        described.grid[i] = launch->grid[i];
+        described.block[i] = launch->block[i];
+    }
+    LLVMValueRef pointers[] = {entry, string_constant(module, launch->stage->name)};
+    return module_constant(
+        module, "described",
+        module_struct(module, &described, sizeof described, pointers, COUNT(pointers)));
 }
 
 static LLVMValueRef emit_launches(Module *module, const Program *program, bool in_create,
@@ -178,25 +154,25 @@ static LLVMValueRef emit_launches(Module *module, const Program *program, bool i
         LLVMValueRef arguments[] = {describe_launch(module, program, launch),
                                     LLVMGetParam(function, 0)};
         LLVMPositionBuilderAtEnd(module->builder, block);
-        call(module, LLVMBuildLoad2(module->builder, pointer_type(module), emulator, ""),
-             LLVMVoidTypeInContext(module->context), arguments, COUNT(arguments));
+        module_call(module, LLVMBuildLoad2(module->builder, module_pointer(module), emulator, ""),
+                    module_void(module), arguments, COUNT(arguments));
     }
     LLVMPositionBuilderAtEnd(module->builder, block);
     LLVMBuildRetVoid(module->builder);
     return function;
 }
 
-Error emulation_define(Module *module, const Program *program)
+Error emit_emulation(Module *module, const Program *program, KernelParts *parts)
 {
     TRY(check_launches(program));
-    LLVMValueRef emulator = LLVMAddGlobal(module->module, pointer_type(module),
+    LLVMValueRef emulator = LLVMAddGlobal(module->module, module_pointer(module),
                                           arena_format(module->arena, "%s_emulator", module->name));
-    LLVMSetInitializer(emulator, LLVMConstNull(pointer_type(module)));
-    KernelParts parts = {.constant_bytes = program->constant_bytes,
-                         .scratch_bytes = program->shared_bytes,
-                         .workers = 1};
-    parts.prepare = emit_launches(module, program, true, emulator);
-    parts.drive = emit_launches(module, program, false, emulator);
+    LLVMSetInitializer(emulator, LLVMConstNull(module_pointer(module)));
+    *parts = (KernelParts){.constant_bytes = program->constant_bytes,
+                           .scratch_bytes = program->shared_bytes,
+                           .workers = 1};
+    parts->prepare = emit_launches(module, program, true, emulator);
+    parts->drive = emit_launches(module, program, false, emulator);
     define_maths(module);
-    return runtime_define(module, &parts);
+    return success();
 }

@@ -5,5 +5,5 @@
 #include "codegen/compile.h"
 #include "codegen/module.h"
 
-/* Defines the exported functions, and NAME_emulator, in a module for the host. */
-Error emulation_define(Module *module, const struct Program *program);
+/* Also defines NAME_emulator. The module is for the host. */
+Error emit_emulation(Module *module, const struct Program *program, KernelParts *parts);

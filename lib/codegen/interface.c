@@ -1,0 +1,277 @@
+#include "codegen/interface.h"
+
+#include "base/integer.h"
+#include "codegen/bitcode.h"
+#include "runtime/exported.h"
+#include "target/aarch64.h"
+
+typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_PLAN } Returned;
+
+/* What follows a function's first pointers, and is passed on to the runtime in a frame. */
+typedef enum { TAKES_NO_MORE, TAKES_CONSTANTS, TAKES_SIZES_AND_TENSORS } Framed;
+
+static const struct {
+    const char *suffix;
+    Returned result;
+    int pointers; /* such as the plan */
+    Framed framed;
+} exported[] = {
+    [EXPORTED_SUPPORTED] = {"supported", RETURNS_INT, 0, TAKES_NO_MORE},
+    [EXPORTED_CREATE] = {"create", RETURNS_PLAN, 0, TAKES_CONSTANTS},
+    [EXPORTED_CLONE] = {"clone", RETURNS_PLAN, 1, TAKES_NO_MORE},
+    [EXPORTED_DESTROY] = {"destroy", RETURNS_NOTHING, 1, TAKES_NO_MORE},
+    [EXPORTED_RUN] = {"run", RETURNS_INT, 1, TAKES_SIZES_AND_TENSORS},
+    [EXPORTED_RUN_ON] = {"run_on", RETURNS_INT, 3, TAKES_SIZES_AND_TENSORS},
+    [EXPORTED_SET_STREAM] = {"set_stream", RETURNS_NOTHING, 2, TAKES_NO_MORE},
+    [EXPORTED_DEVICE_ERROR] = {"device_error", RETURNS_INT, 0, TAKES_NO_MORE},
+};
+
+enum { MOST_POINTERS = 3, MOST_SLOTS = FRAME_SIZES + MAX_SIZES + MAX_TENSORS };
+
+const char *exported_suffix(int function)
+{
+    return exported[function].suffix;
+}
+
+typedef struct {
+    LLVMValueRef function;
+    LLVMTypeRef result;
+    int count;
+    LLVMValueRef parameters[MOST_POINTERS + MOST_SLOTS];
+    int slots[MOST_POINTERS + MOST_SLOTS]; /* in the frame, of each after the first pointers */
+} Signature;
+
+static void add_tensors(Signature *signature, const Workload *workload, Role role)
+{
+    for (int i = 0; i < workload->tensors.count; i++) {
+        if (workload->tensors.items[i].role == role)
+            signature->slots[signature->count++] = FRAME_SIZES + workload->sizes.count + i;
+    }
+}
+
+static bool is_size(const Workload *workload, int slot)
+{
+    return slot >= FRAME_SIZES && slot < FRAME_SIZES + workload->sizes.count;
+}
+
+static Signature declare(Module *module, const char *prefix, Exported which)
+{
+    const Workload *workload = module->task->workload;
+    const LLVMTypeRef results[] = {[RETURNS_NOTHING] = module_void(module),
+                                   [RETURNS_INT] = module_type(module, TYPE_I32, 1),
+                                   [RETURNS_PLAN] = module_pointer(module)};
+    Signature signature = {.result = results[exported[which].result],
+                           .count = exported[which].pointers};
+    if (exported[which].framed == TAKES_CONSTANTS)
+        add_tensors(&signature, workload, ROLE_CONST);
+    if (exported[which].framed == TAKES_SIZES_AND_TENSORS) {
+        for (int i = 0; i < workload->sizes.count; i++)
+            signature.slots[signature.count++] = FRAME_SIZES + i;
+        add_tensors(&signature, workload, ROLE_INPUT);
+        add_tensors(&signature, workload, ROLE_OUTPUT);
+    }
+    LLVMTypeRef types[COUNT(signature.parameters)];
+    for (int i = 0; i < signature.count; i++)
+        types[i] = is_size(workload, signature.slots[i]) ? module_type(module, TYPE_I64, 1)
+                                                         : module_pointer(module);
+    signature.function = LLVMAddFunction(
+        module->module, arena_format(module->arena, "%s_%s", prefix, exported[which].suffix),
+        LLVMFunctionType(signature.result, types, (unsigned)signature.count, false));
+    LLVMGetParams(signature.function, signature.parameters);
+    return signature;
+}
+
+static LLVMBasicBlockRef add_block(Module *module, const Signature *signature)
+{
+    return LLVMAppendBasicBlockInContext(module->context, signature->function, "");
+}
+
+static Signature begin(Module *module, Exported which)
+{
+    Signature signature = declare(module, module->name, which);
+    module_allow_stack_walks(module, signature.function);
+    LLVMPositionBuilderAtEnd(module->builder, add_block(module, &signature));
+    return signature;
+}
+
+static void return_result(Module *module, const Signature *signature, LLVMValueRef call)
+{
+    LLVMBuildRet(module->builder, signature->result == module_void(module) ? NULL : call);
+}
+
+/* As an unsigned number, a negative size is too large. */
+static void refuse_beyond(Module *module, const Signature *signature, LLVMValueRef size,
+                          int64_t bound)
+{
+    LLVMBuilderRef builder = module->builder;
+    LLVMBasicBlockRef within = add_block(module, signature);
+    LLVMBasicBlockRef beyond = add_block(module, signature);
+    LLVMBuildCondBr(builder,
+                    LLVMBuildICmp(builder, LLVMIntULE, size, module_word(module, bound), ""),
+                    within, beyond);
+    LLVMPositionBuilderAtEnd(builder, beyond);
+    LLVMBuildRet(builder, LLVMConstInt(signature->result, STATUS_BAD_SIZE, false));
+    LLVMPositionBuilderAtEnd(builder, within);
+}
+
+/* The runtime fills the slots before FRAME_SIZES. Others that have no parameter are zero. */
+static LLVMValueRef fill_frame(Module *module, const Signature *signature)
+{
+    const Workload *workload = module->task->workload;
+    int slots = frame_slots(workload);
+    LLVMTypeRef word = module_type(module, TYPE_I64, 1);
+    LLVMValueRef frame =
+        LLVMBuildAlloca(module->builder, LLVMArrayType2(word, (uint64_t)slots), "frame");
+    LLVMValueRef values[MOST_SLOTS] = {0};
+    for (int i = 0; i < signature->count; i++)
+        values[signature->slots[i]] = signature->parameters[i];
+    for (int slot = FRAME_SIZES; slot < slots; slot++) {
+        if (values[slot] && is_size(workload, slot))
+            refuse_beyond(module, signature, values[slot],
+                          workload->sizes.items[slot - FRAME_SIZES].bound);
+        LLVMValueRef number = module_word(module, slot);
+        LLVMBuildStore(module->builder, values[slot] ? values[slot] : module_word(module, 0),
+                       LLVMBuildGEP2(module->builder, word, frame, &number, 1, ""));
+    }
+    return frame;
+}
+
+/* The runtime's function `job` takes the first pointers, and then the frame if there is one. */
+static void export_as(Module *module, Exported which, const char *job)
+{
+    Signature signature = begin(module, which);
+    /* Only `run` is timed, so the rest is compiled quickly and not well. */
+    if (which != EXPORTED_RUN)
+        module_skip_optimising(module, signature.function);
+    int count = exported[which].pointers;
+    if (exported[which].framed != TAKES_NO_MORE)
+        signature.parameters[count++] = fill_frame(module, &signature);
+    return_result(module, &signature,
+                  call_runtime(module, job, signature.result, signature.parameters, count));
+}
+
+/* The Python module looks for this text in the library's file, before it trusts its own shapes. */
+static void add_stamp(Module *module)
+{
+    const char *text =
+        arena_format(module->arena, "kiln workload %s", module->task->workload->id.hex);
+    LLVMValueRef stamp = module_string(module, "stamp", text);
+    LLVMValueRef list = LLVMConstArray2(module_pointer(module), &stamp, 1);
+    LLVMValueRef kept = LLVMAddGlobal(module->module, LLVMTypeOf(list), "llvm.compiler.used");
+    LLVMSetInitializer(kept, list);
+    LLVMSetLinkage(kept, LLVMAppendingLinkage);
+    LLVMSetSection(kept, "llvm.metadata");
+}
+
+static CpuNeeds needs_of(const Target *target)
+{
+    if (same_text(target->arch, "aarch64")) {
+        HwcapBits bits = target_hwcap_bits(target);
+        return (CpuNeeds){.hwcap = bits.hwcap, .hwcap2 = bits.hwcap2};
+    }
+    CpuidBits bits = target_cpuid_bits(target);
+    return (CpuNeeds){bits.leaf1_ecx, bits.leaf7_ebx, bits.leaf7_ecx, bits.leaf7_1_eax,
+                      .xcr0 = bits.xcr0};
+}
+
+static LLVMValueRef describe_kernel(Module *module, const KernelParts *parts, int64_t threads)
+{
+    CompiledKernel kernel = {.constant_bytes = parts->constant_bytes,
+                             .scratch_bytes = parts->scratch_bytes,
+                             .threads = threads,
+                             .needs = needs_of(&module->task->target)};
+    LLVMValueRef functions[] = {parts->prepare, parts->drive};
+    return module_struct(module, &kernel, sizeof kernel, functions, COUNT(functions));
+}
+
+Error define_interface(Module *module, const KernelParts *parts, CodeForm form)
+{
+    int64_t threads = smaller(parts->workers, module->task->target.threads);
+    LLVMValueRef kernel =
+        define_for_runtime(module, "kernel", describe_kernel(module, parts, threads));
+    if (form == CODE_BARE) {
+        const char *name = arena_format(module->arena, "%s_kernel", module->name);
+        LLVMSetValueName2(kernel, name, strlen(name));
+        LLVMSetLinkage(kernel, LLVMExternalLinkage);
+        return link_runtime(module, (const char *[]){"team", NULL});
+    }
+    bool candidate = form == CODE_CANDIDATE || form == CODE_EMULATION;
+    bool alone = threads == 1 || form == CODE_WITHOUT_OPENMP;
+    bool guarded = !alone && !candidate;
+    export_as(module, EXPORTED_CREATE, "create_plan");
+    export_as(module, EXPORTED_DESTROY, "destroy_plan");
+    export_as(module, EXPORTED_RUN,
+              alone ? "run_alone" : (guarded ? "run_guarded" : "run_unguarded"));
+    /* Nothing calls the rest while a candidate is measured, and it takes milliseconds to compile.
+     */
+    if (!candidate) {
+        export_as(module, EXPORTED_SUPPORTED, "is_supported");
+        export_as(module, EXPORTED_CLONE, "clone_plan");
+        export_as(module, EXPORTED_RUN_ON, "run_on_pool");
+        add_stamp(module);
+    }
+    return link_runtime(
+        module, (const char *[]){"team", "plan", "cpu_check", guarded ? "fork_guard" : NULL, NULL});
+}
+
+static LLVMValueRef describe_launches(Module *module, const DeviceCode *device)
+{
+    int count = device->launches.count;
+    LLVMValueRef *launches = NEW_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++) {
+        const DeviceLaunch *launch = &device->launches.items[i];
+        LLVMValueRef entry = module_string(module, launch->entry, launch->entry);
+        launches[i] = module_struct(module, launch, sizeof *launch, &entry, 1);
+    }
+    return LLVMConstStructInContext(module->context, launches, (unsigned)count, false);
+}
+
+Error define_device_interface(Module *module, const DeviceCode *device)
+{
+    LLVMValueRef pointers[] = {
+        module_string(module, "ptx", device->code.bytes),
+        module_constant(module, "launches", describe_launches(module, device))};
+    DeviceKernel kernel = {.launch_count = device->launches.count,
+                           .constant_bytes = device->constant_bytes,
+                           .scratch_bytes = device->scratch_bytes,
+                           .checks_indices = device->checks_indices};
+    define_for_runtime(module, "device_kernel",
+                       module_struct(module, &kernel, sizeof kernel, pointers, COUNT(pointers)));
+    export_as(module, EXPORTED_CREATE, "create_device_plan");
+    export_as(module, EXPORTED_DESTROY, "destroy_device_plan");
+    export_as(module, EXPORTED_RUN, "run_on_device");
+    export_as(module, EXPORTED_SET_STREAM, "set_stream");
+    export_as(module, EXPORTED_DEVICE_ERROR, "device_error");
+    return link_runtime(module, (const char *[]){"device_plan", NULL});
+}
+
+/* A function that takes no plan may be called first, so it makes the choice. */
+static void define_forwarder(Module *module, Exported which)
+{
+    Signature signature = begin(module, which);
+    LLVMValueRef number = module_word(module, which);
+    LLVMValueRef chosen =
+        call_runtime(module, exported[which].pointers == 0 ? "choose_function" : "chosen_function",
+                     module_pointer(module), &number, 1);
+    LLVMValueRef call =
+        module_call(module, chosen, signature.result, signature.parameters, signature.count);
+    LLVMSetTailCall(call, true);
+    return_result(module, &signature, call);
+}
+
+Error define_forwarders(Module *module, const Strings *prefixes)
+{
+    int count = prefixes->count * EXPORTED_ON_CPU;
+    LLVMValueRef *functions = NEW_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++) {
+        const char *prefix = prefixes->items[i / EXPORTED_ON_CPU];
+        functions[i] = declare(module, prefix, (Exported)(i % EXPORTED_ON_CPU)).function;
+        LLVMSetVisibility(functions[i], LLVMHiddenVisibility);
+    }
+    define_for_runtime(module, "versions",
+                       LLVMConstArray2(module_pointer(module), functions, (uint64_t)count));
+    define_for_runtime(module, "version_count", module_word(module, prefixes->count));
+    for (int which = 0; which < EXPORTED_ON_CPU; which++)
+        define_forwarder(module, (Exported)which);
+    return link_runtime(module, (const char *[]){"versions", NULL});
+}

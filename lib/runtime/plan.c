@@ -1,0 +1,133 @@
+/* The exported functions of a kernel for a CPU. The compiler gives each the signature that the
+ * workload asks for, and passes the sizes and tensors on in a frame. */
+#include "runtime/cpu_check.h"
+#include "runtime/fork_guard.h"
+#include "runtime/system.h"
+
+GENERATED CompiledKernel kernel;
+
+/* A plan from `create` is the origin of its clones and of theirs. It counts them, itself included,
+ * and its few bytes stay until the last is destroyed. */
+typedef struct Plan {
+    void *constants, *scratch;
+    struct Plan *origin;
+    int64_t count;
+} Plan;
+
+/* A block that fills a huge page asks for those, to spare the TLB. Clearing it also maps its pages,
+ * so that the first call does not wait for them. */
+static void *new_block(size_t bytes)
+{
+    enum { HUGE_PAGE = 2 << 20, MADV_HUGEPAGE = 14 };
+    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : BLOCK_ALIGNMENT;
+    size_t whole = bytes > 0 ? (bytes + alignment - 1) & -alignment : alignment;
+    void *block = aligned_alloc(alignment, whole);
+    if (!block)
+        return NULL;
+    if (alignment == HUGE_PAGE)
+        madvise(block, whole, MADV_HUGEPAGE);
+    return memset(block, 0, whole);
+}
+
+static Plan *new_plan(void *constants)
+{
+    Plan *plan = malloc(sizeof *plan);
+    void *scratch = plan ? new_block((size_t)kernel.scratch_bytes) : NULL;
+    if (!scratch) {
+        free(plan);
+        return NULL;
+    }
+    *plan = (Plan){constants, scratch, .origin = plan, .count = 1};
+    return plan;
+}
+
+static void lend_memory(const Plan *plan, FrameSlot *frame)
+{
+    frame[FRAME_CONSTANTS].pointer = plan->constants;
+    frame[FRAME_SCRATCH].pointer = plan->scratch;
+    frame[FRAME_STATUS].status = STATUS_OK;
+}
+
+int is_supported(void)
+{
+    return cpu_meets(&kernel.needs);
+}
+
+Plan *create_plan(FrameSlot *frame)
+{
+    void *constants = is_supported() ? new_block((size_t)kernel.constant_bytes) : NULL;
+    Plan *plan = constants ? new_plan(constants) : NULL;
+    if (!plan) {
+        free(constants);
+        return NULL;
+    }
+    lend_memory(plan, frame);
+    kernel.prepare(frame);
+    return plan;
+}
+
+Plan *clone_plan(const Plan *model)
+{
+    Plan *plan = model ? new_plan(model->constants) : NULL;
+    if (!plan)
+        return NULL;
+    plan->origin = model->origin;
+    __atomic_fetch_add(&plan->origin->count, 1, __ATOMIC_RELAXED);
+    return plan;
+}
+
+void destroy_plan(Plan *plan)
+{
+    if (!plan)
+        return;
+    Plan *origin = plan->origin;
+    free(plan->scratch);
+    if (plan != origin)
+        free(plan);
+    if (__atomic_fetch_sub(&origin->count, 1, __ATOMIC_ACQ_REL) == 1) {
+        free(origin->constants);
+        free(origin);
+    }
+}
+
+/* A team of one never waits, which matters here: inside the caller's OpenMP region, a barrier would
+ * belong to the caller's own team. */
+int run_on_pool(const Plan *plan, ParallelFor *parallel_for, void *context, FrameSlot *frame)
+{
+    lend_memory(plan, frame);
+    kernel.drive(frame, &(Team){.threads = 1, .parallel_for = parallel_for, .context = context});
+    return frame[FRAME_STATUS].status;
+}
+
+int run_alone(const Plan *plan, FrameSlot *frame)
+{
+    return run_on_pool(plan, NULL, NULL, frame);
+}
+
+/* The end of the region waits for the last phase. */
+static void join_team(void *frame)
+{
+    kernel.drive(frame,
+                 &(Team){omp_get_thread_num(), omp_get_num_threads(), .barrier = GOMP_barrier});
+}
+
+static unsigned team_size(void)
+{
+    int allowed = omp_get_max_threads();
+    return (unsigned)(allowed < kernel.threads ? allowed : kernel.threads);
+}
+
+/* For a candidate, which a fresh child of `kiln run` loads, and neither forks nor unloads. */
+int run_unguarded(const Plan *plan, FrameSlot *frame)
+{
+    lend_memory(plan, frame);
+    GOMP_parallel(join_team, frame, team_size(), 0);
+    return frame[FRAME_STATUS].status;
+}
+
+int run_guarded(const Plan *plan, FrameSlot *frame)
+{
+    lend_memory(plan, frame);
+    guarded_parallel(join_team, frame, team_size());
+    return frame[FRAME_STATUS].status;
+}
