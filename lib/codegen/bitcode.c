@@ -4,7 +4,6 @@
 #include <llvm-c/Linker.h>
 
 #define FILES_FOR(X, arch)                                                                         \
-    X(arch, cpu_check)                                                                             \
     X(arch, device_plan)                                                                           \
     X(arch, fork_guard)                                                                            \
     X(arch, plan)                                                                                  \

@@ -189,13 +189,14 @@ Error define_interface(Module *module, const KernelParts *parts, CodeForm form)
     int64_t threads = smaller(parts->workers, module->task->target.threads);
     LLVMValueRef kernel =
         define_for_runtime(module, "kernel", describe_kernel(module, parts, threads));
+    bool candidate = form == CODE_CANDIDATE || form == CODE_EMULATION;
+    define_for_runtime(module, "accepts_pools", module_word(module, !candidate));
     if (form == CODE_BARE) {
         const char *name = arena_format(module->arena, "%s_kernel", module->name);
         LLVMSetValueName2(kernel, name, strlen(name));
         LLVMSetLinkage(kernel, LLVMExternalLinkage);
         return link_runtime(module, (const char *[]){"team", NULL});
     }
-    bool candidate = form == CODE_CANDIDATE || form == CODE_EMULATION;
     bool alone = threads == 1 || form == CODE_WITHOUT_OPENMP;
     bool guarded = !alone && !candidate;
     export_as(module, EXPORTED_CREATE, "create_plan");
@@ -210,8 +211,8 @@ Error define_interface(Module *module, const KernelParts *parts, CodeForm form)
         export_as(module, EXPORTED_RUN_ON, "run_on_pool");
         add_stamp(module);
     }
-    return link_runtime(
-        module, (const char *[]){"team", "plan", "cpu_check", guarded ? "fork_guard" : NULL, NULL});
+    return link_runtime(module,
+                        (const char *[]){"team", "plan", guarded ? "fork_guard" : NULL, NULL});
 }
 
 static LLVMValueRef describe_launches(Module *module, const DeviceCode *device)

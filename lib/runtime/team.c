@@ -1,5 +1,9 @@
 /* Shares a phase among a team. A phase is a parallel loop, cut into a fixed number of workers. */
 #include "runtime/kernel.h"
+#include "runtime/system.h"
+
+/* False for a candidate, which is never given a pool, and so compiles sooner. */
+GENERATED int64_t accepts_pools;
 
 /* `outer` holds the counters of the loops round the phase. */
 typedef void Phase(FrameSlot *frame, const int64_t *outer, int64_t worker);
@@ -21,7 +25,7 @@ static void run_worker(void *data, int64_t worker)
 void launch(const Team *team, Phase *phase, FrameSlot *frame, const int64_t *outer, int64_t workers,
             int64_t is_last)
 {
-    if (workers > 1 && team->parallel_for) {
+    if (accepts_pools && workers > 1 && team->parallel_for) {
         team->parallel_for(team->context, workers, run_worker, &(Job){phase, frame, outer});
         return;
     }
