@@ -1,6 +1,6 @@
 # The end of a tuning: what each task found, or why it found nothing, and the export.
 # shellcheck shell=bash
-# shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
+# shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 # Counts the failures by cause, with one message of each.
 explain_failure() {
@@ -29,11 +29,11 @@ report_and_export() {
     local task title
     : >"$work/winners"
     for ((task = 0; task < task_count; task++)); do
-        turn=$task here=$work/$task title=${titles[task]}
-        update_best
+        turn=$task title=${titles[task]}
+        plan review --task "$task"
         cat "$here/best" >>"$work/winners"
         if [[ -s $here/best ]]; then
-            ((task_count > 1)) || say "$title: the best kernel takes ${speeds[task]}"
+            ((task_count > 1)) || say "$title: the best kernel takes $speed"
             warn_of_winograd
             continue
         elif [[ -e $work/skipped && -s $here/tried && ! -s $here/history ]]; then

@@ -125,16 +125,21 @@ send() {
     cat "${outgoing[@]}" 1>&"$to_host" 2>/dev/null &
 }
 
+# Sets `refusal` to the reason, if the answer $1 is one. Few answers start so, and need a jq.
+read_refusal() {
+    [[ $1 == '{"refusal":'* ]] && refusal=$(jq -er 'select(has("task") | not).refusal' <<<"$1")
+}
+
 # Whether the answer $1 says that a candidate lacks memory, which for `tune` is no fault of the host.
 is_skipped() {
-    [[ -n ${KILN_SKIPPED:-} && $1 == '{"refusal":'*'out of memory, of which this process may use'* ]] || return
-    ! mkdir "$KILN_SKIPPED" 2>/dev/null || say "${logins[host]}: $(jq -r .refusal <<<"$1"); such candidates are skipped"
+    [[ -n ${KILN_SKIPPED:-} ]] && read_refusal "$1" || return
+    [[ $refusal == *'out of memory, of which this process may use'* ]] || return
+    ! mkdir "$KILN_SKIPPED" 2>/dev/null || say "${logins[host]}: $refusal; such candidates are skipped"
 }
 
 # ITEM ANSWER. Succeeds if the answer is a refusal that rules the host out for the item's task.
 is_refused() {
-    ! is_skipped "$2" || return
-    [[ $2 == '{"refusal":'* && $2 != *'"task":'* ]] && drop_host "$host" "$(jq -r .refusal <<<"$2")" "${1##*.}"
+    ! is_skipped "$2" && read_refusal "$2" && drop_host "$host" "$refusal" "${1##*.}"
 }
 
 # ITEM ANSWER. Of two hosts that have the item, only one can remove it.

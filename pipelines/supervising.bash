@@ -1,10 +1,10 @@
 # Running the search so that a signal ends it at once, and loses no record.
 # shellcheck shell=bash
-# shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
+# shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 # A candidate that could not be measured is left out, so that a later call may propose it again.
 save_measured() {
-    having 'result|error' | tee -a "$here/history" | append_records
+    kiln pool --having result --having error | tee -a "$here/history" | append_records
 }
 
 # Runs a command, and appends its records to the database as they come. The appending outlives a

@@ -25,6 +25,16 @@ check_measuring_options() {
         usage_error "${host_flags[0]} needs --hosts"
 }
 
+# Sets `time_limit`, in milliseconds. An empty limit is none.
+set_time_limit() {
+    time_limit=''
+    [[ -n $1 ]] || return 0
+    [[ $1 =~ ^([0-9]{0,9})(\.([0-9]*))?$ && $1 == *[1-9]* ]] || return 1
+    local fraction=${BASH_REMATCH[3]}000
+    time_limit=$((10#0${BASH_REMATCH[1]} * 1000 + 10#${fraction:0:3}))
+    time_limit=$((time_limit > 0 ? time_limit : 1))
+}
+
 # ARRAY OPTION: if the option's file is a pipe, puts a copy in its place, to be read again and again.
 keep_piped_file() {
     local -n words=$1

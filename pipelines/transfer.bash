@@ -1,6 +1,6 @@
 # Reading the database, once: each task's own records, and those of the tasks most like it.
 # shellcheck shell=bash
-# shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
+# shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 most_relatives=3
 seeded_rounds=3
@@ -34,7 +34,7 @@ read_database() {
         [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
         return 0
     fi
-    [[ $(<"$work/table") != '{"tasks":[]'* ]] || return 0
+    jq -e '.tasks != []' "$work/table" >/dev/null || return 0
     [[ $search != learned ]] || mapfile -t relatives < <(find_relatives)
     read -ra others <<<"${relatives[*]}"
     # report has warned of the damaged lines.
@@ -55,16 +55,15 @@ adopt_relatives() {
     touch "$here"/{examples,related}
     for id in ${relatives[turn]:-}; do
         kiln rank --all --task "$id" "$work/related" >"$work/relative"
-        leaders "$count" "$work/relative" >>"$here/examples"
-        awk -v step=$(($(lines relative) / 64 + 1)) 'NR <= 24 || NR % step == 0' \
-            "$work/relative" >>"$here/related"
+        kiln pool --leaders "$count" "$work/relative" >>"$here/examples"
+        sed -n "1,24{p;d}; 0~$(($(lines relative) / 64 + 1))p" "$work/relative" >>"$here/related"
         count=2
     done
 }
 
 # Proposes up to $1 of the schedules that suit related tasks, those of this call included.
 pick_transferred() {
-    ((${rounds[turn]:-0} < seeded_rounds)) || return 0
+    ((round <= seeded_rounds)) || return 0
     local task files=("$here/examples")
     for task in "${!ids[@]}"; do
         [[ $task == "$turn" || ${families[task]} != "${families[turn]}" ]] || files+=("$work/$task/best")
@@ -72,13 +71,13 @@ pick_transferred() {
     cat "${files[@]}" >"$work/examples"
     [[ -s $work/examples ]] || return 0
     sample --like "$work/examples" | finish_candidates "sample --like" >"$work/drawn"
-    pick "$1" "$work/drawn"
+    plan pick --top "$1" "$work/drawn"
 }
 
 # Proposes the workload's schedules that were fastest in TVM's logs, until each has a time from this
 # machine. Those imported for another CPU or thread count come after the task's own.
 pick_imported() {
-    [[ -s $work/imported ]] && ((${rounds[turn]:-0} < seeded_rounds)) || return 0
+    [[ -s $work/imported ]] && ((round <= seeded_rounds)) || return 0
     jq -sc --slurpfile own "$here/task" --arg layout "${layout[1]:-}" --argjson most "$most_imported" '
         def work: [.workload.id, .target.arch == "cuda"];
         $own[0].task as $task | map(select(.task | work == ($task | work)))
@@ -86,5 +85,5 @@ pick_imported() {
         | .schedule.steps[] |= if $layout == "" then . else
             sub("^(?<start>rewrite_layout [^ ]+) .*"; "\(.start) \($layout)") end' \
         "$work/imported" | finish_candidates "imported" >"$work/drawn"
-    pick "$batch" "$work/drawn"
+    plan pick "$work/drawn"
 }

@@ -1,6 +1,6 @@
 # The options of a tuning pipeline.
 # shellcheck shell=bash
-# shellcheck disable=SC2034,SC2154 # variables are shared with tuning.bash and the pipeline
+# shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 describe_tune_options() {
     describe_command '[WORKLOAD.kiln...]' "Search for each task's fastest kernel, and export it. Without a workload,

@@ -69,6 +69,18 @@ batch() {
     jq -se 'map(.result.race != null) == [false, false, true, true]' db.jsonl
 }
 
+@test "a ledger that the release wrote is read whole" {
+    cp "$FIXTURES"/released/{tasks.jsonl,db.jsonl,db.jsonl.spent} .
+    # shellcheck disable=SC2016
+    wrap tune '[[ $* == *--db* ]] || exec "$REAL" "$@"'
+    run -0 batch tasks.jsonl --dry --time 500.001 --trials 9
+    [[ $output != *'exhausted (1 of 3)'* ]]
+    [[ $output == *'counted (2 of 3): going on from 1 trials, with --trials 8 --time 497.763'* ]]
+    [[ $output == *'killed (3 of 3): going on from 2 trials, with --trials 7 --time 497.286'* ]]
+    head -n 5 db.jsonl.spent | cmp - "$FIXTURES/released/db.jsonl.spent"
+    [ "$(tail -n 1 db.jsonl.spent | cut -d ' ' -f 2,3,5-)" = 'fake 2 finished 500002 9' ]
+}
+
 @test "batch replaces what kiln 0.1.0 exported" {
     local stamp
     batch --dry --trials 1 -o out <<<product.kiln

@@ -80,3 +80,8 @@ follow() {
     done
     ((count > 10))
 }
+
+@test "a search made of the commands alone works" {
+    follow docs/own-search.md
+    [ -s children.jsonl ]
+}

@@ -193,3 +193,39 @@ interrupt() {
     grep -E '^other .* failed .*invalid-schedule' <<<"$output"
     grep -E '^product .* 2 +yes ' <<<"$output"
 }
+
+@test "a copy of the released tune still works, and makes the same decisions" {
+    local released=$FIXTURES/released name
+    [ "$(cksum <"$released/kiln-released")" = '294526664 4035' ]
+    { kiln task product.kiln --name a && kiln task product.kiln -D N=16 --name b; } >tasks
+    for name in tune released; do
+        PATH=$released:$PATH kiln "$name" --dry --trials 24 --db "$name" -o "$name.out" <tasks
+        jq -c '[.task.id, .schedule.id, .score, .result.race != null]' "$name" >"$name.trials"
+    done
+    cmp tune.trials released.trials
+    grep -q true released.trials
+    [ -s released.out/libb.so ]
+    tiles 2
+    PATH=$released:$PATH run -0 kiln released product.kiln --dry --search grid --template template --time 600
+    [[ $output == *exhausted* ]]
+}
+
+@test "round keeps time back for the race and the export, and refuses a state that is not its own" {
+    local since=$((EPOCHSECONDS * 1000))
+    run -1 kiln round --state . begin
+    run -1 kiln round --state . start
+    mkdir 0 && kiln task product.kiln >0/task
+    tiles 2
+    kiln sample --template template -n 1 0/task | kiln run --dry >0/history
+    kiln round --state . start --time 600 --since "$since" --export
+    run -1 kiln round --state . end
+    run -1 kiln round --state . review --task 1
+    kiln round --state . begin | grep -x "run_until=$((since / 1000 + 596)).200"
+    kiln sample --template template --all 0/task | kiln round --state . pick | grep -x proposed=1
+    kiln round --state . start --time 600 --since $((since - 597000)) --export
+    [ -z "$(kiln round --state . begin)" ]
+    printf '\x7f' | dd of=state conv=notrunc status=none
+    run -1 kiln round --state . begin
+    [[ $output == *'another version'* ]]
+    run -2 kiln round --state . dance
+}

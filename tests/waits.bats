@@ -175,7 +175,7 @@ stop_holder() {
 }
 
 @test "a param, input, knob or comment is not mistaken for the record's own field" {
-    source "$ROOT/pipelines/picking.bash"
+    source "$ROOT/pipelines/tuning.bash"
     work=$PWD
     local task='"task":{"params":{"score":2},"inputs":{"error":{},"result":{}},"source":"# sketch a \"score\":7 }"}'
     printf '{%s,"schedule":{"template":["# sketch %s"],"knobs":{"score":9}},"score":%s,"later":{"score":%s,"a\\"score":"{"}}\n' \
@@ -185,7 +185,7 @@ stop_holder() {
     merge_by_score pool scored
     [ "$(jq -sc 'map(.score)' pool)" = '[0.3,0.2,0.1]' ]
     [ "$(leaders 1 pool | jq -sc 'map(.score)')" = '[0.3,0.1]' ]
-    jq -c '., .error = {}, {result: {}} + .' scored | having 'result|error' >ended
+    jq -c '., .error = {}, {result: {}} + .' scored | kiln pool --having result --having error >ended
     jq -se 'length == 6 and all(.error or .result)' ended
 }
 

@@ -1,0 +1,190 @@
+/* Shares the time and the trials among rounds and races, and keeps back what the end will need. */
+#include "base/integer.h"
+#include "search/tuning.h"
+
+enum {
+    FIRST_BATCH = 4,      /* small, so that even a slow task has a kernel soon */
+    SHORTEST_ROUND = 500, /* starting GNU parallel alone takes half of this */
+    LONGEST_ROUND = 8000,
+    SEARCH_PERCENT = 15, /* of a round's time, for scoring candidates */
+    EXPORT_COST = 500,
+    RACE_SETUP_COST = 300,
+    CALLS_IN_A_RACE = 6, /* about the fewest that each finalist gets */
+    MOST_FINALISTS = 6,
+    HEAT_FINALISTS = 24,
+    TRIALS_FOR_A_HEAT = 4 * HEAT_FINALISTS,
+    LONGEST_HEAT = 10000,
+};
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : smaller(value, high);
+}
+
+static bool is_timed(const Tuning *tuning)
+{
+    return tuning->budget.time != NO_LIMIT;
+}
+
+/* Of one task's race, after a search of this length. */
+static int64_t race_length(const Tuning *tuning, int64_t search)
+{
+    return clamp(search / 20 / tuning->task_count, 200, 3000);
+}
+
+static int64_t races_end(const Tuning *tuning)
+{
+    int64_t exports = tuning->budget.exports ? tuning->task_count : 0;
+    return tuning->started + tuning->budget.time - (exports * EXPORT_COST);
+}
+
+/* When searching must stop, to leave time for the races and the export. */
+static int64_t search_end(const Tuning *tuning)
+{
+    int64_t reserve = 0;
+    for (int task = 0; task < tuning->task_count; task++) {
+        int64_t calls = tuning->tasks[task].call_cost * MOST_FINALISTS * CALLS_IN_A_RACE;
+        reserve += RACE_SETUP_COST + larger(calls, race_length(tuning, tuning->budget.time));
+    }
+    return races_end(tuning) - smaller(reserve, tuning->budget.time / 4);
+}
+
+bool out_of_time(const Tuning *tuning, int64_t now)
+{
+    return is_timed(tuning) && tuning->tasks[tuning->round.task].has_kernel &&
+           now >= search_end(tuning);
+}
+
+int64_t percent_spent(const Tuning *tuning, int64_t now)
+{
+    const TuningBudget *budget = &tuning->budget;
+    return larger(is_timed(tuning) ? 100 * (now - tuning->started) / budget->time : 0,
+                  budget->trials > 0 ? 100 * tuning->trials / budget->trials : 0);
+}
+
+static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
+{
+    const TaskAccount *task = &tuning->tasks[turn.task];
+    /* Growing step by step, a round is never far longer than the last one suggested. */
+    int64_t batch = clamp(4 * task->trials, FIRST_BATCH, LARGEST_BATCH);
+    if (!is_timed(tuning))
+        return batch;
+    if (task->trial_cost == 0)
+        return time_left / turn.sharers < 2000 ? 2 : batch;
+    int64_t length = clamp(tuning->budget.time / 15 / tuning->task_count, 2500, LONGEST_ROUND);
+    /* Even the smallest search takes a while, which the round must be worth. */
+    length = clamp(5 * task->scoring_cost * SMALLEST_POPULATION / 1000, length, LONGEST_ROUND);
+    /* What would be too short for a round of its own goes to this one. */
+    if (2 * time_left <= 3 * length * turn.sharers)
+        length = time_left / turn.sharers;
+    return clamp((length * (100 - SEARCH_PERCENT) / 100 / task->trial_cost) + 1, 2, batch);
+}
+
+static RoundPlan size_round(const Tuning *tuning, Turn turn, int64_t time_left)
+{
+    const TuningBudget *budget = &tuning->budget;
+    const TaskAccount *task = &tuning->tasks[turn.task];
+    int64_t batch = batch_by_time(tuning, turn, time_left);
+    int64_t allowed = trials_in_hand(budget, task);
+    if (budget->trials != NO_LIMIT) {
+        allowed = clamp(ceil_divide(budget->trials - tuning->trials, turn.sharers), 1, allowed);
+        batch = smaller(batch, clamp(budget->trials / 10 / tuning->task_count, 8, 64));
+    }
+    batch = smaller(batch, task->has_kernel ? allowed : smaller(allowed, 32));
+    batch = clamp(batch << smaller(task->barren_rounds, 8), 1, LARGEST_BATCH);
+    /* With no time limit, a generation's size does not depend on the clock. */
+    int64_t population = clamp(8 * batch, 80, 384);
+    if (is_timed(tuning) && task->trial_cost > 0)
+        population = clamp(batch * task->trial_cost * SEARCH_PERCENT * 10 / task->scoring_cost,
+                           SMALLEST_POPULATION, 512);
+    return (RoundPlan){turn.task, .batch = batch, .allowed = allowed, .population = population};
+}
+
+bool plan_round(Tuning *tuning, int64_t now)
+{
+    int64_t time_left = is_timed(tuning) ? search_end(tuning) - now : INT64_MAX;
+    Turn turn = choose_turn(tuning, time_left < SHORTEST_ROUND);
+    if (turn.task < 0 ||
+        (tuning->budget.trials != NO_LIMIT && tuning->trials >= tuning->budget.trials))
+        return false;
+    tuning->round = size_round(tuning, turn, time_left);
+    tuning->round.started = now;
+    const TaskAccount *task = &tuning->tasks[turn.task];
+    if (is_timed(tuning) && (task->has_kernel || task->rounds >= OPENING_ROUNDS)) {
+        tuning->round.run_deadline = now + time_left;
+        tuning->round.build_deadline = now + time_left - (time_left / 4);
+    }
+    return true;
+}
+
+void charge_round(Tuning *tuning, int64_t now, int64_t search_time, int64_t proposed, int64_t tried)
+{
+    TaskAccount *task = &tuning->tasks[tuning->round.task];
+    int64_t took = now - tuning->round.started;
+    tuning->trials += tried;
+    task->rounds++;
+    task->trials += tried;
+    task->time += took;
+    task->barren_rounds = tried > 0 ? 0 : task->barren_rounds + 1;
+    /* The first round also pays for the reference, so it makes the second a cautious one. */
+    if (proposed > 0)
+        task->trial_cost = (larger(took - search_time, 0) / proposed) + 1;
+    task->scoring_cost = (1000 * search_time / tuning->round.population) + 1;
+}
+
+static int64_t runners_in(int64_t length, const TaskAccount *task, int64_t most)
+{
+    return clamp(length / ((CALLS_IN_A_RACE * task->call_cost) + 1), 0, most);
+}
+
+bool plan_interim_race(Tuning *tuning, int64_t now, RacePlan *race)
+{
+    TaskAccount *task = &tuning->tasks[tuning->round.task];
+    int64_t percent = percent_spent(tuning, now);
+    if (!task->has_kernel || task->done || task->had_interim_race ||
+        task->trials < TRIALS_FOR_A_HEAT || percent < DESCENT_PERCENT)
+        return false;
+    task->had_interim_race = true;
+    *race = (RacePlan){tuning->round.task, .finalists = HEAT_FINALISTS,
+                       .length = 2 * race_length(tuning, now - tuning->started)};
+    if (is_timed(tuning)) {
+        race->length = race_length(tuning, tuning->budget.time) / 2;
+        race->finalists = runners_in(race->length, task, HEAT_FINALISTS);
+    }
+    return percent < 90 && race->finalists > 1;
+}
+
+/* Fits the race into its task's share of the time that is left, or returns false. */
+static bool fit_race(const Tuning *tuning, int64_t now, RacePlan *race)
+{
+    int tasks_left = tuning->task_count - race->task;
+    int64_t spare = ((races_end(tuning) - now) / tasks_left) - RACE_SETUP_COST;
+    if (!race->is_final && spare <= (2 * race->length) + 3000)
+        return false;
+    race->length = clamp(spare / 2, race->length, LONGEST_HEAT);
+    /* A final is worth running a little late for. */
+    spare = race->is_final ? spare + (1000 / tasks_left) : race->length;
+    race->finalists = runners_in(spare, &tuning->tasks[race->task], race->finalists);
+    race->length = smaller(race->length, spare);
+    return race->finalists > (race->is_final ? 1 : MOST_FINALISTS);
+}
+
+bool plan_race(Tuning *tuning, int64_t now, RacePlan *race)
+{
+    while (tuning->next_race < 2 * tuning->task_count) {
+        bool is_final = tuning->next_race % 2 == 1;
+        *race = (RacePlan){tuning->next_race++ / 2, is_final,
+                           is_final ? MOST_FINALISTS : HEAT_FINALISTS,
+                           race_length(tuning, now - tuning->started)};
+        const TaskAccount *task = &tuning->tasks[race->task];
+        /* A task that gained no trial has nothing new to settle. */
+        if (!task->has_kernel || task->trials == 0)
+            continue;
+        if (!is_timed(tuning) && !is_final)
+            race->length *= 2;
+        if (is_timed(tuning) ? fit_race(tuning, now, race)
+                             : is_final || task->trials >= TRIALS_FOR_A_HEAT)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,119 @@
+# What a tuning pipeline needs besides its search. This file prepares the tasks, builds, and sources:
+#   tune_options.bash  the options             drawing.bash      the stages that draw candidates
+#   transfer.bash      the database            supervising.bash  signals
+#   concluding.bash    the report and export   logging.bash      progress and --log
+#
+# $work is a temporary folder, which is the state of `kiln round`. In it each task has a folder, $here
+# while it has the turn. Besides the files that docs/own-search.md lists, that has:
+#   rejected  why candidates were rejected, while there is no best
+#   related   records of the same operator at other shapes or targets; `examples` has the best
+# $work/skipped exists once a candidate has lacked memory; lib/base/problems.h says how.
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the pipeline reads what is set here
+
+# shellcheck source=pipelines/options.bash
+source "${BASH_SOURCE[0]%/*}/options.bash"
+# shellcheck source=pipelines/messages.bash
+source "${BASH_SOURCE[0]%/*}/messages.bash"
+# shellcheck source=pipelines/workspace.bash
+source "${BASH_SOURCE[0]%/*}/workspace.bash"
+# shellcheck source=pipelines/tasks.bash
+source "${BASH_SOURCE[0]%/*}/tasks.bash"
+# shellcheck source=pipelines/tune_options.bash
+source "${BASH_SOURCE[0]%/*}/tune_options.bash"
+# shellcheck source=pipelines/supervising.bash
+source "${BASH_SOURCE[0]%/*}/supervising.bash"
+# shellcheck source=pipelines/concluding.bash
+source "${BASH_SOURCE[0]%/*}/concluding.bash"
+# shellcheck source=pipelines/drawing.bash
+source "${BASH_SOURCE[0]%/*}/drawing.bash"
+# shellcheck source=pipelines/transfer.bash
+source "${BASH_SOURCE[0]%/*}/transfer.bash"
+# shellcheck source=pipelines/logging.bash
+source "${BASH_SOURCE[0]%/*}/logging.bash"
+
+started=$(now) ids=() families=() titles=()
+
+# Runs `kiln round`, and sets the variables that it prints. Fails if no round or race is due.
+plan() {
+    local assignments
+    # The parent may have been killed outright.
+    [[ $1 != begin ]] || kill -0 $$ 2>/dev/null || exit 1
+    assignments=$(kiln round "$@") || exit 1
+    eval "$assignments"
+    here=$work/$turn
+    [[ $1 != race ]] || : >"$work/racing"
+    [[ -n $assignments ]]
+}
+
+lines() {
+    wc -l <"$work/$1"
+}
+
+gather_tasks() {
+    if ((${#workloads[@]} > 0)); then
+        ask_hosts_for_target
+        aim_at_machine ''
+        kiln task "${task_flags[@]}" -- "${workloads[@]}"
+    else
+        kiln rank --all
+    fi >"$work/given"
+    refresh_tasks "$work/given" >"$work/refreshed"
+    distinct_tasks "$work/refreshed" >"$work/tasks"
+    [[ -s $work/tasks ]] || usage_error "name a workload, or give tasks on stdin"
+}
+
+keep_template() {
+    ((${#template[@]} > 0)) || return 0
+    [[ -r ${template[1]} && ! -d ${template[1]} ]] || die "cannot read the template ${template[1]}"
+    keep_piped_file template --template
+}
+
+prepare_tasks() {
+    require_jq_and_parallel
+    open_workspace
+    trap close_and_explain EXIT
+    rm -f "$KILN_WAITS/gave-up"
+    limit_waits "${time_limit:+$((started + time_limit))}"
+    choose_measurer
+    gather_tasks
+    [[ -z $out ]] || check_export "$out" "$work/tasks"
+    db=${db:-$work/db.jsonl}
+    open_log
+    keep_template
+    local id family title record
+    while read -r id family title; do
+        ids+=("$id") families+=("$family") titles+=("$title")
+    done < <(jq -r '.task | "\(.id) \(.workload.family) \(.name | tostring | gsub("\n"; " "))"' "$work/tasks")
+    read_database
+    task_count=0
+    while read -r record; do
+        turn=$((task_count++))
+        here=$work/$turn
+        mkdir "$here"
+        printf '%s\n' "$record" >"$here/task"
+        kiln rank --all --task "${ids[turn]}" "$work/known" >"$here/history"
+        touch "$here/rejected" "$work/times"
+        adopt_relatives
+    done <"$work/tasks"
+    plan start --since "$started" ${time_limit:+--time "${time_limit}e-3"} ${trials:+--trials "$trials"} \
+        --early-stopping "$early_stopping" --max-errors "$max_errors" ${out:+--export}
+    # shellcheck disable=SC2178 # only options.bash has a local array of this name
+    draws=0 known=$(lines known)
+}
+
+# Builds the file $1 into `built`, with any further arguments as flags. Starting a job is slow, so
+# there is one for each core; and each has its own output, so that a dying one tears no other's.
+build() {
+    rm -f "$work"/part.*
+    : >"$work/built"
+    [[ -s $1 ]] || return 0
+    split --elide-empty-files -n "r/$jobs" "$1" "$work/part."
+    local parts=("$work"/part.*)
+    # shellcheck disable=SC2016 # the job's shell expands these
+    PARALLEL_SHELL=/bin/sh WORK=$work FLAGS=${*:2} KILN_SKIPPED=$work/skipped attend \
+        parallel --plain --will-cite --jobs "$jobs" \
+        'exec kiln build $FLAGS "$WORK"/part.{} >"$WORK"/part.{}.built' ::: "${parts[@]##*.}"
+    # Back in the order proposed, so that a deadline drops the least promising.
+    paste -d '\n' "$work"/part.*.built | kiln pool --having artifact --having error >"$work/built"
+}
