@@ -166,3 +166,11 @@ ranks_as() {
     [ "$output" = "kiln rank: no record is of that task, workload and target" ]
     run -1 kiln rank --workload missing.kiln db
 }
+
+@test "--workload takes a file that makes a task only with --input" {
+    printf '%s\n' 'input at: i32[4]' 'input A: f32[4]' 'output B: f32[i < 4] = A[at[i]]' >w.kiln
+    printf '\x93NUMPY\x01\x00\x40\x00%-64s' "{'descr': '<i4', 'fortran_order': False, 'shape': (4,)}" >at.npy
+    head -c 16 /dev/zero >>at.npy
+    kiln task w.kiln --input at=at.npy >db
+    kiln rank --all --workload w.kiln db | cmp - db
+}

@@ -1,8 +1,9 @@
 #include "database/selection.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "database/ranking.h"
-#include "task/make.h"
+#include "workload/workload.h"
 
 static const char *const all_fields[] = {
     RANKING_FIELDS,    "task.workload.id",     "task.workload.family", "task.target.arch",
@@ -18,17 +19,12 @@ const char *const *selection_fields(const Selection *selection)
 /* A file stands for its workload at any values of the parameters. */
 static Error add_family(Arena *arena, Selection *selection, const char *path)
 {
-    TaskChoices choices = {.weight = 1};
-    TRY(target_from_name(arena, "host", &choices.target));
-    json_t *records = json_array();
-    Error error = make_task_records(arena, &(Strings){&path, 1, 1}, &choices, records);
-    if (!error.failed) {
-        const json_t *task = json_object_get(json_array_get(records, 0), "task");
-        PUSH(arena, selection->families,
-             arena_format(arena, "%s", record_text(task, "workload", "family")));
-    }
-    json_decref(records);
-    return error;
+    char *source = NULL;
+    Workload *workload = NULL;
+    TRY(file_read_text(arena, path, MAX_SOURCE_BYTES, &source));
+    TRY(workload_parse(arena, path, source, NULL, 0, &workload));
+    PUSH(arena, selection->families, workload->family.hex);
+    return success();
 }
 
 static bool names_file(const char *workload)
