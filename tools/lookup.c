@@ -14,37 +14,33 @@ static int count_stdin(const Strings *paths)
 
 static Error check_usage(const Lookup *job)
 {
-    const MergedSources *sources = &job->sources;
     const Strings *files = &job->stream.files;
-    if (sources->preferred.count + sources->databases.count + sources->fallbacks.count == 0)
+    if (job->preferred.count + job->databases.count + job->fallbacks.count == 0)
         return failure("name a source, with --prefer, --db or --fallback");
-    if (sources->kind && !is_result_kind(sources->kind))
-        return failure("--kind is measured, imported, emulated or fake");
-    if (sources->listing && (job->misses || files->count > 0))
+    TRY(check_kind_option(job->kind));
+    if (job->listing && (job->misses || files->count > 0))
         return failure("--list takes its tasks from the sources: give no FILE, and no --misses");
-    if (count_stdin(&sources->preferred) + count_stdin(&sources->databases) +
-            count_stdin(&sources->fallbacks) + count_stdin(files) +
-            (files->count == 0 && !sources->listing) >
+    if (count_stdin(&job->preferred) + count_stdin(&job->databases) + count_stdin(&job->fallbacks) +
+            count_stdin(files) + (files->count == 0 && !job->listing) >
         1)
         return failure("stdin can be read only once: as one source, or as the tasks");
-    return merged_check(sources);
+    return check_sources(job);
 }
 
 int main(int argc, char **argv)
 {
     Lookup job = {0};
     const Option options[] = {
-        {"prefer", .texts = &job.sources.preferred, .value = "SOURCE",
+        {"prefer", .texts = &job.preferred, .value = "SOURCE",
          .help = "take the first of these that has the task, however slow"},
-        {"db", .texts = &job.sources.databases, .value = "DB",
+        {"db", .texts = &job.databases, .value = "DB",
          .help = "else the fastest record in all of these"},
-        {"fallback", .texts = &job.sources.fallbacks, .value = "SOURCE",
+        {"fallback", .texts = &job.fallbacks, .value = "SOURCE",
          .help = "else the first of these that has the task"},
-        {"kind", .text = &job.sources.kind, .value = "KIND",
+        {"kind", .text = &job.kind, .value = "KIND",
          .help = "take from files only results of this kind (measured, fake, ...)"},
         {"misses", .flag = &job.misses, .help = "write the tasks that have no answer, instead"},
-        {"list", .flag = &job.sources.listing,
-         .help = "answer for every task that the sources have"},
+        {"list", .flag = &job.listing, .help = "answer for every task that the sources have"},
         STRICT_OPTION(job.stream),
         {0},
     };
@@ -61,8 +57,9 @@ int main(int argc, char **argv)
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status)) {
         Error misuse = check_usage(&job);
-        status = misuse.failed ? usage_error(&command, "%s", misuse.message)
-                               : stream_status(&command, &job.stream, look_up(&command, &job));
+        status = misuse.failed
+                     ? usage_error(&command, "%s", misuse.message)
+                     : stream_status(&command, &job.stream, look_up(&arena, &command, &job));
     }
     arena_free(&arena);
     return status;

@@ -25,10 +25,9 @@ static Error rank(Job *job, Arena *arena)
     Query *query = &job->query;
     TRY(selection_prepare(arena, &query->selection));
     if (job->compact)
-        return compact_databases(query->command, &query->stream, &query->selection,
-                                 job->top == INT64_MAX ? 1 : job->top);
+        return compact_databases(query, job->top == INT64_MAX ? 1 : job->top);
     /* --all and --kind serve scripts, for which an empty answer is an ordinary one. */
-    query->may_be_empty = job->all || query->selection.kind;
+    query->warns_of_none = !job->all && !query->selection.kind;
     if (!job->model)
         return list_records(query, job->top, job->all);
     TRY(scoring_new((ScoringSettings){job->model, (uint64_t)job->seed, job->stages},
@@ -42,8 +41,7 @@ static Error rank(Job *job, Arena *arena)
 static Error check_usage(const Job *job)
 {
     const Strings *files = &job->query.stream.files;
-    if (job->query.selection.kind && !is_result_kind(job->query.selection.kind))
-        return failure("--kind is measured, imported, emulated or fake");
+    TRY(check_kind_option(job->query.selection.kind));
     if (job->model && job->all)
         return failure("--all keeps the order, so it cannot go with --model");
     if (job->stages && !job->model)

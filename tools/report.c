@@ -2,6 +2,7 @@
 #include "database/report.h"
 
 #include "base/text.h"
+#include "database/query.h"
 #include "page/page.h"
 #include "page/plot.h"
 
@@ -9,37 +10,20 @@
 #include <sys/stat.h>
 
 typedef struct {
-    const Command *command;
-    Stream stream;
-    Strings tasks, families;
-    const char *kind, *html;
+    Query query;
+    const char *html;
     Stopping stopping;
     bool json, next;
     Progress progress;
     History history;
 } Job;
 
-static bool is_selected(const Job *job, const json_t *record)
-{
-    if (!record_suits_kind(record, job->kind))
-        return false;
-    const char *family = record_text(json_object_get(record, "task"), "workload", "family");
-    return (job->tasks.count == 0 ||
-            starts_with_any(record_text(record, "task", "id"), &job->tasks)) &&
-           (job->families.count == 0 || starts_with_any(family, &job->families));
-}
-
 static Error take(Arena *arena, json_t *record, void *context)
 {
     Job *job = context;
-    Error damage = ranking_check(record);
-    if (damage.failed)
-        return skip_record(job->command, &job->stream, damage.message);
-    if (!is_selected(job, record))
-        return success();
-    TRY(progress_add(&job->progress, record, &job->stream));
+    TRY(progress_add(&job->progress, record, &job->query.stream));
     if (job->html)
-        history_add(arena, &job->history, &job->progress, record, &job->stream);
+        history_add(arena, &job->history, &job->progress, record, &job->query.stream);
     return success();
 }
 
@@ -64,9 +48,9 @@ static Error report(Arena *arena, Job *job)
     if (job->html) {
         TRY(check_not_records(job->html));
         TRY(check_gnuplot(arena));
-        job->stream.only = history_fields(arena);
+        job->query.stream.only = history_fields(arena);
     }
-    TRY(read_records(job->command, &job->stream, take, job));
+    TRY(query_read(&job->query, take, job));
     TRY(progress_finish(&job->progress));
     if (job->html)
         return write_page(arena, job->html, &job->progress, &job->history, &job->stopping);
@@ -84,7 +68,7 @@ static Error report(Arena *arena, Job *job)
 int main(int argc, char **argv)
 {
     Arena arena = {0};
-    Job job = {.stream.only = progress_fields,
+    Job job = {.query.stream.only = progress_fields,
                .stopping.max_errors = 150,
                .progress.arena = &arena,
                .history.arena = &arena};
@@ -94,16 +78,18 @@ int main(int argc, char **argv)
         {"json", .flag = &job.json, .help = "write the table as one JSON object"},
         {"next", .flag = &job.next,
          .help = "write only task ids, in the order of what another round may gain"},
-        {"task", .texts = &job.tasks, .value = "ID", .help = "only tasks whose id starts so"},
-        {"family", .texts = &job.families, .value = "ID",
+        {"task", .texts = &job.query.selection.task_ids, .value = "ID",
+         .help = "only tasks whose id starts so"},
+        {"family", .texts = &job.query.selection.family_ids, .value = "ID",
          .help = "only tasks whose workload's family starts so"},
-        {"kind", .text = &job.kind, .value = "KIND", .help = "ignore results of other kinds"},
+        {"kind", .text = &job.query.selection.kind, .value = "KIND",
+         .help = "ignore results of other kinds"},
         {"early-stopping", .integer = &job.stopping.early_stopping,
          .help = "a task is done after N trials without a gain"},
         {"max-errors", .integer = &job.stopping.max_errors,
          .help = "a task is done after N errors in a row (default 150)"},
         {"done", .texts = &job.stopping.done, .value = "ID", .help = "this task is done"},
-        STRICT_OPTION(job.stream),
+        STRICT_OPTION(job.query.stream),
         {0},
     };
     const Command command = {"report", "[DB...]",
@@ -111,15 +97,16 @@ int main(int argc, char **argv)
                              "total.\n--task, --family and --done may be repeated.",
                              "kiln report db.jsonl\n  kiln report db.jsonl --html report.html",
                              options};
-    job.command = &command;
+    job.query.command = &command;
     int status = 0;
-    bool go_on = parse_options(&arena, &command, argc, argv, &job.stream.files, &status);
-    if (go_on && job.kind && !is_result_kind(job.kind))
-        status = usage_error(&command, "--kind is measured, imported, emulated or fake");
+    bool go_on = parse_options(&arena, &command, argc, argv, &job.query.stream.files, &status);
+    Error misuse = check_kind_option(job.query.selection.kind);
+    if (go_on && misuse.failed)
+        status = usage_error(&command, "%s", misuse.message);
     else if (go_on && job.json + job.next + (job.html != NULL) > 1)
         status = usage_error(&command, "give only one of --html, --json and --next");
     else if (go_on)
-        status = stream_status(&command, &job.stream, report(&arena, &job));
+        status = stream_status(&command, &job.query.stream, report(&arena, &job));
     history_free(&job.history);
     progress_free(&job.progress);
     arena_free(&arena);

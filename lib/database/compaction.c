@@ -11,11 +11,9 @@
 #include <string.h>
 
 typedef struct {
-    const Command *command;
-    const Selection *selection;
+    Query query;
     int64_t top;
     Arena arena;
-    Stream stream;
     Ranking *ranking;
     Replacement replacement;
     int64_t ranked, copied;       /* how many contestants each reading has met */
@@ -27,20 +25,17 @@ typedef struct {
 static bool is_contestant(const Compaction *compaction, const json_t *record)
 {
     return (record_has_result(record) || record_failed(record)) &&
-           selection_has(compaction->selection, record);
+           selection_has(&compaction->query.selection, record);
 }
 
 static Error rank_one(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Compaction *compaction = context;
-    Error error = ranking_check(record);
-    if (error.failed)
-        return skip_record(compaction->command, &compaction->stream, error.message);
     if (!is_contestant(compaction, record))
         return success();
     compaction->ranked++;
-    return ranking_add_visited(compaction->ranking, record, &compaction->stream);
+    return ranking_add_visited(compaction->ranking, record, &compaction->query.stream);
 }
 
 /* Whether those that are kept so far would, on their own, put `best` first and in that order. */
@@ -98,7 +93,7 @@ static void judge_task(Compaction *compaction, int task)
 /* A record keeps its bytes, unless it has to be put on one line or into ASCII. */
 static Error copy_record(const Compaction *compaction)
 {
-    const Stream *stream = &compaction->stream;
+    const Stream *stream = &compaction->query.stream;
     if (compaction->replacement.encoding == ENCODING_UTF8 &&
         !memchr(stream->text, '\n', stream->length))
         return replacement_add(&compaction->replacement, stream->text, stream->length);
@@ -148,20 +143,21 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
     TRY(replacement_open(&compaction->arena, path, replacement));
     if (replacement->size == 0)
         return success();
+    Query *query = &compaction->query;
     const Stream whole = {.files = {&replacement->path, 1, 1},
-                          .only = selection_fields(compaction->selection),
+                          .only = selection_fields(&query->selection),
                           .limit = replacement->size};
-    compaction->stream = whole;
-    TRY(read_records(compaction->command, &compaction->stream, rank_one, compaction));
-    if (strict && compaction->stream.damaged > 0)
+    query->stream = whole;
+    TRY(query_read(query, rank_one, compaction));
+    if (strict && query->stream.damaged > 0)
         return failure("--strict: %s has damaged lines, so it is left as it was", path);
     compaction->kept = NEW_ARRAY(&compaction->arena, bool, compaction->ranked);
     for (int task = 0; task < ranking_tasks(compaction->ranking); task++)
         judge_task(compaction, task);
 
-    compaction->stream = whole;
-    compaction->stream.on_damage = copy_damage;
-    TRY(read_records(compaction->command, &compaction->stream, copy_one, compaction));
+    query->stream = whole;
+    query->stream.on_damage = copy_damage;
+    TRY(read_records(query->command, &query->stream, copy_one, compaction));
     if (compaction->copied != compaction->ranked)
         return changed(compaction);
     return replacement_commit(&compaction->arena, replacement);
@@ -169,7 +165,7 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
 
 static void print_summary(const Compaction *compaction, const char *path)
 {
-    const char *name = compaction->command->name;
+    const char *name = compaction->query.command->name;
     fprintf(stderr,
             "kiln %s: %s: kept %" PRId64 " best, %" PRId64 " untimed or unselected, %" PRId64
             " unreadable; removed %" PRId64 " slower or superseded, %" PRId64 " failed\n",
@@ -182,12 +178,12 @@ static void print_summary(const Compaction *compaction, const char *path)
                 name, path);
 }
 
-Error compact_databases(const Command *command, const Stream *stream, const Selection *selection,
-                        int64_t top)
+Error compact_databases(const Query *query, int64_t top)
 {
     signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
+    const Stream *stream = &query->stream;
     for (int i = 0; i < stream->files.count; i++) {
-        Compaction compaction = {command, selection, top, .ranking = ranking_new(0)};
+        Compaction compaction = {*query, top, .ranking = ranking_new(0)};
         Error error = compact(&compaction, stream->files.items[i], stream->strict);
         replacement_close(&compaction.replacement);
         ranking_free(compaction.ranking);

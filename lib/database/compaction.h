@@ -2,10 +2,8 @@
  * kept. */
 #pragma once
 
-#include "database/selection.h"
-#include "record/stream.h"
+#include "database/query.h"
 
-/* Rewrites each of the stream's files, and says on stderr what it kept. With `strict`, a damaged
- * line is an error, and its file is left alone. */
-Error compact_databases(const Command *command, const Stream *stream, const Selection *selection,
-                        int64_t top);
+/* Rewrites each of the query's files, and says on stderr what it kept. Records that are not
+ * selected stay. With --strict, a damaged line is an error, and its file is left alone. */
+Error compact_databases(const Query *query, int64_t top);

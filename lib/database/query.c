@@ -62,7 +62,7 @@ Error query_read(Query *query, RecordVisitor *visit, void *context)
     if (!error.failed)
         error = read_records(query->command, &query->stream, filter, &reading);
     seen_free(&query->seen);
-    if (!error.failed && !reading.any_selected && query->stream.records > 0 && !query->may_be_empty)
+    if (!error.failed && !reading.any_selected && query->stream.records > 0 && query->warns_of_none)
         fprintf(stderr, "kiln %s: no record is of that task, workload and target\n",
                 query->command->name);
     return error;

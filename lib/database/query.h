@@ -11,7 +11,7 @@ typedef struct {
     Selection selection; /* prepared */
     Strings unseen;      /* the databases; one that is missing is empty */
     bool recompute_ids;  /* of schedules, from the steps, which `stream.only` must then list */
-    bool may_be_empty;   /* else it is remarked on when nothing is selected */
+    bool warns_of_none;  /* says so on stderr if there are records and none is selected */
     Seen seen;           /* while it is being read; the visitor may add to it */
 } Query;
 

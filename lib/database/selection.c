@@ -12,7 +12,8 @@ static const char *const all_fields[] = {
 
 const char *const *selection_fields(const Selection *selection)
 {
-    bool detailed = selection->workloads.count || selection->targets.count || selection->threads;
+    bool detailed = selection->workloads.count || selection->family_ids.count ||
+                    selection->targets.count || selection->threads;
     return detailed ? all_fields : ranking_fields;
 }
 
@@ -52,6 +53,16 @@ static bool has_task(const Selection *selection, const json_t *record)
     return selection->tasks.count == 0 ||
            starts_with_any(record_text(record, "task", "id"), &selection->tasks) ||
            is_among(record_text(record, "task", "name"), &selection->tasks);
+}
+
+static bool has_ids(const Selection *selection, const json_t *record)
+{
+    const Strings *tasks = &selection->task_ids;
+    const Strings *families = &selection->family_ids;
+    const json_t *task = json_object_get(record, "task");
+    return (tasks->count == 0 || starts_with_any(record_text(record, "task", "id"), tasks)) &&
+           (families->count == 0 ||
+            starts_with_any(record_text(task, "workload", "family"), families));
 }
 
 static bool has_workload(const Selection *selection, const json_t *record)
@@ -95,5 +106,6 @@ static bool has_target(const Selection *selection, const json_t *record)
 bool selection_has(const Selection *selection, const json_t *record)
 {
     return record_suits_kind(record, selection->kind) && has_task(selection, record) &&
-           has_workload(selection, record) && has_target(selection, record);
+           has_ids(selection, record) && has_workload(selection, record) &&
+           has_target(selection, record);
 }

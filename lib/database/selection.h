@@ -7,7 +7,8 @@
 /* What the user asked for. A record must match one entry of each list that has any. */
 typedef struct {
     Strings tasks, workloads, targets;
-    int64_t threads; /* 0 for any */
+    Strings task_ids, family_ids; /* their starts; unlike those above, never names */
+    int64_t threads;              /* 0 for any */
     const char *kind;
     /* Set by selection_prepare. */
     Strings families;      /* of the workloads that were given as files */

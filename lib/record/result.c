@@ -20,6 +20,13 @@ bool is_result_kind(const char *name)
     return kind_number(name) < KIND_UNKNOWN;
 }
 
+Error check_kind_option(const char *name)
+{
+    return !name || is_result_kind(name)
+               ? success()
+               : failure("--kind is measured, imported, emulated or fake");
+}
+
 double parse_time(const char *text, double otherwise)
 {
     struct tm fields = {0};
