@@ -6,6 +6,7 @@
 static const double largest_luck = 2;
 
 typedef int Order(const Standing *left, const Standing *right);
+typedef bool Test(const Standing *standing);
 typedef Key KeyOf(const Standing *standing);
 
 typedef struct {
@@ -82,8 +83,7 @@ static bool is_standing(const Standing *standing)
 }
 
 /* Among those that share a key, drops all that come after the first one that `prevails`. */
-static void drop_after(Standing **standings, int count, KeyOf *key, Order *order,
-                       bool (*prevails)(const Standing *))
+static void drop_after(Standing **standings, int count, KeyOf *key, Order *order, Test *prevails)
 {
     sort(standings, count, key, order);
     Key decided = 0;
@@ -110,11 +110,11 @@ static int remove_dropped(Standing **standings, int count)
     return kept;
 }
 
-/* An error has no time of its own, so it withdraws what stands before it in the input. */
-static int withdraw_failed(Standing **standings, int count)
+/* A record that `prevails` replaces those after it that have its schedule or its artifact. */
+static int supersede(Standing **standings, int count, Order *order, Test *prevails)
 {
-    drop_after(standings, count, schedule_of, last_read_first, has_failed);
-    drop_after(standings, count, artifact_of, last_read_first, has_failed);
+    drop_after(standings, count, schedule_of, order, prevails);
+    drop_after(standings, count, artifact_of, order, prevails);
     return remove_dropped(standings, count);
 }
 
@@ -166,18 +166,14 @@ int order_standings(Standing **standings, int count)
         standing->judged = standing->seconds;
         standing->held_back = standing->won_race = false;
     }
-    count = keep_one_kind(standings, withdraw_failed(standings, count));
-
+    /* An error has no time of its own, so it withdraws what stands before it in the input. */
+    count = supersede(standings, count, last_read_first, has_failed);
+    count = keep_one_kind(standings, count);
     const Standing *winner = find_winners(standings, count);
-    drop_after(standings, count, schedule_of, newest_first, was_raced);
-    drop_after(standings, count, artifact_of, newest_first, was_raced);
-    count = remove_dropped(standings, count);
+    count = supersede(standings, count, newest_first, was_raced);
     if (winner)
         hold_back_lucky(standings, count, winner);
-
-    drop_after(standings, count, schedule_of, best_first, is_standing);
-    drop_after(standings, count, artifact_of, best_first, is_standing);
-    count = remove_dropped(standings, count);
+    count = supersede(standings, count, best_first, is_standing);
     sort(standings, count, NULL, best_first);
     return count;
 }

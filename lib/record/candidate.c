@@ -5,8 +5,6 @@
 json_t *candidate_new(Arena *arena, const json_t *base, const Origin *origin, const Strings *steps)
 {
     json_t *record = json_copy((json_t *)base);
-    json_object_del(record, "schedule");
-    json_object_del(record, "error");
     record_begin(record, PIPE_SAMPLE);
     json_t *schedule = json_pack("{s:s}", "id", "");
     json_object_set_new(record, "schedule", schedule);
