@@ -73,6 +73,11 @@ reads_as_plain() {
     grep -q "skipped $((2 * (cut - 1))) damaged lines" rank.err
 }
 
+@test "a damaged line that opens many objects is skipped without a long wait" {
+    { yes '{"a":' | head -n 300000 | tr -d '\n' && echo 'x}' && cat plain.jsonl; } >deep
+    timeout 30 kiln rank --all deep | cmp - <(kiln rank --all plain.jsonl)
+}
+
 @test "a torn pretty-printed record does not cost the next" {
     jq . plain.jsonl | head -n 5 >torn
     jq . plain.jsonl >>torn

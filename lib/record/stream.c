@@ -100,20 +100,32 @@ static Line without_trailing_space(const Line *line)
     return part_of(line, 0, end);
 }
 
-/* The object that the text ends with, and in `tail` its text; or NULL. The start cannot be trusted,
- * so each brace is tried. Only one can begin an object that ends where the text does. */
-static json_t *last_object(const Line *text, Line *tail)
+static bool is_escaped(const char *text, size_t position)
+{
+    size_t backslashes = 0;
+    while (backslashes < position && text[position - backslashes - 1] == '\\')
+        backslashes++;
+    return backslashes % 2 == 1;
+}
+
+/* The object that `text` ends with. The start cannot be trusted, so the last brace is matched
+ * backwards, which a scanner cannot do. Parsing from each opening brace would take quadratic time.
+ */
+static Line last_object(const Line *text)
 {
     Line line = without_trailing_space(text);
-    if (line.length == 0 || line.text[line.length - 1] != '}')
-        return NULL;
-    json_t *object = NULL;
-    json_error_t problem;
-    for (size_t start = line.length; !object && start-- > 0;) {
-        *tail = part_of(&line, start, line.length);
-        object = *tail->text == '{' ? record_parse(tail->text, tail->length, &problem) : NULL;
+    bool in_string = false;
+    int64_t depth = 0;
+    for (size_t position = line.length; position-- > 0;) {
+        char character = line.text[position];
+        if (character == '"' && !is_escaped(line.text, position))
+            in_string = !in_string;
+        else if (!in_string)
+            depth += (character == '}') - (character == '{');
+        if (depth <= 0)
+            return part_of(&line, position, line.length);
     }
-    return object;
+    return line;
 }
 
 /* Warns about text that is no record, and saves a whole one that is glued to its end. */
@@ -121,9 +133,10 @@ static Error salvage(Framer *framer, const Line *damaged, const char *reason)
 {
     framer->depth = 0;
     framer->length = 0;
-    Line tail = *damaged;
-    json_t *record = framer->stream->foreign ? NULL : last_object(damaged, &tail);
-    bool saved = json_is_object(json_object_get(record, "task"));
+    json_error_t problem;
+    Line tail = last_object(damaged);
+    json_t *record = record_parse(tail.text, tail.length, &problem);
+    bool saved = !framer->stream->foreign && json_is_object(json_object_get(record, "task"));
     Line lost = saved ? part_of(damaged, 0, (size_t)(tail.text - damaged->text)) : *damaged;
     Error error = report_damage(framer, &lost, reason);
     if (saved && !error.failed)
