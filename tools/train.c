@@ -4,8 +4,6 @@
 #include "database/ranking.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct {
     const Command *command;
@@ -47,15 +45,6 @@ static Error train(Arena *arena, Job *job, Model *model)
     return report(arena, job, model, &examples, &held);
 }
 
-static bool same_file(const char *input, const char *output)
-{
-    struct stat left;
-    struct stat right;
-    int problem = same_text(input, "-") ? fstat(STDIN_FILENO, &left) : stat(input, &left);
-    return problem == 0 && stat(output, &right) == 0 && S_ISREG(right.st_mode) &&
-           left.st_dev == right.st_dev && left.st_ino == right.st_ino;
-}
-
 /* What is wrong with the options, or NULL. */
 static const char *check_options(Job *job)
 {
@@ -69,9 +58,7 @@ static const char *check_options(Job *job)
         return "--kind is measured, imported, emulated or fake";
     if (job->selection.max_records == 0 || job->rounds == 0 || job->peak_count == 0)
         return "--max-records, --rounds and --peak must be at least 1";
-    bool overwrites = job->stream.files.count == 0 && same_file("-", job->output);
-    for (int i = 0; i < job->stream.files.count; i++)
-        overwrites |= same_file(job->stream.files.items[i], job->output);
+    bool overwrites = stream_reads_file(&job->stream, job->output);
     return overwrites ? "-o would overwrite a database that is being read" : NULL;
 }
 

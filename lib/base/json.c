@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -44,4 +45,13 @@ uint64_t hash_json(json_t *json, uint64_t seed)
     json_object_foreach (json, key, member)
         hash += hash_json(member, XXH3_64bits_withSeed(key, strlen(key), seed));
     return hash;
+}
+
+bool json_whole(const json_t *json, int64_t *value)
+{
+    double real = json_real_value(json);
+    if (!json_is_number(json) || real != floor(real) || fabs(real) >= 0x1p63)
+        return false;
+    *value = json_is_integer(json) ? json_integer_value(json) : (int64_t)real;
+    return true;
 }

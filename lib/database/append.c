@@ -92,25 +92,10 @@ static Error append_one(Arena *arena, json_t *record, void *context)
     return job->refusal.failed && job->folders.count > 0 ? rescue(job, record) : job->refusal;
 }
 
-/* Reading the file that is being appended to would go on until the disk is full. */
-static Error check_not_database(const Database *database, const char *input)
-{
-    struct stat own;
-    struct stat other;
-    int problem = same_text(input, "-") ? fstat(STDIN_FILENO, &other) : stat(input, &other);
-    if (problem == 0 && stat(database->path, &own) == 0 && S_ISREG(own.st_mode) &&
-        own.st_dev == other.st_dev && own.st_ino == other.st_ino)
-        return failure("cannot append %s to itself", database->path);
-    return success();
-}
-
 static Error append_all(const Command *command, Job *job)
 {
-    const Strings *files = &job->stream->files;
-    if (files->count == 0)
-        TRY(check_not_database(&job->database, "-"));
-    for (int index = 0; index < files->count; index++)
-        TRY(check_not_database(&job->database, files->items[index]));
+    if (stream_reads_file(job->stream, job->database.path)) /* it would fill the disk */
+        return failure("cannot append %s to itself", job->database.path);
     Error error = read_records(command, job->stream, append_one, job);
     if (error.failed && !job->rescue.path)
         return error;

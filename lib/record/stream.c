@@ -3,13 +3,15 @@
  * torn line, to which the next record may be glued. */
 #include "record/stream.h"
 
+#include "base/draft.h"
+#include "base/text.h"
 #include "record/lines.h"
 #include "record/scanner.h"
 #include "record/skim.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_WARNINGS = 100 };
@@ -325,6 +327,21 @@ Error read_records(const Command *command, Stream *stream, RecordVisitor *visit,
         return failure("no readable record in %s",
                        stream->files.count > 1 ? "any of the files" : stream->file);
     return error;
+}
+
+bool stream_reads_file(const Stream *stream, const char *path)
+{
+    struct stat own;
+    if (stat(path, &own) != 0 || !S_ISREG(own.st_mode))
+        return false;
+    const Strings *files = &stream->files;
+    bool reads = (files->count == 0 || is_among("-", files)) && is_file_at(STDIN_FILENO, path);
+    for (int index = 0; index < files->count; index++) {
+        struct stat input;
+        reads |= !same_text(files->items[index], "-") && stat(files->items[index], &input) == 0 &&
+                 input.st_dev == own.st_dev && input.st_ino == own.st_ino;
+    }
+    return reads;
 }
 
 int stream_status(const Command *command, const Stream *stream, Error error)

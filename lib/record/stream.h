@@ -40,6 +40,9 @@ typedef Error RecordVisitor(Arena *arena, json_t *record, void *context);
  * names file and line; input with nothing but damaged lines is an error. */
 Error read_records(const Command *command, Stream *stream, RecordVisitor *visit, void *context);
 
+/* Whether one of the stream's files, or its stdin, is the regular file at `path`. */
+bool stream_reads_file(const Stream *stream, const char *path);
+
 /* For a visitor: warns that the current record is damaged, counts it, and returns success. */
 Error skip_record(const Command *command, Stream *stream, const char *reason);
 

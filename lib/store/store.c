@@ -108,8 +108,7 @@ static Entries list_entries(Arena *arena, DIR *folder)
 
 static int longest_unused_first(const void *left, const void *right)
 {
-    double difference = ((const Entry *)left)->used_at - ((const Entry *)right)->used_at;
-    return (difference > 0) - (difference < 0);
+    return COMPARE(((const Entry *)left)->used_at, ((const Entry *)right)->used_at);
 }
 
 /* Returns the bytes left. A full store loses a quarter, so that it is seldom listed. */

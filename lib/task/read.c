@@ -1,16 +1,10 @@
 /* Users edit tasks with jq, so nothing here is taken on trust. */
 #include "task/read.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
-#include <math.h>
-
 typedef LIST(Param) Params;
-
-static const char *copy_of(Arena *arena, const char *text)
-{
-    return arena_string(arena, text, strlen(text));
-}
 
 /* A field that is missing or null is not in use. */
 static json_t *optional(const json_t *json, const char *key)
@@ -24,15 +18,6 @@ static Error optional_object(const json_t *json, const char *key, json_t **objec
     *object = optional(json, key);
     return !*object || json_is_object(*object) ? success()
                                                : failure("task.%s must be an object", key);
-}
-
-static bool read_whole(const json_t *json, int64_t *value)
-{
-    double real = json_real_value(json);
-    if (!json_is_number(json) || real != floor(real) || fabs(real) >= 0x1p63)
-        return false;
-    *value = json_is_integer(json) ? json_integer_value(json) : (int64_t)real;
-    return true;
 }
 
 static bool is_listed(const json_t *names, const char *name)
@@ -57,7 +42,7 @@ static Error read_defines(Arena *arena, json_t *json, const char *field, Params 
         Param param = {.name = name};
         if (json_is_number(value)) {
             param.is_float = is_listed(json_object_get(json, "float_params"), name) ||
-                             !read_whole(value, &param.integer);
+                             !json_whole(value, &param.integer);
             param.real = param.is_float ? json_number_value(value) : 0;
         } else if (!json_is_string(value) || !param_from_text(json_string_value(value), &param)) {
             return failure("task.%s.%s must be a number", field, name);
@@ -87,7 +72,7 @@ static Error read_workload(Arena *arena, json_t *json, Task *task)
     TRY(workload_parse(arena, name ? name : "kernel", source, defines.items, defines.count,
                        &workload));
     if (name)
-        workload->name = copy_of(arena, name);
+        workload->name = arena_format(arena, "%s", name);
     task->name = workload->name;
     task->workload = workload;
     return success();
@@ -107,7 +92,7 @@ static Error read_at(Arena *arena, json_t *json, const Workload *workload,
         bool valid = json_is_array(list);
         for (size_t i = 0; valid && i < json_array_size(list); i++) {
             int64_t value = 0;
-            valid = read_whole(json_array_get(list, i), &value);
+            valid = json_whole(json_array_get(list, i), &value);
             PUSH(arena, values[size], value);
         }
         if (!valid)
@@ -127,7 +112,7 @@ static Error read_input(Arena *arena, const char *name, const json_t *json, Task
     if (!path || !hash || strspn(hash, "0123456789abcdef") != digits || hash[digits])
         return failure("task.inputs.%s must have a `path`, and a `hash` of %zu hex digits", name,
                        digits);
-    input.path = copy_of(arena, path);
+    input.path = arena_format(arena, "%s", path);
     memcpy(input.hash.hex, hash, sizeof input.hash.hex);
     /* In the order of the tensors, whatever order jq left them in. */
     PUSH(arena, task->inputs, input);

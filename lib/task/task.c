@@ -9,9 +9,7 @@
 
 static int compare_values(const void *left, const void *right)
 {
-    int64_t first = *(const int64_t *)left;
-    int64_t second = *(const int64_t *)right;
-    return (first > second) - (first < second);
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 /* Sorted and without repeats, so that the id does not depend on how they were written. */

@@ -3,17 +3,6 @@
 #include "base/text.h"
 #include "record/skim.h"
 
-#include <math.h>
-
-bool json_whole(const json_t *json, int64_t *number)
-{
-    double real = json_real_value(json);
-    if (!json_is_number(json) || real != floor(real) || fabs(real) >= 0x1p63)
-        return false;
-    *number = json_is_integer(json) ? json_integer_value(json) : (int64_t)real;
-    return true;
-}
-
 json_t *key_pattern(const char *text)
 {
     json_error_t problem;

@@ -2,14 +2,10 @@
  * the hash, and then the arguments. */
 #pragma once
 
+#include "base/json.h"
 #include "workload/workload.h"
 
-#include <jansson.h>
-
 typedef LIST(int64_t) Integers;
-
-/* A whole number, also one that is written as a float. */
-bool json_whole(const json_t *json, int64_t *number);
 
 /* The key in a `task.tvm`. The caller owns it. */
 json_t *key_of_task(const json_t *logged);
