@@ -1,5 +1,6 @@
 /* kiln convert: records in, another program's log out. */
 #include "base/text.h"
+#include "record/output.h"
 #include "record/stream.h"
 #include "tvm/line.h"
 
@@ -34,10 +35,8 @@ static Error convert_one(Arena *arena, json_t *record, void *context)
         return refuse(job, error.message);
     job->written++;
     job->untimed += !timed && !record_failed(record) && json_object_get(record, "schedule");
-    if (puts(line) != EOF && fflush(stdout) == 0)
-        return success();
-    return errno == EPIPE ? failure("%s", "")
-                          : failure("cannot write the output: %s", strerror(errno));
+    return write_failure("write", "the output",
+                         puts(line) != EOF && fflush(stdout) == 0 ? 0 : errno);
 }
 
 static Error convert(Job *job)

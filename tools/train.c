@@ -1,58 +1,18 @@
 /* kiln train: fits a cost model to the times in databases. */
 #include "cost/train.h"
 #include "base/text.h"
-#include "database/ranking.h"
+#include "record/result.h"
 
 #include <stdlib.h>
 
-typedef struct {
-    const Command *command;
-    Stream stream;
-    ExampleFilter selection;
-    const char *output, *holdout;
-    double share;
-    int64_t seed, rounds, peak_count;
-} Job;
-
-static Error report(Arena *arena, const Job *job, const Model *model, const Examples *trained,
-                    const Examples *held)
-{
-    const Examples *judged = held->count > 0 ? held : trained;
-    Quality quality = {0};
-    TRY(judge_model(arena, model, judged, job->peak_count, &quality));
-    fprintf(stderr,
-            "kiln train: trained on %d records; on %s of %d task%s: pack-sum RMSE %.4f, "
-            "average peak score@%lld %.4f\n",
-            trained->count,
-            held->count > 0 ? arena_format(arena, "%d held-out records", held->count)
-                            : "those same records",
-            quality.tasks, quality.tasks == 1 ? "" : "s", quality.error, (long long)job->peak_count,
-            quality.peak);
-    return success();
-}
-
-static Error train(Arena *arena, Job *job, Model *model)
-{
-    Examples examples = {0};
-    Examples held = {0};
-    TRY(read_examples(arena, job->command, &job->stream, job->selection, &examples));
-    if (examples.count == 0)
-        return failure("no record has a %s time to learn from ('kiln run' gives them one)",
-                       job->selection.kind);
-    hold_out(arena, job->share, (uint64_t)job->seed, &examples, &held);
-    TRY(train_model(arena, &examples, job->rounds, model));
-    TRY(model_write(arena, model, job->output));
-    return report(arena, job, model, &examples, &held);
-}
-
 /* What is wrong with the options, or NULL. */
-static const char *check_options(Job *job)
+static const char *check_options(Training *job, const char *holdout)
 {
     char *end = NULL;
-    job->share = strtod(job->holdout, &end);
+    job->share = strtod(holdout, &end);
     if (!job->output)
         return "-o FILE is needed";
-    if (end == job->holdout || *end || !(job->share >= 0 && job->share < 1))
+    if (end == holdout || *end || !(job->share >= 0 && job->share < 1))
         return "--holdout needs a share from 0 up to, but not including, 1";
     if (!is_result_kind(job->selection.kind))
         return "--kind is measured, imported, emulated or fake";
@@ -64,13 +24,13 @@ static const char *check_options(Job *job)
 
 int main(int argc, char **argv)
 {
-    Job job = {.selection = {.kind = "measured", .max_records = INT64_MAX},
-               .holdout = "0.2",
-               .rounds = 30,
-               .peak_count = 32};
+    const char *holdout = "0.2";
+    Training job = {.selection = {.kind = "measured", .max_records = INT64_MAX},
+                    .rounds = 30,
+                    .peak_count = 32};
     const Option options[] = {
         {"o", .text = &job.output, .value = "FILE", .help = "where to write the model"},
-        {"holdout", .text = &job.holdout, .value = "SHARE",
+        {"holdout", .text = &holdout, .value = "SHARE",
          .help = "judge on this share of the records and train on the rest (default 0.2)"},
         {"max-records", .integer = &job.selection.max_records,
          .help = "use only the newest N records of each task"},
@@ -91,16 +51,14 @@ int main(int argc, char **argv)
         .example = "kiln train -o model.json db.jsonl",
         .options = options,
     };
-    job.command = &command;
     Arena arena = {0};
-    Model model = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status)) {
-        const char *misuse = check_options(&job);
-        status = misuse ? usage_error(&command, "%s", misuse)
-                        : stream_status(&command, &job.stream, train(&arena, &job, &model));
+        const char *misuse = check_options(&job, holdout);
+        status =
+            misuse ? usage_error(&command, "%s", misuse)
+                   : stream_status(&command, &job.stream, train_on_records(&arena, &command, &job));
     }
-    model_free(&model);
     arena_free(&arena);
     return status;
 }

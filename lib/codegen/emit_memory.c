@@ -17,7 +17,8 @@ typedef struct {
     int64_t unit; /* the buffer's elements in a lane */
 } Access;
 
-static LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset)
+/* The constant is added last, where an instruction takes it for nothing. */
+LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset)
 {
     LLVMTypeRef type = module_type(emitter->module, buffer->type, 1);
     LLVMValueRef address = buffer_address(emitter, buffer);

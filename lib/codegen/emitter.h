@@ -68,6 +68,7 @@ LLVMValueRef entry_alloca(Emitter *emitter, LLVMTypeRef type);
 LLVMValueRef stack_buffer(Emitter *emitter, const Buffer *buffer, LLVMTypeRef type,
                           unsigned alignment);
 LLVMValueRef buffer_address(const Emitter *emitter, const Buffer *buffer);
+LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset);
 LLVMValueRef constant_i64(const Emitter *emitter, int64_t value);
 /* `value` itself if it is a vector already. */
 LLVMValueRef splat(Emitter *emitter, LLVMValueRef value);

@@ -94,6 +94,14 @@ static double latency_cycles(const Store *store, const Slots *slots)
            fmin(instructions / WINDOW, 1);
 }
 
+double soft_maximum(const double *bounds, int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += bounds[i] * bounds[i] * bounds[i];
+    return cbrt(sum);
+}
+
 /* Sets the bounds within the core, and returns the seconds that they come to together. */
 static double core_seconds(const Target *target, Store *store)
 {
@@ -110,13 +118,9 @@ static double core_seconds(const Target *target, Store *store)
         [BOUND_LATENCY] = latency_cycles(store, &slots),
         [BOUND_INSTRUCTIONS] = ((used * slots.instructions) + 2) / width,
     };
-    /* A soft maximum: units that are all nearly busy get in one another's way. */
-    double sum = 0;
-    for (int i = 0; i < COUNT(cycles); i++) {
+    for (int i = 0; i < COUNT(cycles); i++)
         store->bounds[i] = store->blocks * cycles[i] / HERTZ;
-        sum += cycles[i] * cycles[i] * cycles[i];
-    }
-    return store->blocks * cbrt(sum) / HERTZ;
+    return store->blocks * soft_maximum(cycles, COUNT(cycles)) / HERTZ;
 }
 
 static double traffic_seconds(Store *store)
@@ -146,8 +150,7 @@ static double control_seconds(const Target *target, Store *store)
 /* A reduction's steady loop lets the prefetchers run ahead of it. Other stores mostly wait. */
 static double overlapped_seconds(const Store *store, double core, double traffic)
 {
-    return store->accumulates ? cbrt((core * core * core) + (traffic * traffic * traffic))
-                              : core + traffic;
+    return store->accumulates ? soft_maximum((double[]){core, traffic}, 2) : core + traffic;
 }
 
 void estimate_times(Profile *profile)

@@ -154,15 +154,12 @@ static const char *with_plain_base_score(Arena *arena, const char *text)
                         number + length + 1);
 }
 
-Error booster_load(Booster *booster, const char *text)
+Error booster_load(Arena *arena, Booster *booster, const char *text)
 {
     TRY(load_library());
     TRY(create(booster));
-    Arena arena = {0};
-    text = with_plain_base_score(&arena, text);
-    int status = api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text));
-    arena_free(&arena);
-    TRY(checked(status));
+    text = with_plain_base_score(arena, text);
+    TRY(checked(api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text))));
     return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
 }
 

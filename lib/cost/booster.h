@@ -27,7 +27,7 @@ Error booster_fitted(const Booster *booster, const float **scores);
 Error booster_add_tree(Booster *booster, float *gradients, float *hessians, int rows);
 
 Error booster_save(Arena *arena, const Booster *booster, const char **text);
-Error booster_load(Booster *booster, const char *text);
+Error booster_load(Arena *arena, Booster *booster, const char *text);
 
 /* A score for each row, valid until the booster's next call. */
 Error booster_predict(const Booster *booster, Matrix matrix, const float **scores);

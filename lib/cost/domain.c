@@ -34,17 +34,12 @@ static void shorten_data_dependent_loops(const Stmt *stmt, void *context)
     }
 }
 
-typedef struct {
-    Domain *domain;
-    int threads;
-} Sharing;
-
 static void share_loop(const Stmt *stmt, void *context)
 {
-    const Sharing *sharing = context;
-    int id = stmt->kind == STMT_LOOP && stmt->loop == LOOP_PARALLEL ? stmt->var->id : -1;
-    if (id >= 0)
-        sharing->domain->shares[id] = ceil_divide(sharing->domain->extents[id], sharing->threads);
+    Domain *domain = context;
+    if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_PARALLEL)
+        domain->shares[stmt->var->id] =
+            ceil_divide(domain->extents[stmt->var->id], domain->threads);
 }
 
 Domain domain_of(const Program *program)
@@ -53,7 +48,7 @@ Domain domain_of(const Program *program)
     const Task *task = program->schedule->task;
     int count = program->ir->variables + 1;
     Domain domain = {NEW_ARRAY(arena, const Var *, count), count, NEW_ARRAY(arena, int64_t, count),
-                     .values = NEW_ARRAY(arena, int64_t, count)};
+                     .values = NEW_ARRAY(arena, int64_t, count), .threads = task->target.threads};
     for (int id = 0; id < count; id++)
         domain.extents[id] = 1;
     for (int i = 0; i < task->workload->sizes.count; i++) {
@@ -67,7 +62,7 @@ Domain domain_of(const Program *program)
     visit_stmt(program->drive, note_loop, &domain);
     visit_stmt(program->drive, shorten_data_dependent_loops, &domain);
     domain.shares = arena_copy(arena, domain.extents, sizeof(int64_t) * (size_t)count);
-    visit_stmt(program->drive, share_loop, &(Sharing){&domain, task->target.threads});
+    visit_stmt(program->drive, share_loop, &domain);
     return domain;
 }
 
@@ -160,12 +155,12 @@ typedef struct {
     double reach; /* the most that this and the following ones add up to */
 } Summand;
 
-/* A test as constant + summands + tangled parts >= 0. */
+/* A test as constant + summands + correlated parts >= 0. */
 typedef struct {
     double constant;
     Summand summands[MAX_PARTS + 1]; /* by falling step, and then one that is all zero */
     int count;
-    uint64_t tangled; /* variables whose terms are not independent, and so are sampled */
+    uint64_t correlated; /* variables whose terms are not independent, and so are sampled */
 } Test;
 
 static double sum_chance(const Test *test, int position, double sum)
@@ -187,17 +182,17 @@ static double sum_chance(const Test *test, int position, double sum)
     return passing / own->count;
 }
 
-static uint64_t tangled_variables(const Domain *domain, const Index *index)
+static uint64_t correlated_variables(const Domain *domain, const Index *index)
 {
     uint64_t seen = 0;
-    uint64_t tangled = domain->sizes;
+    uint64_t correlated = domain->sizes;
     for (const Part *part = index->parts; part < index->parts + index->count; part++) {
         uint64_t own = part->term->uses.variables;
         bool uniform = !part->term->right && !part->term->value && !(own & domain->sizes);
-        tangled |= uniform ? seen & own : own;
+        correlated |= uniform ? seen & own : own;
         seen |= own;
     }
-    return tangled & seen;
+    return correlated & seen;
 }
 
 static void add_summand(const Domain *domain, Test *test, Part part, uint64_t any)
@@ -238,7 +233,7 @@ static double sampled_chance(const Domain *domain, const Test *test, const Index
     double combinations = 1;
     for (int id = 0; id < domain->count && count < MAX_LOOPS; id++) {
         const Var *var = domain->vars[id];
-        if (var && (variable_bit(var) & test->tangled & ~any) && domain->extents[id] > 1) {
+        if (var && (variable_bit(var) & test->correlated & ~any) && domain->extents[id] > 1) {
             ids[count++] = id;
             combinations *= (double)domain->extents[id];
         }
@@ -249,7 +244,7 @@ static double sampled_chance(const Domain *domain, const Test *test, const Index
         choose_values(domain, ids, count, sample, combinations <= MOST_SAMPLES);
         double sum = test->constant;
         for (const Part *part = index->parts; part < index->parts + index->count; part++) {
-            if (part->term->uses.variables & test->tangled)
+            if (part->term->uses.variables & test->correlated)
                 sum += (double)part->coefficient * evaluate_term(domain, part->term);
         }
         chance += sum_chance(test, 0, sum) / samples;
@@ -265,9 +260,9 @@ static double test_chance(const Domain *domain, const Index *index, uint64_t any
     Test test;
     test.constant = (double)index->constant;
     test.count = 0;
-    test.tangled = tangled_variables(domain, index);
+    test.correlated = correlated_variables(domain, index);
     for (const Part *part = index->parts; part < index->parts + index->count; part++) {
-        if (!(part->term->uses.variables & test.tangled))
+        if (!(part->term->uses.variables & test.correlated))
             add_summand(domain, &test, *part, any);
     }
     test.summands[test.count] = (Summand){0};
@@ -275,8 +270,8 @@ static double test_chance(const Domain *domain, const Index *index, uint64_t any
         Summand *own = &test.summands[i];
         own->reach = own[1].reach + (own->step * (own->count - 1));
     }
-    return test.tangled ? sampled_chance(domain, &test, index, any)
-                        : sum_chance(&test, 0, test.constant);
+    return test.correlated ? sampled_chance(domain, &test, index, any)
+                           : sum_chance(&test, 0, test.constant);
 }
 
 double condition_chance(const Domain *domain, const Value *condition, uint64_t any)

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     const Standing *standing;
     int place;
-} Lesson;
+} Outcome;
 
 static bool is_wanted(const ExampleFilter *selection, const json_t *record)
 {
@@ -32,12 +32,8 @@ static bool is_wanted(const ExampleFilter *selection, const json_t *record)
     if (!record_failed(record) &&
         !(record_has_result(record) && kind && same_text(kind, selection->kind)))
         return false;
-    const char *id = record_text(record, "task", "id");
-    for (int i = 0; i < selection->tasks.count; i++) {
-        if (strncmp(id, selection->tasks.items[i], strlen(selection->tasks.items[i])) == 0)
-            return true;
-    }
-    return selection->tasks.count == 0;
+    return selection->tasks.count == 0 ||
+           starts_with_any(record_text(record, "task", "id"), &selection->tasks);
 }
 
 static Error take(Arena *arena, json_t *record, void *context)
@@ -60,36 +56,36 @@ static Error take(Arena *arena, json_t *record, void *context)
 
 static int newest_first(const void *left_pointer, const void *right_pointer)
 {
-    const Standing *left = ((const Lesson *)left_pointer)->standing;
-    const Standing *right = ((const Lesson *)right_pointer)->standing;
+    const Standing *left = ((const Outcome *)left_pointer)->standing;
+    const Standing *right = ((const Outcome *)right_pointer)->standing;
     if (left->at != right->at)
         return left->at > right->at ? -1 : 1;
     return (left->order < right->order) - (left->order > right->order);
 }
 
 /* A failure counts once, and not if the schedule has since been timed. */
-static int gather_lessons(Standing *const *standings, int ranked, int count, Lesson *lessons)
+static int gather_outcomes(Standing *const *standings, int ranked, int count, Outcome *outcomes)
 {
-    json_t *taught = json_object();
+    json_t *seen = json_object();
     int gathered = 0;
     for (int i = 0; i < count; i++) {
         const Standing *standing = standings[i];
         const char *key = (const char *)&standing->schedule;
-        bool known = standing->schedule && json_object_getn(taught, key, sizeof(Key));
+        bool known = standing->schedule && json_object_getn(seen, key, sizeof(Key));
         if (i >= ranked && (!standing->failed || known))
             continue;
-        json_object_setn_new_nocheck(taught, key, sizeof(Key), json_true());
-        lessons[gathered++] = (Lesson){standing, i};
+        json_object_setn_new_nocheck(seen, key, sizeof(Key), json_true());
+        outcomes[gathered++] = (Outcome){standing, i};
     }
-    json_decref(taught);
+    json_decref(seen);
     return gathered;
 }
 
-static Error fetch_lesson(Arena *arena, Reader *reader, int task, Lesson lesson, json_t **record)
+static Error fetch_outcome(Arena *arena, Reader *reader, int task, Outcome outcome, json_t **record)
 {
-    if (!lesson.standing->failed)
-        return ranking_record(reader->ranking, task, lesson.place, record);
-    const Spooled *spooled = &reader->failures.items[lesson.standing->order];
+    if (!outcome.standing->failed)
+        return ranking_record(reader->ranking, task, outcome.place, record);
+    const Spooled *spooled = &reader->failures.items[outcome.standing->order];
     const char *text = NULL;
     json_error_t problem;
     TRY(spool_get(arena, &reader->spool, spooled, &text));
@@ -110,15 +106,15 @@ static Error describe(Arena *scratch, Arena *arena, const json_t *record, Exampl
     return success();
 }
 
-static Error add_example(Reader *reader, int task, Lesson lesson, double best, Examples *examples)
+static Error add_example(Reader *reader, int task, Outcome outcome, double best, Examples *examples)
 {
     Arena scratch = {0};
     json_t *record = NULL;
     Example example = {0};
-    bool failed = lesson.standing->failed;
-    Error error = fetch_lesson(&scratch, reader, task, lesson, &record);
+    bool failed = outcome.standing->failed;
+    Error error = fetch_outcome(&scratch, reader, task, outcome, &record);
     Error unusable = error.failed ? error : describe(&scratch, reader->arena, record, &example);
-    example.throughput = failed ? 0 : best / fmax(lesson.standing->judged, SHORTEST_SECONDS);
+    example.throughput = failed ? 0 : best / fmax(outcome.standing->judged, SHORTEST_SECONDS);
     if (!unusable.failed && example.rows.count > 0)
         PUSH(reader->arena, *examples, example);
     if (unusable.failed && !error.failed && !failed && reader->stream->damaged++ == 0)
@@ -137,11 +133,11 @@ static Error add_task(Reader *reader, int task, Examples *examples)
     if (ranked == 0)
         return success(); /* failures alone give nothing to compare */
     double best = fmax(standings[0]->judged, SHORTEST_SECONDS);
-    Lesson *lessons = NEW_ARRAY(reader->arena, Lesson, count);
-    count = gather_lessons(standings, ranked, count, lessons);
-    qsort(lessons, (size_t)count, sizeof *lessons, newest_first);
+    Outcome *outcomes = NEW_ARRAY(reader->arena, Outcome, count);
+    count = gather_outcomes(standings, ranked, count, outcomes);
+    qsort(outcomes, (size_t)count, sizeof *outcomes, newest_first);
     for (int i = 0; i < count && i < reader->selection.max_records; i++)
-        TRY(add_example(reader, task, lessons[i], best, examples));
+        TRY(add_example(reader, task, outcomes[i], best, examples));
     return success();
 }
 

@@ -1,4 +1,4 @@
-/* What a database has to teach: each schedule's standing time, or its failure. */
+/* Training examples from a database: each schedule's current time, or its failure. */
 #pragma once
 
 #include "cost/model.h"

@@ -17,6 +17,12 @@ static const char *const bound_names[BOUND_KINDS] = {
     [BOUND_BARRIERS] = "starting and awaiting threads",
 };
 
+static const char *const gpu_bound_names[GPU_BOUND_KINDS] = {
+    [GPU_BOUND_ISSUE] = "instruction issue", [GPU_BOUND_MEMORY_PIPE] = "shared memory and L1",
+    [GPU_BOUND_L2] = "traffic from L2",      [GPU_BOUND_DRAM] = "traffic from memory",
+    [GPU_BOUND_LATENCY] = "latency",
+};
+
 static void add_bytes(Text *text, double bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
@@ -76,6 +82,14 @@ static void explain_cache(Text *text, const Profile *profile, const Store *store
     text_add(text, "\n");
 }
 
+static const char *worst_bound(const double *bounds, int count, const char *const *names)
+{
+    int worst = 0;
+    for (int bound = 0; bound < count; bound++)
+        worst = bounds[bound] > bounds[worst] ? bound : worst;
+    return names[worst];
+}
+
 /* A stage is described by its costliest store. */
 static void explain_stage(Text *text, const Profile *profile, const Stage *stage)
 {
@@ -91,15 +105,16 @@ static void explain_stage(Text *text, const Profile *profile, const Stage *stage
         for (int bound = 0; bound < BOUND_KINDS; bound++)
             bounds[bound] += store->bounds[bound];
     }
-    if (chief && chief->gpu)
-        explain_gpu_stage(text, profile, chief);
-    if (!chief || chief->gpu)
+    if (!chief)
         return;
-    int worst = 0;
-    for (int bound = 0; bound < BOUND_KINDS; bound++)
-        worst = bounds[bound] > bounds[worst] ? bound : worst;
     text_add(text, "%s: %.1f%% of the estimated time, bound by %s\n", stage->name,
-             100 * seconds / profile->seconds, bound_names[worst]);
+             100 * seconds / profile->seconds,
+             chief->gpu ? worst_bound(chief->gpu->bounds, GPU_BOUND_KINDS, gpu_bound_names)
+                        : worst_bound(bounds, BOUND_KINDS, bound_names));
+    if (chief->gpu) {
+        explain_gpu_stage(text, profile, chief);
+        return;
+    }
     explain_tile(text, profile, chief);
     text_add(text, "  threads        %.3g of %d busy\n", chief->threads, profile->target->threads);
     for (int cache = 0; cache < CACHE_LEVELS; cache++) {

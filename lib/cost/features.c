@@ -68,14 +68,14 @@ static void put_annotation(FeatureWriter *writer, const Store *store, const char
 
 static void put_binding(FeatureWriter *writer, const Store *store)
 {
-    double products[3] = {0}; /* by the first letter of blockIdx, threadIdx and vthread */
+    double products[3] = {0}; /* of blocks, threads and virtual threads, as in Thread */
     for (const Stage *stage = store->stage; stage;
          stage = stage->place == PLACE_AT ? stage->host : NULL) {
         for (int i = 0; i < stage->loops.count; i++) {
             const Loop *loop = stage->loops.items[i];
             if (loop->mark != MARK_BIND)
                 continue;
-            double *product = &products[loop->detail[0] == 'b' ? 0 : 1 + (loop->detail[0] == 'v')];
+            double *product = &products[loop->thread / GRID_AXES];
             *product = fmax(*product, 1) * (double)loop->extent;
         }
     }

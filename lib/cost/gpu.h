@@ -12,18 +12,18 @@ enum { SECTOR_BYTES = 32, BANKS = 32, BANK_BYTES = 4 };
 
 typedef enum { SPACE_REGISTERS, SPACE_SHARED, SPACE_GLOBAL } Space;
 
-/* The part that a loop plays in one thread's work on a stage. */
+/* What a loop is to one thread's work on a stage. */
 typedef enum {
-    PLAYS_NOTHING, /* a host's thread or virtual thread, to a stage that they all share */
-    PLAYS_BLOCK,
-    PLAYS_THREAD,
-    PLAYS_ROLLED, /* or lies outside a rolled loop */
-    PLAYS_RUN,
-} Playing;
+    GPU_ROLE_NONE, /* a host's thread or virtual thread, to a stage that they all share */
+    GPU_ROLE_BLOCK,
+    GPU_ROLE_THREAD,
+    GPU_ROLE_ROLLED, /* or lies outside a rolled loop */
+    GPU_ROLE_RUN,
+} GpuRole;
 
 typedef struct {
     const Level *level;
-    Playing plays;
+    GpuRole role;
     double extent;
 } GpuLoop;
 

@@ -127,15 +127,6 @@ static void set_bounds(const Profile *profile, GpuStore *store, double sharers)
         store->bounds[bound] = cycles[bound] / HERTZ;
 }
 
-/* A soft maximum: parts that are all nearly busy get in one another's way. */
-static double combine(const double bounds[GPU_BOUND_KINDS])
-{
-    double sum = 0;
-    for (int bound = 0; bound < GPU_BOUND_KINDS; bound++)
-        sum += bounds[bound] * bounds[bound] * bounds[bound];
-    return cbrt(sum);
-}
-
 /* Blocks at different points overlap one stage's waits with another's work, so the bounds add up
  * over the launch. Each stage gets a share of the result. */
 void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, int count)
@@ -153,9 +144,10 @@ void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, 
         set_bounds(profile, stores[i]->gpu, sharers);
         for (int bound = 0; bound < GPU_BOUND_KINDS; bound++)
             bounds[bound] += stores[i]->gpu->bounds[bound];
-        apart += stores[i]->seconds = fmax(combine(stores[i]->gpu->bounds), 1 / HERTZ);
+        apart += stores[i]->seconds =
+            fmax(soft_maximum(stores[i]->gpu->bounds, GPU_BOUND_KINDS), 1 / HERTZ);
     }
-    launch->seconds = combine(bounds) + LAUNCH_SECONDS;
+    launch->seconds = soft_maximum(bounds, GPU_BOUND_KINDS) + LAUNCH_SECONDS;
     for (int i = 0; i < count; i++)
         stores[i]->seconds *= launch->seconds / apart;
     profile->seconds += launch->seconds;

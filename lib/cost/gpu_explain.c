@@ -1,12 +1,6 @@
 /* The analytic model's view of a stage on a GPU, as text for people. */
 #include "cost/gpu.h"
 
-static const char *const bound_names[GPU_BOUND_KINDS] = {
-    [GPU_BOUND_ISSUE] = "instruction issue", [GPU_BOUND_MEMORY_PIPE] = "shared memory and L1",
-    [GPU_BOUND_L2] = "traffic from L2",      [GPU_BOUND_DRAM] = "traffic from memory",
-    [GPU_BOUND_LATENCY] = "latency",
-};
-
 static void explain_launch(Text *text, const Target *target, const GpuLaunch *launch)
 {
     text_add(text, "  launch         %.0f block%s of %.0f thread%s, on %d multiprocessors\n",
@@ -36,11 +30,7 @@ static void explain_access(Text *text, const GpuAccess *access)
 void explain_gpu_stage(Text *text, const Profile *profile, const Store *store)
 {
     const GpuStore *gpu = store->gpu;
-    int worst = 0;
-    for (int bound = 0; bound < GPU_BOUND_KINDS; bound++)
-        worst = gpu->bounds[bound] > gpu->bounds[worst] ? bound : worst;
-    text_add(text, "%s: %.1f%% of the estimated time, bound by %s\n", store->stage->name,
-             100 * store->seconds / profile->seconds, bound_names[worst]);
+
     if (store->stage == gpu->launch->launch->stage)
         explain_launch(text, profile->target, gpu->launch);
     if (gpu->accumulators > 0)

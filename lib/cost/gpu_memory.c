@@ -47,7 +47,7 @@ static int access_width(const Profile *profile, const GpuStore *store, const Val
     for (int i = store->loops.count - 1; i >= 0; i--) {
         const GpuLoop *own = &store->loops.items[i];
         const Var *var = own->level->var;
-        if (own->plays != PLAYS_RUN || var->extent < 2 ||
+        if (own->role != GPU_ROLE_RUN || var->extent < 2 ||
             (space == SPACE_GLOBAL && !var->is_lane) || !value_uses(place, var) ||
             offset_at(domain, place, var, 1) - offset_of(domain, place) != 1)
             continue;
@@ -69,7 +69,7 @@ static bool become_thread(const Domain *domain, const GpuStore *store, int64_t t
     bool works = places[2] < block[2];
     for (int i = 0; i < store->loops.count; i++) {
         const Level *level = store->loops.items[i].level;
-        if (store->loops.items[i].plays != PLAYS_THREAD)
+        if (store->loops.items[i].role != GPU_ROLE_THREAD)
             continue;
         domain->values[level->var->id] = places[level->loop->thread - THREAD_X];
         works = works && domain->values[level->var->id] < level->var->extent;
@@ -136,7 +136,7 @@ static double block_bytes(const Domain *domain, const GpuStore *store, const Val
 {
     int depth = 1;
     for (int i = 0; i < store->loops.count; i++) {
-        if (store->loops.items[i].plays == PLAYS_BLOCK)
+        if (store->loops.items[i].role == GPU_ROLE_BLOCK)
             depth = store->loops.items[i].level->var->depth + 1;
     }
     double bytes = type_info[place->type].bytes;

@@ -21,18 +21,18 @@ static void note_levels(Domain *domain, const Nest *nest)
     }
 }
 
-static Playing part_of(const Level *level, bool outside_shared)
+static GpuRole role_of(const Level *level, bool outside_shared)
 {
     const Loop *loop = level->loop;
     if (loop->mark != MARK_BIND)
         return level->kind == LOOP_UNROLLED || level->kind == LOOP_VECTOR || level->var->extent <= 1
-                   ? PLAYS_RUN
-                   : PLAYS_ROLLED;
+                   ? GPU_ROLE_RUN
+                   : GPU_ROLE_ROLLED;
     if (loop->thread <= BLOCK_Z)
-        return PLAYS_BLOCK;
+        return GPU_ROLE_BLOCK;
     if (outside_shared)
-        return PLAYS_NOTHING;
-    return loop->thread == THREAD_VIRTUAL ? PLAYS_RUN : PLAYS_THREAD;
+        return GPU_ROLE_NONE;
+    return loop->thread == THREAD_VIRTUAL ? GPU_ROLE_RUN : GPU_ROLE_THREAD;
 }
 
 static void add_loops(const Profile *profile, GpuStore *store, const Nest *nest, int count,
@@ -44,7 +44,7 @@ static void add_loops(const Profile *profile, GpuStore *store, const Nest *nest,
     for (int i = 0; i < count; i++) {
         const Level *level = &nest->levels.items[i];
         PUSH(profile->arena, store->loops,
-             (GpuLoop){level, part_of(level, outside_shared),
+             (GpuLoop){level, role_of(level, outside_shared),
                        (double)profile->domain.extents[level->var->id]});
     }
 }
@@ -58,17 +58,17 @@ static void count_steps(GpuStore *store)
         GpuLoop *own = &store->loops.items[i];
         const Loop *loop = own->level->loop;
         bool inside = own->level->var->depth > nest->depth;
-        straight = straight && own->plays != PLAYS_ROLLED;
-        if (own->plays == PLAYS_RUN && !straight && loop->mark != MARK_BIND)
-            own->plays = PLAYS_ROLLED;
-        if (own->plays == PLAYS_THREAD) {
+        straight = straight && own->role != GPU_ROLE_ROLLED;
+        if (own->role == GPU_ROLE_RUN && !straight && loop->mark != MARK_BIND)
+            own->role = GPU_ROLE_ROLLED;
+        if (own->role == GPU_ROLE_THREAD) {
             double *along = &threads[loop->thread - THREAD_X];
             *along = fmax(*along, own->extent);
             store->team *= inside && loop->reduces ? own->extent : 1;
         }
-        store->copies *= own->plays == PLAYS_RUN ? own->extent : 1;
-        store->runs *= own->plays == PLAYS_ROLLED ? own->extent : 1;
-        store->starts *= own->plays == PLAYS_ROLLED && !inside ? own->extent : 1;
+        store->copies *= own->role == GPU_ROLE_RUN ? own->extent : 1;
+        store->runs *= own->role == GPU_ROLE_ROLLED ? own->extent : 1;
+        store->starts *= own->role == GPU_ROLE_ROLLED && !inside ? own->extent : 1;
     }
     store->warps = ceil(threads[0] * threads[1] * threads[2] / WARP_SIZE);
 }
@@ -78,17 +78,17 @@ double run_copies(const GpuStore *store, const Value *uses)
     double copies = 1;
     for (int i = 0; i < store->loops.count; i++) {
         const GpuLoop *own = &store->loops.items[i];
-        if (own->plays == PLAYS_RUN && own->extent > 1 && value_uses(uses, own->level->var))
+        if (own->role == GPU_ROLE_RUN && own->extent > 1 && value_uses(uses, own->level->var))
             copies *= own->extent;
     }
     return copies;
 }
 
-static uint64_t variables_playing(const GpuStore *store, Playing plays)
+static uint64_t variables_in_role(const GpuStore *store, GpuRole role)
 {
     uint64_t variables = 0;
     for (int i = 0; i < store->loops.count; i++) {
-        if (store->loops.items[i].plays == plays)
+        if (store->loops.items[i].role == role)
             variables |= variable_bit(store->loops.items[i].level->var);
     }
     return variables;
@@ -98,8 +98,9 @@ static uint64_t variables_playing(const GpuStore *store, Playing plays)
 static void count_guards(const Profile *profile, GpuStore *store)
 {
     const Nest *nest = store->stage->nest;
-    uint64_t run = variables_playing(store, PLAYS_RUN) | variables_playing(store, PLAYS_THREAD);
-    uint64_t rolled = variables_playing(store, PLAYS_ROLLED);
+    uint64_t run =
+        variables_in_role(store, GPU_ROLE_RUN) | variables_in_role(store, GPU_ROLE_THREAD);
+    uint64_t rolled = variables_in_role(store, GPU_ROLE_ROLLED);
     double entered = 1;
     for (int i = 0; i < nest->guards.count; i++) {
         const Value *test = nest->guards.items[i].test;
@@ -157,7 +158,7 @@ static void count_work(const Profile *profile, GpuStore *store)
         access.written = i < 0;
         for (int j = 0; i < 0 && j < store->loops.count; j++) { /* a sum is stored once */
             const GpuLoop *own = &store->loops.items[j];
-            if (own->plays == PLAYS_ROLLED && own->level->loop->reduces &&
+            if (own->role == GPU_ROLE_ROLLED && own->level->loop->reduces &&
                 own->level->var->depth > nest->depth)
                 access.elements /= own->extent;
         }
@@ -192,7 +193,7 @@ static double busy_share(const Profile *profile, const Nest *root)
     uint64_t inner = 0;
     for (int i = 0; i < root->levels.count; i++) {
         const Level *level = &root->levels.items[i];
-        inner |= part_of(level, false) == PLAYS_BLOCK ? 0 : variable_bit(level->var);
+        inner |= role_of(level, false) == GPU_ROLE_BLOCK ? 0 : variable_bit(level->var);
     }
     double share = 1;
     for (int i = 0; i < root->guards.count; i++) {

@@ -131,7 +131,7 @@ static Error read_fields(Arena *arena, const char *path, const json_t *file, Mod
     TRY(read_columns(arena, path, json_object_get(file, "columns"), model));
     model->scale = json_number_value(json_object_get(file, "scale"));
     model->scales = json_incref(json_object_get(file, "scales"));
-    return booster_load(&model->booster, trees);
+    return booster_load(arena, &model->booster, trees);
 }
 
 Error model_read(Arena *arena, const char *path, Model *model)

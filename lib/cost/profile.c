@@ -2,7 +2,6 @@
 #include "cost/profile.h"
 
 #include "base/integer.h"
-#include "base/text.h"
 #include "cost/gpu.h"
 #include "schedule/step.h"
 
@@ -147,20 +146,14 @@ static void count_guards(Store *store, const Branch *branches)
     }
 }
 
-static const Stage *stage_named(const Schedule *schedule, const char *name)
-{
-    int position = 0;
-    while (!same_text(schedule->stages.items[position]->name, name))
-        position++;
-    return schedule->stages.items[position];
-}
-
 static void add_store(Walk *walk, const Stmt *stmt, const Branch *branches)
 {
     Profile *profile = walk->profile;
+    Stage *stage = NULL;
+    find_stage(profile->program->schedule, stmt->stage, &stage);
     Store *store = NEW(profile->arena, Store);
     *store = (Store){stmt,
-                     stage_named(profile->program->schedule, stmt->stage),
+                     stage,
                      NEW_ARRAY(profile->arena, Enclosing, walk->loops.count + 1),
                      walk->loops.count,
                      .parallel = -1,

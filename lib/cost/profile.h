@@ -60,13 +60,14 @@ typedef struct {
     double misses[CACHE_LEVELS];
 } Access;
 
-/* The body of a loop, or all of `run`. */
+/* What a body touches of one buffer. */
 typedef struct {
     const Buffer *buffer;
     double bytes;
     int stores;
 } Resident;
 
+/* The body of a loop, or all of `run`. */
 typedef struct {
     LIST(Resident) residents;
     double bytes;
@@ -162,3 +163,6 @@ double block_copies(const Store *store, uint64_t variables);
 
 /* The bytes of a cache level that one thread can count on; 0 if there is none. */
 double cache_share(const Target *target, int level);
+
+/* Of bounds on a time: parts that are all nearly busy get in one another's way. */
+double soft_maximum(const double *bounds, int count);

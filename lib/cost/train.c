@@ -49,7 +49,8 @@ static int highest_first(const void *left_pointer, const void *right_pointer)
     return strcmp(left->example->schedule.hex, right->example->schedule.hex);
 }
 
-void hold_out(Arena *arena, double share, uint64_t seed, Examples *examples, Examples *held)
+/* Moves `share` of each task's examples, chosen by the seed, to `held`. */
+static void hold_out(Arena *arena, double share, uint64_t seed, Examples *examples, Examples *held)
 {
     Examples kept = {0};
     Keyed *lots = NEW_ARRAY(arena, Keyed, examples->count);
@@ -75,6 +76,15 @@ static double efficiency_of(const Example *example)
     for (int row = 0; row < example->rows.count; row++)
         sum += example->rows.efficiencies[row];
     return sum;
+}
+
+/* `corrections` are what the trees give for its rows. */
+static double score_of(const Model *model, const Example *example, const float *corrections)
+{
+    double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
+    for (int row = 0; row < example->rows.count; row++)
+        score += corrections[row];
+    return score;
 }
 
 /* The factor that takes efficiency nearest to throughput. */
@@ -153,9 +163,7 @@ static void pack_sum_objective(const Examples *examples, const Model *model, con
     for (int i = 0, first = 0; i < examples->count; i++) {
         const Example *example = &examples->items[i];
         int end = first + example->rows.count;
-        double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
-        for (int row = first; row < end; row++)
-            score += fitted[row];
+        double score = score_of(model, example, fitted + first);
         for (int row = first; row < end; row++) {
             gradients[row] = (float)(weight_of(example) * (score - example->throughput));
             hessians[row] = (float)(weight_of(example) * fmax(example->rows.count / 2.0, 1));
@@ -164,9 +172,8 @@ static void pack_sum_objective(const Examples *examples, const Model *model, con
     }
 }
 
-Error train_model(Arena *arena, const Examples *examples, int64_t rounds, Model *model)
+static Error train_model(Arena *arena, const Examples *examples, int64_t rounds, Model *model)
 {
-    *model = (Model){0};
     fit_scales(examples, model);
     choose_columns(arena, examples, model);
     Matrix matrix = gather_rows(arena, examples, model);
@@ -195,9 +202,11 @@ static double peak_score(Keyed *scored, int count, int64_t picks)
     return best > 0 ? sum / fmin((double)picks, count) / best : 1;
 }
 
-Error judge_model(Arena *arena, const Model *model, const Examples *examples, int64_t peak_count,
-                  Quality *quality)
+/* On the held-out examples, or if there are none on those that it was trained on. */
+static Error report_accuracy(Arena *arena, const Model *model, const Examples *trained,
+                             const Examples *held, int64_t picks)
 {
+    const Examples *examples = held->count > 0 ? held : trained;
     Matrix matrix = gather_rows(arena, examples, model);
     const float *corrections = NULL;
     TRY(booster_predict(&model->booster, matrix, &corrections));
@@ -205,17 +214,42 @@ Error judge_model(Arena *arena, const Model *model, const Examples *examples, in
     double squares = 0;
     for (int i = 0; i < examples->count; i++) {
         const Example *example = &examples->items[i];
-        double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
-        for (int row = 0; row < example->rows.count; row++)
-            score += *corrections++;
-        scored[i] = (Keyed){score, example};
-        squares += example->rows.count * pow(score - example->throughput, 2);
+        scored[i] = (Keyed){score_of(model, example, corrections), example};
+        corrections += example->rows.count;
+        squares += example->rows.count * pow(scored[i].key - example->throughput, 2);
     }
-    *quality = (Quality){.error = sqrt(squares / matrix.rows)};
-    for (int first = 0, end = 0; first < examples->count; first = end, quality->tasks++) {
+    int tasks = 0;
+    double peaks = 0;
+    for (int first = 0, end = 0; first < examples->count; first = end, tasks++) {
         end = task_end(examples, first);
-        quality->peak += peak_score(scored + first, end - first, peak_count);
+        peaks += peak_score(scored + first, end - first, picks);
     }
-    quality->peak /= quality->tasks;
+    fprintf(stderr,
+            "kiln train: trained on %d records; on %s of %d task%s: pack-sum RMSE %.4f, "
+            "average peak score@%lld %.4f\n",
+            trained->count,
+            held->count > 0 ? arena_format(arena, "%d held-out records", held->count)
+                            : "those same records",
+            tasks, tasks == 1 ? "" : "s", sqrt(squares / matrix.rows), (long long)picks,
+            peaks / tasks);
     return success();
+}
+
+Error train_on_records(Arena *arena, const Command *command, Training *job)
+{
+    Examples examples = {0};
+    Examples held = {0};
+    TRY(read_examples(arena, command, &job->stream, job->selection, &examples));
+    if (examples.count == 0)
+        return failure("no record has a %s time to learn from ('kiln run' gives them one)",
+                       job->selection.kind);
+    hold_out(arena, job->share, (uint64_t)job->seed, &examples, &held);
+    Model model = {0};
+    Error error = train_model(arena, &examples, job->rounds, &model);
+    if (!error.failed)
+        error = model_write(arena, &model, job->output);
+    if (!error.failed)
+        error = report_accuracy(arena, &model, &examples, &held, job->peak_count);
+    model_free(&model);
+    return error;
 }

@@ -1,19 +1,15 @@
-/* Fitting a model to examples, and judging it on others. */
+/* The work of `kiln train`: fitting a model to examples, and judging it on others. */
 #pragma once
 
 #include "cost/examples.h"
 
-/* Moves `share` of each task's examples, chosen by the seed, to `held`. */
-void hold_out(Arena *arena, double share, uint64_t seed, Examples *examples, Examples *held);
-
-/* There must be an example. Even if it fails, end with model_free. */
-Error train_model(Arena *arena, const Examples *examples, int64_t rounds, Model *model);
-
 typedef struct {
-    int tasks;
-    double error; /* pack-sum RMSE */
-    double peak;  /* average peak score */
-} Quality;
+    Stream stream;
+    ExampleFilter selection;
+    const char *output;
+    double share; /* of each task's examples, that is held out */
+    int64_t seed, rounds, peak_count;
+} Training;
 
-Error judge_model(Arena *arena, const Model *model, const Examples *examples, int64_t peak_count,
-                  Quality *quality);
+/* Writes the model to `output`, and its accuracy to stderr. */
+Error train_on_records(Arena *arena, const Command *command, Training *job);

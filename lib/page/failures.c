@@ -8,25 +8,24 @@
 
 enum { MOST_CAUSES = 12, MESSAGES_SHOWN = 3 };
 
-static int commonest_cause_first(const void *left_pointer, const void *right_pointer)
+static int commonest_first(const void *left_pointer, const void *right_pointer)
 {
-    const Cause *left = left_pointer;
-    const Cause *right = right_pointer;
-    if (left->count != right->count)
-        return left->count > right->count ? -1 : 1;
-    return strcmp(left->name, right->name);
-}
-
-static int commonest_message_first(const void *left_pointer, const void *right_pointer)
-{
-    const Message *left = left_pointer;
-    const Message *right = right_pointer;
+    const FailureCount *left = left_pointer;
+    const FailureCount *right = right_pointer;
     if (left->count != right->count)
         return left->count > right->count ? -1 : 1;
     return strcmp(left->text, right->text);
 }
 
-static Error add_bars(Text *html, const Cause *causes, int count)
+/* A sorted copy of `counts`, of which there must be one. */
+static const FailureCount *sorted(Arena *arena, const FailureCounts *counts)
+{
+    FailureCount *copy = arena_copy(arena, counts->items, (size_t)counts->count * sizeof *copy);
+    qsort(copy, (size_t)counts->count, sizeof *copy, commonest_first);
+    return copy;
+}
+
+static Error add_bars(Text *html, const FailureCount *causes, int count)
 {
     Figure figure = {"Failed candidates",
                      "Of all tasks, by error.kind.",
@@ -36,7 +35,7 @@ static Error add_bars(Text *html, const Cause *causes, int count)
     text_add(&figure.script, "$causes << END\n");
     for (int i = 0; i < count; i++)
         text_add(&figure.script, "%d %" PRId64 " \"%s\"\n", i, causes[i].count,
-                 plain_label(html->arena, causes[i].name));
+                 plain_label(html->arena, causes[i].text));
     text_add(&figure.script,
              "END\nunset grid\nunset xtics\nset border 2\nset ytics scale 0\n"
              "set style fill solid noborder\nplot [0:%g][%g:-0.6] "
@@ -46,19 +45,15 @@ static Error add_bars(Text *html, const Cause *causes, int count)
     return add_figure(html, &figure);
 }
 
-static void add_messages(Text *html, const Cause *cause)
+static void add_messages(Text *html, const FailureCount *cause)
 {
     Arena *arena = html->arena;
-    size_t count = (size_t)cause->messages.count;
-    if (count == 0)
-        return;
-    Message *messages = arena_copy(arena, cause->messages.items, count * sizeof *messages);
-    qsort(messages, count, sizeof *messages, commonest_message_first);
-    for (size_t i = 0; i < count && i < MESSAGES_SHOWN; i++)
+    const FailureCount *messages = cause->messages.count ? sorted(arena, &cause->messages) : NULL;
+    for (int i = 0; i < cause->messages.count && i < MESSAGES_SHOWN; i++)
         text_add(html,
                  "<tr><td>%s</td><td>%s</td><td class=\"number\">%" PRId64
                  "</td><td class=\"wrap\"><code>%s</code></td></tr>\n",
-                 escaped(arena, cause->name), escaped(arena, messages[i].task), messages[i].count,
+                 escaped(arena, cause->text), escaped(arena, messages[i].task), messages[i].count,
                  escaped(arena, messages[i].text));
 }
 
@@ -69,8 +64,7 @@ Error add_failures(Text *html, const History *history)
         add_note(html, "No candidate failed.");
         return success();
     }
-    Cause *causes = arena_copy(html->arena, history->causes.items, (size_t)count * sizeof *causes);
-    qsort(causes, (size_t)count, sizeof *causes, commonest_cause_first);
+    const FailureCount *causes = sorted(html->arena, &history->causes);
     count = count < MOST_CAUSES ? count : MOST_CAUSES;
     TRY(add_bars(html, causes, count));
     text_add(html, "<div class=\"scroll\"><table><tr><th>cause</th><th>task</th>"

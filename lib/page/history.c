@@ -77,34 +77,30 @@ static void withdraw(TaskHistory *task, const char *schedule)
         task->timings.items[place].is_withdrawn = true;
 }
 
-static Cause *find_cause(History *history, const char *name)
+/* Returns NULL if the text is new, and there are `most` already. */
+static FailureCount *count_failure(Arena *arena, FailureCounts *counts, const char *text,
+                                   const char *task, int most)
 {
-    for (int i = 0; i < history->causes.count; i++) {
-        if (same_text(history->causes.items[i].name, name))
-            return &history->causes.items[i];
-    }
-    PUSH(history->arena, history->causes, (Cause){.name = copy_text(history->arena, name)});
-    return &history->causes.items[history->causes.count - 1];
+    int place = 0;
+    while (place < counts->count && !(same_text(counts->items[place].text, text) &&
+                                      same_text(counts->items[place].task, task)))
+        place++;
+    if (place == most)
+        return NULL;
+    if (place == counts->count)
+        PUSH(arena, *counts, (FailureCount){copy_text(arena, text), .task = task});
+    counts->items[place].count++;
+    return &counts->items[place];
 }
 
 static void add_failure(History *history, const char *task_name, const json_t *record)
 {
     const char *kind = record_text(record, "error", "kind");
     const char *text = record_text(record, "error", "message");
-    Cause *cause = find_cause(history, kind ? kind : "unknown");
-    cause->count++;
-    if (!text)
-        return;
-    for (int i = 0; i < cause->messages.count; i++) {
-        Message *message = &cause->messages.items[i];
-        if (same_text(message->text, text) && same_text(message->task, task_name)) {
-            message->count++;
-            return;
-        }
-    }
-    if (cause->messages.count < MESSAGES_OF_A_CAUSE)
-        PUSH(history->arena, cause->messages,
-             (Message){copy_text(history->arena, text), task_name, 1});
+    FailureCount *cause =
+        count_failure(history->arena, &history->causes, kind ? kind : "unknown", "", INT32_MAX);
+    if (cause && text)
+        count_failure(history->arena, &cause->messages, text, task_name, MESSAGES_OF_A_CAUSE);
 }
 
 void history_add(Arena *scratch, History *history, const Progress *progress, const json_t *record,

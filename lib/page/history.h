@@ -19,22 +19,20 @@ typedef struct {
     int estimated;
 } TaskHistory;
 
-typedef struct {
+typedef LIST(struct FailureCount) FailureCounts;
+
+/* How often an `error.kind` was met, or one of its messages in one task. */
+typedef struct FailureCount {
     const char *text, *task;
     int64_t count;
-} Message;
-
-typedef struct {
-    const char *name; /* an `error.kind` */
-    int64_t count;
-    LIST(Message) messages; /* the first few hundred that differ */
-} Cause;
+    FailureCounts messages; /* of a kind: the first few hundred that differ */
+} FailureCount;
 
 /* Start with `History history = {.arena = arena}`. Tasks are numbered as in the Progress. */
 typedef struct {
     Arena *arena;
     LIST(TaskHistory) tasks;
-    LIST(Cause) causes;
+    FailureCounts causes;
     int estimated;
 } History;
 

@@ -1,8 +1,15 @@
 #include "search/mutation.h"
 
+#include "base/random.h"
+#include "base/text.h"
+#include "search/batch.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_NEIGHBOURS = 12 };
+enum { MOST_NEIGHBOURS = 12, USUAL_CHILDREN = 64 };
+
+typedef LIST(Origin) Parents;
 
 typedef struct {
     const Parents *parents;
@@ -147,10 +154,10 @@ bool is_mutator(const char *name)
     return false;
 }
 
-void list_mutators(Text *text)
+void print_mutators(void)
 {
     for (int i = 0; i < COUNT(mutators); i++)
-        text_add(text, "%-18s %s\n", mutators[i].name, mutators[i].summary);
+        printf("%-18s %s\n", mutators[i].name, mutators[i].summary);
 }
 
 static const Mutator *draw_mutator(const Breeder *breeder)
@@ -185,20 +192,6 @@ static Error draw_child(Batch *batch, Arena *arena, void *context)
     return changed ? batch_offer(batch, &child) : success();
 }
 
-static void exclude_parents(Batch *batch, const Parents *parents)
-{
-    for (int i = 0; i < parents->count; i++)
-        batch_exclude(batch, &parents->items[i]);
-}
-
-Error mutate_parents(Batch *batch, const Parents *parents, const char *only, Random *random,
-                     int64_t wanted)
-{
-    exclude_parents(batch, parents);
-    return parents->count ? batch_fill(batch, wanted, draw_child, &(Breeder){parents, only, random})
-                          : success();
-}
-
 static Error offer_change(Batch *batch, const Origin *parent, int knob, int64_t choice)
 {
     if (choice < 0 || choice >= parent->template->knobs.items[knob].count)
@@ -211,10 +204,10 @@ static Error offer_change(Batch *batch, const Origin *parent, int knob, int64_t 
     return error;
 }
 
-Error mutate_each_knob(Batch *batch, const Parents *parents, int64_t wanted)
+/* Each parent's changes of one knob, the smallest first. */
+static Error mutate_each_knob(Batch *batch, const Parents *parents, int64_t wanted)
 {
-    exclude_parents(batch, parents);
-    for (const Origin *parent = parents->items; parent && parent < parents->items + parents->count;
+    for (const Origin *parent = parents->items; parent < parents->items + parents->count;
          parent++) {
         for (int step = 0; step < 2 * MOST_NEIGHBOURS; step++) {
             int distance = (step % 2 ? -1 : 1) * ((step / 2) + 1);
@@ -224,4 +217,68 @@ Error mutate_each_knob(Batch *batch, const Parents *parents, int64_t wanted)
         }
     }
     return success();
+}
+
+typedef struct {
+    const Task *task;
+    json_t *base; /* its first record */
+    Parents parents;
+} Family;
+
+typedef struct {
+    Arena *arena;
+    const Command *command;
+    Stream *stream;
+    LIST(Family) families;
+    int64_t untemplated;
+} Population;
+
+static Error add_parent(Arena *arena, json_t *record, void *context)
+{
+    Population *all = context;
+    Candidate candidate;
+    Error damage = candidate_read(arena, record, &candidate);
+    if (damage.failed)
+        return skip_record(all->command, all->stream, damage.message);
+    all->untemplated += !candidate.origin.template;
+    if (!candidate.origin.template)
+        return success();
+    int at = all->families.count - 1;
+    while (at >= 0 && all->families.items[at].task != candidate.task)
+        at--;
+    if (at < 0) {
+        at = all->families.count;
+        PUSH(all->arena, all->families, (Family){candidate.task, json_incref(record), {0}});
+    }
+    PUSH(all->arena, all->families.items[at].parents, copy_origin(all->arena, &candidate.origin));
+    return success();
+}
+
+static Error mutate_family(const Mutating *job, const Family *family)
+{
+    Batch batch = {.task = family->task, .base = family->base};
+    for (int i = 0; i < family->parents.count; i++)
+        batch_exclude(&batch, &family->parents.items[i]);
+    Random random = random_stream((uint64_t)job->seed, family->task->id.hex);
+    int64_t usual = job->neighbours ? INT64_MAX : USUAL_CHILDREN;
+    int64_t wanted = job->wanted < 0 ? usual : job->wanted;
+    Error error = job->neighbours ? mutate_each_knob(&batch, &family->parents, wanted)
+                                  : batch_fill(&batch, wanted, draw_child,
+                                               &(Breeder){&family->parents, job->only, &random});
+    seen_free(&batch.seen);
+    return error;
+}
+
+Error mutate_records(Arena *arena, const Command *command, Mutating *job)
+{
+    Population all = {arena, command, .stream = &job->stream};
+    Error error = read_records(command, &job->stream, add_parent, &all);
+    if (!error.failed && all.untemplated > 0 && all.families.count == 0)
+        fputs("kiln mutate: no record has a template and knobs that give its steps\n", stderr);
+    for (int i = 0; i < all.families.count; i++) {
+        if (!error.failed)
+            error = mutate_family(job, &all.families.items[i]);
+        json_decref(all.families.items[i].base);
+    }
+    return error;
 }

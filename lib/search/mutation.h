@@ -1,18 +1,18 @@
 /* Mutators change knobs and replay the template, so a child is legal or is dropped unbuilt. */
 #pragma once
 
-#include "base/random.h"
-#include "base/text.h"
-#include "search/batch.h"
+#include "record/stream.h"
 
-typedef LIST(Origin) Parents;
+typedef struct {
+    Stream stream;
+    int64_t wanted; /* for each task; -1 for the default */
+    int64_t seed;
+    const char *only; /* one mutator, or NULL */
+    bool neighbours;  /* change one knob at a time, in order */
+} Mutating;
 
-/* Up to `wanted` children, more often of earlier parents. `only` names one mutator, or is NULL. */
-Error mutate_parents(Batch *batch, const Parents *parents, const char *only, Random *random,
-                     int64_t wanted);
-
-/* Each parent's changes of one knob, the smallest first. */
-Error mutate_each_knob(Batch *batch, const Parents *parents, int64_t wanted);
+/* Writes children of the stream's candidates, more often of the earlier ones. */
+Error mutate_records(Arena *arena, const Command *command, Mutating *job);
 
 bool is_mutator(const char *name);
-void list_mutators(Text *text);
+void print_mutators(void);

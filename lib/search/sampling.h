@@ -1,23 +1,21 @@
-/* Drawing candidates from sketches or a user's template. */
+/* The work of `kiln sample`: candidates from each task's sketches, or from a user's template. */
 #pragma once
 
-#include "base/random.h"
-#include "search/batch.h"
-#include "sketch/sketch.h"
+#include "database/seen.h"
+#include "record/stream.h"
 
-/* Up to `wanted` distinct candidates; every one, if the space has no more than that. */
-Error sample_sketches(Batch *batch, const Sketches *sketches, Random *random, int64_t wanted);
+/* The command's options. `index` is -1 if it is not given, and `path` is the template's. */
+typedef struct {
+    Stream stream;
+    int64_t wanted, seed, index;
+    const char *path, *layout, *like;
+    bool all, count, sketches, wild;
+    /* Set by sample_tasks. */
+    bool fell_short; /* some task got no legal candidate */
+    const Command *command;
+    char *template;
+    json_t *precedents; /* the records of --like */
+    Seen tasks;
+} Sampling;
 
-Error sample_wild(Batch *batch, Random *random, int64_t wanted);
-
-/* The point nearest to `record`'s in the sketch of the same name, if the record is of the same
- * operator, at whatever shape and target. */
-Error sample_like(Batch *batch, const Sketches *sketches, const json_t *record);
-
-/* A template file holds one template, or several sketches as `sample --sketches` prints them. */
-Error read_templates(Arena *arena, const Task *task, const char *path, const char *text,
-                     Sketches *sketches);
-
-/* The templates' spaces one after another, as one. */
-Error space_size(const Sketches *sketches, int64_t *size);
-Error offer_point(Batch *batch, const Sketches *sketches, int64_t index);
+Error sample_tasks(Arena *arena, const Command *command, Sampling *job);

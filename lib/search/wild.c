@@ -1,7 +1,7 @@
 /* Tries random moves, and keeps each that leaves a schedule which is legal, small and quick. */
 #include "search/wild.h"
 
-#include "search/postproc.h"
+#include "search/postproc/rules.h"
 #include "search/wild_moves.h"
 
 #include <math.h>
@@ -12,7 +12,7 @@ enum {
     RARE_NODES = 2000,
     MOST_RECOMPUTATION = 8,
     FREE_STEPS = 300000,
-    DATA_DEPENDENT_STEPS = 4, /* a guess for a loop whose extent comes from data */
+    GUESSED_STEPS = 4, /* a guess for a loop whose extent comes from data */
 };
 
 static const int64_t FREE_BYTES = 1 << 22;
@@ -28,9 +28,8 @@ static double count_steps(const Nest *nest, int levels)
     for (int i = 0; i < levels; i++) {
         const Level *level = &nest->levels.items[i];
         double extent = (double)level->var->extent;
-        steps *= loop_is_data_dependent(nest->stage, level->loop)
-                     ? fmin(extent, DATA_DEPENDENT_STEPS)
-                     : extent;
+        steps *=
+            loop_is_data_dependent(nest->stage, level->loop) ? fmin(extent, GUESSED_STEPS) : extent;
     }
     return steps;
 }

@@ -4,6 +4,21 @@
 
 #include <inttypes.h>
 
+Values loads_in(Arena *arena, const Value *value)
+{
+    Values loads = {0};
+    collect_loads(arena, value, &loads);
+    return loads;
+}
+
+int count_loads(Values loads, int end, const Buffer *buffer)
+{
+    int count = 0;
+    for (int i = 0; i < end; i++)
+        count += loads.items[i]->buffer == buffer;
+    return count;
+}
+
 /* The spatial axis that `index` is, give or take a constant; -1 if constant, -2 if neither. */
 static int simple_axis(const Stage *stage, const Index *index)
 {
@@ -67,8 +82,7 @@ bool is_strictly_inlinable(Arena *arena, const Stage *stage)
 
 bool needs_tiling(Arena *arena, const Stage *stage)
 {
-    Values loads = {0};
-    collect_loads(arena, stage->expanded, &loads);
+    Values loads = expanded_loads(arena, stage);
     const Buffer *reused = NULL;
     for (int i = 0; i < loads.count; i++) {
         for (int axis = 0; axis < stage->rank; axis++) {

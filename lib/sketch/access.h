@@ -5,6 +5,13 @@
 #include "base/text.h"
 #include "schedule/schedule.h"
 
+/* The different loads within a value, and within a stage's expanded body. */
+Values loads_in(Arena *arena, const Value *value);
+#define expanded_loads(arena, stage) loads_in(arena, (stage)->expanded)
+
+/* How many of the first `end` loads are from `buffer`. */
+int count_loads(Values loads, int end, const Buffer *buffer);
+
 /* Every index is a constant, or a spatial axis plus a constant. */
 bool has_simple_access(Arena *arena, const Stage *stage);
 

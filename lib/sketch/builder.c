@@ -154,8 +154,8 @@ KnobRef sketch_knob(Builder builder, const Stage *stage, const char *role, KnobC
 {
     Text space = {.arena = builder.draft->arena};
     text_add(&space, "choice(");
-    for (int i = 0; i < choices.values.count; i++)
-        text_add(&space, "%s%s", i ? ", " : "", choices.values.items[i]);
+    for (int i = 0; i < choices.count; i++)
+        text_add(&space, "%s%s", i ? ", " : "", choices.items[i]);
     text_add(&space, ")");
     return declare(builder, stage, role, text_string(&space));
 }

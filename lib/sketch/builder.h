@@ -133,6 +133,11 @@ static inline Amount chosen(KnobRef knob)
     return (Amount){.knob = knob};
 }
 
+static inline Amount chosen_part(Builder builder, KnobRef knob, int part)
+{
+    return chosen(knob_part(builder, knob, part));
+}
+
 /* The extent of a split's outer loop, not of its inner one. */
 static inline Amount outer_extent(Amount amount)
 {

@@ -19,10 +19,18 @@ void add_number(Numbers *numbers, int64_t value, int64_t limit)
     numbers->values[at] = value;
 }
 
+Numbers doublings(int64_t first, int64_t last, int64_t limit)
+{
+    Numbers numbers = {0};
+    for (int64_t value = first; value <= last; value *= 2)
+        add_number(&numbers, value, limit);
+    return numbers;
+}
+
 void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword)
 {
-    if (!is_among(keyword, &choices->values))
-        PUSH(arena, choices->values, keyword);
+    if (!is_among(keyword, choices))
+        PUSH(arena, *choices, keyword);
 }
 
 void add_tuple(Arena *arena, KnobChoices *choices, const int64_t *numbers, int count)

@@ -16,13 +16,14 @@ typedef struct {
 /* Adds the nearest number from 1 to `limit`. */
 void add_number(Numbers *numbers, int64_t value, int64_t limit);
 
+/* `first`, twice that and so on up to `last`, each added as by add_number. */
+Numbers doublings(int64_t first, int64_t last, int64_t limit);
+
 /* Values of one or more words, each once, in the order in which they were added. */
-typedef struct {
-    Strings values;
-} KnobChoices;
+typedef Strings KnobChoices;
 
 #define KEYWORDS(...)                                                                              \
-    ((KnobChoices){{(const char *[]){__VA_ARGS__}, COUNT(((const char *[]){__VA_ARGS__})), 0}})
+    ((KnobChoices){(const char *[]){__VA_ARGS__}, COUNT(((const char *[]){__VA_ARGS__})), 0})
 
 void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword);
 

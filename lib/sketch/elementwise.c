@@ -19,11 +19,8 @@ static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int last
             if (load_walk(load, stage->axes[axis].var) == WALK_CONTIGUOUS &&
                 load_walk(load, stage->axes[last].var) == WALK_STRIDED)
                 return axis;
-            for (int j = 0; j < i; j++) {
-                if (loads.items[j]->buffer == load->buffer &&
-                    value_uses(load, stage->axes[axis].var))
-                    return axis;
-            }
+            if (count_loads(loads, i, load->buffer) > 0 && value_uses(load, stage->axes[axis].var))
+                return axis;
         }
     }
     return -1;
@@ -85,10 +82,8 @@ void write_elementwise(Sketcher *sketcher, const Stage *stage)
         extent = block_product(sketcher, stage, last, stage->rank);
         sketch_fuse(builder, axis_loops(stage, last, stage->rank), columns.name);
     }
-    Numbers widths = {0};
     int most = has_costly_function(stage->expanded) ? MOST_COSTLY_VECTORS : MOST_VECTORS;
-    for (int64_t vectors = 1; vectors <= most; vectors *= 2)
-        add_number(&widths, vectors * width, extent);
+    Numbers widths = doublings(width, most * width, extent);
     KnobRef step = sketch_number_knob(builder, stage, "columns", widths);
     LoopRef lanes = sketch_split_inner(builder, columns, chosen(step), ".in");
     LoopList outer = axis_loops(stage, first_axis(sketcher), last);

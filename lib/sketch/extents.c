@@ -55,10 +55,3 @@ bool has_data_dependent_axis(const Stage *stage)
     }
     return false;
 }
-
-Values expanded_loads(Arena *arena, const Stage *stage)
-{
-    Values loads = {0};
-    collect_loads(arena, stage->expanded, &loads);
-    return loads;
-}

@@ -99,9 +99,9 @@ static bool rows_share_operand(Arena *arena, const Units *units, int axis)
 /* A halo is computed again for each block, so a block with one has at least two rows. */
 static Numbers block_sizes(bool halos, bool reuses, int64_t longest)
 {
-    Numbers sizes = {0};
-    for (int64_t rows = 1; rows <= MOST_PLAIN_ROWS; rows *= 2)
-        add_number(&sizes, halos ? 2 * rows : rows * (reuses ? USUAL_TILE_ROWS : 1), longest);
+    int64_t fewest = reuses ? USUAL_TILE_ROWS : 1;
+    fewest = halos ? 2 : fewest;
+    Numbers sizes = doublings(fewest, MOST_PLAIN_ROWS * fewest, longest);
     for (int64_t rows = MOST_PLAIN_ROWS; rows <= MOST_TILED_ROWS && reuses && !halos; rows *= 2)
         add_number(&sizes, rows, longest);
     return sizes;

@@ -16,8 +16,11 @@ typedef struct {
 } SumTraits;
 
 SumTraits find_traits(const Sketcher *sketcher, const Unit *unit);
-double count_outputs(const Stage *stage);
-double count_steps(const Stage *stage);
+
+/* The product of the extents of the axes from `first` to before `end`. */
+double count_points(const Stage *stage, int first, int end);
+#define count_outputs(stage) count_points(stage, 0, (stage)->rank)
+#define count_steps(stage) count_points(stage, (stage)->rank, (stage)->axis_count)
 
 /* How many steps of each of a stage's axes something spans. */
 typedef struct {
@@ -60,6 +63,9 @@ Type staged_type(const Operand *operand);
 typedef struct {
     Box threads, outputs;
     double cycles; /* a rough estimate */
+    /* Outputs and threads, in all and then along the column. Tiles of one kind differ only in how
+     * they share out the rows among several dimensions. */
+    double kind[4];
 } BlockTile;
 
 typedef LIST(BlockTile) BlockTiles;

@@ -30,6 +30,12 @@ double box_volume(const Box *box, int first, int end)
     return volume;
 }
 
+double count_points(const Stage *stage, int first, int end)
+{
+    Box whole = whole_box(stage);
+    return box_volume(&whole, first, end);
+}
+
 static int64_t term_span(const Stage *stage, const Term *term, const Box *box)
 {
     if (term->kind == TERM_VAR) {
@@ -149,16 +155,16 @@ static bool gains_from_staging(const Sketcher *sketcher, const Stage *sum, const
 }
 
 /* About the width of a stencil's window. */
-enum { FARTHEST_FELLOW = 8 };
+enum { FARTHEST_NEIGHBOUR = 8 };
 
 /* A copy holds one box around all of a tensor's loads, which is small only if they stay close. */
-static bool lies_near_its_fellows(Ir *ir, const Values *loads, const Value *load)
+static bool lies_near_other_loads(Ir *ir, const Values *loads, const Value *load)
 {
     for (int i = 0; i < loads->count; i++) {
         const Value *other = loads->items[i];
         for (int j = 0; other->buffer == load->buffer && j < load->index_count; j++) {
             const Index *gap = index_subtract(ir, other->indices[j], load->indices[j]);
-            if (!index_is_constant(gap) || fabs((double)gap->constant) > FARTHEST_FELLOW)
+            if (!index_is_constant(gap) || fabs((double)gap->constant) > FARTHEST_NEIGHBOUR)
                 return false;
         }
     }
@@ -171,7 +177,7 @@ static bool is_stageable(const Sketcher *sketcher, const Stage *sum, const Value
     const Stage *source = load->buffer->stage;
     bool checks = source->place == PLACE_INLINE && (source->expanded->uses.traits & USES_CHECK);
     return !checks && !(load->uses.traits & (USES_OPAQUE | USES_CHECK)) &&
-           lies_near_its_fellows(sketcher->schedule->ir, loads, load) &&
+           lies_near_other_loads(sketcher->schedule->ir, loads, load) &&
            gains_from_staging(sketcher, sum, load);
 }
 
@@ -180,14 +186,10 @@ Operands find_operands(const Sketcher *sketcher, const Unit *unit)
     Operands operands = {0};
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
-        Values loads = {0};
-        collect_loads(sketcher->arena, sum->body, &loads);
+        Values loads = loads_in(sketcher->arena, sum->body);
         for (int j = 0; j < loads.count; j++) {
-            int first = 0;
-            while (loads.items[first]->buffer != loads.items[j]->buffer)
-                first++;
             bool stageable = is_stageable(sketcher, sum, &loads, loads.items[j]);
-            if (first == j || !stageable)
+            if (count_loads(loads, j, loads.items[j]->buffer) == 0 || !stageable)
                 PUSH(sketcher->arena, operands, (Operand){sum, loads.items[j], stageable});
         }
     }
@@ -200,18 +202,6 @@ Type staged_type(const Operand *operand)
     if (type_info[type].bytes >= 4)
         return type;
     return type_info[type].is_float ? TYPE_F32 : TYPE_I32;
-}
-
-double count_outputs(const Stage *stage)
-{
-    Box whole = whole_box(stage);
-    return box_volume(&whole, 0, stage->rank);
-}
-
-double count_steps(const Stage *stage)
-{
-    Box whole = whole_box(stage);
-    return box_volume(&whole, stage->rank, stage->axis_count);
 }
 
 SumTraits find_traits(const Sketcher *sketcher, const Unit *unit)

@@ -69,11 +69,8 @@ static void write_serial_sum(Builder builder, const Stage *sum)
 static LoopRef bind_map(const Sketcher *sketcher, LoopRef all)
 {
     Builder builder = sketcher->loops;
-    Numbers counts = {0};
-    for (int64_t threads = SMALLEST_BLOCK; threads <= LARGEST_MAP_BLOCK; threads *= 2) {
-        if (threads == SMALLEST_BLOCK || (double)threads <= count_outputs(all.stage))
-            add_number(&counts, threads, sketcher->target->gpu.block_threads);
-    }
+    double most = fmin(fmax(count_outputs(all.stage), SMALLEST_BLOCK), LARGEST_MAP_BLOCK);
+    Numbers counts = doublings(SMALLEST_BLOCK, (int64_t)most, sketcher->target->gpu.block_threads);
     KnobRef count = sketch_number_knob(builder, all.stage, "threads", counts);
     LoopList parts =
         sketch_split(builder, all, (Split){{chosen(count)}, {"block.all", "thread.all"}});
@@ -141,8 +138,7 @@ static double row_length(const Sketcher *sketcher, const Unit *unit)
 static KnobChoices team_choices(const Sketcher *sketcher, const Unit *unit)
 {
     const GpuLimits *limits = &sketcher->target->gpu;
-    Box whole = whole_box(unit->stage);
-    double rows = box_volume(&whole, 0, unit->row_axes);
+    double rows = count_points(unit->stage, 0, unit->row_axes);
     double length = row_length(sketcher, unit);
     int64_t largest = SMALLEST_TEAM;
     while (2 * (double)largest <= length && 2 * largest <= limits->block_threads &&
@@ -198,9 +194,7 @@ static int sharing_axis(const Sketcher *sketcher, const Unit *unit)
 static LoopRef split_own_rows(Builder builder, const Unit *unit, int sharing)
 {
     const Stage *host = unit->stage;
-    Numbers counts = {0};
-    for (int64_t rows = 2; rows <= MOST_TEAM_ROWS; rows *= 2)
-        add_number(&counts, rows, host->axes[sharing].var->extent);
+    Numbers counts = doublings(2, MOST_TEAM_ROWS, host->axes[sharing].var->extent);
     KnobRef count = sketch_number_knob(builder, host, "rows", counts);
     LoopRef own = sketch_split_inner(builder, axis_loop(host, sharing), chosen(count), "row.own");
     sketch_reorder(builder, JOIN(axis_loops(host, 0, unit->row_axes), LOOPS(own)));
@@ -224,12 +218,12 @@ static void write_cross_thread(Sketcher *sketcher, const Unit *unit, const Plan 
     Builder builder = sketcher->loops;
     const Stage *host = unit->stage;
     KnobRef shape = sketch_knob(builder, host, "team", team_choices(sketcher, unit));
-    Amount team = chosen(knob_part(builder, shape, 1));
+    Amount team = chosen_part(builder, shape, 1);
     int sharing = sharing_axis(sketcher, unit);
     LoopRef own = sharing >= 0 ? split_own_rows(builder, unit, sharing) : (LoopRef){0};
     LoopRef teams = {0};
     if (unit->row_axes > 0)
-        teams = bind_rows(builder, unit, chosen(knob_part(builder, shape, 0)));
+        teams = bind_rows(builder, unit, chosen_part(builder, shape, 0));
     if (host->axis_count > unit->row_axes)
         write_team_walk(sketcher, host, unit->row_axes, team, own);
     for (int i = 0; i < unit->sums.count; i++) {

@@ -127,7 +127,7 @@ static KnobChoices round_choices(Arena *arena, const TilePlan *plan, const Stage
                 add_round(arena, &choices, sum, &steps);
         }
     }
-    if (choices.values.count == 0)
+    if (choices.count == 0)
         add_round(arena, &choices, sum, &smallest);
     return choices;
 }

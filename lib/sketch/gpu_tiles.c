@@ -214,28 +214,14 @@ static double estimate_cycles(const Search *search)
     return cbrt(sum);
 }
 
-/* Tiles of one kind differ only in how they share out the rows among several dimensions. */
-enum { KIND_WORDS = 4 };
-
-typedef struct {
-    double words[KIND_WORDS];
-} Kind;
-
-static Kind kind_of(const BlockTiling *tiling, const BlockTile *tile)
+static int by_kind(const void *left_pointer, const void *right_pointer)
 {
-    int rank = tiling->unit->stage->rank;
-    return (Kind){{box_volume(&tile->outputs, 0, rank), box_volume(&tile->threads, 0, rank),
-                   (double)tile->outputs.sizes[tiling->column],
-                   (double)tile->threads.sizes[tiling->column]}};
-}
-
-static int compare_kinds(Kind left, Kind right)
-{
-    for (int i = 0; i < KIND_WORDS; i++) {
-        if (left.words[i] != right.words[i])
-            return left.words[i] < right.words[i] ? -1 : 1;
-    }
-    return 0;
+    const BlockTile *left = left_pointer;
+    const BlockTile *right = right_pointer;
+    int order = 0;
+    for (int i = 0; i < COUNT(left->kind) && order == 0; i++)
+        order = COMPARE(left->kind[i], right->kind[i]);
+    return order;
 }
 
 /* Keeps `best` in order of cycles, with at most one of each kind. */
@@ -246,10 +232,14 @@ static void consider(Search *search)
     if (isinf(cycles) ||
         (best->count == MOST_TILES && cycles >= best->items[MOST_TILES - 1].cycles))
         return;
-    Kind kind = kind_of(search->tiling, &search->tile);
+    BlockTile *tile = &search->tile;
+    int rank = search->tiling->unit->stage->rank;
+    tile->kind[0] = box_volume(&tile->outputs, 0, rank);
+    tile->kind[1] = box_volume(&tile->threads, 0, rank);
+    tile->kind[2] = (double)tile->outputs.sizes[search->tiling->column];
+    tile->kind[3] = (double)tile->threads.sizes[search->tiling->column];
     int place = 0;
-    while (place < best->count &&
-           compare_kinds(kind, kind_of(search->tiling, &best->items[place])) != 0)
+    while (place < best->count && by_kind(tile, &best->items[place]) != 0)
         place++;
     if (place < best->count && best->items[place].cycles <= cycles)
         return;
@@ -316,37 +306,25 @@ static void try_shapes(Search *search, int axis, int64_t threads, int64_t output
     }
 }
 
-static void sort_by_kind(const BlockTiling *tiling, BlockTiles *tiles)
-{
-    for (int i = 1; i < tiles->count; i++) {
-        BlockTile tile = tiles->items[i];
-        int place = i;
-        for (; place > 0 &&
-               compare_kinds(kind_of(tiling, &tiles->items[place - 1]), kind_of(tiling, &tile)) > 0;
-             place--)
-            tiles->items[place] = tiles->items[place - 1];
-        tiles->items[place] = tile;
-    }
-}
-
 BlockTiles best_block_tiles(const BlockTiling *tiling)
 {
     Arena *arena = tiling->sketcher->arena;
     const Stages *sums = &tiling->unit->sums;
     Search search = {tiling, whole_box(sums->items[0]), NEW_ARRAY(arena, Box, sums->count),
-                     NEW_ARRAY(arena, double, sums->count), .tile = {unit_box(), unit_box(), 0}};
+                     NEW_ARRAY(arena, double, sums->count),
+                     .tile = {unit_box(), .outputs = unit_box()}};
     for (int i = 0; i < sums->count; i++) {
         const Stage *sum = sums->items[i];
-        Box whole = whole_box(sum);
         search.steps[i] = usual_steps(sum);
-        search.rounds[i] = box_volume(&whole, sum->rank, sum->axis_count) /
-                           box_volume(&search.steps[i], sum->rank, sum->axis_count);
+        search.rounds[i] =
+            count_steps(sum) / box_volume(&search.steps[i], sum->rank, sum->axis_count);
     }
     try_shapes(&search, tiling->column, 1, 1, 0);
     BlockTiles tiles = search.best;
     while (tiles.count > FEWEST_TILES &&
            tiles.items[tiles.count - 1].cycles > SLOWEST * tiles.items[0].cycles)
         tiles.count--;
-    sort_by_kind(tiling, &tiles);
+    if (tiles.count > 0)
+        qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, by_kind);
     return tiles;
 }

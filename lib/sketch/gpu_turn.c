@@ -24,15 +24,6 @@ static int crossing_axis(const Stage *stage, const Value *load, int column)
     return axis;
 }
 
-static int count_loads(Arena *arena, const Stage *stage, const Buffer *buffer)
-{
-    Values loads = expanded_loads(arena, stage);
-    int count = 0;
-    for (int i = 0; i < loads.count; i++)
-        count += loads.items[i]->buffer == buffer;
-    return count;
-}
-
 /* Rows of an odd length spread a column over all the banks. */
 static void write_copy(const Sketcher *sketcher, const Value *load, LoopRef block, int column)
 {
@@ -63,9 +54,8 @@ static void write_turn(Sketcher *sketcher, const Unit *unit, const Plan *plan)
             add_tuple(sketcher->arena, &shapes, TUPLE(own, rows / own));
     }
     KnobRef shape = sketch_knob(builder, stage, "turn", shapes);
-    const Split split = {
-        {chosen(knob_part(builder, shape, 0)), chosen(knob_part(builder, shape, 1))},
-        {"", "row.own", "row.thread"}};
+    const Split split = {{chosen_part(builder, shape, 0), chosen_part(builder, shape, 1)},
+                         {"", "row.own", "row.thread"}};
     LoopList rows =
         sketch_split(builder, axis_loop(stage, crossing_axis(stage, load, plan->axis)), split);
     LoopRef column = sketch_split_inner(builder, axis_loop(stage, plan->axis),
@@ -85,7 +75,8 @@ void plan_turn(const Sketcher *sketcher, const Unit *unit, Plans *plans)
     const Stage *stage = unit->stage;
     const Value *load = unit->sums.count == 0 ? largest_load(sketcher->arena, stage) : NULL;
     int column = last_axis(sketcher, stage, stage->rank);
+    Values loads = expanded_loads(sketcher->arena, stage);
     if (load && crossing_axis(stage, load, column) >= 0 &&
-        count_loads(sketcher->arena, stage, load->buffer) == 1)
+        count_loads(loads, loads.count, load->buffer) == 1)
         add_plan(sketcher, plans, (Plan){"turn", write_turn, TURN_WEIGHT, column, .details = load});
 }

@@ -16,8 +16,7 @@ static int count_reads(const Schedule *schedule, const Stage *stage)
     int count = 0;
     for (int i = 0; i < readers.count; i++) {
         Values loads = stage_loads(schedule->ir->arena, readers.items[i], readers.items[i]->body);
-        for (int j = 0; j < loads.count; j++)
-            count += loads.items[j]->buffer == stage->buffer;
+        count += count_loads(loads, loads.count, stage->buffer);
     }
     return count;
 }

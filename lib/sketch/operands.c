@@ -142,8 +142,7 @@ bool reads_only_constants(const Sketcher *sketcher, const Stage *source)
 
 static bool is_strided(const Sketcher *sketcher, const Value *load, const Var *columns)
 {
-    Values loads = {0};
-    collect_loads(sketcher->arena, expand_value(sketcher->schedule->ir, load), &loads);
+    Values loads = loads_in(sketcher->arena, expand_value(sketcher->schedule->ir, load));
     for (int i = 0; i < loads.count; i++) {
         if (load_walk(loads.items[i], columns) == WALK_STRIDED)
             return true;
@@ -208,14 +207,11 @@ static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan
 void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
                     const CopyPlaces *places)
 {
-    Values loads = {0};
-    collect_loads(sketcher->arena, sum->body, &loads);
+    Values loads = loads_in(sketcher->arena, sum->body);
     Type widened = SAME_TYPE;
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
-        bool repeated = false;
-        for (int j = 0; j < i; j++)
-            repeated = repeated || loads.items[j]->buffer == load->buffer;
+        bool repeated = count_loads(loads, i, load->buffer) > 0;
         if (load->buffer->stage->role == ROLE_CONST && (plan->dot || places->reused))
             widened = widened_type(plan, load);
         if (!repeated && !(load->uses.traits & USES_OPAQUE) &&

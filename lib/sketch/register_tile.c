@@ -64,14 +64,14 @@ static TileLoops split_tile(Builder builder, const Stage *host, const Tiling *ti
             tile.phases[axis] =
                 sketch_split_inner(builder, loop, fixed(tiling->phases[axis]), ".phase");
         if (axis == tiling->outer_rows) {
-            Amount count = chosen(knob_part(builder, shape, TILE_OUTER_ROWS));
+            Amount count = chosen_part(builder, shape, TILE_OUTER_ROWS);
             tile.outer_rows = sketch_split_inner(builder, loop, count, ".in");
         } else if (axis == tiling->rows) {
-            Amount count = chosen(knob_part(builder, shape, TILE_ROWS));
+            Amount count = chosen_part(builder, shape, TILE_ROWS);
             bool even = index_is_constant(host->axes[axis].extent);
             tile.rows = sketch_split_inner(builder, loop, even ? at_most(count) : count, ".in");
         } else if (axis == tiling->columns) {
-            Amount count = chosen(knob_part(builder, shape, TILE_COLUMNS));
+            Amount count = chosen_part(builder, shape, TILE_COLUMNS);
             tile.columns = sketch_split_inner(builder, loop, count, ".in");
         }
     }

@@ -153,4 +153,3 @@ int last_axis(const Sketcher *sketcher, const Stage *stage, int end);
 /* Whether an extent that comes from data depends on the axis, or is its own. */
 bool is_data_dependent(const Stage *stage, int axis);
 bool has_data_dependent_axis(const Stage *stage);
-Values expanded_loads(Arena *arena, const Stage *stage);

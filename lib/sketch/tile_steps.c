@@ -56,9 +56,8 @@ static LoopRef unroll_steps(const Sketcher *sketcher, const Stage *sum, int axis
     const Var *var = sum->axes[axis].var;
     int64_t period = axis_divisor(sum->expanded, var, TERM_MOD);
     int64_t group = axis_divisor(sum->expanded, var, TERM_DIV);
-    Numbers counts = {0};
-    for (int64_t factor = 1; factor <= MOST_UNROLLED; factor *= 2)
-        add_number(&counts, factor * (period <= LONGEST_PERIOD ? period : 1), var->extent);
+    int64_t fewest = period <= LONGEST_PERIOD ? period : 1;
+    Numbers counts = doublings(fewest, MOST_UNROLLED * fewest, var->extent);
     add_number(&counts, group <= LARGEST_GROUP ? group : 1, var->extent);
     KnobRef count = sketch_number_knob(sketcher->loops, sum, "unroll", counts);
     LoopRef steps = sketch_split_inner(sketcher->loops, axis_loop(sum, axis), chosen(count), ".in");

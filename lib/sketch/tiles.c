@@ -105,7 +105,7 @@ static KnobChoices light_tile_choices(Arena *arena, const TileShape *shape, cons
         for (int j = 0; j < heights.count; j++)
             add_tuple(arena, &choices, TUPLE(1, heights.values[j], columns));
     }
-    if (choices.values.count == 0)
+    if (choices.count == 0)
         add_tuple(arena, &choices, TUPLE(1, 1, widths->values[0]));
     return choices;
 }
@@ -130,7 +130,7 @@ KnobChoices tile_choices(Arena *arena, const TileShape *shape)
         add_tiles(arena, shape, widths.values[i], &tiles);
     qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, by_cost);
     KnobChoices choices = {0};
-    for (int i = 0; i < tiles.count && choices.values.count < MOST_TILES; i++) {
+    for (int i = 0; i < tiles.count && choices.count < MOST_TILES; i++) {
         const Tile *tile = &tiles.items[i];
         int same_width = 0;
         for (int j = 0; j < i; j++)
@@ -139,7 +139,7 @@ KnobChoices tile_choices(Arena *arena, const TileShape *shape)
             shape->tallest ? 1 : (int)larger(MOST_OF_ONE_WIDTH, MOST_TILES / widths.count);
         int fewest = shape->tallest ? FEWEST_TALLEST_TILES : FEWEST_TILES;
         if (same_width < allowed &&
-            (choices.values.count < fewest || tile->cost < NEARLY_AS_GOOD * tiles.items[0].cost))
+            (choices.count < fewest || tile->cost < NEARLY_AS_GOOD * tiles.items[0].cost))
             add_tuple(arena, &choices, TUPLE(tile->outer_rows, tile->rows, tile->columns));
     }
     return choices;

@@ -81,9 +81,7 @@ static void pack_inputs(const Sketcher *sketcher, const Stage *sum, const Stage 
         const Stage *source = load->buffer->stage;
         bool packs = source->role == ROLE_INPUT && is_worth_packing(sketcher, sum, load) &&
                      load_walk(load, sum->axes[axis].var) == WALK_STRIDED;
-        for (int j = 0; j < loads.count; j++)
-            packs = packs && (j == i || loads.items[j]->buffer != load->buffer);
-        if (!packs)
+        if (!packs || count_loads(loads, loads.count, load->buffer) > 1)
             continue;
         const Stage *copy = copy_for(sketcher, source, sum);
         sketch_pack(sketcher->packs, source, reader, SAME_TYPE, copy);
@@ -116,9 +114,8 @@ static int last_plain_axis(const Sketcher *sketcher, const Stage *sum, int end)
 
 static LoopRef split_tile_axis(Builder builder, LoopRef loop, KnobRef tile, int part)
 {
-    return loop.stage
-               ? sketch_split_inner(builder, loop, chosen(knob_part(builder, tile, part)), ".in")
-               : loop;
+    return loop.stage ? sketch_split_inner(builder, loop, chosen_part(builder, tile, part), ".in")
+                      : loop;
 }
 
 static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
@@ -193,5 +190,5 @@ void plan_vector_reduction(const Sketcher *sketcher, const Unit *unit, Plans *pl
         axis_extent(sketcher, sum, last) >= 2 * (int64_t)stage_lanes(sketcher->schedule, sum) &&
         block_product(sketcher, sum, 0, last) > MOST_RIVAL_ROWS;
     if (axis >= 0 && !outclassed)
-        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, 1, .axis = axis});
+        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, .weight = 1});
 }

@@ -113,9 +113,8 @@ static LoopRef write_host(const Convolution *self, KnobRef tile)
         add_loop(&slides, slide);
         add_loop(&offsets, sketch_split_inner(builder, slide, fixed(self->outputs), ".in"));
     }
-    Numbers counts = {0};
-    for (int64_t count = 1; count <= MOST_PANELS; count *= 2)
-        add_number(&counts, count, ceil_divide(host->axes[self->columns].var->extent, self->lanes));
+    Numbers counts =
+        doublings(1, MOST_PANELS, ceil_divide(host->axes[self->columns].var->extent, self->lanes));
     Amount width = {.knob = sketch_number_knob(builder, host, "panels", counts),
                     .times = knob_part(builder, tile, TILE_COLUMNS)};
     LoopRef columns = axis_loop(host, self->columns);
@@ -185,11 +184,10 @@ static void write_product(const Convolution *self, const Stage *product, KnobRef
     LoopRef columns = axis_loop(product, self->columns);
     LoopRef channel = axis_loop(product, self->channel);
     spread_over_sets(self, product);
-    LoopRef rows =
-        sketch_split_inner(builder, tiles_loop(product),
-                           at_most(chosen(knob_part(builder, tile, TILE_ROWS))), "tile.in");
+    LoopRef rows = sketch_split_inner(builder, tiles_loop(product),
+                                      at_most(chosen_part(builder, tile, TILE_ROWS)), "tile.in");
     LoopRef lanes =
-        sketch_split_inner(builder, columns, chosen(knob_part(builder, tile, TILE_COLUMNS)), ".in");
+        sketch_split_inner(builder, columns, chosen_part(builder, tile, TILE_COLUMNS), ".in");
     KnobRef unrolled = sketch_number_knob(builder, self->sum, "unroll", NUMBERS(1, 4));
     LoopRef steps = sketch_split_inner(builder, channel, chosen(unrolled), ".in");
     sketch_reorder(builder, JOIN(batch_loops(self, product, NULL),

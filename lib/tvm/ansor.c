@@ -17,37 +17,30 @@ static bool has_old_numbering(const json_t *record)
 }
 
 /* On a CPU, the blocks of a GPU's schedule are shared among threads, and its threads are loops. */
-static const char *mark_step(const Replay *replay, const Stage *stage, const Iterator *iterator)
+static Error add_mark(Replay *replay, const Stage *stage, const Loop *loop, Annotation annotation)
 {
-    const Annotation *annotation = &annotations[iterator->annotation];
-    const Loop *loop = iterator->loop;
-    const char *verb = annotation->word;
-    if (annotation->mark == MARK_BIND) {
-        if (schedule_is_for_gpu(replay->schedule))
-            return arena_format(replay->arena, "bind %s %s %s", stage->name, loop->name, verb);
+    if (annotation.mark == MARK_BIND && schedule_is_for_gpu(replay->schedule))
+        return APPLY(replay, "bind %s %s %s", stage->name, loop->name, annotation.word);
+    if (annotation.mark == MARK_BIND) {
         bool outermost = stage->place == PLACE_ROOT && stage->loops.items[0] == loop;
-        verb = outermost && verb[0] == 'b' && !loop->reduces ? "parallel" : NULL;
+        bool shared = outermost && strstr(annotation.word, "blockIdx") && !loop->reduces;
+        return shared ? APPLY(replay, "parallel %s %s", stage->name, loop->name) : success();
     }
-    if (annotation->mark == MARK_VECTORIZE &&
+    if (annotation.mark == MARK_VECTORIZE &&
         (loop_has_attached(replay->schedule, loop) || stage_has_mark(stage, MARK_VECTORIZE)))
-        verb = NULL;
-    return verb ? arena_format(replay->arena, "%s %s %s", verb, stage->name, loop->name) : NULL;
+        return success();
+    return APPLY(replay, "%s %s %s", annotation.word, stage->name, loop->name);
 }
 
 /* From the inside out, so that of two vectorised loops the inner is kept. */
 static Error add_marks(Replay *replay, const AnsorStage *stage)
 {
     if (stage->scope && stage->stage->place == PLACE_AT && schedule_is_for_gpu(replay->schedule))
-        TRY(replay_apply(
-            replay, arena_format(replay->arena, "scope %s %s", stage->stage->name, stage->scope),
-            NULL));
+        TRY(APPLY(replay, "scope %s %s", stage->stage->name, stage->scope));
     for (int i = stage->iterators.count - 1; i >= 0 && stage->stage->place != PLACE_INLINE; i--) {
         const Iterator *iterator = &stage->iterators.items[i];
-        const char *step = iterator->loop && iterator->annotation
-                               ? mark_step(replay, stage->stage, iterator)
-                               : NULL;
-        if (step)
-            TRY(replay_apply(replay, step, NULL));
+        if (iterator->loop && iterator->annotation)
+            TRY(add_mark(replay, stage->stage, iterator->loop, annotations[iterator->annotation]));
     }
     return success();
 }
@@ -77,8 +70,7 @@ static bool is_free_of_layout(const Schedule *schedule, const Stage *constant)
 static Error add_layouts(Replay *replay, const json_t *logged)
 {
     const Schedule *schedule = replay->schedule;
-    int64_t option = 2; /* as it behaved before logs had it */
-    json_whole(json_object_get(logged, "layout_rewrite_option"), &option);
+    int64_t option = layout_option(logged);
     if (option < 0 || option >= LAYOUT_COUNT)
         return failure("there is no layout option %lld", (long long)option);
     Stages constants = {0};
@@ -88,10 +80,7 @@ static Error add_layouts(Replay *replay, const json_t *logged)
             PUSH(replay->arena, constants, stage);
     }
     for (int i = 0; i < constants.count; i++) {
-        TRY(replay_apply(replay,
-                         arena_format(replay->arena, "rewrite_layout %s %s",
-                                      constants.items[i]->name, layout_modes[option]),
-                         NULL));
+        TRY(APPLY(replay, "rewrite_layout %s %s", constants.items[i]->name, layout_modes[option]));
     }
     return success();
 }
@@ -103,8 +92,7 @@ static Error add_initialisations(Replay *replay)
     for (int i = 0; i < replay->stages.count && !schedule_is_for_gpu(replay->schedule); i++) {
         const Stage *stage = replay->stages.items[i]->stage;
         if (stage->nest && stage->reducer && tests_first_step_often(stage->nest))
-            TRY(replay_apply(
-                replay, arena_format(replay->arena, "decompose_reduction %s", stage->name), NULL));
+            TRY(APPLY(replay, "decompose_reduction %s", stage->name));
     }
     return success();
 }

@@ -83,15 +83,17 @@ const char *target_kind(Arena *arena, const json_t *logged)
     return words.count ? words.items[0] : "";
 }
 
+int64_t layout_option(const json_t *logged)
+{
+    int64_t option = 2; /* as Ansor behaved before its logs had this */
+    json_whole(json_object_get(logged, "layout_rewrite_option"), &option);
+    return option;
+}
+
 bool is_gpu_kind(const char *kind)
 {
-    static const char *const kinds[] = {"cuda",  "nvptx",  "rocm",  "opencl",
-                                        "metal", "vulkan", "webgpu"};
-    for (int i = 0; i < COUNT(kinds); i++) {
-        if (same_text(kinds[i], kind))
-            return true;
-    }
-    return false;
+    const char *kinds[] = {"cuda", "nvptx", "rocm", "opencl", "metal", "vulkan", "webgpu"};
+    return is_among(kind, &(Strings){kinds, COUNT(kinds), 0});
 }
 
 /* AutoTVM keeps the times of different devices apart. */

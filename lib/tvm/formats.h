@@ -31,4 +31,7 @@ bool has_format(const json_t *record, const char *format);
 /* The kind of the target in a `task.tvm`, such as "llvm" or "cuda". */
 const char *target_kind(Arena *arena, const json_t *logged);
 
+/* Of Ansor's `task.tvm`. */
+int64_t layout_option(const json_t *logged);
+
 bool is_gpu_kind(const char *kind);

@@ -42,19 +42,15 @@ json_t *key_flattened(const json_t *key)
     return leaves;
 }
 
-static void add_numbers(Arena *arena, const json_t *json, Integers *numbers)
-{
-    int64_t whole = 0;
-    if (json_whole(json, &whole))
-        PUSH(arena, *numbers, whole);
-    for (size_t i = 0; i < json_array_size(json); i++)
-        add_numbers(arena, json_array_get(json, i), numbers);
-}
-
 Integers key_numbers(Arena *arena, const json_t *key)
 {
     Integers numbers = {0};
-    add_numbers(arena, key, &numbers);
+    json_t *leaves = key_flattened(key);
+    for (size_t i = 0; i < json_array_size(leaves); i++) {
+        if (json_is_integer(json_array_get(leaves, i)))
+            PUSH(arena, numbers, json_integer_value(json_array_get(leaves, i)));
+    }
+    json_decref(leaves);
     return numbers;
 }
 

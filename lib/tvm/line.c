@@ -1,7 +1,7 @@
 #include "tvm/line.h"
 
 #include "base/text.h"
-#include "database/ranking.h"
+#include "record/result.h"
 #include "task/task.h"
 #include "tvm/express.h"
 #include "tvm/formats.h"
@@ -56,12 +56,11 @@ static json_t *logged_task(Arena *arena, const json_t *logged)
     for (int i = 0; named && i < HARDWARE_COUNT; i++)
         json_array_append(hardware, json_object_get(named, hardware_names[i]));
     const char *host = json_string_value(json_object_get(logged, "target_host"));
-    int64_t layout = 2; /* as it behaved before logs had it */
-    json_whole(json_object_get(logged, "layout_rewrite_option"), &layout);
     json_t *inputs = json_object_get(logged, "task_input_names");
     return json_pack("[OOosIo]", json_object_get(logged, "workload_key"),
                      json_object_get(logged, "target"), hardware, host ? host : "",
-                     (json_int_t)layout, inputs ? json_incref(inputs) : json_array());
+                     (json_int_t)layout_option(logged),
+                     inputs ? json_incref(inputs) : json_array());
 }
 
 /* The key of a function that is registered under the kernel's name, and takes its params. */

@@ -1,5 +1,5 @@
 /* Reads one of Ansor's steps, and hands it to the function for its kind. */
-#include "tvm/replay_steps.h"
+#include "tvm/replay.h"
 
 #include "base/text.h"
 #include "schedule/step.h"

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "schedule/step.h"
 #include "tvm/numbering.h"
-#include "tvm/replay_steps.h"
+#include "tvm/replay.h"
 
 #include <inttypes.h>
 

@@ -5,23 +5,6 @@
 
 enum { WIDEST_ALIGNMENT = 16 };
 
-/* The constant is added last, where an instruction takes it for nothing. */
-static LLVMValueRef address_of(Emitter *emitter, const Value *place)
-{
-    const Index *offset = place->indices[0];
-    const Index *parts[] = {index_affine(emitter->ir, offset, 1, -offset->constant),
-                            index_constant(emitter->ir, offset->constant)};
-    LLVMValueRef address = buffer_address(emitter, place->buffer);
-    for (int i = 0; i < COUNT(parts); i++) {
-        if (index_is_constant(parts[i]) && parts[i]->constant == 0)
-            continue;
-        LLVMValueRef steps = emit_narrow_index(emitter, parts[i]);
-        address = LLVMBuildGEP2(emitter->builder, module_type(emitter->module, place->type, 1),
-                                address, &steps, 1, "");
-    }
-    return address;
-}
-
 /* Kiln's own buffers start on a multiple of 16 bytes. Knowing more than the element's alignment
  * lets LLVM join neighbouring scalars. */
 static int proven_alignment(const Value *place)
@@ -37,8 +20,8 @@ static int proven_alignment(const Value *place)
 /* Lowering has seen to it that several lanes are aligned, unless they are the thread's own. */
 static DeviceAccess begin_access(Emitter *emitter, const Value *place, int lanes, bool writes)
 {
-    DeviceAccess access = {place, address_of(emitter, place), lanes * type_info[place->type].bytes,
-                           proven_alignment(place), writes};
+    DeviceAccess access = {place, element_address(emitter, place->buffer, place->indices[0]),
+                           lanes * type_info[place->type].bytes, proven_alignment(place), writes};
     if (place->buffer->storage != STORAGE_THREAD)
         access.alignment = (int)larger(access.alignment, access.bytes);
     if (emitter->gpu->check)

@@ -1,9 +1,37 @@
-/* rewrite-parallel-vectorize-unroll. The pragmas can be written before tile sizes are known; the
- * marks that they stand for cannot. */
+/* Adding marks to loops, and with that rewrite-parallel-vectorize-unroll. The pragmas can be
+ * written before tile sizes are known; the marks that they stand for cannot. */
 #include "base/text.h"
-#include "search/postproc.h"
+#include "schedule/step.h"
+#include "search/postproc/rules.h"
 
 #include <inttypes.h>
+
+Error add_step(Finishing *finishing, const char *format, ...)
+{
+    Text line = {.arena = finishing->schedule->ir->arena};
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&line, format, arguments);
+    va_end(arguments);
+    TRY(schedule_apply(finishing->schedule, text_string(&line)));
+    return infer_bounds(finishing->schedule);
+}
+
+Error fuse_outer_loops(Finishing *finishing, const Stage *stage, int count)
+{
+    Text loops = {.arena = finishing->schedule->ir->arena};
+    for (int i = 0; i < count; i++)
+        text_add(&loops, " %s", stage->loops.items[i]->name);
+    return count > 1 ? add_step(finishing, "fuse %s%s", stage->name, text_string(&loops))
+                     : success();
+}
+
+Error vectorize_part(Finishing *finishing, const Stage *stage, const Loop *loop, int64_t lanes)
+{
+    TRY(add_step(finishing, "split %s %s %" PRId64 " -> %s %s.lanes", stage->name, loop->name,
+                 lanes, loop->name, loop->name));
+    return add_step(finishing, "vectorize %s %s.lanes", stage->name, loop->name);
+}
 
 static bool decides_extent(const Stage *stage, const Loop *loop)
 {
@@ -30,29 +58,24 @@ static Error vectorize_innermost(Finishing *finishing, const Stage *stage)
         return success();
     if (loop->extent <= stage->auto_vectorize)
         return add_step(finishing, "vectorize %s %s", stage->name, loop->name);
-    TRY(add_step(finishing, "split %s %s %" PRId64 " -> %s %s.lanes", stage->name, loop->name,
-                 stage->auto_vectorize, loop->name, loop->name));
-    return add_step(finishing, "vectorize %s %s.lanes", stage->name, loop->name);
+    return vectorize_part(finishing, stage, loop, stage->auto_vectorize);
 }
 
 /* The outer spatial loops, fused until they have enough steps or one holds another stage. */
 static Error parallelize_outermost(Finishing *finishing, const Stage *stage)
 {
-    Text loops = {.arena = finishing->schedule->ir->arena};
     int64_t steps = 1;
     int count = 0;
     while (count < stage->loops.count && loop_is_free(stage->loops.items[count]) &&
            steps < stage->auto_parallel) {
         const Loop *loop = stage->loops.items[count++];
-        text_add(&loops, " %s", loop->name);
         if (__builtin_mul_overflow(steps, loop->extent, &steps) ||
             loop_has_attached(finishing->schedule, loop))
             break;
     }
     if (steps <= 1)
         return success();
-    if (count > 1)
-        TRY(add_step(finishing, "fuse %s%s", stage->name, text_string(&loops)));
+    TRY(fuse_outer_loops(finishing, stage, count));
     return add_step(finishing, "parallel %s %s", stage->name, stage->loops.items[0]->name);
 }
 

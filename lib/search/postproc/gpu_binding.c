@@ -1,7 +1,6 @@
 /* The postprocessors that put a GPU's threads to work where a schedule left them idle. */
 #include "base/integer.h"
-#include "base/text.h"
-#include "search/postproc.h"
+#include "search/postproc/rules.h"
 
 #include <inttypes.h>
 
@@ -61,15 +60,6 @@ static int count_free_loops(const Schedule *schedule, const Stage *stage)
     return count;
 }
 
-static Error fuse_outer_loops(Finishing *finishing, const Stage *stage, int count)
-{
-    Text loops = {.arena = finishing->schedule->ir->arena};
-    for (int i = 0; i < count; i++)
-        text_add(&loops, " %s", stage->loops.items[i]->name);
-    return count > 1 ? add_step(finishing, "fuse %s%s", stage->name, text_string(&loops))
-                     : success();
-}
-
 static Error bind_launch(Finishing *finishing, const Stage *stage, int count)
 {
     const Schedule *schedule = finishing->schedule;
@@ -123,9 +113,7 @@ static Error cut_vector(Finishing *finishing, const Stage *stage)
     lanes = common_divisor(last->extent, lanes);
     if (lanes < 2 || count_free_loops(finishing->schedule, stage) < stage->loops.count)
         return success();
-    TRY(add_step(finishing, "split %s %s %" PRId64 " -> %s %s.lanes", stage->name, last->name,
-                 lanes, last->name, last->name));
-    return add_step(finishing, "vectorize %s %s.lanes", stage->name, last->name);
+    return vectorize_part(finishing, stage, last, lanes);
 }
 
 static Error share_fetch(Finishing *finishing, const Stage *stage)

@@ -1,5 +1,5 @@
 /* verify-gpu-code. The driver would refuse such a kernel too, but only on a machine with a card. */
-#include "search/postproc.h"
+#include "search/postproc/rules.h"
 
 /* The same on every generation. */
 enum { LONGEST_GRID_X = INT32_MAX, LONGEST_GRID_YZ = 65535, DEEPEST_BLOCK = 64 };

@@ -1,7 +1,6 @@
 /* The postprocessors that only reject. Building and running such a candidate would show the same,
  * but at the price of a timeout and with no explanation. */
-#include "lower/lower.h"
-#include "search/postproc.h"
+#include "search/postproc/rules.h"
 
 /* What data decides has no bound worth the name beyond this. */
 enum { LONGEST_BOUND = 1 << 16 };

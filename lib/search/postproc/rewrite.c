@@ -1,10 +1,8 @@
 /* The postprocessors that improve reductions. */
-#include "base/text.h"
-#include "lower/lower.h"
 #include "schedule/first_step.h"
 #include "schedule/intrinsics.h"
 #include "schedule/step.h"
-#include "search/postproc.h"
+#include "search/postproc/rules.h"
 
 Error rewrite_reduction_block(Finishing *finishing)
 {

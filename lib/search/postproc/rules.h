@@ -1,0 +1,33 @@
+/* Postprocessors finish a candidate by adding steps, or reject it. Each changes nothing the second
+ * time that it is applied. */
+#pragma once
+
+#include "lower/lower.h"
+
+typedef struct {
+    Schedule *schedule; /* with its bounds inferred, before and after */
+    const char *layout; /* the mode for constants that have none */
+    Error rejection;    /* set to reject the candidate */
+} Finishing;
+
+/* An error is kiln's fault, not the candidate's. */
+typedef Error Postprocessor(Finishing *finishing);
+Postprocessor rewrite_parallel_vectorize_unroll, rewrite_tensorize, rewrite_reduction_block,
+    rewrite_layout;
+Postprocessor rewrite_unbound_block, rewrite_cooperative_fetch;
+Postprocessor disallow_dynamic_loop, verify_gpu_code, check_limits;
+
+/* Spatial, and without a mark. */
+static inline bool loop_is_free(const Loop *loop)
+{
+    return !loop->reduces && !loop->mark;
+}
+
+Error add_step(Finishing *finishing, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Makes one loop of the stage's first `count`. */
+Error fuse_outer_loops(Finishing *finishing, const Stage *stage, int count);
+/* Splits so many lanes off the loop, and vectorises them. */
+Error vectorize_part(Finishing *finishing, const Stage *stage, const Loop *loop, int64_t lanes);
+
+/* Fails with the first of the GPU's limits that a launch breaks. Needs LOWER_TO_OFFSETS. */
+Error verify_launches(const Program *program);
