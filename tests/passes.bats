@@ -94,3 +94,13 @@ END
     kiln show --asm record >assembly
     [ "$(grep -c udot assembly)" -eq 9 ]
 }
+
+@test "rows that are copied in turn into one buffer each have an excess of their own" {
+    for loop in k i; do
+        kiln task "$EXAMPLES/dense_int8.kiln" -D M=3 -D N=8 -D K=64 --target aarch64:neoverse-n1 |
+            jq -c --arg loop "$loop" '.schedule.steps = ["split Y k 4 -> k g", "reorder Y k i j g",
+                "unroll Y i", "vectorize Y j", "tensorize Y g", "cache_read X Y",
+                "compute_at X.copy Y \($loop)", "unroll X.copy @0 @1"]' >record
+        [ "$(kiln show --lowered record | grep -c 'allocate Y.excess')" -eq 3 ]
+    done
+}

@@ -2,16 +2,22 @@
  * the top bit of one factor moves it by 128 into the other's range, and adds an excess to the sum
  * that depends on the other factor alone. So a row of a tile shares it, and since integer sums
  * wrap, it may be subtracted at any time. */
-#include "base/text.h"
 #include "lower/passes.h"
 #include "schedule/intrinsics.h"
+
+/* A factor, and when it is read. An attached stage fills the same places anew for each unrolled
+ * step of its host, so equal loads give equal bytes only if no stage is computed between them. */
+typedef struct {
+    const Value *load;
+    int stages_before;
+} Factor;
 
 /* The updates of one vector of accumulators, under one mask, in one step of a loop. */
 typedef struct {
     const Stmt *update; /* the first */
     const Var *lane;
     const Value *mask;
-    Values kept;         /* the kept factor of each */
+    LIST(Factor) kept;   /* the kept factor of each */
     const Value *excess; /* where the loop sums theirs */
 } Chain;
 
@@ -19,6 +25,7 @@ typedef struct {
     LIST(Chain) chains;
     const Var *lane; /* of the statement being visited */
     const Value *mask;
+    int stages; /* computed so far in this step of the loop */
 } Deferral;
 
 static bool mixes_signs(const Stmt *stmt)
@@ -88,7 +95,7 @@ static const Stmt *sum_excess(Ir *ir, const Stmt *stmt, const Facts *facts, void
     if (can_defer(deferral, stmt)) {
         const Value *dot = stmt->value;
         Chain *chain = chain_of(ir, deferral, stmt);
-        PUSH(ir->arena, chain->kept, kept_factor(dot));
+        PUSH(ir->arena, chain->kept, (Factor){kept_factor(dot), deferral->stages});
         const Stmt *update = store_like(ir, stmt, stmt->target, add_product(ir, stmt->target, dot));
         return stmt_pair(ir, update,
                          store_like(ir, stmt, chain->excess, add_excess(ir, chain->excess, dot)));
@@ -96,6 +103,7 @@ static const Stmt *sum_excess(Ir *ir, const Stmt *stmt, const Facts *facts, void
     /* Accumulators belong to no stage. Those allocated within the loop end with each step. */
     if (stmt->kind == STMT_ALLOCATE && !stmt->buffer->stage)
         return stmt;
+    deferral->stages += stmt->kind == STMT_ALLOCATE;
     const Value *outside = deferral->mask;
     if (stmt->kind == STMT_IF) {
         if (stmt->otherwise || !(stmt->condition->uses.traits & USES_LANE))
@@ -114,7 +122,8 @@ static bool can_share(const Chain *source, const Chain *chain)
     bool same = source->lane == chain->lane && source->kept.count == chain->kept.count &&
                 (value_is_true(source->mask) || source->mask == chain->mask);
     for (int i = 0; same && i < chain->kept.count; i++)
-        same = source->kept.items[i] == chain->kept.items[i];
+        same = source->kept.items[i].load == chain->kept.items[i].load &&
+               source->kept.items[i].stages_before == chain->kept.items[i].stages_before;
     return same;
 }
 

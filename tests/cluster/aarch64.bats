@@ -156,6 +156,13 @@ bf16 bf16 f32 neoverse-v2 max bfmlalb
 END
 }
 
+@test "u8 x i8 is exact where the rows of a tile are copied in turn into one buffer" {
+    kiln task "$EXAMPLES/dense_int8.kiln" -D M=3 -D N=8 -D K=64 --target neoverse-n1 |
+        jq -c '.schedule.steps = ["split Y k 4 -> k g", "reorder Y k i j g", "unroll Y i", "vectorize Y j",
+            "tensorize Y g", "cache_read X Y", "compute_at X.copy Y i", "unroll X.copy @1"]' >copied
+    all_correct neoverse-n1 copied
+}
+
 @test "run describes an Arm machine, and task accepts the description" {
     local pair
     for pair in 'cortex-a53 neon' 'cortex-a72 neon' 'cortex-a76 dotprod neon' 'neoverse-n1 dotprod neon'; do
