@@ -17,3 +17,7 @@ $(BUILD)/lib/runtime/%.bc: lib/runtime/$$(*F).c $(wildcard lib/runtime/*.h) mk/r
 EMBEDDERS = $(BUILD)/lib/codegen/bitcode.o $(BUILD)/lint/lib/codegen/bitcode.o
 $(EMBEDDERS): $(BITCODE)
 $(EMBEDDERS): KILN_CFLAGS += -I$(BUILD)/lib/runtime
+
+# It opens the parallel region that its kernels share.
+$(BUILD)/tests/programs/shared_team.o $(BUILD)/lint/tests/programs/shared_team.o: KILN_CFLAGS += -fopenmp
+$(BUILD)/tests/shared_team: TEST_LIBS += -fopenmp
