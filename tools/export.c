@@ -1,17 +1,16 @@
 /* Writes each task's best kernel as libraries, with what C and Python need to call them. */
 #include "base/lock.h"
+#include "base/text.h"
 #include "export/deliver.h"
 #include "export/names.h"
 #include "measure/check.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 typedef struct {
     const Command *command;
     Stream stream;
-    Chooser *chooser;
+    Choices choices;
     Exporter exporter;
 } Job;
 
@@ -68,7 +67,7 @@ static void explain_fleet(Arena *arena, const Fleet *fleet)
         note(fleet->name, "warning: the system has %s too; `kiln task --name` gives another name",
              clash);
     const char *module = python_module_name(arena, fleet->name);
-    if (strcmp(module, fleet->name) != 0)
+    if (!same_text(module, fleet->name))
         note(fleet->name, "Python has taken this name, so the module is %s", module);
 }
 
@@ -83,10 +82,9 @@ static Error export_one(Arena *arena, Job *job, const Fleet *fleet)
 
 static Error export_all(Arena *arena, Job *job)
 {
-    Choices choices = {0};
     Fleets fleets = {0};
-    TRY(chooser_read(job->chooser, job->command, &job->stream, &choices));
-    TRY(form_fleets(arena, &choices, &fleets));
+    TRY(choices_read(arena, job->command, &job->stream, &job->choices));
+    TRY(form_fleets(arena, &job->choices, &fleets));
     int exported = 0;
     int failed = 0;
     for (int i = 0; i < fleets.count; i++) {
@@ -101,14 +99,14 @@ static Error export_all(Arena *arena, Job *job)
     }
     if (exported == 0)
         return failure("nothing was exported%s",
-                       choices.count == 0 ? ": there are no records" : "");
+                       job->choices.count == 0 ? ": there are no records" : "");
     return failed > 0 ? failure("exported only %d of %d kernels", exported, exported + failed)
                       : success();
 }
 
 int main(int argc, char **argv)
 {
-    Job job = {.chooser = chooser_new(), .exporter.inspect = inspect};
+    Job job = {.exporter.inspect = inspect};
     const Option options[] = {
         {"o", .text = &job.exporter.folder, .value = "DIR",
          .help = "the folder to write in (required)"},
@@ -135,7 +133,7 @@ int main(int argc, char **argv)
                      ? stream_status(&command, &job.stream, export_all(&arena, &job))
                      : usage_error(&command, "-o DIR is required");
     worker_stop(&job.exporter.worker);
-    chooser_free(job.chooser);
+    choices_free(&job.choices);
     arena_free(&arena);
     return status;
 }

@@ -1,7 +1,6 @@
 #include "artifact/artifact.h"
 
 #include "artifact/link.h"
-#include "base/file.h"
 #include "base/lock.h"
 #include "base/version.h"
 #include "record/embed.h"
@@ -9,6 +8,7 @@
 
 #include <llvm-c/Core.h>
 #include <math.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,21 +19,6 @@ static double seconds_left(const ArtifactBuilder *builder)
     if (builder->deadline == 0)
         return INFINITY;
     return builder->deadline - ((double)now.tv_sec + ((double)now.tv_nsec * 1e-9));
-}
-
-static Error link_into_store(Arena *arena, Code object, const char *path, Error *fault)
-{
-    const char *object_path = NULL;
-    const char *library_path = NULL;
-    TRY(store_temporary(arena, &object_path));
-    TRY(store_temporary(arena, &library_path));
-    TRY(file_write(object_path, object.bytes, object.length));
-    Error error = link_shared(arena, object, object_path, NULL, library_path, fault);
-    unlink(object_path);
-    if (!error.failed && !fault->failed)
-        return store_commit(library_path, path);
-    unlink(library_path);
-    return error;
 }
 
 static json_t *describe(Arena *arena, Id id)
@@ -67,11 +52,18 @@ static Error build_library(ArtifactBuilder *builder, Arena *arena, json_t *recor
     *id = id_of_bytes(compiled.object.bytes, compiled.object.length);
     const char *path = NULL;
     TRY(store_path(arena, *id, ".so", &path));
-    Error fault = success();
-    if (!store_has(path))
-        TRY(link_into_store(arena, compiled.object, path, &fault));
-    if (fault.failed)
-        record_fail(record, PIPE_BUILD, FAULT_COMPILE, fault.message);
+    if (store_has(path))
+        return success();
+    const char *temporary = NULL;
+    TRY(store_temporary(arena, &temporary));
+    Error error = link_shared(arena, compiled.object, NULL, temporary);
+    if (!error.failed)
+        return store_commit(temporary, path);
+    unlink(temporary);
+    /* Only for this is the object to blame. */
+    if (!strstr(error.message, "undefined reference"))
+        return error;
+    record_fail(record, PIPE_BUILD, FAULT_COMPILE, error.message);
     return success();
 }
 

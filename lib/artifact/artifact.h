@@ -7,8 +7,7 @@ typedef struct {
     double timeout;  /* seconds for one candidate */
     double deadline; /* in Unix seconds; 0 for none */
     bool embed;
-    bool emulate,
-        never_emulate; /* with neither, a GPU kernel is emulated if no card here runs it */
+    bool emulate, never_emulate; /* with neither, a GPU kernel is emulated if no card runs it */
     bool expired; /* set once the deadline has passed; that call's record is then to be dropped */
     Worker worker;
 } ArtifactBuilder;

@@ -1,6 +1,7 @@
 #include "artifact/link.h"
 
 #include "base/capture.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <elf.h>
@@ -13,10 +14,6 @@ static const char *const usual_imports[] = {
     "GOMP_*",  "omp_*",  "malloc", "aligned_alloc", "free",
     "madvise", "memset", "memcpy", "memmove",       "getauxval",
 };
-
-/* The runtime's weak references, which an older glibc lacks or has in another library. */
-static const char *const optional_imports[] = {"dladdr1", "dlopen", "pthread_once",
-                                               "__libc_single_threaded"};
 
 typedef struct {
     Elf64_Half machine;
@@ -95,10 +92,21 @@ static bool marks_optional_imports(const char *symbol)
     return same_text(symbol, "dladdr1");
 }
 
-static Error run_tool(Arena *arena, const char *package, const char *const *arguments)
+/* Runs one of the binutils for the object's architecture. Empty arguments are left out. */
+#define RUN_TOOL(arena, object, tool, ...)                                                         \
+    run_tool(arena, object, tool, (const char *[]){__VA_ARGS__, NULL})
+static Error run_tool(Arena *arena, Code object, const char *tool, const char *const *arguments)
 {
+    Toolchain tools = toolchain_for(object);
+    Strings line = {0};
+    PUSH(arena, line, arena_format(arena, "%s%s", tools.prefix, tool));
+    for (; *arguments; arguments++) {
+        if (**arguments)
+            PUSH(arena, line, *arguments);
+    }
+    PUSH(arena, line, NULL);
     char *output = NULL;
-    return capture_output(arena, package, arguments, "", &output);
+    return capture_output(arena, tools.package, line.items, "", &output);
 }
 
 /* A path that starts with - or @ would be taken for an option. */
@@ -107,106 +115,55 @@ static const char *as_operand(Arena *arena, const char *path)
     return path[0] == '/' ? path : arena_format(arena, "./%s", path);
 }
 
-/* ld gives even a weak reference the version that this machine's glibc has, and an older one then
- * refuses the library. It leaves NAME@ without a version. */
-static Error copy_unversioned(Arena *arena, Toolchain tools, const char *from, const char *to)
+/* For the runtime's weak references, which an older glibc lacks or has in another library. ld gives
+ * even those the version that this machine's glibc has, and an older one then refuses the library.
+ * It leaves NAME@ without a version. */
+#define UNVERSIONED(name) "--redefine-sym=" name "=" name "@"
+
+static Error link_through(Arena *arena, Code object, const char *input, const char *soname,
+                          const char *path)
 {
-    Strings arguments = {0};
-    PUSH(arena, arguments, arena_format(arena, "%sobjcopy", tools.prefix));
-    for (int i = 0; i < COUNT(optional_imports); i++)
-        PUSH(
-            arena, arguments,
-            arena_format(arena, "--redefine-sym=%s=%s@", optional_imports[i], optional_imports[i]));
-    PUSH(arena, arguments, as_operand(arena, from));
-    PUSH(arena, arguments, as_operand(arena, to));
-    PUSH(arena, arguments, NULL);
-    return run_tool(arena, tools.package, arguments.items);
+    TRY(file_write(input, object.bytes, object.length));
+    if (imports_any(object, marks_optional_imports))
+        TRY(RUN_TOOL(arena, object, "objcopy", UNVERSIONED("dladdr1"), UNVERSIONED("dlopen"),
+                     UNVERSIONED("pthread_once"), UNVERSIONED("__libc_single_threaded"), input));
+    /* Reading libm and libc takes ld three times as long as all the rest. A candidate can do
+     * without if it calls only what is known to be in libc, which every process has loaded.
+     * Libraries go by their full names, which need no -dev package. */
+    bool whole = soname || imports_any(object, is_unusual);
+    return RUN_TOOL(arena, object, "ld", "-shared", "-znoexecstack", "-zrelro", "-znow",
+                    "--eh-frame-hdr", "-o", as_operand(arena, path), input, "--as-needed",
+                    needs_openmp(object) ? "-l:libgomp.so.1" : "",
+                    soname ? arena_format(arena, "-soname=%s", soname) : "",
+                    whole ? "-l:libm.so.6" : "", whole ? "-l:libc.so.6" : "",
+                    whole ? "--no-undefined" : "");
 }
 
-static Error run_linker(Arena *arena, Code object, const char *object_path, const char *soname,
-                        const char *path)
+Error link_shared(Arena *arena, Code object, const char *soname, const char *path)
 {
-    Toolchain tools = toolchain_for(object);
-    /* Libraries go by their full names, which need no -dev package. */
-    const char *const common[] = {
-        arena_format(arena, "%sld", tools.prefix),
-        "-shared",
-        "-znoexecstack",
-        "-zrelro",
-        "-znow",
-        "--eh-frame-hdr",
-        "-o",
-        as_operand(arena, path),
-        as_operand(arena, object_path),
-        "--as-needed",
-    };
-    Strings arguments = {0};
-    for (int i = 0; i < COUNT(common); i++)
-        PUSH(arena, arguments, common[i]);
-    if (needs_openmp(object))
-        PUSH(arena, arguments, "-l:libgomp.so.1");
-    if (soname)
-        PUSH(arena, arguments, arena_format(arena, "-soname=%s", soname));
-    /* Reading these two takes ld three times as long as all the rest. A candidate can do without
-     * if it calls only what is known to be in libc, which every process has loaded. */
-    if (soname || imports_any(object, is_unusual)) {
-        PUSH(arena, arguments, "-l:libm.so.6");
-        PUSH(arena, arguments, "-l:libc.so.6");
-        PUSH(arena, arguments, "--no-undefined");
-    }
-    PUSH(arena, arguments, NULL);
-    return run_tool(arena, tools.package, arguments.items);
-}
-
-static Error link_unversioned(Arena *arena, Code object, const char *object_path,
-                              const char *soname, const char *path)
-{
-    const char *copy = arena_format(arena, "%s.unversioned", object_path);
-    Error error = copy_unversioned(arena, toolchain_for(object), object_path, copy);
-    if (!error.failed)
-        error = run_linker(arena, object, copy, soname, path);
-    unlink(copy);
+    const char *input = as_operand(arena, arena_format(arena, "%s.o", path));
+    Error error = link_through(arena, object, input, soname, path);
+    unlink(input);
     return error;
-}
-
-Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
-                  const char *path, Error *fault)
-{
-    Error error = imports_any(object, marks_optional_imports)
-                      ? link_unversioned(arena, object, object_path, soname, path)
-                      : run_linker(arena, object, object_path, soname, path);
-    bool objects_fault = error.failed && strstr(error.message, "undefined reference");
-    *fault = objects_fault ? error : success();
-    return objects_fault ? success() : error;
 }
 
 Error link_static(Arena *arena, Code object, const char *object_path, const char *path)
 {
-    Toolchain tools = toolchain_for(object);
-    const char *const arguments[] = {arena_format(arena, "%sar", tools.prefix), "rcsD",
-                                     as_operand(arena, path), as_operand(arena, object_path), NULL};
-    return run_tool(arena, tools.package, arguments);
+    TRY(file_write(object_path, object.bytes, object.length));
+    return RUN_TOOL(arena, object, "ar", "rcsD", as_operand(arena, path),
+                    as_operand(arena, object_path));
 }
 
-Error link_merged(Arena *arena, Code first, const Strings *paths, const Strings *kept,
-                  const char *path)
+Error link_merged(Arena *arena, const Strings *paths, const char *path, Code *object)
 {
-    Toolchain tools = toolchain_for(first);
-    Strings merging = {0};
-    PUSH(arena, merging, arena_format(arena, "%sld", tools.prefix));
-    PUSH(arena, merging, "-r");
-    PUSH(arena, merging, "-o");
-    PUSH(arena, merging, as_operand(arena, path));
+    Strings arguments = {0};
+    PUSH(arena, arguments, "-r");
+    PUSH(arena, arguments, "-o");
+    PUSH(arena, arguments, as_operand(arena, path));
     for (int i = 0; i < paths->count; i++)
-        PUSH(arena, merging, as_operand(arena, paths->items[i]));
-    PUSH(arena, merging, NULL);
-    TRY(run_tool(arena, tools.package, merging.items));
-
-    Strings hiding = {0};
-    PUSH(arena, hiding, arena_format(arena, "%sobjcopy", tools.prefix));
-    for (int i = 0; i < kept->count; i++)
-        PUSH(arena, hiding, arena_format(arena, "--keep-global-symbol=%s", kept->items[i]));
-    PUSH(arena, hiding, as_operand(arena, path));
-    PUSH(arena, hiding, NULL);
-    return run_tool(arena, tools.package, hiding.items);
+        PUSH(arena, arguments, as_operand(arena, paths->items[i]));
+    PUSH(arena, arguments, NULL);
+    TRY(run_tool(arena, *object, "ld", arguments.items));
+    TRY(RUN_TOOL(arena, *object, "objcopy", "--localize-hidden", as_operand(arena, path)));
+    return file_read(arena, path, LARGEST_OBJECT, (char **)&object->bytes, &object->length);
 }

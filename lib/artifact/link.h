@@ -1,20 +1,19 @@
-/* An object to a library, by the binutils for its architecture. Paths name files that exist or are
- * to be written. */
+/* An object to a library, by the binutils for its architecture. */
 #pragma once
 
 #include "codegen/compile.h"
 
-/* A shared library from `object`, whose bytes are also at `object_path`. One to be delivered has a
- * `soname`; without one it is only fit for dlopen. *fault is set if the object is to blame. */
-Error link_shared(Arena *arena, Code object, const char *object_path, const char *soname,
-                  const char *path, Error *fault);
+enum { LARGEST_OBJECT = 1 << 30 };
 
+/* A library that is to be delivered has a `soname`; without one it is only fit for dlopen. */
+Error link_shared(Arena *arena, Code object, const char *soname, const char *path);
+
+/* Also writes `object_path`, after which the archive names its member. */
 Error link_static(Arena *arena, Code object, const char *object_path, const char *path);
 
-/* One object from those at `paths`, of which `first` is one. All symbols but the `kept`
- * become local. */
-Error link_merged(Arena *arena, Code first, const Strings *paths, const Strings *kept,
-                  const char *path);
+/* Joins the objects at `paths` into one at `path`, in which hidden symbols are local. *object is
+ * one of them, and becomes the result. */
+Error link_merged(Arena *arena, const Strings *paths, const char *path, Code *object);
 
 /* Whether the object calls libgomp. */
 bool needs_openmp(Code object);

@@ -25,40 +25,32 @@ typedef struct {
     int32_t failed, kind;
 } Heading;
 
-static bool send_all(int socket, const void *bytes, size_t length)
+static bool transfer(int socket, bool sending, const void *bytes, size_t length)
 {
-    for (size_t sent = 0; sent < length;) {
-        ssize_t count = send(socket, (const char *)bytes + sent, length - sent, MSG_NOSIGNAL);
-        if (count < 0 && errno != EINTR)
-            return false;
-        sent += count > 0 ? (size_t)count : 0;
-    }
-    return true;
-}
-
-static bool receive_all(int socket, void *bytes, size_t length)
-{
-    for (size_t received = 0; received < length;) {
-        ssize_t count = recv(socket, (char *)bytes + received, length - received, 0);
+    for (size_t done = 0; done < length;) {
+        char *rest = (char *)bytes + done;
+        ssize_t count = sending ? send(socket, rest, length - done, MSG_NOSIGNAL)
+                                : recv(socket, rest, length - done, 0);
         if (count == 0 || (count < 0 && errno != EINTR))
             return false;
-        received += count > 0 ? (size_t)count : 0;
+        done += count > 0 ? (size_t)count : 0;
     }
     return true;
 }
 
 static bool send_message(int socket, Heading heading, const char *body)
 {
-    return send_all(socket, &heading, sizeof heading) && send_all(socket, body, heading.length);
+    return transfer(socket, true, &heading, sizeof heading) &&
+           transfer(socket, true, body, heading.length);
 }
 
 /* The body, with a NUL after it, or NULL if the other side is gone. */
 static char *receive_message(Arena *arena, int socket, Heading *heading)
 {
-    if (!receive_all(socket, heading, sizeof *heading))
+    if (!transfer(socket, false, heading, sizeof *heading))
         return NULL;
     char *body = arena_alloc(arena, heading->length + 1);
-    return receive_all(socket, body, heading->length) ? body : NULL;
+    return transfer(socket, false, body, heading->length) ? body : NULL;
 }
 
 static Error compile_request(Arena *arena, const json_t *request, FaultKind *kind, Code *object)

@@ -7,6 +7,9 @@
 
 #include <sys/types.h>
 
+/* Far above what `build` allows by default: a winner is worth waiting for on a busy machine. */
+enum { PATIENT_BUILD_SECONDS = 600 };
+
 /* Ready for use when zeroed. */
 typedef struct {
     pid_t process;

@@ -1,7 +1,6 @@
 #include "codegen/arithmetic.h"
 
 #include "codegen/lanes.h"
-#include "codegen/maths.h"
 
 static const struct {
     LLVMOpcode integer, real;
@@ -11,6 +10,11 @@ static const struct {
     [OP_AND] = {.integer = LLVMAnd}, [OP_OR] = {.integer = LLVMOr},
     [OP_XOR] = {.integer = LLVMXor},
 };
+
+static const char *const real_intrinsics[OP_COUNT] = {[OP_ABS] = "llvm.fabs",
+                                                      [OP_SQRT] = "llvm.sqrt",
+                                                      [OP_FLOOR] = "llvm.floor",
+                                                      [OP_ROUND] = "llvm.rint"};
 
 static const struct {
     LLVMIntPredicate with_sign, without_sign;
@@ -209,26 +213,17 @@ static LLVMValueRef power(Module *module, Type type, LLVMValueRef base, LLVMValu
 static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRef left,
                                    LLVMValueRef right)
 {
-    switch (op) {
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_DIV:
+    if (instructions[op].real)
         return lanes_apply(module, instructions[op].real, left, right);
+    if (real_intrinsics[op])
+        return lanes_intrinsic(module, real_intrinsics[op], left);
+    switch (op) {
     case OP_MOD:
         return real_modulo(module, type, left, right);
     case OP_POW:
         return power(module, type, left, right);
     case OP_NEG:
         return lanes_negate(module, left);
-    case OP_ABS:
-        return lanes_intrinsic(module, "llvm.fabs", left);
-    case OP_SQRT:
-        return lanes_intrinsic(module, "llvm.sqrt", left);
-    case OP_FLOOR:
-        return lanes_intrinsic(module, "llvm.floor", left);
-    case OP_ROUND:
-        return lanes_intrinsic(module, "llvm.rint", left);
     default:
         return emit_function(module, op, type, left);
     }

@@ -19,3 +19,7 @@ LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
 /* left * right + addend, fused where the target can. */
 LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLVMValueRef right,
                                LLVMValueRef addend);
+
+/* exp, log, sin, cos, rsqrt, tanh, erf or sigmoid, within 4 ulp. All but sin and cos are inline for
+ * f32; the rest call libm for each lane. */
+LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value);

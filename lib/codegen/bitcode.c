@@ -63,8 +63,8 @@ static void set_attributes(Module *module, LLVMValueRef function)
     for (int i = 0; i < COUNT(dropped); i++)
         LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, dropped[i],
                                          (unsigned)strlen(dropped[i]));
-    unsigned kind = LLVMGetEnumAttributeKindForName("noinline", strlen("noinline"));
-    bool untimed = LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, kind);
+    bool untimed = LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                               attribute_kind("noinline"));
     module_mark(module, function, untimed ? "optnone" : "alwaysinline", 0);
 }
 

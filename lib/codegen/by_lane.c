@@ -4,7 +4,6 @@
 
 #include <llvm-c/Target.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { VECTOR_BYTES = 16, MOST_LANES = 4 };
 
@@ -85,9 +84,8 @@ static bool may_write(LLVMValueRef instruction)
 
 static int by_value(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const Placed *)left)->value;
-    uintptr_t b = (uintptr_t)((const Placed *)right)->value;
-    return (a > b) - (a < b);
+    return COMPARE((uintptr_t)((const Placed *)left)->value,
+                   (uintptr_t)((const Placed *)right)->value);
 }
 
 static void read_block(Block *block, LLVMBasicBlockRef source)
@@ -201,8 +199,7 @@ static void join(Module *module, const Group *group)
     LLVMBuilderRef builder = module->builder;
     const Broadcast *lowest = group->lanes[0];
     LLVMPositionBuilderBefore(builder, group->earliest->load.value);
-    LLVMTypeRef index = module_type(module, TYPE_I64, 1);
-    LLVMValueRef offset = LLVMConstInt(index, (uint64_t)lowest->offset, true);
+    LLVMValueRef offset = module_word(module, lowest->offset);
     LLVMValueRef address =
         LLVMBuildGEP2(builder, module_type(module, TYPE_I8, 1), lowest->base, &offset, 1, "");
     LLVMValueRef vector = LLVMBuildLoad2(
@@ -213,8 +210,7 @@ static void join(Module *module, const Group *group)
         LLVMValueRef load = group->lanes[lane]->load.value;
         LLVMPositionBuilderBefore(builder, load);
         LLVMReplaceAllUsesWith(
-            load, LLVMBuildExtractElement(builder, vector,
-                                          LLVMConstInt(index, (uint64_t)lane, false), ""));
+            load, LLVMBuildExtractElement(builder, vector, module_word(module, lane), ""));
         LLVMInstructionEraseFromParent(load);
     }
 }

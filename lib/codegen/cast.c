@@ -90,8 +90,7 @@ static LLVMValueRef narrow_to_f16(Module *module, LLVMValueRef single)
     LLVMValueRef size = lanes_convert(module, LLVMBitCast, magnitude, TYPE_F32);
     LLVMValueRef normal = shift_to_nearest(
         module, lanes_apply_integer(module, LLVMSub, magnitude, HALF_REBIAS), HALF_DROPPED_BITS);
-    /* Just above 0.5, floats are as far apart as subnormal halves, so this sum does the rounding.
-     */
+    /* Just above 0.5, floats are as far apart as subnormal halves, so this sum rounds. */
     LLVMValueRef subnormal = lanes_bits(module, lanes_apply_real(module, LLVMFAdd, size, 0.5));
     LLVMValueRef result = lanes_select(module, lanes_test_real(module, LLVMRealOLT, size, 0x1p-14),
                                        subnormal, normal);

@@ -26,7 +26,7 @@ typedef struct {
 Error compile_program(Arena *arena, const Task *task, const struct Program *program,
                       const char *name, CodeForm form, Code *code);
 
-/* An object whose functions, which `symbols` lists, choose among kernels of the task's workload
- * that were compiled under these prefixes. They call the first that the CPU runs. */
+/* An object whose functions choose among kernels of the task's workload that were compiled under
+ * these prefixes, and call the first that the CPU runs. It marks those kernels' symbols hidden. */
 Error compile_forwarders(Arena *arena, const Task *task, const char *name, const Strings *prefixes,
-                         Code *object, Strings *symbols);
+                         Code *object);

@@ -1,11 +1,8 @@
 /* The functions of a kernel: `prepare`, `drive`, and for each phase an entry that finds its buffers
  * in the frame and a body that takes them as parameters, which alone can be marked noalias. */
-#include "codegen/emit.h"
 
 #include "codegen/bitcode.h"
 #include "codegen/emitter.h"
-
-#include <string.h>
 
 /* The state of `drive`. */
 typedef struct {
@@ -19,65 +16,30 @@ static Emitter begin_function(Module *module, const Program *program, const char
                               LLVMTypeRef *parameters, int count)
 {
     LLVMTypeRef type = LLVMFunctionType(module_void(module), parameters, (unsigned)count, false);
-    Emitter emitter = {module,
-                       module->builder,
-                       program->ir,
-                       program,
-                       module_function(module, name, type),
-                       .variables =
-                           NEW_ARRAY(program->ir->arena, LLVMValueRef, program->ir->variables)};
-    LLVMPositionBuilderAtEnd(module->builder, new_block(&emitter));
-    return emitter;
-}
-
-static LLVMValueRef load_slot(Emitter *emitter, LLVMValueRef array, int slot, bool pointer)
-{
-    LLVMTypeRef type =
-        pointer ? module_pointer(emitter->module) : module_type(emitter->module, TYPE_I64, 1);
-    return LLVMBuildLoad2(emitter->builder, type, slot_address(emitter, array, slot), "");
-}
-
-static int size_count(const Program *program)
-{
-    return program->schedule->task->workload->sizes.count;
-}
-
-static void load_sizes(Emitter *emitter, LLVMValueRef frame)
-{
-    for (int i = 0; i < size_count(emitter->program); i++)
-        emitter->variables[emitter->program->schedule->sizes[i]->id] =
-            load_slot(emitter, frame, FRAME_SIZES + i, false);
+    return emitter_begin(module, program, module_function(module, name, type));
 }
 
 static LLVMValueRef locate(Emitter *emitter, const Buffer *buffer, LLVMValueRef frame,
                            LLVMValueRef worker)
 {
+    Module *module = emitter->module;
     const Program *program = emitter->program;
     if (buffer->storage == STORAGE_ARGUMENT)
-        return load_slot(emitter, frame, FRAME_SIZES + size_count(program) + buffer->tensor, true);
-    LLVMValueRef offset = constant_i64(emitter, buffer->offset);
+        return load_pointer(module, frame, tensor_slot(module->task->workload, buffer->tensor), 0);
+    LLVMValueRef offset = module_word(emitter->module, buffer->offset);
     if (buffer->storage == STORAGE_WORKER) {
         LLVMValueRef own = LLVMBuildMul(emitter->builder, worker,
-                                        constant_i64(emitter, program->worker_bytes), "");
-        offset = LLVMBuildAdd(emitter->builder, own,
-                              constant_i64(emitter, program->shared_bytes + buffer->offset), "");
+                                        module_word(emitter->module, program->worker_bytes), "");
+        offset =
+            LLVMBuildAdd(emitter->builder, own,
+                         module_word(emitter->module, program->shared_bytes + buffer->offset), "");
     }
-    LLVMValueRef block =
-        load_slot(emitter, frame,
-                  buffer->storage == STORAGE_CONSTANT ? FRAME_CONSTANTS : FRAME_SCRATCH, true);
-    return LLVMBuildGEP2(emitter->builder, module_type(emitter->module, TYPE_I8, 1), block, &offset,
-                         1, "");
+    LLVMValueRef block = load_pointer(
+        module, frame, buffer->storage == STORAGE_CONSTANT ? FRAME_CONSTANTS : FRAME_SCRATCH, 0);
+    return LLVMBuildGEP2(emitter->builder, module_type(module, TYPE_I8, 1), block, &offset, 1, "");
 }
 
-static void mark_unaliased(const Module *module, LLVMValueRef function, unsigned parameter)
-{
-    unsigned kind = LLVMGetEnumAttributeKindForName("noalias", strlen("noalias"));
-    LLVMAddAttributeAtIndex(function, parameter + 1,
-                            LLVMCreateEnumAttribute(module->context, kind, 0));
-}
-
-/* Each worker takes an equal run of steps, the same on every call, so its data stays in its cache.
- */
+/* Each worker takes an equal run of steps, the same on every call, so its data stays cached. */
 static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValueRef worker)
 {
     LLVMBuilderRef builder = emitter->builder;
@@ -88,9 +50,10 @@ static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValu
     LLVMValueRef ends[2];
     for (int i = 0; i < 2; i++) {
         LLVMValueRef done = LLVMBuildMul(
-            builder, count, LLVMBuildAdd(builder, worker, constant_i64(emitter, i), ""), "");
+            builder, count, LLVMBuildAdd(builder, worker, module_word(emitter->module, i), ""), "");
         ends[i] = LLVMBuildAdd(
-            builder, start, LLVMBuildUDiv(builder, done, constant_i64(emitter, workers), ""), "");
+            builder, start, LLVMBuildUDiv(builder, done, module_word(emitter->module, workers), ""),
+            "");
     }
     emit_counted(emitter, loop, ends[0], ends[1], emit_body, NULL);
 }
@@ -111,7 +74,9 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
     module_mark(module, emitter.function, "noinline", 0);
     for (int i = 0; i < buffers->count; i++) {
         unsigned number = (unsigned)(PHASE_BUFFERS + i);
-        mark_unaliased(module, emitter.function, number);
+        LLVMAddAttributeAtIndex(
+            emitter.function, number + 1,
+            LLVMCreateEnumAttribute(module->context, attribute_kind("noalias"), 0));
         PUSH(emitter.ir->arena, emitter.buffers,
              (Known){buffers->items[i], LLVMGetParam(emitter.function, number)});
     }
@@ -120,14 +85,14 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
         load_sizes(&emitter, frame);
     for (int i = 0; i < driver->counters.count; i++)
         emitter.variables[driver->counters.items[i]->id] =
-            load_slot(&emitter, LLVMGetParam(emitter.function, PHASE_OUTER), i, false);
+            load_word(module, LLVMGetParam(emitter.function, PHASE_OUTER), i);
     watch_for_stray_index(&emitter);
     if (phase->workers > 1)
         emit_share(&emitter, phase->body, phase->workers,
                    LLVMGetParam(emitter.function, PHASE_WORKER));
     else
         emit_stmt(&emitter, phase->body);
-    report_stray_index(&emitter, slot_address(&emitter, frame, FRAME_STATUS));
+    report_stray_index(&emitter, slot_address(module, frame, FRAME_STATUS));
     LLVMBuildRetVoid(module->builder);
     return emitter.function;
 }
@@ -169,9 +134,9 @@ static void launch(Emitter *emitter, Driver *driver, const Stmt *phase)
     LLVMValueRef entry = emit_phase_entry(emitter, driver, phase, name);
     for (int i = 0; i < driver->counters.count; i++)
         LLVMBuildStore(emitter->builder, emitter->variables[driver->counters.items[i]->id],
-                       slot_address(emitter, driver->outer, i));
-    LLVMValueRef workers = constant_i64(emitter, phase->workers);
-    LLVMValueRef last = constant_i64(emitter, phase == driver->last);
+                       slot_address(emitter->module, driver->outer, i));
+    LLVMValueRef workers = module_word(emitter->module, phase->workers);
+    LLVMValueRef last = module_word(emitter->module, phase == driver->last);
     LLVMValueRef arguments[] = {driver->team, entry, driver->frame, driver->outer, workers, last};
     call_runtime(emitter->module, "launch", module_void(emitter->module), arguments,
                  COUNT(arguments));
@@ -232,24 +197,24 @@ static LLVMValueRef emit_prepare(Module *module, const Program *program)
         LLVMValueRef to = locate(&emitter, copy, frame, NULL);
         LLVMBuildMemCpy(
             module->builder, to, 1, locate(&emitter, copy->stage->buffer, frame, NULL), 1,
-            constant_i64(&emitter, copy->elements->constant * type_info[copy->type].bytes));
+            module_word(module, copy->elements->constant * type_info[copy->type].bytes));
     }
     if (program->prepare) {
         const Stmt phase = {STMT_PHASE, .body = program->prepare, .workers = 1};
         LLVMValueRef entry = emit_phase_entry(&emitter, &(Driver){0}, &phase, "pack");
         LLVMValueRef arguments[] = {frame, LLVMConstNull(module_pointer(module)),
-                                    constant_i64(&emitter, 0)};
+                                    module_word(module, 0)};
         module_call(module, entry, module_void(module), arguments, COUNT(arguments));
     }
     LLVMBuildRetVoid(module->builder);
     return emitter.function;
 }
 
-void emit_program(Module *module, const Program *program, KernelParts *parts)
+KernelParts emit_program(Module *module, const Program *program)
 {
-    parts->prepare = emit_prepare(module, program);
-    parts->drive = emit_drive(module, program);
-    parts->constant_bytes = program->constant_bytes;
-    parts->scratch_bytes = program->shared_bytes + (program->workers * program->worker_bytes);
-    parts->workers = program->workers;
+    LLVMValueRef prepare = emit_prepare(module, program);
+    return (KernelParts){prepare, emit_drive(module, program), program->constant_bytes,
+                         .scratch_bytes =
+                             program->shared_bytes + (program->workers * program->worker_bytes),
+                         .workers = program->workers};
 }

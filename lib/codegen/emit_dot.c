@@ -1,10 +1,7 @@
-/* Dot products, and the x86 instructions behind them. */
-#include "codegen/emit_dot.h"
-
+/* Dot products: the x86 and NEON instructions behind the table of intrinsics. */
 #include "base/integer.h"
+#include "codegen/emitter.h"
 #include "schedule/intrinsics.h"
-
-#include <string.h>
 
 /* By the width of the vectors: 256 bits, then 512. */
 static const char *const instructions[DOT_COUNT][2] = {
@@ -27,13 +24,9 @@ static LLVMValueRef call(Emitter *emitter, const char *name, LLVMValueRef *opera
                           count, "");
 }
 
-static LLVMValueRef resize(Emitter *emitter, LLVMValueRef vector, int width)
+static LLVMValueRef resize(Module *module, LLVMValueRef vector, int width)
 {
-    int own = (int)LLVMGetVectorSize(LLVMTypeOf(vector));
-    int picks[MAX_WIDTH];
-    for (int i = 0; i < width; i++)
-        picks[i] = i % own;
-    return own == width ? vector : shuffle(emitter, vector, NULL, picks, width);
+    return value_lanes(vector) == width ? vector : lanes_slice(module, vector, NULL, 0, width);
 }
 
 /* The even or the odd bytes of `words`, widened to 16 bits. */
@@ -65,6 +58,98 @@ static LLVMValueRef emit_x86_dot(Emitter *emitter, const Value *dot, LLVMValueRe
     return sum;
 }
 
+enum { WORDS = 4 }; /* in a NEON register */
+
+static LLVMValueRef reinterpret(Module *module, LLVMValueRef value, LLVMTypeRef element, int lanes)
+{
+    return LLVMBuildBitCast(module->builder, value, LLVMVectorType(element, (unsigned)lanes), "");
+}
+
+static LLVMValueRef dot_bytes(Module *module, const char *instruction, LLVMValueRef sum,
+                              LLVMValueRef left, LLVMValueRef right)
+{
+    LLVMTypeRef byte = module_type(module, TYPE_I8, 1);
+    LLVMValueRef operands[] = {sum, reinterpret(module, left, byte, 4 * WORDS),
+                               reinterpret(module, right, byte, 4 * WORDS)};
+    LLVMTypeRef types[] = {LLVMTypeOf(sum), LLVMTypeOf(operands[1])};
+    return module_intrinsic(module,
+                            arena_format(module->arena, "llvm.aarch64.neon.%s", instruction), types,
+                            COUNT(types), operands, COUNT(operands));
+}
+
+static LLVMValueRef flip_top_bits(Module *module, LLVMValueRef words)
+{
+    return lanes_apply_integer(module, LLVMXor, words, 0x80808080);
+}
+
+/* The low or the high half of each word. Of a broadcast it takes one lane only, which LLVM can
+ * then leave where it was loaded. */
+static LLVMValueRef halves_of(Module *module, LLVMValueRef words, int half, bool is_broadcast)
+{
+    if (is_broadcast)
+        return lanes_shuffle(
+            module, reinterpret(module, words, module_type(module, TYPE_I16, 1), 2 * WORDS), NULL,
+            (const int[]){half, half, half, half}, WORDS);
+    return lanes_convert(module, LLVMTrunc,
+                         lanes_apply_integer(module, LLVMLShr, words, half ? 16 : 0), TYPE_I16);
+}
+
+static LLVMValueRef dot_shorts(Module *module, LLVMValueRef sum, LLVMValueRef vector,
+                               LLVMValueRef lane, bool is_broadcast)
+{
+    LLVMTypeRef type = LLVMTypeOf(sum);
+    for (int half = 0; half < 2; half++) {
+        LLVMValueRef factors[] = {halves_of(module, vector, half, false),
+                                  halves_of(module, lane, half, is_broadcast)};
+        LLVMValueRef products =
+            module_intrinsic(module, "llvm.aarch64.neon.smull", &type, 1, factors, COUNT(factors));
+        sum = LLVMBuildAdd(module->builder, sum, products, "");
+    }
+    return sum;
+}
+
+/* bfdot would take one instruction, but it rounds to odd. */
+static LLVMValueRef dot_bfloats(Module *module, LLVMValueRef sum, LLVMValueRef left,
+                                LLVMValueRef right)
+{
+    static const char *const halves[] = {"llvm.aarch64.neon.bfmlalb", "llvm.aarch64.neon.bfmlalt"};
+    LLVMTypeRef bfloat = LLVMBFloatTypeInContext(module->context);
+    for (int i = 0; i < COUNT(halves); i++) {
+        LLVMValueRef operands[] = {sum, reinterpret(module, left, bfloat, 2 * WORDS),
+                                   reinterpret(module, right, bfloat, 2 * WORDS)};
+        sum = module_intrinsic(module, halves[i], NULL, 0, operands, COUNT(operands));
+    }
+    return sum;
+}
+
+/* `operands` are the sum and the words of the two factors. */
+static LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef operands[3])
+{
+    /* Only an instruction's last operand can be a lane of a register. */
+    bool left_is_broadcast = !(dot->operands[1]->uses.traits & USES_LANE);
+    bool has_broadcast = left_is_broadcast || !(dot->operands[2]->uses.traits & USES_LANE);
+    LLVMValueRef vector = operands[left_is_broadcast ? 2 : 1];
+    LLVMValueRef lane = operands[left_is_broadcast ? 1 : 2];
+    switch (dot->integer) {
+    case DOT_NEON_I8:
+        return dot_bytes(module, "sdot", operands[0], vector, lane);
+    case DOT_NEON_U8:
+        return dot_bytes(module, "udot", operands[0], vector, lane);
+    case DOT_NEON_U8I8: /* LLVM turns it round into sudot if need be */
+        return dot_bytes(module, "usdot", operands[0], operands[1], operands[2]);
+    case DOT_NEON_FLIP_LEFT:
+        return dot_bytes(module, "sdot", operands[0], flip_top_bits(module, operands[1]),
+                         operands[2]);
+    case DOT_NEON_FLIP_RIGHT:
+        return dot_bytes(module, "udot", operands[0], flip_top_bits(module, operands[2]),
+                         operands[1]);
+    case DOT_NEON_I16:
+        return dot_shorts(module, operands[0], vector, lane, has_broadcast);
+    default:
+        return dot_bfloats(module, operands[0], vector, lane);
+    }
+}
+
 LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
 {
     bool neon = target_has(&emitter->module->task->target, "neon");
@@ -75,9 +160,9 @@ LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
         bool is_group = i > 0 && operand->kind == VALUE_LOAD;
         LLVMValueRef words =
             is_group ? emit_load(emitter, operand, TYPE_I32) : emit_value(emitter, operand);
-        operands[i] = resize(emitter, splat(emitter, words), width);
+        operands[i] = resize(emitter->module, splat(emitter, words), width);
     }
     LLVMValueRef sum =
-        neon ? emit_neon_dot(emitter, dot, operands) : emit_x86_dot(emitter, dot, operands);
-    return resize(emitter, sum, emitter->width);
+        neon ? emit_neon_dot(emitter->module, dot, operands) : emit_x86_dot(emitter, dot, operands);
+    return resize(emitter->module, sum, emitter->width);
 }

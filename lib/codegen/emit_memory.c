@@ -31,7 +31,7 @@ LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index
         address = LLVMBuildGEP2(emitter->builder, type, address, &steps, 1, "");
         constant = offset->uses.traits & USES_LANE ? 0 : constant;
     }
-    LLVMValueRef steps = constant_i64(emitter, constant);
+    LLVMValueRef steps = module_word(emitter->module, constant);
     return constant ? LLVMBuildGEP2(emitter->builder, type, address, &steps, 1, "") : address;
 }
 
@@ -67,13 +67,6 @@ static LLVMValueRef load_plain(Emitter *emitter, const Access *access, const Ind
     return load;
 }
 
-static LLVMValueRef active_lanes(const Emitter *emitter)
-{
-    LLVMTypeRef bit = LLVMInt1TypeInContext(emitter->module->context);
-    return emitter->mask ? emitter->mask
-                         : LLVMConstAllOnes(LLVMVectorType(bit, (unsigned)emitter->width));
-}
-
 /* A masked load, gather, store or scatter; `stored` is NULL for the first two. LLVM 22 moved the
  * alignment from an argument to an attribute, without which it is 1. */
 static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef type,
@@ -86,7 +79,10 @@ static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef 
     arguments[count++] = address;
     if (LLVM_VERSION_MAJOR < 22)
         arguments[count++] = emit_integer(emitter->module, TYPE_I32, 1, 1);
-    arguments[count++] = active_lanes(emitter);
+    arguments[count++] =
+        emitter->mask
+            ? emitter->mask
+            : constant_splat(emitter->module, module_bit(emitter->module, true), emitter->width);
     if (!stored)
         arguments[count++] = LLVMConstNull(type);
     return module_intrinsic(emitter->module, name, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 2,
@@ -99,9 +95,10 @@ static LLVMValueRef load_uniform(Emitter *emitter, const Access *access)
     if (!mask || (LLVMIsConstant(mask) && !LLVMIsNull(mask)) ||
         is_readable(emitter, access->buffer, access->offset, 0, access->unit - 1))
         return load_plain(emitter, access, access->offset, 1);
-    LLVMBasicBlockRef blocks[] = {LLVMGetInsertBlock(emitter->builder), new_block(emitter)};
-    LLVMBasicBlockRef after = new_block(emitter);
-    LLVMBuildCondBr(emitter->builder, any_lane(emitter, mask), blocks[1], after);
+    LLVMBasicBlockRef blocks[] = {LLVMGetInsertBlock(emitter->builder),
+                                  module_block(emitter->module)};
+    LLVMBasicBlockRef after = module_block(emitter->module);
+    LLVMBuildCondBr(emitter->builder, lanes_any(emitter->module, mask), blocks[1], after);
     LLVMPositionBuilderAtEnd(emitter->builder, blocks[1]);
     Scope scope = scope_begin(emitter);
     emitter->mask = NULL;
@@ -142,7 +139,7 @@ static LLVMValueRef load_window(Emitter *emitter, const Access *access, const In
         picks[i] -= low;
     LLVMValueRef window =
         load_plain(emitter, access, index_affine(emitter->ir, first, 1, low), length);
-    return shuffle(emitter, window, NULL, picks, emitter->width);
+    return lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
 }
 
 static LLVMValueRef join_quads(Emitter *emitter, const Access *access, const Index *start,
@@ -150,13 +147,10 @@ static LLVMValueRef join_quads(Emitter *emitter, const Access *access, const Ind
 {
     if (quads == 1)
         return load_plain(emitter, access, start, 4);
-    int picks[MAX_WIDTH];
-    for (int i = 0; i < 4 * quads; i++)
-        picks[i] = i;
     LLVMValueRef low = join_quads(emitter, access, start, stride, quads / 2);
     const Index *middle = index_affine(emitter->ir, start, 1, stride * (quads / 2));
-    return shuffle(emitter, low, join_quads(emitter, access, middle, stride, quads / 2), picks,
-                   4 * quads);
+    return lanes_slice(emitter->module, low, join_quads(emitter, access, middle, stride, quads / 2),
+                       0, 4 * quads);
 }
 
 /* Takes, from each quad of `left` and `right`, the four lanes that `pattern` names. */
@@ -166,7 +160,7 @@ static LLVMValueRef shuffle_quads(Emitter *emitter, LLVMValueRef left, LLVMValue
     int picks[MAX_WIDTH];
     for (int i = 0; i < emitter->width; i++)
         picks[i] = (i / 4 * 4) + (pattern[i % 4] % 4) + (pattern[i % 4] / 4 * emitter->width);
-    return shuffle(emitter, left, right, picks, emitter->width);
+    return lanes_shuffle(emitter->module, left, right, picks, emitter->width);
 }
 
 /* A column, as a 4 x 4 transpose of each row's four neighbours. Loads of the other three columns

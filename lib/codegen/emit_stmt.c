@@ -6,8 +6,8 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
 {
     LLVMBuilderRef builder = emitter->builder;
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-    LLVMBasicBlockRef top = new_block(emitter);
-    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMBasicBlockRef top = module_block(emitter->module);
+    LLVMBasicBlockRef after = module_block(emitter->module);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, start, end, ""), top, after);
     LLVMPositionBuilderAtEnd(builder, top);
     LLVMValueRef counter = LLVMBuildPhi(builder, LLVMTypeOf(start), loop->var->name);
@@ -31,8 +31,8 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
 void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context)
 {
     LLVMValueRef test = emit_value(emitter, branch->condition);
-    LLVMBasicBlockRef blocks[] = {new_block(emitter), new_block(emitter)};
-    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMBasicBlockRef blocks[] = {module_block(emitter->module), module_block(emitter->module)};
+    LLVMBasicBlockRef after = module_block(emitter->module);
     LLVMBuildCondBr(emitter->builder, test, blocks[0], blocks[1]);
     for (int side = 0; side < 2; side++) {
         LLVMPositionBuilderAtEnd(emitter->builder, blocks[side]);
@@ -79,8 +79,7 @@ static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
     if (loop->var->extent < emitter->width) {
         LLVMValueRef lanes[MAX_WIDTH];
         for (int i = 0; i < emitter->width; i++)
-            lanes[i] = LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context),
-                                    i < loop->var->extent, false);
+            lanes[i] = module_bit(emitter->module, i < loop->var->extent);
         emitter->mask = LLVMConstVector(lanes, (unsigned)emitter->width);
     }
     emit_stmt(emitter, loop->body);
@@ -96,7 +95,7 @@ static void emit_registers(Emitter *emitter, const Buffer *buffer)
     int64_t bytes = buffer_size(buffer);
     LLVMTypeRef type = LLVMArrayType2(LLVMTypeOf(zero), (uint64_t)bytes + BUFFER_SLACK);
     LLVMBuildMemSet(emitter->builder, stack_buffer(emitter, buffer, type, WIDEST_VECTOR_BYTES),
-                    zero, constant_i64(emitter, bytes), WIDEST_VECTOR_BYTES);
+                    zero, module_word(emitter->module, bytes), WIDEST_VECTOR_BYTES);
 }
 
 void emit_stmt(Emitter *emitter, const Stmt *stmt)

@@ -18,8 +18,8 @@ static LLVMValueRef emit_branching(Emitter *emitter, const Value *whole, const V
                                    const Value *sides[2])
 {
     LLVMValueRef test = emit_value(emitter, condition);
-    LLVMBasicBlockRef blocks[] = {new_block(emitter), new_block(emitter)};
-    LLVMBasicBlockRef after = new_block(emitter);
+    LLVMBasicBlockRef blocks[] = {module_block(emitter->module), module_block(emitter->module)};
+    LLVMBasicBlockRef after = module_block(emitter->module);
     LLVMValueRef values[2];
     LLVMBuildCondBr(emitter->builder, test, blocks[0], blocks[1]);
     for (int side = 0; side < 2; side++) {
@@ -125,7 +125,7 @@ static LLVMValueRef emit_check(Emitter *emitter, const Value *value)
     if (is_vector(value) || emitter->mask) {
         Scope scope = scope_begin(emitter);
         scope_mask(emitter, splat(emitter, outside));
-        stray = any_lane(emitter, emitter->mask);
+        stray = lanes_any(emitter->module, emitter->mask);
         scope_end(emitter, scope);
     }
     LLVMValueRef before = LLVMBuildLoad2(builder, LLVMTypeOf(stray), emitter->stray, "");
@@ -145,22 +145,20 @@ static LLVMValueRef emit_reduce(Emitter *emitter, const Value *value)
         for (int i = 0; i < width; i++)
             picks[i] = i < value->lane->extent ? i : width;
         const Value *identity = reducer_identity(emitter->ir, value->op, value->type);
-        lanes =
-            shuffle(emitter, lanes, splat(emitter, emit_value(emitter, identity)), picks, width);
+        lanes = lanes_shuffle(emitter->module, lanes, splat(emitter, emit_value(emitter, identity)),
+                              picks, width);
     }
-    for (int i = 0; i < width; i++)
-        picks[i] = i;
     for (int half = width / 2; half > 1; half /= 2) {
-        LLVMValueRef low = shuffle(emitter, lanes, NULL, picks, half);
+        LLVMValueRef low = lanes_slice(emitter->module, lanes, NULL, 0, half);
         lanes = emit_operation(emitter->module, value->op, value->type, low,
-                               shuffle(emitter, lanes, NULL, picks + half, half));
+                               lanes_slice(emitter->module, lanes, NULL, half, half));
     }
     emitter->lane = NULL;
     LLVMValueRef first =
-        LLVMBuildExtractElement(emitter->builder, lanes, constant_i64(emitter, 0), "");
+        LLVMBuildExtractElement(emitter->builder, lanes, module_word(emitter->module, 0), "");
     return emit_operation(
         emitter->module, value->op, value->type, first,
-        LLVMBuildExtractElement(emitter->builder, lanes, constant_i64(emitter, 1), ""));
+        LLVMBuildExtractElement(emitter->builder, lanes, module_word(emitter->module, 1), ""));
 }
 
 LLVMValueRef emit_value(Emitter *emitter, const Value *value)
@@ -168,8 +166,7 @@ LLVMValueRef emit_value(Emitter *emitter, const Value *value)
     switch (value->kind) {
     case VALUE_INTEGER:
         if (value->type == TYPE_BOOL)
-            return LLVMConstInt(LLVMInt1TypeInContext(emitter->module->context),
-                                value->integer != 0, false);
+            return module_bit(emitter->module, value->integer != 0);
         return emit_integer(emitter->module, value->type, 1, value->integer);
     case VALUE_REAL:
         return emit_real(emitter->module, value->type, 1, value->real);

@@ -1,5 +1,17 @@
 #include "codegen/emitter.h"
 
+Emitter emitter_begin(Module *module, const Program *program, LLVMValueRef function)
+{
+    module_begin(module, function);
+    return (Emitter){
+        module,
+        module->builder,
+        program->ir,
+        program,
+        function,
+        .variables = NEW_ARRAY(program->ir->arena, LLVMValueRef, program->ir->variables)};
+}
+
 Scope scope_begin(const Emitter *emitter)
 {
     return (Scope){emitter->indices.count, emitter->facts, emitter->mask};
@@ -25,11 +37,6 @@ void scope_mask(Emitter *emitter, LLVMValueRef lanes)
     emitter->mask = emitter->mask ? LLVMBuildSelect(emitter->builder, emitter->mask, lanes,
                                                     LLVMConstNull(LLVMTypeOf(lanes)), "")
                                   : lanes;
-}
-
-LLVMBasicBlockRef new_block(Emitter *emitter)
-{
-    return LLVMAppendBasicBlockInContext(emitter->module->context, emitter->function, "");
 }
 
 LLVMValueRef entry_alloca(Emitter *emitter, LLVMTypeRef type)
@@ -63,23 +70,6 @@ LLVMValueRef stack_buffer(Emitter *emitter, const Buffer *buffer, LLVMTypeRef ty
     return slot;
 }
 
-LLVMValueRef constant_i64(const Emitter *emitter, int64_t value)
-{
-    return LLVMConstInt(LLVMInt64TypeInContext(emitter->module->context), (uint64_t)value, false);
-}
-
-LLVMValueRef shuffle(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, const int *picks,
-                     int count)
-{
-    LLVMValueRef lanes[MAX_WIDTH];
-    for (int i = 0; i < count; i++)
-        lanes[i] = LLVMConstInt(LLVMInt32TypeInContext(emitter->module->context),
-                                (unsigned)picks[i], false);
-    return LLVMBuildShuffleVector(emitter->builder, left,
-                                  right ? right : LLVMGetPoison(LLVMTypeOf(left)),
-                                  LLVMConstVector(lanes, (unsigned)count), "");
-}
-
 LLVMValueRef splat(Emitter *emitter, LLVMValueRef value)
 {
     if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind)
@@ -87,34 +77,42 @@ LLVMValueRef splat(Emitter *emitter, LLVMValueRef value)
     unsigned width = (unsigned)emitter->width;
     LLVMValueRef none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), width));
     LLVMValueRef one =
-        LLVMBuildInsertElement(emitter->builder, none, value, constant_i64(emitter, 0), "");
+        LLVMBuildInsertElement(emitter->builder, none, value, module_word(emitter->module, 0), "");
     LLVMTypeRef picks = LLVMVectorType(LLVMInt32TypeInContext(emitter->module->context), width);
     return LLVMBuildShuffleVector(emitter->builder, one, none, LLVMConstNull(picks), "");
 }
 
-LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask)
+LLVMValueRef load_word(Module *module, LLVMValueRef array, int slot)
 {
-    return lanes_intrinsic(emitter->module, "llvm.vector.reduce.or", mask);
+    return LLVMBuildLoad2(module->builder, module_type(module, TYPE_I64, 1),
+                          slot_address(module, array, slot), "");
 }
 
-LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot)
+LLVMValueRef load_pointer(Module *module, LLVMValueRef array, int slot, unsigned space)
 {
-    LLVMValueRef number = constant_i64(emitter, slot);
-    return LLVMBuildGEP2(emitter->builder, LLVMTypeOf(number), array, &number, 1, "");
+    return LLVMBuildLoad2(module->builder, LLVMPointerTypeInContext(module->context, space),
+                          slot_address(module, array, slot), "");
+}
+
+void load_sizes(Emitter *emitter, LLVMValueRef frame)
+{
+    for (int i = 0; i < emitter->module->task->workload->sizes.count; i++)
+        emitter->variables[emitter->program->schedule->sizes[i]->id] =
+            load_word(emitter->module, frame, FRAME_SIZES + i);
 }
 
 void watch_for_stray_index(Emitter *emitter)
 {
-    LLVMTypeRef bit = LLVMInt1TypeInContext(emitter->module->context);
-    emitter->stray = entry_alloca(emitter, bit);
-    LLVMBuildStore(emitter->builder, LLVMConstNull(bit), emitter->stray);
+    LLVMValueRef no = module_bit(emitter->module, false);
+    emitter->stray = entry_alloca(emitter, LLVMTypeOf(no));
+    LLVMBuildStore(emitter->builder, no, emitter->stray);
 }
 
 void report_stray_index(Emitter *emitter, LLVMValueRef status)
 {
     LLVMBuilderRef builder = emitter->builder;
-    LLVMBasicBlockRef report = new_block(emitter);
-    LLVMBasicBlockRef done = new_block(emitter);
+    LLVMBasicBlockRef report = module_block(emitter->module);
+    LLVMBasicBlockRef done = module_block(emitter->module);
     LLVMBuildCondBr(builder,
                     LLVMBuildLoad2(builder, LLVMInt1TypeInContext(emitter->module->context),
                                    emitter->stray, ""),

@@ -30,6 +30,8 @@ typedef struct {
     int sites;            /* the barriers and shuffles so far */
 } Emitter;
 
+Emitter emitter_begin(Module *module, const Program *program, LLVMValueRef function);
+
 /* A value or index that uses the lane gives a vector; any other, a scalar. */
 LLVMValueRef emit_value(Emitter *emitter, const Value *value);
 LLVMValueRef emit_index(Emitter *emitter, const Index *index);
@@ -62,22 +64,18 @@ void scope_end(Emitter *emitter, Scope scope);
 void scope_assume(Emitter *emitter, const Value *condition, bool holds);
 void scope_mask(Emitter *emitter, LLVMValueRef lanes);
 
-LLVMBasicBlockRef new_block(Emitter *emitter);
 LLVMValueRef entry_alloca(Emitter *emitter, LLVMTypeRef type);
 /* The memory of a buffer on the stack, which has `type` if this is the first call for it. */
 LLVMValueRef stack_buffer(Emitter *emitter, const Buffer *buffer, LLVMTypeRef type,
                           unsigned alignment);
 LLVMValueRef buffer_address(const Emitter *emitter, const Buffer *buffer);
 LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset);
-LLVMValueRef constant_i64(const Emitter *emitter, int64_t value);
 /* `value` itself if it is a vector already. */
 LLVMValueRef splat(Emitter *emitter, LLVMValueRef value);
-/* Lane i of the result is lane picks[i] of `left` followed by `right`, which may be NULL. */
-LLVMValueRef shuffle(Emitter *emitter, LLVMValueRef left, LLVMValueRef right, const int *picks,
-                     int count);
-LLVMValueRef any_lane(Emitter *emitter, LLVMValueRef mask);
-/* Of an array of 8-byte slots, such as the frame. */
-LLVMValueRef slot_address(Emitter *emitter, LLVMValueRef array, int slot);
+/* From an array of 8-byte slots. `space` is the address space of the pointer that is loaded. */
+LLVMValueRef load_word(Module *module, LLVMValueRef array, int slot);
+LLVMValueRef load_pointer(Module *module, LLVMValueRef array, int slot, unsigned space);
+void load_sizes(Emitter *emitter, LLVMValueRef frame);
 
 /* At the start of a function, and at its end, where `status` points to the call's i32. */
 void watch_for_stray_index(Emitter *emitter);

@@ -28,11 +28,6 @@ static const struct {
 
 enum { MOST_POINTERS = 3, MOST_SLOTS = FRAME_SIZES + MAX_SIZES + MAX_TENSORS };
 
-const char *exported_suffix(int function)
-{
-    return exported[function].suffix;
-}
-
 typedef struct {
     LLVMValueRef function;
     LLVMTypeRef result;
@@ -45,13 +40,13 @@ static void add_tensors(Signature *signature, const Workload *workload, Role rol
 {
     for (int i = 0; i < workload->tensors.count; i++) {
         if (workload->tensors.items[i].role == role)
-            signature->slots[signature->count++] = FRAME_SIZES + workload->sizes.count + i;
+            signature->slots[signature->count++] = tensor_slot(workload, i);
     }
 }
 
 static bool is_size(const Workload *workload, int slot)
 {
-    return slot >= FRAME_SIZES && slot < FRAME_SIZES + workload->sizes.count;
+    return slot >= FRAME_SIZES && slot < tensor_slot(workload, 0);
 }
 
 static Signature declare(Module *module, const char *prefix, Exported which)
@@ -81,16 +76,11 @@ static Signature declare(Module *module, const char *prefix, Exported which)
     return signature;
 }
 
-static LLVMBasicBlockRef add_block(Module *module, const Signature *signature)
-{
-    return LLVMAppendBasicBlockInContext(module->context, signature->function, "");
-}
-
 static Signature begin(Module *module, Exported which)
 {
     Signature signature = declare(module, module->name, which);
     module_allow_stack_walks(module, signature.function);
-    LLVMPositionBuilderAtEnd(module->builder, add_block(module, &signature));
+    module_begin(module, signature.function);
     return signature;
 }
 
@@ -104,8 +94,8 @@ static void refuse_beyond(Module *module, const Signature *signature, LLVMValueR
                           int64_t bound)
 {
     LLVMBuilderRef builder = module->builder;
-    LLVMBasicBlockRef within = add_block(module, signature);
-    LLVMBasicBlockRef beyond = add_block(module, signature);
+    LLVMBasicBlockRef within = module_block(module);
+    LLVMBasicBlockRef beyond = module_block(module);
     LLVMBuildCondBr(builder,
                     LLVMBuildICmp(builder, LLVMIntULE, size, module_word(module, bound), ""),
                     within, beyond);
@@ -118,7 +108,7 @@ static void refuse_beyond(Module *module, const Signature *signature, LLVMValueR
 static LLVMValueRef fill_frame(Module *module, const Signature *signature)
 {
     const Workload *workload = module->task->workload;
-    int slots = frame_slots(workload);
+    int slots = tensor_slot(workload, workload->tensors.count);
     LLVMTypeRef word = module_type(module, TYPE_I64, 1);
     LLVMValueRef frame =
         LLVMBuildAlloca(module->builder, LLVMArrayType2(word, (uint64_t)slots), "frame");
@@ -129,9 +119,8 @@ static LLVMValueRef fill_frame(Module *module, const Signature *signature)
         if (values[slot] && is_size(workload, slot))
             refuse_beyond(module, signature, values[slot],
                           workload->sizes.items[slot - FRAME_SIZES].bound);
-        LLVMValueRef number = module_word(module, slot);
         LLVMBuildStore(module->builder, values[slot] ? values[slot] : module_word(module, 0),
-                       LLVMBuildGEP2(module->builder, word, frame, &number, 1, ""));
+                       slot_address(module, frame, slot));
     }
     return frame;
 }
@@ -174,21 +163,17 @@ static CpuNeeds needs_of(const Target *target)
                       .xcr0 = bits.xcr0};
 }
 
-static LLVMValueRef describe_kernel(Module *module, const KernelParts *parts, int64_t threads)
+Error define_interface(Module *module, KernelParts parts, CodeForm form)
 {
-    CompiledKernel kernel = {.constant_bytes = parts->constant_bytes,
-                             .scratch_bytes = parts->scratch_bytes,
-                             .threads = threads,
-                             .needs = needs_of(&module->task->target)};
-    LLVMValueRef functions[] = {parts->prepare, parts->drive};
-    return module_struct(module, &kernel, sizeof kernel, functions, COUNT(functions));
-}
-
-Error define_interface(Module *module, const KernelParts *parts, CodeForm form)
-{
-    int64_t threads = smaller(parts->workers, module->task->target.threads);
-    LLVMValueRef kernel =
-        define_for_runtime(module, "kernel", describe_kernel(module, parts, threads));
+    const Target *target = &module->task->target;
+    CompiledKernel described = {.constant_bytes = parts.constant_bytes,
+                                .scratch_bytes = parts.scratch_bytes,
+                                .threads = smaller(parts.workers, target->threads),
+                                .needs = needs_of(target)};
+    LLVMValueRef functions[] = {parts.prepare, parts.drive};
+    LLVMValueRef kernel = define_for_runtime(
+        module, "kernel",
+        module_struct(module, &described, sizeof described, functions, COUNT(functions)));
     bool candidate = form == CODE_CANDIDATE || form == CODE_EMULATION;
     define_for_runtime(module, "accepts_pools", module_word(module, !candidate));
     if (form == CODE_BARE) {
@@ -197,14 +182,13 @@ Error define_interface(Module *module, const KernelParts *parts, CodeForm form)
         LLVMSetLinkage(kernel, LLVMExternalLinkage);
         return link_runtime(module, (const char *[]){"team", NULL});
     }
-    bool alone = threads == 1 || form == CODE_WITHOUT_OPENMP;
+    bool alone = described.threads == 1 || form == CODE_WITHOUT_OPENMP;
     bool guarded = !alone && !candidate;
     export_as(module, EXPORTED_CREATE, "create_plan");
     export_as(module, EXPORTED_DESTROY, "destroy_plan");
     export_as(module, EXPORTED_RUN,
               alone ? "run_alone" : (guarded ? "run_guarded" : "run_unguarded"));
-    /* Nothing calls the rest while a candidate is measured, and it takes milliseconds to compile.
-     */
+    /* Nothing calls the rest of a candidate, and it takes milliseconds to compile. */
     if (!candidate) {
         export_as(module, EXPORTED_SUPPORTED, "is_supported");
         export_as(module, EXPORTED_CLONE, "clone_plan");
@@ -260,8 +244,11 @@ static void define_forwarder(Module *module, Exported which)
     return_result(module, &signature, call);
 }
 
-Error define_forwarders(Module *module, const Strings *prefixes)
+Error compile_forwarders(Arena *arena, const Task *task, const char *name, const Strings *prefixes,
+                         Code *object)
 {
+    Module *module = NEW(arena, Module);
+    TRY(module_open(arena, task, name, module));
     int count = prefixes->count * EXPORTED_ON_CPU;
     LLVMValueRef *functions = NEW_ARRAY(module->arena, LLVMValueRef, count);
     for (int i = 0; i < count; i++) {
@@ -274,5 +261,6 @@ Error define_forwarders(Module *module, const Strings *prefixes)
     define_for_runtime(module, "version_count", module_word(module, prefixes->count));
     for (int which = 0; which < EXPORTED_ON_CPU; which++)
         define_forwarder(module, (Exported)which);
-    return link_runtime(module, (const char *[]){"versions", NULL});
+    return module_finish(module, link_runtime(module, (const char *[]){"versions", NULL}),
+                         CODE_OBJECT, object);
 }

@@ -107,6 +107,26 @@ LLVMValueRef lanes_at_least(Module *module, LLVMValueRef value, double limit)
                         real_like(module, value, limit), value);
 }
 
+LLVMValueRef lanes_shuffle(Module *module, LLVMValueRef left, LLVMValueRef right, const int *picks,
+                           int count)
+{
+    LLVMValueRef *lanes = NEW_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++)
+        lanes[i] = LLVMConstInt(module_type(module, TYPE_I32, 1), (unsigned)picks[i], false);
+    return LLVMBuildShuffleVector(module->builder, left,
+                                  right ? right : LLVMGetPoison(LLVMTypeOf(left)),
+                                  LLVMConstVector(lanes, (unsigned)count), "");
+}
+
+LLVMValueRef lanes_slice(Module *module, LLVMValueRef left, LLVMValueRef right, int first,
+                         int count)
+{
+    int *picks = NEW_ARRAY(module->arena, int, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = (first + i) % (value_lanes(left) * (right ? 2 : 1));
+    return lanes_shuffle(module, left, right, picks, count);
+}
+
 static LLVMValueRef libm_function(Module *module, const char *name, Type type, unsigned arity)
 {
     const char *symbol = arena_format(module->arena, "%s%s", name, type == TYPE_F32 ? "f" : "");
@@ -130,19 +150,18 @@ LLVMValueRef lanes_call_libm(Module *module, const char *name, Type type, LLVMVa
                              LLVMValueRef right)
 {
     LLVMBuilderRef builder = module->builder;
-    unsigned arity = right ? 2 : 1;
-    LLVMValueRef function = libm_function(module, name, type, arity);
-    LLVMTypeRef signature = LLVMGlobalGetValueType(function);
+    int arity = right ? 2 : 1;
+    LLVMValueRef function = libm_function(module, name, type, (unsigned)arity);
+    LLVMTypeRef real = module_type(module, type, 1);
     if (value_lanes(left) == 1)
-        return LLVMBuildCall2(builder, signature, function, (LLVMValueRef[]){left, right}, arity,
-                              "");
+        return module_call(module, function, real, (LLVMValueRef[]){left, right}, arity);
     LLVMValueRef results = LLVMGetPoison(LLVMTypeOf(left));
     for (int lane = 0; lane < value_lanes(left); lane++) {
         LLVMValueRef index = LLVMConstInt(module_type(module, TYPE_I32, 1), (unsigned)lane, false);
         LLVMValueRef arguments[2] = {LLVMBuildExtractElement(builder, left, index, "")};
         if (right)
             arguments[1] = LLVMBuildExtractElement(builder, right, index, "");
-        LLVMValueRef result = LLVMBuildCall2(builder, signature, function, arguments, arity, "");
+        LLVMValueRef result = module_call(module, function, real, arguments, arity);
         results = LLVMBuildInsertElement(builder, results, result, index, "");
     }
     return results;

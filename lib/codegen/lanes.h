@@ -36,10 +36,18 @@ LLVMValueRef lanes_bits(Module *module, LLVMValueRef value);
 #define lanes_intrinsic(module, name, ...)                                                         \
     lanes_call(module, name, (LLVMValueRef[]){__VA_ARGS__, NULL})
 LLVMValueRef lanes_call(Module *module, const char *name, LLVMValueRef *operands);
+#define lanes_any(module, mask) lanes_intrinsic(module, "llvm.vector.reduce.or", mask)
 
 /* A phi: `first` if control came from `from[0]`, and `second` if from `from[1]`. */
 LLVMValueRef lanes_merge(Module *module, LLVMValueRef first, LLVMValueRef second,
                          LLVMBasicBlockRef from[2]);
+
+/* Of the lanes of `left` followed by `right`, which may be NULL: those that `picks` names, or
+ * `count` of them from `first` on, which wrap round at the end. */
+LLVMValueRef lanes_shuffle(Module *module, LLVMValueRef left, LLVMValueRef right, const int *picks,
+                           int count);
+LLVMValueRef lanes_slice(Module *module, LLVMValueRef left, LLVMValueRef right, int first,
+                         int count);
 
 /* One instruction each on floats. NaN stays NaN. */
 LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit);

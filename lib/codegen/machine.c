@@ -1,11 +1,8 @@
-#include "codegen/machine.h"
-
-#include "base/text.h"
+/* LLVM's passes and code generator. */
 #include "codegen/by_lane.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
-#include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
 /* The emitter has already vectorised and unrolled. These put accumulators in registers, and merge
@@ -24,38 +21,17 @@ static const char *const llvm_options[] = {
     "-x86-experimental-pref-innermost-loop-alignment=6",
 };
 
-static void start_x86(void)
-{
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-}
+/* LLVM's functions that register a back end. */
+#define PARTS_OF(arch)                                                                             \
+    LLVMInitialize##arch##TargetInfo, LLVMInitialize##arch##Target,                                \
+        LLVMInitialize##arch##TargetMC, LLVMInitialize##arch##AsmPrinter
 
-static void start_aarch64(void)
-{
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-    LLVMInitializeAArch64AsmParser();
-}
-
-static void start_nvptx(void)
-{
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
-}
-
-typedef struct {
+typedef struct Backend {
     const char *arch, *triple;
     /* The CPU whose instructions all others have. Each function names those that it adds, so one
      * machine serves every target. NULL where the whole module is for the target's own `cpu`. */
     const char *baseline;
-    void (*start)(void);
+    void (*parts[6])(void); /* ends with NULL; the parser is for the inline `cpuid` */
     const char *passes;
     /* Whether LLVM reorders instructions before it allots registers. On aarch64 it hoists loads
      * until a full tile spills. */
@@ -63,19 +39,15 @@ typedef struct {
 } Backend;
 
 static const Backend backends[] = {
-    {"x86_64", "x86_64-unknown-linux-gnu", "x86-64", start_x86, cpu_passes, true},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", start_aarch64, cpu_passes, false},
-    {"cuda", "nvptx64-nvidia-cuda", NULL, start_nvptx, gpu_passes, true},
+    {"x86_64",
+     "x86_64-unknown-linux-gnu",
+     "x86-64",
+     {PARTS_OF(X86), LLVMInitializeX86AsmParser},
+     cpu_passes,
+     true},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", {PARTS_OF(AArch64)}, cpu_passes, false},
+    {"cuda", "nvptx64-nvidia-cuda", NULL, {PARTS_OF(NVPTX)}, gpu_passes, true},
 };
-
-/* NULL if there is none, which machine_adopt reports. */
-static const Backend *backend_of(const Module *module)
-{
-    for (int i = 0; i < COUNT(backends); i++)
-        if (same_text(module->task->target.arch, backends[i].arch))
-            return &backends[i];
-    return NULL;
-}
 
 static Error take_message(const char *context, char *message)
 {
@@ -84,17 +56,24 @@ static Error take_message(const char *context, char *message)
     return error;
 }
 
-/* LLVM writes the oldest PTX that has the GPU, and before sm_70 that lacks `shfl.sync`. */
-static const char *module_features(const Target *target)
+/* Each back end's last machine is kept for the next module. */
+static Error find_machine(Module *module)
 {
-    return target_is_gpu(target) && target->gpu.capability < 70 ? "+ptx60" : "";
-}
-
-static Error create_machine(const Backend *backend, const char *cpu, const char *features,
-                            LLVMTargetMachineRef *machine)
-{
+    static LLVMTargetMachineRef machines[COUNT(backends)];
     static bool options_are_set;
-    backend->start();
+    const Backend *backend = module->backend;
+    LLVMTargetMachineRef *kept = &machines[backend - backends];
+    if (*kept) {
+        char *cpu = LLVMGetTargetMachineCPU(*kept);
+        module->machine = same_text(cpu, module->baseline) ? *kept : NULL;
+        LLVMDisposeMessage(cpu);
+        if (module->machine)
+            return success();
+        LLVMDisposeTargetMachine(*kept);
+        *kept = NULL;
+    }
+    for (int i = 0; backend->parts[i]; i++)
+        backend->parts[i]();
     if (!options_are_set)
         LLVMParseCommandLineOptions(COUNT(llvm_options), llvm_options, "");
     options_are_set = true;
@@ -102,53 +81,38 @@ static Error create_machine(const Backend *backend, const char *cpu, const char 
     char *message = NULL;
     if (LLVMGetTargetFromTriple(backend->triple, &target, &message))
         return take_message(backend->triple, message);
-    *machine = LLVMCreateTargetMachine(target, backend->triple, cpu, features,
-                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
-    LLVMSetTargetMachineAsmVerbosity(*machine, true);
+    /* LLVM writes the oldest PTX that has the GPU, and before sm_70 that lacks `shfl.sync`. */
+    const Target *own = &module->task->target;
+    const char *features = target_is_gpu(own) && own->gpu.capability < 70 ? "+ptx60" : "";
+    module->machine = *kept =
+        LLVMCreateTargetMachine(target, backend->triple, module->baseline, features,
+                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMSetTargetMachineAsmVerbosity(*kept, true);
     return success();
 }
 
-/* Each back end's last machine is kept for the next module. */
-static Error shared_machine(const Module *module, LLVMTargetMachineRef *result)
+Error module_open(Arena *arena, const Task *task, const char *name, Module *module)
 {
-    static LLVMTargetMachineRef machines[COUNT(backends)];
-    const Backend *backend = backend_of(module);
-    if (!backend)
-        return failure("cannot generate code for %s", module->task->target.arch);
-    const char *cpu = machine_baseline(module);
-    LLVMTargetMachineRef *machine = &machines[backend - backends];
-    if (*machine) {
-        char *last = LLVMGetTargetMachineCPU(*machine);
-        if (!same_text(last, cpu)) {
-            LLVMDisposeTargetMachine(*machine);
-            *machine = NULL;
-        }
-        LLVMDisposeMessage(last);
+    *module = (Module){.arena = arena, .task = task, .name = name};
+    for (int i = 0; i < COUNT(backends); i++) {
+        if (same_text(task->target.arch, backends[i].arch))
+            module->backend = &backends[i];
     }
-    if (!*machine)
-        TRY(create_machine(backend, cpu, module_features(&module->task->target), machine));
-    *result = *machine;
-    return success();
-}
-
-Error machine_adopt(Module *module)
-{
-    LLVMTargetMachineRef machine = NULL;
-    TRY(shared_machine(module, &machine));
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
-    LLVMSetTarget(module->module, backend_of(module)->triple);
+    if (!module->backend)
+        return failure("cannot generate code for %s", task->target.arch);
+    module->baseline = module->backend->baseline ? module->backend->baseline : task->target.cpu;
+    TRY(find_machine(module));
+    module->context = LLVMContextCreate();
+    module->module = LLVMModuleCreateWithNameInContext(name, module->context);
+    module->builder = LLVMCreateBuilderInContext(module->context);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(module->machine);
+    LLVMSetTarget(module->module, module->backend->triple);
     LLVMSetModuleDataLayout(module->module, layout);
     LLVMDisposeTargetData(layout);
     return success();
 }
 
-const char *machine_baseline(const Module *module)
-{
-    const Backend *backend = backend_of(module);
-    return backend && backend->baseline ? backend->baseline : module->task->target.cpu;
-}
-
-static Error optimise(Module *module, LLVMTargetMachineRef machine)
+static Error optimise(Module *module)
 {
     char *message = NULL;
     if (LLVMVerifyModule(module->module, LLVMReturnStatusAction, &message))
@@ -156,7 +120,7 @@ static Error optimise(Module *module, LLVMTargetMachineRef machine)
     LLVMDisposeMessage(message);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef outcome =
-        LLVMRunPasses(module->module, backend_of(module)->passes, machine, options);
+        LLVMRunPasses(module->module, module->backend->passes, module->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!outcome)
         return success();
@@ -171,11 +135,9 @@ static Code copy_code(Arena *arena, const char *bytes, size_t length)
     return (Code){memcpy(arena_alloc(arena, length + 1), bytes, length), length};
 }
 
-Error machine_generate(Module *module, CodeForm form, Code *code)
+static Error generate(Module *module, CodeForm form, Code *code)
 {
-    LLVMTargetMachineRef machine = NULL;
-    TRY(shared_machine(module, &machine));
-    TRY(optimise(module, machine));
+    TRY(optimise(module));
     if (target_has(&module->task->target, "neon"))
         join_broadcast_loads(module);
     if (form == CODE_LLVM) {
@@ -184,15 +146,25 @@ Error machine_generate(Module *module, CodeForm form, Code *code)
         LLVMDisposeMessage(text);
         return success();
     }
-    const char *const scheduling[] = {"kiln", backend_of(module)->schedules ? "-enable-misched=1"
-                                                                            : "-enable-misched=0"};
+    const char *const scheduling[] = {"kiln", module->backend->schedules ? "-enable-misched=1"
+                                                                         : "-enable-misched=0"};
     LLVMParseCommandLineOptions(COUNT(scheduling), scheduling, "");
     LLVMCodeGenFileType type = form == CODE_ASSEMBLY ? LLVMAssemblyFile : LLVMObjectFile;
     LLVMMemoryBufferRef buffer = NULL;
     char *message = NULL;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine, module->module, type, &message, &buffer))
+    if (LLVMTargetMachineEmitToMemoryBuffer(module->machine, module->module, type, &message,
+                                            &buffer))
         return take_message("LLVM's code generator", message);
     *code = copy_code(module->arena, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
     return success();
+}
+
+Error module_finish(Module *module, Error filling, CodeForm form, Code *code)
+{
+    Error error = filling.failed ? filling : generate(module, form, code);
+    LLVMDisposeBuilder(module->builder);
+    LLVMDisposeModule(module->module);
+    LLVMContextDispose(module->context);
+    return error;
 }

@@ -1,14 +1,13 @@
 /* The polynomials are minimax fits (Lawson's iteration), rounded to f32 one coefficient at a time
  * from the lowest, with the rest fitted again. tests/programs/arithmetic.c measures the errors. */
-#include "codegen/maths.h"
 
 #include "codegen/arithmetic.h"
-#include "codegen/avx512.h"
 #include "codegen/lanes.h"
 
 #include <math.h>
 
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
+enum { AVX512_FEWEST_LANES = 4, AVX512_LANES = 16 };
 
 /* From these arguments outwards, the f32 result is infinity, zero or one. */
 enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -105, TANH_IS_ONE = 10, ERF_IS_ONE = 4 };
@@ -55,6 +54,44 @@ static const float erf_pieces[][AVX512_LANES] = {
      -0.0149371335F, 0.0065022814F, 0.013032404F, 0.010647668F, 0.006127336F, 0.0027714493F,
      0.001025632F, 0.0003178145F, 8.349112e-05F, 0.0F},
 };
+
+static bool has_avx512(const Module *module)
+{
+    const Target *target = &module->task->target;
+    return target_has(target, "avx512dq") && target_has(target, "avx512vl");
+}
+
+/* An instruction that portable IR cannot ask for. `second` may be NULL, and `mode`, its immediate,
+ * 0 for none. The intrinsic follows these with a source for masked lanes and a mask, and a
+ * 512-bit one whose name starts with "mask." with a rounding mode. */
+static LLVMValueRef avx512(Module *module, const char *instruction, LLVMValueRef first,
+                           LLVMValueRef second, int mode)
+{
+    enum { CURRENT_ROUNDING = 4 };
+    int lanes = value_lanes(first);
+    LLVMValueRef arguments[6] = {first, second};
+    int count = second ? 2 : 1;
+    if (mode != 0)
+        arguments[count++] = emit_integer(module, TYPE_I32, 1, mode);
+    arguments[count++] = real_like(module, first, 0);
+    arguments[count++] = emit_integer(module, lanes == AVX512_LANES ? TYPE_I16 : TYPE_I8, 1, -1);
+    if (lanes == AVX512_LANES && strstr(instruction, "mask."))
+        arguments[count++] = emit_integer(module, TYPE_I32, 1, CURRENT_ROUNDING);
+    const char *name =
+        arena_format(module->arena, "llvm.x86.avx512.%s.ps.%d", instruction, 32 * lanes);
+    return module_intrinsic(module, name, NULL, 0, arguments, count);
+}
+
+/* The entry that the low four bits of each i32 lane choose. It needs all 16 lanes. */
+static LLVMValueRef avx512_look_up(Module *module, const float table[AVX512_LANES],
+                                   LLVMValueRef index)
+{
+    LLVMValueRef entries[AVX512_LANES];
+    for (int i = 0; i < AVX512_LANES; i++)
+        entries[i] = emit_real(module, TYPE_F32, 1, table[i]);
+    LLVMValueRef arguments[] = {LLVMConstVector(entries, AVX512_LANES), index};
+    return module_intrinsic(module, "llvm.x86.avx512.permvar.sf.512", NULL, 0, arguments, 2);
+}
 
 static LLVMValueRef multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
                                  LLVMValueRef addend)
@@ -130,10 +167,14 @@ typedef LLVMValueRef Function(Module *module, LLVMValueRef value);
 static LLVMValueRef exponential(Module *module, LLVMValueRef value, Function *series)
 {
     if (has_avx512(module)) {
+        enum {
+            CLAMP_MAGNITUDE = 2
+        }; /* the lesser of two, with the first sign; NaN gives the limit */
         /* Far out, `rest` means nothing; but while the series stays positive, `power` decides. */
         Reduced reduced = reduce(module, value, 0);
-        LLVMValueRef rest = avx512_clamp(module, reduced.rest, 0.5);
-        return avx512_scale(module, series(module, rest), reduced.power);
+        LLVMValueRef rest = avx512(module, "mask.range", reduced.rest,
+                                   real_like(module, value, 0.5), CLAMP_MAGNITUDE);
+        return avx512(module, "mask.scalef", series(module, rest), reduced.power, 0);
     }
     /* Scaling by two halves of the power reaches subnormals, zero and infinity. */
     value = lanes_at_least(module, lanes_at_most(module, value, EXP_OVERFLOWS), EXP_UNDERFLOWS);
@@ -213,9 +254,12 @@ static LLVMValueRef single_log(Module *module, LLVMValueRef value)
 {
     if (!has_avx512(module))
         return portable_log(module, value);
-    LLVMValueRef mantissa = avx512_mantissa(module, value);
-    LLVMValueRef power = avx512_exponent(module, value);
-    power = lanes_subtract(module, power, avx512_exponent(module, mantissa));
+    /* The mantissa is in [0.75, 1.5): 1 for zero and infinity, and NaN below zero. */
+    enum { ROUND_ONE = 3, POSITIVE_OR_NAN = 3 << 2 };
+    LLVMValueRef mantissa =
+        avx512(module, "mask.getmant", value, NULL, ROUND_ONE | POSITIVE_OR_NAN);
+    LLVMValueRef power = avx512(module, "mask.getexp", value, NULL, 0);
+    power = lanes_subtract(module, power, avx512(module, "mask.getexp", mantissa, NULL, 0));
     return log_of_parts(module, mantissa, power);
 }
 
@@ -261,7 +305,7 @@ static LLVMValueRef single_rsqrt(Module *module, LLVMValueRef value)
 {
     if (!has_avx512(module))
         return plain_rsqrt(module, value);
-    LLVMValueRef estimate = avx512_estimate_rsqrt(module, value);
+    LLVMValueRef estimate = avx512(module, "rsqrt14", value, NULL, 0);
     LLVMValueRef root = lanes_multiply(module, value, estimate);
     LLVMValueRef miss =
         multiply_add(module, lanes_negate(module, root), estimate, real_like(module, value, 1));
@@ -288,17 +332,6 @@ static const struct {
     [OP_SIGMOID] = {single_sigmoid, double_sigmoid},
 };
 
-/* `count` lanes of `left` followed by `right`, from `first` on. They wrap round after `period`. */
-static LLVMValueRef take_lanes(Module *module, LLVMValueRef left, LLVMValueRef right, int first,
-                               int count, int period)
-{
-    LLVMValueRef *lanes = NEW_ARRAY(module->arena, LLVMValueRef, count);
-    for (int i = 0; i < count; i++)
-        lanes[i] = emit_integer(module, TYPE_I32, 1, (first + i) % period);
-    return LLVMBuildShuffleVector(module->builder, left, right,
-                                  LLVMConstVector(lanes, (unsigned)count), "");
-}
-
 /* An instruction that is asked for by name takes vectors of `fewest` to AVX512_LANES lanes. Other
  * values are repeated or halved to fit, so that every width gets the same bits. */
 static LLVMValueRef at_register_width(Module *module, Function *function, int fewest,
@@ -308,19 +341,18 @@ static LLVMValueRef at_register_width(Module *module, Function *function, int fe
     if (lanes > AVX512_LANES) {
         LLVMValueRef halves[2];
         for (int i = 0; i < 2; i++)
-            halves[i] = at_register_width(
-                module, function, fewest,
-                take_lanes(module, value, value, i * lanes / 2, lanes / 2, lanes));
-        return take_lanes(module, halves[0], halves[1], 0, lanes, lanes);
+            halves[i] =
+                at_register_width(module, function, fewest,
+                                  lanes_slice(module, value, NULL, i * lanes / 2, lanes / 2));
+        return lanes_slice(module, halves[0], halves[1], 0, lanes);
     }
     if (lanes >= fewest)
         return function(module, value);
     LLVMTypeRef type = LLVMTypeOf(value);
     if (lanes == 1)
         value = LLVMBuildBitCast(module->builder, value, LLVMVectorType(type, 1), "");
-    value = function(module, take_lanes(module, value, value, 0, fewest, lanes));
-    return LLVMBuildBitCast(module->builder, take_lanes(module, value, value, 0, lanes, lanes),
-                            type, "");
+    value = function(module, lanes_slice(module, value, NULL, 0, fewest));
+    return LLVMBuildBitCast(module->builder, lanes_slice(module, value, NULL, 0, lanes), type, "");
 }
 
 LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value)

@@ -1,31 +1,26 @@
 #include "codegen/module.h"
 
-#include "base/text.h"
-#include "codegen/machine.h"
-
-Module module_open(Arena *arena, const Task *task, const char *name)
+int tensor_slot(const Workload *workload, int tensor)
 {
-    LLVMContextRef context = LLVMContextCreate();
-    return (Module){
-        .arena = arena,
-        .task = task,
-        .name = name,
-        .context = context,
-        .module = LLVMModuleCreateWithNameInContext(name, context),
-        .builder = LLVMCreateBuilderInContext(context),
-    };
+    return FRAME_SIZES + workload->sizes.count + tensor;
 }
 
-void module_close(Module *module)
+LLVMValueRef slot_address(Module *module, LLVMValueRef array, int slot)
 {
-    LLVMDisposeBuilder(module->builder);
-    LLVMDisposeModule(module->module);
-    LLVMContextDispose(module->context);
+    LLVMValueRef number = module_word(module, slot);
+    return LLVMBuildGEP2(module->builder, LLVMTypeOf(number), array, &number, 1, "");
 }
 
-int frame_slots(const Workload *workload)
+void module_begin(Module *module, LLVMValueRef function)
 {
-    return FRAME_SIZES + workload->sizes.count + workload->tensors.count;
+    LLVMPositionBuilderAtEnd(module->builder,
+                             LLVMAppendBasicBlockInContext(module->context, function, ""));
+}
+
+LLVMBasicBlockRef module_block(Module *module)
+{
+    LLVMValueRef function = LLVMGetBasicBlockParent(LLVMGetInsertBlock(module->builder));
+    return LLVMAppendBasicBlockInContext(module->context, function, "");
 }
 
 const char *module_symbol(const Module *module, const char *suffix)
@@ -35,11 +30,16 @@ const char *module_symbol(const Module *module, const char *suffix)
     return arena_format(module->arena, "%s.%s", prefix, suffix);
 }
 
+unsigned attribute_kind(const char *name)
+{
+    return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value)
 {
-    unsigned kind = LLVMGetEnumAttributeKindForName(attribute, strlen(attribute));
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(module->context, kind, value));
+    LLVMAddAttributeAtIndex(
+        function, LLVMAttributeFunctionIndex,
+        LLVMCreateEnumAttribute(module->context, attribute_kind(attribute), value));
 }
 
 void module_allow_stack_walks(Module *module, LLVMValueRef function)
@@ -73,7 +73,7 @@ LLVMValueRef module_function(Module *module, const char *suffix, LLVMTypeRef typ
     LLVMSetLinkage(function, LLVMInternalLinkage);
     module_allow_stack_walks(module, function);
     /* As "target-cpu", the name would bring in instructions that `create` does not check for. */
-    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", machine_baseline(module));
+    LLVMAddTargetDependentFunctionAttr(function, "target-cpu", module->baseline);
     LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", module->task->target.cpu);
     LLVMAddTargetDependentFunctionAttr(function, "target-features", feature_list(module));
     /* Otherwise tuning for Intel may split 512-bit vectors in two. */
@@ -112,6 +112,11 @@ LLVMValueRef module_call(Module *module, LLVMValueRef callee, LLVMTypeRef result
 LLVMValueRef module_word(Module *module, int64_t value)
 {
     return LLVMConstInt(LLVMInt64TypeInContext(module->context), (uint64_t)value, false);
+}
+
+LLVMValueRef module_bit(Module *module, bool value)
+{
+    return LLVMConstInt(LLVMInt1TypeInContext(module->context), value, false);
 }
 
 LLVMValueRef module_struct(Module *module, const void *fields, size_t bytes,

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/text.h"
+#include "codegen/compile.h"
 #include "runtime/kernel.h"
-#include "task/task.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
 
 typedef struct {
     Arena *arena;
@@ -14,7 +15,16 @@ typedef struct {
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
+    const struct Backend *backend;
+    LLVMTargetMachineRef machine;
+    const char *baseline; /* the CPU to compile a function for, before features are added */
 } Module;
+
+/* An empty module for the task's target, in a context of its own. */
+Error module_open(Arena *arena, const Task *task, const char *name, Module *module);
+
+/* Frees the module. Unless `filling` it failed, first optimises it and gives it in `form`. */
+Error module_finish(Module *module, Error filling, CodeForm form, Code *code);
 
 /* A kernel's loops. runtime/kernel.h says what the two functions do. */
 typedef struct {
@@ -23,8 +33,17 @@ typedef struct {
     int workers; /* the most that any phase uses; 1 needs no OpenMP */
 } KernelParts;
 
-/* The length of the workload's frame. */
-int frame_slots(const Workload *workload);
+/* Loop IR to LLVM IR, for a CPU. */
+KernelParts emit_program(Module *module, const struct Program *program);
+
+/* In the frame. That of one past the last tensor is the frame's length. */
+int tensor_slot(const Workload *workload, int tensor);
+/* Of an array of 8-byte slots, such as the frame. */
+LLVMValueRef slot_address(Module *module, LLVMValueRef array, int slot);
+
+/* Starts to build the function's body; and a new block in the function being built. */
+void module_begin(Module *module, LLVMValueRef function);
+LLVMBasicBlockRef module_block(Module *module);
 
 /* NAME.suffix, the name of an inner function. */
 const char *module_symbol(const Module *module, const char *suffix);
@@ -42,7 +61,8 @@ LLVMTypeRef module_signature(Module *module, LLVMTypeRef result, LLVMValueRef *a
 LLVMValueRef module_call(Module *module, LLVMValueRef callee, LLVMTypeRef result,
                          LLVMValueRef *arguments, int count);
 
-/* A constant i64. */
+/* A constant i1, and a constant i64. */
+LLVMValueRef module_bit(Module *module, bool value);
 LLVMValueRef module_word(Module *module, int64_t value);
 
 /* The value of a C struct whose fields all have 8 bytes. `pointers` replace the first of them. */
@@ -65,7 +85,8 @@ LLVMTypeRef module_type_like(Module *module, Type type, LLVMValueRef value);
 /* 1 for a scalar. */
 int value_lanes(LLVMValueRef value);
 
-/* Sets a function attribute that LLVM knows by name, such as "noinline". */
+/* For an attribute that LLVM knows by name, such as "noinline". */
+unsigned attribute_kind(const char *name);
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value);
 
 /* For profilers and debuggers. */
@@ -73,7 +94,3 @@ void module_allow_stack_walks(Module *module, LLVMValueRef function);
 
 /* For a function that runs for less time than optimising it would take. */
 void module_skip_optimising(Module *module, LLVMValueRef function);
-
-/* An empty module in a context of its own. */
-Module module_open(Arena *arena, const Task *task, const char *name);
-void module_close(Module *module);

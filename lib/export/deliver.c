@@ -8,18 +8,12 @@
 #include "base/version.h"
 #include "export/header.h"
 #include "export/names.h"
-#include "export/python.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* Far above what `build` allows by default: a winner is worth waiting for on a busy machine. */
-static const double patience_seconds = 600;
-
-enum { LARGEST_OBJECT = 1 << 30 };
 
 typedef struct {
     Arena *arena;
@@ -40,29 +34,15 @@ static const char *draft(Parcel *parcel, const char *name)
     return path;
 }
 
-static void finish(Parcel *parcel, const char *name, const char *bytes, size_t length,
-                   bool executable)
-{
-    const char *path = arena_format(parcel->arena, "%s/%s", parcel->exporter->folder, name);
-    PUSH(parcel->arena, parcel->finished, (NewFile){path, bytes, length, executable});
-}
-
 static Error finish_library(Parcel *parcel, const char *path, bool executable)
 {
     char *bytes = NULL;
     size_t length = 0;
     TRY(file_read(parcel->arena, path, LARGEST_OBJECT, &bytes, &length));
-    finish(parcel, basename(path), bytes, length, executable);
+    const char *place =
+        arena_format(parcel->arena, "%s/%s", parcel->exporter->folder, basename(path));
+    PUSH(parcel->arena, parcel->finished, (NewFile){place, bytes, length, executable});
     return success();
-}
-
-/* A failure is the same whoever is to blame. */
-static Error link_library(Arena *arena, Code object, const char *object_path, const char *soname,
-                          const char *path)
-{
-    Error fault = success();
-    TRY(link_shared(arena, object, object_path, soname, path, &fault));
-    return fault;
 }
 
 /* The prefix of a member's symbols. Several are called through forwarders of the fleet's name. */
@@ -78,53 +58,38 @@ static const char *member_name(Arena *arena, const Fleet *fleet, int member)
     return arena_format(arena, "%s_%d", name, member);
 }
 
-/* One of several also gets a library of its own, since the fleet's would run only the best. */
-static Error compile_member(Parcel *parcel, int member, Code *object, const char **path)
+static Error compile_member(const Parcel *parcel, int member, Code *object)
 {
-    Arena *arena = parcel->arena;
-    const char *name = member_name(arena, parcel->fleet, member);
     CodeForm form = parcel->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
     Compiled compiled;
-    TRY(worker_compile(&parcel->exporter->worker, arena,
-                       parcel->fleet->members.items[member].record, name, form, patience_seconds,
-                       &compiled));
-    TRY(compiled.fault);
+    TRY(worker_compile(
+        &parcel->exporter->worker, parcel->arena, parcel->fleet->members.items[member].record,
+        member_name(parcel->arena, parcel->fleet, member), form, PATIENT_BUILD_SECONDS, &compiled));
     *object = compiled.object;
-    *path = draft(parcel, arena_format(arena, "%s.member.o", name));
-    TRY(file_write(*path, object->bytes, object->length));
-    if (parcel->fleet->members.count == 1)
-        return success();
-    const char *library = draft(parcel, arena_format(arena, "%s.member.so", name));
-    PUSH(arena, parcel->member_libraries, library);
-    return link_library(arena, *object, *path, NULL, library);
+    return compiled.fault;
 }
 
-static Error compile_fleet(Parcel *parcel, const char *path, Code *object)
+/* Each member also gets a library of its own, since the fleet's would run only the best. */
+static Error compile_several(Parcel *parcel, const char *path, Code *object)
 {
     Arena *arena = parcel->arena;
     const Fleet *fleet = parcel->fleet;
     Strings parts = {0};
     Strings prefixes = {0};
     for (int i = 0; i < fleet->members.count; i++) {
-        const char *part = NULL;
-        TRY(compile_member(parcel, i, object, &part));
-        PUSH(arena, parts, part);
-        PUSH(arena, prefixes, member_name(arena, fleet, i));
+        const char *name = member_name(arena, fleet, i);
+        PUSH(arena, prefixes, name);
+        PUSH(arena, parts, draft(parcel, arena_format(arena, "%s.member.o", name)));
+        PUSH(arena, parcel->member_libraries,
+             draft(parcel, arena_format(arena, "%s.member.so", name)));
+        TRY(compile_member(parcel, i, object));
+        TRY(file_write(parts.items[i], object->bytes, object->length));
+        TRY(link_shared(arena, *object, NULL, parcel->member_libraries.items[i]));
     }
-    if (fleet->members.count == 1)
-        return file_write(path, object->bytes, object->length);
-    Code forwarders;
-    Strings exported;
-    TRY(compile_forwarders(arena, fleet->members.items[0].task, fleet->name, &prefixes, &forwarders,
-                           &exported));
-    const char *forwarders_path = draft(parcel, "fleet.forwarders.o");
-    TRY(file_write(forwarders_path, forwarders.bytes, forwarders.length));
-    PUSH(arena, parts, forwarders_path);
-    TRY(link_merged(arena, forwarders, &parts, &exported, path));
-    char *merged = NULL;
-    TRY(file_read(arena, path, LARGEST_OBJECT, &merged, &object->length));
-    object->bytes = merged;
-    return success();
+    TRY(compile_forwarders(arena, fleet->members.items[0].task, fleet->name, &prefixes, object));
+    PUSH(arena, parts, draft(parcel, "fleet.forwarders.o"));
+    TRY(file_write(parts.items[parts.count - 1], object->bytes, object->length));
+    return link_merged(arena, &parts, path, object);
 }
 
 static Error draft_libraries(Parcel *parcel)
@@ -133,11 +98,12 @@ static Error draft_libraries(Parcel *parcel)
     const char *name = parcel->fleet->name;
     const char *object_path = draft(parcel, arena_format(arena, "%s.o", name));
     Code object = {0};
-    TRY(compile_fleet(parcel, object_path, &object));
+    TRY(parcel->fleet->members.count == 1 ? compile_member(parcel, 0, &object)
+                                          : compile_several(parcel, object_path, &object));
     parcel->openmp = needs_openmp(object);
     const char *soname = arena_format(arena, "lib%s.so", name);
     parcel->library = draft(parcel, soname);
-    TRY(link_library(arena, object, object_path, soname, parcel->library));
+    TRY(link_shared(arena, object, soname, parcel->library));
     TRY(finish_library(parcel, parcel->library, true));
     const char *archive = draft(parcel, arena_format(arena, "lib%s.a", name));
     TRY(link_static(arena, object, object_path, archive));
@@ -155,23 +121,14 @@ static const char *pkg_config_text(const Parcel *parcel)
                         name, KILN_VERSION, name, parcel->openmp ? "-lgomp " : "");
 }
 
-static void draft_descriptions(Parcel *parcel)
+/* Returns the file's path. */
+static const char *finish_text(Parcel *parcel, const char *stem, const char *extension,
+                               const char *text)
 {
-    Arena *arena = parcel->arena;
-    const Fleet *fleet = parcel->fleet;
-    const struct {
-        const char *stem, *extension, *text;
-    } files[] = {
-        {fleet->name, "h", export_header(arena, fleet, parcel->openmp)},
-        {fleet->name, "pc", pkg_config_text(parcel)},
-        {python_module_name(arena, fleet->name), "py", export_python(arena, fleet)},
-    };
-    /* NumPy's arrays are not in a GPU's memory. */
-    int count = COUNT(files) - target_is_gpu(&fleet->members.items[0].task->target);
-    for (int i = 0; i < count; i++) {
-        const char *name = arena_format(arena, "%s.%s", files[i].stem, files[i].extension);
-        finish(parcel, name, files[i].text, strlen(files[i].text), false);
-    }
+    const char *path =
+        arena_format(parcel->arena, "%s/%s.%s", parcel->exporter->folder, stem, extension);
+    PUSH(parcel->arena, parcel->finished, (NewFile){path, text, strlen(text), false});
+    return path;
 }
 
 /* The member that `create` picks here is judged in the very library that is to be delivered. */
@@ -191,13 +148,11 @@ static Error inspect_members(const Parcel *parcel)
 
 /* Python trusts its compiled copy of a module while the size and the second of the last change are
  * the same, so a module is dated after the one that it replaces. */
-static Error publish(const Parcel *parcel)
+static Error publish(const Parcel *parcel, const char *module)
 {
-    const char *module = arena_format(parcel->arena, "%s/%s.py", parcel->exporter->folder,
-                                      python_module_name(parcel->arena, parcel->fleet->name));
     struct stat old;
     struct stat new;
-    bool replaces = stat(module, &old) == 0 && S_ISREG(old.st_mode);
+    bool replaces = module && stat(module, &old) == 0 && S_ISREG(old.st_mode);
     TRY(files_write(parcel->finished.items, parcel->finished.count));
     if (replaces && stat(module, &new) == 0 && new.st_mtime <= old.st_mtime)
         utimensat(AT_FDCWD, module, (struct timespec[]){new.st_atim, {.tv_sec = old.st_mtime + 1}},
@@ -211,9 +166,16 @@ static Error make_and_publish(Parcel *parcel)
     Error error = draft_libraries(parcel);
     machine_unlock();
     TRY(error);
-    draft_descriptions(parcel);
+    Arena *arena = parcel->arena;
+    const Fleet *fleet = parcel->fleet;
+    finish_text(parcel, fleet->name, "h", export_header(arena, fleet, parcel->openmp));
+    finish_text(parcel, fleet->name, "pc", pkg_config_text(parcel));
+    const char *module = NULL;
+    if (!target_is_gpu(&fleet->members.items[0].task->target)) /* NumPy's arrays are on the host */
+        module = finish_text(parcel, python_module_name(arena, fleet->name), "py",
+                             export_python(arena, fleet));
     TRY(inspect_members(parcel));
-    return publish(parcel);
+    return publish(parcel, module);
 }
 
 Error deliver_fleet(Arena *arena, Exporter *exporter, const Fleet *fleet)

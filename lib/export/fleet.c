@@ -16,22 +16,17 @@ static bool same_instructions(const Target *left, const Target *right)
     return left->features.count == right->features.count;
 }
 
-static const char *list_tasks(Arena *arena, const Choices *choices)
+static Error refuse_rivals(Arena *arena, const Choices *rivals)
 {
     Text list = {.arena = arena};
-    for (int i = 0; i < choices->count; i++) {
-        const Task *task = choices->items[i].task;
+    for (int i = 0; i < rivals->count; i++) {
+        const Task *task = rivals->items[i].task;
         text_add(&list, "%s%.8s: %s, threads %d", i > 0 ? "; " : "", task->id.hex, task->target.cpu,
                  task->target.threads);
     }
-    return text_string(&list);
-}
-
-static Error refuse_rivals(Arena *arena, const Choices *rivals)
-{
     return failure("%d tasks are named %s, and no single one suits this machine best; "
                    "select one by task.id with jq, or name them apart with --name (%s)",
-                   rivals->count, rivals->items[0].name, list_tasks(arena, rivals));
+                   rivals->count, rivals->items[0].name, text_string(&list));
 }
 
 static Error require_one_workload(const Choices *choices)
@@ -179,22 +174,15 @@ static Error form_fleet(Arena *arena, const Choices *choices, Fleet *fleet)
     return success();
 }
 
-static bool has_name(const Fleets *fleets, const char *name)
-{
-    for (int i = 0; i < fleets->count; i++) {
-        if (same_text(fleets->items[i].name, name))
-            return true;
-    }
-    return false;
-}
-
 Error form_fleets(Arena *arena, const Choices *choices, Fleets *fleets)
 {
     *fleets = (Fleets){0};
+    Strings names = {0};
     for (int i = 0; i < choices->count; i++) {
         Fleet fleet = {.name = choices->items[i].name};
-        if (has_name(fleets, fleet.name))
+        if (is_among(fleet.name, &names))
             continue;
+        PUSH(arena, names, fleet.name);
         TRY(form_fleet(arena, choices, &fleet));
         PUSH(arena, *fleets, fleet);
     }

@@ -64,21 +64,15 @@ const char *shape_text(Arena *arena, const Workload *workload, const Tensor *ten
     return text_string(&text);
 }
 
-static void start_parameter(Text *text, int *count)
-{
-    text_add(text, "%s\n    ", (*count)++ > 0 ? "," : "");
-}
-
-static void write_tensors(Text *text, const Workload *workload, Role role, int *count)
+/* Each parameter follows a comma. */
+static void write_tensors(Text *text, const Workload *workload, Role role)
 {
     for (int i = 0; i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
-        if (tensor->role != role)
-            continue;
-        start_parameter(text, count);
-        text_add(text, "%s%s * /* %s: %s */", role == ROLE_OUTPUT ? "" : "const ",
-                 type_info[tensor->type].c_name, tensor->name,
-                 shape_text(text->arena, workload, tensor));
+        if (tensor->role == role)
+            text_add(text, ",\n    %s%s * /* %s: %s */", role == ROLE_OUTPUT ? "" : "const ",
+                     type_info[tensor->type].c_name, tensor->name,
+                     shape_text(text->arena, workload, tensor));
     }
 }
 
@@ -89,27 +83,6 @@ static void write_target(Text *text, const Target *target, bool openmp)
         text_add(text, " %s", target->features.items[i]);
     text_add(text, "\n *   Threads: at most %d, %s.\n", target->threads,
              openmp ? "from OpenMP or run_on's callback" : "from run_on's callback alone");
-}
-
-static void write_preface(Text *text, const Fleet *fleet, bool openmp)
-{
-    const char *name = fleet->name;
-    if (fleet->members.count > 1)
-        text_add(text, " * Of these versions, create picks the first that the CPU runs.\n");
-    for (int i = 0; i < fleet->members.count; i++)
-        write_target(text, &fleet->members.items[i].task->target, openmp);
-    text_add(text, " *\n * Link with lib%s.so, or with lib%s.a %s-lm.\n", name, name,
-             openmp ? "-lgomp " : "");
-}
-
-static void write_gpu_preface(Text *text, const Target *target, const char *name)
-{
-    text_add(text,
-             " * Tuned for NVIDIA's %s, and runs on that or a later card.\n"
-             " * Every tensor is passed as a pointer into the card's memory.\n"
-             " *\n"
-             " * Link with lib%s.so or lib%s.a. The driver is loaded by create.\n",
-             target->cpu, name, name);
 }
 
 const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin)
@@ -126,112 +99,95 @@ const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin
         margin, margin);
 }
 
+static void write_preface(Text *text, const Fleet *fleet, bool openmp)
+{
+    const Target *first = &fleet->members.items[0].task->target;
+    if (target_is_gpu(first)) {
+        text_add(text,
+                 " * Tuned for NVIDIA's %2$s, and runs on that or a later card.\n"
+                 " * Every tensor is passed as a pointer into the card's memory.\n"
+                 " *\n"
+                 " * Link with lib%1$s.so or lib%1$s.a. The driver is loaded by create.\n",
+                 fleet->name, first->cpu);
+        return;
+    }
+    if (fleet->members.count > 1)
+        text_add(text, " * Of these versions, create picks the first that the CPU runs.\n");
+    for (int i = 0; i < fleet->members.count; i++)
+        write_target(text, &fleet->members.items[i].task->target, openmp);
+    text_add(text, " *\n * Link with lib%1$s.so, or with lib%1$s.a %2$s-lm.\n", fleet->name,
+             openmp ? "-lgomp " : "");
+}
+
 static void write_types(Text *text, const char *name, bool gpu)
 {
-    text_add(text, "enum {\n    %s_OK = %d,\n", name, STATUS_OK);
-    text_add(text, "    %s_BAD_SIZE = %d, /* a size is out of range; nothing was written */\n",
-             name, STATUS_BAD_SIZE);
-    text_add(text,
-             "    %s_BAD_INDEX = %d%s /* an index from the data is out of range; the outputs mean "
-             "nothing */\n",
-             name, STATUS_BAD_INDEX, gpu ? "," : "");
+    text_add(
+        text,
+        "enum {\n"
+        "    %1$s_OK = %2$d,\n"
+        "    %1$s_BAD_SIZE = %3$d, /* a size is out of range; nothing was written */\n"
+        "    %1$s_BAD_INDEX = %4$d%5$s /* an index from the data is out of range; the outputs mean "
+        "nothing */\n",
+        name, STATUS_OK, STATUS_BAD_SIZE, STATUS_BAD_INDEX, gpu ? "," : "");
     if (gpu)
-        text_add(text, "    %s_DEVICE_ERROR = %d /* the driver failed: see %s_device_error */\n",
-                 name, STATUS_DEVICE_ERROR, name);
-    text_add(text, "};\n\n");
+        text_add(text,
+                 "    %1$s_DEVICE_ERROR = %2$d /* the driver failed: see %1$s_device_error */\n",
+                 name, STATUS_DEVICE_ERROR);
     text_add(text,
+             "};\n\n"
              "/* A plan takes one call at a time. Separate plans may run at once. */\n"
-             "typedef struct %s_plan %s_plan;\n\n",
-             name, name);
-}
-
-static void declare_create(Text *text, const Workload *workload, const char *name)
-{
-    int count = 0;
-    text_add(text, "%s_plan *%s_create(", name, name);
-    write_tensors(text, workload, ROLE_CONST, &count);
-    text_add(text, "%s);\n\n", count == 0 ? "void" : "");
-}
-
-static void write_create(Text *text, const Workload *workload, const char *name)
-{
-    text_add(text,
-             "/* 1 if this CPU has the instructions, and otherwise 0. */\n"
-             "int %s_supported(void);\n\n",
+             "typedef struct %1$s_plan %1$s_plan;\n\n",
              name);
-    text_add(text,
-             "/* Copies the constants, which the caller may then free, and allocates all scratch.\n"
-             " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n");
-    declare_create(text, workload, name);
-    text_add(
-        text,
-        "/* A plan with scratch of its own that shares the constants, or NULL when memory runs\n"
-        " * out. The model may be running meanwhile, and plans may be destroyed in any order. */\n"
-        "%s_plan *%s_clone(const %s_plan * /* model */);\n\n",
-        name, name, name);
 }
 
-/* The parameters after the plan and the callback. */
-static void write_call_parameters(Text *text, const Workload *workload)
-{
-    int count = 1;
-    for (int i = 0; i < workload->sizes.count; i++) {
-        start_parameter(text, &count);
-        text_add(text, "int64_t /* %s: from 0 to %" PRId64 " */", workload->sizes.items[i].name,
-                 workload->sizes.items[i].bound);
-    }
-    write_tensors(text, workload, ROLE_INPUT, &count);
-    write_tensors(text, workload, ROLE_OUTPUT, &count);
-    text_add(text, ");\n\n");
-}
+/* Formats, of the kernel's name, the parameters of `create`, and those that end `run`. */
+static const char cpu_functions[] =
+    "/* 1 if this CPU has the instructions, and otherwise 0. */\n"
+    "int %1$s_supported(void);\n\n"
+    "/* Copies the constants, which the caller may then free, and allocates all scratch.\n"
+    " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n"
+    "%1$s_plan *%1$s_create(%2$s);\n\n"
+    "/* A plan with scratch of its own that shares the constants, or NULL when memory runs\n"
+    " * out. The model may be running meanwhile, and plans may be destroyed in any order. */\n"
+    "%1$s_plan *%1$s_clone(const %1$s_plan * /* model */);\n\n"
+    "/* Returns %1$s_OK, or another of the codes above. Allocates nothing. */\n"
+    "int %1$s_run(\n    %1$s_plan *%3$s);\n\n"
+    "/* Calls task(data, i) once for each i from 0 to count - 1, on any threads and in any\n"
+    " * order, and returns when all have returned. No task waits for another. */\n"
+    "typedef void (*%1$s_task)(void * /* data */, int64_t /* i */);\n"
+    "typedef void (*%1$s_parallel_for)(\n"
+    "    void * /* context */, int64_t /* count */, %1$s_task, void * /* data */);\n\n"
+    "/* As %1$s_run, on the caller's threads. The callback is called from this thread, once\n"
+    " * for each parallel step. If it is NULL, this thread does all the work. */\n"
+    "int %1$s_run_on(\n    %1$s_plan *,\n    %1$s_parallel_for,\n    void * /* context "
+    "*/%3$s);\n\n";
 
-static void write_run(Text *text, const Workload *workload, const char *name)
-{
-    text_add(text,
-             "/* Returns %s_OK, or another of the codes above. Allocates nothing. */\n"
-             "int %s_run(\n    %s_plan *",
-             name, name, name);
-    write_call_parameters(text, workload);
-    text_add(
-        text,
-        "/* Calls task(data, i) once for each i from 0 to count - 1, on any threads and in any\n"
-        " * order, and returns when all have returned. No task waits for another. */\n"
-        "typedef void (*%s_task)(void * /* data */, int64_t /* i */);\n"
-        "typedef void (*%s_parallel_for)(\n"
-        "    void * /* context */, int64_t /* count */, %s_task, void * /* data */);\n\n",
-        name, name, name);
-    text_add(
-        text,
-        "/* As %s_run, on the caller's threads. The callback is called from this thread, once\n"
-        " * for each parallel step. If it is NULL, this thread does all the work. */\n"
-        "int %s_run_on(\n    %s_plan *,\n    %s_parallel_for,\n    void * /* context */",
-        name, name, name, name);
-    write_call_parameters(text, workload);
-}
+static const char gpu_functions[] =
+    "/* Uses this thread's CUDA context, or else the first card's primary one, and waits for it.\n"
+    " * Copies the constants, which the caller may then free, and allocates all scratch.\n"
+    " * Returns NULL if there is no such card or memory runs out. */\n"
+    "%1$s_plan *%1$s_create(%2$s);\n\n"
+    "/* A CUstream or cudaStream_t for later calls; at first NULL, the default stream. The\n"
+    " * plan's earlier calls must be over before it moves to another stream. */\n"
+    "void %1$s_set_stream(%1$s_plan *, void * /* stream */);\n\n"
+    "/* The CUresult of this library's latest failure in any thread, or 0. */\n"
+    "int %1$s_device_error(void);\n\n"
+    "/* Queues the work on the plan's stream, and waits for it only if indices from the data\n"
+    " * must be checked. Returns %1$s_OK, or another of the codes above. */\n"
+    "int %1$s_run(\n    %1$s_plan *%3$s);\n\n";
 
-static void write_gpu_functions(Text *text, const Workload *workload, const char *name)
+static void write_functions(Text *text, const Workload *workload, const char *name, bool gpu)
 {
-    text_add(text,
-             "/* Uses this thread's CUDA context, or else the first card's primary one, and waits "
-             "for it.\n"
-             " * Copies the constants, which the caller may then free, and allocates all scratch.\n"
-             " * Returns NULL if there is no such card or memory runs out. */\n");
-    declare_create(text, workload, name);
-    text_add(
-        text,
-        "/* A CUstream or cudaStream_t for later calls; at first NULL, the default stream. The\n"
-        " * plan's earlier calls must be over before it moves to another stream. */\n"
-        "void %s_set_stream(%s_plan *, void * /* stream */);\n\n"
-        "/* The CUresult of this library's latest failure in any thread, or 0. */\n"
-        "int %s_device_error(void);\n\n",
-        name, name, name);
-    text_add(
-        text,
-        "/* Queues the work on the plan's stream, and waits for it only if indices from the data\n"
-        " * must be checked. Returns %s_OK, or another of the codes above. */\n"
-        "int %s_run(\n    %s_plan *",
-        name, name, name);
-    write_call_parameters(text, workload);
+    Text constants = {.arena = text->arena};
+    write_tensors(&constants, workload, ROLE_CONST);
+    Text call = {.arena = text->arena};
+    for (int i = 0; i < workload->sizes.count; i++)
+        text_add(&call, ",\n    int64_t /* %s: from 0 to %" PRId64 " */",
+                 workload->sizes.items[i].name, workload->sizes.items[i].bound);
+    write_tensors(&call, workload, ROLE_INPUT);
+    write_tensors(&call, workload, ROLE_OUTPUT);
+    text_add(text, gpu ? gpu_functions : cpu_functions, name,
+             constants.length > 0 ? constants.data + strlen(",") : "void", text_string(&call));
 }
 
 const char *export_header(Arena *arena, const Fleet *fleet, bool openmp)
@@ -239,32 +195,21 @@ const char *export_header(Arena *arena, const Fleet *fleet, bool openmp)
     const char *name = fleet->name;
     const Task *task = fleet->members.items[0].task;
     Text text = {.arena = arena};
-    bool gpu = target_is_gpu(&task->target);
     text_add(&text, "/* %s: a kernel generated by kiln %s.\n *\n", name, KILN_VERSION);
-    if (gpu)
-        write_gpu_preface(&text, &task->target, name);
-    else
-        write_preface(&text, fleet, openmp);
+    write_preface(&text, fleet, openmp);
     text_add(&text,
              " *\n"
              " * Tensors are dense and row-major, at any address natural for their element.\n"
              " * f16 and bf16 are held as their bits. An output overlaps no other tensor.\n"
-             "%s */\n",
-             winograd_caveat(arena, fleet, " * "));
-    text_add(&text,
-             "#ifndef KILN_KERNEL_%s_H\n#define KILN_KERNEL_%s_H\n\n#include <stdint.h>\n\n"
+             "%2$s */\n"
+             "#ifndef KILN_KERNEL_%1$s_H\n#define KILN_KERNEL_%1$s_H\n\n#include <stdint.h>\n\n"
              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
-             name, name);
-    write_types(&text, name, gpu);
-    if (gpu) {
-        write_gpu_functions(&text, task->workload, name);
-    } else {
-        write_create(&text, task->workload, name);
-        write_run(&text, task->workload, name);
-    }
+             name, winograd_caveat(arena, fleet, " * "));
+    write_types(&text, name, target_is_gpu(&task->target));
+    write_functions(&text, task->workload, name, target_is_gpu(&task->target));
     text_add(&text,
-             "/* Does nothing with NULL. */\nvoid %s_destroy(%s_plan *);\n\n"
+             "/* Does nothing with NULL. */\nvoid %1$s_destroy(%1$s_plan *);\n\n"
              "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
-             name, name);
+             name);
     return text_string(&text);
 }

@@ -1,10 +1,11 @@
-/* The C header of an exported kernel. */
+/* The C header and the Python module of an exported kernel. */
 #pragma once
 
 #include "export/fleet.h"
 
 /* `openmp` says whether the library needs libgomp. */
 const char *export_header(Arena *arena, const Fleet *fleet, bool openmp);
+const char *export_python(Arena *arena, const Fleet *fleet);
 
 /* As the language spells it: "f32[M, 768]". */
 const char *shape_text(Arena *arena, const Workload *workload, const Tensor *tensor);

@@ -1,7 +1,6 @@
 /* The module is binding.py, which is the same for every kernel, then a description of this one's
  * tensors and a typed class. The workload's names are only strings and parameters there, and the
  * methods' bodies use no name that a parameter could hide. */
-#include "export/python.h"
 
 #include "base/text.h"
 #include "base/version.h"
@@ -24,8 +23,7 @@ static const char *const dtypes[TYPE_COUNT] = {
     [TYPE_U32] = "uint32",  [TYPE_U16] = "uint16",  [TYPE_U8] = "uint8",
 };
 
-/* The text before, between and after the operands, where Python's operator is not the language's.
- */
+/* The text before, between and after the operands, where Python has another operator. */
 static const struct {
     const char *before, *between, *after;
 } spellings[OP_COUNT] = {

@@ -16,8 +16,7 @@ typedef struct {
 
 typedef struct {
     const char *ptx;
-    const DeviceLaunch
-        *launches; /* in order, on one stream; those of `create` copy constants too */
+    const DeviceLaunch *launches; /* in order, on one stream; `create` copies constants so too */
     int64_t launch_count;
     int64_t constant_bytes, scratch_bytes; /* neither need be cleared */
     int64_t checks_indices;                /* if not, no launch touches the status */

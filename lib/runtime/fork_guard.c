@@ -2,7 +2,7 @@
  * survives a fork keeps its pool without the workers, and would wait for them for ever. A nested
  * region starts threads of its own, so that thread opens its region inside a team of one. Ending
  * the pool before the fork would lose the program's threadprivate data. */
-#include "runtime/fork_guard.h"
+#include "runtime/system.h"
 
 /* The start of glibc's `struct link_map`. */
 typedef struct LinkMap {

@@ -1,7 +1,6 @@
 /* The exported functions of a kernel for a CPU. The compiler gives each the signature that the
  * workload asks for, and passes the sizes and tensors on in a frame. */
 #include "runtime/cpu_check.h"
-#include "runtime/fork_guard.h"
 #include "runtime/system.h"
 
 GENERATED CompiledKernel kernel;

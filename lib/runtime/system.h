@@ -33,3 +33,6 @@ void GOMP_barrier(void);
 int omp_get_thread_num(void);
 int omp_get_num_threads(void);
 int omp_get_max_threads(void);
+
+/* As GOMP_parallel, for a library in a program that may fork, and may unload it. */
+INTERNAL void guarded_parallel(void (*body)(void *), void *data, unsigned threads);

@@ -12,8 +12,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "codegen/gpu/maths.h"
-#include "codegen/machine.h"
+#include "codegen/gpu/device.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -453,19 +452,18 @@ static void emit_case(Module *module, const Case *test, int number, int lanes)
 }
 
 /* It is linked as an export is, so a call to anything but libc and libm fails. */
-static Error build_library(Module *module, const Cases *cases, int lanes, const char *path)
+static Error build_library(Arena *arena, const Task *task, const Cases *cases, int lanes,
+                           const char *path)
 {
-    TRY(machine_adopt(module));
+    Module module;
+    TRY(module_open(arena, task, "case", &module));
     for (int i = 0; i < cases->count; i++)
-        emit_case(module, &cases->items[i], i, lanes);
+        emit_case(&module, &cases->items[i], i, lanes);
     if (without_libm)
-        define_maths(module);
+        define_maths(&module);
     Code object;
-    TRY(machine_generate(module, CODE_OBJECT, &object));
-    TRY(file_write("arithmetic.o", object.bytes, object.length));
-    Error fault = success();
-    TRY(link_shared(module->arena, object, "arithmetic.o", "arithmetic.so", path, &fault));
-    return fault;
+    TRY(module_finish(&module, success(), CODE_OBJECT, &object));
+    return link_shared(arena, object, "arithmetic.so", path);
 }
 
 static Error start_emulator(const char *command, Caller *caller)
@@ -492,10 +490,7 @@ static Error check_group(Arena *arena, const Task *task, const char *group, int 
     Cases cases = list_cases(arena, group);
     if (cases.count == 0)
         return failure("there is no group named %s", group);
-    Module module = module_open(arena, task, "case");
-    Error error = build_library(&module, &cases, lanes, path);
-    module_close(&module);
-    TRY(error);
+    TRY(build_library(arena, task, &cases, lanes, path));
     Caller caller = {.either_extreme = target_has(&task->target, "neon")};
     const char *emulator = getenv("EMULATED_CALLER");
     if (emulator)

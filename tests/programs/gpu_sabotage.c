@@ -143,11 +143,8 @@ static Error build_spoilt(Arena *arena, const json_t *record, Fault *fault)
     Launch *launch = &program->launches.items[0];
     launch->body = spoil(program->ir, launch->body, NULL, &(Spoiling){fault, {launch, 0}});
     Code object;
-    Error unlinked = success();
     TRY(compile_program(arena, task, program, "kernel", CODE_EMULATION, &object));
-    TRY(file_write("spoilt.o", object.bytes, object.length));
-    TRY(link_shared(arena, object, "spoilt.o", NULL, "./spoilt.so", &unlinked));
-    return unlinked;
+    return link_shared(arena, object, NULL, "./spoilt.so");
 }
 
 int main(int argc, char **argv)

@@ -23,14 +23,11 @@ static Error write_built(Planter *planter, const char *description)
     Program *program = NULL;
     Code object;
     const char *path = NULL;
-    Error fault = success();
     TRY(lower_steps(arena, &planter->task, &(Strings){0}, &program));
     TRY(compile_program(arena, &planter->task, program, "kernel", CODE_CANDIDATE, &object));
     Id id = id_of_bytes(object.bytes, object.length);
     TRY(store_path(arena, id, ".so", &path));
-    TRY(file_write("faulty.o", object.bytes, object.length));
-    TRY(link_shared(arena, object, "faulty.o", NULL, path, &fault));
-    TRY(fault);
+    TRY(link_shared(arena, object, NULL, path));
     record_set_steps(planter->record, &(Strings){0});
     json_object_set_new(planter->record, "artifact", json_pack("{ss}", "id", id.hex));
     json_object_set_new(planter->record, "fault", json_string(description));

@@ -146,10 +146,8 @@ static Error test_pair(Arena *arena, json_t *const *records, const char *path)
         PUSH(arena, symbols, arena_format(arena, "%s_kernel", names[i]));
         TRY(file_write(objects.items[i], object.bytes, object.length));
     }
-    Error fault = success();
-    TRY(link_merged(arena, object, &objects, &symbols, "both.o"));
-    TRY(link_shared(arena, object, "both.o", "both.so", path, &fault));
-    TRY(fault);
+    TRY(link_merged(arena, &objects, "both.o", &object));
+    TRY(link_shared(arena, object, "both.so", path));
     void *library = dlopen(path, RTLD_NOW);
     if (!library)
         return failure("%s", dlerror());

@@ -1,8 +1,6 @@
-#include "codegen/gpu/device.h"
+/* A GPU's kernel as PTX. */
 
 #include "codegen/gpu/kernel.h"
-#include "codegen/gpu/maths.h"
-#include "codegen/machine.h"
 
 #include <llvm/Config/llvm-config.h>
 
@@ -26,13 +24,6 @@ static LLVMValueRef shared_memory(Emitter *emitter)
         module->module, LLVMArrayType2(module_type(module, TYPE_I8, 1), 0), name, SHARED_SPACE);
     LLVMSetAlignment(memory, 16);
     return memory;
-}
-
-static LLVMValueRef status_address(Emitter *emitter, LLVMValueRef frame)
-{
-    return LLVMBuildLoad2(emitter->builder,
-                          LLVMPointerTypeInContext(emitter->module->context, GLOBAL_SPACE),
-                          slot_address(emitter, frame, FRAME_STATUS), "");
 }
 
 static void barrier(Emitter *emitter)
@@ -59,7 +50,7 @@ static const GpuBackend nvptx = {
     .global_space = GLOBAL_SPACE,
     .read_index = read_register,
     .shared_memory = shared_memory,
-    .status_address = status_address,
+    .status_is_indirect = true,
     .barrier = barrier,
     .shuffle = shuffle_xor,
 };
@@ -93,18 +84,17 @@ static void set_launch_bounds(Module *module, LLVMValueRef entry, const Launch *
 
 static LLVMValueRef add_entry(Module *module, const char *name)
 {
-    LLVMContextRef context = module->context;
+    const Workload *workload = module->task->workload;
     LLVMTypeRef pointer = module_pointer(module);
-    LLVMValueRef entry = LLVMAddFunction(
-        module->module, name, LLVMFunctionType(LLVMVoidTypeInContext(context), &pointer, 1, false));
+    LLVMValueRef entry = LLVMAddFunction(module->module, name,
+                                         LLVMFunctionType(module_void(module), &pointer, 1, false));
     LLVMSetFunctionCallConv(entry, LLVMPTXKernelCallConv);
     module_mark(module, entry, "nounwind", 0);
     module_mark(module, entry, "convergent", 0);
     LLVMTypeRef frame = LLVMArrayType2(module_type(module, TYPE_I64, 1),
-                                       (uint64_t)frame_slots(module->task->workload));
-    static const char by_value[] = "byval";
-    unsigned kind = LLVMGetEnumAttributeKindForName(by_value, sizeof by_value - 1);
-    LLVMAddAttributeAtIndex(entry, 1, LLVMCreateTypeAttribute(context, kind, frame));
+                                       (uint64_t)tensor_slot(workload, workload->tensors.count));
+    LLVMAddAttributeAtIndex(
+        entry, 1, LLVMCreateTypeAttribute(module->context, attribute_kind("byval"), frame));
     LLVMSetParamAlignment(LLVMGetParam(entry, 0), sizeof(int64_t));
     return entry;
 }
@@ -127,17 +117,6 @@ static void add_launch(Module *module, const Program *program, const Launch *lau
     emit_launch(module, program, launch, &nvptx, entry);
 }
 
-static Error compile_in(Module *module, const Program *program, CodeForm form, DeviceCode *device)
-{
-    TRY(machine_adopt(module));
-    for (int i = 0; i < program->launches.count; i++) {
-        if (program->launches.items[i].body)
-            add_launch(module, program, &program->launches.items[i], device);
-    }
-    define_maths(module);
-    return machine_generate(module, form, &device->code);
-}
-
 Error device_compile(Arena *arena, const struct Program *program, const char *name, CodeForm form,
                      DeviceCode *device)
 {
@@ -145,8 +124,12 @@ Error device_compile(Arena *arena, const struct Program *program, const char *na
     TRY(check_launches(program));
     *device = (DeviceCode){.constant_bytes = program->constant_bytes,
                            .scratch_bytes = program->shared_bytes};
-    Module module = module_open(arena, task, name);
-    Error error = compile_in(&module, program, form, device);
-    module_close(&module);
-    return error;
+    Module module;
+    TRY(module_open(arena, task, name, &module));
+    for (int i = 0; i < program->launches.count; i++) {
+        if (program->launches.items[i].body)
+            add_launch(&module, program, &program->launches.items[i], device);
+    }
+    define_maths(&module);
+    return module_finish(&module, success(), form, &device->code);
 }

@@ -1,7 +1,6 @@
-#include "codegen/gpu/emulation.h"
+/* A GPU's kernel as code for the host, which the emulator runs a thread at a time. */
 
 #include "codegen/gpu/kernel.h"
-#include "codegen/gpu/maths.h"
 #include "target/emulator_interface.h"
 
 #include <stddef.h>
@@ -13,7 +12,8 @@ static LLVMValueRef thread_field(Emitter *emitter, size_t offset, LLVMTypeRef ty
 {
     LLVMValueRef thread = LLVMGetParam(emitter->function, 1);
     return LLVMBuildLoad2(emitter->builder, type,
-                          slot_address(emitter, thread, (int)(offset / sizeof(int64_t))), "");
+                          slot_address(emitter->module, thread, (int)(offset / sizeof(int64_t))),
+                          "");
 }
 
 /* `arguments[0]` is left for the thread. */
@@ -39,15 +39,10 @@ static LLVMValueRef shared_memory(Emitter *emitter)
     return thread_field(emitter, offsetof(EmulatedThread, shared), module_pointer(emitter->module));
 }
 
-static LLVMValueRef status_address(Emitter *emitter, LLVMValueRef frame)
-{
-    return slot_address(emitter, frame, FRAME_STATUS);
-}
-
 /* Any number that no other barrier or shuffle has will do. */
 static LLVMValueRef new_site(Emitter *emitter)
 {
-    return constant_i64(emitter, ++emitter->sites);
+    return module_word(emitter->module, ++emitter->sites);
 }
 
 static void barrier(Emitter *emitter)
@@ -58,7 +53,8 @@ static void barrier(Emitter *emitter)
 
 static LLVMValueRef shuffle_xor(Emitter *emitter, LLVMValueRef word, int64_t distance)
 {
-    LLVMValueRef arguments[] = {NULL, new_site(emitter), word, constant_i64(emitter, distance)};
+    LLVMValueRef arguments[] = {NULL, new_site(emitter), word,
+                                module_word(emitter->module, distance)};
     return call_emulator(emitter, offsetof(EmulatedThread, shuffle), LLVMTypeOf(word), arguments,
                          COUNT(arguments));
 }
@@ -92,7 +88,7 @@ static void check(Emitter *emitter, const DeviceAccess *access)
         index_affine(emitter->ir, buffer->elements, type_info[buffer->type].bytes, 0);
     LLVMValueRef arguments[] = {NULL,
                                 access->address,
-                                constant_i64(emitter, flags),
+                                module_word(emitter->module, flags),
                                 buffer_address(emitter, buffer),
                                 emit_index(emitter, bytes),
                                 string_constant(emitter->module, buffer->name)};
@@ -103,7 +99,6 @@ static const GpuBackend host = {
     .poisons = true,
     .read_index = read_index,
     .shared_memory = shared_memory,
-    .status_address = status_address,
     .barrier = barrier,
     .shuffle = shuffle_xor,
     .check = check,
@@ -162,17 +157,14 @@ static LLVMValueRef emit_launches(Module *module, const Program *program, bool i
     return function;
 }
 
-Error emit_emulation(Module *module, const Program *program, KernelParts *parts)
+KernelParts emit_emulation(Module *module, const Program *program)
 {
-    TRY(check_launches(program));
     LLVMValueRef emulator = LLVMAddGlobal(module->module, module_pointer(module),
                                           arena_format(module->arena, "%s_emulator", module->name));
     LLVMSetInitializer(emulator, LLVMConstNull(module_pointer(module)));
-    *parts = (KernelParts){.constant_bytes = program->constant_bytes,
-                           .scratch_bytes = program->shared_bytes,
-                           .workers = 1};
-    parts->prepare = emit_launches(module, program, true, emulator);
-    parts->drive = emit_launches(module, program, false, emulator);
+    LLVMValueRef prepare = emit_launches(module, program, true, emulator);
+    LLVMValueRef drive = emit_launches(module, program, false, emulator);
     define_maths(module);
-    return success();
+    return (KernelParts){prepare, drive, program->constant_bytes, program->shared_bytes,
+                         .workers = 1};
 }

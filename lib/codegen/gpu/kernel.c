@@ -3,18 +3,12 @@
 
 #include <inttypes.h>
 
-static LLVMValueRef global_pointer(Emitter *emitter, LLVMValueRef frame, int slot)
-{
-    LLVMTypeRef type =
-        LLVMPointerTypeInContext(emitter->module->context, emitter->gpu->global_space);
-    return LLVMBuildLoad2(emitter->builder, type, slot_address(emitter, frame, slot), "");
-}
-
 static LLVMValueRef find_argument(Emitter *emitter, const Buffer *buffer, LLVMValueRef frame)
 {
     Module *module = emitter->module;
-    int sizes = emitter->program->schedule->task->workload->sizes.count;
-    LLVMValueRef pointer = global_pointer(emitter, frame, FRAME_SIZES + sizes + buffer->tensor);
+    LLVMValueRef pointer =
+        load_pointer(module, frame, tensor_slot(module->task->workload, buffer->tensor),
+                     emitter->gpu->global_space);
     LLVMValueRef bits = lanes_convert(module, LLVMPtrToInt, pointer, TYPE_I32);
     LLVMValueRef elements = lanes_apply_integer(
         module, LLVMLShr, bits, __builtin_ctz((unsigned)type_info[buffer->type].bytes));
@@ -30,20 +24,18 @@ static LLVMValueRef find_buffer(Emitter *emitter, const Buffer *buffer, LLVMValu
     LLVMValueRef block =
         buffer->storage == STORAGE_BLOCK
             ? emitter->gpu->shared_memory(emitter)
-            : global_pointer(emitter, frame,
-                             buffer->storage == STORAGE_CONSTANT ? FRAME_CONSTANTS : FRAME_SCRATCH);
-    LLVMValueRef offset = constant_i64(emitter, buffer->offset);
+            : load_pointer(emitter->module, frame,
+                           buffer->storage == STORAGE_CONSTANT ? FRAME_CONSTANTS : FRAME_SCRATCH,
+                           emitter->gpu->global_space);
+    LLVMValueRef offset = module_word(emitter->module, buffer->offset);
     return LLVMBuildGEP2(emitter->builder, module_type(emitter->module, TYPE_I8, 1), block, &offset,
                          1, "");
 }
 
 static void find_variables(Emitter *emitter, const Launch *launch, LLVMValueRef frame)
 {
-    const Schedule *schedule = emitter->program->schedule;
-    for (int i = 0; i < schedule->task->workload->sizes.count && !launch->in_create; i++)
-        emitter->variables[schedule->sizes[i]->id] =
-            LLVMBuildLoad2(emitter->builder, module_type(emitter->module, TYPE_I64, 1),
-                           slot_address(emitter, frame, FRAME_SIZES + i), "");
+    if (!launch->in_create)
+        load_sizes(emitter, frame);
     for (int i = 0; i < GRID_AXES; i++) {
         emitter->variables[launch->block_index[i]->id] =
             emitter->gpu->read_index(emitter, (Thread)(BLOCK_X + i));
@@ -68,9 +60,8 @@ void emit_launch(Module *module, const Program *program, const Launch *launch,
                  const GpuBackend *backend, LLVMValueRef function)
 {
     Ir *ir = program->ir;
-    Emitter emitter = {module, module->builder, ir, program, function, .gpu = backend};
-    emitter.variables = NEW_ARRAY(ir->arena, LLVMValueRef, ir->variables);
-    LLVMPositionBuilderAtEnd(module->builder, new_block(&emitter));
+    Emitter emitter = emitter_begin(module, program, function);
+    emitter.gpu = backend;
     LLVMValueRef frame = LLVMGetParam(function, 0);
     find_variables(&emitter, launch, frame);
     Buffers buffers = stmt_buffers(ir->arena, launch->body);
@@ -83,7 +74,10 @@ void emit_launch(Module *module, const Program *program, const Launch *launch,
     watch_for_stray_index(&emitter);
     emit_stmt(&emitter, launch->body);
     if (launch_checks_indices(launch))
-        report_stray_index(&emitter, backend->status_address(&emitter, frame));
+        report_stray_index(&emitter,
+                           backend->status_is_indirect
+                               ? load_pointer(module, frame, FRAME_STATUS, backend->global_space)
+                               : slot_address(module, frame, FRAME_STATUS));
     LLVMBuildRetVoid(module->builder);
 }
 

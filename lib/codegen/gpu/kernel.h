@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/emitter.h"
+#include "codegen/gpu/device.h"
 
 typedef struct {
     const Value *place; /* of the first lane */
@@ -12,15 +13,14 @@ typedef struct {
 } DeviceAccess;
 
 typedef struct GpuBackend {
-    unsigned global_space; /* of addresses */
-    bool poisons;          /* a thread's buffers hold NaN until they are written */
+    unsigned global_space;   /* of addresses */
+    bool poisons;            /* a thread's buffers hold NaN until they are written */
+    bool status_is_indirect; /* the frame holds the status's address, and not the status */
     LLVMValueRef (*read_index)(Emitter *emitter, Thread index);
     LLVMValueRef (*shared_memory)(Emitter *emitter);
-    LLVMValueRef (*status_address)(Emitter *emitter, LLVMValueRef frame);
     void (*barrier)(Emitter *emitter);
     LLVMValueRef (*shuffle)(Emitter *emitter, LLVMValueRef word, int64_t distance); /* of an i32 */
-    void (*check)(Emitter *emitter,
-                  const DeviceAccess *access); /* before it is made; may be NULL */
+    void (*check)(Emitter *emitter, const DeviceAccess *access); /* before it; may be NULL */
 } GpuBackend;
 
 /* Gives `function`, whose first parameter is the frame, its body. */
@@ -28,9 +28,6 @@ void emit_launch(Module *module, const Program *program, const Launch *launch,
                  const GpuBackend *backend, LLVMValueRef function);
 
 bool launch_checks_indices(const Launch *launch);
-
-/* Fails unless the target could start every launch. */
-Error check_launches(const Program *program);
 
 /* For the emitter. emit_gpu_stmt returns false for a statement that is the same as on a CPU. */
 bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt);

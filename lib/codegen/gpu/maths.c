@@ -1,7 +1,6 @@
 /* What a CPU's kernel asks of libm. NVIDIA's libdevice comes only with CUDA, so kiln has its own,
  * which the emulation uses too. An f32 function is the f64 one, rounded. */
-#include "codegen/gpu/maths.h"
-
+#include "codegen/gpu/device.h"
 #include "codegen/gpu/doubles.h"
 
 static const struct {
@@ -22,8 +21,7 @@ static void define(Module *module, const char *name, RealFunction *write, Type t
     LLVMSetLinkage(function, LLVMInternalLinkage);
     if (target_is_gpu(&module->task->target))
         module_mark(module, function, "alwaysinline", 0);
-    LLVMPositionBuilderAtEnd(module->builder,
-                             LLVMAppendBasicBlockInContext(module->context, function, ""));
+    module_begin(module, function);
     Double operands[2] = {0};
     for (unsigned i = 0; i < LLVMCountParams(function); i++)
         operands[i] = LLVMBuildFPCast(module->builder, LLVMGetParam(function, i),

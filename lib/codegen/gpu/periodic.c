@@ -38,12 +38,6 @@ typedef struct {
     Double rest;
 } Angle;
 
-static LLVMBasicBlockRef add_block(Module *module)
-{
-    LLVMValueRef function = LLVMGetBasicBlockParent(LLVMGetInsertBlock(module->builder));
-    return LLVMAppendBasicBlockInContext(module->context, function, "");
-}
-
 static Angle reduce_near(Module *module, Double size)
 {
     Double rounder = real_constant(module, REAL_ROUNDER);
@@ -147,8 +141,8 @@ static Angle reduce_far(Module *module, Double size)
 static Angle reduce(Module *module, Double size)
 {
     Angle near = reduce_near(module, size);
-    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(module->builder), add_block(module)};
-    LLVMBasicBlockRef after = add_block(module);
+    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(module->builder), module_block(module)};
+    LLVMBasicBlockRef after = module_block(module);
     LLVMValueRef is_far =
         lanes_apply(module, LLVMAnd, lanes_test_real(module, LLVMRealOGE, size, LARGEST_NEAR),
                     lanes_test_real(module, LLVMRealOLT, size, INFINITY));

@@ -93,7 +93,7 @@ static void emit_own_buffer(Emitter *emitter, const Stmt *allocation)
     if (emitter->gpu->poisons || stays_in_registers(allocation))
         LLVMBuildMemSet(emitter->builder, slot,
                         emit_integer(emitter->module, TYPE_I8, 1, emitter->gpu->poisons ? -1 : 0),
-                        constant_i64(emitter, buffer_size(buffer)), WIDEST_ALIGNMENT);
+                        module_word(emitter->module, buffer_size(buffer)), WIDEST_ALIGNMENT);
 }
 
 static void emit_loop(Emitter *emitter, const Stmt *loop)
