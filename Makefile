@@ -23,7 +23,7 @@ endif
 
 # The test files that also run against a build with ASan and UBSan.
 SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report page \
-	lookup compact import convert
+	lookup compact import convert steps differential build run
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/. Each may include only those after it, as tests/layout.bats checks.

@@ -85,3 +85,13 @@ follow() {
     follow docs/own-search.md
     [ -s children.jsonl ]
 }
+
+@test "the architecture's example prints the loops that the page shows, by the passes that it lists" {
+    follow docs/architecture.md >printed
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    sed -n '/^```text$/,/^```$/p' "$ROOT/docs/architecture.md" | grep -vE '```|^ *\.\.\.$' >shown
+    (($(wc -l <shown) > 10))
+    run -1 grep -vxFf printed shown
+    [ "$(grep -oP '^\| .\K\w+(?=. \| (both|CPU|GPU) )' "$ROOT/docs/architecture.md")" = \
+        "$(grep -oP '\{NAMED\(\K\w+' "$ROOT/lib/lower/lower.c")" ]
+}
