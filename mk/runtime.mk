@@ -6,7 +6,8 @@ RUNTIME_ARCHS = x86_64 aarch64
 # No loop there is worth more code, which every candidate would wait for.
 RUNTIME_CFLAGS = -std=c11 -Ilib -Wall -Wextra -O2 -fPIC -ffreestanding -nostdlibinc -fno-ident \
 	-fno-unroll-loops -fno-vectorize -fno-slp-vectorize -fno-strict-aliasing -fno-stack-protector \
-	-fomit-frame-pointer -fasynchronous-unwind-tables -Xclang -disable-lifetime-markers
+	-fomit-frame-pointer -fasynchronous-unwind-tables -fno-discard-value-names \
+	-Xclang -disable-lifetime-markers
 BITCODE = $(foreach arch,$(RUNTIME_ARCHS),\
 	$(patsubst lib/runtime/%.c,$(BUILD)/lib/runtime/$(arch)/%.bc,$(call sources,runtime)))
 

@@ -341,6 +341,7 @@ blameless() {
 }
 
 @test "cold times are marked, and a warm baseline does not scale them" {
+    [[ $KILN_BUILD != */sanitized ]] || skip "flushing would walk the terabytes of ASan's shadow memory"
     product "-DCREATE=fclose(fopen(\"$PWD/control.ran\", \"w\"))" | jq -c '.result = {kind: "measured", seconds: 1}' >warm.jsonl
     kiln run --flush-cache --baseline warm.jsonl "$GOOD" | jq -e '.result.cold and .result.checked == "all"'
     [ ! -e control.ran ]
