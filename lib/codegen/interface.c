@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "codegen/bitcode.h"
 #include "runtime/exported.h"
-#include "target/aarch64.h"
 
 typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_PLAN } Returned;
 
@@ -154,13 +153,10 @@ static void add_stamp(Module *module)
 
 static CpuNeeds needs_of(const Target *target)
 {
-    if (same_text(target->arch, "aarch64")) {
-        HwcapBits bits = target_hwcap_bits(target);
-        return (CpuNeeds){.hwcap = bits.hwcap, .hwcap2 = bits.hwcap2};
-    }
-    CpuidBits bits = target_cpuid_bits(target);
-    return (CpuNeeds){bits.leaf1_ecx, bits.leaf7_ebx, bits.leaf7_ecx, bits.leaf7_1_eax,
-                      .xcr0 = bits.xcr0};
+    CpuBits bits = target_cpu_bits(target);
+    const uint64_t *word = bits.words;
+    return (CpuNeeds){word[LEAF1_ECX], word[LEAF7_EBX], word[LEAF7_ECX], word[LEAF7_1_EAX],
+                      word[XCR0],      word[AUX_HWCAP], word[AUX_HWCAP2]};
 }
 
 Error define_interface(Module *module, KernelParts parts, CodeForm form)

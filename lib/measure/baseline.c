@@ -1,7 +1,7 @@
-#include "measure/baseline.h"
-
+/* Carrying the scale of a task's times from one call of `run` to the next. */
 #include "base/text.h"
 #include "measure/result.h"
+#include "measure/session.h"
 
 #include <math.h>
 #include <stdlib.h>

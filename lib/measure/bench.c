@@ -3,8 +3,6 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "measure/cache.h"
-#include "measure/draws.h"
 #include "record/record.h"
 #include "target/host.h"
 
@@ -14,13 +12,6 @@
 
 /* A larger input gets no skewed copy. */
 #define HUGE_BYTES ((size_t)1 << 28)
-
-const char *bench_coverage(const Bench *bench)
-{
-    if (bench->partial)
-        return "partial";
-    return bench->sampled ? "sample" : "all";
-}
 
 DataSet hard_data_for(const json_t *record)
 {
@@ -34,15 +25,6 @@ const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene)
         text_add(&text, "%s %s=%" PRId64, s ? "," : " with", bench->workload->sizes.items[s].name,
                  scene->sizes[s]);
     return text_string(&text);
-}
-
-static bool has_reducer(const Workload *workload, Reducer reducer)
-{
-    for (int t = 0; t < workload->tensors.count; t++) {
-        if (workload->tensors.items[t].reducer == reducer)
-            return true;
-    }
-    return false;
 }
 
 static Scene *new_scene(Bench *bench, const int64_t *sizes)
@@ -95,11 +77,6 @@ static void choose_scenes(Bench *bench)
     }
 }
 
-static size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
-{
-    return (size_t)tensor_elements(workload, tensor, sizes) * (size_t)type_info[tensor->type].bytes;
-}
-
 static bool has_buffer(const Bench *bench, const Scene *scene, const Tensor *tensor)
 {
     return tensor->role != ROLE_LET &&
@@ -123,13 +100,15 @@ static double scene_bytes(const Bench *bench, const Scene *scene)
     return total;
 }
 
-/* With the extreme in a known place a wrong kernel could guess it, so these come beside the rest.
- */
+/* A wrong kernel could guess an extreme in a known place, so these come beside the rest. */
 static void add_peak_scenes(Bench *bench)
 {
     bool affordable = scene_bytes(bench, bench->scenes.items[0]) < (double)HUGE_BYTES;
     for (Reducer peak = REDUCE_MAX; affordable && peak <= REDUCE_MIN; peak++) {
-        if (has_reducer(bench->workload, peak))
+        bool used = false;
+        for (int t = 0; t < bench->workload->tensors.count; t++)
+            used |= bench->workload->tensors.items[t].reducer == peak;
+        if (used)
             new_scene(bench, bench->task->points[0])->peak = peak;
     }
 }
@@ -281,10 +260,7 @@ static Error prepare_scenes(Bench *bench, int first, int end)
 /* The timed scenes choose the draws. In the others a size of 0 may rightly give NaN. */
 static Error prepare_plain(Bench *bench)
 {
-    DrawSearch search = {0};
-    do
-        TRY(prepare_scenes(bench, 0, bench->timed_scenes));
-    while (choose_draws(&search, bench));
+    TRY(choose_draws(bench, prepare_scenes));
     /* The data that was given up still shows whether NaN is where it belongs. */
     bool redrawn = false;
     for (int t = 0; t < bench->workload->tensors.count; t++)
@@ -297,8 +273,9 @@ static Error prepare_plain(Bench *bench)
     return prepare_scenes(bench, bench->timed_scenes, bench->scenes.count);
 }
 
-static Error prepare_data(Bench *bench)
+Error bench_fill(Bench *bench, DataSet data)
 {
+    bench->data = data;
     /* This is as hard on another process's timing as compiling is. */
     TRY(machine_lock(LOCK_TO_COMPILE));
     Error error = bench->data == DATA_PLAIN ? prepare_plain(bench)
@@ -316,13 +293,7 @@ Error bench_prepare(const Task *task, double timeout, Bench *bench)
     for (int i = 0; i < bench->scenes.count; i++)
         bench->bytes += scene_bytes(bench, bench->scenes.items[i]);
     TRY(check_memory(bench->bytes));
-    return prepare_data(bench);
-}
-
-Error bench_harden(Bench *bench, DataSet data)
-{
-    bench->data = data;
-    return prepare_data(bench);
+    return bench_fill(bench, DATA_PLAIN);
 }
 
 void bench_free(Bench *bench)

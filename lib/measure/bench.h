@@ -41,23 +41,32 @@ typedef struct {
     double timeout;
     DataSet data;
     int draws[MAX_TENSORS]; /* which of its draws each input and constant holds */
-    bool sampled;
-    bool partial;   /* the plain data leaves many outputs unconstrained */
-    Error weakness; /* a warning of that, or of an output that is all one value */
-    double bytes;   /* of memory held */
+    bool sampled;           /* only some elements of an output are compared */
+    bool partial;           /* the plain data leaves many outputs unconstrained */
+    Error weakness;         /* a warning of that, or of an output that is all one value */
+    double bytes;           /* of memory held */
 } Bench;
 
 /* A `timeout` of 0 lets the limit follow the size of the task. Call bench_free even on failure. */
 Error bench_prepare(const Task *task, double timeout, Bench *bench);
-/* Replaces the plain data and its reference by a hard set. */
-Error bench_harden(Bench *bench, DataSet data);
+/* Draws the data and computes its reference. A hard set replaces the plain one, and follows it. */
+Error bench_fill(Bench *bench, DataSet data);
 void bench_free(Bench *bench);
 
 /* The hard set for a record's kernel. */
 DataSet hard_data_for(const json_t *record);
 
-/* What `result.checked` says. */
-const char *bench_coverage(const Bench *bench);
-
 /* " with M=3, N=0", or nothing for a workload without sizes. */
 const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene);
+
+/* cache.c: as reference_evaluate, by way of the store. An entry that is damaged or cannot be
+ * written only costs time. */
+Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
+                       DataSet data, Reference *reference);
+
+/* draws.c: the inputs and constants whose data kiln may choose, which are those without a file that
+ * are not index data. */
+TensorSet free_tensors(const Task *task);
+/* Has `prepare` fill the timed scenes with one draw after another, leaves them with the draws on
+ * which a wrong kernel shows best, and sets the bench's `partial` and `weakness`. */
+Error choose_draws(Bench *bench, Error (*prepare)(Bench *bench, int first_scene, int end));

@@ -1,7 +1,6 @@
-/* An entry holds, for each output, its counts and then its arrays, each followed by its hash. */
-#include "measure/cache.h"
-
+/* Expected outputs in the store: for each its counts and arrays, each followed by its hash. */
 #include "base/text.h"
+#include "measure/bench.h"
 #include "store/store.h"
 
 #include <inttypes.h>
@@ -74,9 +73,8 @@ static Id entry_id(Arena *arena, const Workload *workload, const int64_t *sizes,
         text_add(&key, " %" PRId64, sizes[s]);
     for (int t = 0; t < workload->tensors.count; t++) {
         const Tensor *tensor = &workload->tensors.items[t];
-        int64_t bytes = tensor_elements(workload, tensor, sizes) * type_info[tensor->type].bytes;
         if (given[t])
-            text_add(&key, " %s", id_of_bytes(given[t], (size_t)bytes).hex);
+            text_add(&key, " %s", id_of_bytes(given[t], tensor_bytes(workload, tensor, sizes)).hex);
     }
     return id_of_text(text_string(&key));
 }

@@ -1,45 +1,42 @@
-#include "measure/qemu.h"
+#include "measure/check.h"
+
+#include "base/base64.h"
+#include "base/file.h"
 #include "measure/verify.h"
 
-#include <math.h>
-
-typedef struct {
-    const char *path, *name;
-} Library;
-
-static void check_job(Child *child, const void *context)
-{
-    const Library *library = context;
-    LoadedKernel kernel;
-    double seconds;
-    if (kernel_load(child, 0, library->path, library->name, &kernel) &&
-        verify_kernel(&kernel, true, INFINITY, &seconds))
-        kernel_destroy(&kernel);
-}
-
-Error check_on_bench(const Bench *bench, const char *path, const char *name, Verdict *verdict)
+static Error check_natively(Bench *bench, const Task *task, const json_t *record, Library library,
+                            Verdict *verdict, Error *weakness)
 {
     Report report;
-    TRY(contain(bench, false, check_job, &(Library){path, name}, &report));
+    TRY(bench_prepare(task, 0, bench));
+    *weakness = bench->weakness;
+    TRY(check_on_bench(bench, library, &report));
+    if (report.verdict.passed) {
+        TRY(bench_fill(bench, hard_data_for(record)));
+        TRY(check_on_bench(bench, library, &report));
+    }
     *verdict = report.verdict;
     return success();
 }
 
-Error can_check_library(const Target *target)
+static Error check_under_qemu(Arena *arena, const Task *task, const json_t *model, Library library,
+                              Verdict *verdict, Error *weakness)
 {
-    return qemu_is_needed(target) ? qemu_is_ready(target) : target_runs_here(target);
-}
-
-static Error check_natively(Bench *bench, const Task *task, const json_t *record, const char *path,
-                            const char *name, Verdict *verdict, Error *weakness)
-{
-    TRY(bench_prepare(task, 0, bench));
-    *weakness = bench->weakness;
-    TRY(check_on_bench(bench, path, name, verdict));
-    if (!verdict->passed)
-        return success();
-    TRY(bench_harden(bench, hard_data_for(record)));
-    return check_on_bench(bench, path, name, verdict);
+    char *bytes = NULL;
+    size_t length = 0;
+    TRY(file_read(arena, library.path, INT32_MAX, &bytes, &length));
+    json_t *record = json_pack("{si so sO s{ss ss ss}}", "v", RECORD_VERSION, "task",
+                               task_to_json(task), "schedule", json_object_get(model, "schedule"),
+                               "artifact", "id", id_of_bytes(bytes, length).hex, "code",
+                               base64_encode(arena, bytes, length), "name", library.name);
+    Error error = qemu_run_record(arena, &task->target, record, true, true, 0, weakness);
+    const char *fault = record_text(record, "error", "message");
+    if (json_object_get(record, "result"))
+        *verdict = (Verdict){.passed = true};
+    else
+        *verdict = (Verdict){.kind = FAULT_UNKNOWN, .fault = failure("%s", fault ? fault : "")};
+    json_decref(record);
+    return error;
 }
 
 Error check_library(const Task *task, const json_t *record, const char *path, const char *name,
@@ -47,10 +44,11 @@ Error check_library(const Task *task, const json_t *record, const char *path, co
 {
     Arena arena = {0};
     Bench bench = {0};
+    Library library = {path, name, false};
     *weakness = success();
     Error error = qemu_is_needed(&task->target)
-                      ? qemu_check_library(&arena, task, record, path, name, verdict, weakness)
-                      : check_natively(&bench, task, record, path, name, verdict, weakness);
+                      ? check_under_qemu(&arena, task, record, library, verdict, weakness)
+                      : check_natively(&bench, task, record, library, verdict, weakness);
     bench_free(&bench);
     arena_free(&arena);
     return error;

@@ -19,3 +19,13 @@ Error can_check_library(const Target *target);
  * not the kernel's fault, and `weakness` is a warning. */
 Error check_library(const Task *task, const json_t *record, const char *path, const char *name,
                     Verdict *verdict, Error *weakness);
+
+/* qemu.c: a kernel for a CPU of another architecture is run by that architecture's `kiln-run` under
+ * qemu-user. `make runner` leaves it in a folder beside the commands; $KILN_RUNNER names another.
+ */
+bool qemu_is_needed(const Target *target);
+
+/* Gives a built record its `result` or `error`, and passes on a warning about the test data.
+ * `timeout` is that of a call, or 0. An error is not the candidate's fault. */
+Error qemu_run_record(Arena *arena, const Target *target, json_t *record, bool check_only,
+                      bool hard_data, double timeout, Error *weakness);

@@ -218,7 +218,8 @@ static Error supervise(const Bench *bench, bool timing, ChildJob *job, const voi
     *killed = !report->finished && !overran && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (!report->finished)
         explain_death(bench, overran, status, report);
-    report->verdict.checked = bench_coverage(bench);
+    const char *coverage = bench->sampled ? "sample" : "all";
+    report->verdict.checked = bench->partial ? "partial" : coverage;
     return report->trouble;
 }
 

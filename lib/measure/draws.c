@@ -1,8 +1,9 @@
-#include "measure/draws.h"
-
+/* Looks for test data on which a wrong kernel would show. */
 #include "base/text.h"
+#include "measure/bench.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     FEW = 50,        /* one element in this many may be open; near-ties stay well below that */
@@ -19,14 +20,12 @@ typedef struct {
 
 TensorSet free_tensors(const Task *task)
 {
-    bool is_index_data[MAX_TENSORS];
-    workload_index_data(task->workload, is_index_data);
     TensorSet tensors = 0;
     for (int t = 0; t < task->workload->tensors.count; t++)
-        tensors |= (TensorSet)(!is_index_data[t] && !task->workload->tensors.items[t].body) << t;
+        tensors |= (TensorSet)!task->workload->tensors.items[t].body << t;
     for (int i = 0; i < task->inputs.count; i++)
         tensors &= ~((TensorSet)1 << task->inputs.items[i].tensor);
-    return tensors;
+    return tensors & ~workload_index_data(task->workload);
 }
 
 static bool is_open(const Expected *tally)
@@ -115,21 +114,24 @@ static bool draw_again(Bench *bench, TensorSet tensors)
     return changed;
 }
 
-bool choose_draws(DrawSearch *search, Bench *bench)
+Error choose_draws(Bench *bench, Error (*prepare)(Bench *bench, int first_scene, int end))
 {
-    Survey survey = survey_of(bench);
-    if (search->tries++ == 0 || survey.weakness < search->least_weakness) {
-        search->least_weakness = survey.weakness;
-        memcpy(search->best, bench->draws, sizeof search->best);
+    Survey best = {.weakness = INFINITY};
+    int best_draws[MAX_TENSORS] = {0};
+    for (int tries = 1;; tries++) {
+        TRY(prepare(bench, 0, bench->timed_scenes));
+        Survey survey = survey_of(bench);
+        if (survey.weakness < best.weakness) {
+            best = survey;
+            memcpy(best_draws, bench->draws, sizeof best_draws);
+        }
+        if (tries == MOST_TRIES || !draw_again(bench, survey.causes & free_tensors(bench->task)))
+            break;
     }
-    if (!search->settled && search->tries < MOST_TRIES &&
-        draw_again(bench, survey.causes & free_tensors(bench->task)))
-        return true;
-    search->settled = true;
-    if (memcmp(search->best, bench->draws, sizeof search->best) != 0) {
-        memcpy(bench->draws, search->best, sizeof search->best);
-        return true;
+    if (memcmp(best_draws, bench->draws, sizeof best_draws) != 0) {
+        memcpy(bench->draws, best_draws, sizeof best_draws);
+        TRY(prepare(bench, 0, bench->timed_scenes));
     }
-    bench->weakness = explain(bench, &survey);
-    return false;
+    bench->weakness = explain(bench, &best);
+    return success();
 }

@@ -1,18 +1,22 @@
-/* A thread starts with makecontext, and from then on changes stacks with longjmp, which unlike
+/* Emulates a GPU: each block in turn, and its threads as coroutines that run from one barrier to
+ * the next. Data races are found in whatever order the threads happen to run.
+ *
+ * A thread starts with makecontext, and from then on changes stacks with longjmp, which unlike
  * swapcontext needs no system call. The fortified longjmp would refuse that. */
 #undef _FORTIFY_SOURCE
-#include "measure/emulator.h"
-
 #include "base/integer.h"
-#include "measure/hazards.h"
+#include "measure/kernel.h"
+#include "target/emulator_interface.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
-enum { WARP_SIZE = 32, POISON = 0xFF, GUARD_BYTES = 64 << 10 };
+enum { WARP_SIZE = 32, POISON = 0xFF, GUARD_BYTES = 64 << 10, NOBODY = -1 };
 
 typedef enum { RUNNABLE, AT_SHUFFLE, AT_BARRIER, FINISHED } State;
 
@@ -27,10 +31,17 @@ typedef struct {
     sigjmp_buf resume;
 } Fiber;
 
+/* Who has used an element of shared memory since the last barrier. Two readers are enough: whoever
+ * writes next is not both. */
+typedef struct {
+    int64_t period;
+    int16_t writer, readers[2];
+} Touch;
+
 /* A kernel calls back with nothing but its thread, and makecontext passes no pointers. */
 static struct {
-    FaultHandler *handler;
-    void *context;
+    Child *child;
+    Arena arena; /* of one launch */
     const EmulatedLaunch *launch;
     void *frame;
     Fiber *fibers, *current;
@@ -39,14 +50,19 @@ static struct {
     size_t stack_bytes; /* of each, with its guard */
     sigjmp_buf scheduler;
     int64_t block, turns;
-    Hazards hazards;
+    int64_t period;    /* counts barriers and blocks */
+    Touch *touches;    /* of each element of shared memory, at its first byte */
+    uint32_t *writers; /* of each element of the one global buffer that a launch writes */
 } gpu;
 
-static void stop(const Fiber *fiber, Error fault)
+/* The thread that is to blame is in the middle of the kernel, so there is no returning. */
+static _Noreturn void stop(const Fiber *fiber, Error fault)
 {
-    gpu.handler(failure("in the launch of %s, thread %d of block %" PRId64 " %s", gpu.launch->stage,
-                        fiber->number, gpu.block, fault.message),
-                gpu.context);
+    child_blame(gpu.child, FAULT_RUNTIME,
+                failure("in the launch of %s, thread %d of block %" PRId64 " %s", gpu.launch->stage,
+                        fiber->number, gpu.block, fault.message));
+    gpu.child->report->finished = true;
+    _exit(0);
 }
 
 static void wait_at(Fiber *fiber, State state, int64_t site)
@@ -71,6 +87,39 @@ static int32_t shuffle(EmulatedThread *thread, int64_t site, int32_t word, int64
     return fiber->received;
 }
 
+static bool is_other(int earlier, int thread)
+{
+    return earlier != NOBODY && earlier != thread;
+}
+
+/* Notes an access to shared memory. Returns the thread whose access conflicts with it, or NOBODY.
+ */
+static int shared_race(Touch *touch, int thread, bool writes)
+{
+    if (touch->period != gpu.period)
+        *touch = (Touch){gpu.period, NOBODY, {NOBODY, NOBODY}};
+    int rival = touch->writer;
+    for (int i = 0; i < 2 && writes && !is_other(rival, thread); i++)
+        rival = touch->readers[i];
+    if (is_other(rival, thread))
+        return rival;
+    if (writes)
+        touch->writer = (int16_t)thread;
+    else
+        touch->readers[is_other(touch->readers[0], thread)] = (int16_t)thread;
+    return NOBODY;
+}
+
+/* Notes a write to one of a buffer's `elements`, and returns whether another thread made one. */
+static bool global_race(int64_t element, int64_t elements, int64_t thread)
+{
+    if (!gpu.writers)
+        gpu.writers = NEW_ARRAY(&gpu.arena, uint32_t, elements);
+    uint32_t earlier = gpu.writers[element];
+    gpu.writers[element] = (uint32_t)(thread % UINT32_MAX) + 1;
+    return earlier != 0 && earlier != gpu.writers[element];
+}
+
 static void check(EmulatedThread *thread, const char *address, int64_t access, const char *start,
                   int64_t bytes, const char *name)
 {
@@ -88,16 +137,16 @@ static void check(EmulatedThread *thread, const char *address, int64_t access, c
         stop(fiber,
              failure("%s %s at an address that is not a multiple of %d", verb, name, alignment));
     for (int at = 0; at < width; at += element) {
-        Rival rival = {0};
-        if ((access & ACCESS_SHARED) &&
-            hazard_in_shared(&gpu.hazards, address + at - thread->shared, fiber->number, writes,
-                             &rival))
+        Touch *touch = access & ACCESS_SHARED ? &gpu.touches[address + at - thread->shared] : NULL;
+        int rival = touch ? shared_race(touch, fiber->number, writes) : NOBODY;
+        if (rival != NOBODY)
             stop(fiber,
                  failure("%s byte %" PRId64 " of %s, which thread %d %s with no barrier between",
-                         verb, offset + at, name, rival.thread, rival.wrote ? "wrote" : "read"));
+                         verb, offset + at, name, rival,
+                         rival == touch->writer ? "wrote" : "read"));
         if ((access & ACCESS_GLOBAL) && writes &&
-            hazard_in_global(&gpu.hazards, (offset + at) / element, bytes / element,
-                             (gpu.block * gpu.count) + fiber->number))
+            global_race((offset + at) / element, bytes / element,
+                        (gpu.block * gpu.count) + fiber->number))
             stop(fiber, failure("writes byte %" PRId64 " of %s, as another thread did", offset + at,
                                 name));
     }
@@ -162,8 +211,7 @@ static bool finish_shuffles(void)
         int64_t partner = i ^ fiber->distance;
         if (fiber->distance >= WARP_SIZE || partner >= gpu.count)
             stop(fiber, failure("shuffles with thread %" PRId64 ", which its warp lacks", partner));
-        else
-            fiber->received = gpu.fibers[partner].given;
+        fiber->received = gpu.fibers[partner].given;
         any = true;
     }
     for (int i = 0; i < gpu.count; i++) {
@@ -180,7 +228,7 @@ static bool finish_barrier(void)
         if (!are_together(&gpu.fibers[i], &gpu.fibers[0]))
             stop(&gpu.fibers[i], failure("and thread 0 do not reach the same barrier"));
     }
-    hazards_pass_barrier(&gpu.hazards);
+    gpu.period++;
     bool goes_on = gpu.fibers[0].state == AT_BARRIER;
     for (int i = 0; i < gpu.count; i++)
         gpu.fibers[i].state = RUNNABLE;
@@ -219,13 +267,14 @@ static bool map_stacks(void)
 
 static void emulate(const EmulatedLaunch *launch, void *frame)
 {
-    Arena arena = {0};
     gpu.launch = launch;
     gpu.frame = frame;
     gpu.count = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
-    gpu.fibers = NEW_ARRAY(&arena, Fiber, gpu.count);
-    gpu.hazards = hazards_begin(&arena, launch->shared_bytes);
-    char *shared = arena_alloc(&arena, (size_t)launch->shared_bytes + 1);
+    gpu.fibers = NEW_ARRAY(&gpu.arena, Fiber, gpu.count);
+    gpu.touches = NEW_ARRAY(&gpu.arena, Touch, launch->shared_bytes + 1);
+    gpu.writers = NULL;
+    gpu.period = 1;
+    char *shared = arena_alloc(&gpu.arena, (size_t)launch->shared_bytes + 1);
     if (!map_stacks())
         exit_for_lack_of_memory();
     for (int i = 0; i < gpu.count; i++) {
@@ -242,12 +291,15 @@ static void emulate(const EmulatedLaunch *launch, void *frame)
     }
     if (gpu.stacks)
         munmap(gpu.stacks, gpu.stack_bytes * (size_t)gpu.count);
-    arena_free(&arena);
+    arena_free(&gpu.arena);
 }
 
-Emulator *emulator_start(FaultHandler *handler, void *context)
+bool kernel_emulate(const LoadedKernel *kernel)
 {
-    gpu.handler = handler;
-    gpu.context = context;
-    return emulate;
+    Emulator **variable = (Emulator **)dlsym(kernel->library, "kernel_emulator");
+    if (!variable)
+        return child_trouble(kernel->child, failure("not a kernel to emulate: %s", dlerror()));
+    gpu.child = kernel->child;
+    *variable = emulate;
+    return true;
 }

@@ -1,4 +1,5 @@
-#include "measure/flush.h"
+/* Making the next call of a kernel a cold one. */
+#include "measure/timing.h"
 
 #include <errno.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "measure/kernel.h"
 
 #include "base/shortage.h"
-#include "target/cuda_driver.h"
+#include "measure/card.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -58,12 +58,9 @@ static double setup_limit(const Bench *bench)
     return limit;
 }
 
-static bool find_function(Child *child, void *library, const char *name, const char *suffix,
-                          Function **function)
+static void *find_function(const LoadedKernel *kernel, const char *name, const char *suffix)
 {
-    void *address = dlsym(library, arena_format(&child->arena, "%s_%s", name, suffix));
-    memcpy((void *)function, (const void *)&address, sizeof address);
-    return address || child_trouble(child, failure("not a kernel: %s", dlerror()));
+    return dlsym(kernel->library, arena_format(&kernel->child->arena, "%s_%s", name, suffix));
 }
 
 /* Passes on what is no kernel's fault. */
@@ -72,30 +69,24 @@ static bool goes_well(const LoadedKernel *kernel, Error error)
     return !error.failed || child_trouble(kernel->child, error);
 }
 
-/* A library that launches on a GPU has this function, and one that emulates it has not. */
-static bool find_card(LoadedKernel *kernel, void *library, const char *name)
-{
-    void *address = dlsym(library, arena_format(&kernel->child->arena, "%s_device_error", name));
-    memcpy((void *)&kernel->device_error, (const void *)&address, sizeof address);
-    return !address || goes_well(kernel, card_open(&kernel->card));
-}
-
 bool kernel_load(Child *child, int runner, const char *path, const char *name, LoadedKernel *kernel)
 {
     *kernel = (LoadedKernel){.child = child, .runner = runner};
     begin_step(kernel, STEP_LOAD, setup_limit(child->bench));
     /* Without a slash, dlopen would search the system's folders. */
     const char *file = strchr(path, '/') ? path : arena_format(&child->arena, "./%s", path);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (!library && memory_ran_out())
+    kernel->library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!kernel->library && memory_ran_out())
         return child_lacks_memory(child);
     end_step(kernel);
-    if (!library)
+    if (!kernel->library)
         return child_trouble(child, failure("cannot load the kernel: %s", dlerror()));
-    return find_function(child, library, name, "create", &kernel->create) &&
-           find_function(child, library, name, "run", &kernel->run) &&
-           find_function(child, library, name, "destroy", &kernel->destroy) &&
-           find_card(kernel, library, name);
+    if (!(kernel->create = find_function(kernel, name, "create")) ||
+        !(kernel->run = find_function(kernel, name, "run")) ||
+        !(kernel->destroy = find_function(kernel, name, "destroy")))
+        return child_trouble(child, failure("not a kernel: %s", dlerror()));
+    kernel->device_error = find_function(kernel, name, "device_error");
+    return !kernel->device_error || goes_well(kernel, card_open());
 }
 
 static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const Scene *scene,
@@ -107,8 +98,8 @@ static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const 
             continue;
         Word *word = &arguments->words[arguments->count++];
         *word = (Word)scene->buffers[t].at[placement];
-        if (kernel->card &&
-            !goes_well(kernel, card_address(kernel->card, &scene->buffers[t], placement, word)))
+        if (kernel->device_error &&
+            !goes_well(kernel, card_address(&scene->buffers[t], placement, word)))
             return false;
     }
     return true;
@@ -119,10 +110,10 @@ static bool transfer_tensors(const LoadedKernel *kernel, int scene, Role role, P
                              Transfer transfer)
 {
     const Bench *bench = kernel->child->bench;
-    for (int t = 0; kernel->card && t < bench->workload->tensors.count; t++) {
-        const TensorMemory *buffer = &bench->scenes.items[scene]->buffers[t];
+    for (int t = 0; kernel->device_error && t < bench->workload->tensors.count; t++) {
+        TensorMemory *buffer = &bench->scenes.items[scene]->buffers[t];
         if (bench->workload->tensors.items[t].role == role &&
-            !goes_well(kernel, card_transfer(kernel->card, buffer, placement, transfer)))
+            !goes_well(kernel, card_transfer(buffer, placement, transfer)))
             return false;
     }
     return true;
@@ -139,16 +130,16 @@ static void protect_constants(const Bench *bench, Placement placement, int acces
 
 static bool card_had_room(const LoadedKernel *kernel)
 {
-    return !kernel->card || ((DeviceError *)kernel->device_error)() != CUDA_OUT_OF_MEMORY ||
+    return !kernel->device_error || ((DeviceError *)kernel->device_error)() != CUDA_OUT_OF_MEMORY ||
            child_trouble(kernel->child, failure("the GPU is out of memory"));
 }
 
 static bool explain_no_plan(const LoadedKernel *kernel)
 {
-    if (!kernel->card)
+    if (!kernel->device_error)
         return child_blame(kernel->child, FAULT_RUNTIME, failure("create returned NULL"));
     int result = ((DeviceError *)kernel->device_error)();
-    Error cause = card_explain(kernel->card, result);
+    Error cause = cuda_check(result);
     if (result == CUDA_UNSUPPORTED_PTX_VERSION || result == CUDA_NO_JIT_COMPILER)
         return child_trouble(
             kernel->child, failure("NVIDIA's driver cannot compile kiln's PTX: %s", cause.message));
@@ -166,7 +157,8 @@ bool kernel_create(LoadedKernel *kernel, Placement placement)
     if (!transfer_tensors(kernel, 0, ROLE_CONST, placement, TRANSFER_TO_CARD) ||
         !add_tensors(&arguments, kernel, bench->scenes.items[0], ROLE_CONST, placement))
         return false;
-    begin_step(kernel, STEP_CREATE, setup_limit(bench) + (kernel->card ? DEVICE_COMPILE_LIMIT : 0));
+    begin_step(kernel, STEP_CREATE,
+               setup_limit(bench) + (kernel->device_error ? DEVICE_COMPILE_LIMIT : 0));
     kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
     if (!kernel->plan && memory_ran_out())
         return child_lacks_memory(kernel->child);
@@ -197,10 +189,10 @@ static Error make_calls(const LoadedKernel *kernel, const Arguments *arguments, 
                      ? ((ShortRun *)kernel->run)(PASS_8(arguments->words))
                      : ((LongRun *)kernel->run)(PASS_ALL(arguments->words));
     *seconds = seconds_now() - start;
-    if (kernel->card) {
-        Error fault = card_stop_clock(kernel->card, seconds);
+    if (kernel->device_error) {
+        Error fault = card_stop_clock(seconds);
         if (!fault.failed && status != 0)
-            fault = card_explain(kernel->card, ((DeviceError *)kernel->device_error)());
+            fault = cuda_check(((DeviceError *)kernel->device_error)());
         if (fault.failed)
             return failure("failed on the GPU: %s", fault.message);
     }
@@ -222,7 +214,7 @@ bool kernel_call(const LoadedKernel *kernel, int scene, Placement placement, int
     child->report->placement = placement;
     /* A batch of several calls is planned to take some milliseconds. */
     begin_step(kernel, STEP_RUN, tensors->time_limit + (calls > 1 ? 0.1 : 0));
-    if (kernel->card && !goes_well(kernel, card_start_clock(kernel->card)))
+    if (kernel->device_error && !goes_well(kernel, card_start_clock()))
         return false;
     Error fault = make_calls(kernel, &arguments, calls, seconds);
     *seconds = fmax(*seconds / (double)calls, 1e-10);

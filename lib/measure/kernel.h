@@ -2,22 +2,22 @@
  * return false have said why in the child's report. */
 #pragma once
 
-#include "measure/card.h"
 #include "measure/child.h"
-
-typedef void Function(void);
 
 typedef struct {
     Child *child;
     int runner; /* its place in the report */
-    Function *create, *run, *destroy;
+    void *library, *create, *run, *destroy;
+    void *device_error; /* NULL unless it launches on a GPU, and so takes its tensors there */
     void *plan;
-    Card *card; /* where it takes its tensors; NULL for the host */
-    Function *device_error;
 } LoadedKernel;
 
 bool kernel_load(Child *child, int runner, const char *path, const char *name,
                  LoadedKernel *kernel);
+
+/* Has the emulator play a GPU kernel that was compiled for the host. It ends the child at whatever
+ * a GPU would fault on, or give an answer to that depends on luck. */
+bool kernel_emulate(const LoadedKernel *kernel);
 
 /* Replaces any earlier plan. Afterwards the constants that it was given cannot be read. */
 bool kernel_create(LoadedKernel *kernel, Placement placement);

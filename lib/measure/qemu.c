@@ -1,8 +1,6 @@
-#include "measure/qemu.h"
-
-#include "base/base64.h"
-#include "base/file.h"
+/* Running another architecture's `kiln-run` under qemu-user. */
 #include "base/text.h"
+#include "measure/check.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -75,8 +73,10 @@ static Error begin_command(Arena *arena, const char *arch, Strings *command)
     return success();
 }
 
-Error qemu_is_ready(const Target *target)
+Error can_check_library(const Target *target)
 {
+    if (!qemu_is_needed(target))
+        return target_runs_here(target);
     Arena arena = {0};
     Error error = begin_command(&arena, target->arch, &(Strings){0});
     arena_free(&arena);
@@ -148,14 +148,14 @@ static Error exchange(const Strings *command, const int streams[STREAM_COUNT], j
     return answered ? success() : complaint(command, streams[STDERR_FILENO], status);
 }
 
-Error qemu_run_record(Arena *arena, const Target *target, json_t *record, QemuJob job,
-                      double timeout, Error *weakness)
+Error qemu_run_record(Arena *arena, const Target *target, json_t *record, bool check_only,
+                      bool hard_data, double timeout, Error *weakness)
 {
     Strings command = {0};
     TRY(begin_command(arena, target->arch, &command));
     PUSH(arena, command, "--emulate");
-    PUSH(arena, command, job == QEMU_TIME ? "--repeats=1" : "--check-only");
-    if (job == QEMU_CHECK_HARD)
+    PUSH(arena, command, check_only ? "--check-only" : "--repeats=1");
+    if (hard_data)
         PUSH(arena, command, "--hard-data");
     if (timeout > 0)
         PUSH(arena, command, arena_format(arena, "--timeout=%.17g", timeout));
@@ -169,25 +169,5 @@ Error qemu_run_record(Arena *arena, const Target *target, json_t *record, QemuJo
         arena_format(arena, "kiln run: warning: %s: ", record_text(record, "task", "name")));
     for (int i = 0; i < STREAM_COUNT; i++)
         close(streams[i]);
-    return error;
-}
-
-Error qemu_check_library(Arena *arena, const Task *task, const json_t *model, const char *path,
-                         const char *name, Verdict *verdict, Error *weakness)
-{
-    char *bytes = NULL;
-    size_t length = 0;
-    TRY(file_read(arena, path, INT32_MAX, &bytes, &length));
-    json_t *record = json_pack("{si so sO s{ss ss ss}}", "v", RECORD_VERSION, "task",
-                               task_to_json(task), "schedule", json_object_get(model, "schedule"),
-                               "artifact", "id", id_of_bytes(bytes, length).hex, "code",
-                               base64_encode(arena, bytes, length), "name", name);
-    Error error = qemu_run_record(arena, &task->target, record, QEMU_CHECK_HARD, 0, weakness);
-    const char *fault = record_text(record, "error", "message");
-    if (json_object_get(record, "result"))
-        *verdict = (Verdict){.passed = true};
-    else
-        *verdict = (Verdict){.kind = FAULT_UNKNOWN, .fault = failure("%s", fault ? fault : "")};
-    json_decref(record);
     return error;
 }

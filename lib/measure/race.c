@@ -27,7 +27,7 @@ static Error run_heats(Session *session, const Task *task, const Strings *paths,
 {
     double end = seconds_now() + seconds;
     const Bench *bench;
-    TRY(session_bench(session, task, &bench));
+    TRY(session_bench(session, task, DATA_PLAIN, &bench));
     for (int first = 0; first < paths->count; first += MAX_RUNNERS) {
         int count = (int)smaller(MAX_RUNNERS, paths->count - first);
         double share = (end - seconds_now()) * count / (paths->count - first);

@@ -19,7 +19,7 @@ bool region_map(Region *region, size_t bytes, bool shared)
     char *all = mmap(NULL, bytes + (2 * guard), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (all == MAP_FAILED)
         return false;
-    *region = (Region){all + guard, bytes, guard};
+    *region = (Region){all + guard, bytes, .guard_bytes = guard};
     int flags = MAP_ANONYMOUS | MAP_FIXED | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_POPULATE);
     return bytes == 0 ||
            mmap(region->start, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;

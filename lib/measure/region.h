@@ -4,11 +4,13 @@
 #include "base/error.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Unmapped when zeroed. */
 typedef struct {
     char *start;
     size_t bytes, guard_bytes; /* the latter on each side */
+    uint64_t on_card;          /* in a child, the address of its copy on the GPU, or 0 */
 } Region;
 
 size_t whole_pages(size_t bytes);

@@ -91,12 +91,6 @@ void set_fake(json_t *record, const Task *task, uint64_t seed)
     arena_free(&arena);
 }
 
-void copy_outcome(json_t *record, const json_t *model)
-{
-    const char *field = record_failed(model) ? "error" : "result";
-    json_object_set_new(record, field, json_deep_copy(json_object_get(model, field)));
-}
-
 void set_race(json_t *record, Id race)
 {
     json_t *result = json_object_get(record, "result");

@@ -13,9 +13,6 @@ void set_emulated(json_t *record);
 /* A time that depends only on the seed, the task and the schedule. */
 void set_fake(json_t *record, const Task *task, uint64_t seed);
 
-/* Gives `record` the `result` or `error` of `model`. */
-void copy_outcome(json_t *record, const json_t *model);
-
 /* Sets `result.race`, if the record has a result. */
 void set_race(json_t *record, Id race);
 Id new_race_id(void);

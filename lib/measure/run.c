@@ -1,14 +1,82 @@
+/* The process ends at a signal, at a deadline, or once nobody is listening, but only between whole
+ * lines of output. Nothing is buffered and its child dies with it, so there is nothing to clean up.
+ */
 #include "measure/run.h"
 
 #include "base/text.h"
-#include "measure/emulation.h"
-#include "measure/lifetime.h"
-#include "measure/qemu.h"
 #include "measure/result.h"
 #include "target/host.h"
 
 #include <math.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HEARTBEAT_SECONDS 0.5
+#define SHORTEST_ALARM 1e-3 /* a delay that rounded to 0 would disarm the timer */
+#define LONGEST_ALARM 1e8   /* three years, which is as good as never */
+
+static volatile sig_atomic_t status_so_far;
+static double end_time;
+static bool has_heartbeat;
+
+/* In seconds; infinite without a deadline. */
+static double lifetime_left(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return end_time ? end_time - (double)now.tv_sec - ((double)now.tv_nsec * 1e-9) : INFINITY;
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    if (!has_heartbeat || lifetime_left() <= 0)
+        _exit(status_so_far);
+    if (write(STDOUT_FILENO, "\n", 1) != 1)
+        _exit(1);
+}
+
+/* `deadline` is a Unix time, or 0 for none. With `heartbeat`, an empty line is written twice a
+ * second: the far end of a connection can tell a slow kernel from a frozen host by it, and this end
+ * learns from a failed write that the far end has gone. */
+static void lifetime_begin(double deadline, bool heartbeat)
+{
+    /* A shell starts a background job with SIGINT ignored. */
+    (void)signal(SIGINT, SIG_DFL);
+    end_time = deadline;
+    has_heartbeat = heartbeat;
+    double left = lifetime_left();
+    if (left < SHORTEST_ALARM)
+        _exit(0);
+    if (heartbeat)
+        on_alarm(0);
+    double seconds = heartbeat ? HEARTBEAT_SECONDS : left;
+    if (seconds >= LONGEST_ALARM)
+        return;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
+    struct timeval delay = {(time_t)seconds, (suseconds_t)(fmod(seconds, 1) * 1e6)};
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = delay, .it_value = delay}, NULL);
+}
+
+/* As record_write, but once the line is begun, a signal waits for its end. After a line that is
+ * `failing`, the deadline gives exit status 1 and not 0, unless the problem was skipped. */
+static Error write_whole(const json_t *record, bool failing)
+{
+    sigset_t all;
+    sigset_t before;
+    poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    Error error = record_write(record);
+    if (failing && !problem_was_skipped())
+        status_so_far = 1;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
 
 /* Writes the record, or for `kiln remote` the problem that kept it from being measured. */
 static Error answer(Run *run, json_t *record, Error problem)
@@ -47,13 +115,6 @@ static void warn_of_weak_data(Run *run, const Task *task)
     *weakness = success();
 }
 
-static Error check(Run *run, Arena *arena, const Task *task, json_t *record, DataSet data)
-{
-    run->session.data = data;
-    return is_emulated(run, task) ? emulate_record(&run->session, arena, task, record, false)
-                                  : session_check(&run->session, arena, task, record);
-}
-
 static Error measure(Run *run, Arena *arena, const Task *task, json_t *record)
 {
     Session *session = &run->session;
@@ -61,18 +122,16 @@ static Error measure(Run *run, Arena *arena, const Task *task, json_t *record)
         set_fake(record, task, (uint64_t)run->seed);
         return success();
     }
-    if (run->emulate && qemu_is_needed(&task->target)) {
-        QemuJob checking = run->hard_data ? QEMU_CHECK_HARD : QEMU_CHECK;
-        return qemu_run_record(arena, &task->target, record, run->check_only ? checking : QEMU_TIME,
+    if (run->emulate && qemu_is_needed(&task->target))
+        return qemu_run_record(arena, &task->target, record, run->check_only, run->hard_data,
                                session->timeout, &session->weakness);
-    }
-    if (!run->check_only)
-        return is_emulated(run, task) ? emulate_record(session, arena, task, record, true)
-                                      : session_time(session, arena, task, record);
-    TRY(check(run, arena, task, record, DATA_PLAIN));
-    return run->hard_data && !record_failed(record)
-               ? check(run, arena, task, record, hard_data_for(record))
-               : success();
+    bool emulated = is_emulated(run, task);
+    if (!run->check_only && !emulated)
+        return session_time(session, arena, task, record);
+    TRY(session_check(session, arena, task, record, DATA_PLAIN, emulated, !run->check_only));
+    if (!run->hard_data || record_failed(record))
+        return success();
+    return session_check(session, arena, task, record, hard_data_for(record), emulated, false);
 }
 
 static void enter_race(Run *run, const Task *task, json_t *record, Error problem)

@@ -1,13 +1,13 @@
 #include "measure/samples.h"
 
+#include "base/error.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 static int ascending(const void *left, const void *right)
 {
-    double first = *(const double *)left;
-    double second = *(const double *)right;
-    return (first > second) - (first < second);
+    return COMPARE(*(const double *)left, *(const double *)right);
 }
 
 double lower_quartile(const Samples *samples)

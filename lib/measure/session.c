@@ -1,9 +1,9 @@
 #include "measure/session.h"
 
 #include "base/text.h"
-#include "measure/baseline.h"
 #include "measure/result.h"
 #include "measure/verify.h"
+#include "target/cuda.h"
 #include "task/read.h"
 
 /* Benches of earlier tasks are kept within this, for streams whose tasks alternate. */
@@ -34,22 +34,22 @@ static void make_room(Session *session)
         drop_oldest_bench(session);
 }
 
-Error session_bench(Session *session, const Task *task, const Bench **bench)
+Error session_bench(Session *session, const Task *task, DataSet data, const Bench **bench)
 {
     if (same_text(session->refused_task.hex, task->id.hex))
         return error_failed(session->refusal);
     int found = 0;
     while (found < session->bench_count &&
-           (session->benches[found].task != task || session->benches[found].data != session->data))
+           (session->benches[found].task != task || session->benches[found].data != data))
         found++;
     if (found == session->bench_count) {
         make_room(session);
         found = session->bench_count++;
         Error error = bench_prepare(task, session->timeout, &session->benches[found]);
-        if (session->data == DATA_PLAIN)
+        if (data == DATA_PLAIN)
             session->weakness = session->benches[found].weakness;
         else if (!error.failed)
-            error = bench_harden(&session->benches[found], session->data);
+            error = bench_fill(&session->benches[found], data);
         if (error.failed) {
             drop_oldest_bench(session);
             session->refused_task = task->id;
@@ -88,16 +88,50 @@ Error session_passing_task(Session *session, const json_t *record, const Task **
     return success();
 }
 
-Error session_check(Session *session, Arena *arena, const Task *task, json_t *record)
+/* A bench is only prepared for a task that runs here, so an emulator's gets the host as target. */
+static Error task_on_host(Session *session, const Task **task)
 {
-    const char *path;
-    const Bench *bench;
-    Verdict verdict;
-    TRY(find_artifact(arena, record, &path));
-    TRY(session_bench(session, task, &bench));
+    for (int i = 0; i < session->bench_count; i++) {
+        const Task *known = session->benches[i].task;
+        if (!target_is_gpu(&known->target) && same_text(known->id.hex, (*task)->id.hex)) {
+            *task = known;
+            return success();
+        }
+    }
+    Task *on_host = arena_copy(&session->arena, *task, sizeof **task);
+    *task = on_host;
+    return cuda_host_target(&session->arena, &on_host->target);
+}
+
+static Error find_emulation(Arena *arena, const json_t *record, const char **path)
+{
+    json_t *artifact = json_object_get(record, "artifact");
+    json_t *emulation = json_object_get(artifact, "emulation");
+    if (artifact && !emulation)
+        return failure("the record was built for a GPU alone; run `kiln build --emulate`");
+    json_t *stand_in = json_pack("{s:O*}", "artifact", emulation);
+    Error error = find_artifact(arena, stand_in, path);
+    json_decref(stand_in);
+    return error;
+}
+
+Error session_check(Session *session, Arena *arena, const Task *task, json_t *record, DataSet data,
+                    bool emulated, bool timed)
+{
     const char *name = record_text(record, "artifact", "name"); /* of an exported kernel */
-    TRY(check_on_bench(bench, path, name ? name : "kernel", &verdict));
-    set_checked(record, &verdict);
+    Library library = {.name = name && !emulated ? name : "kernel", .emulated = emulated};
+    const Bench *bench;
+    Report report;
+    TRY((emulated ? find_emulation : find_artifact)(arena, record, &library.path));
+    if (emulated)
+        TRY(task_on_host(session, &task));
+    TRY(session_bench(session, task, data, &bench));
+    TRY(check_on_bench(bench, library, &report));
+    const Samples *call = &report.samples[0];
+    if (timed)
+        set_measured(record, &(Timing){report.verdict, call->seconds[0], .samples = *call});
+    else
+        set_checked(record, &report.verdict);
     return success();
 }
 
@@ -131,11 +165,8 @@ static Error visit_baseline(Arena *arena, json_t *record, void *context)
 
 Error session_read_baseline(Session *session, const Command *command, const char *path)
 {
-    Strings fields = {0};
-    PUSH(&session->arena, fields, "result.cold");
-    for (int i = 0; fields.items[fields.count - 1]; i++)
-        PUSH(&session->arena, fields, ranking_fields[i]);
-    BaselineFile file = {{.may_be_unreadable = true, .only = fields.items}, session};
+    static const char *const fields[] = {RANKING_FIELDS, "result.cold", NULL};
+    BaselineFile file = {{.may_be_unreadable = true, .only = fields}, session};
     PUSH(&session->arena, file.stream.files, path);
     return read_records(command, &file.stream, visit_baseline, &file);
 }
@@ -154,10 +185,9 @@ static History *history_of(Session *session, const Task *task)
     }
     History *history = NEW(&session->arena, History);
     *history = (History){.task = task->id, .outcomes = json_object()};
-    for (int i = 0; session->baseline && i < ranking_tasks(session->baseline); i++) {
-        if (same_text(ranking_task_id(session->baseline, i), task->id.hex))
-            history->control = baseline_control(&session->arena, session->baseline, i);
-    }
+    int ranked = session->baseline ? ranking_find(session->baseline, task->id.hex) : -1;
+    if (ranked >= 0)
+        history->control = baseline_control(&session->arena, session->baseline, ranked);
     history->control.foreign = session->foreign_baseline;
     PUSH(&session->arena, session->histories, history);
     return history;
@@ -169,19 +199,19 @@ Error session_time(Session *session, Arena *arena, const Task *task, json_t *rec
     TRY(find_artifact(arena, record, &path));
     History *history = history_of(session, task);
     const char *artifact = record_text(record, "artifact", "id");
-    const json_t *known = json_object_get(history->outcomes, artifact);
+    json_t *known = json_object_get(history->outcomes, artifact);
     if (known) {
-        copy_outcome(record, known);
+        json_object_update(record, known);
         return success();
     }
     const Bench *bench;
     Timing timing;
-    TRY(session_bench(session, task, &bench));
+    TRY(session_bench(session, task, DATA_PLAIN, &bench));
     TRY(time_candidate(&session->arena, bench, &session->method, path, &history->control, &timing));
     set_measured(record, &timing);
-    json_t *outcome = json_object();
-    copy_outcome(outcome, record);
-    json_object_set_new(history->outcomes, artifact, outcome);
+    const char *field = record_failed(record) ? "error" : "result";
+    json_object_set_new(history->outcomes, artifact,
+                        json_pack("{sO}", field, json_object_get(record, field)));
     return success();
 }
 

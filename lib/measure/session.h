@@ -13,7 +13,6 @@ typedef struct {
     Ranking *baseline;     /* earlier records, whose best fix the scale of their tasks; or NULL */
     bool foreign_baseline; /* its times may be another machine's */
     Method method;
-    DataSet data; /* of the benches to come */
 
     Arena arena;
     LIST(struct History *) histories;
@@ -37,9 +36,17 @@ Error session_read_baseline(Session *session, const Command *command, const char
 Error session_add_baseline(Session *session, const json_t *record);
 
 /* Valid until the next call. */
-Error session_bench(Session *session, const Task *task, const Bench **bench);
+Error session_bench(Session *session, const Task *task, DataSet data, const Bench **bench);
 
-Error session_check(Session *session, Arena *arena, const Task *task, json_t *record);
+/* Both give a built record its `result` or `error`. The first emulates a GPU's kernel if
+ * `emulated`, and if `timed` gives the time of one call, as that is all that an emulator's time is
+ * worth. */
+Error session_check(Session *session, Arena *arena, const Task *task, json_t *record, DataSet data,
+                    bool emulated, bool timed);
 Error session_time(Session *session, Arena *arena, const Task *task, json_t *record);
 
 void session_free(Session *session);
+
+/* baseline.c: a fast measured kernel of the task whose artifact is at hand, and whose time owes
+ * least to luck. It is zeroed if there is none. */
+Control baseline_control(Arena *arena, Ranking *baseline, int task);

@@ -1,6 +1,6 @@
 #include "measure/timing.h"
 
-#include "measure/flush.h"
+#include "measure/card.h"
 #include "measure/verify.h"
 
 #include <errno.h>
@@ -22,6 +22,7 @@
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
+#define UNWARMED 1.15 /* what a checking call may take over a timed one, as it gets no warm-up */
 /* The machine's speed drifts by no more than this. A control that seems further off was stalled,
  * now or when its time was taken, and says nothing about the candidate. */
 #define LEAST_SLOWDOWN 0.8
@@ -68,11 +69,6 @@ static bool warm_up(Runner *runner, int scene, double length)
     return true;
 }
 
-static Error make_cold(const LoadedKernel *kernel)
-{
-    return kernel->card ? card_flush(kernel->card) : flush_caches();
-}
-
 /* Sets the time of a call, from batches of about `batch` seconds, or from single cold calls. */
 static bool take_sample(Runner *runner, int scene, double batch)
 {
@@ -81,7 +77,9 @@ static bool take_sample(Runner *runner, int scene, double batch)
     double total = 0;
     double total_calls = 0;
     do {
-        Error error = runner->method->flush ? make_cold(&runner->kernel) : success();
+        Error error = success();
+        if (runner->method->flush)
+            error = runner->kernel.device_error ? card_flush() : flush_caches();
         if (error.failed)
             return child_trouble(runner->kernel.child, error);
         int64_t calls = runner->method->flush ? 1 : 1 + (int64_t)(batch / *seconds);
@@ -154,9 +152,9 @@ static bool load_control(const Runner *candidate, const Control *control, Runner
 }
 
 /* Candidate and control take turns for as long as the candidate may be the better. */
-static bool compare_with_control(Runner *candidate, const Control *control, double seconds,
-                                 Runner *known)
+static bool compare_with_control(Runner *candidate, const Control *control, double seconds)
 {
+    Runner known;
     Child *child = candidate->kernel.child;
     const Samples *samples = child->report->samples;
     int count = seconds < LONG_CALL ? 3 : 1;
@@ -168,9 +166,9 @@ static bool compare_with_control(Runner *candidate, const Control *control, doub
             return true;
         if (!control->path)
             continue;
-        if (turn == 0 && !load_control(candidate, control, known))
+        if (turn == 0 && !load_control(candidate, control, &known))
             return false;
-        if (!take_turn(known, false, count, SEARCH_BATCH))
+        if (!take_turn(&known, false, count, SEARCH_BATCH))
             return false;
         double judged = taken / candidate_slowdown(control, samples);
         if (judged > earns_turn[turn] * control->best || seconds > VERY_LONG_CALL)
@@ -179,45 +177,44 @@ static bool compare_with_control(Runner *candidate, const Control *control, doub
     return true;
 }
 
+/* The user has said how to time, so no candidate is cut short. */
+static bool take_prescribed_turns(Runner *candidate, const Control *control)
+{
+    Runner known;
+    if (control->path && !load_control(candidate, control, &known))
+        return false;
+    int64_t turns = candidate->method->repeats ? candidate->method->repeats : USUAL_REPEATS;
+    for (int turn = 0; turn < turns; turn++) {
+        if (!take_turn(candidate, false, 1, SEARCH_BATCH) ||
+            (control->path && !take_turn(&known, false, 1, SEARCH_BATCH)))
+            return false;
+    }
+    return true;
+}
+
 static void trial_job(Child *child, const void *context)
 {
     const Trial *trial = context;
-    double hopeless = (HOPELESS * best_now(trial->control, STALE)) + FIRST_CALL_COST;
+    const Control *control = trial->control;
+    bool prescribed =
+        trial->method->repeats > 0 || trial->method->min_time > 0 || trial->method->flush;
+    double hopeless =
+        prescribed ? INFINITY : (HOPELESS * best_now(control, STALE)) + FIRST_CALL_COST;
     Runner candidate;
-    Runner known;
     double seconds;
     if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
         !verify_kernel(&candidate.kernel, false, hopeless, &seconds))
         return;
-    for (int scene = 0; scene < child->bench->timed_scenes; scene++)
-        candidate.call_seconds[scene] = child->bench->timed_scenes == 1 ? seconds : 0;
+    if (!prescribed && child->bench->timed_scenes == 1)
+        candidate.call_seconds[0] = seconds;
     /* The calls that checked it are timing enough for a slow kernel. */
-    bool poor = seconds > (POOR * best_now(trial->control, FRESH) * 1.15) + SEARCH_BATCH;
-    if (seconds > hopeless || poor || (seconds > VERY_LONG_CALL && !trial->control->path))
+    bool slow = seconds > hopeless || (seconds > VERY_LONG_CALL && !control->path) ||
+                seconds > (POOR * best_now(control, FRESH) * UNWARMED) + SEARCH_BATCH;
+    if (slow && !prescribed)
         child->report->samples[CANDIDATE] = (Samples){.count = 1, .turns = 1, .seconds = {seconds}};
-    else if (!compare_with_control(&candidate, trial->control, seconds, &known))
+    else if (prescribed ? !take_prescribed_turns(&candidate, control)
+                        : !compare_with_control(&candidate, control, seconds))
         return;
-    kernel_destroy(&candidate.kernel);
-}
-
-/* The user has said how to time, so no candidate is cut short. */
-static void prescribed_trial_job(Child *child, const void *context)
-{
-    const Trial *trial = context;
-    const char *known_path = trial->control->path;
-    Runner candidate;
-    Runner known;
-    double seconds;
-    if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
-        !verify_kernel(&candidate.kernel, false, INFINITY, &seconds) ||
-        (known_path && !load_control(&candidate, trial->control, &known)))
-        return;
-    int64_t turns = trial->method->repeats ? trial->method->repeats : USUAL_REPEATS;
-    for (int turn = 0; turn < turns; turn++) {
-        if (!take_turn(&candidate, false, 1, SEARCH_BATCH) ||
-            (known_path && !take_turn(&known, false, 1, SEARCH_BATCH)))
-            return;
-    }
     kernel_destroy(&candidate.kernel);
 }
 
@@ -237,10 +234,8 @@ Error time_candidate(Arena *arena, const Bench *bench, const Method *method, con
     Report report = {0};
     if (control->slowdown == 0)
         control->slowdown = 1;
-    bool prescribed = method->repeats > 0 || method->min_time > 0 || method->flush;
     rest(method->cool_down);
-    Error error = contain(bench, true, prescribed ? prescribed_trial_job : trial_job,
-                          &(Trial){path, control, method}, &report);
+    Error error = contain(bench, true, trial_job, &(Trial){path, control, method}, &report);
     if ((error.failed || !report.verdict.passed) && report.runner == CONTROL && control->path) {
         control->path = NULL; /* evicted, or damaged by the candidate: try that alone */
         return time_candidate(arena, bench, method, path, control, timing);
@@ -315,12 +310,13 @@ Error time_race(const Bench *bench, const Method *method, const char *const *pat
                 double end, Timing *timings)
 {
     int passed = 0;
+    Report report;
     for (int i = 0; i < count; i++) {
-        TRY(check_on_bench(bench, paths[i], "kernel", &timings[i].verdict));
+        TRY(check_on_bench(bench, (Library){paths[i], .name = "kernel"}, &report));
+        timings[i].verdict = report.verdict;
         passed += timings[i].verdict.passed;
     }
     for (; passed > 0; passed--) {
-        Report report;
         Race race = {paths, timings, count, fmax(end - seconds_now(), 0), method};
         TRY(contain(bench, true, race_job, &race, &report));
         if (!report.verdict.passed) {

@@ -44,3 +44,7 @@ Error time_candidate(Arena *arena, const Bench *bench, const Method *method, con
  * seconds_now. The times are absolute. */
 Error time_race(const Bench *bench, const Method *method, const char *const *paths, int count,
                 double end, Timing *timings);
+
+/* flush.c: evicts this process's data from the caches of every core. That covers the tensors, and
+ * also a plan's packed constants and scratch, whose addresses only the kernel knows. */
+Error flush_caches(void);

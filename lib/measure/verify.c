@@ -11,7 +11,11 @@
  * answer, but an element that shows each poison in turn was never written. */
 static const unsigned char poisons[PLACE_COUNT] = {0xFF, 0x7B, 0xDA};
 
-enum { WORD_BITS = 64, SMALL_CONSTANTS = 1 << 17 };
+enum { WORD_BITS = 64 };
+/* Constants of at most so many bytes are quick enough to pack from every placement in a search. */
+enum { SMALL_CONSTANTS = 1 << 17 };
+/* How much longer than a CPU's kernel an emulated one may take, unless a timeout was given. */
+enum { EMULATION_SLOWDOWN = 100 };
 
 /* The elements of an output that have shown every poison so far. */
 typedef struct {
@@ -22,20 +26,16 @@ typedef struct {
 typedef struct {
     Child *child;
     const Scene *scene;
-    int tensor;
+    const Tensor *tensor;
+    const TensorMemory *buffer;
     Placement placement;
 } Output;
-
-static const Tensor *tensor_of(const Output *output)
-{
-    return &output->child->bench->workload->tensors.items[output->tensor];
-}
 
 /* "Y[3, 4] with M=5" */
 static const char *element_label(const Output *output, int64_t offset)
 {
     const Bench *bench = output->child->bench;
-    const Tensor *tensor = tensor_of(output);
+    const Tensor *tensor = output->tensor;
     int64_t at[MAX_RANK];
     for (int d = tensor->rank - 1; d >= 0; d--) {
         int64_t extent = tensor_extent(bench->workload, tensor, d, output->scene->sizes);
@@ -72,7 +72,7 @@ static bool blame_unwritten(const Output *output, int64_t offset)
 
 static bool check_gaps(const Output *output, const Expected *expected, const char *elements)
 {
-    Type type = tensor_of(output)->type;
+    Type type = output->tensor->type;
     const Gap *gap = expected_first_gap(expected, type, elements);
     if (!gap)
         return true;
@@ -86,11 +86,10 @@ static bool check_gaps(const Output *output, const Expected *expected, const cha
                 value_text(arena, wide, &gap->ends, 0), value_text(arena, wide, &gap->ends, 1)));
 }
 
-static bool check_values(const Output *output)
+static bool check_values(const Output *output, const Expected *expected)
 {
-    Type type = tensor_of(output)->type;
-    const Expected *expected = &output->scene->reference.outputs[output->tensor];
-    const char *elements = output->scene->buffers[output->tensor].at[output->placement];
+    Type type = output->tensor->type;
+    const char *elements = output->buffer->at[output->placement];
     int64_t miss = expected_first_miss(expected, type, elements);
     if (miss < 0)
         return check_gaps(output, expected, elements);
@@ -113,7 +112,7 @@ static bool check_values(const Output *output)
 /* The guards are whole pages, so beside the tensor lie bytes that only their poison protects. */
 static bool check_margins(const Output *output)
 {
-    const TensorMemory *buffer = &output->scene->buffers[output->tensor];
+    const TensorMemory *buffer = output->buffer;
     const Region *region = &buffer->regions[0];
     const char *start = buffer->at[output->placement];
     size_t before = (size_t)(start - region->start);
@@ -127,7 +126,7 @@ static bool check_margins(const Output *output)
                        failure("run%s wrote out of bounds, %s of '%s'",
                                scene_label(&child->arena, child->bench, output->scene),
                                clean_before ? "past the end" : "before the start",
-                               tensor_of(output)->name));
+                               output->tensor->name));
 }
 
 #define FIND_POISON(name, Element)                                                                 \
@@ -157,8 +156,8 @@ static bool track_unwritten(const Output *output, Unwritten *unwritten)
     bool first_call = output->placement == PLACE_AT_END;
     if (!first_call && unwritten->first < 0)
         return true;
-    const TensorMemory *buffer = &output->scene->buffers[output->tensor];
-    int width = type_info[tensor_of(output)->type].bytes;
+    const TensorMemory *buffer = output->buffer;
+    int width = type_info[output->tensor->type].bytes;
     int64_t count = (int64_t)buffer->bytes / width;
     unwritten->first = -1;
     for (int64_t start = 0; start < count; start += WORD_BITS) {
@@ -198,10 +197,11 @@ static bool check_call(const LoadedKernel *kernel, int index, Placement placemen
     if (!kernel_call_once(kernel, index, placement, seconds))
         return false;
     for (int t = 0; t < bench->workload->tensors.count; t++) {
-        Output output = {kernel->child, scene, t, placement};
-        if (tensor_of(&output)->role != ROLE_OUTPUT)
+        Output output = {kernel->child, scene, &bench->workload->tensors.items[t],
+                         &scene->buffers[t], placement};
+        if (output.tensor->role != ROLE_OUTPUT)
             continue;
-        if (!check_margins(&output) || !check_values(&output) ||
+        if (!check_margins(&output) || !check_values(&output, &scene->reference.outputs[t]) ||
             !track_unwritten(&output, &unwritten[t]))
             return false;
         if (unwritten[t].first >= 0 && placement == PLACE_AT_START)
@@ -261,4 +261,23 @@ bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double 
         }
     }
     return true;
+}
+
+static void check_job(Child *child, const void *context)
+{
+    const Library *library = context;
+    const Bench *bench = child->bench;
+    for (int i = 0; library->emulated && bench->timeout == 0 && i < bench->scenes.count; i++)
+        bench->scenes.items[i]->time_limit *= EMULATION_SLOWDOWN;
+    LoadedKernel kernel;
+    child->report->samples[0].count = 1;
+    if (kernel_load(child, 0, library->path, library->name, &kernel) &&
+        (!library->emulated || kernel_emulate(&kernel)) &&
+        verify_kernel(&kernel, true, INFINITY, child->report->samples[0].seconds))
+        kernel_destroy(&kernel);
+}
+
+Error check_on_bench(const Bench *bench, Library library, Report *report)
+{
+    return contain(bench, false, check_job, &library, report);
 }

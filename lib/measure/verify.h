@@ -9,5 +9,11 @@
  * its quickest call. */
 bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds);
 
-/* check_library, for a bench that is already prepared. */
-Error check_on_bench(const Bench *bench, const char *path, const char *name, Verdict *verdict);
+typedef struct {
+    const char *path;
+    const char *name; /* as in NAME_create */
+    bool emulated;    /* a GPU's kernel that was compiled for the host */
+} Library;
+
+/* Verifies it thoroughly in a new child. The report's one sample is the time of a call. */
+Error check_on_bench(const Bench *bench, Library library, Report *report);

@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 #include "base/text.h"
-#include "measure/bandwidth.h"
 #include "measure/peak.h"
 #include "target/host.h"
 

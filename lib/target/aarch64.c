@@ -1,6 +1,4 @@
 /* Facts about 64-bit Arm: its features, where Linux reports them, and its CPUs. */
-#include "target/aarch64.h"
-
 #include "target/architecture.h"
 
 #ifdef __aarch64__
@@ -20,16 +18,11 @@ enum {
 };
 
 /* In the order of the bits above. */
-static const Feature features[] = {{"bf16", NEON}, {"dotprod", NEON}, {"i8mm", NEON}, {"neon", 0}};
-
-static const struct {
-    FeatureSet feature;
-    HwcapBits bits;
-} reports[] = {
-    {NEON, {.hwcap = 1 << 0 | 1 << 1}}, /* with scalar floating point */
-    {DOTPROD, {.hwcap = 1 << 20}},
-    {I8MM, {.hwcap2 = 1 << 13}},
-    {BF16, {.hwcap2 = 1 << 14}},
+static const Feature features[] = {
+    {"bf16", NEON, {[AUX_HWCAP2] = 1 << 14}},
+    {"dotprod", NEON, {[AUX_HWCAP] = 1 << 20}},
+    {"i8mm", NEON, {[AUX_HWCAP2] = 1 << 13}},
+    {"neon", 0, {[AUX_HWCAP] = 1 << 0 | 1 << 1}}, /* with scalar floating point */
 };
 
 /* The caches are those of a typical part. */
@@ -76,19 +69,6 @@ static const Cpu cpus[] = {
     {"tsv110", DOT, {64, 512, 32768}},
 };
 
-HwcapBits target_hwcap_bits(const Target *target)
-{
-    FeatureSet set = architecture_features(&aarch64_architecture, target);
-    HwcapBits all = {0};
-    for (int i = 0; i < COUNT(reports); i++) {
-        if (!(set & reports[i].feature))
-            continue;
-        all.hwcap |= reports[i].bits.hwcap;
-        all.hwcap2 |= reports[i].bits.hwcap2;
-    }
-    return all;
-}
-
 #ifdef __aarch64__
 
 enum { ARM = 0x41, CAVIUM = 0x43, FUJITSU = 0x46, HISILICON = 0x48, NVIDIA = 0x4E };
@@ -134,8 +114,9 @@ static int part_row(uint64_t identity)
     return -1;
 }
 
-static const char *host_name(void)
+static const char *host_name(FeatureSet set)
 {
+    (void)set;
     int row = -1;
     uint64_t identity = 0;
     if (getauxval(AT_HWCAP) & HWCAP_CPUID) { /* Linux answers for the register */
@@ -147,15 +128,9 @@ static const char *host_name(void)
     return row < 0 ? "generic" : parts[row].cpu;
 }
 
-static void describe_host(const char **cpu, FeatureSet *set)
+static CpuBits host_bits(void)
 {
-    uint64_t hwcap = getauxval(AT_HWCAP);
-    uint64_t hwcap2 = getauxval(AT_HWCAP2);
-    *set = 0;
-    for (int i = 0; i < COUNT(reports); i++)
-        if (!(reports[i].bits.hwcap & ~hwcap) && !(reports[i].bits.hwcap2 & ~hwcap2))
-            *set |= reports[i].feature;
-    *cpu = host_name();
+    return (CpuBits){{[AUX_HWCAP] = getauxval(AT_HWCAP), [AUX_HWCAP2] = getauxval(AT_HWCAP2)}};
 }
 
 #endif
@@ -169,6 +144,7 @@ const Architecture aarch64_architecture = {
     .cpu_count = COUNT(cpus),
     .vector_units = {{0, 16, 32}},
 #ifdef __aarch64__
-    .describe_host = describe_host,
+    .host_bits = host_bits,
+    .host_name = host_name,
 #endif
 };

@@ -8,7 +8,8 @@ typedef uint32_t FeatureSet;
 
 typedef struct {
     const char *name;
-    FeatureSet implies; /* directly */
+    FeatureSet implies;       /* directly */
+    uint64_t bits[CPU_WORDS]; /* that report it */
 } Feature;
 
 typedef struct {
@@ -30,14 +31,12 @@ typedef struct {
     const Cpu *cpus;     /* the first is what the architecture's name alone stands for */
     int cpu_count;
     VectorUnit vector_units[3]; /* widest first; the last needs nothing */
-    /* NULL on a machine of another architecture. */
-    void (*describe_host)(const char **cpu, FeatureSet *features);
+    /* What this machine's CPU reports, and its name. NULL if it has another architecture. */
+    CpuBits (*host_bits)(void);
+    const char *(*host_name)(FeatureSet features);
 } Architecture;
 
 extern const Architecture x86_architecture, aarch64_architecture;
-
-/* The target's features and all that they imply. */
-FeatureSet architecture_features(const Architecture *architecture, const Target *target);
 
 /* Reads `json`, the value of the field `target.NAME`. If that is NULL, *count stays as it is. */
 Error target_read_count(const json_t *json, const char *name, int lowest, int highest, int *count);

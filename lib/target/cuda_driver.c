@@ -12,6 +12,8 @@
 /* Waking a card that no process holds takes seconds. */
 enum { PATIENCE_SECONDS = 120 };
 
+CudaDriver cuda_driver;
+
 /* cuda.h hides the versioned names behind macros. */
 static const struct {
     const char *name;
@@ -50,17 +52,17 @@ static const struct {
     {82, offsetof(CudaDevice, registers_per_multiprocessor)},
 };
 
-Error cuda_check(const CudaDriver *driver, CudaResult result)
+Error cuda_check(CudaResult result)
 {
     const char *name = NULL;
     if (result == CUDA_OK)
         return success();
-    if (driver->error_name(result, &name) != CUDA_OK || !name)
+    if (cuda_driver.error_name(result, &name) != CUDA_OK || !name)
         return failure("CUDA error %d", result);
     return failure("%s", name);
 }
 
-static Error find_card(CudaDriver *driver, int *card)
+static Error find_card(int *card)
 {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
@@ -69,25 +71,25 @@ static Error find_card(CudaDriver *driver, int *card)
         void *address = dlsym(library, functions[i].name);
         if (!address)
             return failure("NVIDIA's driver is too old: it has no %s", functions[i].name);
-        memcpy((char *)driver + functions[i].slot, (const void *)&address, sizeof address);
+        memcpy((char *)&cuda_driver + functions[i].slot, (const void *)&address, sizeof address);
     }
-    CudaResult result = driver->init(0);
+    CudaResult result = cuda_driver.init(0);
     if (result == CUDA_OK)
-        result = driver->get_device(card, 0);
-    Error error = cuda_check(driver, result);
+        result = cuda_driver.get_device(card, 0);
+    Error error = cuda_check(result);
     return error.failed ? failure("there is no GPU: NVIDIA's driver says %s", error.message)
                         : success();
 }
 
-Error cuda_open(CudaDriver *driver)
+Error cuda_open(void)
 {
     int card = 0;
     void *context = NULL;
-    TRY(find_card(driver, &card));
-    CudaResult result = driver->retain_context(&context, card);
+    TRY(find_card(&card));
+    CudaResult result = cuda_driver.retain_context(&context, card);
     if (result == CUDA_OK)
-        result = driver->set_context(context);
-    Error error = cuda_check(driver, result);
+        result = cuda_driver.set_context(context);
+    Error error = cuda_check(result);
     return error.failed ? failure("the GPU cannot be used: %s", error.message) : success();
 }
 
@@ -98,23 +100,18 @@ typedef struct {
 
 static Error describe(CudaDevice *device)
 {
-    CudaDriver driver = {0};
     int card = 0;
-    TRY(find_card(&driver, &card));
-    TRY(cuda_check(&driver, driver.get_name(device->name, sizeof device->name - 1, card)));
+    TRY(find_card(&card));
+    TRY(cuda_check(cuda_driver.get_name(device->name, sizeof device->name - 1, card)));
     for (int i = 0; i < COUNT(attributes); i++) {
         int *value = (int *)((char *)device + attributes[i].field);
-        TRY(cuda_check(&driver, driver.get_attribute(value, attributes[i].number, card)));
+        TRY(cuda_check(cuda_driver.get_attribute(value, attributes[i].number, card)));
     }
     return success();
 }
 
-static Description ask_child(void)
+static void ask_child(Description *shared)
 {
-    Description *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        return (Description){.error = failure("out of memory")};
     shared->error = failure("the GPU cannot be used: NVIDIA's driver crashed or did not answer");
     pid_t child = fork();
     if (child == 0) {
@@ -128,18 +125,18 @@ static Description ask_child(void)
         shared->error = failure("cannot start a process: %s", strerror(errno));
     while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
         continue;
-    Description description = *shared;
-    munmap(shared, sizeof *shared);
-    return description;
 }
 
 Error cuda_describe_device(CudaDevice *device)
 {
-    static bool asked;
-    static Description answer;
-    if (!asked)
-        answer = ask_child();
-    asked = true;
-    *device = answer.device;
-    return answer.error;
+    static Description *answer = MAP_FAILED;
+    if (answer == MAP_FAILED) {
+        answer =
+            mmap(NULL, sizeof *answer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (answer == MAP_FAILED)
+            return failure("out of memory");
+        ask_child(answer);
+    }
+    *device = answer->device;
+    return answer->error;
 }

@@ -40,12 +40,15 @@ typedef struct {
     CudaResult (*elapsed_time)(float *milliseconds, void *start, void *end);
 } CudaDriver;
 
+/* Empty until cuda_open. */
+extern CudaDriver cuda_driver;
+
 /* Makes the first visible card's primary context current. The driver does not survive a fork, so
  * only a process that starts no further child may call this. */
-Error cuda_open(CudaDriver *driver);
+Error cuda_open(void);
 
 /* Fails with the result's name, such as "CUDA_ERROR_ILLEGAL_ADDRESS", unless it is CUDA_OK. */
-Error cuda_check(const CudaDriver *driver, CudaResult result);
+Error cuda_check(CudaResult result);
 
 typedef struct {
     char name[128];

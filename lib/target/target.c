@@ -1,5 +1,6 @@
 #include "target/target.h"
 
+#include "base/json.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "target/architecture.h"
@@ -8,7 +9,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 
 enum { NARROWEST_VECTOR = 16, FEWEST_REGISTERS = 4, MOST_REGISTERS = 64 };
 
@@ -19,7 +19,8 @@ bool target_has(const Target *target, const char *feature)
     return is_among(feature, &target->features);
 }
 
-FeatureSet architecture_features(const Architecture *architecture, const Target *target)
+/* The target's features and all that they imply. */
+static FeatureSet architecture_features(const Architecture *architecture, const Target *target)
 {
     FeatureSet set = architecture->baseline;
     for (int i = 0; i < architecture->feature_count; i++)
@@ -29,6 +30,37 @@ FeatureSet architecture_features(const Architecture *architecture, const Target 
         for (int i = 0; i < architecture->feature_count; i++)
             set |= set >> i & 1 ? architecture->features[i].implies : 0;
     }
+    return set;
+}
+
+CpuBits target_cpu_bits(const Target *target)
+{
+    CpuBits all = {0};
+    for (int a = 0; a < COUNT(architectures); a++) {
+        const Architecture *architecture = architectures[a];
+        FeatureSet set = same_text(target->arch, architecture->name)
+                             ? architecture_features(architecture, target)
+                             : 0;
+        for (int i = 0; i < architecture->feature_count; i++)
+            for (int word = 0; word < CPU_WORDS && set >> i & 1; word++)
+                all.words[word] |= architecture->features[i].bits[word];
+    }
+    return all;
+}
+
+static FeatureSet host_features(const Architecture *architecture)
+{
+    CpuBits reported = architecture->host_bits();
+    FeatureSet set = ((FeatureSet)1 << architecture->feature_count) - 1;
+    for (int i = 0; i < architecture->feature_count; i++)
+        for (int word = 0; word < CPU_WORDS; word++)
+            if (architecture->features[i].bits[word] & ~reported.words[word])
+                set &= ~(1U << i);
+    /* A hypervisor or kernel may hide a feature and leave those that stand on it. */
+    for (int round = 0; round < architecture->feature_count; round++)
+        for (int i = 0; i < architecture->feature_count; i++)
+            if (architecture->features[i].implies & ~set)
+                set &= ~(1U << i);
     return set;
 }
 
@@ -109,13 +141,11 @@ static Target describe(Arena *arena, const Architecture *architecture, const Cpu
 static Error describe_host(Arena *arena, Target *target)
 {
     for (int i = 0; i < COUNT(architectures); i++) {
-        const char *name = NULL;
-        FeatureSet features = 0;
-        if (!architectures[i]->describe_host)
+        if (!architectures[i]->host_bits)
             continue;
-        architectures[i]->describe_host(&name, &features);
+        FeatureSet features = host_features(architectures[i]);
         const Cpu *cpu = NULL;
-        TRY(find_cpu(arena, architectures[i], name, &cpu));
+        TRY(find_cpu(arena, architectures[i], architectures[i]->host_name(features), &cpu));
         *target = describe(arena, architectures[i], cpu, features);
         for (int level = 0; level < COUNT(target->caches) && host_cache_bytes(1) > 0; level++)
             target->caches[level] = host_cache_bytes(level + 1);
@@ -123,16 +153,6 @@ static Error describe_host(Arena *arena, Target *target)
         return success();
     }
     return failure("kiln cannot build for this machine's architecture: name a CPU with --target");
-}
-
-static Error describe_named(Arena *arena, const Architecture *architecture, const char *name,
-                            Target *target)
-{
-    const Cpu *cpu = NULL;
-    TRY(find_cpu(arena, architecture, name, &cpu));
-    *target = describe(arena, architecture, cpu, cpu->features);
-    target->threads = host_threads();
-    return success();
 }
 
 /* The architecture with this CPU, or with the one that was probably meant; else the first. */
@@ -158,13 +178,21 @@ Error target_from_name(Arena *arena, const char *name, Target *target)
     if (same_text(name, "host"))
         return describe_host(arena, target);
     const Architecture *architecture = NULL;
-    if (!find_architecture(arena, name, &architecture).failed)
-        return describe_named(arena, architecture, architecture->cpus[0].name, target);
     const char *colon = strchr(name, ':');
-    if (!colon)
-        return describe_named(arena, architecture_of_cpu(arena, name), name, target);
-    TRY(find_architecture(arena, arena_string(arena, name, (size_t)(colon - name)), &architecture));
-    return describe_named(arena, architecture, colon + 1, target);
+    if (colon) {
+        TRY(find_architecture(arena, arena_string(arena, name, (size_t)(colon - name)),
+                              &architecture));
+        name = colon + 1;
+    } else if (find_architecture(arena, name, &architecture).failed) {
+        architecture = architecture_of_cpu(arena, name);
+    } else {
+        name = architecture->cpus[0].name;
+    }
+    const Cpu *cpu = NULL;
+    TRY(find_cpu(arena, architecture, name, &cpu));
+    *target = describe(arena, architecture, cpu, cpu->features);
+    target->threads = host_threads();
+    return success();
 }
 
 Error target_add_key(Arena *arena, Target *target, const char *key)
@@ -184,14 +212,9 @@ Error target_add_key(Arena *arena, Target *target, const char *key)
 static Error read_whole(const json_t *json, const char *name, int64_t lowest, int64_t highest,
                         int64_t *value)
 {
-    if (!json)
-        return success();
-    double number = json_number_value(json);
-    if (!json_is_number(json) || number != floor(number) || number < (double)lowest ||
-        number > (double)highest)
+    if (json && (!json_whole(json, value) || *value < lowest || *value > highest))
         return failure("target.%s must be a whole number from %" PRId64 " to %" PRId64, name,
                        lowest, highest);
-    *value = (int64_t)number;
     return success();
 }
 
@@ -340,16 +363,15 @@ static Error check_host(Arena *arena, const Target *target)
         return cuda_runs_here(target);
     const Architecture *architecture = NULL;
     TRY(find_architecture(arena, target->arch, &architecture));
-    if (!architecture->describe_host)
+    if (!architecture->host_bits)
         return failure("this machine cannot run code for %s: measure on one that can with "
                        "--hosts, or check it with --emulate",
                        target->arch);
-    const char *cpu = NULL;
-    FeatureSet present = 0;
-    architecture->describe_host(&cpu, &present);
+    FeatureSet present = host_features(architecture);
     FeatureSet missing = architecture_features(architecture, target) & ~present;
     if (missing)
-        return failure("this CPU (%s) cannot run code for %s: it lacks %s", cpu, target->cpu,
+        return failure("this CPU (%s) cannot run code for %s: it lacks %s",
+                       architecture->host_name(present), target->cpu,
                        joined(arena, feature_names(arena, architecture, missing)));
     return success();
 }

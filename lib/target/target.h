@@ -2,12 +2,24 @@
 #pragma once
 
 #include "base/arena.h"
-#include "target/gpu_limits.h"
 
 #include <jansson.h>
 #include <stdint.h>
 
 enum { MAX_THREADS = 4096 };
+
+/* What a GPU offers a kernel. The names are those of the record's `target.gpu`. */
+typedef struct {
+    int warp_size;
+    int block_threads;      /* the most in one block */
+    int block_shared_bytes; /* the most that one block may declare */
+    int thread_local_bytes; /* the most that one thread may keep to itself */
+    int virtual_threads;    /* the most virtual threads whose work one thread may do */
+    int multiprocessors;
+    /* What the blocks that are resident on one multiprocessor share. */
+    int resident_threads, resident_blocks, resident_shared_bytes, resident_registers;
+    int capability; /* 90 for sm_90; a record gives it by `target.cpu` */
+} GpuLimits;
 
 typedef struct {
     const char *arch; /* "x86_64", "aarch64" or "cuda" */
@@ -42,8 +54,11 @@ bool target_has(const Target *target, const char *feature);
 /* Fails, naming what is missing, unless this CPU can execute code for `target`. */
 Error target_runs_here(const Target *target);
 
-/* What a CPU must report to run code for `target`: bits of cpuid, and of XCR0. */
+/* The words in which features are reported: by cpuid and XCR0 on x86, and by Linux on Arm. */
+enum { LEAF1_ECX, LEAF7_EBX, LEAF7_ECX, LEAF7_1_EAX, XCR0, AUX_HWCAP, AUX_HWCAP2, CPU_WORDS };
 typedef struct {
-    uint32_t leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax, xcr0;
-} CpuidBits;
-CpuidBits target_cpuid_bits(const Target *target);
+    uint64_t words[CPU_WORDS];
+} CpuBits;
+
+/* What a CPU must report to run code for `target`. */
+CpuBits target_cpu_bits(const Target *target);

@@ -26,34 +26,23 @@ enum {
     V4_DOT = V4 | AVX512VNNI | AVX512BF16,
 };
 
-/* In the order of the bits above. */
-static const Feature features[] = {
-    {"avx", SSE42},        {"avx2", AVX},           {"avx512bf16", AVX512BW},
-    {"avx512bw", AVX512F}, {"avx512dq", AVX512F},   {"avx512f", AVX2 | F16C | FMA},
-    {"avx512vl", AVX512F}, {"avx512vnni", AVX512F}, {"avxvnni", AVX2},
-    {"bmi2", 0},           {"f16c", AVX},           {"fma", AVX},
-    {"sse4.2", 0},
-};
-
 enum { OSXSAVE = 1 << 27, SAVES_YMM = 0x06, SAVES_ZMM = 0xE6 };
 
-static const struct {
-    FeatureSet feature;
-    CpuidBits bits;
-} reports[] = {
-    {SSE42, {.leaf1_ecx = 1 << 0 | 1 << 9 | 1 << 19 | 1 << 20}}, /* with SSE3, SSSE3 and SSE4.1 */
-    {AVX, {.leaf1_ecx = OSXSAVE | 1 << 28, .xcr0 = SAVES_YMM}},
-    {FMA, {.leaf1_ecx = 1 << 12}},
-    {F16C, {.leaf1_ecx = 1 << 29}},
-    {AVX2, {.leaf7_ebx = 1 << 5}},
-    {BMI2, {.leaf7_ebx = 1 << 8}},
-    {AVX512F, {.leaf7_ebx = 1 << 16, .xcr0 = SAVES_ZMM}},
-    {AVX512DQ, {.leaf7_ebx = 1 << 17}},
-    {AVX512BW, {.leaf7_ebx = 1 << 30}},
-    {AVX512VL, {.leaf7_ebx = 1U << 31}},
-    {AVX512VNNI, {.leaf7_ecx = 1 << 11}},
-    {AVXVNNI, {.leaf7_1_eax = 1 << 4}},
-    {AVX512BF16, {.leaf7_1_eax = 1 << 5}},
+/* In the order of the bits above. SSE4.2 comes with SSE3, SSSE3 and SSE4.1. */
+static const Feature features[] = {
+    {"avx", SSE42, {[LEAF1_ECX] = OSXSAVE | 1 << 28, [XCR0] = SAVES_YMM}},
+    {"avx2", AVX, {[LEAF7_EBX] = 1 << 5}},
+    {"avx512bf16", AVX512BW, {[LEAF7_1_EAX] = 1 << 5}},
+    {"avx512bw", AVX512F, {[LEAF7_EBX] = 1 << 30}},
+    {"avx512dq", AVX512F, {[LEAF7_EBX] = 1 << 17}},
+    {"avx512f", AVX2 | F16C | FMA, {[LEAF7_EBX] = 1 << 16, [XCR0] = SAVES_ZMM}},
+    {"avx512vl", AVX512F, {[LEAF7_EBX] = 1U << 31}},
+    {"avx512vnni", AVX512F, {[LEAF7_ECX] = 1 << 11}},
+    {"avxvnni", AVX2, {[LEAF7_1_EAX] = 1 << 4}},
+    {"bmi2", 0, {[LEAF7_EBX] = 1 << 8}},
+    {"f16c", AVX, {[LEAF1_ECX] = 1 << 29}},
+    {"fma", AVX, {[LEAF1_ECX] = 1 << 12}},
+    {"sse4.2", 0, {[LEAF1_ECX] = 1 << 0 | 1 << 9 | 1 << 19 | 1 << 20}},
 };
 
 /* The caches are those of a typical part. */
@@ -114,22 +103,6 @@ static const Cpu cpus[] = {
     {"znver4", V4_DOT, {32, 1024, 32768}},
     {"znver5", V4_DOT | AVXVNNI, {48, 1024, 32768}},
 };
-
-CpuidBits target_cpuid_bits(const Target *target)
-{
-    FeatureSet set = architecture_features(&x86_architecture, target);
-    CpuidBits all = {0};
-    for (int i = 0; i < COUNT(reports); i++) {
-        if (!(set & reports[i].feature))
-            continue;
-        all.leaf1_ecx |= reports[i].bits.leaf1_ecx;
-        all.leaf7_ebx |= reports[i].bits.leaf7_ebx;
-        all.leaf7_ecx |= reports[i].bits.leaf7_ecx;
-        all.leaf7_1_eax |= reports[i].bits.leaf7_1_eax;
-        all.xcr0 |= reports[i].bits.xcr0;
-    }
-    return all;
-}
 
 #ifdef __x86_64__
 
@@ -194,33 +167,15 @@ static Leaf read_leaf(unsigned number, unsigned part)
     return leaf;
 }
 
-static CpuidBits host_bits(void)
+static CpuBits host_bits(void)
 {
+    Leaf first = read_leaf(1, 0);
     Leaf seventh = read_leaf(7, 0);
-    CpuidBits bits = {read_leaf(1, 0).ecx, seventh.ebx, seventh.ecx,
-                      seventh.eax >= 1 ? read_leaf(7, 1).eax : 0, 0};
-    if (bits.leaf1_ecx & OSXSAVE)
-        __asm__ volatile("xgetbv" : "=a"(bits.xcr0) : "c"(0) : "edx");
-    return bits;
-}
-
-static FeatureSet host_features(void)
-{
-    CpuidBits has = host_bits();
-    FeatureSet set = 0;
-    for (int i = 0; i < COUNT(reports); i++) {
-        CpuidBits needs = reports[i].bits;
-        if (!(needs.leaf1_ecx & ~has.leaf1_ecx) && !(needs.leaf7_ebx & ~has.leaf7_ebx) &&
-            !(needs.leaf7_ecx & ~has.leaf7_ecx) && !(needs.leaf7_1_eax & ~has.leaf7_1_eax) &&
-            !(needs.xcr0 & ~has.xcr0))
-            set |= reports[i].feature;
-    }
-    /* A hypervisor or kernel may hide a feature and leave those that stand on it. */
-    for (int round = 0; round < COUNT(features); round++)
-        for (int i = 0; i < COUNT(features); i++)
-            if (features[i].implies & ~set)
-                set &= ~(1U << i);
-    return set;
+    uint32_t xcr0 = 0;
+    if (first.ecx & OSXSAVE)
+        __asm__ volatile("xgetbv" : "=a"(xcr0) : "c"(0) : "edx");
+    return (CpuBits){
+        {first.ecx, seventh.ebx, seventh.ecx, seventh.eax >= 1 ? read_leaf(7, 1).eax : 0, xcr0}};
 }
 
 static const char *host_name(FeatureSet set)
@@ -241,12 +196,6 @@ static const char *host_name(FeatureSet set)
     return cpus[level].name;
 }
 
-static void describe_host(const char **cpu, FeatureSet *set)
-{
-    *set = host_features();
-    *cpu = host_name(*set);
-}
-
 #endif
 
 const Architecture x86_architecture = {
@@ -257,6 +206,7 @@ const Architecture x86_architecture = {
     .cpu_count = COUNT(cpus),
     .vector_units = {{AVX512F, 64, 32}, {AVX, 32, 16}, {0, 16, 16}},
 #ifdef __x86_64__
-    .describe_host = describe_host,
+    .host_bits = host_bits,
+    .host_name = host_name,
 #endif
 };

@@ -75,14 +75,13 @@ static Error check_memory(const File *file)
 
 static Error check_index_data(Arena *arena, const File *file, const Task *task)
 {
-    bool is_index_data[MAX_TENSORS];
-    workload_index_data(file->workload, is_index_data);
+    TensorSet index_data = workload_index_data(file->workload);
     Text names = {.arena = arena};
     Text flags = {.arena = arena};
     const Tensor *first = NULL;
     for (int i = 0; i < file->workload->tensors.count; i++) {
         const Tensor *tensor = &file->workload->tensors.items[i];
-        if (!is_index_data[i] || tensor->body || tensor->has_range || task_input_for(task, i))
+        if (!(index_data >> i & 1) || tensor->body || tensor->has_range || task_input_for(task, i))
             continue;
         text_add(&names, "%s`%s`", first ? ", " : "", tensor->name);
         text_add(&flags, " --input %s=FILE.npy", tensor->name);

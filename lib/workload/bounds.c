@@ -1,7 +1,5 @@
 /* Walks each definition in the order of evaluation, keeping track of the loops and conditions that
  * surround every read. */
-#include "workload/bounds.h"
-
 #include "base/text.h"
 #include "workload/prove.h"
 

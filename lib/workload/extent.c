@@ -32,13 +32,18 @@ int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const in
     return elements;
 }
 
+size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
+{
+    return (size_t)tensor_elements(workload, tensor, sizes) * (size_t)type_info[tensor->type].bytes;
+}
+
 int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets)
 {
     int64_t bytes = 0;
     for (int i = 0; i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
         if (with_lets || tensor->role != ROLE_LET)
-            bytes += tensor_elements(workload, tensor, sizes) * type_info[tensor->type].bytes;
+            bytes += (int64_t)tensor_bytes(workload, tensor, sizes);
     }
     return bytes;
 }

@@ -6,31 +6,31 @@
 /* Random data may set the length of a reduction that can be no longer than this. */
 enum { HARMLESS_LENGTH = 1 << 16 };
 
-static void mark_reads(const Expr *expr, bool *is_index_data)
+static TensorSet tensors_read(const Expr *expr)
 {
-    if (expr->kind == EXPR_READ)
-        is_index_data[expr->index] = true;
+    TensorSet read = expr->kind == EXPR_READ ? (TensorSet)1 << expr->index : 0;
     for (int i = 0; i < expr->count; i++)
-        mark_reads(expr->operands[i], is_index_data);
+        read |= tensors_read(expr->operands[i]);
+    return read;
 }
 
-static void mark_sources(const Tensor *tensor, const Expr *expr, bool *is_index_data)
+/* The same, with those that set the extents of its axes. */
+static TensorSet tensors_behind(const Tensor *tensor, const Expr *expr)
 {
-    mark_reads(expr, is_index_data);
+    TensorSet read = tensors_read(expr);
     unsigned uses = tree_depends_on(tensor, expr);
     for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++)
-        if (uses >> axis & 1)
-            mark_reads(tensor->axes[axis].extent, is_index_data);
+        read |= uses >> axis & 1 ? tensors_read(tensor->axes[axis].extent) : 0;
+    return read;
 }
 
-static void mark_checked_indices(const Tensor *tensor, const Expr *expr, bool *is_index_data)
+static TensorSet behind_checks(const Tensor *tensor, const Expr *expr)
 {
-    for (int i = 0; i < expr->count; i++) {
-        if (expr->checked >> i & 1)
-            mark_sources(tensor, expr->operands[i], is_index_data);
-        else
-            mark_checked_indices(tensor, expr->operands[i], is_index_data);
-    }
+    TensorSet read = 0;
+    for (int i = 0; i < expr->count; i++)
+        read |=
+            (expr->checked >> i & 1 ? tensors_behind : behind_checks)(tensor, expr->operands[i]);
+    return read;
 }
 
 /* A reduction that is clamped to a dimension is as long as its author meant it to be. */
@@ -45,22 +45,20 @@ static int64_t longest_harmless(const Workload *workload)
     return longest;
 }
 
-void workload_index_data(const Workload *workload, bool is_index_data[MAX_TENSORS])
+TensorSet workload_index_data(const Workload *workload)
 {
     int64_t harmless = longest_harmless(workload);
-    for (int i = 0; i < MAX_TENSORS; i++)
-        is_index_data[i] = false;
+    TensorSet found = 0;
     for (int i = workload->tensors.count - 1; i >= 0; i--) {
         const Tensor *tensor = &workload->tensors.items[i];
         if (!tensor->body)
             continue;
         for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++) {
-            if (is_index_data[i] || tensor->axes[axis].bound > harmless)
-                mark_sources(tensor, tensor->axes[axis].extent, is_index_data);
-            mark_checked_indices(tensor, tensor->axes[axis].extent, is_index_data);
+            bool matters = (found >> i & 1) || tensor->axes[axis].bound > harmless;
+            found |= (matters ? tensors_behind : behind_checks)(tensor, tensor->axes[axis].extent);
         }
-        if (is_index_data[i])
-            mark_reads(tensor->body, is_index_data);
-        mark_checked_indices(tensor, tensor->body, is_index_data);
+        found |=
+            (found >> i & 1 ? tensors_read(tensor->body) : 0) | behind_checks(tensor, tensor->body);
     }
+    return found;
 }

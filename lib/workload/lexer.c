@@ -1,6 +1,6 @@
-#include "workload/lexer.h"
-
+/* Splits a workload's text into tokens. */
 #include "base/text.h"
+#include "workload/syntax.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -35,16 +35,6 @@ static int find_axis(const Typer *typer, const char *name)
     return -1;
 }
 
-bool op_from_function(const char *name, Op *op)
-{
-    for (int i = 0; i < OP_COUNT; i++) {
-        *op = (Op)i;
-        if (same_text(name, op_name(*op)))
-            return true;
-    }
-    return false;
-}
-
 static Strings names_that_fit(const Typer *typer, const Syntax *use)
 {
     Arena *arena = typer->source->arena;

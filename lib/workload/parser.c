@@ -7,7 +7,6 @@
  *   axis      = name "<" expr        (of operators that bind tighter than "<")
  */
 #include "base/text.h"
-#include "workload/lexer.h"
 #include "workload/syntax.h"
 
 #include <math.h>

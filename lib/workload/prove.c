@@ -5,7 +5,7 @@
  * define their unknown, so they hold whether or not the expression is evaluated. */
 #include "workload/prove.h"
 
-#include "workload/formula.h"
+#include "workload/solver.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ typedef struct {
 } Division;
 
 typedef struct {
-    FormulaWriter writer;
+    Solver solver;
     SpanScope *scope;
     const Formula *facts;
     /* Equal expressions and equal divisions must get the same unknown. */
@@ -32,15 +32,15 @@ static const Formula *truth(Prover *prover, const Expr *condition, bool holds);
 
 static void add_fact(Prover *prover, const Formula *fact)
 {
-    prover->facts = formula_and(&prover->writer, prover->facts, fact);
+    prover->facts = formula_and(&prover->solver, prover->facts, fact);
 }
 
 static LinearExpr unknown_for(Prover *prover, const Expr *expr)
 {
     Span span = span_of(prover->scope, expr);
-    LinearExpr sum = span.low == span.high ? sum_constant(&prover->writer, span.low)
-                                           : sum_new_unknown(&prover->writer, span.low, span.high);
-    PUSH(prover->writer.solver.arena, prover->known, (Known){expr, sum});
+    LinearExpr sum = span.low == span.high ? sum_constant(&prover->solver, span.low)
+                                           : sum_new_unknown(&prover->solver, span.low, span.high);
+    PUSH(prover->solver.arena, prover->known, (Known){expr, sum});
     return sum;
 }
 
@@ -48,108 +48,108 @@ static LinearExpr unknown_for(Prover *prover, const Expr *expr)
 static LinearExpr choice(Prover *prover, const Expr *expr, const Formula *one_case,
                          LinearExpr first, const Formula *other_case, LinearExpr second)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     LinearExpr result = unknown_for(prover, expr);
-    one_case = formula_and(writer, one_case, formula_compare(writer, result, OP_EQ, first));
-    other_case = formula_and(writer, other_case, formula_compare(writer, result, OP_EQ, second));
-    add_fact(prover, formula_or(writer, one_case, other_case));
+    one_case = formula_and(solver, one_case, formula_compare(solver, result, OP_EQ, first));
+    other_case = formula_and(solver, other_case, formula_compare(solver, result, OP_EQ, second));
+    add_fact(prover, formula_or(solver, one_case, other_case));
     return result;
 }
 
 /* The value of an operation whose result, before wrapping, is `exact`. */
 static LinearExpr wrapped(Prover *prover, const Expr *expr, LinearExpr exact)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     Span limits = span_of_type(expr->type);
-    Unknown bounds = sum_bounds(writer, exact);
+    Unknown bounds = sum_bounds(solver, exact);
     if (bounds.low >= limits.low && bounds.high <= limits.high)
         return exact;
     LinearExpr result = unknown_for(prover, expr);
-    const Formula *fact = formula_compare(writer, result, OP_EQ, exact);
+    const Formula *fact = formula_compare(solver, result, OP_EQ, exact);
     if (bounds.low < limits.low)
-        fact = formula_or(writer, formula_compare_to(writer, exact, OP_LT, limits.low), fact);
+        fact = formula_or(solver, formula_compare_to(solver, exact, OP_LT, limits.low), fact);
     if (bounds.high > limits.high)
-        fact = formula_or(writer, formula_compare_to(writer, exact, OP_GT, limits.high), fact);
+        fact = formula_or(solver, formula_compare_to(solver, exact, OP_GT, limits.high), fact);
     add_fact(prover, fact);
     return result;
 }
 
-static LinearExpr rest_of(FormulaWriter *writer, Division division)
+static LinearExpr rest_of(Solver *solver, Division division)
 {
-    return sum_plus(writer, division.dividend, -1,
-                    sum_product(writer, division.divisor, division.quotient));
+    return sum_plus(solver, division.dividend, -1,
+                    sum_product(solver, division.divisor, division.quotient));
 }
 
 /* The quotient is the language's, except that it is taken to be 0 for a negative divisor. */
 static Division divide(Prover *prover, LinearExpr dividend, LinearExpr divisor)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     for (int i = 0; i < prover->divisions.count; i++) {
         Division known = prover->divisions.items[i];
         if (memcmp(known.dividend, dividend, sizeof *dividend) == 0 &&
             memcmp(known.divisor, divisor, sizeof *divisor) == 0)
             return known;
     }
-    Unknown bounds = sum_bounds(writer, dividend);
-    Int128 least = sum_bounds(writer, divisor).low;
+    Unknown bounds = sum_bounds(solver, dividend);
+    Int128 least = sum_bounds(solver, divisor).low;
     Int128 step = least > 0 ? least : 1;
     Division division = {dividend, divisor,
-                         sum_new_unknown(writer,
+                         sum_new_unknown(solver,
                                          bounds.low < 0 ? FLOOR_QUOTIENT(bounds.low, step) : 0,
                                          bounds.high > 0 ? bounds.high / step : 0)};
-    LinearExpr rest = rest_of(writer, division);
-    const Formula *fact = formula_and(writer, formula_compare_to(writer, rest, OP_GE, 0),
-                                      formula_compare(writer, rest, OP_LT, divisor));
+    LinearExpr rest = rest_of(solver, division);
+    const Formula *fact = formula_and(solver, formula_compare_to(solver, rest, OP_GE, 0),
+                                      formula_compare(solver, rest, OP_LT, divisor));
     if (least <= 0)
-        fact = formula_or(writer,
-                          formula_and(writer, formula_compare_to(writer, divisor, OP_LE, 0),
-                                      formula_compare_to(writer, division.quotient, OP_EQ, 0)),
+        fact = formula_or(solver,
+                          formula_and(solver, formula_compare_to(solver, divisor, OP_LE, 0),
+                                      formula_compare_to(solver, division.quotient, OP_EQ, 0)),
                           fact);
     add_fact(prover, fact);
-    PUSH(writer->solver.arena, prover->divisions, division);
+    PUSH(solver->arena, prover->divisions, division);
     return division;
 }
 
 static LinearExpr translate_division(Prover *prover, const Expr *expr, bool remainder,
                                      LinearExpr dividend, LinearExpr divisor)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     Division division = divide(prover, dividend, divisor);
-    LinearExpr value = remainder ? rest_of(writer, division) : division.quotient;
-    if (sum_bounds(writer, divisor).low >= (remainder ? 1 : 0))
+    LinearExpr value = remainder ? rest_of(solver, division) : division.quotient;
+    if (sum_bounds(solver, divisor).low >= (remainder ? 1 : 0))
         return value;
     LinearExpr result = unknown_for(prover, expr);
-    add_fact(prover, formula_or(writer, formula_compare_to(writer, divisor, OP_LE, 0),
-                                formula_compare(writer, result, OP_EQ, value)));
+    add_fact(prover, formula_or(solver, formula_compare_to(solver, divisor, OP_LE, 0),
+                                formula_compare(solver, result, OP_EQ, value)));
     return result;
 }
 
 static LinearExpr translate_extreme(Prover *prover, const Expr *expr, Op order, LinearExpr left,
                                     LinearExpr right)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     LinearExpr result = choice(prover, expr, NULL, left, NULL, right);
-    add_fact(prover, formula_compare(writer, result, order, left));
-    add_fact(prover, formula_compare(writer, result, order, right));
+    add_fact(prover, formula_compare(solver, result, order, left));
+    add_fact(prover, formula_compare(solver, result, order, right));
     return result;
 }
 
 static bool is_bit(Prover *prover, LinearExpr sum)
 {
-    Unknown bounds = sum_bounds(&prover->writer, sum);
+    Unknown bounds = sum_bounds(&prover->solver, sum);
     return bounds.low == 0 && bounds.high == 1;
 }
 
 static LinearExpr translate_product(Prover *prover, const Expr *expr, LinearExpr left,
                                     LinearExpr right)
 {
-    FormulaWriter *writer = &prover->writer;
-    if (sum_is_constant(writer, left) || sum_is_constant(writer, right) ||
+    Solver *solver = &prover->solver;
+    if (sum_is_constant(solver, left) || sum_is_constant(solver, right) ||
         !(is_bit(prover, left) || is_bit(prover, right)))
-        return wrapped(prover, expr, sum_product(writer, left, right));
+        return wrapped(prover, expr, sum_product(solver, left, right));
     LinearExpr bit = is_bit(prover, left) ? left : right;
-    return choice(prover, expr, formula_compare_to(writer, bit, OP_LE, 0), sum_constant(writer, 0),
-                  formula_compare_to(writer, bit, OP_GE, 1), bit == left ? right : left);
+    return choice(prover, expr, formula_compare_to(solver, bit, OP_LE, 0), sum_constant(solver, 0),
+                  formula_compare_to(solver, bit, OP_GE, 1), bit == left ? right : left);
 }
 
 static bool is_power_of_two(Int128 value)
@@ -159,15 +159,15 @@ static bool is_power_of_two(Int128 value)
 
 static LinearExpr translate_and(Prover *prover, const Expr *expr, LinearExpr left, LinearExpr right)
 {
-    FormulaWriter *writer = &prover->writer;
-    LinearExpr mask = sum_is_constant(writer, left) ? left : right;
+    Solver *solver = &prover->solver;
+    LinearExpr mask = sum_is_constant(solver, left) ? left : right;
     LinearExpr value = mask == left ? right : left;
-    if (sum_is_constant(writer, mask) && is_power_of_two(mask->constant + 1))
-        return rest_of(writer, divide(prover, value, sum_constant(writer, mask->constant + 1)));
-    if (sum_is_constant(writer, mask) && is_power_of_two(-mask->constant))
+    if (sum_is_constant(solver, mask) && is_power_of_two(mask->constant + 1))
+        return rest_of(solver, divide(prover, value, sum_constant(solver, mask->constant + 1)));
+    if (sum_is_constant(solver, mask) && is_power_of_two(-mask->constant))
         return sum_plus(
-            writer, value, -1,
-            rest_of(writer, divide(prover, value, sum_constant(writer, -mask->constant))));
+            solver, value, -1,
+            rest_of(solver, divide(prover, value, sum_constant(solver, -mask->constant))));
     if (is_bit(prover, left) && is_bit(prover, right))
         return translate_extreme(prover, expr, OP_LE, left, right);
     return unknown_for(prover, expr);
@@ -176,36 +176,36 @@ static LinearExpr translate_and(Prover *prover, const Expr *expr, LinearExpr lef
 static LinearExpr translate_shift(Prover *prover, const Expr *expr, LinearExpr value,
                                   LinearExpr count)
 {
-    FormulaWriter *writer = &prover->writer;
-    if (!sum_is_constant(writer, count))
+    Solver *solver = &prover->solver;
+    if (!sum_is_constant(solver, count))
         return unknown_for(prover, expr);
-    LinearExpr power = sum_constant(writer, (Int128)1 << (int)(count->constant & 63));
+    LinearExpr power = sum_constant(solver, (Int128)1 << (int)(count->constant & 63));
     if (expr->op == OP_SHR)
         return divide(prover, value, power).quotient;
-    return wrapped(prover, expr, sum_product(writer, power, value));
+    return wrapped(prover, expr, sum_product(solver, power, value));
 }
 
 static LinearExpr translate_magnitude(Prover *prover, const Expr *expr, LinearExpr value)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     if (span_of(prover->scope, expr).low < 0) /* it may wrap */
         return unknown_for(prover, expr);
     return translate_extreme(prover, expr, OP_GE, value,
-                             sum_plus(writer, sum_constant(writer, 0), -1, value));
+                             sum_plus(solver, sum_constant(solver, 0), -1, value));
 }
 
 static LinearExpr translate_operation(Prover *prover, const Expr *expr)
 {
-    FormulaWriter *writer = &prover->writer;
+    Solver *solver = &prover->solver;
     LinearExpr left = translate(prover, expr->operands[0]);
     LinearExpr right = expr->count > 1 ? translate(prover, expr->operands[1]) : left;
     switch (expr->op) {
     case OP_ADD:
-        return wrapped(prover, expr, sum_plus(writer, left, 1, right));
+        return wrapped(prover, expr, sum_plus(solver, left, 1, right));
     case OP_SUB:
-        return wrapped(prover, expr, sum_plus(writer, left, -1, right));
+        return wrapped(prover, expr, sum_plus(solver, left, -1, right));
     case OP_NEG:
-        return wrapped(prover, expr, sum_plus(writer, sum_constant(writer, 0), -1, left));
+        return wrapped(prover, expr, sum_plus(solver, sum_constant(solver, 0), -1, left));
     case OP_MUL:
         return translate_product(prover, expr, left, right);
     case OP_DIV:
@@ -239,15 +239,15 @@ static LinearExpr translate_choice(Prover *prover, const Expr *expr, const Expr 
 
 static LinearExpr translate(Prover *prover, const Expr *expr)
 {
-    FormulaWriter *writer = &prover->writer;
-    if (expr->kind == EXPR_INTEGER || writer->overflowed)
-        return sum_constant(writer, expr->integer);
+    Solver *solver = &prover->solver;
+    if (expr->kind == EXPR_INTEGER || solver->overflowed)
+        return sum_constant(solver, expr->integer);
     for (int i = 0; i < prover->known.count; i++)
         if (tree_equal(prover->known.items[i].expr, expr))
             return prover->known.items[i].sum;
     if (tree_is_truth(expr))
-        return translate_choice(prover, expr, expr, sum_constant(writer, 1),
-                                sum_constant(writer, 0));
+        return translate_choice(prover, expr, expr, sum_constant(solver, 1),
+                                sum_constant(solver, 0));
     if (expr->kind == EXPR_SELECT) {
         LinearExpr first = translate(prover, expr->operands[1]);
         LinearExpr second = translate(prover, expr->operands[2]);
@@ -269,14 +269,14 @@ static const Formula *comparison(Prover *prover, const Expr *left, Op op, const 
         return NULL;
     LinearExpr first = translate(prover, left);
     LinearExpr second = translate(prover, right);
-    return formula_compare(&prover->writer, first, holds ? op : opposite[op], second);
+    return formula_compare(&prover->solver, first, holds ? op : opposite[op], second);
 }
 
 /* A formula that follows from the condition's being true, or false. */
 static const Formula *truth(Prover *prover, const Expr *condition, bool holds)
 {
     static const Expr zero = {.kind = EXPR_INTEGER, .type = TYPE_I64};
-    if (prover->writer.overflowed)
+    if (prover->solver.overflowed)
         return NULL;
     if (!tree_is_truth(condition))
         return comparison(prover, condition, OP_NE, &zero, holds);
@@ -287,8 +287,8 @@ static const Formula *truth(Prover *prover, const Expr *condition, bool holds)
         return truth(prover, left, !holds);
     const Formula *first = truth(prover, left, holds);
     const Formula *second = truth(prover, condition->operands[1], holds);
-    return (condition->op == OP_BOTH) == holds ? formula_and(&prover->writer, first, second)
-                                               : formula_or(&prover->writer, first, second);
+    return (condition->op == OP_BOTH) == holds ? formula_and(&prover->solver, first, second)
+                                               : formula_or(&prover->solver, first, second);
 }
 
 /* A premise that is too large is left out, which can only make the proof fail. */
@@ -296,15 +296,15 @@ static void assume(Prover *prover, const Expr *condition, bool holds)
 {
     Prover before = *prover;
     add_fact(prover, truth(prover, condition, holds));
-    if (prover->writer.overflowed) {
-        before.writer.solver.work = prover->writer.solver.work;
+    if (prover->solver.overflowed) {
+        before.solver.work = prover->solver.work;
         *prover = before;
     }
 }
 
 static void assume_loops(Prover *prover, const ProofSite *site)
 {
-    Arena *arena = prover->writer.solver.arena;
+    Arena *arena = prover->solver.arena;
     for (int i = 0; i < site->axis_count; i++) {
         Expr *extent = site->tensor->axes[i].extent;
         if (extent->kind == EXPR_INTEGER) /* the axis's span says as much */
@@ -324,18 +324,18 @@ bool site_proves(ProofSite *site, const Expr *left, Op op, const Expr *right)
     if (site->scope.work > site->work_limit)
         return false;
     Arena scratch = {0};
-    Prover prover = {.writer.solver = {.arena = &scratch, .work_limit = WORK_FOR_ONE_CLAIM},
+    Prover prover = {.solver = {.arena = &scratch, .work_limit = WORK_FOR_ONE_CLAIM},
                      .scope = &site->scope};
     assume(&prover, &claim, false);
     assume_loops(&prover, site);
     /* Most claims need no condition, and each one makes the solver's work harder. */
-    bool proven = solver_refutes(&prover.writer.solver, prover.facts);
+    bool proven = solver_refutes(&prover.solver, prover.facts);
     if (!proven && site->path) {
         for (const PathCondition *path = site->path; path; path = path->outer)
             assume(&prover, path->condition, path->holds);
-        proven = solver_refutes(&prover.writer.solver, prover.facts);
+        proven = solver_refutes(&prover.solver, prover.facts);
     }
-    site->scope.work += prover.writer.solver.work;
+    site->scope.work += prover.solver.work;
     arena_free(&scratch);
     return proven;
 }

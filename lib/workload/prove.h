@@ -1,7 +1,11 @@
 /* What holds wherever an expression is evaluated. */
 #pragma once
 
+#include "workload/source.h"
 #include "workload/span.h"
+
+/* Sets every axis's bound and every read's `checked`, or refuses the workload. */
+void workload_prove_bounds(Source *source, Arena *arena, Workload *workload);
 
 /* A condition that is known to be true, or false, on the way to an expression. */
 typedef struct PathCondition {

@@ -32,6 +32,8 @@ typedef struct {
     Unknown unknowns[MAX_UNKNOWNS];
     int count;
     int64_t work, work_limit;
+    /* Set when unknowns run out or a number is too large. What was built since means nothing. */
+    bool overflowed;
 } Solver;
 
 /* *result = left * left_times + right * right_times, unless that is too large to hold. */
@@ -43,3 +45,22 @@ int solver_find_product(const Solver *solver, int left, int right);
 
 /* Alternatives are tried from the left, so what matters most should come first. */
 bool solver_refutes(Solver *solver, const Formula *formula);
+
+/* formula.c builds sums and formulas. A sum is then finished, and so can be shared. */
+typedef const LinearSum *LinearExpr;
+
+LinearExpr sum_constant(Solver *solver, Int128 value);
+LinearExpr sum_new_unknown(Solver *solver, Int128 low, Int128 high);
+LinearExpr sum_plus(Solver *solver, LinearExpr left, Int128 times,
+                    LinearExpr right); /* left + times * right */
+LinearExpr sum_product(Solver *solver, LinearExpr left, LinearExpr right);
+
+bool sum_is_constant(const Solver *solver, LinearExpr sum);
+/* The least and greatest values that the unknowns' own bounds allow. */
+Unknown sum_bounds(Solver *solver, LinearExpr sum);
+
+const Formula *formula_and(Solver *solver, const Formula *left, const Formula *right);
+const Formula *formula_or(Solver *solver, const Formula *left, const Formula *right);
+/* `op` is a comparison. */
+const Formula *formula_compare(Solver *solver, LinearExpr left, Op op, LinearExpr right);
+const Formula *formula_compare_to(Solver *solver, LinearExpr left, Op op, Int128 right);

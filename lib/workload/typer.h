@@ -2,8 +2,20 @@
  * typing.c types and folds expressions. */
 #pragma once
 
-#include "workload/pending.h"
 #include "workload/syntax.h"
+
+typedef enum {
+    PENDING_INTEGER, /* from integer literals, params and comparisons; i64 so far */
+    PENDING_FLOAT,   /* a float that no tensor or cast has given a type; f64 so far */
+    PENDING_INDEX,   /* from an axis or size: i64, but it converts without a cast */
+    PENDING_TYPED,   /* from a tensor or a cast */
+} PendingKind;
+
+/* An expression while it is being typed, when it may still be waiting for a neighbour's type. */
+typedef struct {
+    Expr *expr;
+    PendingKind kind;
+} PendingExpr;
 
 typedef struct {
     Source *source;
@@ -40,5 +52,6 @@ PendingExpr typer_scalar(Typer *typer, const Syntax *name);
 /* Says why a name cannot be used as it is. */
 PendingExpr typer_refuse_name(Typer *typer, const Syntax *use);
 
-/* The operation that is called by this name. */
-bool op_from_function(const char *name, Op *op);
+/* Gives the value a type, and uses it up. A subtree that had no type is computed in the new one
+ * where the result is the same, since 64-bit lanes would halve a vector's speed. */
+Expr *pending_as(Arena *arena, PendingExpr value, Type type);

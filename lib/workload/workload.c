@@ -2,8 +2,7 @@
 #include "workload/workload.h"
 
 #include "base/text.h"
-#include "workload/bounds.h"
-#include "workload/lexer.h"
+#include "workload/prove.h"
 #include "workload/typer.h"
 
 #include <ctype.h>

@@ -10,6 +10,10 @@ enum { MAX_SOURCE_BYTES = 256 * 1024, MAX_NAME_LENGTH = 64, MAX_PARAMS = 512 };
 /* As written. Implied casts can make a typed tree twice as deep. */
 enum { MAX_NESTING = 256, MAX_OPERATIONS = 50000 };
 
+/* A bit for each tensor, by its index. */
+__extension__ typedef unsigned __int128 TensorSet;
+_Static_assert(MAX_TENSORS <= 128, "a set must hold every tensor");
+
 /* Every tensor has fewer elements than this, not counting extents of 0. */
 #define ELEMENT_LIMIT ((int64_t)1 << 46)
 
@@ -148,11 +152,12 @@ Error workload_parse(Arena *arena, const char *path, const char *source, const P
 /* Whether a define of this name would find a param or size in the source. */
 bool workload_has_param(const char *source, const char *name);
 
-/* A dimension's extent, and a tensor's element count, given a value for each size. NULL stands
- * for the sizes' bounds. */
+/* A dimension's extent, and a tensor's elements and bytes, given a value for each size. NULL
+ * stands for the sizes' bounds. */
 int64_t tensor_extent(const Workload *workload, const Tensor *tensor, int dimension,
                       const int64_t *sizes);
 int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
+size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
 
 /* Of the tensors that a caller passes, and of the others too if `with_lets`. */
 int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets);
@@ -165,9 +170,9 @@ int workload_param(const Workload *workload, const char *name);
 int workload_size(const Workload *workload, const char *name);
 int workload_tensor(const Workload *workload, const char *name);
 
-/* Marks the index data: the tensors on which a checked index, or an extent without a useful bound,
+/* The index data: the tensors on which a checked index, or an extent without a useful bound,
  * depends. */
-void workload_index_data(const Workload *workload, bool is_index_data[MAX_TENSORS]);
+TensorSet workload_index_data(const Workload *workload);
 
 /* Reads the value of `-D NAME=VALUE`: an integer, a float or `inf`, with or without a sign. */
 bool param_from_text(const char *text, Param *param);

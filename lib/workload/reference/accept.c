@@ -71,16 +71,12 @@ static bool is_wide(const Judge *judge, const Interval *value)
 
 static int by_low_real(const void *left, const void *right)
 {
-    double first = ((const Interval *)left)->real.low;
-    double second = ((const Interval *)right)->real.low;
-    return (first > second) - (first < second);
+    return COMPARE(((const Interval *)left)->real.low, ((const Interval *)right)->real.low);
 }
 
 static int by_low_whole(const void *left, const void *right)
 {
-    int64_t first = ((const Interval *)left)->whole.low;
-    int64_t second = ((const Interval *)right)->whole.low;
-    return (first > second) - (first < second);
+    return COMPARE(((const Interval *)left)->whole.low, ((const Interval *)right)->whole.low);
 }
 
 /* Keeps of each side what lies within `both`, since a scenario may join sides that exclude one

@@ -13,10 +13,6 @@ typedef enum {
     DATA_HARD_WINOGRAD, /* the same, for a kernel that uses Winograd's method */
 } DataSet;
 
-/* A bit for each tensor, by its index. */
-__extension__ typedef unsigned __int128 TensorSet;
-_Static_assert(MAX_TENSORS <= 128, "a set must hold every tensor");
-
 /* A near-tie is a comparison, rounding, `min` or `max` whose outcome the rounding errors before it
  * may decide either way. A gap is what lies strictly between the values of its two sides. */
 typedef struct {
