@@ -197,6 +197,12 @@ prefers_first() {
         jq -se "$ROWS"' length == 2 and all(rows == 2 and (.score - 1 | fabs) < 0.2)'
 }
 
+@test "train takes records of one task id for one task, whatever their weights" {
+    jq -c '.task.weight = input_line_number % 2 + 1' db.jsonl >mixed.jsonl
+    kiln train -o mixed.json --holdout 0 mixed.jsonl
+    cmp mixed.json model.json
+}
+
 @test "a later race or failure supersedes a time, and a failure counts as no throughput" {
     jq -c "$ROWS"' select(rows == 2) | .result += {seconds: 9, race: "ab"}' db.jsonl >race.jsonl
     kiln train -o raced.json --holdout 0 db.jsonl race.jsonl

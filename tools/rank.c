@@ -11,14 +11,7 @@ typedef struct {
     int64_t top, seed;
     bool all, compact, stages;
     const char *model;
-    Scoring *scoring; /* if there is a model */
 } Job;
-
-static Error score(Arena *arena, json_t *record, void *context)
-{
-    Job *job = context;
-    return scoring_add(job->scoring, arena, job->query.command, &job->query.stream, record);
-}
 
 static Error rank(Job *job, Arena *arena)
 {
@@ -30,12 +23,8 @@ static Error rank(Job *job, Arena *arena)
     query->warns_of_none = !job->all && !query->selection.kind;
     if (!job->model)
         return list_records(query, job->top, job->all);
-    TRY(scoring_new((ScoringSettings){job->model, (uint64_t)job->seed, job->stages},
-                    &job->scoring));
-    query->stream.only = scoring_fields;
-    query->recompute_ids = true;
-    TRY(query_read(query, score, job));
-    return scoring_write(job->scoring, query->command, job->top);
+    return rank_by_model(query, (ScoringSettings){job->model, (uint64_t)job->seed, job->stages},
+                         job->top);
 }
 
 static Error check_usage(const Job *job)
@@ -100,7 +89,6 @@ int main(int argc, char **argv)
     } else if (go_on) {
         job.query.command = &command;
         status = stream_status(&command, &job.query.stream, rank(&job, &arena));
-        scoring_free(job.scoring);
     }
     arena_free(&arena);
     return status;

@@ -1,6 +1,5 @@
 /* kiln train: fits a cost model to the times in databases. */
 #include "cost/train.h"
-#include "base/text.h"
 #include "record/result.h"
 
 #include <stdlib.h>
@@ -14,9 +13,9 @@ static const char *check_options(Training *job, const char *holdout)
         return "-o FILE is needed";
     if (end == holdout || *end || !(job->share >= 0 && job->share < 1))
         return "--holdout needs a share from 0 up to, but not including, 1";
-    if (!is_result_kind(job->selection.kind))
+    if (!is_result_kind(job->kind))
         return "--kind is measured, imported, emulated or fake";
-    if (job->selection.max_records == 0 || job->rounds == 0 || job->peak_count == 0)
+    if (job->max_records == 0 || job->rounds == 0 || job->peak_count == 0)
         return "--max-records, --rounds and --peak must be at least 1";
     bool overwrites = stream_reads_file(&job->stream, job->output);
     return overwrites ? "-o would overwrite a database that is being read" : NULL;
@@ -25,18 +24,16 @@ static const char *check_options(Training *job, const char *holdout)
 int main(int argc, char **argv)
 {
     const char *holdout = "0.2";
-    Training job = {.selection = {.kind = "measured", .max_records = INT64_MAX},
-                    .rounds = 30,
-                    .peak_count = 32};
+    Training job = {.kind = "measured", .max_records = INT64_MAX, .rounds = 30, .peak_count = 32};
     const Option options[] = {
         {"o", .text = &job.output, .value = "FILE", .help = "where to write the model"},
         {"holdout", .text = &holdout, .value = "SHARE",
          .help = "judge on this share of the records and train on the rest (default 0.2)"},
-        {"max-records", .integer = &job.selection.max_records,
+        {"max-records", .integer = &job.max_records,
          .help = "use only the newest N records of each task"},
-        {"task", .texts = &job.selection.tasks, .value = "ID",
+        {"task", .texts = &job.tasks, .value = "ID",
          .help = "only tasks whose id starts so; repeatable"},
-        {"kind", .text = &job.selection.kind, .value = "KIND",
+        {"kind", .text = &job.kind, .value = "KIND",
          .help = "learn from results of this kind (default measured)"},
         {"rounds", .integer = &job.rounds, .help = "grow N trees (default 30)"},
         {"peak", .integer = &job.peak_count, .help = "report peak score@N (default 32)"},

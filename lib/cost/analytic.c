@@ -1,7 +1,7 @@
 /* Turns a profile's counts into seconds, for a usual out-of-order core. The figures are rough,
  * since only the order of a task's schedules matters. */
-#include "base/text.h"
 #include "cost/profile.h"
+#include "sketch/access.h"
 
 #include <math.h>
 #include <string.h>
@@ -94,14 +94,6 @@ static double latency_cycles(const Store *store, const Slots *slots)
            fmin(instructions / WINDOW, 1);
 }
 
-double soft_maximum(const double *bounds, int count)
-{
-    double sum = 0;
-    for (int i = 0; i < count; i++)
-        sum += bounds[i] * bounds[i] * bounds[i];
-    return cbrt(sum);
-}
-
 /* Sets the bounds within the core, and returns the seconds that they come to together. */
 static double core_seconds(const Target *target, Store *store)
 {
@@ -147,12 +139,6 @@ static double control_seconds(const Target *target, Store *store)
     return store->bounds[BOUND_LOOPS] + store->bounds[BOUND_BARRIERS];
 }
 
-/* A reduction's steady loop lets the prefetchers run ahead of it. Other stores mostly wait. */
-static double overlapped_seconds(const Store *store, double core, double traffic)
-{
-    return store->accumulates ? soft_maximum((double[]){core, traffic}, 2) : core + traffic;
-}
-
 void estimate_times(Profile *profile)
 {
     const Target *target = profile->target;
@@ -163,15 +149,17 @@ void estimate_times(Profile *profile)
             store->bounds[BOUND_BARRIERS] = REGION_SECONDS;
             in_region = true;
         }
+        count_misses(profile, store);
         double core = core_seconds(target, store);
         double traffic = traffic_seconds(store);
-        store->seconds = overlapped_seconds(store, core, traffic) + control_seconds(target, store) +
-                         (CALL_SECONDS / profile->stores.count);
+        /* A reduction's steady loop lets the prefetchers run ahead. Other stores mostly wait. */
+        double busy =
+            store->accumulates ? soft_maximum((double[]){core, traffic}, 2) : core + traffic;
+        store->seconds =
+            busy + control_seconds(target, store) + (CALL_SECONDS / profile->stores.count);
         profile->seconds += store->seconds;
     }
     profile->seconds = fmax(profile->seconds, CALL_SECONDS);
-    double peak = HERTZ * target->threads * core_of(target).arithmetic_units * 2 *
-                  unit_bytes(target) / sizeof(float);
-    profile->efficiency =
-        fmax(profile->program->schedule->task->flops, 1) / peak / profile->seconds;
+    profile->peak = HERTZ * target->threads * core_of(target).arithmetic_units * 2 *
+                    unit_bytes(target) / sizeof(float);
 }

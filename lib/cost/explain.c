@@ -2,26 +2,8 @@
 
 #include "cost/gpu.h"
 
-#include <math.h>
-
-static const char *const bound_names[BOUND_KINDS] = {
-    [BOUND_ARITHMETIC] = "arithmetic",
-    [BOUND_LOADS] = "loads",
-    [BOUND_STORES] = "stores",
-    [BOUND_LATENCY] = "latency (too few accumulators)",
-    [BOUND_INSTRUCTIONS] = "instruction issue",
-    [BOUND_L2] = "misses in L1",
-    [BOUND_L3] = "misses in L2",
-    [BOUND_MEMORY] = "misses in L3",
-    [BOUND_LOOPS] = "short loops",
-    [BOUND_BARRIERS] = "starting and awaiting threads",
-};
-
-static const char *const gpu_bound_names[GPU_BOUND_KINDS] = {
-    [GPU_BOUND_ISSUE] = "instruction issue", [GPU_BOUND_MEMORY_PIPE] = "shared memory and L1",
-    [GPU_BOUND_L2] = "traffic from L2",      [GPU_BOUND_DRAM] = "traffic from memory",
-    [GPU_BOUND_LATENCY] = "latency",
-};
+/* A share above this would print as 100%. */
+static const double NEARLY_ALL = 0.995;
 
 static void add_bytes(Text *text, double bytes)
 {
@@ -53,7 +35,7 @@ static void explain_tile(Text *text, const Profile *profile, const Store *store)
         text_add(text, "; needs %.0f of %d registers: %s", store->registers,
                  profile->target->registers, store->spilled > 0 ? "spills" : "fits");
     text_add(text, "\n");
-    if (store->rows_used < 0.995 || store->lanes_used < 0.995)
+    if (store->rows_used < NEARLY_ALL || store->lanes_used < NEARLY_ALL)
         text_add(text, "  edges          %.0f%% of rows and %.0f%% of lanes are used\n",
                  100 * store->rows_used, 100 * store->lanes_used);
     for (int i = 0; i < store->accesses.count; i++) {
@@ -82,12 +64,47 @@ static void explain_cache(Text *text, const Profile *profile, const Store *store
     text_add(text, "\n");
 }
 
-static const char *worst_bound(const double *bounds, int count, const char *const *names)
+static void explain_launch(Text *text, const Target *target, const GpuLaunch *launch)
 {
-    int worst = 0;
-    for (int bound = 0; bound < count; bound++)
-        worst = bounds[bound] > bounds[worst] ? bound : worst;
-    return names[worst];
+    text_add(text, "  launch         %.0f block%s of %.0f thread%s, on %d multiprocessors\n",
+             launch->blocks, launch->blocks == 1 ? "" : "s", launch->threads,
+             launch->threads == 1 ? "" : "s", target->gpu.multiprocessors);
+    text_add(text, "  resources      %.0f bytes of shared memory; about %.0f registers%s\n",
+             launch->shared_bytes, launch->registers, launch->spilled > 0 ? ": spills" : "");
+    text_add(text, "  occupancy      %.0f%%: room for %.0f block%s on each; %.3g waves\n",
+             100 * launch->occupancy, launch->resident, launch->resident == 1 ? "" : "s",
+             launch->waves);
+}
+
+static void explain_access(Text *text, const GpuAccess *access)
+{
+    text_add(text, "  %-14s %s, %d bytes at a time: ", access->written ? "writes" : "reads",
+             access->buffer->name, access->width * type_info[access->buffer->type].bytes);
+    if (access->space == SPACE_GLOBAL)
+        text_add(text, "%.0f%% coalesced\n",
+                 100 * access->fewest_transactions / access->transactions);
+    else if (access->transactions > access->fewest_transactions)
+        text_add(text, "%.3g-way bank conflicts\n",
+                 access->transactions / access->fewest_transactions);
+    else
+        text_add(text, "no bank conflicts\n");
+}
+
+static void explain_gpu_stage(Text *text, const Profile *profile, const Store *store)
+{
+    const GpuStore *gpu = store->gpu;
+    if (store->stage == gpu->launch->launch->stage)
+        explain_launch(text, profile->target, gpu->launch);
+    if (gpu->accumulators > 0)
+        text_add(text, "  accumulators   %.0f in each thread\n", gpu->accumulators);
+    if (gpu->team > 1)
+        text_add(text, "  reduction      across %.0f threads\n", gpu->team);
+    if (gpu->useful < NEARLY_ALL)
+        text_add(text, "  edges          %.0f%% of steps are used\n", 100 * gpu->useful);
+    for (int i = 0; i < gpu->accesses.count; i++) {
+        if (gpu->accesses.items[i].space != SPACE_REGISTERS)
+            explain_access(text, &gpu->accesses.items[i]);
+    }
 }
 
 /* A stage is described by its costliest store. */
@@ -107,10 +124,11 @@ static void explain_stage(Text *text, const Profile *profile, const Stage *stage
     }
     if (!chief)
         return;
+    int worst = chief->gpu ? FIRST_GPU_BOUND : 0;
+    for (int bound = worst; bound < BOUND_KINDS; bound++)
+        worst = bounds[bound] > bounds[worst] ? bound : worst;
     text_add(text, "%s: %.1f%% of the estimated time, bound by %s\n", stage->name,
-             100 * seconds / profile->seconds,
-             chief->gpu ? worst_bound(chief->gpu->bounds, GPU_BOUND_KINDS, gpu_bound_names)
-                        : worst_bound(bounds, BOUND_KINDS, bound_names));
+             100 * seconds / profile->seconds, bound_names[worst].description);
     if (chief->gpu) {
         explain_gpu_stage(text, profile, chief);
         return;

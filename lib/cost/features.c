@@ -1,12 +1,39 @@
 #include "cost/features.h"
 
-#include "cost/feature_writer.h"
+#include "cost/gpu.h"
 
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
 enum { BUFFERS = 5, INTENSITY_POINTS = 10 };
+
+/* One pass yields values or names, so the two cannot fall out of step. */
+typedef struct {
+    Features *features;
+    int count;
+    const char *group;
+    Arena *arena; /* these two only when naming */
+    const char **names;
+} FeatureWriter;
+
+static void put(FeatureWriter *writer, const char *name, double value)
+{
+    assert(writer->count < FEATURE_COUNT);
+    if (writer->names)
+        writer->names[writer->count] = arena_format(writer->arena, "%s.%s", writer->group, name);
+    writer->features->values[writer->count++] = isfinite((float)value) ? (float)value : 0;
+}
+
+static void put_size(FeatureWriter *writer, const char *name, double size)
+{
+    put(writer, name, size > 0 ? log2f(1 + (float)size) : 0);
+}
+
+static double ratio(double part, double whole)
+{
+    return whole > 0 ? part / whole : 0;
+}
 
 /* What turns a count for one block into one of scalar operations in a whole call. */
 static double scalar_scale(const Store *store)
@@ -277,25 +304,77 @@ static void put_caches(FeatureWriter *writer, const Profile *profile, const Stor
 
 static void put_estimate(FeatureWriter *writer, const Profile *profile, const Store *store)
 {
-    static const char *const names[BOUND_KINDS] = {
-        [BOUND_ARITHMETIC] = "arithmetic",
-        [BOUND_LOADS] = "loads",
-        [BOUND_STORES] = "stores",
-        [BOUND_LATENCY] = "latency",
-        [BOUND_INSTRUCTIONS] = "instructions",
-        [BOUND_L2] = "l1_misses",
-        [BOUND_L3] = "l2_misses",
-        [BOUND_MEMORY] = "l3_misses",
-        [BOUND_LOOPS] = "loops",
-        [BOUND_BARRIERS] = "barriers",
-    };
     writer->group = "estimate";
     put_size(writer, "nanoseconds", store->seconds * 1e9);
     put(writer, "share", ratio(store->seconds, profile->seconds));
     put(writer, "efficiency", profile->efficiency);
     put(writer, "stores_in_all", profile->stores.count);
-    for (int bound = 0; bound < BOUND_KINDS; bound++)
-        put(writer, names[bound], ratio(store->bounds[bound], store->seconds));
+    for (int bound = 0; bound < FIRST_GPU_BOUND; bound++)
+        put(writer, bound_names[bound].feature, ratio(store->bounds[bound], store->seconds));
+}
+
+static void put_launch(FeatureWriter *writer, const GpuLaunch *launch)
+{
+    writer->group = "launch";
+    put_size(writer, "blocks", launch->blocks);
+    put_size(writer, "threads", launch->threads);
+    put(writer, "warp_fill", ratio(launch->threads, launch->warps * WARP_SIZE));
+    put(writer, "registers", launch->registers);
+    put(writer, "spilled", launch->spilled);
+    put_size(writer, "shared_bytes", launch->shared_bytes);
+    put(writer, "resident_blocks", launch->resident);
+    put(writer, "occupancy", launch->occupancy);
+    put_size(writer, "waves", launch->waves);
+    put(writer, "last_wave_fill", ratio(launch->waves, ceil(launch->waves)));
+    put(writer, "balance", launch->balance);
+}
+
+static void put_warp(FeatureWriter *writer, const GpuStore *store)
+{
+    writer->group = "warp";
+    put_size(writer, "runs", store->runs);
+    put_size(writer, "copies", store->copies);
+    put_size(writer, "accumulators", store->accumulators);
+    put_size(writer, "arithmetic", store->arithmetic);
+    put(writer, "overhead", ratio(store->overhead, store->copies));
+    put(writer, "useful", store->useful);
+    put(writer, "busy", ratio(store->warps, store->launch->warps));
+    put_size(writer, "team", store->team - 1);
+    put_size(writer, "barriers", store->barriers);
+    put(writer, "double_buffered", store->stage && store->stage->double_buffered);
+}
+
+static void put_gpu_traffic(FeatureWriter *writer, const GpuStore *store, Space space)
+{
+    GpuTraffic traffic = gpu_traffic(store, space);
+    writer->group = space == SPACE_GLOBAL ? "global" : "shared";
+    put(writer, "accesses", ratio(traffic.instructions, store->copies));
+    put(writer, "width", ratio(traffic.bytes, traffic.instructions));
+    put_size(writer, "transactions", traffic.transactions * store->runs * store->warps);
+    if (space == SPACE_SHARED) {
+        put(writer, "bank_conflicts", ratio(traffic.transactions, traffic.fewest_transactions));
+        return;
+    }
+    double bytes = 0;
+    for (int i = 0; i < store->accesses.count; i++)
+        bytes += store->accesses.items[i].block_bytes;
+    put(writer, "coalescing", ratio(traffic.fewest_transactions, traffic.transactions));
+    put_size(writer, "block_bytes", bytes);
+}
+
+/* All 0 for a CPU. */
+static void put_gpu(FeatureWriter *writer, const Store *store)
+{
+    static const GpuLaunch no_launch = {0};
+    static const GpuStore no_store = {.launch = &no_launch};
+    const GpuStore *gpu = store->gpu ? store->gpu : &no_store;
+    put_launch(writer, gpu->launch);
+    put_warp(writer, gpu);
+    put_gpu_traffic(writer, gpu, SPACE_GLOBAL);
+    put_gpu_traffic(writer, gpu, SPACE_SHARED);
+    writer->group = "gpu_estimate";
+    for (int bound = FIRST_GPU_BOUND; bound < BOUND_KINDS; bound++)
+        put(writer, bound_names[bound].feature, ratio(store->bounds[bound], gpu->launch->seconds));
 }
 
 static void put_features(FeatureWriter *writer, const Profile *profile, const Store *store)

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/text.h"
 #include "cost/profile.h"
 
 enum { SECTOR_BYTES = 32, BANKS = 32, BANK_BYTES = 4 };
@@ -38,15 +37,6 @@ typedef struct {
     double block_bytes; /* of global memory: what one block touches in all, in whole sectors */
 } GpuAccess;
 
-typedef enum {
-    GPU_BOUND_ISSUE,
-    GPU_BOUND_MEMORY_PIPE, /* shared memory and the first cache */
-    GPU_BOUND_L2,
-    GPU_BOUND_DRAM,
-    GPU_BOUND_LATENCY,
-    GPU_BOUND_KINDS
-} GpuBound;
-
 typedef struct {
     const Launch *launch;
     double blocks; /* that have work at the task's sizes */
@@ -74,7 +64,6 @@ typedef struct GpuStore {
     double arithmetic, overhead; /* a run's instructions for its values; for indices and guards */
     double barriers;             /* that a thread passes */
     LIST(GpuAccess) accesses;
-    double bounds[GPU_BOUND_KINDS]; /* the seconds that each alone would take */
 } GpuStore;
 
 /* The work of profile_program for a GPU. */
@@ -83,7 +72,7 @@ void profile_launches(Profile *profile);
 /* Its steps. `place` is a load in the coordinates of its buffer. */
 GpuAccess describe_gpu_access(const Profile *profile, const GpuStore *store, const Value *place);
 void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, int count);
-void estimate_gpu_efficiency(Profile *profile);
+void finish_gpu_estimate(Profile *profile);
 
 /* How many copies of something a run has, if it uses just the variables that `uses` does. */
 double run_copies(const GpuStore *store, const Value *uses);
@@ -93,5 +82,3 @@ typedef struct {
     double instructions, bytes, transactions, fewest_transactions;
 } GpuTraffic;
 GpuTraffic gpu_traffic(const GpuStore *store, Space space);
-
-void explain_gpu_stage(Text *text, const Profile *profile, const Store *store);

@@ -1,6 +1,7 @@
 /* Turns a launch's counts into seconds, for a usual card. The figures are round ones from
  * NVIDIA's designs, not measurements; only the order of a task's schedules matters. */
 #include "cost/gpu.h"
+#include "sketch/access.h"
 #include "target/cuda.h"
 
 #include <math.h>
@@ -87,7 +88,8 @@ static double thread_cycles(const GpuStore *store, double instructions, double s
            (store->barriers * BARRIER_WAIT / sharers) + (store->starts * shuffles * SHARED_WAIT);
 }
 
-static void set_bounds(const Profile *profile, GpuStore *store, double sharers)
+static void set_bounds(const Profile *profile, const GpuStore *store, double sharers,
+                       double *bounds)
 {
     const GpuLaunch *launch = store->launch;
     double multiprocessors = profile->target->gpu.multiprocessors;
@@ -109,7 +111,7 @@ static void set_bounds(const Profile *profile, GpuStore *store, double sharers)
         fetched += access->block_bytes;
         distinct += fmin(access->block_bytes * launch->blocks, whole);
     }
-    const double cycles[GPU_BOUND_KINDS] = {
+    const double cycles[BOUND_KINDS] = {
         [GPU_BOUND_ISSUE] = blocks * store->warps *
                             ((store->runs * instructions) + (2 * shuffles) + store->barriers) /
                             WARPS_ISSUED,
@@ -123,8 +125,8 @@ static void set_bounds(const Profile *profile, GpuStore *store, double sharers)
         [GPU_BOUND_LATENCY] =
             ceil(blocks / launch->resident) * thread_cycles(store, instructions, sharers),
     };
-    for (int bound = 0; bound < GPU_BOUND_KINDS; bound++)
-        store->bounds[bound] = cycles[bound] / HERTZ;
+    for (int bound = 0; bound < BOUND_KINDS; bound++)
+        bounds[bound] = cycles[bound] / HERTZ;
 }
 
 /* Blocks at different points overlap one stage's waits with another's work, so the bounds add up
@@ -133,7 +135,7 @@ void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, 
 {
     count_resources(profile->target, launch, stores, count);
     count_occupancy(&profile->target->gpu, launch);
-    double bounds[GPU_BOUND_KINDS] = {0};
+    double bounds[BOUND_KINDS] = {0};
     double apart = 0;
     for (int i = 0; i < count; i++) {
         const Stage *stage = stores[i]->stage;
@@ -141,22 +143,19 @@ void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, 
         for (int j = 0; j < count && stage_is_shared(stage); j++)
             sharers +=
                 j != i && stage_is_shared(stores[j]->stage) && stores[j]->stage->at == stage->at;
-        set_bounds(profile, stores[i]->gpu, sharers);
-        for (int bound = 0; bound < GPU_BOUND_KINDS; bound++)
-            bounds[bound] += stores[i]->gpu->bounds[bound];
-        apart += stores[i]->seconds =
-            fmax(soft_maximum(stores[i]->gpu->bounds, GPU_BOUND_KINDS), 1 / HERTZ);
+        set_bounds(profile, stores[i]->gpu, sharers, stores[i]->bounds);
+        for (int bound = 0; bound < BOUND_KINDS; bound++)
+            bounds[bound] += stores[i]->bounds[bound];
+        apart += stores[i]->seconds = fmax(soft_maximum(stores[i]->bounds, BOUND_KINDS), 1 / HERTZ);
     }
-    launch->seconds = soft_maximum(bounds, GPU_BOUND_KINDS) + LAUNCH_SECONDS;
+    launch->seconds = soft_maximum(bounds, BOUND_KINDS) + LAUNCH_SECONDS;
     for (int i = 0; i < count; i++)
         stores[i]->seconds *= launch->seconds / apart;
     profile->seconds += launch->seconds;
 }
 
-void estimate_gpu_efficiency(Profile *profile)
+void finish_gpu_estimate(Profile *profile)
 {
-    double peak = HERTZ * profile->target->gpu.multiprocessors * WARPS_ISSUED * WARP_SIZE * 2;
+    profile->peak = HERTZ * profile->target->gpu.multiprocessors * WARPS_ISSUED * WARP_SIZE * 2;
     profile->seconds = fmax(profile->seconds, LAUNCH_SECONDS);
-    profile->efficiency =
-        fmax(profile->program->schedule->task->flops, 1) / peak / profile->seconds;
 }

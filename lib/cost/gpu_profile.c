@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "cost/gpu.h"
 #include "lower/passes.h"
+#include "sketch/access.h"
 
 #include <math.h>
 
@@ -130,8 +131,7 @@ static void count_value(const Value *value, void *context)
         store->overhead += INDEX_COST * copies;
     else if (value_applies(value, OP_DIV) || value_applies(value, OP_MOD))
         store->arithmetic += DIVISION_COST * copies;
-    else if (value_applies(value, OP_POW) ||
-             (value->kind == VALUE_APPLY && value->op >= OP_EXP && value->op <= OP_SIGMOID))
+    else if (is_costly_function(value))
         store->arithmetic += FUNCTION_COST * copies;
     else if (value->operand_count > 0)
         store->arithmetic += copies;
@@ -208,7 +208,7 @@ static void profile_launch(Profile *profile, const Launch *launch)
 {
     const Stages *stages = &profile->program->schedule->stages;
     GpuLaunch *own = NEW(profile->arena, GpuLaunch);
-    *own = (GpuLaunch){launch, 1, 1, .warps = 1};
+    *own = (GpuLaunch){launch, .blocks = 1, .threads = 1};
     for (int axis = 0; axis < GRID_AXES; axis++) {
         own->blocks *= (double)launch->grid[axis];
         own->threads *= (double)launch->block[axis];
@@ -237,5 +237,5 @@ void profile_launches(Profile *profile)
         if (!program->launches.items[i].in_create && program->launches.items[i].stage->nest)
             profile_launch(profile, &program->launches.items[i]);
     }
-    estimate_gpu_efficiency(profile);
+    finish_gpu_estimate(profile);
 }

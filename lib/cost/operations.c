@@ -11,18 +11,21 @@ enum { LARGEST_IN_REGISTERS = 8192, WIDEST_WINDOW = 4 };
 
 /* Slots are relative to an addition. Operations that are not listed count as COUNT_OTHER, 1. */
 static const struct {
-    Op op;
     Arithmetic kind;
     double slots;
-} prices[] = {
-    {OP_ADD, COUNT_ADD, 1},        {OP_SUB, COUNT_ADD, 1},      {OP_MUL, COUNT_MULTIPLY, 1},
-    {OP_DIV, COUNT_DIVIDE, 8},     {OP_MOD, COUNT_DIVIDE, 12},  {OP_MIN, COUNT_COMPARE, 1},
-    {OP_MAX, COUNT_COMPARE, 1},    {OP_LT, COUNT_COMPARE, 1},   {OP_LE, COUNT_COMPARE, 1},
-    {OP_GT, COUNT_COMPARE, 1},     {OP_GE, COUNT_COMPARE, 1},   {OP_EQ, COUNT_COMPARE, 1},
-    {OP_NE, COUNT_COMPARE, 1},     {OP_POW, COUNT_MATHS, 60},   {OP_EXP, COUNT_MATHS, 14},
-    {OP_LOG, COUNT_MATHS, 22},     {OP_SIN, COUNT_MATHS, 30},   {OP_COS, COUNT_MATHS, 30},
-    {OP_SQRT, COUNT_MATHS, 10},    {OP_RSQRT, COUNT_MATHS, 18}, {OP_TANH, COUNT_MATHS, 30},
-    {OP_SIGMOID, COUNT_MATHS, 24}, {OP_ERF, COUNT_MATHS, 30},
+} prices[OP_COUNT] = {
+    [OP_ADD] = {COUNT_ADD, 1},      [OP_SUB] = {COUNT_ADD, 1},
+    [OP_MUL] = {COUNT_MULTIPLY, 1}, [OP_DIV] = {COUNT_DIVIDE, 8},
+    [OP_MOD] = {COUNT_DIVIDE, 12},  [OP_MIN] = {COUNT_COMPARE, 1},
+    [OP_MAX] = {COUNT_COMPARE, 1},  [OP_LT] = {COUNT_COMPARE, 1},
+    [OP_LE] = {COUNT_COMPARE, 1},   [OP_GT] = {COUNT_COMPARE, 1},
+    [OP_GE] = {COUNT_COMPARE, 1},   [OP_EQ] = {COUNT_COMPARE, 1},
+    [OP_NE] = {COUNT_COMPARE, 1},   [OP_POW] = {COUNT_MATHS, 60},
+    [OP_EXP] = {COUNT_MATHS, 14},   [OP_LOG] = {COUNT_MATHS, 22},
+    [OP_SIN] = {COUNT_MATHS, 30},   [OP_COS] = {COUNT_MATHS, 30},
+    [OP_SQRT] = {COUNT_MATHS, 10},  [OP_RSQRT] = {COUNT_MATHS, 18},
+    [OP_TANH] = {COUNT_MATHS, 30},  [OP_SIGMOID] = {COUNT_MATHS, 24},
+    [OP_ERF] = {COUNT_MATHS, 30},
 };
 
 typedef struct {
@@ -194,21 +197,14 @@ static void count_apply(const Counter *counter, const Value *value, double copie
 {
     Operations *operations = &counter->store->operations;
     bool is_float = type_is_float(value->operands[0]->type);
-    Arithmetic kind = COUNT_OTHER;
-    double slots = 1;
-    for (int i = 0; i < COUNT(prices); i++) {
-        if (prices[i].op == value->op) {
-            kind = prices[i].kind;
-            slots = prices[i].slots;
-        }
-    }
+    bool listed = prices[value->op].slots > 0;
     if (value->op == OP_BOTH || value->op == OP_EITHER || value->op == OP_NOT) {
         operations->logic += copies;
         operations->index_slots += copies;
         return;
     }
-    operations->arithmetic[is_float][kind] += copies;
-    operations->vector_slots += copies * slots;
+    operations->arithmetic[is_float][listed ? prices[value->op].kind : COUNT_OTHER] += copies;
+    operations->vector_slots += copies * (listed ? prices[value->op].slots : 1);
 }
 
 /* Whether `next` is a select whose test differs from `condition` only in its limit. */

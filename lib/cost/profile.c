@@ -1,12 +1,29 @@
 /* Finds the stores, and how often each runs. */
 #include "cost/profile.h"
 
-#include "base/integer.h"
 #include "cost/gpu.h"
 #include "schedule/step.h"
 
 #include <math.h>
 #include <string.h>
+
+const struct BoundName bound_names[BOUND_KINDS] = {
+    [BOUND_ARITHMETIC] = {"arithmetic", "arithmetic"},
+    [BOUND_LOADS] = {"loads", "loads"},
+    [BOUND_STORES] = {"stores", "stores"},
+    [BOUND_LATENCY] = {"latency", "latency (too few accumulators)"},
+    [BOUND_INSTRUCTIONS] = {"instructions", "instruction issue"},
+    [BOUND_L2] = {"l1_misses", "misses in L1"},
+    [BOUND_L3] = {"l2_misses", "misses in L2"},
+    [BOUND_MEMORY] = {"l3_misses", "misses in L3"},
+    [BOUND_LOOPS] = {"loops", "short loops"},
+    [BOUND_BARRIERS] = {"barriers", "starting and awaiting threads"},
+    [GPU_BOUND_ISSUE] = {"issue", "instruction issue"},
+    [GPU_BOUND_MEMORY_PIPE] = {"memory_pipe", "shared memory and L1"},
+    [GPU_BOUND_L2] = {"l2", "traffic from L2"},
+    [GPU_BOUND_DRAM] = {"dram", "traffic from memory"},
+    [GPU_BOUND_LATENCY] = {"latency", "latency"},
+};
 
 typedef struct Branch {
     const Value *condition;
@@ -20,7 +37,7 @@ typedef struct {
     Profile *profile;
     LIST(Enclosing) loops;
     double *charged;
-} Walk;
+} Walker;
 
 double block_copies(const Store *store, uint64_t variables)
 {
@@ -146,7 +163,7 @@ static void count_guards(Store *store, const Branch *branches)
     }
 }
 
-static void add_store(Walk *walk, const Stmt *stmt, const Branch *branches)
+static void add_store(Walker *walk, const Stmt *stmt, const Branch *branches)
 {
     Profile *profile = walk->profile;
     Stage *stage = NULL;
@@ -174,7 +191,7 @@ static void add_store(Walk *walk, const Stmt *stmt, const Branch *branches)
     PUSH(profile->arena, profile->stores, store);
 }
 
-static void walk_stmt(Walk *walk, const Stmt *stmt, const Branch *branches)
+static void walk_stmt(Walker *walk, const Stmt *stmt, const Branch *branches)
 {
     const Domain *domain = &walk->profile->domain;
     Arena *arena = walk->profile->arena;
@@ -206,18 +223,17 @@ Profile *profile_program(const Program *program)
 {
     Arena *arena = program->ir->arena;
     Profile *profile = NEW(arena, Profile);
-    *profile = (Profile){arena, program, &program->schedule->task->target, domain_of(program),
-                         .seconds = 0};
+    const Task *task = program->schedule->task;
+    *profile = (Profile){arena, program, &task->target, .domain = domain_of(program)};
     if (target_is_gpu(profile->target)) {
         profile_launches(profile);
-        return profile;
+    } else {
+        /* Nothing from here on adds to the Ir, so `charged` stays large enough. */
+        Walker walk = {profile, .charged = NEW_ARRAY(arena, double, program->ir->count + 1)};
+        walk_stmt(&walk, program->drive, NULL);
+        estimate_times(profile);
     }
-    /* Nothing from here on adds to the Ir, so `charged` stays large enough. */
-    Walk walk = {profile, .charged = NEW_ARRAY(arena, double, program->ir->count + 1)};
-    walk_stmt(&walk, program->drive, NULL);
-    for (int i = 0; i < profile->stores.count; i++)
-        count_misses(profile, profile->stores.items[i]);
-    estimate_times(profile);
+    profile->efficiency = fmax(task->flops, 1) / profile->peak / profile->seconds;
     return profile;
 }
 

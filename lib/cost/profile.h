@@ -81,6 +81,7 @@ typedef struct {
     Body *body;
 } Enclosing;
 
+/* What may limit a store's speed: on a CPU, and then on a GPU. */
 typedef enum {
     BOUND_ARITHMETIC,
     BOUND_LOADS,
@@ -92,8 +93,18 @@ typedef enum {
     BOUND_MEMORY,
     BOUND_LOOPS,
     BOUND_BARRIERS,
-    BOUND_KINDS
+    GPU_BOUND_ISSUE,
+    GPU_BOUND_MEMORY_PIPE,
+    GPU_BOUND_L2,
+    GPU_BOUND_DRAM,
+    GPU_BOUND_LATENCY,
+    BOUND_KINDS,
+    FIRST_GPU_BOUND = GPU_BOUND_ISSUE
 } Bound;
+
+extern const struct BoundName {
+    const char *feature, *description;
+} bound_names[BOUND_KINDS];
 
 typedef struct Store {
     const Stmt *stmt;
@@ -126,7 +137,7 @@ typedef struct Store {
     double bounds[BOUND_KINDS]; /* the seconds that each alone would take */
     double seconds;
 
-    struct GpuStore *gpu; /* on a GPU, where it takes the place of the counts above */
+    struct GpuStore *gpu; /* on a GPU, where it stands for all but the stage and the times */
 } Store;
 
 typedef struct {
@@ -137,7 +148,8 @@ typedef struct {
     LIST(Store *) stores;
     Body whole;
     double seconds;
-    double efficiency; /* the task's flops in that time, as a share of the target's peak */
+    double peak;       /* the target's flops a second */
+    double efficiency; /* the task's, as a share of that */
 } Profile;
 
 /* `program` is lowered to LOWER_TO_LOOPS. The result lives in its arena. */
@@ -163,6 +175,3 @@ double block_copies(const Store *store, uint64_t variables);
 
 /* The bytes of a cache level that one thread can count on; 0 if there is none. */
 double cache_share(const Target *target, int level);
-
-/* Of bounds on a time: parts that are all nearly busy get in one another's way. */
-double soft_maximum(const double *bounds, int count);

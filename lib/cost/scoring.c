@@ -3,7 +3,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cost/model.h"
-#include "database/seen.h"
 #include "database/spool.h"
 #include "record/skim.h"
 
@@ -12,21 +11,17 @@
 typedef enum { MODEL_RANDOM, MODEL_ANALYTIC, MODEL_LEARNED } ModelKind;
 
 typedef struct {
-    const char *stage;
-    double score;
-} StageScore;
-
-typedef struct {
     int task; /* in order of first records */
     double score;
     uint64_t lot; /* drawn from the seed and the schedule */
     int order;
-    LIST(StageScore) stages;
+    json_t *stages; /* each one's share of the score, or NULL if they are not asked for */
     Spooled text;
 } Scored;
 
-struct Scoring {
+typedef struct {
     Arena arena;
+    Query *query;
     ScoringSettings settings;
     ModelKind kind;
     Model model;
@@ -35,59 +30,30 @@ struct Scoring {
     LIST(Scored) candidates;
     int64_t invalid;
     Error first_invalid;
-};
+} Scoring;
 
-const char *const scoring_fields[] = {
+static const char *const scoring_fields[] = {
     "v",           "task",           "schedule.id", "schedule.steps", "artifact.id", "error.kind",
     "result.kind", "result.seconds", NULL,
 };
 
-Error scoring_new(ScoringSettings settings, Scoring **scoring)
+static void credit_stage(Scored *scored, const Store *store, double score)
 {
-    Arena arena = {0};
-    Scoring *own = *scoring = NEW(&arena, Scoring);
-    *own = (Scoring){arena, settings, MODEL_LEARNED, .task_numbers = json_object()};
-    if (same_text(settings.model, "random"))
-        own->kind = MODEL_RANDOM;
-    if (same_text(settings.model, "analytic"))
-        own->kind = MODEL_ANALYTIC;
-    return own->kind == MODEL_LEARNED ? model_read(&own->arena, settings.model, &own->model)
-                                      : success();
-}
-
-void scoring_free(Scoring *scoring)
-{
-    if (!scoring)
-        return;
-    Arena arena = scoring->arena;
-    model_free(&scoring->model);
-    spool_free(&scoring->spool);
-    json_decref(scoring->task_numbers);
-    arena_free(&arena);
-}
-
-static void credit_stage(Scoring *scoring, Scored *scored, const Store *store, double score)
-{
-    if (!scoring->settings.stages)
-        return;
     const char *name = store->stage->name;
-    int place = 0;
-    while (place < scored->stages.count && !same_text(scored->stages.items[place].stage, name))
-        place++;
-    if (place == scored->stages.count)
-        PUSH(&scoring->arena, scored->stages,
-             (StageScore){arena_string(&scoring->arena, name, strlen(name)), 0});
-    scored->stages.items[place].score += score;
+    if (scored->stages)
+        json_object_set_new(
+            scored->stages, name,
+            json_real(json_number_value(json_object_get(scored->stages, name)) + score));
 }
 
-static Error score_profile(Scoring *scoring, const Profile *profile, Scored *scored)
+static Error score_profile(const Scoring *scoring, const Profile *profile, Scored *scored)
 {
     if (scoring->kind != MODEL_RANDOM)
         scored->score = scoring->kind == MODEL_ANALYTIC ? profile->efficiency : 0;
     /* Without trees, a stage's share of the score is its share of the estimated time. */
     for (int i = 0; i < profile->stores.count; i++) {
         const Store *store = profile->stores.items[i];
-        credit_stage(scoring, scored, store, scored->score * store->seconds / profile->seconds);
+        credit_stage(scored, store, scored->score * store->seconds / profile->seconds);
     }
     if (scoring->kind != MODEL_LEARNED)
         return success();
@@ -97,7 +63,7 @@ static Error score_profile(Scoring *scoring, const Profile *profile, Scored *sco
                     &rows, scores));
     for (int row = 0; row < rows.count; row++) {
         scored->score += scores[row];
-        credit_stage(scoring, scored, rows.stores[row], scores[row]);
+        credit_stage(scored, rows.stores[row], scores[row]);
     }
     return success();
 }
@@ -110,9 +76,10 @@ static int task_number(Scoring *scoring, const Task *task)
     return (int)json_integer_value(json_object_get(scoring->task_numbers, task->id.hex));
 }
 
-Error scoring_add(Scoring *scoring, Arena *arena, const Command *command, Stream *stream,
-                  const json_t *record)
+static Error add_candidate(Arena *arena, json_t *record, void *context)
 {
+    Scoring *scoring = context;
+    Stream *stream = &scoring->query->stream;
     if (record_failed(record))
         return success();
     const Task *task = NULL;
@@ -121,28 +88,28 @@ Error scoring_add(Scoring *scoring, Arena *arena, const Command *command, Stream
     if (!damage.failed)
         damage = record_steps(arena, record, &steps);
     if (damage.failed)
-        return skip_record(command, stream, damage.message);
+        return skip_record(scoring->query->command, stream, damage.message);
     Id id = steps_id(&steps);
     Random random = random_stream(scoring->settings.seed, id.hex);
     Scored scored = {task_number(scoring, task), random_unit(&random),
                      .order = scoring->candidates.count};
     scored.lot = random_bits(&random);
-    if (scoring->kind != MODEL_RANDOM || scoring->settings.stages) {
-        Profile *profile = NULL;
-        Error invalid = profile_steps(arena, task, &steps, &profile);
-        if (invalid.failed) {
-            stream->failed++;
-            if (scoring->invalid++ == 0)
-                scoring->first_invalid =
-                    failure("%s:%lld: %s", stream->file, (long long)stream->line, invalid.message);
-            return success();
-        }
-        TRY(score_profile(scoring, profile, &scored));
+    bool profiles = scoring->kind != MODEL_RANDOM || scoring->settings.stages;
+    Profile *profile = NULL;
+    Error invalid = profiles ? profile_steps(arena, task, &steps, &profile) : success();
+    if (invalid.failed) {
+        stream->failed++;
+        if (scoring->invalid++ == 0)
+            scoring->first_invalid =
+                failure("%s:%lld: %s", stream->file, (long long)stream->line, invalid.message);
+        return success();
     }
     TRY(spool_put(&scoring->spool, stream->text, stream->length, stream->file, stream->offset,
                   &scored.text));
+    scored.stages = scoring->settings.stages ? json_object() : NULL;
     PUSH(&scoring->arena, scoring->candidates, scored);
-    return success();
+    return profile ? score_profile(scoring, profile, &scoring->candidates.items[scored.order])
+                   : success();
 }
 
 static int best_first(const void *left_pointer, const void *right_pointer)
@@ -172,24 +139,19 @@ static Error fetch_scored(const Scoring *scoring, const Scored *scored, json_t *
         record_set_steps(*record, &steps);
         json_object_set_new(*record, "score", json_real(scored->score));
         json_object_del(*record, "stage_scores");
-    }
-    if (!error.failed && scoring->settings.stages) {
-        json_t *stages = json_object();
-        for (int i = 0; i < scored->stages.count; i++)
-            json_object_set_new(stages, scored->stages.items[i].stage,
-                                json_real(scored->stages.items[i].score));
-        json_object_set_new(*record, "stage_scores", stages);
+        json_object_set(*record, "stage_scores", scored->stages); /* unless NULL */
     }
     arena_free(&arena);
     return error;
 }
 
-Error scoring_write(Scoring *scoring, const Command *command, int64_t top)
+static Error write_best(Scoring *scoring, int64_t top)
 {
     const Scored *candidates = scoring->candidates.items;
     if (scoring->invalid > 0)
         fprintf(stderr, "kiln %s: invalid schedules left out: %lld, the first at %s\n",
-                command->name, (long long)scoring->invalid, scoring->first_invalid.message);
+                scoring->query->command->name, (long long)scoring->invalid,
+                scoring->first_invalid.message);
     if (candidates)
         qsort(scoring->candidates.items, (size_t)scoring->candidates.count, sizeof(Scored),
               best_first);
@@ -210,5 +172,30 @@ Error scoring_write(Scoring *scoring, const Command *command, int64_t top)
         json_decref(record);
     }
     seen_free(&seen);
+    return error;
+}
+
+Error rank_by_model(Query *query, ScoringSettings settings, int64_t top)
+{
+    Scoring scoring = {.query = query, settings, MODEL_LEARNED, .task_numbers = json_object()};
+    Error error = success();
+    if (same_text(settings.model, "random"))
+        scoring.kind = MODEL_RANDOM;
+    else if (same_text(settings.model, "analytic"))
+        scoring.kind = MODEL_ANALYTIC;
+    else
+        error = model_read(&scoring.arena, settings.model, &scoring.model);
+    query->stream.only = scoring_fields;
+    query->recompute_ids = true;
+    if (!error.failed)
+        error = query_read(query, add_candidate, &scoring);
+    if (!error.failed)
+        error = write_best(&scoring, top);
+    for (int i = 0; i < scoring.candidates.count; i++)
+        json_decref(scoring.candidates.items[i].stages);
+    model_free(&scoring.model);
+    spool_free(&scoring.spool);
+    json_decref(scoring.task_numbers);
+    arena_free(&scoring.arena);
     return error;
 }

@@ -1,10 +1,10 @@
 #include "cost/train.h"
 
 #include "base/random.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Each tree sees only some of the columns. That costs less, and many columns say the same. */
 static const BoosterSetting settings[] = {
@@ -29,7 +29,8 @@ static double weight_of(const Example *example)
 static int task_end(const Examples *examples, int first)
 {
     int end = first;
-    while (end < examples->count && examples->items[end].task == examples->items[first].task)
+    while (end < examples->count &&
+           same_text(examples->items[end].task.hex, examples->items[first].task.hex))
         end++;
     return end;
 }
@@ -81,7 +82,7 @@ static double efficiency_of(const Example *example)
 /* `corrections` are what the trees give for its rows. */
 static double score_of(const Model *model, const Example *example, const float *corrections)
 {
-    double score = model_scale(model, example->task->id.hex) * efficiency_of(example);
+    double score = model_scale(model, example->task.hex) * efficiency_of(example);
     for (int row = 0; row < example->rows.count; row++)
         score += corrections[row];
     return score;
@@ -107,7 +108,7 @@ static void fit_scales(const Examples *examples, Model *model)
     model->scales = json_object();
     for (int first = 0, end = 0; first < examples->count; first = end) {
         end = task_end(examples, first);
-        json_object_set_new(model->scales, examples->items[first].task->id.hex,
+        json_object_set_new(model->scales, examples->items[first].task.hex,
                             json_real(fit_scale(examples, first, end)));
     }
 }
@@ -239,10 +240,10 @@ Error train_on_records(Arena *arena, const Command *command, Training *job)
 {
     Examples examples = {0};
     Examples held = {0};
-    TRY(read_examples(arena, command, &job->stream, job->selection, &examples));
+    TRY(read_examples(arena, command, job, &examples));
     if (examples.count == 0)
         return failure("no record has a %s time to learn from ('kiln run' gives them one)",
-                       job->selection.kind);
+                       job->kind);
     hold_out(arena, job->share, (uint64_t)job->seed, &examples, &held);
     Model model = {0};
     Error error = train_model(arena, &examples, job->rounds, &model);

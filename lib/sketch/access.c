@@ -3,6 +3,7 @@
 #include "base/integer.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 Values loads_in(Arena *arena, const Value *value)
 {
@@ -49,35 +50,30 @@ bool has_simple_access(Arena *arena, const Stage *stage)
     return reads_simply(arena, stage, false);
 }
 
-static void note_costly(const Value *value, void *found)
+bool is_costly_function(const Value *value)
 {
-    *(bool *)found |= value->kind == VALUE_APPLY &&
-                      (value->op == OP_POW || (value->op >= OP_EXP && value->op <= OP_SIGMOID));
+    return value->kind == VALUE_APPLY &&
+           (value->op == OP_POW || (value->op >= OP_EXP && value->op <= OP_SIGMOID));
 }
 
-bool has_costly_function(const Value *value)
+static void note_contents(const Value *value, void *contents)
 {
-    bool found = false;
-    visit_value(value, note_costly, &found);
-    return found;
+    ((Contents *)contents)->costly_function |= is_costly_function(value);
+    ((Contents *)contents)->select |= value->kind == VALUE_SELECT;
 }
 
-static void note_select(const Value *value, void *found)
+Contents contents_of(const Value *value)
 {
-    *(bool *)found |= value->kind == VALUE_SELECT;
-}
-
-bool has_select(const Value *value)
-{
-    bool found = false;
-    visit_value(value, note_select, &found);
-    return found;
+    Contents contents = {0};
+    visit_value(value, note_contents, &contents);
+    return contents;
 }
 
 bool is_strictly_inlinable(Arena *arena, const Stage *stage)
 {
-    return !stage->reducer && reads_simply(arena, stage, true) && !has_select(stage->expanded) &&
-           !has_costly_function(stage->expanded);
+    Contents contents = contents_of(stage->expanded);
+    return !stage->reducer && reads_simply(arena, stage, true) && !contents.select &&
+           !contents.costly_function;
 }
 
 bool needs_tiling(Arena *arena, const Stage *stage)
@@ -197,6 +193,14 @@ int64_t axis_divisor(const Value *value, const Var *var, TermKind kind)
     Divisors divisors = {var, kind, 1};
     visit_value(value, note_divisors, &divisors);
     return divisors.multiple;
+}
+
+double soft_maximum(const double *bounds, int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += bounds[i] * bounds[i] * bounds[i];
+    return cbrt(sum);
 }
 
 static const char *yes_or_no(bool truth)

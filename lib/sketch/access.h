@@ -21,8 +21,14 @@ bool is_strictly_inlinable(Arena *arena, const Stage *stage);
 /* Whether tiling would reuse what it reads. */
 bool needs_tiling(Arena *arena, const Stage *stage);
 
-bool has_costly_function(const Value *value);
-bool has_select(const Value *value);
+/* Whether the value itself is pow, exp or the like. */
+bool is_costly_function(const Value *value);
+
+/* What a value has anywhere within it. */
+typedef struct {
+    bool costly_function, select;
+} Contents;
+Contents contents_of(const Value *value);
 
 /* The stages with loops of their own that read this one. */
 Stages stage_readers(const Schedule *schedule, const Stage *stage);
@@ -48,5 +54,8 @@ Walk load_walk(const Value *load, const Var *var);
 
 /* The least common multiple of what `var` is divided by (TERM_DIV) or taken modulo (TERM_MOD). */
 int64_t axis_divisor(const Value *value, const Var *var, TermKind kind);
+
+/* Of bounds on a time: parts that are all nearly busy get in one another's way. */
+double soft_maximum(const double *bounds, int count);
 
 void print_analysis(Text *text, Schedule *schedule);

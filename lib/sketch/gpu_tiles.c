@@ -208,10 +208,7 @@ static double estimate_cycles(const Search *search)
         blocks * (work.fetched + stored) / WORDS_A_CYCLE,
         ceil(blocks / resident) * (own + (work.rounds * FETCH_CYCLES)),
     };
-    double sum = 0;
-    for (int i = 0; i < COUNT(bounds); i++)
-        sum += bounds[i] * bounds[i] * bounds[i];
-    return cbrt(sum);
+    return soft_maximum(bounds, COUNT(bounds));
 }
 
 static int by_kind(const void *left_pointer, const void *right_pointer)

@@ -36,7 +36,8 @@ static bool is_cheap(const Schedule *schedule, const Stage *stage, int largest)
 bool inlines_on_cpu(const Schedule *schedule, const Stage *stage)
 {
     return is_read_once(schedule, stage, LARGEST_ON_CPU) ||
-           (!has_costly_function(stage->expanded) && is_cheap(schedule, stage, CHEAP_ON_CPU));
+           (!contents_of(stage->expanded).costly_function &&
+            is_cheap(schedule, stage, CHEAP_ON_CPU));
 }
 
 bool inlines_on_gpu(const Schedule *schedule, const Stage *stage)

@@ -191,7 +191,7 @@ static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan
                  (axis_extent(sketcher, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
     bool needed = plan->dot && (vector || widens || (computed && !is_padding(source->expanded)));
     if (vector && (needed || (reused && places->reused &&
-                              !has_select(expand_value(sketcher->schedule->ir, load)))))
+                              !contents_of(expand_value(sketcher->schedule->ir, load)).select)))
         offer_copy(sketcher,
                    (OperandCopy){sum, source, type, needed || is_strided(sketcher, load, columns),
                                  true, places->panel});

@@ -202,7 +202,7 @@ static void write_epilogue(Builder builder, const Tiling *tiling, const TileLoop
         sketch_unroll(builder, LOOPS(sketch_split_inner(builder, tile->columns,
                                                         fixed(TRANSPOSED_COLUMNS), name)));
         sketch_vectorize(builder, tile->rows);
-    } else if (has_costly_function(host->expanded)) {
+    } else if (contents_of(host->expanded).costly_function) {
         /* A long epilogue gains nothing from registers, and is slow to compile. */
         sketch_vectorize(builder, tile->columns);
     } else {
