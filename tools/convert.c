@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "record/output.h"
 #include "record/stream.h"
-#include "tvm/line.h"
+#include "tvm/translate.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,6 @@
 /* Translates an Ansor record: its steps, then its annotations, then its layout option. */
 #include "base/text.h"
 #include "schedule/first_step.h"
-#include "schedule/step.h"
 #include "tvm/formats.h"
 #include "tvm/numbering.h"
 #include "tvm/replay.h"
@@ -79,9 +78,8 @@ static Error add_layouts(Replay *replay, const json_t *logged)
         if (stage->role == ROLE_CONST && is_free_of_layout(schedule, stage))
             PUSH(replay->arena, constants, stage);
     }
-    for (int i = 0; i < constants.count; i++) {
+    for (int i = 0; i < constants.count; i++)
         TRY(APPLY(replay, "rewrite_layout %s %s", constants.items[i]->name, layout_modes[option]));
-    }
     return success();
 }
 
@@ -102,10 +100,10 @@ static Error replay_steps(Replay *replay, const json_t *steps)
     for (size_t i = 0; i < json_array_size(steps); i++) {
         Error error = replay_step(replay, json_array_get(steps, i));
         if (error.failed)
-            return failure(
-                "Ansor's step %zu, %.200s: %s", i,
-                json_text(replay->arena, replay->step, JSON_ENCODE_ANY | JSON_ENSURE_ASCII),
-                error.message);
+            return failure("Ansor's step %zu, %.200s: %s", i,
+                           json_text(replay->arena, json_array_get(steps, i),
+                                     JSON_ENCODE_ANY | JSON_ENSURE_ASCII),
+                           error.message);
     }
     return success();
 }

@@ -1,13 +1,12 @@
 /* Ansor takes its steps only in a certain order: a stage is cached or factored before its loops are
  * touched, and placed and annotated after. So only the steps that add stages are written as they
  * come. All else is written last, from the finished schedule. */
-#include "tvm/express.h"
-
 #include "base/integer.h"
 #include "base/text.h"
 #include "schedule/bounds.h"
 #include "schedule/step.h"
 #include "tvm/numbering.h"
+#include "tvm/translate.h"
 
 /* A stage as the steps written so far leave it. */
 typedef struct {
@@ -82,14 +81,12 @@ static Loops spliced(Arena *arena, const Loops *loops, int first, int count, con
 }
 
 /* Puts the stage's loops in `order`, and after them any that it leaves out. */
-static void write_order(Writer *writer, int number, const Loops *order)
+static void write_order(Writer *writer, int number, Loops order)
 {
     Loops *loops = &writer->stages.items[number].loops;
-    Loops whole = {0};
-    for (int i = 0; i < order->count; i++)
-        PUSH(writer->arena, whole, order->items[i]);
+    Loops whole = {order.items, order.count, 0}; /* so it is copied if it grows */
     for (int i = 0; i < loops->count; i++) {
-        if (!HOLDS(*order, loops->items[i]))
+        if (!HOLDS(order, loops->items[i]))
             PUSH(writer->arena, whole, loops->items[i]);
     }
     json_t *positions = json_array();
@@ -104,29 +101,17 @@ static void write_order(Writer *writer, int number, const Loops *order)
     *loops = whole;
 }
 
-static bool are_adjacent(const Loops *loops, const Loops *parts)
-{
-    int first = POSITION_IN(*loops, parts->items[0]);
-    for (int i = 0; i < parts->count; i++) {
-        if (POSITION_IN(*loops, parts->items[i]) != first + i)
-            return false;
-    }
-    return true;
-}
-
 static void write_fuse(Writer *writer, int number, const Relation *fuse)
 {
     Loops *loops = &writer->stages.items[number].loops;
-    if (!are_adjacent(loops, &fuse->parts)) {
-        Loops order = {0};
-        for (int i = 0; i < loops->count && loops->items[i] != fuse->parts.items[0]; i++) {
-            if (!HOLDS(fuse->parts, loops->items[i]))
-                PUSH(writer->arena, order, loops->items[i]);
-        }
-        for (int i = 0; i < fuse->parts.count; i++)
-            PUSH(writer->arena, order, fuse->parts.items[i]);
-        write_order(writer, number, &order);
+    Loops order = {0}; /* Ansor fuses only neighbours */
+    for (int i = 0; i < loops->count && loops->items[i] != fuse->parts.items[0]; i++) {
+        if (!HOLDS(fuse->parts, loops->items[i]))
+            PUSH(writer->arena, order, loops->items[i]);
     }
+    for (int i = 0; i < fuse->parts.count; i++)
+        PUSH(writer->arena, order, fuse->parts.items[i]);
+    write_order(writer, number, order);
     int first = POSITION_IN(*loops, fuse->parts.items[0]);
     json_t *positions = json_array();
     for (int i = 0; i < fuse->parts.count; i++)
@@ -357,6 +342,8 @@ static Error write_loops(Writer *writer, int number)
 {
     const Known *known = &writer->stages.items[number];
     Stage *stage = known->stage;
+    if (!stage->body || stage->place == PLACE_INLINE)
+        return success();
     TRY(stage_size_loops(stage, NULL));
     for (int i = 0; i < stage->alignments.count; i++) {
         const Alignment *alignment = &stage->alignments.items[i];
@@ -366,7 +353,7 @@ static Error write_loops(Writer *writer, int number)
     }
     for (int i = 0; i < stage->relations.count; i++)
         write_relation(writer, number, &stage->relations.items[i]);
-    write_order(writer, number, &stage->loops);
+    write_order(writer, number, stage->loops);
     return success();
 }
 
@@ -393,25 +380,18 @@ static Error write_place(const Writer *writer, int number)
     return success();
 }
 
-static int annotation_of(const Loop *loop)
-{
-    for (int i = 1; i < ANNOTATION_COUNT; i++) {
-        if (annotations[i].mark == loop->mark &&
-            (loop->mark != MARK_BIND || same_text(annotations[i].word, loop->detail)))
-            return i;
-    }
-    return 0;
-}
-
 static void write_marks(const Writer *writer, int number)
 {
     const Stage *stage = writer->stages.items[number].stage;
     int64_t written = 0;
-    for (int i = 0; i < stage->loops.count; i++) {
+    for (int i = 0; i < stage->loops.count && stage->body && stage->place != PLACE_INLINE; i++) {
         const Loop *loop = stage->loops.items[i];
         int64_t limit = larger(loop->unroll_limit, stage->unroll_limit);
-        if (annotation_of(loop))
-            add_step(writer, json_pack("[siii]", "AN", number, i, annotation_of(loop)));
+        for (int kind = 1; kind < ANNOTATION_COUNT; kind++) {
+            if (annotations[kind].mark == loop->mark &&
+                (loop->mark != MARK_BIND || same_text(annotations[kind].word, loop->detail)))
+                add_step(writer, json_pack("[siii]", "AN", number, i, kind));
+        }
         if (limit > written)
             add_step(writer,
                      json_pack("[siio]", "PR", number, i,
@@ -420,27 +400,17 @@ static void write_marks(const Writer *writer, int number)
     }
 }
 
-static bool has_loops(const Writer *writer, int number)
-{
-    const Stage *stage = writer->stages.items[number].stage;
-    return stage->body && stage->place != PLACE_INLINE;
-}
-
 static Error write_finished(Writer *writer)
 {
     TRY(infer_bounds(writer->schedule));
     for (int i = 0; i < writer->even_splits.count; i++)
         TRY(settle_even_split(&writer->even_splits.items[i]));
-    for (int i = 0; i < writer->stages.count; i++) {
-        if (has_loops(writer, i))
-            TRY(write_loops(writer, i));
-    }
+    for (int i = 0; i < writer->stages.count; i++)
+        TRY(write_loops(writer, i));
     for (int i = writer->stages.count - 1; i >= 0; i--)
         TRY(write_place(writer, i));
-    for (int i = 0; i < writer->stages.count; i++) {
-        if (has_loops(writer, i))
-            write_marks(writer, i);
-    }
+    for (int i = 0; i < writer->stages.count; i++)
+        write_marks(writer, i);
     return success();
 }
 

@@ -5,8 +5,6 @@
 #include "tvm/key.h"
 
 #include <ctype.h>
-#include <inttypes.h>
-#include <math.h>
 #include <time.h>
 
 const char *const hardware_names[HARDWARE_COUNT] = {
@@ -216,20 +214,6 @@ static Error read_outcome(Arena *arena, json_t *outcome, json_t *record)
     return success();
 }
 
-static Error read_hardware(const json_t *hardware, json_t *logged)
-{
-    json_t *named = json_object();
-    json_object_set_new(logged, "hardware_params", named);
-    for (size_t i = 0; i < HARDWARE_COUNT; i++) {
-        int64_t number = 0;
-        if (json_array_size(hardware) != HARDWARE_COUNT ||
-            !json_whole(json_array_get(hardware, i), &number))
-            return failure("the hardware parameters are not %d whole numbers", HARDWARE_COUNT);
-        json_object_set_new(named, hardware_names[i], json_integer(number));
-    }
-    return success();
-}
-
 /* The version that a line states can be wrong, so the task's length decides what it has. */
 static Error read_search_task(Arena *arena, const json_t *task, json_t *version, json_t **record)
 {
@@ -254,7 +238,19 @@ static Error read_search_task(Arena *arena, const json_t *task, json_t *version,
     for (size_t i = 0; i < count; i++)
         json_object_set(logged, fields[i].name, json_array_get(task, i));
     *record = new_record(arena, logged, NULL);
-    return count > 2 ? read_hardware(json_array_get(task, 2), logged) : success();
+    if (count == 2)
+        return success();
+    const json_t *hardware = json_array_get(task, 2);
+    json_t *named = json_object();
+    json_object_set_new(logged, "hardware_params", named);
+    for (size_t i = 0; i < HARDWARE_COUNT; i++) {
+        int64_t number = 0;
+        if (json_array_size(hardware) != HARDWARE_COUNT ||
+            !json_whole(json_array_get(hardware, i), &number))
+            return failure("the hardware parameters are not %d whole numbers", HARDWARE_COUNT);
+        json_object_set_new(named, hardware_names[i], json_integer(number));
+    }
+    return success();
 }
 
 static Error read_ansor(Arena *arena, json_t *entry, json_t **record)
@@ -314,21 +310,16 @@ static Error read_autotvm(Arena *arena, json_t *entry, json_t **record)
     return read_outcome(arena, either(entry, "result", "r"), *record);
 }
 
-static bool has_scheduled(const json_t *instructions)
-{
-    const char *first = json_string_value(json_array_get(json_array_get(instructions, 0), 0));
-    return first && !same_text(first, "EnterPostproc");
-}
-
 static void read_run_times(Arena *arena, json_t *times, const json_t *instructions, json_t *record)
 {
+    const char *first = json_string_value(json_array_get(json_array_get(instructions, 0), 0));
     bool ran = false;
     for (size_t i = 0; i < json_array_size(times); i++)
         ran = ran || json_number_value(json_array_get(times, i)) != FAILED_SECONDS;
     json_t *logged = json_pack("{s:O}", "costs", times);
     if (!ran)
         set_failure(arena, record, UNKNOWN_ERROR, NULL, logged);
-    else if (!has_scheduled(instructions))
+    else if (!first || same_text(first, "EnterPostproc"))
         set_failure(arena, record, 1, "never uses a record whose trace schedules nothing", logged);
     else
         set_result(record, logged);
@@ -374,7 +365,7 @@ bool is_module_entry(const json_t *entry)
            !hash[strspn(hash, "-0123456789")] && strlen(module) >= 8 && !strchr(module, ' ');
 }
 
-static Error read_any(Arena *arena, json_t *entry, const json_t *modules, json_t **record)
+Error record_from_entry(Arena *arena, json_t *entry, const json_t *modules, json_t **record)
 {
     const json_t *input = json_object_get(entry, "i");
     if (json_object_get(entry, "input") || json_is_string(json_array_get(input, 0)))
@@ -388,15 +379,4 @@ static Error read_any(Arena *arena, json_t *entry, const json_t *modules, json_t
     if (json_object_get(entry, "task"))
         return failure("this is a record of kiln's already");
     return failure("not an entry of Ansor, AutoTVM or MetaSchedule");
-}
-
-Error record_from_entry(Arena *arena, const json_t *entry, const json_t *modules, json_t **record)
-{
-    *record = NULL;
-    Error error = read_any(arena, (json_t *)entry, modules, record);
-    if (error.failed) {
-        json_decref(*record);
-        *record = NULL;
-    }
-    return error;
 }

@@ -16,8 +16,8 @@ int error_number(const char *kind);
 bool is_module_entry(const json_t *entry);
 
 /* `modules` has an id for each line of the workload file that goes with a MetaSchedule database.
- * The caller owns the record. */
-Error record_from_entry(Arena *arena, const json_t *entry, const json_t *modules, json_t **record);
+ * The caller sets *record to NULL, and owns what it then is, even after an error. */
+Error record_from_entry(Arena *arena, json_t *entry, const json_t *modules, json_t **record);
 
 /* record[field].tvm, or NULL. */
 json_t *logged_part(const json_t *record, const char *field);

@@ -4,10 +4,20 @@
 #include "database/spool.h"
 #include "record/skim.h"
 #include "tvm/formats.h"
-#include "tvm/tasks.h"
+#include "tvm/key.h"
 #include "tvm/translate.h"
 
 #include <inttypes.h>
+
+/* The records that TVM would let compete: one key, on one kind of target. */
+typedef struct {
+    json_t *key;
+    const char *text; /* the key, as a map takes it */
+    const char *kind; /* of the target */
+    int64_t records;
+    MappedTask mapped;
+    const char *cause, *detail; /* why there is no task */
+} LoggedTask;
 
 typedef struct {
     const char *cause;
@@ -25,19 +35,122 @@ typedef struct {
     Arena *arena;
     Importing *options;
     bool translates;
-    LoggedTasks logged;
+    Mappings mappings;
+    LIST(LoggedTask) tasks;
+    json_t *numbers;   /* of those tasks, by id */
+    const char *doubt; /* set if the only key's numbers are not the workload's */
     Spool spool;
     LIST(Waiting) waiting;
     int64_t translated;
     LIST(Untranslated) causes;
 } Importer;
 
+/* Adds the record's task if it is new. */
+static LoggedTask *find_logged_task(Importer *importer, const json_t *record)
+{
+    const char *id = record_text(record, "task", "id");
+    if (!json_object_get(importer->numbers, id)) {
+        const json_t *logged = logged_part(record, "task");
+        LoggedTask task = {.key = key_of_task(logged),
+                           .kind = target_kind(importer->arena, logged)};
+        task.text = json_text(importer->arena, task.key, JSON_ENSURE_ASCII);
+        json_object_set_new(importer->numbers, id, json_integer(importer->tasks.count));
+        PUSH(importer->arena, importer->tasks, task);
+    }
+    return &importer->tasks.items[json_integer_value(json_object_get(importer->numbers, id))];
+}
+
+static void leave_out(LoggedTask *task, const char *cause, const char *detail)
+{
+    json_decref(task->mapped.json);
+    task->mapped = (MappedTask){0};
+    task->cause = cause;
+    task->detail = detail;
+}
+
+/* The first mapping that is for the key decides. */
+static void map_task(Importer *importer, LoggedTask *task)
+{
+    for (int i = 0; i < importer->mappings.count; i++) {
+        const Mapping *mapping = &importer->mappings.items[i];
+        if (mapping->pattern && !key_matches(task->key, mapping->pattern))
+            continue;
+        task->mapped = mapping->fixed;
+        Error error = json_incref(task->mapped.json)
+                          ? success()
+                          : mapping_make_task(importer->arena, mapping, task->key, &task->mapped);
+        if (error.failed)
+            leave_out(task, "the workload cannot be made from the key",
+                      arena_format(importer->arena, "%s", error.message));
+        return;
+    }
+    leave_out(task, "no workload is given for the key", task->text);
+}
+
+/* A workload that names no key is for the log's only key, or else for those that it fits best. */
+static void keep_best_fits(Importer *importer, const Workload *workload)
+{
+    int best = 0;
+    bool several = false;
+    int *fits = NEW_ARRAY(importer->arena, int, importer->tasks.count);
+    for (int i = 0; i < importer->tasks.count; i++) {
+        const LoggedTask *task = &importer->tasks.items[i];
+        fits[i] = key_fit(importer->arena, task->key, workload);
+        best = fits[i] > best ? fits[i] : best;
+        several |= !same_text(task->text, importer->tasks.items[0].text);
+    }
+    for (int i = 0; i < importer->tasks.count; i++) {
+        LoggedTask *task = &importer->tasks.items[i];
+        if (several && (best == 0 || fits[i] < best))
+            leave_out(task,
+                      "the key is not the workload's, by its numbers (say which is with "
+                      "--workload-key or --map)",
+                      task->text);
+        else if (best == 0 && key_numbers(importer->arena, task->key).count > 0)
+            importer->doubt = task->text;
+    }
+}
+
+static bool suits_target(const LoggedTask *task)
+{
+    return is_gpu_kind(task->kind) == target_is_gpu(&task->mapped.task->target);
+}
+
+/* A GPU's schedule can run on a CPU, but its times must not be ranked among a CPU's. */
+static void check_target(const Importer *importer, LoggedTask *task)
+{
+    if (!task->mapped.task || suits_target(task))
+        return;
+    if (!is_gpu_kind(task->kind)) {
+        leave_out(task, "a CPU's schedule has no threads for a GPU", NULL);
+        return;
+    }
+    for (int i = 0; i < importer->tasks.count && task->mapped.task; i++) {
+        const LoggedTask *other = &importer->tasks.items[i];
+        if (other->mapped.task && suits_target(other) &&
+            same_text(other->mapped.task->id.hex, task->mapped.task->id.hex))
+            leave_out(task, "it is for a GPU, and the task has records for a CPU", NULL);
+    }
+}
+
+/* Which workload a key stands for can depend on what other keys there are. */
+static void map_logged_tasks(Importer *importer)
+{
+    for (int i = 0; i < importer->tasks.count; i++)
+        map_task(importer, &importer->tasks.items[i]);
+    const Mapping *only = importer->mappings.count == 1 ? importer->mappings.items : NULL;
+    if (only && !only->pattern && only->fixed.task)
+        keep_best_fits(importer, only->fixed.task->workload);
+    for (int i = 0; i < importer->tasks.count; i++)
+        check_target(importer, &importer->tasks.items[i]);
+}
+
 static Error take_record(Arena *arena, json_t *record, void *context)
 {
     Importer *importer = context;
     if (!importer->translates && !importer->options->list_keys)
         return record_write(record);
-    find_logged_task(&importer->logged, record)->records++;
+    find_logged_task(importer, record)->records++;
     if (!importer->translates)
         return success();
     const Stream *stream = &importer->options->logs.stream;
@@ -108,7 +221,7 @@ static void set_schedule(json_t *record, const Translation *result)
 /* In place; or counts the cause, names it in the record and returns false. */
 static bool translate_record(Importer *importer, Arena *arena, json_t *record, const char *where)
 {
-    const LoggedTask *task = find_logged_task(&importer->logged, record);
+    const LoggedTask *task = find_logged_task(importer, record);
     Translation result = {.knobs = json_object(), .cause = ""};
     Error error = translate(arena, task, record, &result);
     if (error.failed) {
@@ -165,34 +278,27 @@ static void print_summary(const Importer *importer)
         fprintf(stderr, "  %" PRId64 " not translated: %s%s%s\n", cause->count, cause->cause,
                 cause->example ? ", such as " : "", cause->example ? cause->example : "");
     }
-    if (importer->logged.doubt)
+    if (importer->doubt)
         fprintf(stderr,
                 "  the numbers in the key %s are not the workload's, so its times may be those of "
                 "another shape (see -D)\n",
-                importer->logged.doubt);
+                importer->doubt);
 }
 
 static Error import(const Command *command, Importer *importer)
 {
     Importing *options = importer->options;
-    LoggedTasks *logged = &importer->logged;
-    if (options->map) {
-        TRY(read_map(importer->arena, options->map, &options->given, &logged->mappings));
-    } else if (options->given.workload) {
-        PUSH(importer->arena, logged->mappings, options->given);
-        json_incref(options->given.pattern);
-    }
-    TRY(prepare_mappings(logged));
+    TRY(find_mappings(importer->arena, options->map, &options->given, &importer->mappings));
     TRY(read_logs(command, &options->logs, take_record, importer));
-    map_logged_tasks(logged);
+    map_logged_tasks(importer);
     for (int i = 0; i < importer->waiting.count; i++) {
         Arena arena = {0};
         Error error = write_waiting(importer, &arena, &importer->waiting.items[i]);
         arena_free(&arena);
         TRY(error);
     }
-    for (int i = 0; i < logged->tasks.count && options->list_keys; i++) {
-        const LoggedTask *task = &logged->tasks.items[i];
+    for (int i = 0; i < importer->tasks.count && options->list_keys; i++) {
+        const LoggedTask *task = &importer->tasks.items[i];
         printf("%s  # %" PRId64 " for %s\n", task->text, task->records, task->kind);
     }
     print_summary(importer);
@@ -204,9 +310,17 @@ static Error import(const Command *command, Importer *importer)
 Error import_logs(Arena *arena, const Command *command, Importing *options)
 {
     Importer importer = {arena, options, options->map || options->given.workload,
-                         .logged = {.arena = arena}};
+                         .numbers = json_object()};
     Error error = import(command, &importer);
-    free_logged_tasks(&importer.logged);
+    for (int i = 0; i < importer.tasks.count; i++) {
+        json_decref(importer.tasks.items[i].key);
+        json_decref(importer.tasks.items[i].mapped.json);
+    }
+    for (int i = 0; i < importer.mappings.count; i++) {
+        json_decref(importer.mappings.items[i].pattern);
+        json_decref(importer.mappings.items[i].fixed.json);
+    }
+    json_decref(importer.numbers);
     spool_free(&importer.spool);
     return error;
 }

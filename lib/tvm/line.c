@@ -1,11 +1,9 @@
-#include "tvm/line.h"
-
+/* Writes a line of Ansor's log. */
+#include "base/json.h"
 #include "base/text.h"
 #include "record/result.h"
-#include "task/task.h"
-#include "tvm/express.h"
 #include "tvm/formats.h"
-#include "tvm/key.h"
+#include "tvm/translate.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -41,9 +41,9 @@ static Error read_entry(Arena *arena, json_t *entry, Reader *reader)
     }
     json_t *record = NULL;
     Error error = record_from_entry(arena, entry, reader->modules, &record);
-    if (error.failed)
-        return skip_record(reader->command, &logs->stream, error.message);
-    if (logs->stream.indented && has_format(record, "ansor")) {
+    if (error.failed) {
+        error = skip_record(reader->command, &logs->stream, error.message);
+    } else if (logs->stream.indented && has_format(record, "ansor")) {
         logs->indented++;
     } else {
         logs->records++;

@@ -10,17 +10,6 @@
 
 enum { LARGEST_FILE = 16 << 20 };
 
-/* A key in JSON may hold spaces and quotes, and is taken as it stands. */
-static Error take_json_key(const char **line, json_t **pattern)
-{
-    json_error_t problem;
-    *pattern = json_loads(*line, JSON_DISABLE_EOF_CHECK, &problem);
-    if (!*pattern)
-        return failure("the key is not valid JSON: %s", problem.text);
-    *line += problem.position;
-    return success();
-}
-
 /* Words end at white space outside quotes. */
 static Error split_quoted(Arena *arena, const char *line, Strings *words)
 {
@@ -81,8 +70,13 @@ static Error set_flag(Arena *arena, const char *map, const char *flag, const cha
 
 static Error read_mapping(Arena *arena, const char *map, const char *line, Mapping *mapping)
 {
-    if (line[0] == '[')
-        TRY(take_json_key(&line, &mapping->pattern));
+    if (line[0] == '[') { /* a key in JSON may hold spaces and quotes, and is taken as it stands */
+        json_error_t problem;
+        mapping->pattern = json_loads(line, JSON_DISABLE_EOF_CHECK, &problem);
+        if (!mapping->pattern)
+            return failure("the key is not valid JSON: %s", problem.text);
+        line += problem.position;
+    }
     Strings words = {0};
     TRY(split_quoted(arena, line, &words));
     int next = 0;
@@ -105,7 +99,7 @@ static Error read_mapping(Arena *arena, const char *map, const char *line, Mappi
     return success();
 }
 
-Error read_map(Arena *arena, const char *path, const Mapping *defaults, Mappings *mappings)
+static Error read_map(Arena *arena, const char *path, const Mapping *defaults, Mappings *mappings)
 {
     char *text = NULL;
     TRY(file_read_text(arena, path, LARGEST_FILE, &text));
@@ -180,4 +174,23 @@ Error mapping_make_task(Arena *arena, const Mapping *mapping, const json_t *key,
         mapped->json = json_incref(json_object_get(json_array_get(records, 0), "task"));
     json_decref(records);
     return error;
+}
+
+Error find_mappings(Arena *arena, const char *map, const Mapping *given, Mappings *mappings)
+{
+    if (map) {
+        TRY(read_map(arena, map, given, mappings));
+    } else if (given->workload) {
+        PUSH(arena, *mappings, *given);
+        json_incref(given->pattern);
+    }
+    for (int i = 0; i < mappings->count; i++) {
+        Mapping *mapping = &mappings->items[i];
+        Error error = mapping_uses_key(mapping)
+                          ? success()
+                          : mapping_make_task(arena, mapping, NULL, &mapping->fixed);
+        if (error.failed)
+            return mapping->origin ? failure("%s: %s", mapping->origin, error.message) : error;
+    }
+    return success();
 }

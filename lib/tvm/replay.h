@@ -1,4 +1,4 @@
-/* The state of a replay of Ansor's steps, for the files that carry it out. Each step is applied to
+/* The state of a replay of Ansor's steps, for ansor.c and replay.c. Each step is applied to
  * a schedule at once, since the next one counts the stages and loops that it leaves. */
 #pragma once
 
@@ -33,9 +33,11 @@ typedef struct {
     Translation *result;
     LIST(AnsorStage *) stages;
     LIST(Lengths) splits; /* by step; empty but for an SP */
-    /* The step being applied. */
-    const json_t *step;
+    /* The step being applied. None has more than one list or string. */
     AnsorStage *subject;
+    int64_t numbers[6]; /* by position in the step */
+    Integers list;
+    const char *text;
 } Replay;
 
 /* Applies one of kiln's steps. `pattern` is its line in the template, or NULL if it has no knob. */
@@ -46,27 +48,3 @@ AnsorStage *replay_add_stage(Replay *replay, Stage *stage, int position);
 
 /* Applies one of Ansor's steps. */
 Error replay_step(Replay *replay, const json_t *step);
-
-/* For the function of each kind of step, which applies `replay->step` to `replay->subject`. */
-void reset_iterators(Replay *replay, AnsorStage *stage);
-const json_t *step_field(const Replay *replay, size_t position);
-int64_t number_at(const Replay *replay, size_t position);
-Integers list_at(const Replay *replay, size_t position);
-Error find_numbered_stage(const Replay *replay, int64_t number, AnsorStage **stage);
-Error find_iterator(const AnsorStage *stage, int64_t number, Iterator **iterator);
-
-Error apply_split(Replay *replay);
-Error apply_follow_split(Replay *replay);
-Error apply_follow_fused_split(Replay *replay);
-Error apply_reorder(Replay *replay);
-Error apply_fuse(Replay *replay);
-Error apply_annotation(Replay *replay);
-Error apply_pragma(Replay *replay);
-Error apply_storage_align(Replay *replay);
-
-Error apply_compute_root(Replay *replay);
-Error apply_compute_inline(Replay *replay);
-Error apply_compute_at(Replay *replay);
-Error apply_cache_read(Replay *replay);
-Error apply_cache_write(Replay *replay);
-Error apply_rfactor(Replay *replay);

@@ -3,10 +3,8 @@
 // seeds: tests/fixtures/tvm/*.log tests/fixtures/tvm/metaschedule/*.json
 #include "fuzzer.h"
 #include "record/skim.h"
-#include "tvm/express.h"
 #include "tvm/formats.h"
 #include "tvm/key.h"
-#include "tvm/line.h"
 #include "tvm/log.h"
 #include "tvm/translate.h"
 
