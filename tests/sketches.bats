@@ -196,3 +196,11 @@ unroll C i' ]
     run -0 "$PROGRAMS/sketch_builder" -1 <task
     [[ ${lines[-1]} == 'refused: step 3 '?'unroll C j.in'*'step 2 '?'vectorize C j.in'* ]]
 }
+
+@test "a tensor or a loop may have the name of a knob's role" {
+    printf '%s\n' 'input tile: f32[64, 512]' 'input share: f32[512, 64]' \
+        'output C: f32[unroll < 64, j < 64] = sum over k < 512: tile[unroll, k] * share[k, j]' \
+        >"$BATS_TEST_TMPDIR/names.kiln"
+    kiln task "$BATS_TEST_TMPDIR/names.kiln" | kiln sample --strict -n 6 | kiln postproc | kiln build |
+        kiln run --check-only | jq -se 'length == 6 and all(.result.checked)'
+}

@@ -168,6 +168,9 @@ Walk load_walk(const Value *load, const Var *var)
     return walk;
 }
 
+/* So that their product cannot overflow. */
+enum { LARGEST_DIVISOR = 1 << 20 };
+
 typedef struct {
     const Var *var;
     TermKind kind;
@@ -180,8 +183,8 @@ static void note_divisors(const Value *value, void *context)
     for (int i = 0; i < value->index_count; i++) {
         for (int j = 0; j < value->indices[i]->count; j++) {
             const Term *term = value->indices[i]->parts[j].term;
-            if (term->kind == divisors->kind && term->divisor < 1 << 20 &&
-                divisors->multiple < 1 << 20 && index_uses(term->left, divisors->var))
+            if (term->kind == divisors->kind && term->divisor < LARGEST_DIVISOR &&
+                divisors->multiple < LARGEST_DIVISOR && index_uses(term->left, divisors->var))
                 divisors->multiple *=
                     term->divisor / common_divisor(term->divisor, divisors->multiple);
         }

@@ -1,6 +1,7 @@
 /* Drafts, lists of loops, and knobs. The steps are in builder_steps.c. */
 #include "sketch/builder.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "schedule/step.h"
 
@@ -142,10 +143,52 @@ LoopList join_loops(const LoopList *lists, int count)
     return list;
 }
 
+void add_number(Numbers *numbers, int64_t value, int64_t limit)
+{
+    value = larger(smaller(value, limit), 1);
+    int at = 0;
+    while (at < numbers->count && numbers->values[at] < value)
+        at++;
+    if (numbers->count == COUNT(numbers->values) ||
+        (at < numbers->count && numbers->values[at] == value))
+        return;
+    for (int i = numbers->count++; i > at; i--)
+        numbers->values[i] = numbers->values[i - 1];
+    numbers->values[at] = value;
+}
+
+Numbers doublings(int64_t first, int64_t last, int64_t limit)
+{
+    Numbers numbers = {0};
+    for (int64_t value = first; value <= last; value *= 2)
+        add_number(&numbers, value, limit);
+    return numbers;
+}
+
+void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword)
+{
+    if (!is_among(keyword, choices))
+        PUSH(arena, *choices, keyword);
+}
+
+void add_tuple(Arena *arena, KnobChoices *choices, const int64_t *numbers, int count)
+{
+    Text words = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        text_add(&words, "%s%" PRId64, i ? " " : "", numbers[i]);
+    add_keyword(arena, choices, text_string(&words));
+}
+
 static KnobRef declare(Builder builder, const Stage *stage, const char *role, const char *space)
 {
     Arena *arena = builder.draft->arena;
     KnobRef knob = {arena_format(arena, "%s/%s", stage ? stage->name : "task", role)};
+    /* Some roles are the names of tensors or loops, which may be those of other roles. */
+    const Template *template = &builder.draft->template;
+    for (int i = 0; i < template->knobs.count; i++) {
+        if (same_text(template->knobs.items[i].name, knob.name))
+            knob.name = arena_format(arena, "%s.%d", knob.name, template->knobs.count);
+    }
     add_line(builder.draft, arena_format(arena, "knob %s = %s", knob.name, space));
     return knob;
 }

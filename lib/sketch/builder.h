@@ -13,7 +13,6 @@
 #pragma once
 
 #include "schedule/intrinsics.h"
-#include "sketch/choices.h"
 #include "sketch/sketch.h"
 
 /* A template's steps come in this order, whatever order rules write them in. */
@@ -86,7 +85,34 @@ void add_parts(LoopList *levels, LoopList parts);
 #define LOOPS(...) list_loops((LoopRef[]){__VA_ARGS__}, COUNT(((LoopRef[]){__VA_ARGS__})))
 #define JOIN(...) join_loops((LoopList[]){__VA_ARGS__}, COUNT(((LoopList[]){__VA_ARGS__})))
 
-/* Knobs. Each is called STAGE/role, or task/role without a stage. */
+/* Knobs. Each is called STAGE/role, or task/role without a stage. Both kinds of choices are empty
+ * when zeroed. */
+
+/* Each once, ascending. */
+typedef struct {
+    int count;
+    int64_t values[32];
+} Numbers;
+
+#define NUMBERS(...) ((Numbers){COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+
+/* Adds the nearest number from 1 to `limit`. */
+void add_number(Numbers *numbers, int64_t value, int64_t limit);
+
+/* `first`, twice that and so on up to `last`, each added as by add_number. */
+Numbers doublings(int64_t first, int64_t last, int64_t limit);
+
+/* Values of one or more words, each once, in the order in which they were added. */
+typedef Strings KnobChoices;
+
+#define KEYWORDS(...)                                                                              \
+    ((KnobChoices){(const char *[]){__VA_ARGS__}, COUNT(((const char *[]){__VA_ARGS__})), 0})
+
+void add_keyword(Arena *arena, KnobChoices *choices, const char *keyword);
+
+/* Numbers that only make sense together, such as a tile's height and width. */
+void add_tuple(Arena *arena, KnobChoices *choices, const int64_t *numbers, int count);
+#define TUPLE(...) (const int64_t[]){__VA_ARGS__}, COUNT(((const int64_t[]){__VA_ARGS__}))
 
 typedef struct {
     const char *name; /* NULL for no knob */
@@ -187,7 +213,6 @@ void sketch_pragma(Builder builder, const Stage *stage, const char *pragma, Amou
 void sketch_compute_at(Builder builder, const Stage *stage, LoopRef loop);
 void sketch_compute_inline(Builder builder, const Stage *stage);
 void sketch_compute_create(Builder builder, const Stage *stage);
-void sketch_scope_shared(Builder builder, const Stage *stage);
 void sketch_double_buffer(Builder builder, const Stage *stage);
 
 /* A stage that some step adds by itself, called STAGE.suffix. */
@@ -201,6 +226,9 @@ void sketch_cache_read(Builder builder, const Stage *source, const Stage *reader
                        const Stage *copy);
 void sketch_pack(Builder builder, const Stage *source, const Stage *reader, Type type,
                  const Stage *copy);
+/* A cache_read into a GPU's shared memory, made at a loop of its reader. */
+void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
+                        const Stage *copy);
 const Stage *sketch_cache_write(Builder builder, const Stage *stage);
 /* The loop becomes the first dimension of the partial sums, or else their last. */
 const Stage *sketch_rfactor(Builder builder, LoopRef loop, bool first);

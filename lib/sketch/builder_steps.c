@@ -63,7 +63,7 @@ LoopList sketch_split(Builder builder, LoopRef loop, Split split)
 
 LoopRef sketch_split_inner(Builder builder, LoopRef loop, Amount factor, const char *name)
 {
-    return sketch_split(builder, loop, (Split){{factor}, {"", name}}).items[1];
+    return loop.stage ? sketch_split(builder, loop, (Split){{factor}, {"", name}}).items[1] : loop;
 }
 
 LoopRef sketch_split_outer(Builder builder, LoopRef loop, Amount factor, const char *name)
@@ -152,11 +152,6 @@ void sketch_compute_create(Builder builder, const Stage *stage)
     builder_write(builder, "compute_create %s", stage->name);
 }
 
-void sketch_scope_shared(Builder builder, const Stage *stage)
-{
-    builder_write(builder, "scope %s shared", stage->name);
-}
-
 void sketch_double_buffer(Builder builder, const Stage *stage)
 {
     builder_write(builder, "double_buffer %s", stage->name);
@@ -181,6 +176,14 @@ void sketch_pack(Builder builder, const Stage *source, const Stage *reader, Type
 {
     builder_write(builder, "pack %s %s%s -> %s", source->name, reader->name,
                   spell_widening(builder, source, type), copy->name);
+}
+
+void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
+                        const Stage *copy)
+{
+    sketch_cache_read(builder, source, at.stage, type, copy);
+    sketch_compute_at(builder, copy, at);
+    builder_write(builder, "scope %s shared", copy->name);
 }
 
 const Stage *sketch_cache_write(Builder builder, const Stage *stage)

@@ -66,8 +66,10 @@ static void write_row_groups(const Sketcher *sketcher, LoopRef row, LoopList out
     sketch_unroll(builder, LOOPS(parts.items[2]));
 }
 
-void write_elementwise(Sketcher *sketcher, const Stage *stage)
+void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
+    (void)plan;
+    const Stage *stage = unit->stage;
     Builder builder = sketcher->loops;
     int last = last_axis(sketcher, stage, stage->rank);
     if (last < 0)
@@ -96,22 +98,16 @@ void write_elementwise(Sketcher *sketcher, const Stage *stage)
     share_loops(sketcher, outer);
 }
 
-static void write_unit(Sketcher *sketcher, const Unit *unit, const Plan *plan)
-{
-    (void)plan;
-    write_elementwise(sketcher, unit->stage);
-}
-
-void plan_plain(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_plain(const Sketcher *sketcher, Unit *unit)
 {
     if (unit->sums.count == 0) {
-        add_plan(sketcher, plans, (Plan){"map", write_unit, .weight = 1});
-    } else if (plans->count == 0) {
+        add_plan(sketcher, unit, (Plan){"map", write_elementwise, .weight = 1});
+    } else if (unit->plans.count == 0) {
         /* No axis is contiguous or long, so vectors are gathered along either kind. */
         const Stage *sum = unit->sums.items[0];
         int last = last_axis(sketcher, sum, sum->rank);
         if (last >= sketcher->blocks.axes && !is_data_dependent(sum, last))
-            add_plan(sketcher, plans, (Plan){"tile", write_register_tile, 1, .axis = last});
-        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, .weight = 1});
+            add_plan(sketcher, unit, (Plan){"tile", write_register_tile, 1, .axis = last});
+        add_plan(sketcher, unit, (Plan){"reduction", write_vector_reduction, .weight = 1});
     }
 }

@@ -8,6 +8,9 @@
 #define SOME_REUSE 1.5
 /* A sum's steps, from which a team of threads can share it at all, and from which that pays. */
 enum { SHORTEST_TEAM_SUM = 8, LONG_SUM = 32 };
+/* Each tiled dimension multiplies the shapes to price, and few sums have reuse along more. */
+enum { MOST_TILED = 4 };
+enum { REGISTER_BYTES = 4 };
 
 /* What the rules' weights depend on, taken from a unit's longest sum. */
 typedef struct {
@@ -42,22 +45,14 @@ double sum_reuse(Arena *arena, const Stage *sum);
 const Value *largest_load(Arena *arena, const Stage *stage);
 /* Whether that is contiguous along the innermost reduction. */
 bool reduces_along_memory(Arena *arena, const Stage *sum);
-/* Whether neighbours along a dimension read the same elements at other steps, as in a window. */
-bool slides(Arena *arena, const Stage *sum, int axis);
 
 /* A load of a sum's own body, which may be of an inlined stage. */
 typedef struct {
     const Stage *sum;
     const Value *load;
     bool staged; /* it is worth a copy in shared memory, and a block's share of it is a box */
+    Type type;   /* of that copy: nothing narrower than a register, so that it is widened once */
 } Operand;
-
-typedef LIST(Operand) Operands;
-
-Operands find_operands(const Sketcher *sketcher, const Unit *unit);
-/* What the copy of an operand holds: nothing narrower than a register, so that it is widened once.
- */
-Type staged_type(const Operand *operand);
 
 /* A block's threads, and each thread's outputs, along every dimension. */
 typedef struct {
@@ -73,13 +68,17 @@ typedef LIST(BlockTile) BlockTiles;
 typedef struct {
     const Sketcher *sketcher;
     const Unit *unit;
-    Operands operands;
+    LIST(Operand) operands;
     bool shared; /* the operands go through shared memory */
     int column;  /* the dimension along which threads and vectors lie side by side */
     int lanes;
-    bool tiled[MAX_AXES], sliding[MAX_AXES];
+    bool tiled[MAX_AXES];
+    bool sliding[MAX_AXES]; /* neighbours read the same elements at other steps, as in a window */
+    bool reused[MAX_AXES];  /* it slides, or some operand does not depend on it */
+    BlockTiles tiles;
 } BlockTiling;
 
+/* All but its tiles. */
 BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared);
 /* The most promising tiles, with like ones next to each other. None may fit the target. */
 BlockTiles best_block_tiles(const BlockTiling *tiling);
@@ -90,10 +89,6 @@ double staged_bytes(const BlockTiling *tiling, const BlockTile *tile, const Stag
                     const Box *steps);
 /* `depth` steps of the sum's long axis, and the whole of its last `windows` short ones. */
 Box reduction_tile(const Stage *sum, int64_t depth, int windows);
-
-/* The copies of the operands of `sum`, fetched in each step of the loop `round`. */
-void write_fetches(const Sketcher *sketcher, const BlockTiling *tiling, const Stage *sum,
-                   LoopRef round);
 
 /* The lanes of a vector that suits all of the unit's stages. */
 int unit_lanes(const Sketcher *sketcher, const Unit *unit);

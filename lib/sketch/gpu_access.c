@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-static const int64_t WIDEST_SPAN = INT64_C(1) << 30;
+/* A tile's vectors are of whole registers, and one load moves four of those. */
+enum { MOST_TILE_LANES = 4 };
 
 Box unit_box(void)
 {
@@ -41,12 +42,12 @@ static int64_t term_span(const Stage *stage, const Term *term, const Box *box)
     if (term->kind == TERM_VAR) {
         for (int axis = 0; axis < stage->axis_count; axis++) {
             if (stage->axes[axis].var == term->var)
-                return smaller(box->sizes[axis], WIDEST_SPAN);
+                return smaller(box->sizes[axis], HUGE_EXTENT);
         }
         return 1;
     }
     if (term->kind == TERM_OPAQUE)
-        return WIDEST_SPAN;
+        return HUGE_EXTENT;
     int64_t span = index_span(stage, term->left, box);
     if (term->right)
         return larger(span, index_span(stage, term->right, box));
@@ -58,7 +59,7 @@ int64_t index_span(const Stage *stage, const Index *index, const Box *box)
     double span = 1;
     for (const Part *part = index->parts; part < index->parts + index->count; part++)
         span += fabs((double)part->coefficient) * (double)(term_span(stage, part->term, box) - 1);
-    return span < (double)WIDEST_SPAN ? (int64_t)span : WIDEST_SPAN;
+    return span < (double)HUGE_EXTENT ? (int64_t)span : HUGE_EXTENT;
 }
 
 double load_span(const Stage *stage, const Value *load, const Box *box)
@@ -68,16 +69,6 @@ double load_span(const Stage *stage, const Value *load, const Box *box)
         elements *= (double)smaller(index_span(stage, load->indices[i], box),
                                     larger(load->buffer->stage->axes[i].var->extent, 1));
     return elements;
-}
-
-double sum_reuse(Arena *arena, const Stage *sum)
-{
-    Values loads = expanded_loads(arena, sum);
-    Box whole = whole_box(sum);
-    double elements = 1;
-    for (int i = 0; i < loads.count; i++)
-        elements = fmax(elements, load_span(sum, loads.items[i], &whole));
-    return box_volume(&whole, 0, sum->axis_count) / elements;
 }
 
 const Value *largest_load(Arena *arena, const Stage *stage)
@@ -91,6 +82,13 @@ const Value *largest_load(Arena *arena, const Stage *stage)
             largest = loads.items[i];
     }
     return largest;
+}
+
+double sum_reuse(Arena *arena, const Stage *sum)
+{
+    const Value *largest = largest_load(arena, sum);
+    Box whole = whole_box(sum);
+    return box_volume(&whole, 0, sum->axis_count) / (largest ? load_span(sum, largest, &whole) : 1);
 }
 
 bool reduces_along_memory(Arena *arena, const Stage *sum)
@@ -125,16 +123,6 @@ static bool load_slides(const Stage *sum, const Value *load, int axis)
         if (uses_reduction(sum, load->indices[i]) &&
             index_stride(load->indices[i], sum->axes[axis].var, &stride) && stride != 0 &&
             fabs((double)stride) < (double)index_span(sum, load->indices[i], &window))
-            return true;
-    }
-    return false;
-}
-
-bool slides(Arena *arena, const Stage *sum, int axis)
-{
-    Values loads = stage_loads(arena, sum, sum->body);
-    for (int i = 0; i < loads.count; i++) {
-        if (load_slides(sum, loads.items[i], axis))
             return true;
     }
     return false;
@@ -181,27 +169,49 @@ static bool is_stageable(const Sketcher *sketcher, const Stage *sum, const Value
            gains_from_staging(sketcher, sum, load);
 }
 
-Operands find_operands(const Sketcher *sketcher, const Unit *unit)
+static void add_operands(const Sketcher *sketcher, const Stage *sum, BlockTiling *tiling)
 {
-    Operands operands = {0};
-    for (int i = 0; i < unit->sums.count; i++) {
-        const Stage *sum = unit->sums.items[i];
-        Values loads = loads_in(sketcher->arena, sum->body);
-        for (int j = 0; j < loads.count; j++) {
-            bool stageable = is_stageable(sketcher, sum, &loads, loads.items[j]);
-            if (count_loads(loads, j, loads.items[j]->buffer) == 0 || !stageable)
-                PUSH(sketcher->arena, operands, (Operand){sum, loads.items[j], stageable});
-        }
+    Values loads = loads_in(sketcher->arena, sum->body);
+    for (int i = 0; i < loads.count; i++) {
+        const Value *load = loads.items[i];
+        Operand operand = {sum, load, is_stageable(sketcher, sum, &loads, load),
+                           load->buffer->type};
+        if (operand.staged && count_loads(loads, i, load->buffer) > 0)
+            continue;
+        if (type_info[operand.type].bytes < REGISTER_BYTES)
+            operand.type = type_info[operand.type].is_float ? TYPE_F32 : TYPE_I32;
+        for (int axis = 0; axis < sum->rank; axis++)
+            tiling->reused[axis] |= !value_uses(load, sum->axes[axis].var);
+        PUSH(sketcher->arena, tiling->operands, operand);
     }
-    return operands;
 }
 
-Type staged_type(const Operand *operand)
+BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared)
 {
-    Type type = operand->load->buffer->type;
-    if (type_info[type].bytes >= 4)
-        return type;
-    return type_info[type].is_float ? TYPE_F32 : TYPE_I32;
+    const Stage *sum = unit->sums.items[0];
+    BlockTiling tiling = {sketcher, unit, .shared = shared,
+                          .column = (int)larger(last_axis(sketcher, sum, sum->rank), 0),
+                          .lanes = (int)smaller(unit_lanes(sketcher, unit), MOST_TILE_LANES)};
+    for (int i = 0; i < unit->sums.count; i++)
+        add_operands(sketcher, unit->sums.items[i], &tiling);
+    Values loads = stage_loads(sketcher->arena, sum, sum->body);
+    for (int axis = 0; axis < sum->rank; axis++) {
+        for (int i = 0; i < loads.count; i++)
+            tiling.sliding[axis] |= load_slides(sum, loads.items[i], axis);
+        tiling.reused[axis] |= tiling.sliding[axis];
+    }
+    tiling.tiled[tiling.column] = true;
+    int count = 1;
+    for (int any = 0; any < 2; any++) { /* the others only help to fill a block */
+        for (int axis = tiling.column - 1; axis >= 0 && count < MOST_TILED - any; axis--) {
+            if (tiling.tiled[axis] || sum->axes[axis].var->extent <= 1 ||
+                !(any || tiling.reused[axis]))
+                continue;
+            tiling.tiled[axis] = true;
+            count++;
+        }
+    }
+    return tiling;
 }
 
 SumTraits find_traits(const Sketcher *sketcher, const Unit *unit)

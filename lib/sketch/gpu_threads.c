@@ -15,6 +15,8 @@ enum { SMALLEST_TEAM = 4, MOST_TEAM_SIZES = 4, MOST_TEAM_ROWS = 8 };
 /* Outputs so few that a thread for each leaves most of the card idle; and so many that tiles don't.
  */
 enum { FEW_OUTPUTS = 256, MANY_OUTPUTS = 1024 };
+/* Weights, against 1 for a tile that suits the sum. Even a poor plan gets a few samples. */
+static const double FAVOURED = 2, ORDINARY = 0.5, UNLIKELY = 0.1, OUTCLASSED = 0.02;
 
 int unit_lanes(const Sketcher *sketcher, const Unit *unit)
 {
@@ -65,17 +67,13 @@ static void write_serial_sum(Builder builder, const Stage *sum)
                   LOOPS(sketch_split_inner(builder, last, chosen(count), "step.unrolled")));
 }
 
-/* Returns the loop of a block's threads. */
-static LoopRef bind_map(const Sketcher *sketcher, LoopRef all)
+/* Shares the loop among blocks, `count` steps to each, and returns the loop within a block. */
+static LoopRef bind_blocks(Builder builder, LoopRef all, Amount count, const char *name,
+                           Thread thread)
 {
-    Builder builder = sketcher->loops;
-    double most = fmin(fmax(count_outputs(all.stage), SMALLEST_BLOCK), LARGEST_MAP_BLOCK);
-    Numbers counts = doublings(SMALLEST_BLOCK, (int64_t)most, sketcher->target->gpu.block_threads);
-    KnobRef count = sketch_number_knob(builder, all.stage, "threads", counts);
-    LoopList parts =
-        sketch_split(builder, all, (Split){{chosen(count)}, {"block.all", "thread.all"}});
+    LoopList parts = sketch_split(builder, all, (Split){{count}, {"block.all", name}});
     sketch_bind(builder, parts.items[0], BLOCK_X);
-    sketch_bind(builder, parts.items[1], THREAD_X);
+    sketch_bind(builder, parts.items[1], thread);
     return parts.items[1];
 }
 
@@ -83,9 +81,15 @@ static void write_thread_map(Sketcher *sketcher, const Unit *unit, const Plan *p
 {
     const Stage *host = unit->stage;
     LoopRef thread = {0};
-    if (host->rank > 0)
-        thread = bind_map(sketcher, flatten(sketcher, host, 0, host->rank, plan->axis,
-                                            unit_lanes(sketcher, unit), "map.all"));
+    if (host->rank > 0) {
+        LoopRef all = flatten(sketcher, host, 0, host->rank, plan->axis, unit_lanes(sketcher, unit),
+                              "map.all");
+        double most = fmin(fmax(count_outputs(host), SMALLEST_BLOCK), LARGEST_MAP_BLOCK);
+        Numbers counts =
+            doublings(SMALLEST_BLOCK, (int64_t)most, sketcher->target->gpu.block_threads);
+        KnobRef count = sketch_number_knob(sketcher->loops, host, "threads", counts);
+        thread = bind_blocks(sketcher->loops, all, chosen(count), "thread.all", THREAD_X);
+    }
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
         if (sum != host) {
@@ -104,7 +108,7 @@ static bool needs_teams(const SumTraits *traits)
 
 /* It suits anything, so it is always on offer, if seldom sampled where tiles or teams are better.
  */
-void plan_thread_map(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_thread_map(const Sketcher *sketcher, Unit *unit)
 {
     if (unit->joined)
         return;
@@ -114,8 +118,8 @@ void plan_thread_map(const Sketcher *sketcher, const Unit *unit, Plans *plans)
     SumTraits traits = find_traits(sketcher, unit);
     bool outclassed =
         traits.reuse >= HEAVY_REUSE || (traits.steps >= LONG_SUM && needs_teams(&traits));
-    add_plan(sketcher, plans,
-             (Plan){"map", write_thread_map, outclassed ? 0.02 : 0.5, .axis = column});
+    add_plan(sketcher, unit,
+             (Plan){"map", write_thread_map, outclassed ? OUTCLASSED : ORDINARY, .axis = column});
 }
 
 /* In vectors: the longest that a team walks. */
@@ -202,16 +206,6 @@ static LoopRef split_own_rows(Builder builder, const Unit *unit, int sharing)
     return own;
 }
 
-/* Returns the loop of a block's teams. */
-static LoopRef bind_rows(Builder builder, const Unit *unit, Amount teams)
-{
-    LoopRef all = sketch_fuse(builder, axis_loops(unit->stage, 0, unit->row_axes), "row.all");
-    LoopList parts = sketch_split(builder, all, (Split){{teams}, {"block.all", "row.thread"}});
-    sketch_bind(builder, parts.items[0], BLOCK_X);
-    sketch_bind(builder, parts.items[1], THREAD_Y);
-    return parts.items[1];
-}
-
 static void write_cross_thread(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     (void)plan;
@@ -221,9 +215,9 @@ static void write_cross_thread(Sketcher *sketcher, const Unit *unit, const Plan 
     Amount team = chosen_part(builder, shape, 1);
     int sharing = sharing_axis(sketcher, unit);
     LoopRef own = sharing >= 0 ? split_own_rows(builder, unit, sharing) : (LoopRef){0};
-    LoopRef teams = {0};
-    if (unit->row_axes > 0)
-        teams = bind_rows(builder, unit, chosen_part(builder, shape, 0));
+    LoopRef teams = sketch_fuse(builder, axis_loops(host, 0, unit->row_axes), "row.all");
+    if (teams.stage)
+        teams = bind_blocks(builder, teams, chosen_part(builder, shape, 0), "row.thread", THREAD_Y);
     if (host->axis_count > unit->row_axes)
         write_team_walk(sketcher, host, unit->row_axes, team, own);
     for (int i = 0; i < unit->sums.count; i++) {
@@ -243,14 +237,14 @@ static double weigh_teams(const SumTraits *traits)
     if (traits->steps < SHORTEST_TEAM_SUM || (reuses && traits->outputs > MANY_OUTPUTS))
         return 0;
     if (!reuses && needs_teams(traits))
-        return traits->steps >= LONG_SUM ? 2 : 0.5;
-    return traits->steps >= LONG_SUM ? 0.1 : 0;
+        return traits->steps >= LONG_SUM ? FAVOURED : ORDINARY;
+    return traits->steps >= LONG_SUM ? UNLIKELY : 0;
 }
 
-void plan_cross_thread(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_cross_thread(const Sketcher *sketcher, Unit *unit)
 {
     SumTraits traits = find_traits(sketcher, unit);
-    add_plan(sketcher, plans,
+    add_plan(sketcher, unit,
              (Plan){unit->joined ? "rows" : "reduce", write_cross_thread,
                     .weight = unit->joined ? 1 : weigh_teams(&traits)});
 }

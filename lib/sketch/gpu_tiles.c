@@ -7,18 +7,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    MOST_TILED = 4, /* dimensions */
-    MOST_THREADS = 512,
-    MOST_OUTPUTS = 128, /* of a thread, and then along one dimension */
-    MOST_OWN = 16,
-    MOST_WINDOW = 7, /* a reduction's axis that is longer counts as deep */
-    USUAL_DEPTH = 8,
-    MOST_TILES = 32,
-    FEWEST_TILES = 12,
-    SPARE_REGISTERS = 32,
-    SECTOR_WORDS = 8,
-};
+/* More threads, or more outputs for each (in all, and along one dimension), would want more
+ * registers than there are. Addresses and counters take the spare ones. */
+enum { MOST_THREADS = 512, MOST_OUTPUTS = 128, MOST_OWN = 16, SPARE_REGISTERS = 32 };
+/* A reduction's axis that is longer than a usual filter's side is deep, and is priced in steps. */
+enum { MOST_WINDOW = 7, USUAL_DEPTH = 8 };
+/* The price is rough, so many tiles are offered. */
+enum { FEWEST_TILES = 12, MOST_TILES = 32 };
+/* Beyond this, the powers of two are close enough. */
+enum { LARGEST_ODD_COUNT = 7 };
+enum { SECTOR_WORDS = 8 };
 
 /* Of one multiprocessor. */
 static const double WARPS_A_CYCLE = 4, WORDS_A_CYCLE = 8, FETCH_CYCLES = 400;
@@ -48,41 +46,6 @@ static Box usual_steps(const Stage *sum)
                                                              : reduction_tile(sum, 1, 2);
 }
 
-static bool is_reused_along(const BlockTiling *tiling, int axis)
-{
-    for (int i = 0; i < tiling->operands.count; i++) {
-        const Operand *operand = &tiling->operands.items[i];
-        if (!value_uses(operand->load, operand->sum->axes[axis].var))
-            return true;
-    }
-    return tiling->sliding[axis];
-}
-
-BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared)
-{
-    const Stage *sum = unit->sums.items[0];
-    BlockTiling tiling = {sketcher,
-                          unit,
-                          find_operands(sketcher, unit),
-                          shared,
-                          (int)larger(last_axis(sketcher, sum, sum->rank), 0),
-                          .lanes = (int)smaller(unit_lanes(sketcher, unit), 4)};
-    for (int axis = 0; axis < sum->rank; axis++)
-        tiling.sliding[axis] = slides(sketcher->arena, sum, axis);
-    tiling.tiled[tiling.column] = true;
-    int count = 1;
-    for (int any = 0; any < 2; any++) { /* the others only help to fill a block */
-        for (int axis = tiling.column - 1; axis >= 0 && count < MOST_TILED - any; axis--) {
-            if (tiling.tiled[axis] || sum->axes[axis].var->extent <= 1 ||
-                !(any || is_reused_along(&tiling, axis)))
-                continue;
-            tiling.tiled[axis] = true;
-            count++;
-        }
-    }
-    return tiling;
-}
-
 int64_t virtual_threads(const BlockTiling *tiling, const BlockTile *tile, int axis)
 {
     int64_t outputs = tile->outputs.sizes[axis];
@@ -106,7 +69,7 @@ double staged_bytes(const BlockTiling *tiling, const BlockTile *tile, const Stag
     for (int i = 0; i < tiling->operands.count && tiling->shared; i++) {
         const Operand *operand = &tiling->operands.items[i];
         if (operand->sum == sum && operand->staged)
-            bytes += load_span(sum, operand->load, &box) * type_info[staged_type(operand)].bytes;
+            bytes += load_span(sum, operand->load, &box) * type_info[operand->type].bytes;
     }
     return bytes;
 }
@@ -166,7 +129,7 @@ static Work count_work(const Search *search)
         work.arithmetic +=
             search->rounds[i] * outputs * box_volume(steps, sum->rank, sum->axis_count);
         work.rounds += search->rounds[i];
-        work.held += outputs * type_info[sum->body->type].bytes / 4;
+        work.held += outputs * type_info[sum->body->type].bytes / REGISTER_BYTES;
         work.shared_bytes += staged_bytes(tiling, tile, sum, steps);
         for (int j = 0; j < tiling->operands.count; j++) {
             if (tiling->operands.items[j].sum == sum)
@@ -254,7 +217,8 @@ static bool suits(int64_t count, int64_t extent, bool powers_only)
 {
     bool power = (count & (count - 1)) == 0;
     return count <= extent &&
-           (power || (!powers_only && (count == extent || (count < 8 && extent % count == 0))));
+           (power || (!powers_only &&
+                      (count == extent || (count <= LARGEST_ODD_COUNT && extent % count == 0))));
 }
 
 static bool is_complete(const Search *search, int64_t threads)
@@ -287,7 +251,7 @@ static void try_shapes(Search *search, int axis, int64_t threads, int64_t output
     bool column = axis == tiling->column;
     int64_t extent = search->extents.sizes[axis];
     int64_t most_threads = smaller(MOST_THREADS, tiling->sketcher->target->gpu.block_threads);
-    int64_t most_own = column || is_reused_along(tiling, axis) ? MOST_OWN : 1;
+    int64_t most_own = column || tiling->reused[axis] ? MOST_OWN : 1;
     for (int64_t own = 1; own <= most_own && own * outputs <= MOST_OUTPUTS; own++) {
         int64_t rest = ceil_divide(extent, own);
         for (int64_t count = 1;

@@ -35,9 +35,7 @@ static void write_copy(const Sketcher *sketcher, const Value *load, LoopRef bloc
     int across = 0;
     while (!index_uses(load->indices[across], stage->axes[column].var))
         across++;
-    sketch_cache_read(builder, source, stage, SAME_TYPE, copy);
-    sketch_compute_at(builder, copy, block);
-    sketch_scope_shared(builder, copy);
+    sketch_shared_copy(builder, source, block, SAME_TYPE, copy);
     sketch_storage_align(builder, axis_loop(copy, across), 2, 1);
     sketch_pragma(builder, copy, "auto_fetch", fixed(1));
     sketch_pragma(builder, copy, "auto_unroll_max_step", fixed(MOST_OWN_ROWS));
@@ -70,7 +68,7 @@ static void write_turn(Sketcher *sketcher, const Unit *unit, const Plan *plan)
     write_copy(sketcher, load, block, plan->axis);
 }
 
-void plan_turn(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_turn(const Sketcher *sketcher, Unit *unit)
 {
     const Stage *stage = unit->stage;
     const Value *load = unit->sums.count == 0 ? largest_load(sketcher->arena, stage) : NULL;
@@ -78,5 +76,5 @@ void plan_turn(const Sketcher *sketcher, const Unit *unit, Plans *plans)
     Values loads = expanded_loads(sketcher->arena, stage);
     if (load && crossing_axis(stage, load, column) >= 0 &&
         count_loads(loads, loads.count, load->buffer) == 1)
-        add_plan(sketcher, plans, (Plan){"turn", write_turn, TURN_WEIGHT, column, .details = load});
+        add_plan(sketcher, unit, (Plan){"turn", write_turn, TURN_WEIGHT, column, .details = load});
 }

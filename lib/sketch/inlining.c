@@ -1,11 +1,17 @@
 /* Which stages are computed again wherever they are read. Sizes count a body's nodes. */
 #include "sketch/rules.h"
 
-/* The largest body that is cheap to repeat. On a GPU, arithmetic costs little beside a launch and
- * a trip through memory. */
-enum { CHEAP_ON_CPU = 48, CHEAP_ON_GPU = 64 };
-/* A body that is read once costs nothing to inline, until its reader is slow to compile. */
-enum { LARGEST_ON_CPU = 960, LARGEST_ON_GPU = 1024 };
+struct InlineRule {
+    int cheap;     /* the largest body that is cheap to repeat */
+    int read_once; /* such a body costs nothing to inline, until its reader is slow to compile */
+    bool repeats_functions, strict;
+};
+
+/* On a GPU, arithmetic costs little beside a launch and a trip through memory. */
+const InlineRule cpu_inlining = {.cheap = 48, .read_once = 960};
+const InlineRule gpu_inlining = {.cheap = 64, .read_once = 1024, .repeats_functions = true};
+const InlineRule ansor_inlining = {.cheap = 48, .strict = true};
+
 /* Stencils of stencils would multiply their loads, so one of the two must have this few. */
 enum { FEW_LOADS = 2 };
 
@@ -21,37 +27,20 @@ static int count_reads(const Schedule *schedule, const Stage *stage)
     return count;
 }
 
-static bool is_read_once(const Schedule *schedule, const Stage *stage, int largest)
+static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
 {
-    return stage->expanded->size < largest && fusable_consumer(schedule, stage);
+    Arena *arena = schedule->ir->arena;
+    const Value *body = stage->expanded;
+    if (body->size < rule->read_once && fusable_consumer(schedule, stage))
+        return true;
+    if (body->size > rule->cheap || (contents_of(body).costly_function && !rule->repeats_functions))
+        return false;
+    return rule->strict ? is_strictly_inlinable(arena, stage)
+                        : count_reads(schedule, stage) <= FEW_LOADS ||
+                              loads_in(arena, body).count <= FEW_LOADS;
 }
 
-static bool is_cheap(const Schedule *schedule, const Stage *stage, int largest)
-{
-    return stage->expanded->size <= largest &&
-           (count_reads(schedule, stage) <= FEW_LOADS ||
-            expanded_loads(schedule->ir->arena, stage).count <= FEW_LOADS);
-}
-
-bool inlines_on_cpu(const Schedule *schedule, const Stage *stage)
-{
-    return is_read_once(schedule, stage, LARGEST_ON_CPU) ||
-           (!contents_of(stage->expanded).costly_function &&
-            is_cheap(schedule, stage, CHEAP_ON_CPU));
-}
-
-bool inlines_on_gpu(const Schedule *schedule, const Stage *stage)
-{
-    return is_read_once(schedule, stage, LARGEST_ON_GPU) || is_cheap(schedule, stage, CHEAP_ON_GPU);
-}
-
-bool inlines_strictly(const Schedule *schedule, const Stage *stage)
-{
-    return stage->expanded->size <= CHEAP_ON_CPU &&
-           is_strictly_inlinable(schedule->ir->arena, stage);
-}
-
-Error start_sketcher(Arena *arena, const Task *task, const char *layout, InlineRule *inlines,
+Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
                      Sketcher *sketcher)
 {
     Builder loops = builder_start(arena, task);
@@ -68,7 +57,7 @@ Error start_sketcher(Arena *arena, const Task *task, const char *layout, InlineR
     TRY(expand_bodies(schedule));
     for (int i = 0; i < schedule->stages.count; i++) {
         Stage *stage = schedule->stages.items[i];
-        if (stage->role != ROLE_LET || stage->reducer || !inlines(schedule, stage))
+        if (stage->role != ROLE_LET || stage->reducer || !inlines(rule, schedule, stage))
             continue;
         /* Only trying shows whether a reader would grow too large. */
         stage->place = PLACE_INLINE;

@@ -53,10 +53,18 @@ void leave_other_constants(Sketcher *sketcher)
     }
 }
 
-const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader)
+static const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader)
 {
     return derived_stage(sketcher->loops, source,
                          arena_format(sketcher->arena, "for.%s", reader->name));
+}
+
+void pack_at_root(const Sketcher *sketcher, Builder builder, const Stage *source, const Stage *sum,
+                  const Stage *reader)
+{
+    const Stage *copy = copy_for(sketcher, source, sum);
+    sketch_pack(builder, source, reader, SAME_TYPE, copy);
+    share_copy(sketcher, builder, copy);
 }
 
 /* The type to which the inner loop would otherwise convert the operand at every step. */
@@ -170,10 +178,7 @@ static bool suits_lane_pack(const Sketcher *sketcher, const Stage *sum, const St
 static void offer_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source)
 {
     KnobRef place = sketch_knob(sketcher->loops, sum, source->name, KEYWORDS("none", "root"));
-    Builder made = when(sketcher->packs, place, "root");
-    const Stage *copy = copy_for(sketcher, source, sum);
-    sketch_pack(made, source, sum, SAME_TYPE, copy);
-    share_copy(sketcher, made, copy);
+    pack_at_root(sketcher, when(sketcher->packs, place, "root"), source, sum, sum);
 }
 
 static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan,

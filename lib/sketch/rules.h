@@ -31,19 +31,19 @@ typedef struct {
     RowBlocks blocks;
 } Sketcher;
 
-/* One that goes on from where `start` is, without changing it. */
-Sketcher fork_sketcher(const Sketcher *start);
-
 /* Inlining. */
 
-typedef bool InlineRule(const Schedule *schedule, const Stage *stage);
-InlineRule inlines_on_cpu, inlines_on_gpu, inlines_strictly;
+typedef struct InlineRule InlineRule;
+extern const InlineRule cpu_inlining, gpu_inlining, ansor_inlining;
 
 /* Starts a sketch by inlining each stage that the rule accepts, first to last. */
-Error start_sketcher(Arena *arena, const Task *task, const char *layout, InlineRule *inlines,
+Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
                      Sketcher *sketcher);
 
 /* Fusion. */
+
+typedef struct Plan Plan;
+typedef LIST(Plan) Plans;
 
 /* A stage with loops, and those that are computed inside them. */
 typedef struct {
@@ -51,6 +51,7 @@ typedef struct {
     Stages sums;  /* the reductions that it is the epilogue of, or just itself if it is one */
     int row_axes; /* the leading dimensions that the sums have */
     bool joined;  /* on a GPU, `sums` also has other stages with one value for each row */
+    Plans plans;  /* added by the tiling rules */
 } Unit;
 
 typedef LIST(Unit) Units;
@@ -71,29 +72,26 @@ Units find_units(const Sketcher *sketcher);
 
 /* Tiling. */
 
+typedef void PlanWriter(Sketcher *sketcher, const Unit *unit, const Plan *plan);
+PlanWriter write_register_tile, write_vector_reduction, write_elementwise;
+
 /* One way to schedule a unit. */
-typedef struct Plan {
+struct Plan {
     const char *name;
-    void (*write)(Sketcher *sketcher, const Unit *unit, const struct Plan *plan);
+    PlanWriter *write;
     double weight;        /* against the unit's other plans */
     int axis;             /* along which the vectors lie */
     const Intrinsic *dot; /* to sum with, if any */
     const void *details;  /* whatever else the rule worked out */
-} Plan;
-
-typedef LIST(Plan) Plans;
+};
 
 /* Adds the plans that it has for a unit. It sees those of the rules before it. */
-typedef void TilingRule(const Sketcher *sketcher, const Unit *unit, Plans *plans);
+typedef void TilingRule(const Sketcher *sketcher, Unit *unit);
 TilingRule plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
-TilingRule plan_shared_tile, plan_direct_tile, plan_cross_thread, plan_turn, plan_thread_map;
+TilingRule plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
 
 /* The weightiest is kept first, and one without weight is left out. */
-void add_plan(const Sketcher *sketcher, Plans *plans, Plan plan);
-
-void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan);
-void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *plan);
-void write_elementwise(Sketcher *sketcher, const Stage *stage);
+void add_plan(const Sketcher *sketcher, Unit *unit, Plan plan);
 
 /* Ansor's rules make all the decisions for a whole task. Returns the sketch's name, or NULL once
  * `variant` is past the last. */
@@ -126,8 +124,9 @@ void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
 void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened);
 /* What no reduction reads is read once, in its own order. */
 void leave_other_constants(Sketcher *sketcher);
-/* Names the copy of `source` that only `reader` reads. */
-const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader);
+/* For `reader`, which is `sum` or its partial sums. */
+void pack_at_root(const Sketcher *sketcher, Builder builder, const Stage *source, const Stage *sum,
+                  const Stage *reader);
 /* For a packed constant that streams from beyond the second cache. */
 void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed);
 /* A constant, or an inlined stage that reads nothing else. */

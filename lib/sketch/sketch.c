@@ -10,29 +10,25 @@ static const double ANSOR_SHARE = 0.04;
 
 /* Each list ends with NULL. */
 typedef struct {
-    InlineRule *inlines;
+    const InlineRule *inlining;
     FusionRule *const *fusions;
     TilingRule *const *tilings;
-    void (*finish)(Sketcher *sketcher); /* or NULL */
 } Rulebook;
 
 static const Rulebook cpu_rules = {
-    inlines_on_cpu,
+    &cpu_inlining,
     (FusionRule *const[]){fuse_in_row_blocks, fuse_epilogues, NULL},
     (TilingRule *const[]){plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain,
                           NULL},
-    leave_other_constants,
 };
 
 static const Rulebook gpu_rules = {
-    inlines_on_gpu,
+    &gpu_inlining,
     (FusionRule *const[]){fuse_rows_on_gpu, fuse_epilogues_on_gpu, cut_sums_on_gpu, NULL},
-    (TilingRule *const[]){plan_shared_tile, plan_direct_tile, plan_cross_thread, plan_turn,
-                          plan_thread_map, NULL},
-    NULL,
+    (TilingRule *const[]){plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map, NULL},
 };
 
-Sketcher fork_sketcher(const Sketcher *start)
+static Sketcher fork_sketcher(const Sketcher *start)
 {
     Sketcher sketcher = *start;
     sketcher.loops = builder_fork(start->loops);
@@ -41,8 +37,9 @@ Sketcher fork_sketcher(const Sketcher *start)
     return sketcher;
 }
 
-void add_plan(const Sketcher *sketcher, Plans *plans, Plan plan)
+void add_plan(const Sketcher *sketcher, Unit *unit, Plan plan)
 {
+    Plans *plans = &unit->plans;
     if (plan.weight == 0)
         return;
     PUSH(sketcher->arena, *plans, plan);
@@ -52,45 +49,39 @@ void add_plan(const Sketcher *sketcher, Plans *plans, Plan plan)
     }
 }
 
-/* The sketches of one fusion rule. */
-typedef struct {
-    const Rulebook *rules;
-    Sketcher start;
-    Fusion fusion;
-    Plans *plans; /* for each unit */
-} Family;
-
-/* The first plan of every unit but `varied`, which gets the plan `choice`. */
-static Error write_sketch(const Family *family, int varied, int choice, Sketches *sketches)
+/* The first of each unit's plans, but for the unit `varied`, which gets the plan `choice`. */
+static Error write_sketch(const Sketcher *start, const Fusion *fusion, int varied, int choice,
+                          Sketches *sketches)
 {
-    Sketcher sketcher = fork_sketcher(&family->start);
-    Text name = {.arena = sketcher.arena};
-    double weight = family->fusion.weight;
-    text_add(&name, "%s", family->fusion.name);
-    for (int i = 0; i < family->fusion.units.count; i++) {
-        const Plan *plan = &family->plans[i].items[i == varied ? choice : 0];
-        plan->write(&sketcher, &family->fusion.units.items[i], plan);
-        text_add(&name, "-%s", plan->name);
-        weight *= plan->weight / family->plans[i].items[0].weight;
+    Sketcher sketcher = fork_sketcher(start);
+    const char *name = fusion->name;
+    double weight = fusion->weight;
+    for (int i = 0; i < fusion->units.count; i++) {
+        const Unit *unit = &fusion->units.items[i];
+        const Plan *plan = &unit->plans.items[i == varied ? choice : 0];
+        plan->write(&sketcher, unit, plan);
+        name = arena_format(sketcher.arena, "%s-%s", name, plan->name);
+        weight *= plan->weight / unit->plans.items[0].weight;
     }
-    if (family->rules->finish)
-        family->rules->finish(&sketcher);
-    return builder_finish(sketcher.loops, text_string(&name), weight, sketches);
+    if (!target_is_gpu(sketcher.target))
+        leave_other_constants(&sketcher);
+    return builder_finish(sketcher.loops, name, weight, sketches);
 }
 
-static Error write_family(Family *family, Sketches *sketches)
+static Error write_family(const Sketcher *start, const Rulebook *rules, const Fusion *fusion,
+                          Sketches *sketches)
 {
-    const Units *units = &family->fusion.units;
-    family->plans = NEW_ARRAY(family->start.arena, Plans, units->count);
+    const Units *units = &fusion->units;
     for (int i = 0; i < units->count; i++) {
-        for (TilingRule *const *rule = family->rules->tilings; *rule; rule++)
-            (*rule)(&family->start, &units->items[i], &family->plans[i]);
+        for (TilingRule *const *rule = rules->tilings; *rule; rule++)
+            (*rule)(start, &units->items[i]);
     }
     int end = sketches->count + MOST_SKETCHES;
-    TRY(write_sketch(family, 0, 0, sketches));
+    TRY(write_sketch(start, fusion, 0, 0, sketches));
     for (int i = 0; i < units->count; i++) {
-        for (int choice = 1; choice < family->plans[i].count && sketches->count < end; choice++)
-            TRY(write_sketch(family, i, choice, sketches));
+        for (int choice = 1; choice < units->items[i].plans.count && sketches->count < end;
+             choice++)
+            TRY(write_sketch(start, fusion, i, choice, sketches));
     }
     return success();
 }
@@ -99,7 +90,7 @@ static Error add_ansor_sketches(Arena *arena, const Task *task, const char *layo
                                 Sketches *sketches)
 {
     Sketcher start;
-    TRY(start_sketcher(arena, task, layout, inlines_strictly, &start));
+    TRY(start_sketcher(arena, task, layout, &ansor_inlining, &start));
     int first = sketches->count;
     double total = 0;
     for (int i = 0; i < first; i++)
@@ -121,14 +112,15 @@ Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches
     bool on_gpu = target_is_gpu(&task->target);
     const Rulebook *rules = on_gpu ? &gpu_rules : &cpu_rules;
     Sketcher start;
-    TRY(start_sketcher(arena, task, layout, rules->inlines, &start));
+    TRY(start_sketcher(arena, task, layout, rules->inlining, &start));
     if (!on_gpu)
         offer_one_thread(&start);
     for (FusionRule *const *fuse = rules->fusions; *fuse; fuse++) {
-        Family family = {rules, .start = fork_sketcher(&start)};
-        TRY((*fuse)(&family.start, &family.fusion));
-        if (family.fusion.weight > 0)
-            TRY(write_family(&family, sketches));
+        Sketcher fused = fork_sketcher(&start);
+        Fusion fusion = {0};
+        TRY((*fuse)(&fused, &fusion));
+        if (fusion.weight > 0)
+            TRY(write_family(&fused, rules, &fusion, sketches));
     }
     return on_gpu ? success() : add_ansor_sketches(arena, task, layout, sketches);
 }

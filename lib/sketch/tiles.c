@@ -110,7 +110,7 @@ static KnobChoices light_tile_choices(Arena *arena, const TileShape *shape, cons
     return choices;
 }
 
-KnobChoices tile_choices(Arena *arena, const TileShape *shape)
+static KnobChoices tile_choices(Arena *arena, const TileShape *shape)
 {
     Numbers widths = {0};
     for (int64_t vectors = 1; vectors <= MOST_VECTORS; vectors++) {
@@ -143,4 +143,12 @@ KnobChoices tile_choices(Arena *arena, const TileShape *shape)
             add_tuple(arena, &choices, TUPLE(tile->outer_rows, tile->rows, tile->columns));
     }
     return choices;
+}
+
+KnobRef offer_register_tiles(const Sketcher *sketcher, const Stage *sum, TileShape shape)
+{
+    shape.lanes = stage_lanes(sketcher->schedule, sum);
+    shape.registers = sketcher->target->registers - shape.temporaries;
+    shape.by_lane = target_has(sketcher->target, "neon");
+    return sketch_knob(sketcher->loops, sum, "tile", tile_choices(sketcher->arena, &shape));
 }

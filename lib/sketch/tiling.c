@@ -43,17 +43,14 @@ Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns)
     /* Outer rows need room for two whole sets of rows, and for a register of each operand. */
     if (tiling.outer_rows >= 0 && 2 * tiling.extents[tiling.rows] + 2 > sketcher->target->registers)
         tiling.outer_rows = -1;
-    return tiling;
-}
-
-bool has_broadcast(const Sketcher *sketcher, const Stage *sum, int columns)
-{
-    Values loads = expanded_loads(sketcher->arena, sum);
+    tiling.rows_share = tiling.rows >= 0 && tiling.shares[tiling.rows];
+    tiling.constant_vectors = true;
     for (int i = 0; i < loads.count; i++) {
-        if (!is_vector_operand(loads.items[i], sum, columns))
-            return true;
+        bool vector = is_vector_operand(loads.items[i], sum, columns);
+        tiling.broadcasts |= !vector;
+        tiling.constant_vectors &= !vector || loads.items[i]->buffer->stage->role == ROLE_CONST;
     }
-    return false;
+    return tiling;
 }
 
 /* Every vector operand is contiguous, or can be packed so at little cost. */
@@ -109,8 +106,7 @@ static bool suits_dot(const Sketcher *sketcher, const Stage *sum, int columns, c
            (types[1] == dot->left && types[0] == dot->right);
 }
 
-static void add_plans(const Sketcher *sketcher, const Unit *unit, int axis, const char *name,
-                      Plans *plans)
+static void add_plans(const Sketcher *sketcher, Unit *unit, int axis, const char *name)
 {
     bool exact = false;
     for (const Intrinsic *dot = intrinsics; dot < intrinsics + DOT_COUNT && !exact; dot++) {
@@ -118,12 +114,12 @@ static void add_plans(const Sketcher *sketcher, const Unit *unit, int axis, cons
         for (int i = 0; i < unit->sums.count; i++)
             suits = suits && suits_dot(sketcher, unit->sums.items[i], axis, dot);
         if (suits)
-            add_plan(sketcher, plans,
+            add_plan(sketcher, unit,
                      (Plan){arena_format(sketcher->arena, "%s-%s", name, dot->name),
                             write_register_tile, 1, axis, .dot = dot});
         exact = suits && dot->sum == TYPE_I32;
     }
-    add_plan(sketcher, plans,
+    add_plan(sketcher, unit,
              (Plan){name, write_register_tile, exact ? FALLBACK_WEIGHT : 1, .axis = axis});
 }
 
@@ -134,28 +130,22 @@ static bool suits_transposing(const Sketcher *sketcher, const Stage *sum, int ax
     int lanes = stage_lanes(sketcher->schedule, sum);
     Tiling tiling = find_tiling(sketcher, sum, axis);
     if (sketcher->blocks.axes || axis_extent(sketcher, sum, axis) < lanes || tiling.rows != last ||
-        !tiling.shares[last] || tiling.phases[last] > 1 || !has_broadcast(sketcher, sum, axis) ||
+        !tiling.rows_share || tiling.phases[last] > 1 || !tiling.broadcasts ||
         !suits_columns(sketcher, sum, axis))
         return false;
-    Values loads = expanded_loads(sketcher->arena, sum);
-    bool constant = true;
-    for (int i = 0; i < loads.count; i++) {
-        if (is_vector_operand(loads.items[i], sum, axis))
-            constant = constant && loads.items[i]->buffer->stage->role == ROLE_CONST;
-    }
     int64_t extent = axis_extent(sketcher, sum, last);
-    return constant || (double)extent < POOR_FILL * (double)round_up(extent, lanes);
+    return tiling.constant_vectors || (double)extent < POOR_FILL * (double)round_up(extent, lanes);
 }
 
-void plan_register_tile(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_register_tile(const Sketcher *sketcher, Unit *unit)
 {
     const Stage *sum = unit->sums.count ? unit->sums.items[0] : NULL;
     int last = sum ? last_axis(sketcher, sum, sum->rank) : -1;
     if (last >= 0 && suits_columns(sketcher, sum, last))
-        add_plans(sketcher, unit, last, "tile", plans);
+        add_plans(sketcher, unit, last, "tile");
     for (int axis = last - 1; axis >= 0; axis--) {
         if (suits_transposing(sketcher, sum, axis, last)) {
-            add_plans(sketcher, unit, axis, "transposed-tile", plans);
+            add_plans(sketcher, unit, axis, "transposed-tile");
             return;
         }
     }

@@ -81,11 +81,8 @@ static void pack_inputs(const Sketcher *sketcher, const Stage *sum, const Stage 
         const Stage *source = load->buffer->stage;
         bool packs = source->role == ROLE_INPUT && is_worth_packing(sketcher, sum, load) &&
                      load_walk(load, sum->axes[axis].var) == WALK_STRIDED;
-        if (!packs || count_loads(loads, loads.count, load->buffer) > 1)
-            continue;
-        const Stage *copy = copy_for(sketcher, source, sum);
-        sketch_pack(sketcher->packs, source, reader, SAME_TYPE, copy);
-        share_copy(sketcher, sketcher->packs, copy);
+        if (packs && count_loads(loads, loads.count, load->buffer) == 1)
+            pack_at_root(sketcher, sketcher->packs, source, sum, reader);
     }
 }
 
@@ -112,12 +109,6 @@ static int last_plain_axis(const Sketcher *sketcher, const Stage *sum, int end)
     return axis >= 0 && is_data_dependent(sum, axis) ? -1 : axis;
 }
 
-static LoopRef split_tile_axis(Builder builder, LoopRef loop, KnobRef tile, int part)
-{
-    return loop.stage ? sketch_split_inner(builder, loop, chosen_part(builder, tile, part), ".in")
-                      : loop;
-}
-
 static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
 {
     Builder builder = sketcher->loops;
@@ -133,10 +124,12 @@ static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
     int outer_rows =
         rows >= 0 && needs_tiling(sketcher->arena, sum) ? last_plain_axis(sketcher, sum, rows) : -1;
     KnobRef tile = offer_tiles(sketcher, sum, axis, rows, outer_rows);
-    LoopRef own_outer =
-        split_tile_axis(builder, axis_loop(stage, outer_rows), tile, TILE_OUTER_ROWS);
-    LoopRef own_rows = split_tile_axis(builder, axis_loop(stage, rows), tile, TILE_ROWS);
-    LoopRef lanes = split_tile_axis(builder, axis_loop(stage, axis), tile, TILE_COLUMNS);
+    LoopRef own_outer = sketch_split_inner(builder, axis_loop(stage, outer_rows),
+                                           chosen_part(builder, tile, TILE_OUTER_ROWS), ".in");
+    LoopRef own_rows = sketch_split_inner(builder, axis_loop(stage, rows),
+                                          chosen_part(builder, tile, TILE_ROWS), ".in");
+    LoopRef lanes = sketch_split_inner(builder, axis_loop(stage, axis),
+                                       chosen_part(builder, tile, TILE_COLUMNS), ".in");
     LoopList outer =
         JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, first_axis(sketcher), sum->rank));
     sketch_reorder(builder, JOIN(outer, LOOPS(same_loop(stage, rounds)),
@@ -166,7 +159,6 @@ static int contiguous_axis(const Sketcher *sketcher, const Stage *sum)
 
 void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    (void)plan;
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
         int axis = contiguous_axis(sketcher, sum);
@@ -175,10 +167,10 @@ void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *pl
             sketch_compute_at(sketcher->placements, sum, sketcher->blocks.block);
     }
     if (!unit->stage->reducer)
-        write_elementwise(sketcher, unit->stage);
+        write_elementwise(sketcher, unit, plan);
 }
 
-void plan_vector_reduction(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_vector_reduction(const Sketcher *sketcher, Unit *unit)
 {
     if (unit->sums.count == 0)
         return;
@@ -186,9 +178,9 @@ void plan_vector_reduction(const Sketcher *sketcher, const Unit *unit, Plans *pl
     int axis = contiguous_axis(sketcher, sum);
     int last = last_axis(sketcher, sum, sum->rank);
     bool outclassed =
-        plans->count > 0 && needs_tiling(sketcher->arena, sum) && last >= 0 &&
+        unit->plans.count > 0 && needs_tiling(sketcher->arena, sum) && last >= 0 &&
         axis_extent(sketcher, sum, last) >= 2 * (int64_t)stage_lanes(sketcher->schedule, sum) &&
         block_product(sketcher, sum, 0, last) > MOST_RIVAL_ROWS;
     if (axis >= 0 && !outclassed)
-        add_plan(sketcher, plans, (Plan){"reduction", write_vector_reduction, .weight = 1});
+        add_plan(sketcher, unit, (Plan){"reduction", write_vector_reduction, .weight = 1});
 }

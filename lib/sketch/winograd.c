@@ -243,17 +243,13 @@ static void write_winograd(Sketcher *sketcher, const Unit *unit, const Plan *pla
     sketch_winograd(sketcher->loops, self.sum, self.outputs);
     if (unit->stage != self.sum)
         sketch_compute_inline(sketcher->loops, self.sum);
-    const TileShape shape = {1,
-                             self.tiles <= FEW_TILES ? self.tiles : ANY_ROWS,
-                             self.sum->axes[self.columns].var->extent,
-                             1,
-                             self.lanes,
-                             sketcher->target->registers,
+    const TileShape shape = {.outer_rows = 1,
+                             .rows = self.tiles <= FEW_TILES ? self.tiles : ANY_ROWS,
+                             .columns = self.sum->axes[self.columns].var->extent,
+                             .group = 1,
                              .reuses = true,
-                             .tallest = true,
-                             .by_lane = target_has(sketcher->target, "neon")};
-    KnobRef tile =
-        sketch_knob(sketcher->loops, self.sum, "tile", tile_choices(sketcher->arena, &shape));
+                             .tallest = true};
+    KnobRef tile = offer_register_tiles(sketcher, self.sum, shape);
     const Stage *product = derived_stage(sketcher->loops, self.sum, "product");
     sketch_compute_at(sketcher->placements, product, write_host(&self, tile));
     write_data(&self);
@@ -264,7 +260,7 @@ static void write_winograd(Sketcher *sketcher, const Unit *unit, const Plan *pla
                               axis_loop(self.host, self.columns), self.columns);
 }
 
-void plan_winograd(const Sketcher *sketcher, const Unit *unit, Plans *plans)
+void plan_winograd(const Sketcher *sketcher, Unit *unit)
 {
     Convolution self = {0};
     if (!find_convolution(sketcher, unit, &self))
@@ -288,7 +284,7 @@ void plan_winograd(const Sketcher *sketcher, const Unit *unit, Plans *plans)
             saving *= (double)(slide->extent * taps) / (double)(tiles * side);
         }
         if (precise && saving > LEAST_SAVING)
-            add_plan(sketcher, plans,
+            add_plan(sketcher, unit,
                      (Plan){arena_format(sketcher->arena, "winograd%d", self.outputs),
                             write_winograd, 1, self.columns,
                             .details = arena_copy(sketcher->arena, &self, sizeof self)});
