@@ -5,10 +5,10 @@
 #include "codegen/emitter.h"
 
 /* The state of `drive`. */
-typedef struct {
-    LLVMValueRef frame, team, outer;
-    LIST(const Var *) counters; /* of the loops round the current phase, which `outer` carries */
-    const Stmt *last;           /* the phase that nothing follows, if that is sure */
+typedef struct Driver {
+    LLVMValueRef frame, team;
+    LLVMValueRef outer; /* an array that carries the counters of the loops round a phase */
+    const Stmt *last;   /* the phase that nothing follows, if that is sure */
     int phases;
 } Driver;
 
@@ -55,14 +55,14 @@ static void emit_share(Emitter *emitter, const Stmt *loop, int workers, LLVMValu
             builder, start, LLVMBuildUDiv(builder, done, module_word(emitter->module, workers), ""),
             "");
     }
-    emit_counted(emitter, loop, ends[0], ends[1], emit_body, NULL);
+    emit_counted(emitter, loop, ends[0], ends[1]);
 }
 
 enum { PHASE_FRAME, PHASE_OUTER, PHASE_WORKER, PHASE_BUFFERS };
 
 /* Takes the parameters of the phase's entry, then the buffers. */
-static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver, const Stmt *phase,
-                                    const char *name, const Buffers *buffers)
+static LLVMValueRef emit_phase_body(const Emitter *caller, const Stmt *phase, const char *name,
+                                    const Buffers *buffers)
 {
     Module *module = caller->module;
     int count = PHASE_BUFFERS + buffers->count;
@@ -81,10 +81,10 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
              (Known){buffers->items[i], LLVMGetParam(emitter.function, number)});
     }
     LLVMValueRef frame = LLVMGetParam(emitter.function, PHASE_FRAME);
-    if (driver->team)
+    if (caller->driver)
         load_sizes(&emitter, frame);
-    for (int i = 0; i < driver->counters.count; i++)
-        emitter.variables[driver->counters.items[i]->id] =
+    for (int i = 0; i < caller->counters.count; i++)
+        emitter.variables[caller->counters.items[i]->id] =
             load_word(module, LLVMGetParam(emitter.function, PHASE_OUTER), i);
     watch_for_stray_index(&emitter);
     if (phase->workers > 1)
@@ -97,8 +97,7 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Driver *driver,
     return emitter.function;
 }
 
-static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver, const Stmt *phase,
-                                     const char *name)
+static LLVMValueRef emit_phase_entry(const Emitter *caller, const Stmt *phase, const char *name)
 {
     Module *module = caller->module;
     Arena *arena = caller->ir->arena;
@@ -109,7 +108,7 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver
         if (all.items[i]->storage != STORAGE_REGISTERS)
             PUSH(arena, used, all.items[i]);
     }
-    LLVMValueRef body = emit_phase_body(caller, driver, phase, name, &used);
+    LLVMValueRef body = emit_phase_body(caller, phase, name, &used);
 
     LLVMTypeRef types[] = {module_pointer(module), module_pointer(module),
                            module_type(module, TYPE_I64, 1)};
@@ -127,40 +126,20 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Driver *driver
     return emitter.function;
 }
 
-static void launch(Emitter *emitter, Driver *driver, const Stmt *phase)
+void emit_phase(Emitter *emitter, const Stmt *phase)
 {
+    Driver *driver = emitter->driver;
     const char *name =
         arena_format(emitter->ir->arena, "phase%d.%s", ++driver->phases, phase->stage);
-    LLVMValueRef entry = emit_phase_entry(emitter, driver, phase, name);
-    for (int i = 0; i < driver->counters.count; i++)
-        LLVMBuildStore(emitter->builder, emitter->variables[driver->counters.items[i]->id],
+    LLVMValueRef entry = emit_phase_entry(emitter, phase, name);
+    for (int i = 0; i < emitter->counters.count; i++)
+        LLVMBuildStore(emitter->builder, emitter->variables[emitter->counters.items[i]->id],
                        slot_address(emitter->module, driver->outer, i));
     LLVMValueRef workers = module_word(emitter->module, phase->workers);
     LLVMValueRef last = module_word(emitter->module, phase == driver->last);
     LLVMValueRef arguments[] = {driver->team, entry, driver->frame, driver->outer, workers, last};
     call_runtime(emitter->module, "launch", module_void(emitter->module), arguments,
                  COUNT(arguments));
-}
-
-static void emit_driving(Emitter *emitter, const Stmt *stmt, void *context)
-{
-    Driver *driver = context;
-    if (!stmt)
-        return;
-    if (stmt->kind == STMT_PHASE) {
-        launch(emitter, driver, stmt);
-    } else if (stmt->kind == STMT_IF) {
-        emit_branches(emitter, stmt, emit_driving, driver);
-    } else if (stmt->kind == STMT_LOOP) {
-        LLVMValueRef start = emit_index(emitter, stmt->start);
-        PUSH(emitter->ir->arena, driver->counters, stmt->var);
-        emit_counted(emitter, stmt, start, emit_index(emitter, stmt->end), emit_driving, driver);
-        driver->counters.count--;
-    } else {
-        for (int i = 0; i < stmt->child_count; i++)
-            emit_driving(emitter, stmt->children[i], driver);
-        emit_driving(emitter, stmt->body, driver);
-    }
 }
 
 static void count_loop(const Stmt *stmt, void *count)
@@ -182,7 +161,8 @@ static LLVMValueRef emit_drive(Module *module, const Program *program)
     visit_stmt(program->drive, count_loop, &loops);
     driver.outer = entry_alloca(&emitter, LLVMArrayType2(module_type(module, TYPE_I64, 1), loops));
     load_sizes(&emitter, driver.frame);
-    emit_driving(&emitter, program->drive, &driver);
+    emitter.driver = &driver;
+    emit_stmt(&emitter, program->drive);
     LLVMBuildRetVoid(module->builder);
     return emitter.function;
 }
@@ -201,7 +181,7 @@ static LLVMValueRef emit_prepare(Module *module, const Program *program)
     }
     if (program->prepare) {
         const Stmt phase = {STMT_PHASE, .body = program->prepare, .workers = 1};
-        LLVMValueRef entry = emit_phase_entry(&emitter, &(Driver){0}, &phase, "pack");
+        LLVMValueRef entry = emit_phase_entry(&emitter, &phase, "pack");
         LLVMValueRef arguments[] = {frame, LLVMConstNull(module_pointer(module)),
                                     module_word(module, 0)};
         module_call(module, entry, module_void(module), arguments, COUNT(arguments));

@@ -1,8 +1,7 @@
-/* Statements within a phase. */
+/* Statements: those within a phase, and those of `drive` round the phases. */
 #include "codegen/gpu/kernel.h"
 
-void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
-                  BodyEmitter *body, void *context)
+void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end)
 {
     LLVMBuilderRef builder = emitter->builder;
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
@@ -16,7 +15,9 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
     Scope scope = scope_begin(emitter);
     if (!touches_memory(loop->start->uses) && !touches_memory(loop->end->uses))
         emitter->facts = facts_in_loop(emitter->ir, emitter->facts, loop);
-    body(emitter, loop->body, context);
+    PUSH(emitter->ir->arena, emitter->counters, loop->var);
+    emit_stmt(emitter, loop->body);
+    emitter->counters.count--;
     scope_end(emitter, scope);
 
     LLVMValueRef next =
@@ -28,7 +29,8 @@ void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMVa
     LLVMPositionBuilderAtEnd(builder, after);
 }
 
-void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context)
+/* An IF whose condition is the same in every lane. */
+static void emit_branches(Emitter *emitter, const Stmt *branch)
 {
     LLVMValueRef test = emit_value(emitter, branch->condition);
     LLVMBasicBlockRef blocks[] = {module_block(emitter->module), module_block(emitter->module)};
@@ -38,7 +40,7 @@ void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void
         LLVMPositionBuilderAtEnd(emitter->builder, blocks[side]);
         Scope scope = scope_begin(emitter);
         scope_assume(emitter, branch->condition, side == 0);
-        body(emitter, side == 0 ? branch->body : branch->otherwise, context);
+        emit_stmt(emitter, side == 0 ? branch->body : branch->otherwise);
         scope_end(emitter, scope);
         LLVMBuildBr(emitter->builder, after);
     }
@@ -46,10 +48,16 @@ void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void
     LLVMPositionBuilderAtEnd(emitter->builder, after);
 }
 
-void emit_body(Emitter *emitter, const Stmt *body, void *unused)
+/* On a GPU, the counter has 32 bits if both ends do. */
+static void emit_loop(Emitter *emitter, const Stmt *loop)
 {
-    (void)unused;
-    emit_stmt(emitter, body);
+    LLVMValueRef start = emit_narrow_index(emitter, loop->start);
+    LLVMValueRef end = emit_narrow_index(emitter, loop->end);
+    if (LLVMTypeOf(start) != LLVMTypeOf(end)) {
+        start = emit_index(emitter, loop->start);
+        end = emit_index(emitter, loop->end);
+    }
+    emit_counted(emitter, loop, start, end);
 }
 
 static void emit_masked(Emitter *emitter, const Stmt *stmt, LLVMValueRef lanes)
@@ -63,7 +71,7 @@ static void emit_masked(Emitter *emitter, const Stmt *stmt, LLVMValueRef lanes)
 static void emit_if(Emitter *emitter, const Stmt *stmt)
 {
     if (!(stmt->condition->uses.traits & USES_LANE)) {
-        emit_branches(emitter, stmt, emit_body, NULL);
+        emit_branches(emitter, stmt);
         return;
     }
     LLVMValueRef lanes = emit_value(emitter, stmt->condition);
@@ -106,11 +114,10 @@ void emit_stmt(Emitter *emitter, const Stmt *stmt)
         emit_store(emitter, stmt);
     } else if (stmt->kind == STMT_IF) {
         emit_if(emitter, stmt);
-    } else if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_VECTOR) {
-        emit_vector_loop(emitter, stmt);
     } else if (stmt->kind == STMT_LOOP) {
-        LLVMValueRef start = emit_index(emitter, stmt->start);
-        emit_counted(emitter, stmt, start, emit_index(emitter, stmt->end), emit_body, NULL);
+        (stmt->loop == LOOP_VECTOR ? emit_vector_loop : emit_loop)(emitter, stmt);
+    } else if (stmt->kind == STMT_PHASE && emitter->driver) {
+        emit_phase(emitter, stmt);
     } else {
         if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_REGISTERS)
             emit_registers(emitter, stmt->buffer);

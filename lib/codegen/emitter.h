@@ -17,7 +17,9 @@ typedef struct {
     Ir *ir;
     const Program *program;
     LLVMValueRef function;
-    LLVMValueRef *variables; /* by id */
+    LLVMValueRef *variables;    /* by id */
+    LIST(const Var *) counters; /* of the loops round this place */
+    struct Driver *driver;      /* NULL except in `drive` */
     LIST(Known) buffers;
     LIST(Known) indices; /* computed in a block that dominates this one */
     LLVMValueRef stray;  /* an i1 in memory: whether a checked index was out of range */
@@ -44,14 +46,10 @@ void emit_store(Emitter *emitter, const Stmt *store);
 LLVMValueRef emit_dot(Emitter *emitter, const Value *dot);
 void emit_stmt(Emitter *emitter, const Stmt *stmt);
 
-/* Runs `body` for each value from `start` to `end` - 1 of the loop's variable. */
-typedef void BodyEmitter(Emitter *emitter, const Stmt *body, void *context);
-void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end,
-                  BodyEmitter *body, void *context);
-/* emit_stmt, as a BodyEmitter. */
-void emit_body(Emitter *emitter, const Stmt *body, void *unused);
-/* An IF whose condition is the same in every lane. */
-void emit_branches(Emitter *emitter, const Stmt *branch, BodyEmitter *body, void *context);
+/* Runs the loop's body for each value from `start` to `end` - 1 of its variable. */
+void emit_counted(Emitter *emitter, const Stmt *loop, LLVMValueRef start, LLVMValueRef end);
+/* In `drive`: compiles the phase into functions of its own, and has the team call them. */
+void emit_phase(Emitter *emitter, const Stmt *phase);
 
 /* What a branch or loop learns and computes is forgotten when it ends. */
 typedef struct {

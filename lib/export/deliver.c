@@ -25,23 +25,23 @@ typedef struct {
     Strings member_libraries;
     const char *library;
     bool openmp; /* whether that needs libgomp */
-} Parcel;
+} Delivery;
 
-static const char *draft(Parcel *parcel, const char *name)
+static const char *draft(Delivery *delivery, const char *name)
 {
-    const char *path = arena_format(parcel->arena, "%s/%s", parcel->drafts, name);
-    PUSH(parcel->arena, parcel->made, path);
+    const char *path = arena_format(delivery->arena, "%s/%s", delivery->drafts, name);
+    PUSH(delivery->arena, delivery->made, path);
     return path;
 }
 
-static Error finish_library(Parcel *parcel, const char *path, bool executable)
+static Error finish_library(Delivery *delivery, const char *path, bool executable)
 {
     char *bytes = NULL;
     size_t length = 0;
-    TRY(file_read(parcel->arena, path, LARGEST_OBJECT, &bytes, &length));
+    TRY(file_read(delivery->arena, path, LARGEST_OBJECT, &bytes, &length));
     const char *place =
-        arena_format(parcel->arena, "%s/%s", parcel->exporter->folder, basename(path));
-    PUSH(parcel->arena, parcel->finished, (NewFile){place, bytes, length, executable});
+        arena_format(delivery->arena, "%s/%s", delivery->exporter->folder, basename(path));
+    PUSH(delivery->arena, delivery->finished, (NewFile){place, bytes, length, executable});
     return success();
 }
 
@@ -58,124 +58,125 @@ static const char *member_name(Arena *arena, const Fleet *fleet, int member)
     return arena_format(arena, "%s_%d", name, member);
 }
 
-static Error compile_member(const Parcel *parcel, int member, Code *object)
+static Error compile_member(const Delivery *delivery, int member, Code *object)
 {
-    CodeForm form = parcel->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
+    CodeForm form = delivery->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
     Compiled compiled;
-    TRY(worker_compile(
-        &parcel->exporter->worker, parcel->arena, parcel->fleet->members.items[member].record,
-        member_name(parcel->arena, parcel->fleet, member), form, PATIENT_BUILD_SECONDS, &compiled));
+    TRY(worker_compile(&delivery->exporter->worker, delivery->arena,
+                       delivery->fleet->members.items[member].record,
+                       member_name(delivery->arena, delivery->fleet, member), form,
+                       PATIENT_BUILD_SECONDS, &compiled));
     *object = compiled.object;
     return compiled.fault;
 }
 
 /* Each member also gets a library of its own, since the fleet's would run only the best. */
-static Error compile_several(Parcel *parcel, const char *path, Code *object)
+static Error compile_several(Delivery *delivery, const char *path, Code *object)
 {
-    Arena *arena = parcel->arena;
-    const Fleet *fleet = parcel->fleet;
+    Arena *arena = delivery->arena;
+    const Fleet *fleet = delivery->fleet;
     Strings parts = {0};
     Strings prefixes = {0};
     for (int i = 0; i < fleet->members.count; i++) {
         const char *name = member_name(arena, fleet, i);
         PUSH(arena, prefixes, name);
-        PUSH(arena, parts, draft(parcel, arena_format(arena, "%s.member.o", name)));
-        PUSH(arena, parcel->member_libraries,
-             draft(parcel, arena_format(arena, "%s.member.so", name)));
-        TRY(compile_member(parcel, i, object));
+        PUSH(arena, parts, draft(delivery, arena_format(arena, "%s.member.o", name)));
+        PUSH(arena, delivery->member_libraries,
+             draft(delivery, arena_format(arena, "%s.member.so", name)));
+        TRY(compile_member(delivery, i, object));
         TRY(file_write(parts.items[i], object->bytes, object->length));
-        TRY(link_shared(arena, *object, NULL, parcel->member_libraries.items[i]));
+        TRY(link_shared(arena, *object, NULL, delivery->member_libraries.items[i]));
     }
     TRY(compile_forwarders(arena, fleet->members.items[0].task, fleet->name, &prefixes, object));
-    PUSH(arena, parts, draft(parcel, "fleet.forwarders.o"));
+    PUSH(arena, parts, draft(delivery, "fleet.forwarders.o"));
     TRY(file_write(parts.items[parts.count - 1], object->bytes, object->length));
     return link_merged(arena, &parts, path, object);
 }
 
-static Error draft_libraries(Parcel *parcel)
+static Error draft_libraries(Delivery *delivery)
 {
-    Arena *arena = parcel->arena;
-    const char *name = parcel->fleet->name;
-    const char *object_path = draft(parcel, arena_format(arena, "%s.o", name));
+    Arena *arena = delivery->arena;
+    const char *name = delivery->fleet->name;
+    const char *object_path = draft(delivery, arena_format(arena, "%s.o", name));
     Code object = {0};
-    TRY(parcel->fleet->members.count == 1 ? compile_member(parcel, 0, &object)
-                                          : compile_several(parcel, object_path, &object));
-    parcel->openmp = needs_openmp(object);
+    TRY(delivery->fleet->members.count == 1 ? compile_member(delivery, 0, &object)
+                                            : compile_several(delivery, object_path, &object));
+    delivery->openmp = needs_openmp(object);
     const char *soname = arena_format(arena, "lib%s.so", name);
-    parcel->library = draft(parcel, soname);
-    TRY(link_shared(arena, object, soname, parcel->library));
-    TRY(finish_library(parcel, parcel->library, true));
-    const char *archive = draft(parcel, arena_format(arena, "lib%s.a", name));
+    delivery->library = draft(delivery, soname);
+    TRY(link_shared(arena, object, soname, delivery->library));
+    TRY(finish_library(delivery, delivery->library, true));
+    const char *archive = draft(delivery, arena_format(arena, "lib%s.a", name));
     TRY(link_static(arena, object, object_path, archive));
-    return finish_library(parcel, archive, false);
+    return finish_library(delivery, archive, false);
 }
 
 /* It names no path, so the folder may be moved and may be called anything. */
-static const char *pkg_config_text(const Parcel *parcel)
+static const char *pkg_config_text(const Delivery *delivery)
 {
-    const char *name = parcel->fleet->name;
-    return arena_format(parcel->arena,
+    const char *name = delivery->fleet->name;
+    return arena_format(delivery->arena,
                         "includedir=${pcfiledir}\nlibdir=${pcfiledir}\n\n"
                         "Name: %s\nDescription: A kernel generated by kiln\nVersion: %s\n"
                         "Cflags: -I${includedir}\nLibs: -L${libdir} -l%s\nLibs.private: %s-lm\n",
-                        name, KILN_VERSION, name, parcel->openmp ? "-lgomp " : "");
+                        name, KILN_VERSION, name, delivery->openmp ? "-lgomp " : "");
 }
 
 /* Returns the file's path. */
-static const char *finish_text(Parcel *parcel, const char *stem, const char *extension,
+static const char *finish_text(Delivery *delivery, const char *stem, const char *extension,
                                const char *text)
 {
     const char *path =
-        arena_format(parcel->arena, "%s/%s.%s", parcel->exporter->folder, stem, extension);
-    PUSH(parcel->arena, parcel->finished, (NewFile){path, text, strlen(text), false});
+        arena_format(delivery->arena, "%s/%s.%s", delivery->exporter->folder, stem, extension);
+    PUSH(delivery->arena, delivery->finished, (NewFile){path, text, strlen(text), false});
     return path;
 }
 
 /* The member that `create` picks here is judged in the very library that is to be delivered. */
-static Error inspect_members(const Parcel *parcel)
+static Error inspect_members(const Delivery *delivery)
 {
-    const Fleet *fleet = parcel->fleet;
-    Inspector *inspect = parcel->exporter->inspect;
+    const Fleet *fleet = delivery->fleet;
+    Inspector *inspect = delivery->exporter->inspect;
     bool judged = false;
     int next = 0;
     for (; next < fleet->members.count && !judged; next++)
-        TRY(inspect(&fleet->members.items[next], parcel->library, fleet->name, &judged));
+        TRY(inspect(&fleet->members.items[next], delivery->library, fleet->name, &judged));
     for (; next < fleet->members.count; next++)
-        TRY(inspect(&fleet->members.items[next], parcel->member_libraries.items[next],
-                    member_name(parcel->arena, fleet, next), &judged));
+        TRY(inspect(&fleet->members.items[next], delivery->member_libraries.items[next],
+                    member_name(delivery->arena, fleet, next), &judged));
     return success();
 }
 
 /* Python trusts its compiled copy of a module while the size and the second of the last change are
  * the same, so a module is dated after the one that it replaces. */
-static Error publish(const Parcel *parcel, const char *module)
+static Error publish(const Delivery *delivery, const char *module)
 {
     struct stat old;
     struct stat new;
     bool replaces = module && stat(module, &old) == 0 && S_ISREG(old.st_mode);
-    TRY(files_write(parcel->finished.items, parcel->finished.count));
+    TRY(files_write(delivery->finished.items, delivery->finished.count));
     if (replaces && stat(module, &new) == 0 && new.st_mtime <= old.st_mtime)
         utimensat(AT_FDCWD, module, (struct timespec[]){new.st_atim, {.tv_sec = old.st_mtime + 1}},
                   0);
     return success();
 }
 
-static Error make_and_publish(Parcel *parcel)
+static Error make_and_publish(Delivery *delivery)
 {
     TRY(machine_lock(LOCK_TO_COMPILE));
-    Error error = draft_libraries(parcel);
+    Error error = draft_libraries(delivery);
     machine_unlock();
     TRY(error);
-    Arena *arena = parcel->arena;
-    const Fleet *fleet = parcel->fleet;
-    finish_text(parcel, fleet->name, "h", export_header(arena, fleet, parcel->openmp));
-    finish_text(parcel, fleet->name, "pc", pkg_config_text(parcel));
+    Arena *arena = delivery->arena;
+    const Fleet *fleet = delivery->fleet;
+    finish_text(delivery, fleet->name, "h", export_header(arena, fleet, delivery->openmp));
+    finish_text(delivery, fleet->name, "pc", pkg_config_text(delivery));
     const char *module = NULL;
     if (!target_is_gpu(&fleet->members.items[0].task->target)) /* NumPy's arrays are on the host */
-        module = finish_text(parcel, python_module_name(arena, fleet->name), "py",
+        module = finish_text(delivery, python_module_name(arena, fleet->name), "py",
                              export_python(arena, fleet));
-    TRY(inspect_members(parcel));
-    return publish(parcel, module);
+    TRY(inspect_members(delivery));
+    return publish(delivery, module);
 }
 
 Error deliver_fleet(Arena *arena, Exporter *exporter, const Fleet *fleet)
@@ -184,10 +185,10 @@ Error deliver_fleet(Arena *arena, Exporter *exporter, const Fleet *fleet)
     char *drafts = arena_format(arena, "%s/.kiln-export-XXXXXX", exporter->folder);
     if (!mkdtemp(drafts))
         return failure("cannot write in %s: %s", exporter->folder, strerror(errno));
-    Parcel parcel = {.arena = arena, .exporter = exporter, .fleet = fleet, .drafts = drafts};
-    Error error = make_and_publish(&parcel);
-    for (int i = 0; i < parcel.made.count; i++)
-        unlink(parcel.made.items[i]);
+    Delivery delivery = {.arena = arena, .exporter = exporter, .fleet = fleet, .drafts = drafts};
+    Error error = make_and_publish(&delivery);
+    for (int i = 0; i < delivery.made.count; i++)
+        unlink(delivery.made.items[i]);
     rmdir(drafts);
     return error;
 }

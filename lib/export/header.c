@@ -10,56 +10,40 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-static void write_extent(Text *text, const Workload *workload, const Expr *extent, bool nested);
-
-static void write_call(Text *text, const Workload *workload, const char *function, const Expr *call)
-{
-    text_add(text, "%s(", function);
-    for (int i = 0; i < call->count; i++) {
-        text_add(text, "%s", i > 0 ? ", " : "");
-        write_extent(text, workload, call->operands[i], false);
-    }
-    text_add(text, ")");
-}
-
-static void write_infix(Text *text, const Workload *workload, const Expr *extent, bool nested)
-{
-    text_add(text, "%s", nested ? "(" : "");
-    for (int i = 0; i < extent->count; i++) {
-        if (i > 0 && extent->kind == EXPR_SELECT)
-            text_add(text, " %c ", i == 1 ? '?' : ':');
-        else if (i > 0)
-            text_add(text, " %s ", op_name(extent->op));
-        write_extent(text, workload, extent->operands[i], true);
-    }
-    text_add(text, "%s", nested ? ")" : "");
-}
-
 /* A dimension's extent uses nothing but sizes. */
-static void write_extent(Text *text, const Workload *workload, const Expr *extent, bool nested)
+static const char *extent_text(Arena *arena, const Workload *workload, const Expr *extent,
+                               bool nested)
 {
     if (extent->kind == EXPR_INTEGER)
-        text_add(text, "%" PRId64, extent->integer);
-    else if (extent->kind == EXPR_FLOAT)
-        text_add(text, "%.15g", extent->real);
-    else if (extent->kind == EXPR_SIZE)
-        text_add(text, "%s", workload->sizes.items[extent->index].name);
-    else if (extent->kind == EXPR_CAST)
-        write_call(text, workload, type_info[extent->type].name, extent);
-    else if (extent->kind == EXPR_APPLY && (extent->count == 1 || isalpha(*op_name(extent->op))))
-        write_call(text, workload, op_name(extent->op), extent);
-    else
-        write_infix(text, workload, extent, nested);
+        return arena_format(arena, "%" PRId64, extent->integer);
+    if (extent->kind == EXPR_FLOAT)
+        return arena_format(arena, "%.15g", extent->real);
+    if (extent->kind == EXPR_SIZE)
+        return workload->sizes.items[extent->index].name;
+    const char *function = extent->kind == EXPR_CAST ? type_info[extent->type].name : NULL;
+    if (extent->kind == EXPR_APPLY && (extent->count == 1 || isalpha(*op_name(extent->op))))
+        function = op_name(extent->op);
+    Text text = {.arena = arena};
+    for (int i = 0; i < extent->count; i++) {
+        if (i > 0 && function)
+            text_add(&text, ", ");
+        else if (i > 0)
+            text_add(&text, " %s ",
+                     extent->kind != EXPR_SELECT ? op_name(extent->op) : (i == 1 ? "?" : ":"));
+        text_add(&text, "%s", extent_text(arena, workload, extent->operands[i], !function));
+    }
+    return function || nested
+               ? arena_format(arena, "%s(%s)", function ? function : "", text_string(&text))
+               : text_string(&text);
 }
 
 const char *shape_text(Arena *arena, const Workload *workload, const Tensor *tensor)
 {
     Text text = {.arena = arena};
     text_add(&text, "%s[", type_info[tensor->type].name);
-    for (int dimension = 0; dimension < tensor->rank; dimension++) {
-        text_add(&text, "%s", dimension > 0 ? ", " : "");
-        write_extent(&text, workload, tensor->axes[dimension].extent, false);
-    }
+    for (int dimension = 0; dimension < tensor->rank; dimension++)
+        text_add(&text, "%s%s", dimension > 0 ? ", " : "",
+                 extent_text(arena, workload, tensor->axes[dimension].extent, false));
     text_add(&text, "]");
     return text_string(&text);
 }

@@ -96,17 +96,6 @@ static void emit_own_buffer(Emitter *emitter, const Stmt *allocation)
                         module_word(emitter->module, buffer_size(buffer)), WIDEST_ALIGNMENT);
 }
 
-static void emit_loop(Emitter *emitter, const Stmt *loop)
-{
-    LLVMValueRef start = emit_narrow_index(emitter, loop->start);
-    LLVMValueRef end = emit_narrow_index(emitter, loop->end);
-    if (LLVMTypeOf(start) != LLVMTypeOf(end)) {
-        start = emit_index(emitter, loop->start);
-        end = emit_index(emitter, loop->end);
-    }
-    emit_counted(emitter, loop, start, end, emit_body, NULL);
-}
-
 bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt)
 {
     switch (stmt->kind) {
@@ -114,8 +103,9 @@ bool emit_gpu_stmt(Emitter *emitter, const Stmt *stmt)
         store_lanes(emitter, stmt->target, 1, emit_value(emitter, stmt->value));
         return true;
     case STMT_LOOP:
-        (stmt->loop == LOOP_VECTOR ? emit_move : emit_loop)(emitter, stmt);
-        return true;
+        if (stmt->loop == LOOP_VECTOR)
+            emit_move(emitter, stmt);
+        return stmt->loop == LOOP_VECTOR;
     case STMT_BARRIER:
         emitter->gpu->barrier(emitter);
         return true;
