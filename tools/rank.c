@@ -4,7 +4,6 @@
 #include "cost/scoring.h"
 #include "database/compaction.h"
 #include "database/listing.h"
-#include "record/result.h"
 
 typedef struct {
     Query query;

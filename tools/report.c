@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "database/query.h"
+#include "page/markup.h"
 #include "page/page.h"
-#include "page/plot.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -48,7 +48,7 @@ static Error report(Arena *arena, Job *job)
     if (job->html) {
         TRY(check_not_records(job->html));
         TRY(check_gnuplot(arena));
-        job->query.stream.only = history_fields(arena);
+        job->query.stream.only = history_fields;
     }
     TRY(query_read(&job->query, take, job));
     TRY(progress_finish(&job->progress));

@@ -65,6 +65,11 @@ char *arena_string(Arena *arena, const char *text, size_t length)
     return memcpy(arena_alloc(arena, length + 1), text, length);
 }
 
+char *arena_text(Arena *arena, const char *text)
+{
+    return arena_string(arena, text, strlen(text));
+}
+
 char *arena_format(Arena *arena, const char *format, ...)
 {
     va_list arguments;

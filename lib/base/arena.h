@@ -20,6 +20,7 @@ void *allocate_or_exit(size_t bytes);
 void *arena_alloc(Arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void *arena_copy(Arena *arena, const void *source, size_t bytes) __attribute__((returns_nonnull));
 char *arena_string(Arena *arena, const char *text, size_t length) __attribute__((returns_nonnull));
+char *arena_text(Arena *arena, const char *text) __attribute__((returns_nonnull));
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Frees everything and leaves the arena ready for use again. */
 void arena_free(Arena *arena);

@@ -34,23 +34,38 @@ static char *const *tool_environment(Arena *arena)
     return (char *const *)variables.items;
 }
 
-static Error run_with(Arena *arena, const char *package, const char *const *arguments,
-                      const int files[STREAMS])
+int memory_file(const void *bytes, size_t length)
+{
+    int file = memfd_create("kiln", MFD_CLOEXEC);
+    if (file < 0 || pwrite(file, bytes, length, 0) == (ssize_t)length)
+        return file;
+    close(file);
+    return -1;
+}
+
+int start_process(const char *const *arguments, char *const *environment, const int *files,
+                  int count, pid_t *process)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    for (int stream = 0; stream < STREAMS; stream++)
+    for (int stream = 0; stream < count; stream++)
         posix_spawn_file_actions_adddup2(&actions, files[stream], stream);
-    pid_t child = 0;
-    int cause = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments,
-                             tool_environment(arena));
+    int cause =
+        posix_spawnp(process, arguments[0], &actions, NULL, (char *const *)arguments, environment);
     posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+static Error run_with(Arena *arena, const char *package, const char *const *arguments,
+                      const int files[STREAMS])
+{
+    pid_t child = 0;
+    int cause = start_process(arguments, tool_environment(arena), files, STREAMS, &child);
     if (cause != 0)
         return failure("cannot run %s (from the package %s): %s", arguments[0], package,
                        strerror(cause));
     int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     if (status == 0)
         return success();
     char *said = contents(arena, files[STDERR_FILENO]);
@@ -65,13 +80,9 @@ static Error run_with(Arena *arena, const char *package, const char *const *argu
 Error capture_output(Arena *arena, const char *package, const char *const *arguments,
                      const char *input, char **output)
 {
-    int files[STREAMS];
-    bool ready = true;
-    for (int stream = 0; stream < STREAMS; stream++) {
-        files[stream] = memfd_create("kiln-capture", MFD_CLOEXEC);
-        ready = ready && files[stream] >= 0;
-    }
-    ready = ready && pwrite(files[STDIN_FILENO], input, strlen(input), 0) == (ssize_t)strlen(input);
+    int files[STREAMS] = {memory_file(input, strlen(input)), memory_file("", 0),
+                          memory_file("", 0)};
+    bool ready = files[STDIN_FILENO] >= 0 && files[STDOUT_FILENO] >= 0 && files[STDERR_FILENO] >= 0;
     Error error = ready ? run_with(arena, package, arguments, files)
                         : failure("cannot run %s: %s", arguments[0], strerror(errno));
     if (!error.failed)

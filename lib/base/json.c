@@ -11,7 +11,7 @@ json_t *lenient_string(const char *message)
     if (string)
         return string;
     Arena arena = {0};
-    char *ascii = arena_string(&arena, message, strlen(message));
+    char *ascii = arena_text(&arena, message);
     for (char *next = ascii; *next; next++)
         if ((unsigned char)*next >= 0x80)
             *next = '?';
@@ -23,9 +23,27 @@ json_t *lenient_string(const char *message)
 const char *json_text(Arena *arena, const json_t *json, size_t flags)
 {
     char *dumped = json_dumps(json, flags);
-    const char *text = dumped ? arena_string(arena, dumped, strlen(dumped)) : "";
+    const char *text = dumped ? arena_text(arena, dumped) : "";
     free(dumped);
     return text;
+}
+
+Strings strings_from_json(Arena *arena, const json_t *array)
+{
+    Strings strings = {0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *text = json_string_value(json_array_get(array, i));
+        PUSH(arena, strings, text ? text : "");
+    }
+    return strings;
+}
+
+json_t *strings_to_json(const Strings *strings)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < strings->count; i++)
+        json_array_append_new(array, lenient_string(strings->items[i]));
+    return array;
 }
 
 /* An object's members are added up, so that their order does not matter. */

@@ -62,8 +62,8 @@ static int gather_outcomes(Standing *const *standings, int ranked, int count,
     int gathered = 0;
     for (int i = 0; i < count; i++) {
         const Standing *standing = standings[i];
-        const char *key = (const char *)&standing->schedule;
-        bool known = standing->schedule && json_object_getn(seen, key, sizeof(Key));
+        const char *key = (const char *)&standing->keys[KEY_SCHEDULE];
+        bool known = standing->keys[KEY_SCHEDULE] && json_object_getn(seen, key, sizeof(Key));
         if (i >= ranked && (!standing->failed || known))
             continue;
         json_object_setn_new_nocheck(seen, key, sizeof(Key), json_true());

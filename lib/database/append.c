@@ -1,10 +1,10 @@
 #include "database/append.h"
 
-#include "base/draft.h"
 #include "base/text.h"
-#include "database/writer.h"
-#include "record/lines.h"
+#include "database/replacement.h"
+#include "record/output.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -12,6 +12,12 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* A regular file is opened anew for each record, since a compaction may have replaced it. */
+typedef struct {
+    const char *path;
+    int descriptor; /* of a device or a pipe, else -1 */
+} Database;
 
 typedef struct {
     Arena *arena;
@@ -23,6 +29,54 @@ typedef struct {
     Database rescue;
     int64_t rescued;
 } Job;
+
+static Error append_under_lock(const char *path, const char *line, size_t length)
+{
+    int reader = database_lock(path, O_CREAT);
+    if (reader < 0 && errno == EBUSY)
+        return failure("cannot append to %s: no time is left to get its lock", path);
+    if (reader < 0)
+        return write_failure("append to", path, errno);
+    int writer = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    Error error = writer < 0 ? write_failure("append to", path, errno)
+                             : append_line(reader, writer, path, line, length);
+    if (writer >= 0 && close(writer) != 0 && !error.failed)
+        error = write_failure("append to", path, errno);
+    close(reader);
+    return error;
+}
+
+/* Creates the file if need be. */
+static Error database_open(const char *path, Database *database)
+{
+    *database = (Database){path, -1};
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return append_under_lock(path, NULL, 0);
+    database->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return write_failure("append to", path, database->descriptor < 0 ? errno : 0);
+}
+
+static Error database_append(const Database *database, const json_t *record)
+{
+    size_t length = 0;
+    char *line = format_line(record, &length);
+    if (!line)
+        return failure("cannot write a record as JSON");
+    Error error = database->descriptor < 0
+                      ? append_under_lock(database->path, line, length)
+                      : write_failure("append to", database->path,
+                                      write_all(database->descriptor, line, length));
+    free(line);
+    return error;
+}
+
+static Error database_close(const Database *database)
+{
+    if (database->descriptor >= 0 && close(database->descriptor) != 0)
+        return write_failure("append to", database->path, errno);
+    return success();
+}
 
 /* Makes stdin end after what has arrived, which stops whatever is measuring in vain. */
 static void end_input(Arena *arena)

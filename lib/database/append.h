@@ -1,4 +1,4 @@
-/* Appending a stream of records to a database, without losing those that it will not take. */
+/* Appending records to a database, safely beside other writers and after one that was killed. */
 #pragma once
 
 #include "record/stream.h"

@@ -1,7 +1,6 @@
 /* The file is read twice: to rank it, and to copy what stays, in the order that it had. */
 #include "database/compaction.h"
 
-#include "database/ranking.h"
 #include "database/replacement.h"
 #include "record/output.h"
 

@@ -1,6 +1,5 @@
 #include "database/listing.h"
 
-#include "database/ranking.h"
 #include "record/output.h"
 
 typedef struct {

@@ -3,8 +3,7 @@
 #include "base/text.h"
 #include "database/program.h"
 #include "database/query.h"
-#include "database/ranking.h"
-#include "task/read.h"
+#include "task/task.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,7 +34,6 @@ typedef struct {
 /* A question, and what it turns out to mean once its ids are recomputed. */
 typedef struct {
     const json_t *record;
-    const char *stated_key;
     bool was_read;
     Error damage;
     Task task;
@@ -44,19 +42,9 @@ typedef struct {
 
 static const char analytic[] = "analytic";
 
-static const char *const skimmed_fields[] = {
-    RANKING_FIELDS,
-    "task.params",
-    "task.sizes",
-    "task.at",
-    "task.exact",
-    "task.workload.id",
-    "task.target.arch",
-    "task.target.cpu",
-    "task.target.features",
-    "task.target.threads",
-    NULL,
-};
+static const char *const skimmed_fields[] = {RANKING_FIELDS,     TARGET_FIELDS, "task.params",
+                                             "task.sizes",       "task.at",     "task.exact",
+                                             "task.workload.id", NULL};
 
 /* Equal for records of the same task, and NULL without a task.id. The id is trusted, but it goes
  * stale when a record is edited with jq. So the key also has the parts that people edit, and a
@@ -65,13 +53,11 @@ static const char *task_key(Arena *arena, const json_t *record)
 {
     static const char *const of_task[] = {"params", "sizes", "at", "exact"};
     static const char *const of_target[] = {"arch", "cpu", "features", "threads"};
-    const json_t *task = json_object_get(record, "task");
-    const json_t *target = json_object_get(task, "target");
     uint64_t hash = 0;
     for (int i = 0; i < COUNT(of_task); i++)
-        hash = hash_json(json_object_get(task, of_task[i]), hash + 1);
+        hash = hash_json(record_value(record, "task", of_task[i]), hash + 1);
     for (int i = 0; i < COUNT(of_target); i++)
-        hash = hash_json(json_object_get(target, of_target[i]), hash + 1);
+        hash = hash_json(record_value(record, "task.target", of_target[i]), hash + 1);
     const char *id = record_text(record, "task", "id");
     return id ? arena_format(arena, "%s%" PRIx64, id, hash) : NULL;
 }
@@ -79,9 +65,8 @@ static const char *task_key(Arena *arena, const json_t *record)
 /* "znver3 with 2 threads" */
 static const char *describe_target(Arena *arena, const json_t *record)
 {
-    const json_t *task = json_object_get(record, "task");
-    const char *cpu = record_text(task, "target", "cpu");
-    double threads = json_number_value(json_object_get(json_object_get(task, "target"), "threads"));
+    const char *cpu = record_text(record, "task.target", "cpu");
+    double threads = record_number(record, "task.target", "threads");
     return cpu ? arena_format(arena, "%s with %g thread%s", cpu, threads, threads == 1 ? "" : "s")
                : "no target";
 }
@@ -112,7 +97,7 @@ Error check_sources(const Lookup *lookup)
 static Error index_record(Arena *arena, json_t *record, void *context)
 {
     Job *job = context;
-    const char *workload = record_text(json_object_get(record, "task"), "workload", "id");
+    const char *workload = record_text(record, "task.workload", "id");
     if (workload && record_has_result(record) && !json_object_get(job->targets, workload))
         json_object_set_new(job->targets, workload, json_string(describe_target(arena, record)));
     Ranking *ranking = job->sources.items[job->sources.count - 1].ranking;
@@ -200,7 +185,7 @@ static Error fetch_best(const Source *source, int task, json_t **answer)
     int count = 0;
     for (int place = 0; task >= 0 && place < ranking_count(source->ranking, task); place++) {
         TRY(ranking_record(source->ranking, task, place, answer));
-        if (json_is_array(json_object_get(json_object_get(*answer, "schedule"), "steps"))) {
+        if (json_is_array(record_value(*answer, "schedule", "steps"))) {
             const Standing *standing = ranking_standings(source->ranking, task, &count)[place];
             note_origin(*answer, source->tier, standing->text.file->path, standing->line);
             return success();
@@ -216,7 +201,7 @@ static void adopt(json_t *answer, const json_t *question)
 {
     static const char *const askers[] = {"name", "weight", "inputs"};
     for (int i = 0; i < COUNT(askers); i++) {
-        json_t *value = json_object_get(json_object_get(question, "task"), askers[i]);
+        json_t *value = record_value(question, "task", askers[i]);
         if (value)
             json_object_set(json_object_get(answer, "task"), askers[i], value);
     }
@@ -229,7 +214,7 @@ static void adopt(json_t *answer, const json_t *question)
 
 static Error ask_files(const Source *source, Arena *arena, Question *question, json_t **answer)
 {
-    int task = question->stated_key ? ranking_find(source->ranking, question->stated_key) : -1;
+    int task = ranking_find(source->ranking, task_key(arena, question->record));
     if (task < 0 && ranking_tasks(source->ranking) > 0 && !read_question(arena, question).failed)
         task = ranking_find(source->ranking, task_key(arena, question->fresh));
     TRY(fetch_best(source, task, answer));
@@ -254,7 +239,7 @@ static Error ask(const Source *source, Arena *arena, Question *question, json_t 
 /* Sets `answer` to a new record with `lookup`, or to NULL for a miss. */
 static Error find_answer(Job *job, Arena *arena, const json_t *question, json_t **answer)
 {
-    Question asked = {.record = question, .stated_key = task_key(arena, question)};
+    Question asked = {.record = question};
     Error error = success();
     *answer = NULL;
     for (int i = 0; i < job->sources.count && !*answer && !error.failed; i++)
@@ -267,12 +252,12 @@ static Error find_answer(Job *job, Arena *arena, const json_t *question, json_t 
 static const char *explain_miss(Job *job, Arena *arena, const json_t *question)
 {
     const char *key = task_key(arena, question);
-    for (int i = 0; key && i < job->sources.count; i++) {
+    for (int i = 0; i < job->sources.count; i++) {
         const Ranking *ranking = job->sources.items[i].ranking;
         if (ranking && ranking_find(ranking, key) >= 0)
             return "; the files have it, but every record of it failed, or has no time";
     }
-    const char *workload = record_text(json_object_get(question, "task"), "workload", "id");
+    const char *workload = record_text(question, "task.workload", "id");
     const char *target = json_string_value(json_object_get(job->targets, workload));
     if (!target)
         return "";

@@ -1,6 +1,6 @@
 #include "database/program.h"
 
-#include "base/draft.h"
+#include "base/capture.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "lower/lower.h"
@@ -9,9 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,57 +30,30 @@ bool is_program(const char *path)
     return length > 0 && starts_program(start, (size_t)length);
 }
 
-/* A file and not a pipe, so that nothing waits for a program that does not read its input. */
-static Error write_question(const json_t *question, int descriptor)
-{
-    size_t length = 0;
-    char *line = format_line(question, &length);
-    int problem = line ? write_all(descriptor, line, length) : ENOMEM;
-    free(line);
-    lseek(descriptor, 0, SEEK_SET);
-    return problem ? failure("cannot be given the task: %s", strerror(problem)) : success();
-}
-
-static Error start_program(const char *const *arguments, int input, int output, pid_t *process)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    int problem =
-        posix_spawnp(process, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (problem == ENOENT)
-        return failure("cannot be run: its interpreter is missing, or its #! line ends in CRLF");
-    return problem ? failure("cannot be run: %s", strerror(problem)) : success();
-}
-
-static Error wait_for_program(pid_t process)
-{
-    int status = 0;
-    while (waitpid(process, &status, 0) < 0 && errno == EINTR)
-        continue;
-    if (WIFSIGNALED(status))
-        return failure("was killed: %s", strsignal(WTERMSIG(status)));
-    if (WEXITSTATUS(status) != 0)
-        return failure("exited with status %d (to decline a task, print nothing and exit with 0)",
-                       WEXITSTATUS(status));
-    return success();
-}
-
 static Error run_program(Arena *arena, const char *const *arguments, int input, char **text)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return failure("cannot be run: %s", strerror(errno));
     pid_t process = 0;
-    Error starting = start_program(arguments, input, ends[1], &process);
+    int problem = start_process(arguments, environ, (int[]){input, ends[1]}, 2, &process);
     close(ends[1]);
     Error reading = descriptor_read_text(arena, ends[0], "its output", LONGEST_ANSWER, text);
     close(ends[0]);
-    TRY(starting);
-    Error ending = wait_for_program(process);
-    return reading.failed ? failure("failed: %s", reading.message) : ending;
+    if (problem == ENOENT)
+        return failure("cannot be run: its interpreter is missing, or its #! line ends in CRLF");
+    if (problem)
+        return failure("cannot be run: %s", strerror(problem));
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(process, &status, 0));
+    if (reading.failed)
+        return failure("failed: %s", reading.message);
+    if (WIFSIGNALED(status))
+        return failure("was killed: %s", strsignal(WTERMSIG(status)));
+    if (WEXITSTATUS(status) != 0)
+        return failure("exited with status %d (to decline a task, print nothing and exit with 0)",
+                       WEXITSTATUS(status));
+    return success();
 }
 
 /* The text of a schedule, which may be a template with one point. No steps is no answer. */
@@ -154,13 +125,15 @@ Error ask_program(Arena *arena, const char *const *arguments, const json_t *ques
                   const Task *task, json_t **answer)
 {
     *answer = NULL;
-    int input = memfd_create("task", MFD_CLOEXEC);
+    size_t length = 0;
+    char *line = format_line(question, &length);
+    /* A file and not a pipe, so that nothing waits for a program that does not read its input. */
+    int input = line ? memory_file(line, length) : -1;
+    free(line);
     if (input < 0)
         return failure("cannot be given the task: %s", strerror(errno));
     char *text = NULL;
-    Error error = write_question(question, input);
-    if (!error.failed)
-        error = run_program(arena, arguments, input, &text);
+    Error error = run_program(arena, arguments, input, &text);
     close(input);
     TRY(error);
     error = read_answer(arena, text, question, task, answer);

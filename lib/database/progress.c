@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* The gradient is that of Ansor's task scheduler (Zheng et al., OSDI 2020, section 6). Records do
  * not say in which round they were measured, so a round is a fixed number of trials. */
@@ -11,51 +12,60 @@ static const double TRUST_IN_PAST = 0.2;
 static const double PEER_SLACK = 2;
 static const double PEER_FLOPS_RATIO = 1.618;
 
-const char *const progress_fields[] = {
-    RANKING_FIELDS, "task.flops", "task.weight", "task.workload.family", "error.stage", NULL,
-};
+const char *const progress_fields[] = {PROGRESS_FIELDS, NULL};
+
+static const char *kind_of(const json_t *record)
+{
+    const char *kind = record_text(record, "result", "kind");
+    return kind ? kind : "measured";
+}
 
 /* Most records repeat what is known already, which is then not copied again. */
 static void keep_text(Arena *arena, const char **kept, const char *text)
 {
     if (text && !(*kept && same_text(*kept, text)))
-        *kept = arena_string(arena, text, strlen(text));
+        *kept = arena_text(arena, text);
 }
 
-static void describe_task(Arena *arena, TaskProgress *task, const json_t *fields)
+static void describe_task(Arena *arena, TaskProgress *task, const json_t *record)
 {
-    keep_text(arena, &task->name, json_string_value(json_object_get(fields, "name")));
-    keep_text(arena, &task->family, record_text(fields, "workload", "family"));
-    if (json_is_number(json_object_get(fields, "flops")))
-        task->flops = json_number_value(json_object_get(fields, "flops"));
-    if (json_is_number(json_object_get(fields, "weight")))
-        task->weight = json_number_value(json_object_get(fields, "weight"));
+    keep_text(arena, &task->id, record_text(record, "task", "id"));
+    keep_text(arena, &task->name, record_text(record, "task", "name"));
+    keep_text(arena, &task->family, record_text(record, "task.workload", "family"));
+    if (json_is_number(record_value(record, "task", "flops")))
+        task->flops = record_number(record, "task", "flops");
+    if (json_is_number(record_value(record, "task", "weight")))
+        task->weight = record_number(record, "task", "weight");
 }
 
-static void count_failure(Arena *arena, TaskProgress *task, const json_t *record)
+FailureCount *count_failure(Arena *arena, FailureCounts *counts, const char *text, const char *task,
+                            int most)
 {
-    const char *cause = record_text(record, "error", "kind");
-    cause = cause ? cause : "unknown";
     int place = 0;
-    while (place < task->failures.count && !same_text(task->failures.items[place].cause, cause))
+    while (place < counts->count && !(same_text(counts->items[place].text, text) &&
+                                      same_text(counts->items[place].task, task)))
         place++;
-    if (place == task->failures.count)
-        PUSH(arena, task->failures, (Failures){arena_string(arena, cause, strlen(cause)), 0});
-    task->failures.items[place].count++;
-    const char *stage = record_text(record, "error", "stage");
-    if (!stage || !(same_text(stage, "sample") || same_text(stage, "postproc")))
-        PUSH(arena, task->attempts, (Trial){0});
+    if (place == most)
+        return NULL;
+    if (place == counts->count)
+        PUSH(arena, *counts, (FailureCount){arena_text(arena, text), .task = task});
+    counts->items[place].count++;
+    return &counts->items[place];
 }
 
-static void count_time(Arena *arena, TaskProgress *task, const json_t *record)
+static void count_outcome(Arena *arena, TaskProgress *task, const json_t *record)
 {
-    const json_t *result = json_object_get(record, "result");
-    const char *kind = record_text(record, "result", "kind");
-    if (json_object_get(result, "race"))
-        return;
-    keep_text(arena, &task->kind, kind ? kind : "measured");
-    PUSH(arena, task->attempts,
-         (Trial){task->kind, json_number_value(json_object_get(result, "seconds"))});
+    if (record_failed(record)) {
+        const char *cause = record_text(record, "error", "kind");
+        count_failure(arena, &task->failures, cause ? cause : "unknown", "", INT32_MAX);
+        if (!record_says(record, "error", "stage", "sample") &&
+            !record_says(record, "error", "stage", "postproc"))
+            PUSH(arena, task->attempts, (Trial){0});
+    } else if (record_has_result(record) && !record_value(record, "result", "race")) {
+        keep_text(arena, &task->kind, kind_of(record));
+        PUSH(arena, task->attempts,
+             (Trial){task->kind, record_number(record, "result", "seconds")});
+    }
 }
 
 Error progress_add(Progress *progress, const json_t *record, const Stream *stream)
@@ -68,12 +78,8 @@ Error progress_add(Progress *progress, const json_t *record, const Stream *strea
         PUSH(progress->arena, progress->tasks,
              (TaskProgress){.name = "", .family = "", .weight = 1});
     TaskProgress *task = &progress->tasks.items[number];
-    keep_text(progress->arena, &task->id, record_text(record, "task", "id"));
-    describe_task(progress->arena, task, json_object_get(record, "task"));
-    if (record_failed(record))
-        count_failure(progress->arena, task, record);
-    else if (record_has_result(record))
-        count_time(progress->arena, task, record);
+    describe_task(progress->arena, task, record);
+    count_outcome(progress->arena, task, record);
     return success();
 }
 
@@ -130,18 +136,41 @@ double progress_gradient(const Progress *progress, const TaskProgress *task)
     return task->weight * ((TRUST_IN_PAST * task->recent_gain) + ((1 - TRUST_IN_PAST) * hope));
 }
 
+static int highest_first(const void *left_pointer, const void *right_pointer, void *context)
+{
+    const double *measures = context;
+    int left = *(const int *)left_pointer;
+    int right = *(const int *)right_pointer;
+    int order = COMPARE(measures[right], measures[left]);
+    return order ? order : left - right;
+}
+
+const int *tasks_by(Arena *arena, const Progress *progress, TaskMeasure *measure)
+{
+    int *numbers = NEW_ARRAY(arena, int, progress->tasks.count);
+    double *measures = NEW_ARRAY(arena, double, progress->tasks.count);
+    for (int i = 0; i < progress->tasks.count; i++) {
+        numbers[i] = i;
+        measures[i] =
+            progress->tasks.items[i].best ? measure(progress, &progress->tasks.items[i]) : 0;
+    }
+    qsort_r(numbers, (size_t)progress->tasks.count, sizeof *numbers, highest_first, measures);
+    return numbers;
+}
+
 Error progress_finish(Progress *progress)
 {
     for (int i = 0; i < progress->tasks.count; i++) {
         TaskProgress *task = &progress->tasks.items[i];
         if (ranking_count(progress->ranking, i) > 0) {
             TRY(ranking_record(progress->ranking, i, 0, &task->best));
-            const char *kind = record_text(task->best, "result", "kind");
-            task->kind = kind ? kind : "measured";
-            task->seconds = json_number_value(
-                json_object_get(json_object_get(task->best, "result"), "seconds"));
+            task->kind = kind_of(task->best);
+            task->seconds = record_number(task->best, "result", "seconds");
         }
         follow_trials(task);
+        progress->weighted_seconds += task->weight * task->seconds;
+        progress->trials += task->trials;
+        progress->untimed += !task->best;
     }
     return success();
 }

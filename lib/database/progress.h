@@ -8,17 +8,25 @@ typedef struct {
     double seconds;
 } Trial;
 
-typedef struct {
-    const char *cause; /* an `error.kind` */
+typedef LIST(struct FailureCount) FailureCounts;
+
+/* How often an `error.kind` was met, or one of its messages in one task. */
+typedef struct FailureCount {
+    const char *text, *task;
     int64_t count;
-} Failures;
+    FailureCounts messages; /* of a kind, for the report's page */
+} FailureCount;
+
+/* Counts one more. Returns NULL instead if the pair is new, and there are `most` already. */
+FailureCount *count_failure(Arena *arena, FailureCounts *counts, const char *text, const char *task,
+                            int most);
 
 typedef struct {
     /* As the task's last record has them. */
     const char *id, *name, *family;
     double flops, weight;
-    LIST(Trial) attempts;    /* built or run, of any kind, in the input's order */
-    LIST(Failures) failures; /* rejections too */
+    LIST(Trial) attempts;   /* built or run, of any kind, in the input's order */
+    FailureCounts failures; /* rejections too */
     /* Set by progress_finish. */
     json_t *best;     /* NULL if no time stands */
     const char *kind; /* the best's, and the only one counted below */
@@ -32,7 +40,14 @@ typedef struct {
     Arena *arena;
     Ranking *ranking;
     LIST(TaskProgress) tasks; /* numbered as in the ranking */
+    /* Totals, set by progress_finish. */
+    double weighted_seconds;
+    int64_t trials;
+    int untimed;
 } Progress;
+
+#define PROGRESS_FIELDS                                                                            \
+    RANKING_FIELDS, "task.flops", "task.weight", "task.workload.family", "error.stage"
 
 /* For a visitor of read_records, whose `stream->only` may be progress_fields. The record must have
  * passed ranking_check. */
@@ -43,3 +58,8 @@ void progress_free(Progress *progress);
 
 /* The weighted seconds that another round may gain, for a finished task that has a best. */
 double progress_gradient(const Progress *progress, const TaskProgress *task);
+
+/* The tasks' numbers from the highest measure to the lowest, with ties in their order. A task
+ * without a best measures 0. */
+typedef double TaskMeasure(const Progress *progress, const TaskProgress *task);
+const int *tasks_by(Arena *arena, const Progress *progress, TaskMeasure *measure);

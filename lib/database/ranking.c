@@ -54,7 +54,7 @@ Error ranking_check(const json_t *record)
 {
     if (!record_text(record, "task", "id"))
         return failure("the record has no task.id");
-    const json_t *seconds = json_object_get(json_object_get(record, "result"), "seconds");
+    const json_t *seconds = record_value(record, "result", "seconds");
     if (record_has_result(record) && (!json_is_number(seconds) || json_number_value(seconds) < 0))
         return failure("result.seconds is not a time");
     return success();
@@ -72,8 +72,7 @@ static RankedTask *find_task(Ranking *ranking, const char *id)
     if (number >= 0)
         return &ranking->tasks.items[number];
     json_object_set_new(ranking->task_numbers, id, json_integer(ranking->tasks.count));
-    PUSH(&ranking->arena, ranking->tasks,
-         (RankedTask){.id = arena_format(&ranking->arena, "%s", id)});
+    PUSH(&ranking->arena, ranking->tasks, (RankedTask){.id = arena_text(&ranking->arena, id)});
     return &ranking->tasks.items[ranking->tasks.count - 1];
 }
 
@@ -100,9 +99,9 @@ Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
     task->last_at = parse_time(record_text(record, "result", "at"), task->last_at);
     Standing *standing = NEW(&ranking->arena, Standing);
     *standing = (Standing){
-        .schedule = key_of(record_text(record, "schedule", "id")),
-        .artifact = key_of(record_text(record, "artifact", "id")),
-        .race = race_key(json_object_get(result, "race")),
+        .keys[KEY_SCHEDULE] = key_of(record_text(record, "schedule", "id")),
+        .keys[KEY_ARTIFACT] = key_of(record_text(record, "artifact", "id")),
+        .keys[KEY_RACE] = race_key(json_object_get(result, "race")),
         .failed = record_failed(record),
         .kind = untimed ? KIND_UNTIMED : kind_number(record_text(record, "result", "kind")),
         .seconds = json_number_value(json_object_get(result, "seconds")),

@@ -44,7 +44,7 @@ void ranking_admit_untimed(Ranking *ranking);
 
 /* Tasks are numbered in the order of their first records. */
 int ranking_tasks(const Ranking *ranking);
-int ranking_find(const Ranking *ranking, const char *id); /* or -1 */
+int ranking_find(const Ranking *ranking, const char *id); /* -1 if unknown or NULL */
 const char *ranking_task_id(const Ranking *ranking, int task);
 
 /* How many of the task's records are ranked: 0 if none has a time that stands. */

@@ -1,7 +1,7 @@
 #include "database/replacement.h"
 
 #include "base/integer.h"
-#include "database/writer.h"
+#include "base/lock.h"
 #include "record/output.h"
 
 #include <errno.h>
@@ -18,6 +18,52 @@
 
 /* A writer gets PATIENCE pauses in which to finish. */
 enum { PAUSE_MICROSECONDS = 5000, PATIENCE = 400 };
+
+/* NFS remembers for up to a minute what a name stands for, unless it sees the folder change. And it
+ * renames over an open file in two steps, between which the name is missing; a compaction holds its
+ * draft's lock meanwhile. */
+static void catch_up_with_compaction(const char *path, bool missing)
+{
+    Arena arena = {0};
+    const char *draft = locked_draft_path(&arena, path);
+    struct statx status;
+    statx(AT_FDCWD, arena_format(&arena, "%.*s.", (int)(basename(draft) - draft), draft),
+          AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
+    int descriptor = missing ? open(draft, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0) {
+        file_lock(descriptor, draft, true);
+        close(descriptor);
+    }
+    arena_free(&arena);
+}
+
+/* It is not opened for writing, so that a compaction can tell those who wait from those who write.
+ * NFS, though, locks only a file that is. Where there are no locks, O_APPEND must do. */
+int database_lock(const char *path, int flags)
+{
+    for (int mode = O_RDONLY;;) {
+        int descriptor = open(path, mode | O_CLOEXEC);
+        if (descriptor < 0 && errno == ENOENT) {
+            catch_up_with_compaction(path, true);
+            descriptor = open(path, mode | flags | O_CLOEXEC, 0666);
+        }
+        if (descriptor < 0)
+            return -1;
+        int problem = file_lock(descriptor, path, false);
+        if (problem == EBUSY) {
+            close(descriptor);
+            errno = problem;
+            return -1;
+        }
+        if (mode == O_RDWR)
+            catch_up_with_compaction(path, false);
+        if (problem == EBADF && mode == O_RDONLY)
+            mode = O_RDWR;
+        else if (is_file_at(descriptor, path))
+            return descriptor;
+        close(descriptor);
+    }
+}
 
 static Error left_alone(const Replacement *replacement, const char *cause)
 {

@@ -18,6 +18,10 @@ typedef struct {
     bool unwatched; /* the system will not say who has the file open */
 } Replacement;
 
+/* Opens for reading, with any further `flags`, the file that is at `path` once its lock is had.
+ * Closing it gives the lock up. Returns -1 with errno set if it cannot be opened. */
+int database_lock(const char *path, int flags);
+
 /* Locks the database. Even if it fails, end with replacement_close. */
 Error replacement_open(Arena *arena, const char *path, Replacement *replacement);
 

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 static const ReportRow heading = {{"task", "id", "FLOP", "weight", "GFLOP/s", "latency",
                                    "weighted latency", "trials", "done", "failures"}};
@@ -30,24 +29,6 @@ static double gigaflops(const TaskProgress *task)
     return task->flops / task->seconds / 1e9;
 }
 
-typedef struct {
-    double seconds;
-    int64_t trials;
-    int untimed;
-} Total;
-
-static Total add_up(const Progress *progress)
-{
-    Total total = {0};
-    for (int i = 0; i < progress->tasks.count; i++) {
-        const TaskProgress *task = &progress->tasks.items[i];
-        total.seconds += task->weight * task->seconds;
-        total.trials += task->trials;
-        total.untimed += !task->best;
-    }
-    return total;
-}
-
 static const char *latency_text(Arena *arena, double seconds)
 {
     if (seconds >= 1)
@@ -61,7 +42,7 @@ static const char *failures_text(Arena *arena, const TaskProgress *task)
     Text text = {.arena = arena};
     for (int i = 0; i < task->failures.count; i++)
         text_add(&text, "%s%" PRId64 " %s", i > 0 ? ", " : "", task->failures.items[i].count,
-                 task->failures.items[i].cause);
+                 task->failures.items[i].text);
     return task->failures.count > 0 ? text_string(&text) : "-";
 }
 
@@ -87,14 +68,14 @@ static ReportRow task_row(Arena *arena, const TaskProgress *task, const Stopping
 
 static ReportRow total_row(Arena *arena, const Progress *progress)
 {
-    Total total = add_up(progress);
-    ReportRow row = {
-        {"total", "", "", "", "", "", "-", arena_format(arena, "%" PRId64, total.trials), "", ""}};
-    if (total.untimed < progress->tasks.count)
-        row.cells[COLUMN_WEIGHTED] = latency_text(arena, total.seconds);
-    if (total.untimed > 0)
-        row.cells[COLUMN_FAILURES] = arena_format(arena, "(without %d task%s with no time)",
-                                                  total.untimed, total.untimed == 1 ? "" : "s");
+    ReportRow row = {{"total", "", "", "", "", "", "-",
+                      arena_format(arena, "%" PRId64, progress->trials), "", ""}};
+    if (progress->untimed < progress->tasks.count)
+        row.cells[COLUMN_WEIGHTED] = latency_text(arena, progress->weighted_seconds);
+    if (progress->untimed > 0)
+        row.cells[COLUMN_FAILURES] =
+            arena_format(arena, "(without %d task%s with no time)", progress->untimed,
+                         progress->untimed == 1 ? "" : "s");
     return row;
 }
 
@@ -141,7 +122,7 @@ static json_t *task_json(const TaskProgress *task, const Stopping *stopping)
 {
     json_t *failures = json_object();
     for (int i = 0; i < task->failures.count; i++)
-        json_object_set_new(failures, task->failures.items[i].cause,
+        json_object_set_new(failures, task->failures.items[i].text,
                             json_integer(task->failures.items[i].count));
     double seconds = task->best ? task->seconds : NAN;
     const json_t *fields = json_object_get(task->best, "task");
@@ -162,38 +143,19 @@ json_t *report_json(const Progress *progress, const Stopping *stopping)
     json_t *tasks = json_array();
     for (int i = 0; i < progress->tasks.count; i++)
         json_array_append_new(tasks, task_json(&progress->tasks.items[i], stopping));
-    Total total = add_up(progress);
     return json_pack("{s:o, s:{s:o?, s:I, s:i}}", "tasks", tasks, "total", "weighted_seconds",
-                     json_real(total.seconds), "trials", (json_int_t)total.trials, "untimed_tasks",
-                     total.untimed);
-}
-
-typedef struct {
-    const TaskProgress *task;
-    double gradient;
-} Prospect;
-
-static int steepest_first(const void *left_pointer, const void *right_pointer)
-{
-    const Prospect *left = left_pointer;
-    const Prospect *right = right_pointer;
-    if (left->gradient != right->gradient)
-        return left->gradient > right->gradient ? -1 : 1;
-    return (left->task > right->task) - (left->task < right->task);
+                     json_real(progress->weighted_seconds), "trials", (json_int_t)progress->trials,
+                     "untimed_tasks", progress->untimed);
 }
 
 const char *report_next(Arena *arena, const Progress *progress, const Stopping *stopping)
 {
-    Prospect *prospects = NEW_ARRAY(arena, Prospect, progress->tasks.count + 1);
-    size_t count = 0;
-    for (int i = 0; i < progress->tasks.count; i++) {
-        const TaskProgress *task = &progress->tasks.items[i];
-        if (task->best && !is_done(task, stopping))
-            prospects[count++] = (Prospect){task, progress_gradient(progress, task)};
-    }
-    qsort(prospects, count, sizeof *prospects, steepest_first);
+    const int *steepest = tasks_by(arena, progress, progress_gradient);
     Text text = {.arena = arena};
-    for (size_t i = 0; i < count; i++)
-        text_add(&text, "%s\n", prospects[i].task->id);
+    for (int i = 0; i < progress->tasks.count; i++) {
+        const TaskProgress *task = &progress->tasks.items[steepest[i]];
+        if (task->best && !is_done(task, stopping))
+            text_add(&text, "%s\n", task->id);
+    }
     return text_string(&text);
 }

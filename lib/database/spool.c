@@ -24,7 +24,7 @@ static void note_file(Spool *spool, const char *path, bool rereadable)
         descriptor = -1;
     }
     SpoolFile *file = NEW(&spool->arena, SpoolFile);
-    *file = (SpoolFile){arena_string(&spool->arena, path, strlen(path)), descriptor, spool->file};
+    *file = (SpoolFile){arena_text(&spool->arena, path), descriptor, spool->file};
     spool->file = file;
 }
 

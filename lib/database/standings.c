@@ -7,27 +7,11 @@ static const double largest_luck = 2;
 
 typedef int Order(const Standing *left, const Standing *right);
 typedef bool Test(const Standing *standing);
-typedef Key KeyOf(const Standing *standing);
 
 typedef struct {
-    KeyOf *key; /* sorts into groups first, unless NULL */
+    KeyKind key; /* sorts into groups first, unless it is KEY_KINDS */
     Order *order;
 } Sorting;
-
-static Key schedule_of(const Standing *standing)
-{
-    return standing->schedule;
-}
-
-static Key artifact_of(const Standing *standing)
-{
-    return standing->artifact;
-}
-
-static Key race_of(const Standing *standing)
-{
-    return standing->race;
-}
 
 static int last_read_first(const Standing *left, const Standing *right)
 {
@@ -56,12 +40,12 @@ static int compare(const void *left_pointer, const void *right_pointer, void *co
     const Standing *left = *(Standing *const *)left_pointer;
     const Standing *right = *(Standing *const *)right_pointer;
     const Sorting *sorting = context;
-    if (sorting->key && sorting->key(left) != sorting->key(right))
-        return COMPARE(sorting->key(left), sorting->key(right));
+    if (sorting->key < KEY_KINDS && left->keys[sorting->key] != right->keys[sorting->key])
+        return COMPARE(left->keys[sorting->key], right->keys[sorting->key]);
     return sorting->order(left, right);
 }
 
-static void sort(Standing **standings, int count, KeyOf *key, Order *order)
+static void sort(Standing **standings, int count, KeyKind key, Order *order)
 {
     Sorting sorting = {key, order};
     qsort_r((void *)standings, (size_t)count, sizeof(Standing *), compare, &sorting);
@@ -74,7 +58,7 @@ static bool has_failed(const Standing *standing)
 
 static bool was_raced(const Standing *standing)
 {
-    return standing->race != 0;
+    return standing->keys[KEY_RACE] != 0;
 }
 
 static bool is_standing(const Standing *standing)
@@ -83,16 +67,16 @@ static bool is_standing(const Standing *standing)
 }
 
 /* Among those that share a key, drops all that come after the first one that `prevails`. */
-static void drop_after(Standing **standings, int count, KeyOf *key, Order *order, Test *prevails)
+static void drop_after(Standing **standings, int count, KeyKind key, Order *order, Test *prevails)
 {
     sort(standings, count, key, order);
     Key decided = 0;
     for (int index = 0; index < count; index++) {
         Standing *standing = standings[index];
-        if (decided != 0 && key(standing) == decided)
+        if (decided != 0 && standing->keys[key] == decided)
             standing->dropped = true;
         else if (prevails(standing))
-            decided = key(standing);
+            decided = standing->keys[key];
     }
 }
 
@@ -113,8 +97,8 @@ static int remove_dropped(Standing **standings, int count)
 /* A record that `prevails` replaces those after it that have its schedule or its artifact. */
 static int supersede(Standing **standings, int count, Order *order, Test *prevails)
 {
-    drop_after(standings, count, schedule_of, order, prevails);
-    drop_after(standings, count, artifact_of, order, prevails);
+    drop_after(standings, count, KEY_SCHEDULE, order, prevails);
+    drop_after(standings, count, KEY_ARTIFACT, order, prevails);
     return remove_dropped(standings, count);
 }
 
@@ -131,12 +115,13 @@ static int keep_one_kind(Standing **standings, int count)
 /* Marks each race's winner, and returns that of the latest race, or NULL. */
 static const Standing *find_winners(Standing **standings, int count)
 {
-    sort(standings, count, race_of, best_first);
+    sort(standings, count, KEY_RACE, best_first);
     const Standing *latest = NULL;
     for (int index = 0; index < count; index++) {
         Standing *standing = standings[index];
         standing->won_race =
-            was_raced(standing) && (index == 0 || standings[index - 1]->race != standing->race);
+            was_raced(standing) &&
+            (index == 0 || standings[index - 1]->keys[KEY_RACE] != standing->keys[KEY_RACE]);
         if (standing->won_race && (!latest || newest_first(standing, latest) < 0))
             latest = standing;
     }
@@ -174,6 +159,6 @@ int order_standings(Standing **standings, int count)
     if (winner)
         hold_back_lucky(standings, count, winner);
     count = supersede(standings, count, best_first, is_standing);
-    sort(standings, count, NULL, best_first);
+    sort(standings, count, KEY_KINDS, best_first);
     return count;
 }

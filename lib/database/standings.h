@@ -5,10 +5,11 @@
 
 /* A hash of an id, or 0 for none. */
 typedef uint64_t Key;
+typedef enum { KEY_SCHEDULE, KEY_ARTIFACT, KEY_RACE, KEY_KINDS } KeyKind;
 
 /* What one record says. */
 typedef struct {
-    Key schedule, artifact, race;
+    Key keys[KEY_KINDS];
     bool failed;
     int kind;       /* only the lowest kind present is ranked */
     double seconds; /* as recorded */

@@ -4,7 +4,7 @@
 #include "measure/result.h"
 #include "measure/verify.h"
 #include "target/cuda.h"
-#include "task/read.h"
+#include "task/task.h"
 
 /* Benches of earlier tasks are kept within this, for streams whose tasks alternate. */
 #define SPARE_BYTES 0x1p27

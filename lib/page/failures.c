@@ -1,6 +1,4 @@
 /* Failures by cause, and each cause's commonest messages. */
-#include "page/markup.h"
-#include "page/plot.h"
 #include "page/sections.h"
 
 #include <inttypes.h>

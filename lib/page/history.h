@@ -6,27 +6,17 @@
 typedef struct {
     const char *kind;
     double seconds;
-    double at;         /* Unix time, or NAN */
-    double score;      /* what a cost model said before it was timed, or NAN */
-    double estimate;   /* seconds by the analytic model, or NAN */
-    bool is_withdrawn; /* its schedule failed later */
-    int earlier;       /* the timing before it of the same schedule, or -1 */
+    double at;            /* Unix time, or NAN */
+    double score;         /* what a cost model said before it was timed, or NAN */
+    double estimate;      /* seconds by the analytic model, or NAN */
+    const char *schedule; /* its id, or NULL */
 } TimedTrial;
 
 typedef struct {
     LIST(TimedTrial) timings; /* races left out */
-    json_t *latest;           /* the place of the last timing, by schedule id */
+    json_t *failed_at;        /* by schedule id, how many timings came before its last failure */
     int estimated;
 } TaskHistory;
-
-typedef LIST(struct FailureCount) FailureCounts;
-
-/* How often an `error.kind` was met, or one of its messages in one task. */
-typedef struct FailureCount {
-    const char *text, *task;
-    int64_t count;
-    FailureCounts messages; /* of a kind: the first few hundred that differ */
-} FailureCount;
 
 /* Start with `History history = {.arena = arena}`. Tasks are numbered as in the Progress. */
 typedef struct {
@@ -37,7 +27,7 @@ typedef struct {
 } History;
 
 /* progress_fields, and those that history_add reads. */
-const char *const *history_fields(Arena *arena);
+extern const char *const history_fields[];
 
 /* For a visitor of read_records, after progress_add. `scratch` is the visitor's arena. */
 void history_add(Arena *scratch, History *history, const Progress *progress, const json_t *record,

@@ -1,7 +1,6 @@
-#include "page/loops.h"
+/* A record's loops, and the part of the page that shows a winner's. */
+#include "page/sections.h"
 
-#include "page/markup.h"
-#include "record/record.h"
 #include "schedule/step.h"
 
 Error loops_of_record(Arena *arena, const json_t *record, Program **program)
@@ -45,7 +44,7 @@ void add_winner(Text *html, const json_t *best)
             text_add(&lines, "%s\n", steps.items[i]);
         add_listing(&arena, html, "Its schedule", text_string(&lines), false);
     }
-    const char *source = record_text(json_object_get(best, "task"), "workload", "source");
+    const char *source = record_text(best, "task.workload", "source");
     if (source)
         add_listing(&arena, html, "The workload", source, false);
     arena_free(&arena);

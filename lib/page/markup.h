@@ -1,4 +1,5 @@
-/* HTML. Whatever comes from a record reaches the page through one of these. */
+/* HTML, and figures that gnuplot draws as SVG. Whatever comes from a record reaches the page
+ * through one of these. */
 #pragma once
 
 #include "base/text.h"
@@ -10,3 +11,23 @@ void add_note(Text *html, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* "s", unless `count` is 1. */
 const char *plural(long long count);
+
+/* Line styles that every script may use. */
+#define STYLE_TRIALS "linestyle 1"
+#define STYLE_BEST "linestyle 2"
+#define STYLE_GUIDE "linestyle 3"
+
+typedef struct {
+    const char *title, *caption; /* plain text */
+    int width, height;
+    Text script;
+} Figure;
+
+/* The only way for a record's text into a script: gnuplot runs what it finds between backquotes,
+ * and expands @macros, even in some strings. This keeps letters, digits and hyphens. */
+const char *plain_label(Arena *arena, const char *text);
+
+/* Fails, saying how to get gnuplot, unless it runs. */
+Error check_gnuplot(Arena *arena);
+
+Error add_figure(Text *html, const Figure *figure);

@@ -3,12 +3,7 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/version.h"
-#include "page/loops.h"
-#include "page/markup.h"
-#include "page/plot.h"
 #include "page/sections.h"
-
-#include <stdlib.h>
 
 /* These keep the page of a large database to a few megabytes. */
 enum { MOST_SECTIONS = 100, POINTS_IN_ALL = 12000, MOST_POINTS = 1500 };
@@ -93,13 +88,16 @@ static void add_table(Text *html, const Progress *progress, const Stopping *stop
 static void add_facts(Text *html, const TaskProgress *task)
 {
     Text facts = {.arena = html->arena};
-    json_t *fields = json_object_get(task->best, "task");
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach (json_object_get(fields, "params"), name, value) {
-        text_add(&facts, "%s%s=%.10g", facts.length ? ", " : "", name, json_number_value(value));
+    json_object_foreach (record_value(task->best, "task", "params"), name, value) {
+        text_add(&facts, "%s%s=", facts.length ? ", " : "", name);
+        if (json_is_string(value)) /* an infinity, or a number that jq would change */
+            text_add(&facts, "%s", json_string_value(value));
+        else
+            text_add(&facts, "%.10g", json_number_value(value));
     }
-    const char *cpu = record_text(fields, "target", "cpu");
+    const char *cpu = record_text(task->best, "task.target", "cpu");
     add_note(html, "%s%starget %s; task %s", text_string(&facts), facts.length ? "; " : "",
              cpu ? cpu : "unknown", task->id);
 }
@@ -124,30 +122,18 @@ static Error add_task(Text *html, int number, const TaskProgress *task, const Ta
     return success();
 }
 
-typedef struct {
-    double seconds;
-    int task;
-} Cost;
-
-static int costliest_first(const void *left_pointer, const void *right_pointer)
+static double weighted_latency(const Progress *progress, const TaskProgress *task)
 {
-    const Cost *left = left_pointer;
-    const Cost *right = right_pointer;
-    if (left->seconds != right->seconds)
-        return left->seconds > right->seconds ? -1 : 1;
-    return left->task - right->task;
+    (void)progress;
+    return task->weight * task->seconds;
 }
 
 static const bool *choose_sections(Arena *arena, const Progress *progress)
 {
-    int count = progress->tasks.count;
-    Cost *costs = NEW_ARRAY(arena, Cost, count + 1);
-    for (int i = 0; i < count; i++)
-        costs[i] = (Cost){progress->tasks.items[i].weight * progress->tasks.items[i].seconds, i};
-    qsort(costs, (size_t)count, sizeof *costs, costliest_first);
-    bool *chosen = NEW_ARRAY(arena, bool, count + 1);
-    for (int i = 0; i < count && i < MOST_SECTIONS; i++)
-        chosen[costs[i].task] = true;
+    const int *costliest = tasks_by(arena, progress, weighted_latency);
+    bool *chosen = NEW_ARRAY(arena, bool, progress->tasks.count);
+    for (int i = 0; i < progress->tasks.count && i < MOST_SECTIONS; i++)
+        chosen[costliest[i]] = true;
     return chosen;
 }
 
@@ -170,9 +156,7 @@ static Error add_tasks(Text *html, const Progress *progress, const History *hist
 
 static void add_head(Text *html, const Progress *progress)
 {
-    long long trials = 0;
-    for (int i = 0; i < progress->tasks.count; i++)
-        trials += progress->tasks.items[i].trials;
+    long long trials = progress->trials;
     text_add(html,
              "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
              "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"

@@ -1,6 +1,4 @@
 /* How one task's search went. */
-#include "page/markup.h"
-#include "page/plot.h"
 #include "page/sections.h"
 
 #include <math.h>
@@ -210,7 +208,9 @@ static Error add_figures(Text *html, Search *search, const TaskHistory *history)
                                            plain_label(search->arena, task->kind));
     for (int i = 0; i < history->timings.count; i++) {
         const TimedTrial *timing = &history->timings.items[i];
-        if (!timing->is_withdrawn && same_text(timing->kind, task->kind) &&
+        bool withdrawn =
+            i < json_integer_value(json_object_get(history->failed_at, timing->schedule));
+        if (!withdrawn && same_text(timing->kind, task->kind) &&
             is_plottable(search, timing->seconds))
             PUSH(search->arena, search->timings, *timing);
     }

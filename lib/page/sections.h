@@ -1,8 +1,9 @@
-/* The parts of the page that have figures. */
+/* The parts of the page. */
 #pragma once
 
-#include "base/text.h"
+#include "lower/lower.h"
 #include "page/history.h"
+#include "page/markup.h"
 
 /* Whether times of this kind were taken on hardware, here or by another tuner. */
 static inline bool is_real_time(const char *kind)
@@ -16,3 +17,8 @@ Error add_failures(Text *html, const History *history);
 /* Best so far against time, and predicted against measured, with at most `points` trials each. */
 Error add_search_figures(Text *html, const TaskProgress *task, const TaskHistory *history,
                          int points);
+
+Error loops_of_record(Arena *arena, const json_t *record, Program **program);
+
+/* The loops, steps and workload of `best`, or why they cannot be shown. */
+void add_winner(Text *html, const json_t *best);

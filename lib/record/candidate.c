@@ -10,14 +10,11 @@ json_t *candidate_new(Arena *arena, const json_t *base, const Origin *origin, co
     json_object_set_new(record, "schedule", schedule);
     const Template *template = origin->template;
     if (template) {
-        json_t *source = json_array();
         json_t *knobs = json_object();
-        for (int i = 0; i < template->source.count; i++)
-            json_array_append_new(source, json_string(template->source.items[i]));
         for (int i = 0; i < template->knobs.count; i++)
             json_object_set_new(knobs, template->knobs.items[i].name,
                                 knob_to_json(arena, &template->knobs.items[i], origin->point[i]));
-        json_object_set_new(schedule, "template", source);
+        json_object_set_new(schedule, "template", strings_to_json(&template->source));
         json_object_set_new(schedule, "knobs", knobs);
     }
     record_set_steps(record, steps);
@@ -26,18 +23,12 @@ json_t *candidate_new(Arena *arena, const json_t *base, const Origin *origin, co
 
 Strings candidate_source(Arena *arena, const json_t *record)
 {
-    const json_t *lines = json_object_get(json_object_get(record, "schedule"), "template");
-    Strings source = {0};
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        const char *line = json_string_value(json_array_get(lines, i));
-        PUSH(arena, source, line ? line : "");
-    }
-    return source;
+    return strings_from_json(arena, record_value(record, "schedule", "template"));
 }
 
 bool candidate_point(Arena *arena, const json_t *record, const Template *template, Point point)
 {
-    const json_t *knobs = json_object_get(json_object_get(record, "schedule"), "knobs");
+    const json_t *knobs = record_value(record, "schedule", "knobs");
     bool exact = true;
     for (int i = 0; i < template->knobs.count; i++) {
         const json_t *value = json_object_get(knobs, template->knobs.items[i].name);
@@ -52,13 +43,12 @@ typedef struct {
     Template *template; /* NULL if it does not parse */
 } Parsed;
 
-static bool starts_with(const Strings *lines, const Strings *start)
+static bool same_lines(const Strings *left, const Strings *right)
 {
-    for (int i = 0; i < start->count; i++) {
-        if (i >= lines->count || !same_text(lines->items[i], start->items[i]))
-            return false;
-    }
-    return true;
+    bool same = left->count == right->count;
+    for (int i = 0; same && i < left->count; i++)
+        same = same_text(left->items[i], right->items[i]);
+    return same;
 }
 
 static const Template *parse_once(const Task *task, const Strings *source)
@@ -67,14 +57,12 @@ static const Template *parse_once(const Task *task, const Strings *source)
     static LIST(Parsed) parsed;
     for (int i = parsed.count - 1; i >= 0; i--) {
         const Parsed *known = &parsed.items[i];
-        if (known->task == task && known->source.count == source->count &&
-            starts_with(source, &known->source))
+        if (known->task == task && same_lines(source, &known->source))
             return known->template;
     }
     Parsed added = {.task = task};
     for (int i = 0; i < source->count; i++)
-        PUSH(&arena, added.source,
-             arena_string(&arena, source->items[i], strlen(source->items[i])));
+        PUSH(&arena, added.source, arena_text(&arena, source->items[i]));
     if (template_parse(&arena, task, "template", &added.source, &added.template).failed)
         added.template = NULL;
     PUSH(&arena, parsed, added);
@@ -84,11 +72,10 @@ static const Template *parse_once(const Task *task, const Strings *source)
 /* Whether the steps are what the template gave, and then just what postprocessors added. */
 static bool accounts_for(Arena *arena, Strings given, const json_t *appended, const Strings *steps)
 {
-    for (size_t i = 0; i < json_array_size(appended); i++) {
-        const char *step = json_string_value(json_array_get(appended, i));
-        PUSH(arena, given, step ? step : "");
-    }
-    return given.count == steps->count && starts_with(steps, &given);
+    Strings added = strings_from_json(arena, appended);
+    for (int i = 0; i < added.count; i++)
+        PUSH(arena, given, added.items[i]);
+    return same_lines(steps, &given);
 }
 
 static Origin find_origin(Arena *arena, json_t *record, const Task *task, const Strings *steps)

@@ -87,11 +87,10 @@ Error embed_inputs(Arena *arena, json_t *record)
 
 Error unpack_inputs(Arena *arena, const json_t *record)
 {
-    const json_t *named = json_object_get(json_object_get(record, "task"), "inputs");
+    const json_t *named = record_value(record, "task", "inputs");
     const char *name;
     const json_t *text;
-    json_object_foreach (json_object_get(json_object_get(record, "artifact"), "inputs"), name,
-                         text) {
+    json_object_foreach (record_value(record, "artifact", "inputs"), name, text) {
         const char *hash = record_text(named, name, "hash");
         if (!hash || !json_is_string(text))
             continue;

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,10 +21,11 @@ typedef struct {
     bool ended;
     iconv_t converter; /* NULL for UTF-8 */
     char chunk[CHUNK_BYTES];
-    size_t chunk_length; /* read, but not yet moved to `text` */
-    char *text;          /* starts at the start of a line */
-    size_t length, capacity;
+    char *next; /* in the chunk, where `waiting` bytes are yet to be passed on */
+    size_t waiting;
+    size_t passed; /* since the last line was visited */
     Line line;
+    Error error;
 } Reader;
 
 Error check_holds_records(const char *name, const char *start, size_t length)
@@ -55,14 +57,13 @@ const char *input_name(const char *path)
 
 static Error read_chunk(Reader *reader)
 {
-    size_t room = (size_t)smaller((int64_t)(CHUNK_BYTES - reader->chunk_length), reader->allowance);
-    ssize_t count = 0;
-    do {
-        count = read(reader->descriptor, reader->chunk + reader->chunk_length, room);
-    } while (count < 0 && errno == EINTR);
+    reader->next = memmove(reader->chunk, reader->next, reader->waiting);
+    size_t room = (size_t)smaller((int64_t)(CHUNK_BYTES - reader->waiting), reader->allowance);
+    ssize_t count =
+        TEMP_FAILURE_RETRY(read(reader->descriptor, reader->chunk + reader->waiting, room));
     if (count < 0)
         return failure("cannot read %s: %s", reader->name, strerror(errno));
-    reader->chunk_length += (size_t)count;
+    reader->waiting += (size_t)count;
     reader->allowance -= count;
     reader->ended = count == 0;
     return success();
@@ -70,10 +71,11 @@ static Error read_chunk(Reader *reader)
 
 static Error choose_encoding(Reader *reader)
 {
-    while (reader->chunk_length < 2 && !reader->ended)
+    reader->next = reader->chunk;
+    while (reader->waiting < 2 && !reader->ended)
         TRY(read_chunk(reader));
-    TRY(check_holds_records(reader->name, reader->chunk, reader->chunk_length));
-    Encoding encoding = reader->chunk_length < 2 ? ENCODING_UTF8 : encoding_of(reader->chunk);
+    TRY(check_holds_records(reader->name, reader->chunk, reader->waiting));
+    Encoding encoding = reader->waiting < 2 ? ENCODING_UTF8 : encoding_of(reader->chunk);
     if (encoding == ENCODING_UTF8)
         return success();
     iconv_t converter =
@@ -85,81 +87,68 @@ static Error choose_encoding(Reader *reader)
     return success();
 }
 
-/* Leaves in the chunk a character whose other half has yet to arrive. */
-static void convert_chunk(Reader *reader)
+/* Returns how many bytes it wrote. A character whose other half has yet to arrive stays waiting. */
+static size_t pass_on(Reader *reader, char *text, size_t size)
 {
-    char *from = reader->chunk;
-    char *to = reader->text + reader->length;
-    size_t room = reader->capacity - reader->length;
-    while (iconv(reader->converter, &from, &reader->chunk_length, &to, &room) == (size_t)-1 &&
-           errno == EILSEQ) {
+    if (!reader->converter) {
+        size = size < reader->waiting ? size : reader->waiting;
+        memcpy(text, reader->next, size);
+        reader->next += size;
+        reader->waiting -= size;
+        return size;
+    }
+    char *to = text;
+    while (iconv(reader->converter, &reader->next, &reader->waiting, &to, &size) == (size_t)-1 &&
+           errno == EILSEQ && size > 0) {
         /* A byte that is never UTF-8, so that this line alone is damaged. */
         *to++ = '\xff';
-        room--;
-        from += 2;
-        reader->chunk_length -= 2;
+        size--;
+        reader->next += 2;
+        reader->waiting -= 2;
     }
-    memmove(reader->chunk, from, reader->chunk_length);
-    reader->length = (size_t)(to - reader->text);
+    return (size_t)(to - text);
 }
 
-static Error take_chunk(Reader *reader)
+/* What getline reads from. It waits for input only when it has nothing to give. */
+static ssize_t read_utf8(void *cookie, char *text, size_t size)
 {
-    if (reader->length > LONGEST_LINE)
-        return failure("%s:%lld: the line is longer than 1 GiB", reader->name,
-                       (long long)reader->line.number);
-    size_t needed = reader->length + (2 * (size_t)CHUNK_BYTES);
-    if (!reader->text || needed > reader->capacity) {
-        char *larger = realloc(reader->text, 2 * needed);
-        if (!larger)
-            return failure("out of memory reading %s", reader->name);
-        reader->text = larger;
-        reader->capacity = 2 * needed;
+    Reader *reader = cookie;
+    if (reader->passed > LONGEST_LINE)
+        reader->error = failure("%s:%lld: the line is longer than 1 GiB", reader->name,
+                                (long long)reader->line.number);
+    while (!reader->error.failed) {
+        size_t count = pass_on(reader, text, size);
+        reader->passed += count;
+        if (count > 0 || reader->ended)
+            return (ssize_t)count;
+        reader->error = read_chunk(reader);
     }
-    if (reader->converter) {
-        convert_chunk(reader);
-    } else {
-        memcpy(reader->text + reader->length, reader->chunk, reader->chunk_length);
-        reader->length += reader->chunk_length;
-        reader->chunk_length = 0;
-    }
-    return success();
+    return -1;
 }
 
-/* Visits the whole lines held; the first `searched` bytes are known to have no newline. */
-static Error visit_lines(Reader *reader, size_t searched, LineVisitor *visit, void *context)
-{
-    size_t start = 0;
-    while (start < reader->length) {
-        const char *newline = memchr(reader->text + searched, '\n', reader->length - searched);
-        if (!newline && !reader->ended)
-            break;
-        size_t end = newline ? (size_t)(newline - reader->text) : reader->length;
-        reader->line.text = reader->text + start;
-        reader->line.length = end - start;
-        TRY(visit(&reader->line, context));
-        reader->line.number++;
-        if (reader->line.offset >= 0)
-            reader->line.offset += (int64_t)(end - start) + 1;
-        start = searched = newline ? end + 1 : end;
-    }
-    if (start > 0)
-        memmove(reader->text, reader->text + start, reader->length - start);
-    reader->length -= start;
-    return success();
-}
-
-static Error read_to_end(Reader *reader, LineVisitor *visit, void *context)
+static Error visit_lines(Reader *reader, LineVisitor *visit, void *context)
 {
     TRY(choose_encoding(reader));
-    for (;;) {
-        size_t searched = reader->length;
-        TRY(take_chunk(reader));
-        TRY(visit_lines(reader, searched, visit, context));
-        if (reader->ended)
-            return success();
-        TRY(read_chunk(reader));
+    FILE *file = fopencookie(reader, "r", (cookie_io_functions_t){.read = read_utf8});
+    if (!file)
+        exit_for_lack_of_memory();
+    Line *line = &reader->line;
+    char *text = NULL;
+    size_t capacity = 0;
+    for (ssize_t length; !reader->error.failed && (length = getline(&text, &capacity, file)) > 0;) {
+        line->text = text;
+        line->length = (size_t)length - (text[length - 1] == '\n');
+        if (!reader->error.failed)
+            reader->error = visit(line, context);
+        line->number++;
+        line->offset += line->offset < 0 ? 0 : length;
+        reader->passed = 0;
     }
+    if (!reader->error.failed && !feof(file))
+        reader->error = failure("out of memory reading %s", reader->name);
+    free(text);
+    fclose(file);
+    return reader->error;
 }
 
 Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void *context)
@@ -174,8 +163,7 @@ Error read_first_lines(const char *path, int64_t bytes, LineVisitor *visit, void
                      .descriptor = descriptor,
                      .allowance = bytes > 0 ? bytes : INT64_MAX,
                      .line = {.number = 1, .offset = rereadable ? 0 : -1}};
-    Error error = read_to_end(&reader, visit, context);
-    free(reader.text);
+    Error error = visit_lines(&reader, visit, context);
     if (reader.converter)
         iconv_close(reader.converter);
     if (!is_stdin)

@@ -39,13 +39,10 @@ bool record_failed(const json_t *record)
 
 static bool failed_before(const json_t *record, PipeStage stage)
 {
-    if (!record_failed(record))
-        return false;
-    const char *name = record_text(record, "error", "stage");
-    for (int later = (int)stage; name && later < COUNT(stage_names); later++)
-        if (same_text(name, stage_names[later]))
+    for (int later = (int)stage; later < COUNT(stage_names); later++)
+        if (record_says(record, "error", "stage", stage_names[later]))
             return false;
-    return stage != PIPE_SAMPLE;
+    return record_failed(record) && stage != PIPE_SAMPLE;
 }
 
 bool record_begin(json_t *record, PipeStage stage)
@@ -66,9 +63,28 @@ void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *me
                                   fault_names[kind], "message", lenient_string(message)));
 }
 
+json_t *record_value(const json_t *record, const char *field, const char *key)
+{
+    size_t length = strcspn(field, ".");
+    const json_t *inner = json_object_getn(record, field, length);
+    return field[length] ? record_value(inner, field + length + 1, key)
+                         : json_object_get(inner, key);
+}
+
 const char *record_text(const json_t *record, const char *field, const char *key)
 {
-    return json_string_value(json_object_get(json_object_get(record, field), key));
+    return json_string_value(record_value(record, field, key));
+}
+
+double record_number(const json_t *record, const char *field, const char *key)
+{
+    return json_number_value(record_value(record, field, key));
+}
+
+bool record_says(const json_t *record, const char *field, const char *key, const char *text)
+{
+    const char *own = record_text(record, field, key);
+    return own && same_text(own, text);
 }
 
 Error record_steps(Arena *arena, const json_t *record, Strings *steps)
@@ -84,7 +100,7 @@ Error record_steps(Arena *arena, const json_t *record, Strings *steps)
         const char *step = json_string_value(json_array_get(list, index));
         if (!step)
             return failure("schedule.steps[%zu] is not a string", index);
-        PUSH(arena, *steps, arena_string(arena, step, strlen(step)));
+        PUSH(arena, *steps, arena_text(arena, step));
     }
     return success();
 }
@@ -92,7 +108,7 @@ Error record_steps(Arena *arena, const json_t *record, Strings *steps)
 bool record_uses_winograd(const json_t *record)
 {
     static const char verb[] = "winograd";
-    const json_t *steps = json_object_get(json_object_get(record, "schedule"), "steps");
+    const json_t *steps = record_value(record, "schedule", "steps");
     for (size_t index = 0; index < json_array_size(steps); index++) {
         const char *step = json_string_value(json_array_get(steps, index));
         if (step && strncmp(step + strspn(step, " \t\r\n"), verb, strlen(verb)) == 0)
@@ -119,10 +135,6 @@ void record_set_steps(json_t *record, const Strings *steps)
         schedule = json_object();
         json_object_set_new(record, "schedule", schedule);
     }
-    json_t *list = json_array();
-    for (int index = 0; index < steps->count; index++)
-        json_array_append_new(list, lenient_string(steps->items[index]));
-    Id id = steps_id(steps);
-    json_object_set_new(schedule, "id", json_string(id.hex));
-    json_object_set_new(schedule, "steps", list);
+    json_object_set_new(schedule, "id", json_string(steps_id(steps).hex));
+    json_object_set_new(schedule, "steps", strings_to_json(steps));
 }

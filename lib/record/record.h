@@ -33,8 +33,12 @@ void record_fail(json_t *record, PipeStage stage, FaultKind kind, const char *me
 /* Whether the record has `error`. */
 bool record_failed(const json_t *record);
 
-/* The string at record[field][key], or NULL. */
+/* record[field][key], where `field` may be a path such as "task.target". NULL or 0 if it is
+ * missing, or of another type. */
+json_t *record_value(const json_t *record, const char *field, const char *key);
 const char *record_text(const json_t *record, const char *field, const char *key);
+double record_number(const json_t *record, const char *field, const char *key);
+bool record_says(const json_t *record, const char *field, const char *key, const char *text);
 
 /* `schedule.steps`. Fails if the record has no schedule, or its steps are not strings. */
 Error record_steps(Arena *arena, const json_t *record, Strings *steps);

@@ -44,15 +44,13 @@ double parse_time(const char *text, double otherwise)
 bool record_has_result(const json_t *record)
 {
     const json_t *result = json_object_get(record, "result");
-    const char *kind = record_text(record, "result", "kind");
-    bool only_checked = kind && same_text(kind, "checked");
-    return result && !json_is_null(result) && !only_checked && !record_failed(record);
+    return result && !json_is_null(result) && !record_says(record, "result", "kind", "checked") &&
+           !record_failed(record);
 }
 
 bool record_suits_kind(const json_t *record, const char *kind)
 {
-    if (kind && json_object_get(json_object_get(record, "error"), "tvm"))
+    if (kind && record_value(record, "error", "tvm"))
         return same_text(kind, "imported");
-    const char *own = record_text(record, "result", "kind");
-    return !kind || !record_has_result(record) || (own && same_text(own, kind));
+    return !kind || !record_has_result(record) || record_says(record, "result", "kind", kind);
 }

@@ -97,8 +97,7 @@ static Entries list_entries(Arena *arena, DIR *folder)
             continue;
         double used_at = (double)status.st_mtim.tv_sec + ((double)status.st_mtim.tv_nsec * 1e-9);
         if (strspn(name, "0123456789abcdef") == sizeof(Id) - 1)
-            PUSH(arena, entries,
-                 (Entry){arena_string(arena, name, strlen(name)), status.st_size, used_at});
+            PUSH(arena, entries, (Entry){arena_text(arena, name), status.st_size, used_at});
         else if (strncmp(name, temporary_prefix, strlen(temporary_prefix)) == 0 &&
                  time(NULL) - status.st_mtime > ABANDONED_AFTER_SECONDS)
             unlinkat(descriptor, name, 0);
@@ -137,8 +136,7 @@ static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *
  * after the user deleted entries, and the next listing puts it right. */
 static void count_entry(Arena *arena, const char *path, int64_t bytes, int64_t limit)
 {
-    const char *slash = strrchr(path, '/');
-    const char *folder = slash ? arena_string(arena, path, (size_t)(slash - path) + 1) : "./";
+    const char *folder = arena_string(arena, path, (size_t)(basename(path) - path));
     const char *name = arena_format(arena, "%s.kiln-size", folder);
     int tally = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (tally < 0)
@@ -149,7 +147,7 @@ static void count_entry(Arena *arena, const char *path, int64_t bytes, int64_t l
     if (known && total <= limit - bytes)
         total += bytes;
     else
-        total = evict(arena, folder, limit, slash ? slash + 1 : path);
+        total = evict(arena, folder, limit, basename(path));
     if (pwrite(tally, &total, sizeof total, 0) != sizeof total)
         unlink(name);
     close(tally);

@@ -2,17 +2,13 @@
  * filed under the JSON that it came as, and under the JSON that kiln would write for it, which is
  * how two spellings of one task come to share a pointer. */
 #include "base/json.h"
-#include "task/read.h"
-
-typedef struct {
-    Arena arena; /* holds this too */
-    Task task;
-} OwnedTask;
+#include "task/task.h"
 
 typedef struct Entry {
     uint64_t hash;
     json_t *json;
-    const OwnedTask *owned;
+    const Task *task;
+    Arena arena; /* the task's, in the first entry that has it */
     struct Entry *next;
 } Entry;
 
@@ -21,30 +17,30 @@ enum { BUCKETS = 1 << 14 };
 static Arena entries;
 static Entry *buckets[BUCKETS];
 
-static const OwnedTask *find(json_t *json)
+static const Task *find(json_t *json)
 {
     uint64_t hash = hash_json(json, 0);
     for (const Entry *entry = buckets[hash % BUCKETS]; entry; entry = entry->next)
         if (entry->hash == hash && json_equal(entry->json, json))
-            return entry->owned;
+            return entry->task;
     return NULL;
 }
 
 /* Takes over the reference to `json`. */
-static void remember(json_t *json, const OwnedTask *owned)
+static void remember(json_t *json, const Task *task, Arena arena)
 {
     uint64_t hash = hash_json(json, 0);
     Entry *entry = NEW(&entries, Entry);
-    *entry = (Entry){hash, json, owned, buckets[hash % BUCKETS]};
+    *entry = (Entry){hash, json, task, arena, buckets[hash % BUCKETS]};
     buckets[hash % BUCKETS] = entry;
 }
 
-static Error read_new(json_t *json, const OwnedTask **result)
+static Error read_new(json_t *json, const Task **result)
 {
     Arena arena = {0};
-    OwnedTask *owned = NEW(&arena, OwnedTask);
-    Error error = task_from_json(&arena, json, &owned->task);
-    json_t *written = error.failed ? NULL : task_to_json(&owned->task);
+    Task *task = NEW(&arena, Task);
+    Error error = task_from_json(&arena, json, task);
+    json_t *written = error.failed ? NULL : task_to_json(task);
     if (!written) {
         arena_free(&arena);
         return error.failed ? error : failure("the task is not valid UTF-8");
@@ -54,12 +50,11 @@ static Error read_new(json_t *json, const OwnedTask **result)
         json_decref(written);
         arena_free(&arena);
     } else {
-        owned->arena = arena;
-        remember(written, owned);
-        *result = owned;
+        remember(written, task, arena);
+        *result = task;
     }
     if (!find(json))
-        remember(json_deep_copy(json), *result);
+        remember(json_deep_copy(json), *result, (Arena){0});
     return success();
 }
 
@@ -68,9 +63,6 @@ Error task_from_record(const json_t *record, const Task **task)
     json_t *json = json_object_get(record, "task");
     if (!json_is_object(json))
         return failure("the record has no task");
-    const OwnedTask *owned = find(json);
-    if (!owned)
-        TRY(read_new(json, &owned));
-    *task = &owned->task;
-    return success();
+    *task = find(json);
+    return *task ? success() : read_new(json, task);
 }

@@ -37,7 +37,7 @@ static Error choose_size(Arena *arena, const char *pair, TaskChoices *choices)
     SizeChoice size = {0};
     const char *list = NULL;
     TRY(split_pair(arena, "--at", "SIZE=A,B", pair, &size.name, &list));
-    for (char *rest = arena_string(arena, list, strlen(list)); rest;) {
+    for (char *rest = arena_text(arena, list); rest;) {
         Param value = {0};
         if (!param_from_text(strsep(&rest, ","), &value) || value.is_float)
             return failure("--at %s needs whole numbers between commas, not '%s'", size.name, list);

@@ -1,5 +1,5 @@
 /* Users edit tasks with jq, so nothing here is taken on trust. */
-#include "task/read.h"
+#include "task/task.h"
 
 #include "base/json.h"
 #include "base/text.h"
@@ -20,29 +20,19 @@ static Error optional_object(const json_t *json, const char *key, json_t **objec
                                                : failure("task.%s must be an object", key);
 }
 
-static bool is_listed(const json_t *names, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        const char *listed = json_string_value(json_array_get(names, i));
-        if (listed && same_text(listed, name))
-            return true;
-    }
-    return false;
-}
-
 static Error read_defines(Arena *arena, json_t *json, const char *field, Params *defines)
 {
     json_t *values = NULL;
     TRY(optional_object(json, field, &values));
     if (json_object_size(values) > MAX_PARAMS)
         return failure("task.%s has more than %d values", field, MAX_PARAMS);
+    Strings floats = strings_from_json(arena, json_object_get(json, "float_params"));
     const char *name = NULL;
     const json_t *value = NULL;
     json_object_foreach (values, name, value) {
         Param param = {.name = name};
         if (json_is_number(value)) {
-            param.is_float = is_listed(json_object_get(json, "float_params"), name) ||
-                             !json_whole(value, &param.integer);
+            param.is_float = is_among(name, &floats) || !json_whole(value, &param.integer);
             param.real = param.is_float ? json_number_value(value) : 0;
         } else if (!json_is_string(value) || !param_from_text(json_string_value(value), &param)) {
             return failure("task.%s.%s must be a number", field, name);
@@ -72,7 +62,7 @@ static Error read_workload(Arena *arena, json_t *json, Task *task)
     TRY(workload_parse(arena, name ? name : "kernel", source, defines.items, defines.count,
                        &workload));
     if (name)
-        workload->name = arena_format(arena, "%s", name);
+        workload->name = arena_text(arena, name);
     task->name = workload->name;
     task->workload = workload;
     return success();
@@ -112,7 +102,7 @@ static Error read_input(Arena *arena, const char *name, const json_t *json, Task
     if (!path || !hash || strspn(hash, "0123456789abcdef") != digits || hash[digits])
         return failure("task.inputs.%s must have a `path`, and a `hash` of %zu hex digits", name,
                        digits);
-    input.path = arena_format(arena, "%s", path);
+    input.path = arena_text(arena, path);
     memcpy(input.hash.hex, hash, sizeof input.hash.hex);
     /* In the order of the tensors, whatever order jq left them in. */
     PUSH(arena, task->inputs, input);
@@ -120,17 +110,6 @@ static Error read_input(Arena *arena, const char *name, const json_t *json, Task
     for (; slot > task->inputs.items && slot[-1].tensor > input.tensor; slot--)
         *slot = slot[-1];
     *slot = input;
-    return success();
-}
-
-static Error read_inputs(Arena *arena, json_t *json, Task *task)
-{
-    json_t *inputs = NULL;
-    TRY(optional_object(json, "inputs", &inputs));
-    const char *name = NULL;
-    const json_t *input = NULL;
-    json_object_foreach (inputs, name, input)
-        TRY(read_input(arena, name, input, task));
     return success();
 }
 
@@ -145,7 +124,12 @@ Error task_from_json(Arena *arena, json_t *json, Task *task)
         return failure("task.exact must be true or false");
     TRY(read_workload(arena, json, task));
     TRY(target_from_json(arena, json_object_get(json, "target"), &task->target));
-    TRY(read_inputs(arena, json, task));
+    json_t *inputs = NULL;
+    TRY(optional_object(json, "inputs", &inputs));
+    const char *name = NULL;
+    const json_t *input = NULL;
+    json_object_foreach (inputs, name, input)
+        TRY(read_input(arena, name, input, task));
     SizeValues values[MAX_SIZES] = {{0}};
     TRY(read_at(arena, json, task->workload, values));
     return task_finish(arena, task, values);

@@ -31,6 +31,9 @@ typedef struct {
  * same pointer, so a stream of candidates parses its workload once. */
 Error task_from_record(const json_t *record, const Task **task);
 
+/* The same from a record's `task` field, without that cache. */
+Error task_from_json(Arena *arena, json_t *json, Task *task);
+
 /* The `task` field that task_from_record reads back as `task`. NULL if it is not all UTF-8. */
 json_t *task_to_json(const Task *task);
 

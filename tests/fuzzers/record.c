@@ -5,7 +5,7 @@
 #include "fuzzer.h"
 #include "record/format.h"
 #include "record/skim.h"
-#include "task/read.h"
+#include "task/task.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "fuzzer.h"
 #include "schedule/step.h"
-#include "task/read.h"
+#include "task/task.h"
 
 static const char source[] = "input A: f32[24, 20]\n"
                              "const B: f32[20, 32]\n"

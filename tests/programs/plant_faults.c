@@ -7,7 +7,7 @@
 #include "lower/lower.h"
 #include "record/record.h"
 #include "store/store.h"
-#include "task/read.h"
+#include "task/task.h"
 
 #include <stdio.h>
 
