@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Stream stream = {0};
     Strings folders = {0};
     const Option options[] = {
@@ -19,15 +19,11 @@ int main(int argc, char **argv)
                              "kiln run built.jsonl | kiln append db.jsonl", options};
     Strings operands = {0};
     int status = 0;
-    bool go_on = parse_options(&arena, &command, argc, argv, &operands, &status);
-    if (go_on && operands.count == 0) {
-        status = usage_error(&command, "name the database");
-    } else if (go_on) {
-        stream.files = (Strings){operands.items + 1, operands.count - 1, operands.count - 1};
-        status =
-            stream_status(&command, &stream,
-                          append_records(&arena, &command, &stream, operands.items[0], folders));
-    }
-    arena_free(&arena);
-    return status;
+    if (!parse_options(&arena, &command, argc, argv, &operands, &status))
+        return status;
+    if (operands.count == 0)
+        return usage_error(&command, "name the database");
+    stream.files = (Strings){operands.items + 1, operands.count - 1, operands.count - 1};
+    return stream_status(&command, &stream,
+                         append_records(&arena, &command, &stream, operands.items[0], folders));
 }

@@ -56,12 +56,11 @@ int main(int argc, char **argv)
         "named inputs, as with `kiln build --embed`, but taken from the store without compiling.",
         "kiln rank --top 5 db.jsonl | kiln embed | ssh board kiln-run --race", options};
     job.command = &command;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
         status =
             stream_status(&command, &job.stream, read_records(&command, &job.stream, visit, &job));
     json_decref(job.supplied);
-    arena_free(&arena);
     return status ? status : job.problems.last.failed;
 }

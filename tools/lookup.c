@@ -53,14 +53,11 @@ int main(int argc, char **argv)
         "kiln task matmul.kiln | kiln lookup --db db.jsonl --fallback analytic | kiln export -o "
         "out",
         options};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int status = 0;
-    if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status)) {
-        Error misuse = check_usage(&job);
-        status = misuse.failed
-                     ? usage_error(&command, "%s", misuse.message)
-                     : stream_status(&command, &job.stream, look_up(&arena, &command, &job));
-    }
-    arena_free(&arena);
-    return status;
+    if (!parse_options(&arena, &command, argc, argv, &job.stream.files, &status))
+        return status;
+    Error misuse = check_usage(&job);
+    return misuse.failed ? usage_error(&command, "%s", misuse.message)
+                         : stream_status(&command, &job.stream, look_up(&arena, &command, &job));
 }

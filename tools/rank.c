@@ -79,16 +79,13 @@ int main(int argc, char **argv)
         "kiln rank --top 5 db.jsonl | kiln mutate -n 100 | kiln postproc | kiln rank --unseen "
         "db.jsonl",
         options};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int status = 0;
-    bool go_on = parse_options(&arena, &command, argc, argv, &job.query.stream.files, &status);
-    Error misuse = go_on ? check_usage(&job) : success();
-    if (misuse.failed) {
-        status = usage_error(&command, "%s", misuse.message);
-    } else if (go_on) {
-        job.query.command = &command;
-        status = stream_status(&command, &job.query.stream, rank(&job, &arena));
-    }
-    arena_free(&arena);
-    return status;
+    if (!parse_options(&arena, &command, argc, argv, &job.query.stream.files, &status))
+        return status;
+    Error misuse = check_usage(&job);
+    if (misuse.failed)
+        return usage_error(&command, "%s", misuse.message);
+    job.query.command = &command;
+    return stream_status(&command, &job.query.stream, rank(&job, &arena));
 }

@@ -59,15 +59,13 @@ static Error report(Arena *arena, Job *job)
               stdout);
         return success();
     }
-    json_t *table = report_json(&job->progress, &job->stopping);
-    Error error = record_write(table);
-    json_decref(table);
-    return error;
+    json_auto_t *table = report_json(&job->progress, &job->stopping);
+    return record_write(table);
 }
 
 int main(int argc, char **argv)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Job job = {.query.stream.only = progress_fields,
                .stopping.max_errors = 150,
                .progress.arena = &arena,
@@ -109,6 +107,5 @@ int main(int argc, char **argv)
         status = stream_status(&command, &job.query.stream, report(&arena, &job));
     history_free(&job.history);
     progress_free(&job.progress);
-    arena_free(&arena);
     return status;
 }

@@ -6,12 +6,11 @@
 /* Nothing is written unless every workload is good. */
 static Error write_tasks(Arena *arena, const Strings *paths, const TaskChoices *choices)
 {
-    json_t *records = json_array();
-    Error error = make_task_records(arena, paths, choices, records);
-    for (size_t i = 0; !error.failed && i < json_array_size(records); i++)
-        error = record_write(json_array_get(records, i));
-    json_decref(records);
-    return error;
+    json_auto_t *records = json_array();
+    TRY(make_task_records(arena, paths, choices, records));
+    for (size_t i = 0; i < json_array_size(records); i++)
+        TRY(record_write(json_array_get(records, i)));
+    return success();
 }
 
 int main(int argc, char **argv)
@@ -40,14 +39,12 @@ int main(int argc, char **argv)
     const Command command = {
         "task", "WORKLOAD.kiln...", "Checks each workload and writes its task record.",
         "kiln task examples/matmul.kiln -D M=1024 | kiln sample -n 200", options};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Strings paths = {0};
     int status = 0;
-    if (parse_options(&arena, &command, argc, argv, &paths, &status)) {
-        Error error = choose_task(&arena, &flags, &paths, &choices);
-        status = error.failed ? usage_error(&command, "%s", error.message)
-                              : exit_status(&command, write_tasks(&arena, &paths, &choices));
-    }
-    arena_free(&arena);
-    return status;
+    if (!parse_options(&arena, &command, argc, argv, &paths, &status))
+        return status;
+    Error misuse = choose_task(&arena, &flags, &paths, &choices);
+    return misuse.failed ? usage_error(&command, "%s", misuse.message)
+                         : exit_status(&command, write_tasks(&arena, &paths, &choices));
 }

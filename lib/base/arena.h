@@ -25,6 +25,10 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Frees everything and leaves the arena ready for use again. */
 void arena_free(Arena *arena);
 
+/* `SCOPED_ARENA(scratch);` declares one that is freed at the end of its block, however that is
+ * left, as Jansson's json_auto_t is. */
+#define SCOPED_ARENA(name) __attribute__((cleanup(arena_free))) Arena name = {0}
+
 #define NEW(arena, type) ((type *)arena_alloc(arena, sizeof(type)))
 #define NEW_ARRAY(arena, type, count) ((type *)arena_alloc(arena, sizeof(type) * (size_t)(count)))
 

@@ -161,7 +161,7 @@ Error files_write(const NewFile *files, int count)
     /* A limit on the size of files, or a reader that leaves, is then an error like a full disk. */
     sighandler_t on_size = signal(SIGXFSZ, SIG_IGN);
     sighandler_t on_pipe = signal(SIGPIPE, SIG_IGN);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Draft *drafts = NEW_ARRAY(&arena, Draft, count);
     const char *path = NULL;
     int problem = 0;
@@ -177,7 +177,6 @@ Error files_write(const NewFile *files, int count)
         }
         draft_close(&drafts[i]);
     }
-    arena_free(&arena);
     (void)signal(SIGXFSZ, on_size);
     (void)signal(SIGPIPE, on_pipe);
     return problem ? failure("cannot write %s: %s", path, strerror(problem)) : success();

@@ -10,14 +10,12 @@ json_t *lenient_string(const char *message)
     json_t *string = json_string(message);
     if (string)
         return string;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     char *ascii = arena_text(&arena, message);
     for (char *next = ascii; *next; next++)
         if ((unsigned char)*next >= 0x80)
             *next = '?';
-    string = json_string(ascii);
-    arena_free(&arena);
-    return string;
+    return json_string(ascii);
 }
 
 const char *json_text(Arena *arena, const json_t *json, size_t flags)

@@ -167,7 +167,7 @@ static bool gives_up(Arena *arena, const Wait *wait, const char *folder, bool ho
 
 static bool goes_on(Wait *wait)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     const char *folder = getenv("KILN_WAITS");
     int64_t waited = milliseconds(CLOCK_MONOTONIC) - wait->began;
     int holder = find_holder(&arena, wait);
@@ -175,9 +175,7 @@ static bool goes_on(Wait *wait)
     describe_wait(&arena, wait, holder, stopped);
     if (stopped || waited >= SILENCE)
         announce(&arena, wait, folder, stopped ? holder : 0);
-    bool ends = folder && gives_up(&arena, wait, folder, stopped || waited >= GRACE);
-    arena_free(&arena);
-    return !ends;
+    return !folder || !gives_up(&arena, wait, folder, stopped || waited >= GRACE);
 }
 
 /* Returns 0 or an errno. */

@@ -2,13 +2,18 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
+#include <xxhash.h>
 
 typedef struct {
     uint64_t state;
 } Random;
 
 /* A stream of its own for each pair of seed and topic, such as a task's id. */
-Random random_stream(uint64_t seed, const char *topic);
+static inline Random random_stream(uint64_t seed, const char *topic)
+{
+    return (Random){XXH3_64bits_withSeed(topic, strlen(topic), seed)};
+}
 
 static inline uint64_t random_bits(Random *random)
 {

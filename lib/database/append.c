@@ -146,17 +146,6 @@ static Error append_one(Arena *arena, json_t *record, void *context)
     return job->refusal.failed && job->folders.count > 0 ? rescue(job, record) : job->refusal;
 }
 
-static Error append_all(const Command *command, Job *job)
-{
-    if (stream_reads_file(job->stream, job->database.path)) /* it would fill the disk */
-        return failure("cannot append %s to itself", job->database.path);
-    Error error = read_records(command, job->stream, append_one, job);
-    if (error.failed && !job->rescue.path)
-        return error;
-    end_rescue(job);
-    return job->refusal;
-}
-
 Error append_records(Arena *arena, const Command *command, Stream *stream, const char *path,
                      Strings rescue_folders)
 {
@@ -165,7 +154,13 @@ Error append_records(Arena *arena, const Command *command, Stream *stream, const
     job.refusal = database_open(path, &job.database);
     if (job.refusal.failed && job.folders.count == 0)
         return job.refusal;
-    Error error = append_all(command, &job);
+    if (stream_reads_file(stream, path)) /* it would fill the disk */
+        return failure("cannot append %s to itself", path);
+    Error error = read_records(command, stream, append_one, &job);
+    if (!error.failed || job.rescue.path) {
+        end_rescue(&job);
+        error = job.refusal;
+    }
     Error closing = database_close(&job.database);
     return error.failed ? error : closing;
 }

@@ -12,7 +12,7 @@
 typedef struct {
     Query query;
     int64_t top;
-    Arena arena;
+    Arena *arena;
     Ranking *ranking;
     Replacement replacement;
     int64_t ranked, copied;       /* how many contestants each reading has met */
@@ -74,7 +74,7 @@ static void judge_task(Compaction *compaction, int task)
 {
     int count = 0;
     Standing *const *standings = ranking_standings(compaction->ranking, task, &count);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Standing **rivals = NEW_ARRAY(&arena, Standing *, count);
     for (int kind = 0; kind < KIND_UNKNOWN; kind++) {
         int size = 0;
@@ -86,7 +86,6 @@ static void judge_task(Compaction *compaction, int task)
     for (int i = 0; i < count; i++)
         if (!standings[i]->failed && standings[i]->kind == KIND_UNKNOWN)
             compaction->kept[standings[i]->order] = true;
-    arena_free(&arena);
 }
 
 /* A record keeps its bytes, unless it has to be put on one line or into ASCII. */
@@ -139,7 +138,7 @@ static Error copy_damage(const char *text, size_t length, void *context)
 static Error compact(Compaction *compaction, const char *path, bool strict)
 {
     Replacement *replacement = &compaction->replacement;
-    TRY(replacement_open(&compaction->arena, path, replacement));
+    TRY(replacement_open(compaction->arena, path, replacement));
     if (replacement->size == 0)
         return success();
     Query *query = &compaction->query;
@@ -150,7 +149,7 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
     TRY(query_read(query, rank_one, compaction));
     if (strict && query->stream.damaged > 0)
         return failure("--strict: %s has damaged lines, so it is left as it was", path);
-    compaction->kept = NEW_ARRAY(&compaction->arena, bool, compaction->ranked);
+    compaction->kept = NEW_ARRAY(compaction->arena, bool, compaction->ranked);
     for (int task = 0; task < ranking_tasks(compaction->ranking); task++)
         judge_task(compaction, task);
 
@@ -159,7 +158,7 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
     TRY(read_records(query->command, &query->stream, copy_one, compaction));
     if (compaction->copied != compaction->ranked)
         return changed(compaction);
-    return replacement_commit(&compaction->arena, replacement);
+    return replacement_commit(compaction->arena, replacement);
 }
 
 static void print_summary(const Compaction *compaction, const char *path)
@@ -182,11 +181,11 @@ Error compact_databases(const Query *query, int64_t top)
     signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error like a full disk */
     const Stream *stream = &query->stream;
     for (int i = 0; i < stream->files.count; i++) {
-        Compaction compaction = {*query, top, .ranking = ranking_new(0)};
+        SCOPED_ARENA(arena);
+        Compaction compaction = {*query, top, &arena, .ranking = ranking_new(0)};
         Error error = compact(&compaction, stream->files.items[i], stream->strict);
         replacement_close(&compaction.replacement);
         ranking_free(compaction.ranking);
-        arena_free(&compaction.arena);
         TRY(error);
         print_summary(&compaction, stream->files.items[i]);
     }

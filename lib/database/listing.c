@@ -43,14 +43,11 @@ static Error take(Arena *arena, json_t *record, void *context)
 
 static Error write_ranked(Ranking *ranking, int task, int place)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     const char *text = NULL;
     size_t length = 0;
-    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
-    if (!error.failed)
-        error = record_write_text(text, length);
-    arena_free(&arena);
-    return error;
+    TRY(ranking_text(&arena, ranking, task, place, &text, &length));
+    return record_write_text(text, length);
 }
 
 static Error read_and_write(Listing *listing)

@@ -34,7 +34,6 @@ typedef struct {
 /* A question, and what it turns out to mean once its ids are recomputed. */
 typedef struct {
     const json_t *record;
-    bool was_read;
     Error damage;
     Task task;
     json_t *fresh; /* the record with no more than a task, as `kiln task` would write it */
@@ -100,17 +99,16 @@ static Error index_record(Arena *arena, json_t *record, void *context)
     const char *workload = record_text(record, "task.workload", "id");
     if (workload && record_has_result(record) && !json_object_get(job->targets, workload))
         json_object_set_new(job->targets, workload, json_string(describe_target(arena, record)));
-    Ranking *ranking = job->sources.items[job->sources.count - 1].ranking;
-    return ranking_add_under(ranking, task_key(arena, record), record, &job->query.stream);
+    const Source *source = &job->sources.items[job->sources.count - 1];
+    /* A schedule may be pinned without a time, but then it is not the fastest of anything. */
+    bool admit_untimed = !same_text(source->tier, "db") && !job->lookup->kind;
+    return ranking_add_under(source->ranking, task_key(arena, record), admit_untimed, record,
+                             &job->query.stream);
 }
 
 static Error add_files(Job *job, const char *tier, Strings files)
 {
-    Ranking *ranking = ranking_new(0);
-    /* A schedule may be pinned without a time, but then it is not the fastest of anything. */
-    if (!same_text(tier, "db") && !job->lookup->kind)
-        ranking_admit_untimed(ranking);
-    PUSH(job->arena, job->sources, (Source){tier, .ranking = ranking});
+    PUSH(job->arena, job->sources, (Source){tier, .ranking = ranking_new(0)});
     if (files.count == 0)
         return success();
     job->query = (Query){job->command, .stream = {.files = files, .only = skimmed_fields},
@@ -157,9 +155,8 @@ static Error add_each(Job *job, const char *tier, const Strings *names)
 /* Parsing a workload is slow beside finding a key, so it waits until it is needed. */
 static Error read_question(Arena *arena, Question *question)
 {
-    if (question->was_read)
+    if (question->fresh || question->damage.failed)
         return question->damage;
-    question->was_read = true;
     json_t *json = json_object_get(question->record, "task");
     question->damage = task_from_json(arena, json, &question->task);
     TRY(question->damage);
@@ -191,8 +188,8 @@ static Error fetch_best(const Source *source, int task, json_t **answer)
             return success();
         }
         json_decref(*answer);
+        *answer = NULL;
     }
-    *answer = NULL;
     return success();
 }
 
@@ -205,11 +202,10 @@ static void adopt(json_t *answer, const json_t *question)
         if (value)
             json_object_set(json_object_get(answer, "task"), askers[i], value);
     }
-    json_t *unknown = json_copy((json_t *)question);
+    json_auto_t *unknown = json_copy((json_t *)question);
     record_begin(unknown, PIPE_SAMPLE);
     json_object_del(unknown, "task");
     json_object_update(answer, unknown);
-    json_decref(unknown);
 }
 
 static Error ask_files(const Source *source, Arena *arena, Question *question, json_t **answer)
@@ -223,6 +219,7 @@ static Error ask_files(const Source *source, Arena *arena, Question *question, j
     return success();
 }
 
+/* Sets `answer` to a new record with `lookup`, or leaves it NULL for a miss. */
 static Error ask(const Source *source, Arena *arena, Question *question, json_t **answer)
 {
     if (source->ranking)
@@ -234,18 +231,6 @@ static Error ask(const Source *source, Arena *arena, Question *question, json_t 
     if (*answer)
         note_origin(*answer, source->tier, source->name, 0);
     return success();
-}
-
-/* Sets `answer` to a new record with `lookup`, or to NULL for a miss. */
-static Error find_answer(Job *job, Arena *arena, const json_t *question, json_t **answer)
-{
-    Question asked = {.record = question};
-    Error error = success();
-    *answer = NULL;
-    for (int i = 0; i < job->sources.count && !*answer && !error.failed; i++)
-        error = ask(&job->sources.items[i], arena, &asked, answer);
-    json_decref(asked.fresh);
-    return error;
 }
 
 /* What the files do hold of a task that missed, as the end of a sentence; or "". */
@@ -310,8 +295,12 @@ static Error answer_one(Arena *arena, json_t *record, void *context)
     if (is_repeat(job, arena, record))
         return success();
     job->tasks++;
-    json_t *answer = NULL;
-    Error error = find_answer(job, arena, record, &answer);
+    json_auto_t *answer = NULL;
+    Question question = {.record = record};
+    Error error = success();
+    for (int i = 0; i < job->sources.count && !answer && !error.failed; i++)
+        error = ask(&job->sources.items[i], arena, &question, &answer);
+    json_decref(question.fresh);
     if (error.failed) {
         job->broken++;
         fprintf(stderr, "kiln lookup: %s: %s\n", title_of(arena, record), error.message);
@@ -319,9 +308,7 @@ static Error answer_one(Arena *arena, json_t *record, void *context)
     }
     if (!answer)
         return report_miss(job, arena, record);
-    error = job->lookup->misses ? success() : record_write(answer);
-    json_decref(answer);
-    return error;
+    return job->lookup->misses ? success() : record_write(answer);
 }
 
 /* Asks about each task that a file has a hit for. */
@@ -330,13 +317,11 @@ static Error answer_all(Job *job)
     for (int i = 0; i < job->sources.count; i++) {
         const Source *source = &job->sources.items[i];
         for (int task = 0; task < ranking_tasks(source->ranking); task++) {
-            json_t *record = NULL;
+            SCOPED_ARENA(arena);
+            json_auto_t *record = NULL;
             TRY(fetch_best(source, task, &record));
-            Arena arena = {0};
-            Error error = record ? answer_one(&arena, record, job) : success();
-            arena_free(&arena);
-            json_decref(record);
-            TRY(error);
+            if (record)
+                TRY(answer_one(&arena, record, job));
         }
     }
     return success();

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "lower/lower.h"
 #include "record/candidate.h"
-#include "record/format.h"
+#include "record/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,10 +72,15 @@ static Error read_text_answer(Arena *arena, const char *text, const json_t *ques
     return success();
 }
 
-/* `printed` is a record, its `schedule`, or just the steps. */
-static Error take_json_answer(Arena *arena, json_t *printed, const json_t *question,
+/* A record, its `schedule`, or just the steps. Of several records the first is taken, since `rank`
+ * writes the best first. */
+static Error read_json_answer(Arena *arena, const char *text, const json_t *question,
                               json_t **answer)
 {
+    json_error_t problem;
+    json_auto_t *printed = json_loads(text, JSON_DISABLE_EOF_CHECK, &problem);
+    if (!printed)
+        return failure("it is not valid JSON: %s", problem.text);
     const char *id = record_text(printed, "task", "id");
     if (id && !same_text(id, record_text(question, "task", "id")))
         return failure("it is a record of another task, %s", id);
@@ -92,19 +97,6 @@ static Error take_json_answer(Arena *arena, json_t *printed, const json_t *quest
     TRY(record_steps(arena, *answer, &steps));
     record_set_steps(*answer, &steps);
     return success();
-}
-
-/* Of several records the first is taken, since `rank` writes the best first. */
-static Error read_json_answer(Arena *arena, const char *text, const json_t *question,
-                              json_t **answer)
-{
-    json_error_t problem;
-    json_t *printed = json_loads(text, JSON_DISABLE_EOF_CHECK, &problem);
-    if (!printed)
-        return failure("it is not valid JSON: %s", problem.text);
-    Error error = take_json_answer(arena, printed, question, answer);
-    json_decref(printed);
-    return error;
 }
 
 static Error read_answer(Arena *arena, const char *text, const json_t *question, const Task *task,

@@ -17,7 +17,6 @@ struct Ranking {
     Arena arena;
     Spool spool;
     int64_t top, added;
-    bool admits_untimed;
     LIST(RankedTask) tasks;
     json_t *task_numbers; /* by id */
 };
@@ -43,11 +42,6 @@ void ranking_free(Ranking *ranking)
 static Key key_of(const char *id)
 {
     return id ? XXH3_64bits(id, strlen(id)) | 1U : 0;
-}
-
-static Key race_key(const json_t *race)
-{
-    return json_is_true(race) ? key_of("") : key_of(json_string_value(race));
 }
 
 Error ranking_check(const json_t *record)
@@ -78,33 +72,28 @@ static RankedTask *find_task(Ranking *ranking, const char *id)
 
 Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *stream)
 {
-    return ranking_add_under(ranking, record_text(record, "task", "id"), record, stream);
+    return ranking_add_under(ranking, record_text(record, "task", "id"), false, record, stream);
 }
 
-void ranking_admit_untimed(Ranking *ranking)
-{
-    ranking->admits_untimed = true;
-}
-
-Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+Error ranking_add_under(Ranking *ranking, const char *id, bool admit_untimed, const json_t *record,
                         const Stream *stream)
 {
     TRY(ranking_check(record));
     RankedTask *task = find_task(ranking, id);
     bool untimed = !record_has_result(record) && !record_failed(record);
-    if (untimed && !(ranking->admits_untimed && json_object_get(record, "schedule")))
+    if (untimed && !(admit_untimed && json_object_get(record, "schedule")))
         return success();
-    const json_t *result = json_object_get(record, "result");
+    const json_t *race = record_value(record, "result", "race");
     /* A record with no date is taken to follow the one before it. */
     task->last_at = parse_time(record_text(record, "result", "at"), task->last_at);
     Standing *standing = NEW(&ranking->arena, Standing);
     *standing = (Standing){
         .keys[KEY_SCHEDULE] = key_of(record_text(record, "schedule", "id")),
         .keys[KEY_ARTIFACT] = key_of(record_text(record, "artifact", "id")),
-        .keys[KEY_RACE] = race_key(json_object_get(result, "race")),
+        .keys[KEY_RACE] = key_of(json_is_true(race) ? "" : json_string_value(race)),
         .failed = record_failed(record),
         .kind = untimed ? KIND_UNTIMED : kind_number(record_text(record, "result", "kind")),
-        .seconds = json_number_value(json_object_get(result, "seconds")),
+        .seconds = record_number(record, "result", "seconds"),
         .at = task->last_at,
         .order = ranking->added++,
         .line = stream->line,
@@ -119,13 +108,11 @@ Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
 
 Error ranking_add(Ranking *ranking, const json_t *record)
 {
-    char *text = json_dumps(record, JSON_COMPACT);
-    if (!text)
-        return failure("cannot write a record as JSON");
+    SCOPED_ARENA(arena);
+    const char *text = json_text(&arena, record, JSON_COMPACT);
     Stream source = {.text = text, .length = strlen(text), .offset = -1};
-    Error error = ranking_add_visited(ranking, record, &source);
-    free(text);
-    return error;
+    return *text ? ranking_add_visited(ranking, record, &source)
+                 : failure("cannot write a record as JSON");
 }
 
 int ranking_tasks(const Ranking *ranking)
@@ -167,15 +154,11 @@ Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const ch
 Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
 {
     *record = NULL;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     const char *text = NULL;
     size_t length = 0;
+    TRY(ranking_text(&arena, ranking, task, place, &text, &length));
     json_error_t problem;
-    Error error = ranking_text(&arena, ranking, task, place, &text, &length);
-    if (!error.failed) {
-        *record = record_parse(text, length, &problem);
-        error = *record ? success() : failure("cannot read a record again: %s", problem.text);
-    }
-    arena_free(&arena);
-    return error;
+    *record = record_parse(text, length, &problem);
+    return *record ? success() : failure("cannot read a record again: %s", problem.text);
 }

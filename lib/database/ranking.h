@@ -35,12 +35,10 @@ Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *
     "v", "task.id", "task.name", "schedule.id", "artifact.id", "error.kind", "error.tvm.error_no", \
         "result.kind", "result.seconds", "result.race", "result.at"
 
-/* As ranking_add_visited, with `id` in place of the record's task.id. */
-Error ranking_add_under(Ranking *ranking, const char *id, const json_t *record,
+/* As ranking_add_visited, with `id` in place of the record's task.id. Candidates without a time, if
+ * admitted, are a last kind of their own, ranked in their order. */
+Error ranking_add_under(Ranking *ranking, const char *id, bool admit_untimed, const json_t *record,
                         const Stream *stream);
-
-/* From now on, candidates without a time are a last kind of their own, ranked in their order. */
-void ranking_admit_untimed(Ranking *ranking);
 
 /* Tasks are numbered in the order of their first records. */
 int ranking_tasks(const Ranking *ranking);

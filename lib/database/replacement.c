@@ -24,7 +24,7 @@ enum { PAUSE_MICROSECONDS = 5000, PATIENCE = 400 };
  * draft's lock meanwhile. */
 static void catch_up_with_compaction(const char *path, bool missing)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     const char *draft = locked_draft_path(&arena, path);
     struct statx status;
     statx(AT_FDCWD, arena_format(&arena, "%.*s.", (int)(basename(draft) - draft), draft),
@@ -34,7 +34,6 @@ static void catch_up_with_compaction(const char *path, bool missing)
         file_lock(descriptor, draft, true);
         close(descriptor);
     }
-    arena_free(&arena);
 }
 
 /* It is not opened for writing, so that a compaction can tell those who wait from those who write.

@@ -15,12 +15,11 @@ const char *const history_fields[] = {PROGRESS_FIELDS, "score", "error.message",
 static double estimate_seconds(Arena *scratch, const Stream *stream)
 {
     json_error_t problem;
-    json_t *record = record_parse(stream->text, stream->length, &problem);
+    json_auto_t *record = record_parse(stream->text, stream->length, &problem);
     Program *program = NULL;
-    double seconds = NAN;
-    if (record && !loops_of_record(scratch, record, &program).failed)
-        seconds = profile_program(program)->seconds;
-    json_decref(record);
+    if (!record || loops_of_record(scratch, record, &program).failed)
+        return NAN;
+    double seconds = profile_program(program)->seconds;
     return seconds > 0 ? seconds : NAN;
 }
 

@@ -35,7 +35,7 @@ static void add_loops(Arena *arena, Text *html, const json_t *best)
 
 void add_winner(Text *html, const json_t *best)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     add_loops(&arena, html, best);
     Strings steps = {0};
     if (!record_steps(&arena, best, &steps).failed && steps.count > 0) {
@@ -47,5 +47,4 @@ void add_winner(Text *html, const json_t *best)
     const char *source = record_text(best, "task.workload", "source");
     if (source)
         add_listing(&arena, html, "The workload", source, false);
-    arena_free(&arena);
 }

@@ -106,28 +106,21 @@ static void remove_titles(char *svg)
     }
 }
 
-static Error draw(Arena *arena, Text *html, const Figure *figure)
+Error add_figure(Text *html, const Figure *figure)
 {
+    SCOPED_ARENA(arena);
     const char *script = arena_format(
-        arena, "set terminal svg size %d,%d dynamic noenhanced font 'sans-serif,12'\n%s%s",
+        &arena, "set terminal svg size %d,%d dynamic noenhanced font 'sans-serif,12'\n%s%s",
         figure->width, figure->height, common_settings, text_string(&figure->script));
     char *output = NULL;
-    TRY(run_gnuplot(arena, script, &output));
+    TRY(run_gnuplot(&arena, script, &output));
     char *svg = strstr(output, "<svg");
     if (!svg)
         return failure("gnuplot drew nothing for '%s'", figure->title);
     remove_titles(svg);
     text_add(html, "<figure style=\"max-width:%dpx\"><h4>%s</h4>\n", figure->width * 9 / 8,
-             escaped(arena, figure->title));
+             escaped(&arena, figure->title));
     add_with_own_ids(html, svg);
-    text_add(html, "<figcaption>%s</figcaption></figure>\n", escaped(arena, figure->caption));
+    text_add(html, "<figcaption>%s</figcaption></figure>\n", escaped(&arena, figure->caption));
     return success();
-}
-
-Error add_figure(Text *html, const Figure *figure)
-{
-    Arena arena = {0};
-    Error error = draw(&arena, html, figure);
-    arena_free(&arena);
-    return error;
 }

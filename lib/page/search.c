@@ -197,40 +197,32 @@ static bool is_plottable(const Search *search, double seconds)
     return speed > 1 / LARGEST_PLOTTED && speed < LARGEST_PLOTTED;
 }
 
-static Error add_figures(Text *html, Search *search, const TaskHistory *history)
+Error add_search_figures(Text *html, const TaskProgress *task, const TaskHistory *history,
+                         int points)
 {
-    const TaskProgress *task = search->task;
+    SCOPED_ARENA(arena);
+    Search search = {.arena = &arena, .task = task, .most_points = points};
     bool has_speed = is_real_time(task->kind) && task->flops > 0;
-    search->work = has_speed ? task->flops / 1e9 : task->seconds;
-    search->speed_label = has_speed ? "GFLOP/s" : "share of the best speed";
+    search.work = has_speed ? task->flops / 1e9 : task->seconds;
+    search.speed_label = has_speed ? "GFLOP/s" : "share of the best speed";
     if (!same_text(task->kind, "measured"))
-        search->speed_label = arena_format(search->arena, "%s (%s)", search->speed_label,
-                                           plain_label(search->arena, task->kind));
+        search.speed_label =
+            arena_format(&arena, "%s (%s)", search.speed_label, plain_label(&arena, task->kind));
     for (int i = 0; i < history->timings.count; i++) {
         const TimedTrial *timing = &history->timings.items[i];
         bool withdrawn =
             i < json_integer_value(json_object_get(history->failed_at, timing->schedule));
         if (!withdrawn && same_text(timing->kind, task->kind) &&
-            is_plottable(search, timing->seconds))
-            PUSH(search->arena, search->timings, *timing);
+            is_plottable(&search, timing->seconds))
+            PUSH(&arena, search.timings, *timing);
     }
-    if (search->timings.count == 0 || !is_plottable(search, task->seconds)) {
+    if (search.timings.count == 0 || !is_plottable(&search, task->seconds)) {
         add_note(html, "No trials to plot.");
         return success();
     }
     text_add(html, "<div class=\"figures\">\n");
-    TRY(add_best_so_far(html, search));
-    TRY(add_predictions(html, search));
+    TRY(add_best_so_far(html, &search));
+    TRY(add_predictions(html, &search));
     text_add(html, "</div>\n");
     return success();
-}
-
-Error add_search_figures(Text *html, const TaskProgress *task, const TaskHistory *history,
-                         int points)
-{
-    Arena arena = {0};
-    Search search = {.arena = &arena, .task = task, .most_points = points};
-    Error error = add_figures(html, &search, history);
-    arena_free(&arena);
-    return error;
 }

@@ -11,14 +11,15 @@
 enum { LARGEST_LIBRARY = 1 << 30 };
 
 /* An id names a file in the store, so nothing else may pass for one. */
-static Error read_id(const char *field, const char *text, Id *id)
+static Error entry_path(Arena *arena, const char *field, const char *text, const char *suffix,
+                        const char **path)
 {
-    size_t length = text ? strlen(text) : 0;
-    if (length == 0 || length >= sizeof id->hex || strspn(text, "0123456789abcdef") != length)
-        return failure("%s '%.64s' is not an id", field, text ? text : "");
-    *id = (Id){0};
-    memcpy(id->hex, text, length);
-    return success();
+    Id id = {0};
+    size_t length = strlen(text);
+    if (length == 0 || length >= sizeof id.hex || strspn(text, "0123456789abcdef") != length)
+        return failure("%s '%.64s' is not an id", field, text);
+    memcpy(id.hex, text, length);
+    return store_path(arena, id, suffix, path);
 }
 
 static Error store_decoded(Arena *arena, const char *field, const char *text, const char *path)
@@ -36,9 +37,7 @@ Error find_artifact(Arena *arena, const json_t *record, const char **path)
     const char *name = record_text(record, "artifact", "id");
     if (!name)
         return failure("the record has no artifact; pass it through `kiln build` first");
-    Id id;
-    TRY(read_id("artifact.id", name, &id));
-    TRY(store_path(arena, id, ".so", path));
+    TRY(entry_path(arena, "artifact.id", name, ".so", path));
     if (store_has(*path))
         return success();
     const char *code = record_text(record, "artifact", "code");
@@ -94,10 +93,8 @@ Error unpack_inputs(Arena *arena, const json_t *record)
         const char *hash = record_text(named, name, "hash");
         if (!hash || !json_is_string(text))
             continue;
-        Id id;
         const char *path;
-        TRY(read_id("an input's hash", hash, &id));
-        TRY(store_path(arena, id, INPUT_SUFFIX, &path));
+        TRY(entry_path(arena, "an input's hash", hash, INPUT_SUFFIX, &path));
         if (!store_has(path))
             TRY(store_decoded(arena, "artifact.inputs", json_string_value(text), path));
     }

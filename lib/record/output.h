@@ -1,9 +1,16 @@
-/* Writing records as whole lines, to stdout (record_write) or to the end of a file. */
+/* Writing records as whole lines, to stdout (record_write) or to the end of a file. They have one
+ * spelling: compact ASCII, with each real number in the fewest digits that give it back. */
 #pragma once
 
-#include "record/format.h"
 #include "record/lines.h"
 #include "record/record.h"
+
+/* The line ends in a newline and has no NUL after it. NULL on failure. The caller frees it. */
+char *format_line(const json_t *record, size_t *length);
+
+/* The same line from a record's text, which must be valid JSON. It is parsed only if a string or
+ * an integer may need respelling. */
+char *format_text(const char *text, size_t text_length, size_t *length);
 
 /* As record_write, for a record that is still the valid JSON text that it was read as. */
 Error record_write_text(const char *text, size_t text_length);

@@ -119,13 +119,11 @@ bool record_uses_winograd(const json_t *record)
 
 Id steps_id(const Strings *steps)
 {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Text text = {.arena = &arena};
     for (int index = 0; index < steps->count; index++)
         text_add(&text, "%s\n", steps->items[index]);
-    Id id = id_of_text(text_string(&text));
-    arena_free(&arena);
-    return id;
+    return id_of_text(text_string(&text));
 }
 
 void record_set_steps(json_t *record, const Strings *steps)

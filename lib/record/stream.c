@@ -21,7 +21,6 @@ typedef struct {
     Stream *stream;
     RecordVisitor *visit;
     void *context;
-    Arena arena;
     bool in_array;
     /* A record that has begun and not yet ended, while `depth` is above 0. */
     int64_t depth, first_line;
@@ -67,7 +66,6 @@ static Error report_damage(const Framer *framer, const Line *damaged, const char
     return stream->on_damage(damaged->text, damaged->length, framer->context);
 }
 
-/* Takes over the reference to `record`. */
 static Error deliver(Framer *framer, json_t *record, const Line *source)
 {
     Stream *stream = framer->stream;
@@ -76,15 +74,12 @@ static Error deliver(Framer *framer, json_t *record, const Line *source)
     stream->length = source->length;
     stream->offset = source->offset;
     Error error = stream->foreign ? success() : check_version(record);
-    if (error.failed) {
-        error = report_damage(framer, source, error.message);
-    } else {
-        stream->records++;
-        error = framer->visit(&framer->arena, record, framer->context);
-        stream->failed += !stream->foreign && record_failed(record);
-    }
-    arena_free(&framer->arena);
-    json_decref(record);
+    if (error.failed)
+        return report_damage(framer, source, error.message);
+    SCOPED_ARENA(arena);
+    stream->records++;
+    error = framer->visit(&arena, record, framer->context);
+    stream->failed += !stream->foreign && record_failed(record);
     return error;
 }
 
@@ -137,14 +132,11 @@ static Error salvage(Framer *framer, const Line *damaged, const char *reason)
     framer->length = 0;
     json_error_t problem;
     Line tail = last_object(damaged);
-    json_t *record = record_parse(tail.text, tail.length, &problem);
+    json_auto_t *record = record_parse(tail.text, tail.length, &problem);
     bool saved = !framer->stream->foreign && json_is_object(json_object_get(record, "task"));
     Line lost = saved ? part_of(damaged, 0, (size_t)(tail.text - damaged->text)) : *damaged;
-    Error error = report_damage(framer, &lost, reason);
-    if (saved && !error.failed)
-        return deliver(framer, record, &tail);
-    json_decref(record);
-    return error;
+    TRY(report_damage(framer, &lost, reason));
+    return saved ? deliver(framer, record, &tail) : success();
 }
 
 static Line pending_text(const Framer *framer)
@@ -215,7 +207,7 @@ static Error read_object(Framer *framer, const Line *line, size_t *position)
         framer->length = 0;
     }
     json_error_t problem;
-    json_t *record = decode(framer, &text, &problem);
+    json_auto_t *record = decode(framer, &text, &problem);
     if (record)
         return deliver(framer, record, &text);
     Error reason = failure("not valid JSON: %s", problem.text);
@@ -280,7 +272,7 @@ static Error read_line(const Line *untrimmed, void *context)
     /* The usual line is one record, and needs no search for its end. */
     if (framer->depth == 0 && line.text[0] == '{' && line.text[line.length - 1] == '}') {
         json_error_t problem;
-        json_t *record = decode(framer, &line, &problem);
+        json_auto_t *record = decode(framer, &line, &problem);
         if (record)
             return deliver(framer, record, &line);
     }

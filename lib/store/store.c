@@ -164,9 +164,8 @@ Error store_commit(const char *temporary, const char *path)
         unlink(temporary);
         return error;
     }
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     count_entry(&arena, path, status.st_size, limit);
-    arena_free(&arena);
     return success();
 }
 

@@ -331,14 +331,6 @@ Error target_from_json(Arena *arena, const json_t *json, Target *target)
     return read_overrides(arena, json, MOST_REGISTERS, target);
 }
 
-static json_t *strings_to_json(const Strings *strings)
-{
-    json_t *array = json_array();
-    for (int i = 0; i < strings->count; i++)
-        json_array_append_new(array, json_string(strings->items[i]));
-    return array;
-}
-
 json_t *target_to_json(const Target *target)
 {
     int levels = COUNT(target->caches);

@@ -2,48 +2,42 @@
 
 #include "base/text.h"
 
-static Error split_pair(Arena *arena, const char *flag, const char *form, const char *pair,
-                        const char **name, const char **value)
+static Error split_pair(Arena *arena, const char *flag, const char *form, const char *text,
+                        NamedChoice *pair)
 {
-    const char *sign = strchr(pair, '=');
-    if (!sign || sign == pair || !sign[1])
-        return failure("%s needs %s, not '%s'", flag, form, pair);
-    *name = arena_string(arena, pair, (size_t)(sign - pair));
-    *value = sign + 1;
+    const char *sign = strchr(text, '=');
+    if (!sign || sign == text || !sign[1])
+        return failure("%s needs %s, not '%s'", flag, form, text);
+    *pair = (NamedChoice){arena_string(arena, text, (size_t)(sign - text)), .text = sign + 1};
     return success();
 }
 
-static Error choose_define(Arena *arena, const char *pair, TaskChoices *choices)
+static Error choose_pairs(Arena *arena, const TaskFlags *flags, TaskChoices *choices)
 {
-    Param define = {0};
-    const char *value = NULL;
-    TRY(split_pair(arena, "-D", "NAME=VALUE", pair, &define.name, &value));
-    if (!param_from_text(value, &define))
-        return failure("-D %s needs a 64-bit integer or a float, not '%s'", define.name, value);
-    PUSH(arena, choices->defines, define);
-    return success();
-}
-
-static Error choose_input(Arena *arena, const char *pair, TaskChoices *choices)
-{
-    InputChoice input = {0};
-    TRY(split_pair(arena, "--input", "NAME=FILE.npy", pair, &input.name, &input.path));
-    PUSH(arena, choices->inputs, input);
-    return success();
-}
-
-static Error choose_size(Arena *arena, const char *pair, TaskChoices *choices)
-{
-    SizeChoice size = {0};
-    const char *list = NULL;
-    TRY(split_pair(arena, "--at", "SIZE=A,B", pair, &size.name, &list));
-    for (char *rest = arena_text(arena, list); rest;) {
-        Param value = {0};
-        if (!param_from_text(strsep(&rest, ","), &value) || value.is_float)
-            return failure("--at %s needs whole numbers between commas, not '%s'", size.name, list);
-        PUSH(arena, size.values, value.integer);
+    NamedChoice pair = {0};
+    for (int i = 0; i < flags->defines.count; i++) {
+        TRY(split_pair(arena, "-D", "NAME=VALUE", flags->defines.items[i], &pair));
+        Param define = {.name = pair.name};
+        if (!param_from_text(pair.text, &define))
+            return failure("-D %s needs a 64-bit integer or a float, not '%s'", pair.name,
+                           pair.text);
+        PUSH(arena, choices->defines, define);
     }
-    PUSH(arena, choices->sizes, size);
+    for (int i = 0; i < flags->inputs.count; i++) {
+        TRY(split_pair(arena, "--input", "NAME=FILE.npy", flags->inputs.items[i], &pair));
+        PUSH(arena, choices->inputs, pair);
+    }
+    for (int i = 0; i < flags->sizes.count; i++) {
+        TRY(split_pair(arena, "--at", "SIZE=A,B", flags->sizes.items[i], &pair));
+        for (char *rest = arena_text(arena, pair.text); rest;) {
+            Param value = {0};
+            if (!param_from_text(strsep(&rest, ","), &value) || value.is_float)
+                return failure("--at %s needs whole numbers between commas, not '%s'", pair.name,
+                               pair.text);
+            PUSH(arena, pair.values, value.integer);
+        }
+        PUSH(arena, choices->sizes, pair);
+    }
     return success();
 }
 
@@ -53,11 +47,9 @@ static Error read_target(Arena *arena, const char *text, Target *target)
     if (text[0] != '{')
         return target_from_name(arena, text, target);
     json_error_t problem;
-    json_t *json = json_loads(text, 0, &problem);
-    Error error = json ? target_from_json(arena, json, target)
-                       : failure("--target is not valid JSON: %s", problem.text);
-    json_decref(json);
-    return error;
+    json_auto_t *json = json_loads(text, 0, &problem);
+    return json ? target_from_json(arena, json, target)
+                : failure("--target is not valid JSON: %s", problem.text);
 }
 
 static Error choose_target(Arena *arena, const TaskFlags *flags, TaskChoices *choices)
@@ -84,11 +76,6 @@ Error choose_task(Arena *arena, const TaskFlags *flags, const Strings *paths, Ta
         return failure("--name names one kernel, and there are %d workloads", paths->count);
     if (choices->weight > 1e15) /* jq would not keep a larger one */
         return failure("--weight needs a number up to 1e15");
-    for (int i = 0; i < flags->defines.count; i++)
-        TRY(choose_define(arena, flags->defines.items[i], choices));
-    for (int i = 0; i < flags->inputs.count; i++)
-        TRY(choose_input(arena, flags->inputs.items[i], choices));
-    for (int i = 0; i < flags->sizes.count; i++)
-        TRY(choose_size(arena, flags->sizes.items[i], choices));
+    TRY(choose_pairs(arena, flags, choices));
     return choose_target(arena, flags, choices);
 }

@@ -83,12 +83,11 @@ static Error load_from_path(Arena *arena, const Task *task, const NamedInput *in
 Error task_load_input(const Task *task, const NamedInput *input, void **elements, size_t *bytes)
 {
     const Tensor *tensor = &task->workload->tensors.items[input->tensor];
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     *bytes =
         (size_t)(tensor_elements(task->workload, tensor, NULL) * type_info[tensor->type].bytes);
     *elements = load_from_store(&arena, input->hash, *bytes);
     Error error = *elements ? success() : load_from_path(&arena, task, input, elements, bytes);
-    arena_free(&arena);
     if (error.failed)
         return failure("the input `%s` is not in the store, and %s; give it to `kiln task --input` "
                        "again",

@@ -1,4 +1,5 @@
-#include "task/make.h"
+/* The records of workload files, given the choices that flags.c has read. */
+#include "task/flags.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -98,10 +99,10 @@ static Error check_index_data(Arena *arena, const File *file, const Task *task)
 static Error add_inputs(const Job *job, Task *task)
 {
     for (int i = 0; i < job->choices->inputs.count; i++) {
-        const InputChoice *input = &job->choices->inputs.items[i];
+        const NamedChoice *input = &job->choices->inputs.items[i];
         if (workload_tensor(task->workload, input->name) >= 0 ||
             !any_has(job, workload_tensor, input->name))
-            TRY(task_add_input(job->arena, task, input->name, input->path));
+            TRY(task_add_input(job->arena, task, input->name, input->text));
     }
     return success();
 }
@@ -109,7 +110,7 @@ static Error add_inputs(const Job *job, Task *task)
 static Error gather_sizes(const Job *job, const Workload *workload, SizeValues values[MAX_SIZES])
 {
     for (int i = 0; i < job->choices->sizes.count; i++) {
-        const SizeChoice *choice = &job->choices->sizes.items[i];
+        const NamedChoice *choice = &job->choices->sizes.items[i];
         if (!any_has(job, workload_size, choice->name))
             return failure("--at %s: the workload has no `size` of that name", choice->name);
         int size = workload_size(workload, choice->name);

@@ -224,9 +224,8 @@ Error npy_read(const char *path, const Workload *workload, const Tensor *tensor,
     FILE *file = fopen(path, "rbe");
     if (!file)
         return failure("cannot read %s: %s", path, strerror(errno));
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Error error = read_array(&arena, file, workload, tensor, elements, bytes);
-    arena_free(&arena);
     fclose(file);
     return error.failed ? failure("%s %s", path, error.message) : success();
 }

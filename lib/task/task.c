@@ -60,7 +60,7 @@ static Error set_points(Arena *arena, Task *task, const SizeValues given[MAX_SIZ
 static Id identify(const Task *task)
 {
     const Workload *workload = task->workload;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Text text = {.arena = &arena};
     text_add(&text, "workload %s\narch %s\ncpu %s\nthreads %d\n", workload->id.hex,
              task->target.arch, task->target.cpu, task->target.threads);
@@ -77,9 +77,7 @@ static Id identify(const Task *task)
     }
     if (task->exact)
         text_add(&text, "exact\n");
-    Id id = id_of_text(text_string(&text));
-    arena_free(&arena);
-    return id;
+    return id_of_text(text_string(&text));
 }
 
 Error task_finish(Arena *arena, Task *task, const SizeValues values[MAX_SIZES])

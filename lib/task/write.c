@@ -86,7 +86,7 @@ static bool set_inputs(json_t *json, const Task *task)
 json_t *task_to_json(const Task *task)
 {
     const Workload *workload = task->workload;
-    json_t *json = json_pack("{s:s, s:s}", "id", task->id.hex, "name", task->name);
+    json_auto_t *json = json_pack("{s:s, s:s}", "id", task->id.hex, "name", task->name);
     set_params(json, workload);
     set_sizes(json, task);
     bool complete = set_inputs(json, task);
@@ -99,10 +99,7 @@ json_t *task_to_json(const Task *task)
                             json_pack("{s:s, s:s, s:s}", "id", workload->id.hex, "family",
                                       workload->family.hex, "source", workload->source)) == 0;
     json_object_set_new(json, "target", target_to_json(&task->target));
-    if (complete)
-        return json;
-    json_decref(json);
-    return NULL;
+    return complete ? json_incref(json) : NULL;
 }
 
 void task_refresh_record(json_t *record, const Task *task)

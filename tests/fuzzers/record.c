@@ -3,7 +3,7 @@
 // seeds: tests/fixtures/format-1/*.jsonl
 #include "database/ranking.h"
 #include "fuzzer.h"
-#include "record/format.h"
+#include "record/output.h"
 #include "record/skim.h"
 #include "task/task.h"
 
