@@ -63,6 +63,11 @@ END
     [[ $(text) == *'rank correlation -1.00'* ]]
 }
 
+@test "a parameter that is stored as a string is shown by its value" {
+    page_of '.result.host = "far" | .task.params = {M: 32, low: "-inf", seed: "9007199254740993"}'
+    [[ $(text) == *'M=32, low=-inf, seed=9007199254740993; target'* ]]
+}
+
 @test "another machine's kernels get no ceilings" {
     page_of '.result.host = "far"'
     run -0 text

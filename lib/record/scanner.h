@@ -1,6 +1,6 @@
 /* The tokens of JSON text, found without building any value. Jansson does all of kiln's parsing;
  * this serves the three jobs for which it is too slow or has no call: reading a few fields
- * (skim.c), passing a record on (format.c), and finding where a record ends (stream.c).
+ * (skim.c), passing a record on (output.c), and finding where a record ends (stream.c).
  * docs/databases.md has the measurement. */
 #pragma once
 

@@ -1,12 +1,16 @@
 /* Damages a record in many seeded ways. Whatever skimming accepts, parsing must accept too, with
- * the same values. Prints how many were accepted and how many refused. */
+ * the same values. Prints how many were accepted and how many refused.
+ *
+ * Given a database, it prints instead the user CPU time that each way takes to read it. */
 #include "base/random.h"
 #include "database/ranking.h"
+#include "record/output.h"
 #include "record/skim.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static const char original[] =
     "{\"v\":1,\"task\":{\"name\":\"a\\\"}\\u00e9\",\"workload\":{\"id\":\"inner\"},\"id\":\"t\"},"
@@ -50,8 +54,44 @@ static size_t damage(Random *random, char *text, size_t length)
     }
 }
 
-int main(void)
+static const char *const ways[] = {"only finding the lines", "skimming", "json_loadb", "respelling",
+                                   "json_loadb and json_dumps"};
+
+static Error read_one_way(const Line *line, void *context)
 {
+    int way = *(const int *)context;
+    size_t length = 0;
+    json_auto_t *record = way == 1 ? record_skim(line->text, line->length, ranking_fields)
+                          : way == 2 || way == 4 ? json_loadb(line->text, line->length, 0, NULL)
+                                                 : NULL;
+    free(way == 3   ? format_text(line->text, line->length, &length)
+         : way == 4 ? json_dumps(record, JSON_COMPACT)
+                    : NULL);
+    return success();
+}
+
+static double user_seconds(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (double)usage.ru_utime.tv_sec + ((double)usage.ru_utime.tv_usec * 1e-6);
+}
+
+static int time_ways(const char *database)
+{
+    for (int way = 0; way < COUNT(ways); way++) {
+        double start = user_seconds();
+        if (read_first_lines(database, 0, read_one_way, &way).failed)
+            return EXIT_FAILURE;
+        printf("%.2f s %s\n", user_seconds() - start, ways[way]);
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        return time_ways(argv[1]);
     Random random = random_stream(1, "skim");
     int accepted = 0;
     int refused = 0;
