@@ -19,37 +19,6 @@ typedef struct {
     Text text;
 } Showing;
 
-static Error show_program(Showing *showing, Lowering goal)
-{
-    Program *program = NULL;
-    TRY(lower_schedule(showing->schedule, goal, &program));
-    print_program(&showing->text, program);
-    return success();
-}
-
-static Error show_loops(Showing *showing)
-{
-    return show_program(showing, LOWER_TO_LOOPS);
-}
-
-static Error show_lowered(Showing *showing)
-{
-    return show_program(showing, LOWER_FULLY);
-}
-
-static Error show_schedule(Showing *showing)
-{
-    for (int i = 0; i < showing->steps.count; i++)
-        text_add(&showing->text, "%s\n", showing->steps.items[i]);
-    return success();
-}
-
-static Error show_analysis(Showing *showing)
-{
-    print_analysis(&showing->text, showing->schedule);
-    return success();
-}
-
 static Error compile(const Showing *showing, CodeForm form, Code *code)
 {
     Program *program = NULL;
@@ -79,42 +48,46 @@ static Error show_explanation(Showing *showing)
     return success();
 }
 
-static Error show_code(Showing *showing, CodeForm form)
-{
-    Code code;
-    TRY(compile(showing, form, &code));
-    text_add(&showing->text, "%s", code.bytes);
-    return success();
-}
-
-static Error show_llvm(Showing *showing)
-{
-    return show_code(showing, CODE_LLVM);
-}
-
-static Error show_assembly(Showing *showing)
-{
-    return show_code(showing, CODE_ASSEMBLY);
-}
+/* In the order that they are printed. */
+typedef enum { LOOPS, ANALYSIS, STEPS, LOWERED, EXPLANATION, LLVM_IR, ASSEMBLY, VIEWS } View;
 
 static const struct {
     const char *name, *help;
-    Error (*show)(Showing *showing);
-} forms[] = {
-    {"loops", "the loops as scheduled (the default for a candidate)", show_loops},
-    {"analysis", "each stage's access analysis (the default for a task)", show_analysis},
-    {"schedule", "the steps, as `sample --template` reads them", show_schedule},
-    {"lowered", "the loops once unrolled, specialised and cut into phases", show_lowered},
-    {"explain", "why it runs as it does: tiles, caches, phases, spills, share of peak",
-     show_explanation},
-    {"llvm", "LLVM IR", show_llvm},
-    {"asm", "assembly", show_assembly},
+} views[VIEWS] = {
+    [LOOPS] = {"loops", "the loops as scheduled (the default for a candidate)"},
+    [ANALYSIS] = {"analysis", "each stage's access analysis (the default for a task)"},
+    [STEPS] = {"schedule", "the steps, as `sample --template` reads them"},
+    [LOWERED] = {"lowered", "the loops once unrolled, specialised and cut into phases"},
+    [EXPLANATION] = {"explain",
+                     "why it runs as it does: tiles, caches, phases, spills, share of peak"},
+    [LLVM_IR] = {"llvm", "LLVM IR"},
+    [ASSEMBLY] = {"asm", "assembly"},
 };
+
+static Error show_view(Showing *showing, View view)
+{
+    if (view == STEPS) {
+        for (int i = 0; i < showing->steps.count; i++)
+            text_add(&showing->text, "%s\n", showing->steps.items[i]);
+    } else if (view == ANALYSIS) {
+        print_analysis(&showing->text, showing->schedule);
+    } else if (view == LOOPS || view == LOWERED) {
+        Program *program = NULL;
+        TRY(lower_schedule(showing->schedule, view == LOOPS ? LOWER_TO_LOOPS : LOWER_FULLY,
+                           &program));
+        print_program(&showing->text, program);
+    } else if (view == LLVM_IR || view == ASSEMBLY) {
+        Code code;
+        TRY(compile(showing, view == LLVM_IR ? CODE_LLVM : CODE_ASSEMBLY, &code));
+        text_add(&showing->text, "%s", code.bytes);
+    }
+    return view == EXPLANATION ? show_explanation(showing) : success();
+}
 
 typedef struct {
     const Command *command;
     Stream stream;
-    bool wanted[COUNT(forms)];
+    bool wanted[VIEWS];
     Strings passes;
     int shown, failed;
 } Job;
@@ -132,21 +105,20 @@ static Error show_after(Showing *showing, const Strings *passes, int which)
     return success();
 }
 
-static Error show_forms(const Job *job, Showing *showing, bool scheduled)
+static Error show_views(const Job *job, Showing *showing, bool scheduled)
 {
     int count = job->passes.count;
-    for (int i = 0; i < COUNT(forms); i++)
+    for (int i = 0; i < VIEWS; i++)
         count += job->wanted[i];
     Error replayed =
         schedule_replay(showing->arena, showing->task, &showing->steps, &showing->schedule);
-    for (int i = 0; i < COUNT(forms); i++) {
-        if (count > 0
-                ? !job->wanted[i]
-                : forms[i].show != show_loops && (scheduled || forms[i].show != show_analysis))
+    for (View view = 0; view < VIEWS; view++) {
+        bool by_default = view == LOOPS || (view == ANALYSIS && !scheduled);
+        if (count > 0 ? !job->wanted[view] : !by_default)
             continue;
-        if (forms[i].show != show_schedule)
+        if (view != STEPS)
             TRY(replayed);
-        TRY(forms[i].show(showing));
+        TRY(show_view(showing, view));
     }
     for (int i = 0; i < job->passes.count; i++)
         TRY(show_after(showing, &job->passes, i));
@@ -163,7 +135,7 @@ static Error show_one(Arena *arena, json_t *record, void *context)
         error = record_steps(arena, record, &showing.steps);
     if (error.failed)
         return skip_record(job->command, &job->stream, error.message);
-    error = show_forms(job, &showing, scheduled);
+    error = show_views(job, &showing, scheduled);
     if (error.failed) {
         fprintf(stderr, "kiln show: %s: %s\n", showing.task->name, error.message);
         job->failed++;
@@ -176,12 +148,12 @@ static Error show_one(Arena *arena, json_t *record, void *context)
 int main(int argc, char **argv)
 {
     Job job = {0};
-    Option options[COUNT(forms) + 3] = {
-        [COUNT(forms)] = {"after", .texts = &job.passes, .value = "PASS",
-                          .help = "the loops after this pass of lowering; repeatable"},
+    Option options[VIEWS + 3] = {
+        [VIEWS] = {"after", .texts = &job.passes, .value = "PASS",
+                   .help = "the loops after this pass of lowering; repeatable"},
         STRICT_OPTION(job.stream)};
-    for (int i = 0; i < COUNT(forms); i++)
-        options[i] = (Option){forms[i].name, .flag = &job.wanted[i], .help = forms[i].help};
+    for (int i = 0; i < VIEWS; i++)
+        options[i] = (Option){views[i].name, .flag = &job.wanted[i], .help = views[i].help};
     const Command command = {"show", "[FILE...]", "Prints each record's kernel as text.",
                              "kiln rank --top 1 db.jsonl | kiln show --asm", options};
     job.command = &command;

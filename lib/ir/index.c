@@ -33,14 +33,8 @@ Range range_of_sum(int64_t constant, const Part *parts, const Range *ranges, int
 static const Term *compound_term(Ir *ir, TermKind kind, const Index *left, const Index *right,
                                  int64_t divisor, Range range)
 {
-    Term term;
-    memset(&term, 0, sizeof term);
-    term.kind = kind;
-    term.left = left;
-    term.right = right;
-    term.divisor = divisor;
-    term.range = range;
-    term.uses = left->uses;
+    Term term = {kind,           .left = left,      .right = right, .divisor = divisor,
+                 .range = range, .uses = left->uses};
     term.uses.traits |= USES_COMPOUND;
     if (right)
         uses_add(&term.uses, right->uses);
@@ -120,23 +114,14 @@ const Index *index_var(Ir *ir, const Var *var)
 {
     if (var->extent <= 1)
         return index_constant(ir, 0);
-    Term term;
-    memset(&term, 0, sizeof term);
-    term.kind = TERM_VAR;
-    term.var = var;
-    term.range = (Range){0, var->extent - 1};
-    term.uses = (Uses){variable_bit(var), var->depth, var->is_lane ? USES_LANE : var->threads};
+    Uses uses = {variable_bit(var), var->depth, var->is_lane ? USES_LANE : var->threads};
+    Term term = {TERM_VAR, .var = var, .range = {0, var->extent - 1}, .uses = uses};
     return index_term(ir, ir_intern(ir, &term, sizeof term));
 }
 
 const Index *index_opaque(Ir *ir, const struct Value *value, Range range, Uses uses)
 {
-    Term term;
-    memset(&term, 0, sizeof term);
-    term.kind = TERM_OPAQUE;
-    term.value = value;
-    term.range = range;
-    term.uses = uses;
+    Term term = {TERM_OPAQUE, .value = value, .range = range, .uses = uses};
     term.uses.traits |= USES_COMPOUND | USES_OPAQUE;
     return index_term(ir, ir_intern(ir, &term, sizeof term));
 }
@@ -217,7 +202,7 @@ static int64_t exact_factor(Ir *ir, const Index *index, int64_t divisor, Divisio
     return best;
 }
 
-static const Term *only_term(const Index *index, TermKind kind)
+const Term *index_only_term(const Index *index, TermKind kind)
 {
     bool alone = index->count == 1 && index->constant == 0 && index->parts[0].coefficient == 1;
     return alone && index->parts[0].term->kind == kind ? index->parts[0].term : NULL;
@@ -247,7 +232,7 @@ const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
         return whole.quotient;
     Division part;
     int64_t unit = exact_factor(ir, whole.rest, divisor, &part);
-    const Term *inner = only_term(whole.rest, TERM_DIV);
+    const Term *inner = index_only_term(whole.rest, TERM_DIV);
     int64_t both = 0;
     const Index *rest = NULL;
     if (unit > 1)
@@ -271,7 +256,7 @@ const Index *index_modulo(Ir *ir, const Index *index, int64_t divisor)
     if (unit > 1)
         return index_add_scaled(ir, part.rest, index_modulo(ir, part.quotient, divisor / unit),
                                 unit);
-    const Term *inner = only_term(whole.rest, TERM_MOD);
+    const Term *inner = index_only_term(whole.rest, TERM_MOD);
     if (inner && inner->divisor % divisor == 0)
         return index_modulo(ir, inner->left, divisor);
     return remainder_term(ir, whole.rest, divisor);

@@ -12,6 +12,7 @@ typedef enum { TERM_VAR, TERM_DIV, TERM_MOD, TERM_MIN, TERM_MAX, TERM_OPAQUE } T
 
 typedef struct {
     TermKind kind;
+    uint32_t padding; /* named, so that initialisers zero it */
     const Var *var;
     const Index *left, *right; /* DIV and MOD have only `left`, and a positive divisor */
     int64_t divisor;
@@ -76,6 +77,9 @@ static inline bool index_is_constant(const Index *index)
     return index->count == 0;
 }
 
+/* The term that `index` is, with coefficient 1 and no constant, if it is of that kind; else NULL.
+ */
+const Term *index_only_term(const Index *index, TermKind kind);
 int64_t index_coefficient(const Index *index, const Term *term);
 
 /* The interval of constant + parts, given one for each part's term. */

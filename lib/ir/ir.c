@@ -11,20 +11,28 @@ struct Interned {
     max_align_t bytes[];
 };
 
+/* The slot that holds these bytes, or else the free one where they belong. */
+static struct Interned **find_slot(const Ir *ir, uint64_t hash, const void *bytes, size_t size)
+{
+    for (uint64_t at = hash;; at++) {
+        struct Interned **slot = &ir->slots[at & ((uint64_t)ir->capacity - 1)];
+        const struct Interned *held = *slot;
+        if (!held ||
+            (held->hash == hash && held->size == size && memcmp(held->bytes, bytes, size) == 0))
+            return slot;
+    }
+}
+
 static void grow(Ir *ir)
 {
-    int capacity = ir->capacity ? 4 * ir->capacity : 512;
-    struct Interned **slots = NEW_ARRAY(ir->arena, struct Interned *, capacity);
-    for (int i = 0; i < ir->capacity; i++) {
-        if (!ir->slots[i])
-            continue;
-        uint64_t at = ir->slots[i]->hash % (uint64_t)capacity;
-        while (slots[at])
-            at = (at + 1) % (uint64_t)capacity;
-        slots[at] = ir->slots[i];
+    Ir old = *ir;
+    ir->capacity = old.capacity ? 4 * old.capacity : 512;
+    ir->slots = NEW_ARRAY(ir->arena, struct Interned *, ir->capacity);
+    for (int i = 0; i < old.capacity; i++) {
+        struct Interned *held = old.slots[i];
+        if (held)
+            *find_slot(ir, held->hash, held->bytes, held->size) = held;
     }
-    ir->slots = slots;
-    ir->capacity = capacity;
 }
 
 const void *ir_intern(Ir *ir, const void *bytes, size_t size)
@@ -32,19 +40,12 @@ const void *ir_intern(Ir *ir, const void *bytes, size_t size)
     if (2 * ir->count >= ir->capacity)
         grow(ir);
     uint64_t hash = XXH3_64bits(bytes, size);
-    uint64_t mask = (uint64_t)ir->capacity - 1;
-    uint64_t at = hash & mask;
-    for (; ir->slots[at]; at = (at + 1) & mask) {
-        const struct Interned *held = ir->slots[at];
-        if (held->hash == hash && held->size == size && memcmp(held->bytes, bytes, size) == 0)
-            return held->bytes;
-    }
-    struct Interned *added = arena_alloc(ir->arena, sizeof *added + size);
-    added->hash = hash;
-    added->serial = ir->count++;
-    added->size = (uint32_t)size;
-    ir->slots[at] = added;
-    return memcpy(added->bytes, bytes, size);
+    struct Interned **slot = find_slot(ir, hash, bytes, size);
+    if (*slot)
+        return (*slot)->bytes;
+    *slot = arena_alloc(ir->arena, sizeof **slot + size);
+    **slot = (struct Interned){hash, ir->count++, (uint32_t)size};
+    return memcpy((*slot)->bytes, bytes, size);
 }
 
 int ir_serial(const void *interned)

@@ -14,7 +14,7 @@ typedef struct {
     int variables;
 } Ir;
 
-/* The one copy of these bytes. The caller zeroes any padding among them. */
+/* The one copy of these bytes. A type that is interned must have no hidden padding. */
 const void *ir_intern(Ir *ir, const void *bytes, size_t size);
 
 /* The order in which interned things were made, which unlike their addresses is repeatable. */
@@ -26,10 +26,12 @@ typedef struct {
 
 #define ANY_INTEGER ((Range){INT64_MIN, INT64_MAX})
 
+enum { SAFE_BITS = 58 };
+
 /* Sums of a few numbers in such a range cannot overflow, so only they may be reasoned about. */
 static inline bool range_is_overflow_safe(Range range)
 {
-    return range.low > -(INT64_C(1) << 58) && range.high < (INT64_C(1) << 58);
+    return range.low > -(INT64_C(1) << SAFE_BITS) && range.high < (INT64_C(1) << SAFE_BITS);
 }
 
 /* An integer from 0 to extent - 1: an axis, a loop's counter or a size. */

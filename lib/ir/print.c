@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+static void print_index(Text *text, const Index *index);
+
 static void print_grouped(Text *text, const Index *index)
 {
     bool plain = index->count == 1 && index->constant == 0 && index->parts[0].coefficient == 1;
@@ -54,7 +56,7 @@ static void print_parts(Text *text, const Index *index, int sign)
     }
 }
 
-void print_index(Text *text, const Index *index)
+static void print_index(Text *text, const Index *index)
 {
     print_parts(text, index, 1);
     if (index->constant != 0 || index->count == 0) {
@@ -82,29 +84,26 @@ static void print_indices(Text *text, const Index *const *indices, int count)
     text_add(text, "]");
 }
 
-static void print_call(Text *text, const char *name, const Value *value)
+/* `name(a, b)`, or `(a + b)` given no name and " + " to put between the operands. */
+static void print_operands(Text *text, const char *name, const Value *value, const char *between)
 {
     text_add(text, "%s(", name);
     for (int i = 0; i < value->operand_count; i++) {
-        text_add(text, "%s", i ? ", " : "");
-        print_value(text, value->operands[i]);
-    }
-    text_add(text, ")");
-}
-
-static void print_infix(Text *text, const Value *value, const char *first, const char *second)
-{
-    text_add(text, "(");
-    for (int i = 0; i < value->operand_count; i++) {
         if (i > 0)
-            text_add(text, " %s ", i == 1 ? first : second);
+            text_add(text, "%s", value->kind == VALUE_SELECT && i == 2 ? " : " : between);
         print_value(text, value->operands[i]);
     }
+    if (value->kind == VALUE_SHUFFLE)
+        text_add(text, ", %" PRId64, value->integer);
     text_add(text, ")");
 }
 
 void print_value(Text *text, const Value *value)
 {
+    static const char *const calls[] = {[VALUE_CHECK] = "checked",
+                                        [VALUE_REDUCE] = "across_lanes",
+                                        [VALUE_DOT] = "dot",
+                                        [VALUE_SHUFFLE] = "shuffle_xor"};
     switch (value->kind) {
     case VALUE_INTEGER:
         text_add(text, "%" PRId64, value->integer);
@@ -122,32 +121,19 @@ void print_value(Text *text, const Value *value)
         text_add(text, "%s", value->buffer->name);
         print_indices(text, value->indices, value->index_count);
         break;
-    case VALUE_CAST:
-        print_call(text, type_info[value->type].name, value);
-        break;
     case VALUE_APPLY:
         if (value->operand_count == 1 || isalpha((unsigned char)op_name(value->op)[0]))
-            print_call(text, op_name(value->op), value);
+            print_operands(text, op_name(value->op), value, ", ");
         else
-            print_infix(text, value, op_name(value->op), "");
+            print_operands(text, "", value, arena_format(text->arena, " %s ", op_name(value->op)));
         break;
     case VALUE_SELECT:
-        print_infix(text, value, "?", ":");
+        print_operands(text, "", value, " ? ");
         break;
-    case VALUE_CHECK:
-        print_call(text, "checked", value);
-        break;
-    case VALUE_REDUCE:
-        print_call(text, "across_lanes", value);
-        break;
-    case VALUE_DOT:
-        print_call(text, "dot", value);
-        break;
-    case VALUE_SHUFFLE:
-        text_add(text, "shuffle_xor(");
-        print_value(text, value->operands[0]);
-        text_add(text, ", %" PRId64 ")", value->integer);
-        break;
+    default:
+        print_operands(text,
+                       value->kind == VALUE_CAST ? type_info[value->type].name : calls[value->kind],
+                       value, ", ");
     }
 }
 

@@ -4,6 +4,5 @@
 #include "base/text.h"
 #include "ir/stmt.h"
 
-void print_index(Text *text, const Index *index);
 void print_value(Text *text, const Value *value);
 void print_stmt(Text *text, const Stmt *stmt, int indent);

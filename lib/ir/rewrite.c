@@ -247,18 +247,27 @@ typedef struct {
 static void collect_load(const Value *value, void *context)
 {
     LoadCollector *collector = context;
-    if (value->kind != VALUE_LOAD)
-        return;
-    for (int i = 0; i < collector->loads->count; i++) {
-        if (collector->loads->items[i] == value)
-            return;
-    }
-    PUSH(collector->arena, *collector->loads, value);
+    if (value->kind == VALUE_LOAD && !HOLDS(*collector->loads, value))
+        PUSH(collector->arena, *collector->loads, value);
 }
 
 void collect_loads(Arena *arena, const Value *value, Values *loads)
 {
     visit_value(value, collect_load, &(LoadCollector){arena, loads});
+}
+
+void collect_index_loads(Arena *arena, const Index *index, Values *loads)
+{
+    visit_index(index, collect_load, &(LoadCollector){arena, loads});
+}
+
+const Value *find_load(const Values *loads, const Buffer *buffer)
+{
+    for (int i = 0; i < loads->count; i++) {
+        if (loads->items[i]->buffer == buffer)
+            return loads->items[i];
+    }
+    return NULL;
 }
 
 void collect_conjuncts(Arena *arena, const Value *condition, Values *conjuncts)

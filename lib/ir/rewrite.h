@@ -13,6 +13,7 @@ typedef struct Rewrite {
     const Binding *bindings; /* all replaced at once */
     int binding_count;
     const Facts *facts;
+    bool learns; /* within a statement, it adds the facts of each loop and condition */
     /* If set, sees each value that reads memory before its operands are rebuilt, and returns a
      * finished replacement or NULL. */
     const Value *(*replace)(const struct Rewrite *rewrite, const Value *value);
@@ -43,6 +44,9 @@ typedef LIST(const Value *) Values;
 
 /* Adds each load within `value` to `loads`, unless it is there. */
 void collect_loads(Arena *arena, const Value *value, Values *loads);
+void collect_index_loads(Arena *arena, const Index *index, Values *loads);
+/* The first of `loads` that reads `buffer`, or NULL. */
+const Value *find_load(const Values *loads, const Buffer *buffer);
 
 /* Adds the operands of a chain of OP_BOTH, in order. */
 void collect_conjuncts(Arena *arena, const Value *condition, Values *conjuncts);

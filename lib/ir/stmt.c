@@ -117,16 +117,15 @@ const Stmt *stmt_together(Ir *ir, Together together, const Stmt *body)
 const Stmt *stmt_substitute(Ir *ir, const Stmt *stmt, const Var *var, const Index *index)
 {
     const Binding binding = {var, index};
-    return rewrite_stmt(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, stmt,
-                        false);
+    return rewrite_stmt(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, stmt);
 }
 
 /* var >= min(a, b) says nothing useful, but var >= max(a, b) is two facts. */
 static const Facts *assume_limit(Ir *ir, const Facts *facts, const Index *counter,
                                  const Index *limit, TermKind joined)
 {
-    const Term *term = limit->count == 1 && limit->constant == 0 ? limit->parts[0].term : NULL;
-    if (term && term->kind == joined && limit->parts[0].coefficient == 1)
+    const Term *term = index_only_term(limit, joined);
+    if (term)
         return assume_limit(ir, assume_limit(ir, facts, counter, term->left, joined), counter,
                             term->right, joined);
     const Index *gap = index_subtract(ir, counter, limit);
@@ -169,18 +168,30 @@ const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *
     return stmt_make(ir, draft);
 }
 
-typedef struct {
-    const Rewrite *rewrite;
-    bool learn;
-} Rewriting;
+static bool has_wait(const Stmt *stmt)
+{
+    return stmt->has_parallel || stmt->has_together;
+}
+
+const Stmt *map_runs(Ir *ir, const Stmt *block, StmtMap *map, void *context)
+{
+    const Stmt *const *children = block->children;
+    Stmts runs = {0};
+    for (int first = 0, end = 1; first < block->child_count; first = end++) {
+        while (!has_wait(children[first]) && end < block->child_count && !has_wait(children[end]))
+            end++;
+        PUSH(ir->arena, runs,
+             map(ir, stmt_block(ir, children + first, end - first), NULL, context));
+    }
+    return stmt_block(ir, runs.items, runs.count);
+}
 
 static const Stmt *rewrite_one(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
     if (!stmt)
         return NULL;
-    const Rewriting *rewriting = context;
-    Rewrite rewrite = *rewriting->rewrite;
-    rewrite.facts = rewriting->learn ? facts : NULL;
+    Rewrite rewrite = *(const Rewrite *)context;
+    rewrite.facts = rewrite.learns ? facts : rewrite.facts;
     Stmt draft = *stmt;
     if (stmt->kind == STMT_STORE) {
         draft.target = rewrite_value(&rewrite, stmt->target);
@@ -197,15 +208,14 @@ static const Stmt *rewrite_one(Ir *ir, const Stmt *stmt, const Facts *facts, voi
     return map_children(ir, &draft, facts, rewrite_one, context);
 }
 
-const Stmt *rewrite_stmt(const Rewrite *rewrite, const Stmt *stmt, bool learn)
+const Stmt *rewrite_stmt(const Rewrite *rewrite, const Stmt *stmt)
 {
-    Rewriting rewriting = {rewrite, learn || rewrite->facts};
-    return rewrite_one(rewrite->ir, stmt, rewrite->facts, &rewriting);
+    return rewrite_one(rewrite->ir, stmt, rewrite->facts, (void *)rewrite);
 }
 
 const Stmt *stmt_simplify(Ir *ir, const Facts *facts, const Stmt *stmt)
 {
-    return rewrite_stmt(&(Rewrite){.ir = ir, .facts = facts}, stmt, true);
+    return rewrite_stmt(&(Rewrite){.ir = ir, .facts = facts, .learns = true}, stmt);
 }
 
 void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context)
@@ -217,6 +227,19 @@ void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context)
         visit_stmt(stmt->children[i], visit, context);
     visit_stmt(stmt->body, visit, context);
     visit_stmt(stmt->otherwise, visit, context);
+}
+
+static void note_stage(const Stmt *stmt, void *name)
+{
+    if (stmt->kind == STMT_STORE)
+        *(const char **)name = stmt->stage;
+}
+
+const char *stmt_last_stage(const Stmt *stmt)
+{
+    const char *stage = NULL;
+    visit_stmt(stmt, note_stage, (void *)&stage);
+    return stage;
 }
 
 typedef struct {
@@ -248,19 +271,10 @@ typedef struct {
     Buffers buffers;
 } BufferCollector;
 
-bool buffers_have(const Buffers *buffers, const Buffer *buffer)
-{
-    for (int i = 0; i < buffers->count; i++) {
-        if (buffers->items[i] == buffer)
-            return true;
-    }
-    return false;
-}
-
 static void collect_buffer(const Value *value, void *context)
 {
     BufferCollector *collector = context;
-    if (value->kind == VALUE_LOAD && !buffers_have(&collector->buffers, value->buffer))
+    if (value->kind == VALUE_LOAD && !HOLDS(collector->buffers, value->buffer))
         PUSH(collector->arena, collector->buffers, value->buffer);
 }
 

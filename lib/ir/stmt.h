@@ -83,9 +83,8 @@ const Stmt *stmt_barrier(Ir *ir);
 const Stmt *stmt_together(Ir *ir, Together together, const Stmt *body);
 const Stmt *stmt_substitute(Ir *ir, const Stmt *stmt, const Var *var, const Index *index);
 
-/* Rewrites every expression. If `rewrite` has facts, or `learn` is set, it adds those of each
- * loop and condition on the way in. */
-const Stmt *rewrite_stmt(const Rewrite *rewrite, const Stmt *stmt, bool learn);
+/* Rewrites every expression. */
+const Stmt *rewrite_stmt(const Rewrite *rewrite, const Stmt *stmt);
 const Stmt *stmt_simplify(Ir *ir, const Facts *facts, const Stmt *stmt);
 
 /* What is known within a loop. */
@@ -95,13 +94,18 @@ const Facts *facts_in_loop(Ir *ir, const Facts *facts, const Stmt *loop);
 typedef const Stmt *StmtMap(Ir *ir, const Stmt *stmt, const Facts *facts, void *context);
 const Stmt *map_children(Ir *ir, const Stmt *stmt, const Facts *facts, StmtMap *map, void *context);
 
+/* `block` with `map` applied to each child in which threads wait for one another, and to each run
+ * of neighbours between those as a whole. */
+const Stmt *map_runs(Ir *ir, const Stmt *block, StmtMap *map, void *context);
+
 /* Calls `visit` on `stmt` and on every statement within, outer ones first. */
 typedef void StmtVisitor(const Stmt *stmt, void *context);
 void visit_stmt(const Stmt *stmt, StmtVisitor *visit, void *context);
 
-typedef LIST(Buffer *) Buffers;
+/* The stage of its last store. */
+const char *stmt_last_stage(const Stmt *stmt);
 
-bool buffers_have(const Buffers *buffers, const Buffer *buffer);
+typedef LIST(Buffer *) Buffers;
 
 /* Allocates each of `buffers` round `body`, the last outermost. */
 const Stmt *stmt_allocate_all(Ir *ir, const Buffers *buffers, const Stmt *body);

@@ -7,28 +7,6 @@
 
 enum { LARGEST_SIZE = 1 << 28 };
 
-/* A value being put together, with room for its indices. */
-typedef union {
-    Value value;
-    char room[sizeof(Value) + (MAX_DIMENSIONS * sizeof(Index *))];
-} Draft;
-
-static Value *start(Draft *draft, ValueKind kind, Type type)
-{
-    memset(&draft->value, 0, sizeof draft->value);
-    draft->value.kind = kind;
-    draft->value.type = type;
-    draft->value.size = 1;
-    return &draft->value;
-}
-
-static void add_operand(Value *value, const Value *operand)
-{
-    value->operands[value->operand_count++] = operand;
-    value->size = (int)smaller(value->size + operand->size, LARGEST_SIZE);
-    uses_add(&value->uses, operand->uses);
-}
-
 /* The nodes hidden in an index's opaque terms. */
 static int64_t hidden_size(const Index *index)
 {
@@ -42,34 +20,42 @@ static int64_t hidden_size(const Index *index)
     return size;
 }
 
-static void add_index(Value *value, const Index *index)
+/* Completes and interns `draft`, which has its kind, type, operands and what else its kind needs.
+ */
+static const Value *make(Ir *ir, const Value *draft, const Index *const *indices, int count)
 {
-    value->indices[value->index_count++] = index;
-    value->size = (int)smaller(value->size + hidden_size(index), LARGEST_SIZE);
-    uses_add(&value->uses, index->uses);
-}
-
-static const Value *finish(Ir *ir, const Value *value)
-{
-    return ir_intern(ir, value, sizeof *value + ((size_t)value->index_count * sizeof(Index *)));
+    union {
+        Value value;
+        char room[sizeof(Value) + (MAX_DIMENSIONS * sizeof(Index *))];
+    } key;
+    Value *value = memcpy(&key, draft, sizeof *draft);
+    int64_t size = 1;
+    for (int i = 0; i < COUNT(draft->operands) && draft->operands[i]; i++) {
+        value->operand_count++;
+        size += draft->operands[i]->size;
+        uses_add(&value->uses, draft->operands[i]->uses);
+    }
+    for (int i = 0; i < count; i++) {
+        value->indices[value->index_count++] = indices[i];
+        size += hidden_size(indices[i]);
+        uses_add(&value->uses, indices[i]->uses);
+    }
+    if (value->kind == VALUE_REDUCE) /* it is one scalar */
+        value->uses.traits &= ~(uint32_t)USES_LANE;
+    value->size = (int)smaller(size, LARGEST_SIZE);
+    return ir_intern(ir, value, sizeof *value + ((size_t)count * sizeof(Index *)));
 }
 
 const Value *value_integer(Ir *ir, Type type, int64_t integer)
 {
     if (type == TYPE_I64)
         return value_index(ir, index_constant(ir, integer));
-    Draft draft;
-    Value *value = start(&draft, VALUE_INTEGER, type);
-    value->integer = integer;
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_INTEGER, type, .integer = integer}, NULL, 0);
 }
 
 const Value *value_real(Ir *ir, Type type, double real)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_REAL, type);
-    value->real = real;
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_REAL, type, .real = real}, NULL, 0);
 }
 
 const Value *value_bool(Ir *ir, bool truth)
@@ -79,10 +65,7 @@ const Value *value_bool(Ir *ir, bool truth)
 
 const Value *value_index(Ir *ir, const Index *index)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_INDEX, TYPE_I64);
-    add_index(value, index);
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_INDEX, .type = TYPE_I64}, &index, 1);
 }
 
 /* The same test of sign with coprime coefficients, so that equal tests look equal. */
@@ -109,22 +92,19 @@ const Value *value_test(Ir *ir, const Index *index)
         index = reduce_test(ir, index);
     if (index->range.low >= 0 || index->range.high < 0)
         return value_bool(ir, index->range.low >= 0);
-    Draft draft;
-    Value *value = start(&draft, VALUE_TEST, TYPE_BOOL);
-    add_index(value, index);
-    value->uses.traits |= USES_TEST;
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_TEST, TYPE_BOOL, .uses.traits = USES_TEST}, &index, 1);
+}
+
+const Value *value_at_most(Ir *ir, const Index *index, int64_t limit)
+{
+    return value_test(ir, index_affine(ir, index, -1, limit));
 }
 
 const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int count)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_LOAD, buffer->type);
-    value->buffer = buffer;
-    value->uses.traits = USES_MEMORY;
-    for (int i = 0; i < count; i++)
-        add_index(value, indices[i]);
-    return finish(ir, value);
+    return make(ir,
+                &(Value){VALUE_LOAD, buffer->type, .uses.traits = USES_MEMORY, .buffer = buffer},
+                indices, count);
 }
 
 const Value *value_cast(Ir *ir, Type type, const Value *operand)
@@ -135,10 +115,7 @@ const Value *value_cast(Ir *ir, Type type, const Value *operand)
         return value_integer(ir, type, type_wrap(type, operand->integer));
     if (!type_is_float(type) && operand->kind == VALUE_INDEX && !operand->indices[0]->count)
         return value_integer(ir, type, type_wrap(type, operand->indices[0]->constant));
-    Draft draft;
-    Value *value = start(&draft, VALUE_CAST, type);
-    add_operand(value, operand);
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_CAST, type, .operands = {operand}}, NULL, 0);
 }
 
 /* Small enough that the product of two is overflow-safe. */
@@ -147,7 +124,8 @@ static bool is_small(const Index *index)
     return index->range.low > -(1 << 28) && index->range.high < (1 << 28);
 }
 
-static const Index *scaled_if_tame(Ir *ir, const Index *index, int64_t scale)
+/* NULL if the product could overflow. */
+static const Index *scaled_if_safe(Ir *ir, const Index *index, int64_t scale)
 {
     const Part part = {.coefficient = scale};
     bool overflow_safe = range_is_overflow_safe(range_of_sum(0, &part, &index->range, 1));
@@ -165,8 +143,8 @@ static const Index *fold_arithmetic(Ir *ir, Op op, const Index *left, const Inde
         return index_subtract(ir, left, right);
     case OP_MUL:
         if (index_is_constant(right))
-            return scaled_if_tame(ir, left, right->constant);
-        return index_is_constant(left) ? scaled_if_tame(ir, right, left->constant) : NULL;
+            return scaled_if_safe(ir, left, right->constant);
+        return index_is_constant(left) ? scaled_if_safe(ir, right, left->constant) : NULL;
     case OP_DIV:
         return constant > 0 ? index_divide(ir, left, constant) : NULL;
     case OP_MOD:
@@ -175,9 +153,11 @@ static const Index *fold_arithmetic(Ir *ir, Op op, const Index *left, const Inde
         return constant >= 0 && !(constant & (constant + 1)) ? index_modulo(ir, left, constant + 1)
                                                              : NULL;
     case OP_SHL:
-        return constant >= 0 && constant < 58 ? scaled_if_tame(ir, left, 1LL << constant) : NULL;
+        return constant >= 0 && constant < SAFE_BITS ? scaled_if_safe(ir, left, 1LL << constant)
+                                                     : NULL;
     case OP_SHR:
-        return constant >= 0 && constant < 58 ? index_divide(ir, left, 1LL << constant) : NULL;
+        return constant >= 0 && constant < SAFE_BITS ? index_divide(ir, left, 1LL << constant)
+                                                     : NULL;
     case OP_MIN:
         return index_min(ir, left, right);
     case OP_MAX:
@@ -198,16 +178,16 @@ static const Value *fold_comparison(Ir *ir, Op op, const Index *gap)
     return value_test(ir, index_affine(ir, gap, sign, op == OP_GT || op == OP_LT ? -1 : 0));
 }
 
-static bool is_tame_index(const Value *value)
+static bool is_safe_index(const Value *value)
 {
     return value->kind == VALUE_INDEX && range_is_overflow_safe(value->indices[0]->range);
 }
 
 static const Value *fold_indices(Ir *ir, Op op, const Value *left, const Value *right)
 {
-    if (op == OP_NEG && is_tame_index(left))
+    if (op == OP_NEG && is_safe_index(left))
         return value_index(ir, index_affine(ir, left->indices[0], -1, 0));
-    if (!right || !is_tame_index(left) || !is_tame_index(right))
+    if (!right || !is_safe_index(left) || !is_safe_index(right))
         return NULL;
     if (op >= OP_LT && op <= OP_NE)
         return fold_comparison(ir, op, index_subtract(ir, left->indices[0], right->indices[0]));
@@ -265,14 +245,9 @@ static const Value *apply(Ir *ir, Op op, const Value *left, const Value *right, 
         folded = fold_literals(ir, op, left, right);
     if (folded)
         return folded;
-    Draft draft;
-    Value *value = start(&draft, VALUE_APPLY, op >= OP_LT && op <= OP_NOT ? TYPE_BOOL : left->type);
-    value->op = op;
-    value->fuses = fuses;
-    add_operand(value, left);
-    if (right)
-        add_operand(value, right);
-    return finish(ir, value);
+    Type type = op >= OP_LT && op <= OP_NOT ? TYPE_BOOL : left->type;
+    return make(ir, &(Value){VALUE_APPLY, type, op, .fuses = fuses, .operands = {left, right}},
+                NULL, 0);
 }
 
 const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right)
@@ -303,54 +278,34 @@ const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, c
 {
     if (condition->kind == VALUE_INTEGER || chosen == other)
         return value_is_false(condition) ? other : chosen;
-    Draft draft;
-    Value *value = start(&draft, VALUE_SELECT, chosen->type);
-    add_operand(value, condition);
-    add_operand(value, chosen);
-    add_operand(value, other);
-    return finish(ir, value);
+    return make(ir, &(Value){VALUE_SELECT, chosen->type, .operands = {condition, chosen, other}},
+                NULL, 0);
 }
 
 const Value *value_check(Ir *ir, const Value *operand, const Index *extent)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_CHECK, TYPE_I64);
-    value->uses.traits = USES_CHECK;
-    add_operand(value, operand);
-    add_index(value, extent);
-    return finish(ir, value);
+    const Value draft = {VALUE_CHECK, TYPE_I64, .uses.traits = USES_CHECK, .operands = {operand}};
+    return make(ir, &draft, &extent, 1);
 }
 
 const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_REDUCE, operand->type);
-    value->op = op;
-    value->lane = lane;
-    add_operand(value, operand);
-    value->uses.traits &= ~(uint32_t)USES_LANE;
-    return finish(ir, value);
+    const Value draft = {VALUE_REDUCE, operand->type, op, .lane = lane, .operands = {operand}};
+    return make(ir, &draft, NULL, 0);
 }
 
 const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *left,
                        const Value *right)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_DOT, sum->type);
-    value->integer = intrinsic;
-    add_operand(value, sum);
-    add_operand(value, left);
-    add_operand(value, right);
-    return finish(ir, value);
+    const Value draft = {VALUE_DOT, sum->type, .integer = intrinsic,
+                         .operands = {sum, left, right}};
+    return make(ir, &draft, NULL, 0);
 }
 
 const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance)
 {
-    Draft draft;
-    Value *value = start(&draft, VALUE_SHUFFLE, operand->type);
-    value->integer = distance;
-    add_operand(value, operand);
-    return finish(ir, value);
+    const Value draft = {VALUE_SHUFFLE, operand->type, .integer = distance, .operands = {operand}};
+    return make(ir, &draft, NULL, 0);
 }
 
 bool load_has_fixed_place(const Value *load)

@@ -61,7 +61,7 @@ typedef struct Value {
         double real;
         Buffer *buffer;
         const Var *lane;
-        bool fuses; /* of a product: see value_fusing */
+        int64_t fuses; /* of a product: see value_fusing. A bool would leave padding. */
     };
     const struct Value *operands[3];
     const Index *indices[];
@@ -72,6 +72,8 @@ const Value *value_real(Ir *ir, Type type, double real);
 const Value *value_bool(Ir *ir, bool truth);
 const Value *value_index(Ir *ir, const Index *index);
 const Value *value_test(Ir *ir, const Index *index);
+/* Whether index <= limit. */
+const Value *value_at_most(Ir *ir, const Index *index, int64_t limit);
 const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int count);
 const Value *value_cast(Ir *ir, Type type, const Value *operand);
 /* `right` is NULL for an operation that takes one operand. */

@@ -16,22 +16,13 @@ static Error bad_value(const Verifier *verifier, const Value *value, const char 
     return failure("%s: %s", fault, text_string(&text));
 }
 
-static bool is_bound(const Verifier *verifier, const Var *var)
-{
-    for (int i = 0; i < verifier->within.variables.count; i++) {
-        if (verifier->within.variables.items[i] == var)
-            return true;
-    }
-    return false;
-}
-
 static Error verify_value(Verifier *verifier, const Value *value);
 
 static Error verify_index(Verifier *verifier, const Index *index)
 {
     for (int i = 0; i < index->count; i++) {
         const Term *term = index->parts[i].term;
-        if (term->var && !is_bound(verifier, term->var))
+        if (term->var && !HOLDS(verifier->within.variables, term->var))
             return failure("the variable %s is not bound", term->var->name);
         if (term->value && term->value->type != TYPE_I64)
             return bad_value(verifier, term->value, "an index is not an i64");
@@ -49,7 +40,7 @@ static Error verify_load(const Verifier *verifier, const Value *load)
 {
     const Buffer *buffer = load->buffer;
     if (buffer->storage != STORAGE_ARGUMENT && buffer->storage != STORAGE_CONSTANT &&
-        !buffers_have(&verifier->within.buffers, buffer))
+        !HOLDS(verifier->within.buffers, buffer))
         return bad_value(verifier, load, "the buffer is not allocated");
     if (!buffer->elements)
         return bad_value(verifier, load, "the buffer has no shape");
@@ -129,7 +120,7 @@ static const char *loop_fault(const Verifier *verifier, const Stmt *loop)
     if (loop->loop == LOOP_BLOCK || loop->loop == LOOP_THREAD ||
         (verifier->forms & removed_by[loop->loop]))
         return "is of a kind that should be gone";
-    if (is_bound(verifier, loop->var))
+    if (HOLDS(verifier->within.variables, loop->var))
         return "binds its variable a second time";
     if (verifier->vector && loop->loop != LOOP_DOT && loop->loop != LOOP_UNROLLED)
         return "lies inside a vector";

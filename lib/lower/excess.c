@@ -129,7 +129,7 @@ static bool can_share(const Chain *source, const Chain *chain)
 
 static const Stmt *drop_stores(Ir *ir, const Stmt *stmt, const Facts *facts, void *buffers)
 {
-    if (stmt->kind == STMT_STORE && buffers_have(buffers, stmt->target->buffer))
+    if (stmt->kind == STMT_STORE && HOLDS(*(Buffers *)buffers, stmt->target->buffer))
         return NULL;
     return map_children(ir, stmt, facts, drop_stores, buffers);
 }

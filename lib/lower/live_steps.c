@@ -37,7 +37,7 @@ static const Index *common_test(Ir *ir, const Index *test, const Tests *others)
 
 static void note_store(Liveness *liveness, const Stmt *store)
 {
-    if (buffers_have(&liveness->own, store->target->buffer))
+    if (HOLDS(liveness->own, store->target->buffer))
         return;
     const Tests *so_far = liveness->any_store ? &liveness->needed : &liveness->enclosing;
     Tests needed = {0};
@@ -58,8 +58,7 @@ static void enter_guard(Liveness *liveness, const Value *condition)
     collect_conjuncts(ir->arena, condition, &tests);
     for (int i = 0; i < tests.count; i++) {
         const Value *test = tests.items[i];
-        if (test->kind == VALUE_TEST && !(test->uses.traits & (USES_MEMORY | USES_CHECK)) &&
-            value_uses(test, var))
+        if (test->kind == VALUE_TEST && !touches_memory(test->uses) && value_uses(test, var))
             PUSH(ir->arena, liveness->enclosing, index_hull(ir, test->indices[0], var->depth).high);
     }
 }
@@ -92,10 +91,8 @@ static int64_t divisor_of(Ir *ir, const Index *index, const Var *var)
 {
     if (index == index_var(ir, var))
         return 1;
-    const Term *term = index->count == 1 ? index->parts[0].term : NULL;
-    bool divides = term && index == index_term(ir, term) && term->kind == TERM_DIV &&
-                   term->left == index_var(ir, var);
-    return divides ? term->divisor : 0;
+    const Term *term = index_only_term(index, TERM_DIV);
+    return term && term->left == index_var(ir, var) ? term->divisor : 0;
 }
 
 /* Solves a test of the form `sizes - c x digit >= 0`, where the digit comes from `var`. */
@@ -138,9 +135,8 @@ static Stmt renumber(Ir *ir, Stmt loop, Limit limit)
         clamp(ir, value_as_index(ir, quotient), (loop.var->extent / limit.period) - 1);
     const Index *place = clamp(ir, index_subtract(ir, step, index_multiply(ir, round, limit.count)),
                                limit.period - 1);
-    const Binding binding = {loop.var, index_add_scaled(ir, place, round, limit.period)};
-    loop.body = rewrite_stmt(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1},
-                             loop.body, false);
+    loop.body =
+        stmt_substitute(ir, loop.body, loop.var, index_add_scaled(ir, place, round, limit.period));
     const Index *rounds =
         index_divide(ir, index_affine(ir, loop.end, 1, limit.period - 1), limit.period);
     loop.end = clamp(ir, index_multiply(ir, rounds, limit.count), loop.var->extent);

@@ -18,9 +18,8 @@ typedef struct Program {
 } Program;
 
 typedef enum {
-    LOWER_TO_LOOPS,    /* the loops as scheduled */
-    LOWER_TO_OFFSETS,  /* every step has now proved legal */
-    LOWER_TO_UNROLLED, /* the size of the code is known, but for its variants */
+    LOWER_TO_LOOPS,   /* the loops as scheduled */
+    LOWER_TO_OFFSETS, /* every step has now proved legal */
     LOWER_FULLY,
 } Lowering;
 

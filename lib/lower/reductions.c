@@ -185,8 +185,7 @@ Error build_reduction(const NestBuilder *builder, const Stmt **stmt)
     Op op = reducer_operation(builder->nest->stage->reducer);
     const Value *identity = reducer_identity(ir, op, builder->body->type);
     bool clears = needs_clearing(builder);
-    const Value *sets = clears ? value_bool(ir, false)
-                               : value_test(ir, index_affine(ir, outer_steps(builder), -1, 0));
+    const Value *sets = clears ? value_bool(ir, false) : value_at_most(ir, outer_steps(builder), 0);
     if (builder->first_sum < end) {
         TRY(build_sum(builder, builder->first_sum, element, sets, stmt));
     } else {

@@ -30,7 +30,7 @@ typedef struct {
 
 static bool reads_no_data(const Value *test)
 {
-    return test->kind == VALUE_TEST && !(test->uses.traits & (USES_MEMORY | USES_CHECK));
+    return test->kind == VALUE_TEST && !touches_memory(test->uses);
 }
 
 /* `stmt` twice: simplified for where `usual` holds, and for where it does not. */
@@ -48,10 +48,8 @@ static void add_condition(Conditions *conditions, const Index *index)
     const Value *test = value_test(ir, index);
     if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range))
         return;
-    for (int i = 0; i < conditions->tests.count; i++) {
-        if (conditions->tests.items[i] == test)
-            return;
-    }
+    if (HOLDS(conditions->tests, test))
+        return;
     Range range = facts_range(ir, conditions->facts, test->indices[0]);
     if (range.low < 0 && range.high >= 0)
         PUSH(ir->arena, conditions->tests, test);

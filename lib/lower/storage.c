@@ -180,7 +180,7 @@ static const Value *flatten_load(const Rewrite *rewrite, const Value *value)
 Error flatten_storage(Program *program)
 {
     const Rewrite flatten = {.ir = program->ir, .replace = flatten_load};
-    program->prepare = rewrite_stmt(&flatten, program->prepare, false);
-    program->drive = rewrite_stmt(&flatten, program->drive, false);
+    program->prepare = rewrite_stmt(&flatten, program->prepare);
+    program->drive = rewrite_stmt(&flatten, program->drive);
     return success();
 }

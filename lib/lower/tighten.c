@@ -9,7 +9,7 @@ static bool narrow(Ir *ir, const Stmt *loop, const Value *test, Bounds *bounds)
 {
     int64_t stride = 0;
     if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
-        ((test->uses.traits & (USES_MEMORY | USES_CHECK)) && !loop->reduces) ||
+        (touches_memory(test->uses) && !loop->reduces) ||
         !index_stride(test->indices[0], loop->var, &stride) || stride == 0)
         return false;
     const Index *rest = index_substitute(ir, test->indices[0], loop->var, 0);

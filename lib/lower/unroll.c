@@ -30,7 +30,7 @@ static const Stmt *unroll(Ir *ir, const Stmt *stmt, const Facts *facts, void *co
     const Rewrite rewrite = {
         .ir = ir, .bindings = unrolling->bindings, .binding_count = unrolling->count};
     if (!stmt || stmt->kind == STMT_STORE)
-        return rewrite_stmt(&rewrite, stmt, false);
+        return rewrite_stmt(&rewrite, stmt);
     if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_UNROLLED)
         return unroll_loop(ir, stmt, unrolling);
     Stmt draft = *stmt;

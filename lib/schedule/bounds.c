@@ -85,8 +85,7 @@ static const Value *guard_identities(Ir *ir, Nest *nest, Op op, const Value *val
         const Value *left = guard_identities(ir, nest, op, value->operands[0]);
         return value_reapply(ir, value, left, guard_identities(ir, nest, op, value->operands[1]));
     }
-    if (value->kind != VALUE_SELECT ||
-        (value->operands[0]->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (value->kind != VALUE_SELECT || touches_memory(value->operands[0]->uses))
         return value;
     bool when_true = is_identity(ir, op, value->operands[2]);
     if (!when_true && !is_identity(ir, op, value->operands[1]))
@@ -218,10 +217,8 @@ static bool is_read(const Schedule *schedule, int position)
     const Buffer *buffer = schedule->stages.items[position]->buffer;
     for (int i = position + 1; i < schedule->stages.count; i++) {
         const Nest *reader = schedule->stages.items[i]->nest;
-        for (int j = 0; reader && j < reader->loads.count; j++) {
-            if (reader->loads.items[j]->buffer == buffer)
-                return true;
-        }
+        if (reader && find_load(&reader->loads, buffer))
+            return true;
     }
     return false;
 }

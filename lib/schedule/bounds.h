@@ -73,6 +73,10 @@ static inline bool level_counts_blocks(const Nest *nest, int level)
     return level + 1 < nest->levels.count && own[1].starts_sum && own[1].loop == own->loop;
 }
 
+/* Whether a reduction would gain from `decompose_reduction`. With a rolled spatial loop inside it,
+ * it adds to memory, and asks each time whether that holds anything yet. */
+bool tests_first_step_often(const Nest *nest);
+
 /* `outermost` becomes the guard's `readable`. */
 void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost);
 

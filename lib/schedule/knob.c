@@ -4,27 +4,12 @@
 #include "base/text.h"
 #include "schedule/step.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_VALUES = 500000, MOST_FACTORS = 8, MOST_ORDERED = 8 };
 
-static const int64_t LONGEST_FACTORED = INT64_C(1) << 46;
-
-typedef LIST(Strings) Arguments;
-
-bool parse_integer(const char *word, int64_t *number)
-{
-    char *end = NULL;
-    errno = 0;
-    *number = strtoll(word, &end, 10);
-    return !errno && end != word && !*end && llabs(*number / 2) <= INT64_C(1) << 45;
-}
-
-static Error number_argument(const Arguments *arguments, int position, int64_t *number)
+static Error number_argument(const Phrases *arguments, int position, int64_t *number)
 {
     const Strings *words = &arguments->items[position];
     return words->count == 1 && parse_integer(words->items[0], number)
@@ -33,7 +18,7 @@ static Error number_argument(const Arguments *arguments, int position, int64_t *
                          words->items[0]);
 }
 
-static Error make_range(const Arguments *arguments, Knob *knob)
+static Error make_range(const Phrases *arguments, Knob *knob)
 {
     int64_t high = 0;
     knob->step = 1;
@@ -87,8 +72,8 @@ static void add_factors(Factoring *factoring, int part, int64_t rest)
     }
 }
 
-static Error make_factors(Arena *arena, const Arguments *arguments, ExtentFinder *find,
-                          void *context, Knob *knob)
+static Error make_factors(Arena *arena, const Phrases *arguments, ExtentFinder *find, void *context,
+                          Knob *knob)
 {
     Factoring factoring = {arena, knob, .largest_inner = INT64_MAX};
     int64_t extent = 0;
@@ -102,7 +87,7 @@ static Error make_factors(Arena *arena, const Arguments *arguments, ExtentFinder
         TRY(number_argument(arguments, 2, &factoring.largest_inner));
     if (parts < 2 || parts > MOST_FACTORS || factoring.largest_inner < 1)
         return failure("there are 2 to %d parts, each at least 1", MOST_FACTORS);
-    if (extent < 0 || extent > LONGEST_FACTORED)
+    if (extent < 0 || extent > LONGEST_LOOP)
         return failure("only an extent from 0 to 2^46 has factors, and %s is not one",
                        arguments->items[0].items[0]);
     extent = larger(extent, 1);
@@ -122,7 +107,7 @@ static Error make_factors(Arena *arena, const Arguments *arguments, ExtentFinder
     return success();
 }
 
-static void add_orders(Arena *arena, Knob *knob, const Arguments *groups, unsigned used,
+static void add_orders(Arena *arena, Knob *knob, const Phrases *groups, unsigned used,
                        Strings *order)
 {
     if (used == (1U << groups->count) - 1)
@@ -137,7 +122,7 @@ static void add_orders(Arena *arena, Knob *knob, const Arguments *groups, unsign
     }
 }
 
-static Error split_arguments(Arena *arena, const char *text, const char *end, Arguments *arguments)
+static Error split_arguments(Arena *arena, const char *text, const char *end, Phrases *arguments)
 {
     for (; text <= end; text++) {
         size_t length = strcspn(text, ",)");
@@ -148,14 +133,6 @@ static Error split_arguments(Arena *arena, const char *text, const char *end, Ar
         text += length;
     }
     return success();
-}
-
-static Error check_knob_name(const char *name)
-{
-    bool plain = isalpha((unsigned char)name[0]) || name[0] == '_';
-    for (const char *at = name; *at; at++)
-        plain = plain && (isalnum((unsigned char)*at) || strchr("_./", *at));
-    return plain ? success() : failure("%s is no name for a knob", name);
 }
 
 Error knob_parse(Arena *arena, const char *text, ExtentFinder *find, void *context, Knob *knob)
@@ -171,8 +148,9 @@ Error knob_parse(Arena *arena, const char *text, ExtentFinder *find, void *conte
     if (name.count != 1 || kind.count != 1 || split_words(arena, close + 1).count > 0)
         return failure("expected `knob NAME = KIND(ARGUMENT, ...)`");
     *knob = (Knob){.name = name.items[0]};
-    TRY(check_knob_name(knob->name));
-    Arguments arguments = {0};
+    if (!is_plain_name(knob->name, "_./"))
+        return failure("%s is no name for a knob", knob->name);
+    Phrases arguments = {0};
     TRY(split_arguments(arena, open + 1, close, &arguments));
     if (same_text(kind.items[0], "range")) {
         knob->kind = KNOB_RANGE;
@@ -187,8 +165,7 @@ Error knob_parse(Arena *arena, const char *text, ExtentFinder *find, void *conte
         knob->kind = KNOB_ORDER;
         add_orders(arena, knob, &arguments, 0, &(Strings){0});
     } else if (same_text(kind.items[0], "choice")) {
-        for (int i = 0; i < arguments.count; i++)
-            PUSH(arena, knob->values, arguments.items[i]);
+        knob->values = arguments;
     } else {
         return failure("unknown kind of knob %s; there are: choice range factors order",
                        kind.items[0]);

@@ -5,11 +5,13 @@
 
 typedef enum { KNOB_CHOICE, KNOB_RANGE, KNOB_FACTORS, KNOB_ORDER } KnobKind;
 
+typedef LIST(Strings) Phrases;
+
 typedef struct {
     const char *name;
     KnobKind kind;
     int64_t count;
-    LIST(Strings) values; /* unless it is a range */
+    Phrases values; /* unless it is a range */
     int64_t low, step;
 } Knob;
 
@@ -26,5 +28,3 @@ json_t *knob_to_json(Arena *arena, const Knob *knob, int64_t choice);
 
 /* The choice most like a record's value. Returns whether it is that very value. */
 bool knob_nearest(Arena *arena, const Knob *knob, const json_t *value, int64_t *choice);
-
-bool parse_integer(const char *word, int64_t *number);

@@ -12,6 +12,9 @@ enum { MOST_UNROLLED_VECTORS = 16 };
  * which leaves room for the error of adding those up. */
 enum { LONGEST_RUN = 4096, BLOCK_STEPS = 1024 };
 
+/* So many steps of a reduction in registers make one test and one store negligible. */
+enum { STEPS_THAT_HIDE_A_TEST = 16 };
+
 /* A level before it has a variable. */
 typedef struct {
     Loop *loop;
@@ -234,7 +237,7 @@ static void add_level(Ir *ir, Nest *nest, const Draft *draft)
     }
     loop->value = index_add_scaled(ir, index_var(ir, var), loop->value, draft->extent);
     int64_t end = var->is_lane ? loop->extent : draft->cut_from;
-    nest_add_guard(ir, nest, value_test(ir, index_affine(ir, loop->value, -1, end - 1)),
+    nest_add_guard(ir, nest, value_at_most(ir, loop->value, end - 1),
                    loop->reduces ? GUARD_UPDATE : GUARD_SPLIT, -1);
 }
 
@@ -256,4 +259,21 @@ int next_sum(const Nest *nest, int level)
     while (level < nest->levels.count && !nest->levels.items[level].starts_sum)
         level++;
     return level;
+}
+
+bool tests_first_step_often(const Nest *nest)
+{
+    int64_t steps = 1;
+    int level = nest->levels.count - 1;
+    for (; level >= 0; level--) {
+        const Level *own = &nest->levels.items[level];
+        if (own->loop->reduces && steps < STEPS_THAT_HIDE_A_TEST)
+            steps *= own->var->extent;
+        else if (!own->loop->reduces && own->var->extent > 1 && own->kind <= LOOP_PARALLEL)
+            break;
+    }
+    while (level >= 0 &&
+           !(nest->levels.items[level].loop->reduces && nest->levels.items[level].var->extent > 1))
+        level--;
+    return level >= 0 && steps < STEPS_THAT_HIDE_A_TEST;
 }

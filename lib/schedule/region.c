@@ -4,7 +4,7 @@
 
 enum { MOST_CASES = 64, MOST_TERMS = 40, MOST_LASTS = 6 };
 
-static const int64_t UNBOUNDED = INT64_C(1) << 58;
+static const int64_t UNBOUNDED = INT64_C(1) << SAFE_BITS;
 
 static Hull constant_hull(Ir *ir, Range range)
 {
@@ -33,7 +33,7 @@ static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep);
 static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
 {
     /* What is read from memory may only be safe to read where it stands. */
-    if (!is_swept(term, sweep) && !(term->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (!is_swept(term, sweep) && !touches_memory(term->uses))
         return (Hull){index_term(ir, term), index_term(ir, term), 0};
     if (!term->left || !range_is_overflow_safe(term->left->range) ||
         (term->right && !range_is_overflow_safe(term->right->range)))

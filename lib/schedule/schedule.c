@@ -2,10 +2,19 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* Far more than compiles in good time, and little enough to walk quickly. */
 enum { LARGEST_BODY = 20000 };
+
+bool parse_integer(const char *word, int64_t *number)
+{
+    char *end = NULL;
+    errno = 0;
+    *number = strtoll(word, &end, 10);
+    return !errno && end != word && !*end && llabs(*number / 2) <= LONGEST_LOOP / 2;
+}
 
 Error find_stage(const Schedule *schedule, const char *name, Stage **stage)
 {
@@ -22,14 +31,11 @@ Error find_stage(const Schedule *schedule, const char *name, Stage **stage)
 
 Error find_loop(const Schedule *schedule, const Stage *stage, const char *name, int *position)
 {
-    if (name[0] == '@') {
-        char *end = NULL;
-        long number = strtol(name + 1, &end, 10);
-        if (end != name + 1 && !*end && number >= -stage->loops.count &&
-            number < stage->loops.count) {
-            *position = (int)(number < 0 ? number + stage->loops.count : number);
-            return success();
-        }
+    int64_t number = 0;
+    if (name[0] == '@' && parse_integer(name + 1, &number) && number >= -stage->loops.count &&
+        number < stage->loops.count) {
+        *position = (int)(number < 0 ? number + stage->loops.count : number);
+        return success();
     }
     for (*position = 0; *position < stage->loops.count; ++*position) {
         if (same_text(stage->loops.items[*position]->name, name))
@@ -40,23 +46,6 @@ Error find_loop(const Schedule *schedule, const Stage *stage, const char *name, 
         text_add(&known, " %s", stage->loops.items[i]->name);
     return failure("unknown loop %s; %s has:%s", name, stage->name,
                    known.length ? known.data : " none");
-}
-
-int loop_position(const Stage *stage, const Loop *loop)
-{
-    for (int i = 0; i < stage->loops.count; i++) {
-        if (stage->loops.items[i] == loop)
-            return i;
-    }
-    return -1;
-}
-
-int stage_position(const Schedule *schedule, const Stage *stage)
-{
-    int position = 0;
-    while (schedule->stages.items[position] != stage)
-        position++;
-    return position;
 }
 
 Error add_stage(Schedule *schedule, const char *name, Type type, int position, Stage **stage)
@@ -98,7 +87,7 @@ bool axis_is_data_dependent(const Stage *stage, int axis)
         if (index_uses(extent, stage->axes[i].var) && axis_is_data_dependent(stage, i))
             return true;
     }
-    return extent->uses.traits & (USES_MEMORY | USES_CHECK);
+    return touches_memory(extent->uses);
 }
 
 bool loop_is_data_dependent(const Stage *stage, const Loop *loop)
@@ -154,36 +143,20 @@ const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer)
     return value_load(ir, buffer, indices, stage->rank);
 }
 
-typedef struct {
-    Arena *arena;
-    Values loads;
-} Found;
-
-static void find_loads(const Value *value, void *context)
-{
-    Found *found = context;
-    if (value->kind == VALUE_LOAD)
-        collect_loads(found->arena, value, &found->loads);
-}
-
 Values stage_loads(Arena *arena, const Stage *stage, const Value *body)
 {
-    Found found = {.arena = arena};
+    Values loads = {0};
     for (int i = stage->rank; i < stage->axis_count; i++)
-        visit_index(stage->axes[i].extent, find_loads, &found);
+        collect_index_loads(arena, stage->axes[i].extent, &loads);
     if (body)
-        collect_loads(arena, body, &found.loads);
-    return found.loads;
+        collect_loads(arena, body, &loads);
+    return loads;
 }
 
 bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Stage *source)
 {
     Values loads = stage_loads(arena, reader, body);
-    for (int i = 0; i < loads.count; i++) {
-        if (loads.items[i]->buffer == source->buffer)
-            return true;
-    }
-    return false;
+    return find_load(&loads, source->buffer);
 }
 
 /* A stray index must fail the call even if the inlined body makes no use of it. */

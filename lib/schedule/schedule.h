@@ -6,6 +6,9 @@
 
 enum { MAX_AXES = 24, MAX_LOOPS = 64, MAX_STAGES = 4 * MAX_TENSORS };
 
+/* No loop this long ever ends, and sums of such numbers are still overflow-safe. */
+#define LONGEST_LOOP (INT64_C(1) << 46)
+
 typedef enum {
     MARK_NONE,
     MARK_PARALLEL,
@@ -123,11 +126,22 @@ typedef struct {
 /* Every stage at root, with a loop for each axis. */
 Schedule *schedule_new(Arena *arena, const Task *task);
 
+/* A whole number of about LONGEST_LOOP at most, and nothing else. */
+bool parse_integer(const char *word, int64_t *number);
+
 Error find_stage(const Schedule *schedule, const char *name, Stage **stage);
 /* The position of a current loop, given its name, or @N from the outside (0) or inside (-1). */
 Error find_loop(const Schedule *schedule, const Stage *stage, const char *name, int *position);
-int loop_position(const Stage *stage, const Loop *loop);
-int stage_position(const Schedule *schedule, const Stage *stage);
+
+static inline int loop_position(const Stage *stage, const Loop *loop)
+{
+    return POSITION_IN(stage->loops, loop);
+}
+
+static inline int stage_position(const Schedule *schedule, const Stage *stage)
+{
+    return POSITION_IN(schedule->stages, stage);
+}
 
 /* A stage without axes or body, put before the one now at `position`. */
 Error add_stage(Schedule *schedule, const char *name, Type type, int position, Stage **stage);

@@ -4,10 +4,8 @@
 #include "schedule/bounds.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { MANY = 2 * MAX_LOOPS, MAX_STEPS = 4096 };
 
@@ -21,10 +19,10 @@ typedef struct {
     const char *verb;
     Error (*apply)(Step *step);
     Subject subject;
-    int fewest, most; /* words after the stage */
-    bool names;       /* whether an arrow may follow */
-    const char *usage;
-    WordKinds words[4];   /* what each of those may be; the last goes for all the rest */
+    int fewest, most;     /* words after the stage */
+    const char *usage;    /* an arrow may follow only if this has one */
+    WordKinds words[4];   /* what each of those words may be; the last goes for all the rest */
+    int variant;          /* for `apply` */
     const char *keywords; /* for fnmatch */
 } StepKind;
 
@@ -40,46 +38,46 @@ enum {
 
 // clang-format off
 static const StepKind kinds[] = {
-    {"split", step_split, ON_LOOPS, 2, MANY, true, "STAGE LOOP [outer|even] FACTOR... -> LOOP...",
-     {OWN_LOOP, NUMBER | KEYWORD}, "@(outer|even)"},
-    {"follow_split", step_follow_split, ON_LOOPS, 3, 3, true,
-     "STAGE LOOP OTHER_STAGE SPLIT_LOOP -> LOOP...", {OWN_LOOP, STAGE, LOOP}, NULL},
-    {"follow_fused_split", step_follow_fused_split, ON_LOOPS, 4, MANY, true,
+    {"split", step_split, ON_LOOPS, 2, MANY, "STAGE LOOP [outer|even] FACTOR... -> LOOP...",
+     {OWN_LOOP, NUMBER | KEYWORD}, .keywords = "@(outer|even)"},
+    {"follow_split", step_follow_split, ON_LOOPS, 3, 3,
+     "STAGE LOOP OTHER_STAGE SPLIT_LOOP -> LOOP...", .words = {OWN_LOOP, STAGE, LOOP}},
+    {"follow_fused_split", step_follow_fused_split, ON_LOOPS, 4, MANY,
      "STAGE LOOP [outer] LEVEL OTHER_STAGE SPLIT_LOOP... -> LOOP LOOP",
-     {OWN_LOOP, NUMBER | KEYWORD, NUMBER | STAGE, STAGE | LOOP}, "outer"},
-    {"fuse", step_fuse, ON_LOOPS, 1, MANY, true, "STAGE LOOP... -> LOOP", {LOOP}, NULL},
-    {"reorder", step_reorder, ON_LOOPS, 0, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
-    {"parallel", step_parallel, ON_LOOPS, 1, 1, false, "STAGE LOOP", {LOOP}, NULL},
-    {"vectorize", step_vectorize, ON_LOOPS, 1, 1, false, "STAGE LOOP", {LOOP}, NULL},
-    {"unroll", step_unroll, ON_LOOPS, 1, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
-    {"bind", step_bind, ON_LOOPS, 2, 2, false, "STAGE LOOP THREAD",
-     {LOOP, KEYWORD}, "@(*Idx.?|vthread)"},
-    {"tensorize", step_tensorize, ON_LOOPS, 1, 2, false, "STAGE LOOP [INTRINSIC]",
-     {LOOP, KEYWORD}, "*_*"},
-    {"pragma", step_pragma, ON_LOOPS, 2, 3, false, "STAGE [LOOP] NAME NUMBER",
-     {LOOP | KEYWORD, KEYWORD | NUMBER, NUMBER}, "@(auto_*|resident_blocks)"},
-    {"decompose_reduction", step_decompose_reduction, ON_LOOPS, 0, 0, false, "STAGE", {0}, NULL},
-    {"compute_at", step_compute_at, ON_STAGE, 2, 2, false, "STAGE HOST LOOP", {STAGE, LOOP}, NULL},
-    {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
-    {"compute_root", step_compute_root, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
-    {"compute_create", step_compute_create, ON_STAGE, 0, 0, false, "STAGE", {0}, NULL},
-    {"scope", step_scope, ON_LOOPS, 1, 1, false, "STAGE shared|local",
-     {KEYWORD}, "@(shared|local)"},
-    {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, false, "STAGE", {0}, NULL},
-    {"cache_read", step_cache_read, ON_TENSOR, 1, MANY, true, "TENSOR READER... [as TYPE] -> STAGE",
-     {STAGE, STAGE | KEYWORD}, "@(" WIDENING ")"},
-    {"cache_write", step_cache_write, ON_LOOPS, 0, 0, true, "STAGE -> STAGE", {0}, NULL},
-    {"rfactor", step_rfactor, ON_LOOPS, 1, 2, true, "STAGE LOOP [POSITION] -> STAGE",
-     {LOOP, NUMBER}, NULL},
-    {"layout", step_layout, ON_LOOPS, 1, MANY, false, "STAGE LOOP...", {LOOP}, NULL},
-    {"storage_align", step_storage_align, ON_LOOPS, 3, 3, false, "STAGE AXIS FACTOR OFFSET",
-     {LOOP, NUMBER}, NULL},
-    {"prefetch", step_prefetch, ON_TENSOR, 1, 1, false, "TENSOR BYTES", {NUMBER}, NULL},
-    {"pack", step_pack, ON_TENSOR, 1, 3, true, "TENSOR READER [as TYPE] -> STAGE",
-     {STAGE, KEYWORD}, "@(" WIDENING ")"},
-    {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, false,
-     "CONSTANT none|run|create [as TYPE]", {KEYWORD}, "@(none|run|create|" WIDENING ")"},
-    {"winograd", step_winograd, ON_LOOPS, 1, 1, false, "STAGE TILE", {NUMBER}, NULL},
+     {OWN_LOOP, NUMBER | KEYWORD, NUMBER | STAGE, STAGE | LOOP}, .keywords = "outer"},
+    {"fuse", step_fuse, ON_LOOPS, 1, MANY, "STAGE LOOP... -> LOOP", .words = {LOOP}},
+    {"reorder", step_reorder, ON_LOOPS, 0, MANY, "STAGE LOOP...", .words = {LOOP}},
+    {"parallel", step_mark, ON_LOOPS, 1, 1, "STAGE LOOP", {LOOP}, .variant = MARK_PARALLEL},
+    {"vectorize", step_mark, ON_LOOPS, 1, 1, "STAGE LOOP", {LOOP}, .variant = MARK_VECTORIZE},
+    {"unroll", step_mark, ON_LOOPS, 1, MANY, "STAGE LOOP...", {LOOP}, .variant = MARK_UNROLL},
+    {"bind", step_bind, ON_LOOPS, 2, 2, "STAGE LOOP THREAD",
+     {LOOP, KEYWORD}, .keywords = "@(*Idx.?|vthread)"},
+    {"tensorize", step_tensorize, ON_LOOPS, 1, 2, "STAGE LOOP [INTRINSIC]",
+     {LOOP, KEYWORD}, .keywords = "*_*"},
+    {"pragma", step_pragma, ON_LOOPS, 2, 3, "STAGE [LOOP] NAME NUMBER",
+     {LOOP | KEYWORD, KEYWORD | NUMBER, NUMBER}, .keywords = "@(auto_*|resident_blocks)"},
+    {"decompose_reduction", step_decompose_reduction, ON_LOOPS, 0, 0, .usage = "STAGE"},
+    {"compute_at", step_compute_at, ON_STAGE, 2, 2, "STAGE HOST LOOP", .words = {STAGE, LOOP}},
+    {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, .usage = "STAGE"},
+    {"compute_root", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_ROOT},
+    {"compute_create", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_CREATE},
+    {"scope", step_scope, ON_LOOPS, 1, 1, "STAGE shared|local",
+     {KEYWORD}, .keywords = "@(shared|local)"},
+    {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, .usage = "STAGE"},
+    {"cache_read", step_cache_read, ON_TENSOR, 1, MANY, "TENSOR READER... [as TYPE] -> STAGE",
+     {STAGE, STAGE | KEYWORD}, .keywords = "@(" WIDENING ")"},
+    {"cache_write", step_cache_write, ON_LOOPS, 0, 0, .usage = "STAGE -> STAGE"},
+    {"rfactor", step_rfactor, ON_LOOPS, 1, 2, "STAGE LOOP [POSITION] -> STAGE",
+     .words = {LOOP, NUMBER}},
+    {"layout", step_layout, ON_LOOPS, 1, MANY, "STAGE LOOP...", .words = {LOOP}},
+    {"storage_align", step_storage_align, ON_LOOPS, 3, 3, "STAGE AXIS FACTOR OFFSET",
+     .words = {LOOP, NUMBER}},
+    {"prefetch", step_prefetch, ON_TENSOR, 1, 1, "TENSOR BYTES", .words = {NUMBER}},
+    {"pack", step_pack, ON_TENSOR, 1, 3, "TENSOR READER [as TYPE] -> STAGE",
+     {STAGE, KEYWORD}, .keywords = "@(" WIDENING ")"},
+    {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, "CONSTANT none|run|create [as TYPE]",
+     {KEYWORD}, .keywords = "@(none|run|create|" WIDENING ")"},
+    {"winograd", step_winograd, ON_LOOPS, 1, 1, "STAGE TILE", .words = {NUMBER}},
 };
 // clang-format on
 
@@ -120,25 +118,20 @@ Strings split_words(Arena *arena, const char *line)
     return words;
 }
 
-static Error find_kind(Arena *arena, const char *verb, const StepKind **kind)
+static Error unknown_step(Arena *arena, const char *verb)
 {
-    *kind = kind_of(verb);
-    if (*kind)
-        return success();
     Text known = {.arena = arena};
     for (int i = 0; i < COUNT(kinds); i++)
         text_add(&known, " %s", kinds[i].verb);
     return failure("unknown step %s; there are:%s", verb, text_string(&known));
 }
 
-/* Names reach symbols of the generated code, so they stay plain. */
-static Error check_name(const char *name)
+bool is_plain_name(const char *name, const char *marks)
 {
     bool plain = isalpha((unsigned char)name[0]) || name[0] == '_';
     for (const char *at = name; *at; at++)
-        plain = plain && (isalnum((unsigned char)*at) || *at == '_' || *at == '.');
-    return plain ? success()
-                 : failure("%s is no name: use letters, digits, `_` and `.`, a letter first", name);
+        plain = plain && (isalnum((unsigned char)*at) || strchr(marks, *at));
+    return plain;
 }
 
 static Error apply_line(Schedule *schedule, const char *line)
@@ -147,22 +140,25 @@ static Error apply_line(Schedule *schedule, const char *line)
     Strings all = split_words(arena, line);
     if (all.count == 0)
         return success();
-    const StepKind *kind = NULL;
-    TRY(find_kind(arena, all.items[0], &kind));
-    Step step = {.schedule = schedule};
+    const StepKind *kind = kind_of(all.items[0]);
+    if (!kind)
+        return unknown_step(arena, all.items[0]);
+    Step step = {schedule, .variant = kind->variant};
     bool arrow = false;
     for (int i = 2; i < all.count; i++) {
         if (!arrow && same_text(all.items[i], "->")) {
             arrow = true;
         } else if (arrow) {
-            TRY(check_name(all.items[i]));
+            if (!is_plain_name(all.items[i], "_.")) /* it will be in the generated code's symbols */
+                return failure("%s is no name: use letters, digits, `_` and `.`, a letter first",
+                               all.items[i]);
             PUSH(arena, step.names, all.items[i]);
         } else {
             PUSH(arena, step.words, all.items[i]);
         }
     }
     if (all.count < 2 || step.words.count < kind->fewest || step.words.count > kind->most ||
-        (arrow && (!kind->names || step.names.count == 0)))
+        (arrow && (!strstr(kind->usage, "->") || step.names.count == 0)))
         return failure("expected `%s %s`", kind->verb, kind->usage);
     TRY(find_stage(schedule, all.items[1], &step.stage));
     if (kind->subject != ON_TENSOR && !step.stage->body)
@@ -205,12 +201,8 @@ Error schedule_replay(Arena *arena, const Task *task, const Strings *steps, Sche
 
 Error step_number(const Step *step, int word, int64_t lowest, int64_t *number)
 {
-    const int64_t highest = INT64_C(1) << 46;
     const char *text = step->words.items[word];
-    char *end = NULL;
-    errno = 0;
-    *number = strtoll(text, &end, 10);
-    if (errno || *end || *number < lowest || *number > highest)
+    if (!parse_integer(text, number) || *number < lowest || *number > LONGEST_LOOP)
         return failure("expected a whole number from %" PRId64 " to 2^46, found %s", lowest, text);
     return success();
 }

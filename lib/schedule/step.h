@@ -12,6 +12,9 @@ Error schedule_replay(Arena *arena, const Task *task, const Strings *steps, Sche
 /* The words of `line`, up to any comment. */
 Strings split_words(Arena *arena, const char *line);
 
+/* Whether it is a letter or `_`, and then letters, digits and characters of `marks`. */
+bool is_plain_name(const char *name, const char *marks);
+
 /* What a word of a step may be. */
 typedef uint8_t WordKinds;
 enum {
@@ -31,6 +34,7 @@ typedef struct {
     Schedule *schedule;
     Stage *stage;
     Strings words, names;
+    int variant; /* where verbs share a function: the Mark of step_mark, the Place of step_place */
 } Step;
 
 /* Applies a line on behalf of another step, without recording it. */
@@ -38,6 +42,7 @@ Error step_apply_inner(Schedule *schedule, const char *format, ...) PRINTF_LIKE(
 
 Error step_number(const Step *step, int word, int64_t lowest, int64_t *number);
 Error step_loop(const Step *step, int word, Loop **loop);
+Error check_unmarked(const Loop *loop);
 /* The one name after the arrow, else the stage's name with `suffix`. */
 Error step_new_name(const Step *step, const char *suffix, const char **name);
 /* Takes `as TYPE` off the end of the words; else the stage's own type. It must lose nothing. */
@@ -49,9 +54,7 @@ Error step_follow_fused_split(Step *step);
 Error step_fuse(Step *step);
 Error step_reorder(Step *step);
 
-Error step_parallel(Step *step);
-Error step_vectorize(Step *step);
-Error step_unroll(Step *step);
+Error step_mark(Step *step);
 Error step_bind(Step *step);
 Error step_tensorize(Step *step);
 Error step_pragma(Step *step);
@@ -59,8 +62,7 @@ Error step_decompose_reduction(Step *step);
 
 Error step_compute_at(Step *step);
 Error step_compute_inline(Step *step);
-Error step_compute_root(Step *step);
-Error step_compute_create(Step *step);
+Error step_place(Step *step);
 Error step_scope(Step *step);
 Error step_double_buffer(Step *step);
 Error step_cache_read(Step *step);

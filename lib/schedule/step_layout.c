@@ -29,10 +29,7 @@ Error step_layout(Step *step)
     for (int i = 0; i < step->words.count; i++) {
         Loop *loop = NULL;
         TRY(step_loop(step, i, &loop));
-        bool fits = !loop->reduces && step->words.count == spatial;
-        for (int j = 0; j < i; j++)
-            fits = fits && layout.items[j] != loop;
-        if (!fits)
+        if (loop->reduces || step->words.count != spatial || HOLDS(layout, loop))
             return failure("a layout names each spatial loop of %s once, and no other",
                            stage->name);
         PUSH(step->schedule->ir->arena, layout, loop);
@@ -198,11 +195,8 @@ static Error pack(Schedule *schedule, const Stage *source, const char *reader_na
     if (reader->place == PLACE_INLINE)
         return failure("%s is inlined, so it has no loops to follow", reader_name);
     TRY(infer_bounds_from(schedule, stage_position(schedule, reader)));
-    Pieces pieces = {0};
-    for (int i = 0; reader->nest && i < reader->nest->loads.count && !pieces.count; i++) {
-        if (reader->nest->loads.items[i]->buffer == copy->buffer)
-            pieces = find_pieces(schedule->ir, reader->nest->loads.items[i]);
-    }
+    const Value *load = reader->nest ? find_load(&reader->nest->loads, copy->buffer) : NULL;
+    Pieces pieces = load ? find_pieces(schedule->ir, load) : (Pieces){0};
     if (pieces.count == 0)
         return success();
     for (int i = 0; i < copy->rank; i++)
@@ -263,10 +257,7 @@ Error step_rewrite_layout(Step *step)
         Values loads = {0};
         if (reader->body && reader->place != PLACE_INLINE && reader->place != PLACE_CREATE)
             collect_loads(schedule->ir->arena, reader->expanded, &loads);
-        bool reads = false;
-        for (int j = 0; j < loads.count; j++)
-            reads = reads || loads.items[j]->buffer == step->stage->buffer;
-        if (reads)
+        if (find_load(&loads, step->stage->buffer))
             PUSH(schedule->ir->arena, readers, reader);
     }
     for (int i = 0; i < readers.count; i++)

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-static Error check_plain(const Loop *loop)
+Error check_unmarked(const Loop *loop)
 {
     return loop->mark ? failure("loop %s is already marked by %s", loop->name, loop->marked_by)
                       : success();
@@ -46,7 +46,7 @@ static Error split_loop(const Step *step, RelationKind kind, const int64_t *fact
     Arena *arena = step->schedule->ir->arena;
     Loop *whole = NULL;
     TRY(step_loop(step, 0, &whole));
-    TRY(check_plain(whole));
+    TRY(check_unmarked(whole));
     if (step->names.count && step->names.count != count + 1)
         return failure("the split gives %d loops, but %d are named", count + 1, step->names.count);
     Relation split = {kind, whole,
@@ -143,13 +143,6 @@ Error step_follow_fused_split(Step *step)
     return split_loop(step, kind, &factor, 1);
 }
 
-static Error check_fusable(const Stage *stage, const Loop *loop)
-{
-    if (loop_is_data_dependent(stage, loop))
-        return failure("the extent of %s comes from data, so it cannot be fused", loop->name);
-    return check_plain(loop);
-}
-
 Error step_fuse(Step *step)
 {
     Arena *arena = step->schedule->ir->arena;
@@ -163,7 +156,9 @@ Error step_fuse(Step *step)
     for (int i = 0; i < step->words.count; i++) {
         Loop *part = NULL;
         TRY(step_loop(step, i, &part));
-        TRY(check_fusable(step->stage, part));
+        if (loop_is_data_dependent(step->stage, part))
+            return failure("the extent of %s comes from data, so it cannot be fused", part->name);
+        TRY(check_unmarked(part));
         if (loop_position(step->stage, part) != first + i)
             return failure("loop %s does not lie directly inside the one before it", part->name);
         if (part->reduces != fuse.whole->reduces)

@@ -7,8 +7,7 @@ static Error mark_loop(const Step *step, int word, Mark mark, const char *detail
 {
     Loop *loop = NULL;
     TRY(step_loop(step, word, &loop));
-    if (loop->mark)
-        return failure("loop %s is already marked by %s", loop->name, loop->marked_by);
+    TRY(check_unmarked(loop));
     if (mark == MARK_PARALLEL && loop->reduces)
         return failure(
             "%s is a reduction loop, so threads would race on one element; rfactor it first",
@@ -30,20 +29,10 @@ static Error mark_loop(const Step *step, int word, Mark mark, const char *detail
     return success();
 }
 
-Error step_parallel(Step *step)
-{
-    return mark_loop(step, 0, MARK_PARALLEL, NULL);
-}
-
-Error step_vectorize(Step *step)
-{
-    return mark_loop(step, 0, MARK_VECTORIZE, NULL);
-}
-
-Error step_unroll(Step *step)
+Error step_mark(Step *step)
 {
     for (int i = 0; i < step->words.count; i++)
-        TRY(mark_loop(step, i, MARK_UNROLL, NULL));
+        TRY(mark_loop(step, i, (Mark)step->variant, NULL));
     return success();
 }
 

@@ -66,14 +66,9 @@ Error step_compute_inline(Step *step)
     return check_unattached(step, false);
 }
 
-Error step_compute_root(Step *step)
+Error step_place(Step *step)
 {
-    return place_stage(step, PLACE_ROOT, NULL, NULL);
-}
-
-Error step_compute_create(Step *step)
-{
-    return place_stage(step, PLACE_CREATE, NULL, NULL);
+    return place_stage(step, (Place)step->variant, NULL, NULL);
 }
 
 Error step_scope(Step *step)

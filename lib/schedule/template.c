@@ -222,11 +222,7 @@ static Error add_knob(Parser *parser, const char *text, const Block *block)
 
 static bool has_key(const Target *target, const char *key)
 {
-    for (int i = 0; i < target->keys.count; i++) {
-        if (same_text(target->keys.items[i], key))
-            return true;
-    }
-    return target_has(target, key) || same_text(target->arch, key);
+    return is_among(key, &target->keys) || target_has(target, key) || same_text(target->arch, key);
 }
 
 static Error add_condition(const Parser *parser, const char *text, Block *block)

@@ -2,9 +2,6 @@
 #include "base/integer.h"
 #include "schedule/schedule.h"
 
-/* No loop this long ever ends, and sums of such numbers are still overflow-safe. */
-static const int64_t LONGEST_LOOP = INT64_C(1) << 46;
-
 typedef struct {
     Schedule *schedule;
     const Stage *stage;
@@ -103,7 +100,7 @@ static const Value *translate(const Translator *translator, const Expr *expr)
  * side is 0, since bounds inference turns that condition into a guard. */
 static const Value *as_term(Ir *ir, const Value *term)
 {
-    if (term->kind != VALUE_SELECT || (term->operands[0]->uses.traits & (USES_MEMORY | USES_CHECK)))
+    if (term->kind != VALUE_SELECT || touches_memory(term->operands[0]->uses))
         return value_fusing(ir, term);
     const Value *zero = zero_of(ir, term->type);
     if (term->operands[1] != zero && term->operands[2] != zero)
@@ -132,7 +129,7 @@ static void translate_axis(Schedule *schedule, Stage *stage, const Axis *axis, b
     Ir *ir = schedule->ir;
     int64_t bound = smaller(axis->bound, LONGEST_LOOP);
     const Value *written = translate(&(Translator){schedule, stage}, axis->extent);
-    if (written->uses.traits & (USES_MEMORY | USES_CHECK))
+    if (touches_memory(written->uses))
         written = within_earlier_axes(ir, stage, written);
     const Index *extent = value_as_index(ir, written);
     if (!range_is_overflow_safe(extent->range))

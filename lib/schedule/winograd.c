@@ -11,6 +11,9 @@
 #include "base/integer.h"
 #include "schedule/step.h"
 
+/* The rounding error grows with the points of all the windows together. */
+enum { MOST_POINTS_IN_ALL = 64 };
+
 /* By their number; one more is at infinity. Opposite points share most of their arithmetic, and
  * these give a quarter of the error of the usual 0, 1, -1, 2, -2. */
 static const double finite_points[MOST_POINTS][MOST_POINTS - 1] = {
@@ -171,11 +174,6 @@ static Error add_part(const Rewriter *self, const char *suffix, int number, int 
     return success();
 }
 
-static const Value *at_most(Ir *ir, const Index *index, int64_t limit)
-{
-    return value_test(ir, index_affine(ir, index, -1, limit));
-}
-
 static const Value *add_scaled(Ir *ir, const Value *sum, double scale, const Value *term)
 {
     term = value_apply(ir, OP_MUL, value_real(ir, term->type, scale), term);
@@ -221,7 +219,8 @@ static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], Gr
     const Value *chosen = NULL;
     for (int64_t i = row->extent - 1; i >= 0; i--) {
         const Value *sum = apply_row(ir, matrix[i], group_of, value, column);
-        chosen = chosen ? value_select(ir, at_most(ir, index_var(ir, row), i), sum, chosen) : sum;
+        chosen =
+            chosen ? value_select(ir, value_at_most(ir, index_var(ir, row), i), sum, chosen) : sum;
     }
     return chosen;
 }
@@ -267,7 +266,7 @@ static Error transform_filter(const Rewriter *self, const Value **element)
             const Value *weight =
                 value_real(ir, TYPE_F64, transform->filter[transform->points - 1][tap]);
             for (int i = transform->points - 2; i >= 0; i--)
-                weight = value_select(ir, at_most(ir, index_var(ir, self->points[w]), i),
+                weight = value_select(ir, value_at_most(ir, index_var(ir, self->points[w]), i),
                                       value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
             const Var *var = self->stage->axes[self->windows.taps[w]].var;
             const Value *at_tap = value_substitute(ir, value, var, index_constant(ir, tap));
@@ -298,8 +297,8 @@ static const Value *data_of_tile(const Rewriter *self)
         rest = index_divide(ir, rest, self->tiles[w]);
         value = value_substitute(ir, value_substitute(ir, value, tap, index_constant(ir, 0)), slide,
                                  place);
-        inside =
-            value_apply(ir, OP_BOTH, inside, at_most(ir, place, slide->extent + tap->extent - 2));
+        inside = value_apply(ir, OP_BOTH, inside,
+                             value_at_most(ir, place, slide->extent + tap->extent - 2));
     }
     return value_select(ir, inside, value, value_real(ir, value->type, 0));
 }
@@ -389,7 +388,7 @@ Error step_winograd(Step *step)
     for (int w = 0; w < self.windows.count; w++) {
         int64_t taps = step->stage->axes[self.windows.taps[w]].var->extent;
         points *= outputs + taps - 1;
-        if (outputs + taps - 1 > MOST_POINTS || points > 64)
+        if (outputs + taps - 1 > MOST_POINTS || points > MOST_POINTS_IN_ALL)
             return failure("so large a tile would lose too much precision");
         self.outputs = (int)outputs;
         self.transforms[w] = make_transform(self.outputs, (int)taps);

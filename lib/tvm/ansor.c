@@ -1,6 +1,6 @@
 /* Translates an Ansor record: its steps, then its annotations, then its layout option. */
 #include "base/text.h"
-#include "schedule/first_step.h"
+#include "schedule/bounds.h"
 #include "tvm/formats.h"
 #include "tvm/numbering.h"
 #include "tvm/replay.h"

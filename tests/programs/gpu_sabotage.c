@@ -101,7 +101,7 @@ static const Value *spoil_index(const Rewrite *rewrite, const Value *value)
 static const Stmt *read_stray_index(Ir *ir, const Stmt *stmt, Sabotage *sabotage)
 {
     (void)sabotage;
-    return rewrite_stmt(&(Rewrite){.ir = ir, .replace = spoil_index}, stmt, false);
+    return rewrite_stmt(&(Rewrite){.ir = ir, .replace = spoil_index}, stmt);
 }
 
 static const struct {

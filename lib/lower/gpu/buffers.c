@@ -39,8 +39,7 @@ static const Value *choose_in_load(const Rewrite *rewrite, const Value *value)
 const Stmt *choose_copy(Ir *ir, const Stmt *stmt, const Buffer *buffer, const Index *copy)
 {
     Choice choice = {buffer, copy};
-    return rewrite_stmt(&(Rewrite){.ir = ir, .replace = choose_in_load, .context = &choice}, stmt,
-                        false);
+    return rewrite_stmt(&(Rewrite){.ir = ir, .replace = choose_in_load, .context = &choice}, stmt);
 }
 
 /* The most that is allocated at one time. */

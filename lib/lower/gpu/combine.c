@@ -49,7 +49,7 @@ static const Stmt *combine_groups(const NestBuilder *builder, Op op, const Value
         fold = stmt_loop(ir, partners <= MOST_UNROLLED_GROUPS ? LOOP_UNROLLED : LOOP_SERIAL,
                          counters[i], fold);
     const Stmt *parts[] = {
-        stmt_if(ir, value_test(ir, index_affine(ir, place, -1, 0)),
+        stmt_if(ir, value_at_most(ir, place, 0),
                 stmt_store(ir, name, group_slot(ir, slots, counts, own), sum), NULL),
         stmt_barrier(ir),
         stmt_store(ir, name, sum, reducer_identity(ir, op, sum->type)),

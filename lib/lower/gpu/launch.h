@@ -40,8 +40,3 @@ static inline int64_t launch_threads(const Launch *launch)
 {
     return launch->block[0] * launch->block[1] * launch->block[2];
 }
-
-static inline int64_t launch_blocks(const Launch *launch)
-{
-    return launch->grid[0] * launch->grid[1] * launch->grid[2];
-}

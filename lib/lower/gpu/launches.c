@@ -47,10 +47,8 @@ static void fit_nest(Launch *launch, const Nest *nest)
 static void name_indices(Ir *ir, Launch *launch)
 {
     for (int i = 0; i < GRID_AXES; i++) {
-        launch->block_index[i] =
-            ir_variable(ir, arena_format(ir->arena, "blockIdx.%c", 'x' + i), launch->grid[i], 0);
-        Var *thread =
-            ir_variable(ir, arena_format(ir->arena, "threadIdx.%c", 'x' + i), launch->block[i], 0);
+        launch->block_index[i] = ir_variable(ir, thread_names[BLOCK_X + i], launch->grid[i], 0);
+        Var *thread = ir_variable(ir, thread_names[THREAD_X + i], launch->block[i], 0);
         thread->threads = (uint32_t)USES_THREAD_X << i;
         launch->thread_index[i] = thread;
     }
@@ -111,7 +109,7 @@ static bool follows_data(const Nest *nest)
 {
     bool follows = nest->body->uses.traits & USES_CHECK;
     for (int i = 0; i < nest->guards.count; i++)
-        follows |= (nest->guards.items[i].test->uses.traits & (USES_MEMORY | USES_CHECK)) != 0;
+        follows |= touches_memory(nest->guards.items[i].test->uses);
     for (int i = 0; i < nest->loads.count; i++) {
         for (int j = 0; j < nest->loads.items[i]->index_count; j++)
             follows |= (nest->loads.items[i]->indices[j]->uses.traits & USES_MEMORY) != 0;
@@ -144,7 +142,7 @@ static Error build_launch(Program *program, const Stage *root)
     const Stmt *body = NULL;
     TRY(build_nest(program, &launch, root->nest, &body));
     const Rewrite binding = {.ir = ir, .bindings = bindings.items, .binding_count = bindings.count};
-    add_launch(program, &launch, rewrite_stmt(&binding, body, false));
+    add_launch(program, &launch, rewrite_stmt(&binding, body));
     return success();
 }
 
@@ -186,8 +184,8 @@ Error add_constant_copies(Program *program)
                              index_var(ir, launch.block_index[0]), THREADS_TO_COPY);
         const Stmt *store = stmt_store(ir, copy->name, value_load(ir, copy, &offset, 1),
                                        value_load(ir, copy->stage->buffer, &offset, 1));
-        const Index *left = index_affine(ir, offset, -1, copy->elements->constant - 1);
-        add_launch(program, &launch, stmt_if(ir, value_test(ir, left), store, NULL));
+        const Value *inside = value_at_most(ir, offset, copy->elements->constant - 1);
+        add_launch(program, &launch, stmt_if(ir, inside, store, NULL));
     }
     return success();
 }

@@ -25,7 +25,7 @@ static const Stage *first_used(Ir *ir, const Stmt *stmt, const Stages *stages, c
 {
     Buffers used = stages->count ? stmt_buffers(ir->arena, stmt) : (Buffers){0};
     for (int i = 0; i < stages->count; i++) {
-        if (stages->items[i] != except && buffers_have(&used, stages->items[i]->buffer))
+        if (stages->items[i] != except && HOLDS(used, stages->items[i]->buffer))
             return stages->items[i];
     }
     return NULL;
@@ -153,7 +153,7 @@ static Error build_pipeline(const Site *site, const Values *guards, const Stmt *
 
     const Stmt *first =
         stmt_substitute(ir, stmt_pair(ir, fetch.load, fetch.store), counter, index_constant(ir, 0));
-    const Value *more = value_test(ir, index_affine(ir, step, -1, counter->extent - 2));
+    const Value *more = value_at_most(ir, step, counter->extent - 2);
     const Stmt *parts[] = {fetch.load, use, fetch.store, stmt_barrier(ir)};
     for (int i = 0; i <= 2; i += 2) {
         const Stmt *next = stmt_substitute(ir, parts[i], counter, index_affine(ir, step, 1, 1));

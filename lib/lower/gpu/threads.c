@@ -36,8 +36,7 @@ static bool can_overrun(const NestBuilder *builder)
 static const Value *thread_is_below(const NestBuilder *builder, int axis, int64_t end)
 {
     Ir *ir = builder->ir;
-    const Index *thread = index_var(ir, builder->launch->thread_index[axis]);
-    return value_test(ir, index_affine(ir, thread, -1, end - 1));
+    return value_at_most(ir, index_var(ir, builder->launch->thread_index[axis]), end - 1);
 }
 
 /* Memory that others see is written by one thread, though the block may have more. */

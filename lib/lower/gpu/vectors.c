@@ -51,7 +51,7 @@ static const Value *when_aligned(const Vector *vector, const Value *place)
         return value_bool(ir, false);
     if (buffer->storage == STORAGE_ARGUMENT)
         rest = index_add(ir, rest, index_var(ir, buffer->skew));
-    return value_test(ir, index_affine(ir, index_modulo(ir, rest, lanes), -1, 0));
+    return value_at_most(ir, index_modulo(ir, rest, lanes), 0);
 }
 
 static const Stmt *move(const Vector *vector, const Value *aligned, const Value *to,

@@ -9,8 +9,8 @@ static void find_own(Arena *arena, const Stmt *stmt, Buffers *allocated, Buffers
         return;
     if (stmt->kind == STMT_ALLOCATE && stmt->buffer->storage == STORAGE_THREAD)
         PUSH(arena, *allocated, stmt->buffer);
-    if (stmt->kind == STMT_STORE && buffers_have(allocated, stmt->target->buffer) &&
-        !buffers_have(own, stmt->target->buffer))
+    if (stmt->kind == STMT_STORE && HOLDS(*allocated, stmt->target->buffer) &&
+        !HOLDS(*own, stmt->target->buffer))
         PUSH(arena, *own, stmt->target->buffer);
     for (int i = 0; i < stmt->child_count; i++)
         find_own(arena, stmt->children[i], allocated, own);
@@ -21,7 +21,7 @@ static void find_own(Arena *arena, const Stmt *stmt, Buffers *allocated, Buffers
 static bool ends_by_data(const Stmt *loop)
 {
     for (const Stmt *inner = loop->body; inner->kind == STMT_IF; inner = inner->body) {
-        if (inner->condition->uses.traits & (USES_MEMORY | USES_CHECK))
+        if (touches_memory(inner->condition->uses))
             return true;
     }
     return false;

@@ -1,5 +1,5 @@
 /* The postprocessors that improve reductions. */
-#include "schedule/first_step.h"
+#include "schedule/bounds.h"
 #include "schedule/intrinsics.h"
 #include "schedule/step.h"
 #include "search/postproc/rules.h"
