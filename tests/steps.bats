@@ -142,9 +142,9 @@ has_feature() {
     schedule "$COPY" "split T j 16 -> a b" "layout T a i b"
     shows "allocate T: f32[4, 64, 16]"
     candidate "$COPY" | kiln show --llvm >plain
-    run -1 grep -w 77 plain
+    run -1 grep -E ' 77\b' plain
     schedule "$COPY" "storage_align T i 64 13"
-    kiln show --llvm record | grep -w 77
+    kiln show --llvm record | grep -E ' 77\b'
 }
 
 @test "cache_read copies for its readers, and cache_write computes into a stage of its own" {

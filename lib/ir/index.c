@@ -208,17 +208,14 @@ const Term *index_only_term(const Index *index, TermKind kind)
     return alone && index->parts[0].term->kind == kind ? index->parts[0].term : NULL;
 }
 
-static const Index *quotient_term(Ir *ir, const Index *index, int64_t divisor)
+/* A TERM_DIV or TERM_MOD, as it is. */
+static const Index *division_term(Ir *ir, TermKind kind, const Index *index, int64_t divisor)
 {
     Range range = {floor_divide(index->range.low, divisor),
                    floor_divide(index->range.high, divisor)};
-    return index_term(ir, compound_term(ir, TERM_DIV, index, NULL, divisor, range));
-}
-
-static const Index *remainder_term(Ir *ir, const Index *index, int64_t divisor)
-{
-    return index_term(ir,
-                      compound_term(ir, TERM_MOD, index, NULL, divisor, (Range){0, divisor - 1}));
+    if (kind == TERM_MOD)
+        range = (Range){0, divisor - 1};
+    return index_term(ir, compound_term(ir, kind, index, NULL, divisor, range));
 }
 
 const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
@@ -226,7 +223,7 @@ const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
     if (divisor == 1)
         return index;
     if (!range_is_overflow_safe(index->range))
-        return quotient_term(ir, index, divisor);
+        return division_term(ir, TERM_DIV, index, divisor);
     Division whole;
     if (divide_exactly(ir, index, divisor, &whole))
         return whole.quotient;
@@ -240,14 +237,14 @@ const Index *index_divide(Ir *ir, const Index *index, int64_t divisor)
     else if (inner && !__builtin_mul_overflow(inner->divisor, divisor, &both))
         rest = index_divide(ir, inner->left, both);
     else
-        rest = quotient_term(ir, whole.rest, divisor);
+        rest = division_term(ir, TERM_DIV, whole.rest, divisor);
     return index_add(ir, whole.quotient, rest);
 }
 
 const Index *index_modulo(Ir *ir, const Index *index, int64_t divisor)
 {
     if (!range_is_overflow_safe(index->range))
-        return remainder_term(ir, index, divisor);
+        return division_term(ir, TERM_MOD, index, divisor);
     Division whole;
     if (divide_exactly(ir, index, divisor, &whole))
         return whole.rest;
@@ -259,7 +256,7 @@ const Index *index_modulo(Ir *ir, const Index *index, int64_t divisor)
     const Term *inner = index_only_term(whole.rest, TERM_MOD);
     if (inner && inner->divisor % divisor == 0)
         return index_modulo(ir, inner->left, divisor);
-    return remainder_term(ir, whole.rest, divisor);
+    return division_term(ir, TERM_MOD, whole.rest, divisor);
 }
 
 static const Index *extreme(Ir *ir, TermKind kind, const Index *left, const Index *right)

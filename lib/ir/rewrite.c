@@ -174,6 +174,11 @@ const Value *value_substitute(Ir *ir, const Value *value, const Var *var, const 
     return rewrite_value(&(Rewrite){.ir = ir, .bindings = &binding, .binding_count = 1}, value);
 }
 
+const Value *value_at_step(Ir *ir, const Value *value, const Var *var, int64_t step)
+{
+    return value_substitute(ir, value, var, index_constant(ir, step));
+}
+
 static bool term_uses(const Term *term, const Var *var)
 {
     return term->var == var || (term->left && index_uses(term->left, var)) ||

@@ -28,6 +28,7 @@ const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buf
 
 const Index *index_substitute(Ir *ir, const Index *index, const Var *var, int64_t constant);
 const Value *value_substitute(Ir *ir, const Value *value, const Var *var, const Index *index);
+const Value *value_at_step(Ir *ir, const Value *value, const Var *var, int64_t step);
 
 bool index_uses(const Index *index, const Var *var);
 bool value_uses(const Value *value, const Var *var);

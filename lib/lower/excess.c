@@ -184,9 +184,8 @@ static const Stmt *correct_at_once(Ir *ir, const Stmt *stmt, const Facts *facts,
 
 Error subtract_dot_excess(Program *program)
 {
-    if (program->mixes_signs) {
-        map_program(program, defer, NULL);
-        map_program(program, correct_at_once, NULL);
-    }
-    return success();
+    if (!program->mixes_signs)
+        return success();
+    TRY(map_program(program, defer, NULL));
+    return map_program(program, correct_at_once, NULL);
 }

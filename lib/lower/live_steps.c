@@ -59,7 +59,8 @@ static void enter_guard(Liveness *liveness, const Value *condition)
     for (int i = 0; i < tests.count; i++) {
         const Value *test = tests.items[i];
         if (test->kind == VALUE_TEST && !touches_memory(test->uses) && value_uses(test, var))
-            PUSH(ir->arena, liveness->enclosing, index_hull(ir, test->indices[0], var->depth).high);
+            PUSH(ir->arena, liveness->enclosing,
+                 index_hull(ir, test->indices[0], (Sweep){var->depth, 0}).high);
     }
 }
 

@@ -40,10 +40,11 @@ static const Pass passes[] = {
     {NAMED(add_constant_copies), ON_GPU, LOWER_FULLY, 0},
 };
 
-void map_program(Program *program, StmtMap *map, void *context)
+Error map_program(Program *program, StmtMap *map, void *context)
 {
     program->prepare = map(program->ir, program->prepare, NULL, context);
     program->drive = map(program->ir, program->drive, NULL, context);
+    return program->failure;
 }
 
 /* What a kernel is handed: the sizes, and on a GPU its buffers' skews and the stages at root. */

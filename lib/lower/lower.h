@@ -15,6 +15,7 @@ typedef struct Program {
     int workers;
     bool mixes_signs;  /* it uses a dot product that subtract_dot_excess must correct */
     Launches launches; /* on a GPU, what each phase of `prepare` and `drive` is */
+    Error failure;     /* for a pass to set from within a StmtMap, which cannot return one */
 } Program;
 
 typedef enum {

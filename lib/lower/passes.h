@@ -110,6 +110,9 @@ Error place_buffers(Program *program);
 
 /* What the passes share. */
 
+/* In one buffer: more than any memory holds, yet overflow-safe. */
+#define MOST_ELEMENTS (INT64_C(1) << 48)
+
 /* `value` with loads in the coordinates of their buffers rather than of their tensors. */
 const Value *address_loads(Program *program, const Nest *reader, const Value *value);
 
@@ -119,5 +122,5 @@ Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t
 /* Sets strides and element count from a constant shape. */
 Error set_dense_strides(Ir *ir, Buffer *buffer);
 
-/* Applies `map` to both of the program's statements. */
-void map_program(Program *program, StmtMap *map, void *context);
+/* Applies `map` to both of the program's statements, and returns the program's `failure`. */
+Error map_program(Program *program, StmtMap *map, void *context);

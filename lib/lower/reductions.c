@@ -95,7 +95,7 @@ static const Value *tile_result(const NestBuilder *builder, Op op, const Value *
             return value_reduce(ir, op, level->var, value);
         Values parts = {0};
         for (int64_t j = 0; j < level->var->extent; j++)
-            PUSH(ir->arena, parts, value_substitute(ir, value, level->var, index_constant(ir, j)));
+            PUSH(ir->arena, parts, value_at_step(ir, value, level->var, j));
         for (int j = 0; j + 1 < parts.count; j += 2) { /* pairwise, so that the chain is short */
             const Value *pair = value_apply(ir, op, parts.items[j], parts.items[j + 1]);
             PUSH(ir->arena, parts, pair);

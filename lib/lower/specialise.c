@@ -65,7 +65,7 @@ static void find_condition(const Value *value, void *context)
         add_condition(conditions, value->indices[0]);
         return;
     }
-    Hull lanes = index_hull(conditions->ir, value->indices[0], value->uses.depth - 1);
+    Hull lanes = index_hull(conditions->ir, value->indices[0], (Sweep){value->uses.depth - 1, 0});
     add_condition(conditions, lanes.low);  /* every lane passes */
     add_condition(conditions, lanes.high); /* some lane does */
     conditions->masks = true;

@@ -2,8 +2,6 @@
 #include "base/integer.h"
 #include "lower/passes.h"
 
-static const int64_t MOST_ELEMENTS = INT64_C(1) << 48;
-
 static int64_t aligned_stride(const Buffer *buffer, int dimension, int64_t stride)
 {
     const Stage *stage = buffer->stage;

@@ -4,11 +4,6 @@
 
 #include <inttypes.h>
 
-typedef struct {
-    Program *program;
-    Error error;
-} Tensorizer;
-
 static const Loop *marked_loop(const Schedule *schedule, const Var *var)
 {
     for (int i = 0;; i++) {
@@ -40,35 +35,30 @@ static Error choose_intrinsic(const Program *program, const Stmt *loop, const St
     return failure("no intrinsic of this target sums %" PRId64 " such products", loop->var->extent);
 }
 
-static const Value *at_step(Ir *ir, const Value *value, const Var *var, int64_t step)
-{
-    return value_substitute(ir, value, var, index_constant(ir, step));
-}
-
 static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
-    Tensorizer *tensorizer = context;
+    Program *program = context;
     if (!stmt || stmt->kind != STMT_LOOP || stmt->loop != LOOP_DOT)
         return map_children(ir, stmt, facts, tensorize, context);
     const Value *whole = value_bool(ir, true);
     const Stmt *update = stmt->body;
     for (; update->kind == STMT_IF; update = update->body) {
         for (int64_t step = stmt->var->extent - 1; step >= 0; step--)
-            whole =
-                value_apply(ir, OP_BOTH, whole, at_step(ir, update->condition, stmt->var, step));
+            whole = value_apply(ir, OP_BOTH, whole,
+                                value_at_step(ir, update->condition, stmt->var, step));
     }
-    const Loop *loop = marked_loop(tensorizer->program->schedule, stmt->var);
+    const Loop *loop = marked_loop(program->schedule, stmt->var);
     int chosen = 0;
     const Value *loads[2] = {0};
-    Error error = choose_intrinsic(tensorizer->program, stmt, update, loop->detail, &chosen, loads);
+    Error error = choose_intrinsic(program, stmt, update, loop->detail, &chosen, loads);
     if (error.failed) {
-        tensorizer->error = failure("%s: %s", loop->marked_by, error.message);
+        program->failure = failure("%s: %s", loop->marked_by, error.message);
         return stmt;
     }
-    tensorizer->program->mixes_signs |= chosen == DOT_NEON_FLIPPED_U8I8;
+    program->mixes_signs |= chosen == DOT_NEON_FLIPPED_U8I8;
     Stmt dot = *update;
-    dot.value = value_dot(ir, chosen, update->target, at_step(ir, loads[0], stmt->var, 0),
-                          at_step(ir, loads[1], stmt->var, 0));
+    dot.value = value_dot(ir, chosen, update->target, value_at_step(ir, loads[0], stmt->var, 0),
+                          value_at_step(ir, loads[1], stmt->var, 0));
     Stmt plain = *stmt;
     plain.loop = LOOP_UNROLLED;
     return stmt_if(ir, whole, stmt_make(ir, dot), stmt_make(ir, plain));
@@ -76,7 +66,5 @@ static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void 
 
 Error tensorize_loops(Program *program)
 {
-    Tensorizer tensorizer = {program, success()};
-    map_program(program, tensorize, &tensorizer);
-    return tensorizer.error;
+    return map_program(program, tensorize, program);
 }

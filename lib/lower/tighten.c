@@ -1,11 +1,7 @@
 #include "lower/passes.h"
 
-typedef struct {
-    const Index *start, *end;
-} Bounds;
-
-/* Narrows `bounds` to where `test` holds, if that is an interval of the loop's counter. */
-static bool narrow(Ir *ir, const Stmt *loop, const Value *test, Bounds *bounds)
+/* Narrows the loop's range to where `test` holds, if that is an interval of its counter. */
+static bool narrow(Ir *ir, Stmt *loop, const Value *test)
 {
     int64_t stride = 0;
     if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
@@ -14,25 +10,16 @@ static bool narrow(Ir *ir, const Stmt *loop, const Value *test, Bounds *bounds)
         return false;
     const Index *rest = index_substitute(ir, test->indices[0], loop->var, 0);
     if (stride > 0)
-        bounds->start =
-            index_max(ir, bounds->start, index_affine(ir, index_divide(ir, rest, stride), -1, 0));
+        loop->start =
+            index_max(ir, loop->start, index_affine(ir, index_divide(ir, rest, stride), -1, 0));
     else
-        bounds->end =
-            index_min(ir, bounds->end, index_affine(ir, index_divide(ir, rest, -stride), 1, 1));
+        loop->end =
+            index_min(ir, loop->end, index_affine(ir, index_divide(ir, rest, -stride), 1, 1));
     return true;
 }
 
-static const Stmt *with_range(Ir *ir, const Stmt *loop, Bounds bounds, const Stmt *body)
-{
-    Stmt draft = *loop;
-    draft.start = bounds.start;
-    draft.end = bounds.end;
-    draft.body = body;
-    return stmt_make(ir, draft);
-}
-
-/* `body` without the leading guards that `bounds` can take over. */
-static const Stmt *absorb_guards(Ir *ir, const Stmt *loop, const Stmt *body, Bounds *bounds)
+/* `body` without the leading guards that the loop's range can take over. */
+static const Stmt *absorb_guards(Ir *ir, Stmt *loop, const Stmt *body)
 {
     if (body->kind != STMT_IF || body->otherwise)
         return body;
@@ -40,10 +27,10 @@ static const Stmt *absorb_guards(Ir *ir, const Stmt *loop, const Stmt *body, Bou
     collect_conjuncts(ir->arena, body->condition, &tests);
     const Value *left = value_bool(ir, true);
     for (int i = 0; i < tests.count; i++) {
-        if (!narrow(ir, loop, tests.items[i], bounds))
+        if (!narrow(ir, loop, tests.items[i]))
             left = value_apply(ir, OP_BOTH, left, tests.items[i]);
     }
-    return stmt_if(ir, left, absorb_guards(ir, loop, body->body, bounds), NULL);
+    return stmt_if(ir, left, absorb_guards(ir, loop, body->body), NULL);
 }
 
 /* A loop that takes one branch up to some step and the other after it becomes two loops. */
@@ -51,26 +38,26 @@ static const Stmt *peel(Ir *ir, const Stmt *loop, const Facts *facts)
 {
     const Stmt *branch = loop->body;
     if (loop->loop != LOOP_SERIAL || branch->kind != STMT_IF || !branch->otherwise ||
-        ((branch->condition->uses.traits | loop->start->uses.traits | loop->end->uses.traits) &
-         (USES_MEMORY | USES_CHECK)))
+        touches_memory(branch->condition->uses) || touches_memory(loop->start->uses) ||
+        touches_memory(loop->end->uses))
         return loop;
     Values tests = {0};
     collect_conjuncts(ir->arena, branch->condition, &tests);
-    Bounds taken = {loop->start, loop->end};
+    Stmt taken = *loop;
     for (int i = 0; i < tests.count; i++) {
-        if (!narrow(ir, loop, tests.items[i], &taken))
+        if (!narrow(ir, &taken, tests.items[i]))
             return loop;
     }
     bool first = taken.start == loop->start;
     if (!first && taken.end != loop->end)
         return loop;
-    const Index *middle =
+    Stmt before = *loop;
+    Stmt after = *loop;
+    before.end = after.start =
         first ? index_max(ir, taken.end, loop->start) : index_min(ir, taken.start, loop->end);
-    const Stmt *before = with_range(ir, loop, (Bounds){loop->start, middle},
-                                    first ? branch->body : branch->otherwise);
-    const Stmt *after =
-        with_range(ir, loop, (Bounds){middle, loop->end}, first ? branch->otherwise : branch->body);
-    return stmt_simplify(ir, facts, stmt_pair(ir, before, after));
+    before.body = first ? branch->body : branch->otherwise;
+    after.body = first ? branch->otherwise : branch->body;
+    return stmt_simplify(ir, facts, stmt_pair(ir, stmt_make(ir, before), stmt_make(ir, after)));
 }
 
 /* A sum whose extent comes from data is usually one block, such as a row of a sparse matrix. That
@@ -93,15 +80,14 @@ static const Stmt *tighten(Ir *ir, const Stmt *stmt, const Facts *facts, void *c
     stmt = map_children(ir, stmt, facts, tighten, context);
     if (!stmt || stmt->kind != STMT_LOOP)
         return stmt;
-    Bounds bounds = {stmt->start, stmt->end};
-    const Stmt *body = absorb_guards(ir, stmt, stmt->body, &bounds);
-    stmt = with_range(ir, stmt, bounds, body);
+    Stmt draft = *stmt;
+    draft.body = absorb_guards(ir, &draft, stmt->body);
+    stmt = stmt_make(ir, draft);
     stmt = stmt ? peel(ir, stmt, facts) : NULL;
     return stmt && stmt->kind == STMT_LOOP ? spare_short_sums(ir, stmt) : stmt;
 }
 
 Error tighten_loops(Program *program)
 {
-    map_program(program, tighten, NULL);
-    return success();
+    return map_program(program, tighten, NULL);
 }

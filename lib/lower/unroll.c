@@ -44,7 +44,7 @@ Error unroll_loops(Program *program)
     if ((program->prepare && program->prepare->size > LARGEST_PROGRAM) ||
         (program->drive && program->drive->size > LARGEST_PROGRAM))
         return failure("unrolling would give more than %d operations", LARGEST_PROGRAM);
-    map_program(program, unroll, &(Unrolling){.count = 0});
+    TRY(map_program(program, unroll, &(Unrolling){.count = 0}));
     program->prepare = stmt_simplify(program->ir, NULL, program->prepare);
     program->drive = stmt_simplify(program->ir, NULL, program->drive);
     return success();

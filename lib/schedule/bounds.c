@@ -154,20 +154,13 @@ static Error attach(Nest *nest)
     return success();
 }
 
-static const Stage *root_of(const Stage *stage)
-{
-    while (stage->place == PLACE_AT)
-        stage = stage->host;
-    return stage;
-}
-
 static Error check_create(const Schedule *schedule, const Nest *nest)
 {
-    const char *step = root_of(nest->stage)->placed_by;
+    const char *step = stage_root(nest->stage)->placed_by;
     const char *name = nest->stage->name;
     for (int i = 0; i < nest->loads.count; i++) {
         const Stage *source = nest->loads.items[i]->buffer->stage;
-        if (source->role != ROLE_CONST && root_of(source)->place != PLACE_CREATE)
+        if (source->role != ROLE_CONST && stage_root(source)->place != PLACE_CREATE)
             return failure("%s: %s reads %s, which `create` does not have", step, name,
                            source->name);
     }
@@ -223,7 +216,7 @@ static bool is_read(const Schedule *schedule, int position)
     return false;
 }
 
-static Error infer_nests(Schedule *schedule, int first, bool in_blocks)
+Error infer_bounds_from(Schedule *schedule, int first, bool in_blocks)
 {
     TRY(expand_bodies(schedule));
     for (int i = schedule->stages.count - 1; i >= first; i--) {
@@ -237,10 +230,5 @@ static Error infer_nests(Schedule *schedule, int first, bool in_blocks)
 
 Error infer_bounds(Schedule *schedule)
 {
-    return infer_nests(schedule, 0, true);
-}
-
-Error infer_bounds_from(Schedule *schedule, int first)
-{
-    return infer_nests(schedule, first, false);
+    return infer_bounds_from(schedule, 0, true);
 }

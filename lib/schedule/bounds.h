@@ -56,10 +56,9 @@ typedef struct Nest {
 /* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */
 Error infer_bounds(Schedule *schedule);
 
-/* The same for `first` and the stages after it, which is all that its own nest depends on. Long
- * sums stay whole, so that a step which follows the levels sees the loops as they were scheduled.
- */
-Error infer_bounds_from(Schedule *schedule, int first);
+/* The same for `first` and the stages after it, which is all that its own nest depends on. Unless
+ * `in_blocks`, long sums stay whole, so that the levels are the loops as they were scheduled. */
+Error infer_bounds_from(Schedule *schedule, int first, bool in_blocks);
 
 /* Sets the nest's levels, with the guards that they need, and the value of each current loop. */
 void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks);
@@ -83,12 +82,18 @@ void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int o
 /* How many lanes a vector of this stage has. Needs expand_bodies. */
 int stage_lanes(const Schedule *schedule, const Stage *stage);
 
-/* The interval of `index` as the variables deeper than `depth` take all their values. */
+/* The variables deeper than `depth`, and those that count any of these bits of USES_THREADS. */
+typedef struct {
+    int depth;
+    uint32_t threads;
+} Sweep;
+
+/* The interval of `index` as the variables of a Sweep take all their values. */
 typedef struct {
     const Index *low, *high;
     int64_t width; /* high - low is at most this */
 } Hull;
-Hull index_hull(Ir *ir, const Index *index, int depth);
+Hull index_hull(Ir *ir, const Index *index, Sweep sweep);
 
 /* Refuses the marks and scopes that a GPU cannot honour, and sets `serves` and `together`. */
 Error infer_threads(Nest *nest);

@@ -12,12 +12,6 @@ static Hull constant_hull(Ir *ir, Range range)
                   range_is_overflow_safe(range) ? range.high - range.low : UNBOUNDED};
 }
 
-/* The variables that take all their values: the deeper ones, and those that count these threads. */
-typedef struct {
-    int depth;
-    uint32_t threads;
-} Sweep;
-
 static Sweep nest_sweep(const Nest *nest)
 {
     return (Sweep){nest->depth, nest->serves};
@@ -28,8 +22,6 @@ static bool is_swept(const Term *term, Sweep sweep)
     return term->uses.depth > sweep.depth || (term->uses.traits & sweep.threads);
 }
 
-static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep);
-
 static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
 {
     /* What is read from memory may only be safe to read where it stands. */
@@ -38,9 +30,9 @@ static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
     if (!term->left || !range_is_overflow_safe(term->left->range) ||
         (term->right && !range_is_overflow_safe(term->right->range)))
         return constant_hull(ir, term->range);
-    Hull left = swept_hull(ir, term->left, sweep);
+    Hull left = index_hull(ir, term->left, sweep);
     if (term->right) {
-        Hull right = swept_hull(ir, term->right, sweep);
+        Hull right = index_hull(ir, term->right, sweep);
         const Index *(*pick)(Ir *, const Index *, const Index *) =
             term->kind == TERM_MIN ? index_min : index_max;
         return (Hull){pick(ir, left.low, right.low), pick(ir, left.high, right.high),
@@ -59,7 +51,7 @@ static Hull term_hull(Ir *ir, const Term *term, Sweep sweep)
                   index_modulo(ir, left.high, term->divisor), left.width};
 }
 
-static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep)
+Hull index_hull(Ir *ir, const Index *index, Sweep sweep)
 {
     if (!range_is_overflow_safe(index->range))
         return constant_hull(ir, index->range);
@@ -78,11 +70,6 @@ static Hull swept_hull(Ir *ir, const Index *index, Sweep sweep)
                  larger(smaller(part.width, range.high - range.low), 0);
     }
     return (Hull){sum_finish(ir, &low), sum_finish(ir, &high), width};
-}
-
-Hull index_hull(Ir *ir, const Index *index, int depth)
-{
-    return swept_hull(ir, index, (Sweep){depth, 0});
 }
 
 typedef struct {
@@ -179,7 +166,7 @@ static void add_guarded_lasts(Ir *ir, RegionAxis *span, const Index *index, cons
                 const Index *limit =
                     index_add_scaled(ir, index, test->indices[0], part.coefficient / other);
                 if (range_is_overflow_safe(limit->range))
-                    add_last(ir, span, swept_hull(ir, limit, nest_sweep(nest)).high);
+                    add_last(ir, span, index_hull(ir, limit, nest_sweep(nest)).high);
             }
         }
     }
@@ -265,7 +252,7 @@ static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int d
     for (int i = 0; i < reads->count; i++) {
         const Index *index = reads->items[i].load->indices[dimension];
         RegionAxis own = {0};
-        add_last(ir, &own, swept_hull(ir, index, nest_sweep(nest)).high);
+        add_last(ir, &own, index_hull(ir, index, nest_sweep(nest)).high);
         add_guarded_lasts(ir, &own, index, reads->items[i].reader, nest);
         const Index *least = own.lasts.items[0];
         for (int j = 1; j < own.lasts.count; j++)
@@ -278,9 +265,9 @@ static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int d
 static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
 {
     RegionAxis *span = &nest->spans[dimension];
-    Hull hull = swept_hull(ir, reads->items[0].load->indices[dimension], nest_sweep(nest));
+    Hull hull = index_hull(ir, reads->items[0].load->indices[dimension], nest_sweep(nest));
     for (int i = 1; i < reads->count && hull.width < UNBOUNDED; i++) {
-        Hull next = swept_hull(ir, reads->items[i].load->indices[dimension], nest_sweep(nest));
+        Hull next = index_hull(ir, reads->items[i].load->indices[dimension], nest_sweep(nest));
         hull = next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
     }
     if (hull.width >= UNBOUNDED || is_unwieldy(hull.low))

@@ -80,6 +80,11 @@ const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const In
     return index_var(schedule->ir, var);
 }
 
+const Index *add_fixed_axis(Schedule *schedule, Stage *stage, const Var *var, bool reduces)
+{
+    return add_axis(schedule, stage, var, index_constant(schedule->ir, var->extent), reduces);
+}
+
 bool axis_is_data_dependent(const Stage *stage, int axis)
 {
     const Index *extent = stage->axes[axis].extent;
@@ -97,6 +102,11 @@ bool loop_is_data_dependent(const Stage *stage, const Loop *loop)
             return true;
     }
     return false;
+}
+
+const Stage *stage_root(const Stage *stage)
+{
+    return stage->host ? stage_root(stage->host) : stage;
 }
 
 bool loop_has_attached(const Schedule *schedule, const Loop *loop)

@@ -148,12 +148,15 @@ Error add_stage(Schedule *schedule, const char *name, Type type, int position, S
 /* Dimensions come before reduction axes. Returns the axis as an index. */
 const Index *add_axis(Schedule *schedule, Stage *stage, const Var *var, const Index *extent,
                       bool reduces);
+const Index *add_fixed_axis(Schedule *schedule, Stage *stage, const Var *var, bool reduces);
 
 /* Whether data decides an axis's extent, directly or through an earlier axis. Its bound may then
  * be as high as the data's type allows. */
 bool axis_is_data_dependent(const Stage *stage, int axis);
 bool loop_is_data_dependent(const Stage *stage, const Loop *loop);
 
+/* The stage itself, or the outermost of the hosts that it is attached within. */
+const Stage *stage_root(const Stage *stage);
 /* Whether some stage is computed at the loop. */
 bool loop_has_attached(const Schedule *schedule, const Loop *loop);
 bool stage_has_mark(const Stage *stage, Mark mark);

@@ -194,7 +194,7 @@ static Error pack(Schedule *schedule, const Stage *source, const char *reader_na
     TRY(find_stage(schedule, reader_name, &reader));
     if (reader->place == PLACE_INLINE)
         return failure("%s is inlined, so it has no loops to follow", reader_name);
-    TRY(infer_bounds_from(schedule, stage_position(schedule, reader)));
+    TRY(infer_bounds_from(schedule, stage_position(schedule, reader), false));
     const Value *load = reader->nest ? find_load(&reader->nest->loads, copy->buffer) : NULL;
     Pieces pieces = load ? find_pieces(schedule->ir, load) : (Pieces){0};
     if (pieces.count == 0)

@@ -193,8 +193,7 @@ Error step_cache_write(Step *step)
     return success();
 }
 
-/* The stage's body in terms of its reduction loops' values, and the identity where they overshoot.
- */
+/* The body in terms of the reduction loops' values, and the identity where they overshoot. */
 static const Value *body_over_loops(Ir *ir, const Stage *stage)
 {
     Values tests[2] = {{0}};
@@ -238,8 +237,7 @@ static Error check_factorable(const Stage *stage, const Loop *factor)
 static const Var *add_loop_as_axis(Schedule *schedule, Stage *partial, Loop *loop, bool reduces)
 {
     const Var *var = ir_variable(schedule->ir, loop->name, loop->extent, 1);
-    loop->value =
-        add_axis(schedule, partial, var, index_constant(schedule->ir, loop->extent), reduces);
+    loop->value = add_fixed_axis(schedule, partial, var, reduces);
     return var;
 }
 
@@ -273,7 +271,7 @@ Error step_rfactor(Step *step)
     if (partial->axis_count == partial->rank)
         partial->reducer = REDUCE_NONE;
     drop_reduction(stage);
-    add_axis(schedule, stage, var, index_constant(schedule->ir, var->extent), true);
+    add_fixed_axis(schedule, stage, var, true);
     stage->body = stage_element(schedule->ir, partial, partial->buffer);
     return success();
 }

@@ -82,17 +82,22 @@ static bool is_fixed(const StageAxis *axis)
     return index_is_constant(axis->extent) && axis->var->extent > 1;
 }
 
+static bool is_window_axis(const Windows *windows, int axis)
+{
+    bool found = false;
+    for (int i = 0; i < windows->count; i++)
+        found = found || windows->slides[i] == axis || windows->taps[i] == axis;
+    return found;
+}
+
 static void pair_axes(const Stage *stage, Windows *windows)
 {
-    windows->count = 0;
     for (int slide = 0; slide < stage->rank; slide++) {
         const Var *var = stage->axes[slide].var;
         for (int tap = stage->rank; tap < stage->axis_count && windows->count < MAX_WINDOWS;
              tap++) {
             const StageAxis *axis = &stage->axes[tap];
-            bool taken = false;
-            for (int i = 0; i < windows->count; i++)
-                taken = taken || windows->slides[i] == slide || windows->taps[i] == tap;
+            bool taken = is_window_axis(windows, slide) || is_window_axis(windows, tap);
             if (taken || !is_fixed(&stage->axes[slide]) || !is_fixed(axis) ||
                 axis->var->extent >= MOST_POINTS || value_uses(windows->filter, var) ||
                 !slides_with(windows->data, var, axis->var))
@@ -138,34 +143,21 @@ typedef struct {
     int64_t tiles[MAX_WINDOWS];
 } Rewriter;
 
-static bool is_window_axis(const Windows *windows, int axis)
-{
-    bool found = false;
-    for (int i = 0; i < windows->count; i++)
-        found = found || windows->slides[i] == axis || windows->taps[i] == axis;
-    return found;
-}
-
-static void add_fixed_axis(const Rewriter *self, Stage *stage, const Var *var)
-{
-    add_axis(self->schedule, stage, var, index_constant(self->ir, var->extent), false);
-}
-
 /* Its axes: a point or an offset for each window, the tile if asked for, and then those of the
  * original's other axes that `user` uses (all dimensions if it is NULL). */
 static Error add_part(const Rewriter *self, const char *suffix, int number, int offsets, bool tiled,
                       const Value *user, Stage **part)
 {
     const Stage *stage = self->stage;
-    const char *name = number < 0
-                           ? arena_format(self->ir->arena, "%s.%s", stage->name, suffix)
-                           : arena_format(self->ir->arena, "%s.%s%d", stage->name, suffix, number);
+    const char *name = arena_format(self->ir->arena, number < 0 ? "%s.%s" : "%s.%s%d", stage->name,
+                                    suffix, number);
     TRY(add_stage(self->schedule, name, stage->buffer->type, stage_position(self->schedule, stage),
                   part));
     for (int i = 0; i < self->windows.count; i++)
-        add_fixed_axis(self, *part, i < offsets ? self->offsets[i] : self->points[i]);
+        add_fixed_axis(self->schedule, *part, i < offsets ? self->offsets[i] : self->points[i],
+                       false);
     if (tiled)
-        add_fixed_axis(self, *part, self->tile);
+        add_fixed_axis(self->schedule, *part, self->tile, false);
     for (int i = 0; i < (user ? stage->axis_count : stage->rank); i++) {
         const StageAxis *axis = &stage->axes[i];
         if (!is_window_axis(&self->windows, i) && (!user || value_uses(user, axis->var)))
@@ -181,19 +173,10 @@ static const Value *add_scaled(Ir *ir, const Value *sum, double scale, const Val
 }
 
 /* Which columns of a row to add up first, so that the rows of opposite points share those sums. */
-typedef int Grouping(int column);
+static const int BY_PARITY[MOST_POINTS] = {0, 1, 0, 1, 0, 1};
+static const int BY_OPPOSITE_POINTS[MOST_POINTS] = {0, 1, 1, 2, 2, 3};
 
-static int by_parity(int column)
-{
-    return column % 2;
-}
-
-static int by_opposite_points(int column)
-{
-    return (column + 1) / 2;
-}
-
-static const Value *apply_row(Ir *ir, const double *row, Grouping *group_of, const Value *value,
+static const Value *apply_row(Ir *ir, const double *row, const int *groups, const Value *value,
                               const Var *column)
 {
     const Value *sum = NULL;
@@ -201,11 +184,10 @@ static const Value *apply_row(Ir *ir, const double *row, Grouping *group_of, con
         const Value *part = NULL;
         double scale = 0;
         for (int j = (int)column->extent - 1; j >= 0; j--) {
-            if (group_of(j) != group || row[j] == 0)
+            if (groups[j] != group || row[j] == 0)
                 continue;
             scale = part ? scale : row[j];
-            part = add_scaled(ir, part, row[j] / scale,
-                              value_substitute(ir, value, column, index_constant(ir, j)));
+            part = add_scaled(ir, part, row[j] / scale, value_at_step(ir, value, column, j));
         }
         sum = part ? add_scaled(ir, sum, scale, part) : sum;
     }
@@ -213,12 +195,12 @@ static const Value *apply_row(Ir *ir, const double *row, Grouping *group_of, con
 }
 
 /* The sum over j of matrix[row][j] x `value` at `column` = j. */
-static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], Grouping *group_of,
+static const Value *apply_matrix(Ir *ir, const double (*matrix)[MOST_POINTS], const int *groups,
                                  const Var *row, const Value *value, const Var *column)
 {
     const Value *chosen = NULL;
     for (int64_t i = row->extent - 1; i >= 0; i--) {
-        const Value *sum = apply_row(ir, matrix[i], group_of, value, column);
+        const Value *sum = apply_row(ir, matrix[i], groups, value, column);
         chosen =
             chosen ? value_select(ir, value_at_most(ir, index_var(ir, row), i), sum, chosen) : sum;
     }
@@ -269,7 +251,7 @@ static Error transform_filter(const Rewriter *self, const Value **element)
                 weight = value_select(ir, value_at_most(ir, index_var(ir, self->points[w]), i),
                                       value_real(ir, TYPE_F64, transform->filter[i][tap]), weight);
             const Var *var = self->stage->axes[self->windows.taps[w]].var;
-            const Value *at_tap = value_substitute(ir, value, var, index_constant(ir, tap));
+            const Value *at_tap = value_at_step(ir, value, var, tap);
             sum = value_fused_sum(ir, sum, value_apply(ir, OP_MUL, weight, at_tap));
         }
         value = sum;
@@ -295,8 +277,7 @@ static const Value *data_of_tile(const Rewriter *self)
             index_add_scaled(ir, index_var(ir, self->points[w]),
                              index_modulo(ir, rest, self->tiles[w]), self->outputs);
         rest = index_divide(ir, rest, self->tiles[w]);
-        value = value_substitute(ir, value_substitute(ir, value, tap, index_constant(ir, 0)), slide,
-                                 place);
+        value = value_substitute(ir, value_at_step(ir, value, tap, 0), slide, place);
         inside = value_apply(ir, OP_BOTH, inside,
                              value_at_most(ir, place, slide->extent + tap->extent - 2));
     }
@@ -309,7 +290,7 @@ static Error transform_data(const Rewriter *self, const Value **element)
     for (int w = 0; w < self->windows.count; w++) {
         Stage *data = NULL;
         TRY(add_part(self, "data", w, 0, true, self->windows.data, &data));
-        data->body = apply_matrix(self->ir, self->transforms[w].data, by_parity, self->points[w],
+        data->body = apply_matrix(self->ir, self->transforms[w].data, BY_PARITY, self->points[w],
                                   *element, self->points[w]);
         *element = stage_element(self->ir, data, data->buffer);
     }
@@ -343,7 +324,7 @@ static Error transform_back(const Rewriter *self, const Value *element)
     Stage *stage = self->stage;
     const Index *tile = index_constant(ir, 0);
     for (int w = 0; w < self->windows.count; w++) {
-        element = apply_matrix(ir, self->transforms[w].back, by_opposite_points, self->offsets[w],
+        element = apply_matrix(ir, self->transforms[w].back, BY_OPPOSITE_POINTS, self->offsets[w],
                                element, self->points[w]);
         Stage *back = NULL;
         if (w + 1 < self->windows.count) {

@@ -40,7 +40,5 @@ static const Stmt *lift(Ir *ir, const Stmt *stmt, const Facts *facts, void *cont
 
 Error lift_barriers(Program *program)
 {
-    Error error = success();
-    map_program(program, lift, &(Lifting){.error = &error});
-    return error;
+    return map_program(program, lift, &(Lifting){.error = &program->failure});
 }

@@ -4,11 +4,10 @@
 
 Error add_copies(Ir *ir, Buffer *buffer, int64_t copies)
 {
-    const int64_t most = INT64_C(1) << 48;
     int64_t stride = buffer->elements->constant;
     if (buffer->storage == STORAGE_BLOCK)
         stride = round_up(stride, WIDEST_MOVE / type_info[buffer->type].bytes);
-    if (buffer->rank == MAX_DIMENSIONS || stride > most / copies)
+    if (buffer->rank == MAX_DIMENSIONS || stride > MOST_ELEMENTS / copies)
         return failure("the buffer of %s is too large to have copies", buffer->name);
     for (int i = buffer->rank++; i > 0; i--) {
         buffer->shape[i] = buffer->shape[i - 1];

@@ -7,13 +7,6 @@
 
 enum { THREADS_TO_COPY = 256 };
 
-static bool runs_in(const Nest *nest, const Stage *root)
-{
-    while (nest->host)
-        nest = nest->host;
-    return nest->stage == root;
-}
-
 static int64_t virtual_threads(const Nest *nest, int end)
 {
     const int64_t many = INT64_C(1) << 30;
@@ -25,6 +18,18 @@ static int64_t virtual_threads(const Nest *nest, int end)
             count = smaller(count * smaller(nest->levels.items[i].var->extent, many), many);
     }
     return count;
+}
+
+static bool follows_data(const Nest *nest)
+{
+    bool follows = nest->body->uses.traits & USES_CHECK;
+    for (int i = 0; i < nest->guards.count; i++)
+        follows |= touches_memory(nest->guards.items[i].test->uses);
+    for (int i = 0; i < nest->loads.count; i++) {
+        for (int j = 0; j < nest->loads.items[i]->index_count; j++)
+            follows |= (nest->loads.items[i]->indices[j]->uses.traits & USES_MEMORY) != 0;
+    }
+    return follows;
 }
 
 static void fit_nest(Launch *launch, const Nest *nest)
@@ -39,6 +44,7 @@ static void fit_nest(Launch *launch, const Nest *nest)
         if (size)
             *size = larger(*size, level->var->extent);
     }
+    launch->follows_data |= follows_data(nest);
     launch->resident_blocks = larger(launch->resident_blocks, nest->stage->resident_blocks);
     launch->virtual_threads =
         larger(launch->virtual_threads, virtual_threads(nest, nest->levels.count));
@@ -105,28 +111,14 @@ static void bind_levels(Ir *ir, const Launch *launch, const Nest *nest, Bindings
     }
 }
 
-static bool follows_data(const Nest *nest)
-{
-    bool follows = nest->body->uses.traits & USES_CHECK;
-    for (int i = 0; i < nest->guards.count; i++)
-        follows |= touches_memory(nest->guards.items[i].test->uses);
-    for (int i = 0; i < nest->loads.count; i++) {
-        for (int j = 0; j < nest->loads.items[i]->index_count; j++)
-            follows |= (nest->loads.items[i]->indices[j]->uses.traits & USES_MEMORY) != 0;
-    }
-    return follows;
-}
-
 static Error build_launch(Program *program, const Stage *root)
 {
     Ir *ir = program->ir;
     const Stages *stages = &program->schedule->stages;
     Launch launch = new_launch(root, root->place == PLACE_CREATE);
     for (int i = 0; i < stages->count; i++) {
-        if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root)) {
+        if (stages->items[i]->nest && stage_root(stages->items[i]) == root)
             fit_nest(&launch, stages->items[i]->nest);
-            launch.follows_data |= follows_data(stages->items[i]->nest);
-        }
     }
     TRY(check_countable(&launch));
     const GpuLimits *gpu = &program->schedule->task->target.gpu;
@@ -136,7 +128,7 @@ static Error build_launch(Program *program, const Stage *root)
     name_indices(ir, &launch);
     Bindings bindings = {0};
     for (int i = 0; i < stages->count; i++) {
-        if (stages->items[i]->nest && runs_in(stages->items[i]->nest, root))
+        if (stages->items[i]->nest && stage_root(stages->items[i]) == root)
             bind_levels(ir, &launch, stages->items[i]->nest, &bindings);
     }
     const Stmt *body = NULL;
@@ -204,27 +196,23 @@ void set_launch_bodies(Program *program)
     visit_stmt(program->drive, set_body, program->launches.items);
 }
 
-static void print_launch(Text *text, const Launch *launch)
-{
-    const int64_t *grid = launch->grid;
-    const int64_t *block = launch->block;
-    text_add(text,
-             "  launch %s on %" PRId64 " x %" PRId64 " x %" PRId64 " blocks of %" PRId64
-             " x %" PRId64 " x %" PRId64 " threads:\n",
-             launch->stage->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
-    print_stmt(text, launch->body, 2);
-}
-
 void print_launches(Text *text, const Launches *launches)
 {
     for (int in_create = 1; in_create >= 0; in_create--) {
         const char *heading = in_create ? "create:\n" : "run:\n";
         for (int i = 0; i < launches->count; i++) {
-            if (launches->items[i].in_create != in_create)
+            const Launch *launch = &launches->items[i];
+            const int64_t *grid = launch->grid;
+            const int64_t *block = launch->block;
+            if (launch->in_create != in_create)
                 continue;
-            text_add(text, "%s", heading);
+            text_add(text,
+                     "%s  launch %s on %" PRId64 " x %" PRId64 " x %" PRId64 " blocks of %" PRId64
+                     " x %" PRId64 " x %" PRId64 " threads:\n",
+                     heading, launch->stage->name, grid[0], grid[1], grid[2], block[0], block[1],
+                     block[2]);
+            print_stmt(text, launch->body, 2);
             heading = "";
-            print_launch(text, &launches->items[i]);
         }
     }
 }

@@ -11,26 +11,22 @@ static bool is_private(const NestBuilder *builder)
     return builder->nest->stage->buffer->storage == STORAGE_THREAD;
 }
 
-static void note_unsafe_load(const Value *value, void *unsafe)
-{
-    if (value->kind != VALUE_LOAD)
-        return;
-    const Buffer *buffer = value->buffer;
-    bool safe = buffer->storage == STORAGE_BLOCK || buffer->storage == STORAGE_THREAD;
-    for (int i = 0; safe && i < value->index_count; i++) {
-        Range range = value->indices[i]->range;
-        safe = range.low >= 0 && range.high < buffer->shape[i]->constant;
-    }
-    *(bool *)unsafe |= !safe;
-}
-
 /* Whether elements that nothing reads may be computed, from whatever is there. A tile at a tensor's
  * edge then costs no test for each multiply-add. */
 static bool can_overrun(const NestBuilder *builder)
 {
-    bool unsafe = builder->launch->follows_data;
-    visit_value(builder->body, note_unsafe_load, &unsafe);
-    return !unsafe;
+    Values loads = {0};
+    collect_loads(builder->ir->arena, builder->body, &loads);
+    bool safe = !builder->launch->follows_data;
+    for (int i = 0; safe && i < loads.count; i++) {
+        const Buffer *buffer = loads.items[i]->buffer;
+        safe = buffer->storage == STORAGE_BLOCK || buffer->storage == STORAGE_THREAD;
+        for (int j = 0; safe && j < loads.items[i]->index_count; j++) {
+            Range range = loads.items[i]->indices[j]->range;
+            safe = range.low >= 0 && range.high < buffer->shape[j]->constant;
+        }
+    }
+    return safe;
 }
 
 static const Value *thread_is_below(const NestBuilder *builder, int axis, int64_t end)

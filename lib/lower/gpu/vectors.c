@@ -110,10 +110,8 @@ static const Value *move_load(const Rewrite *rewrite, const Value *value)
         return value;
     if (value->kind != VALUE_LOAD)
         return NULL;
-    for (int i = 0; i < vector->moved.count; i++) {
-        if (vector->moved.items[i] == value)
-            return lane_of(vector, vector->registers.items[i]);
-    }
+    if (HOLDS(vector->moved, value))
+        return lane_of(vector, vector->registers.items[POSITION_IN(vector->moved, value)]);
     const Value *aligned = when_aligned(vector, value);
     if (value_is_false(aligned))
         return NULL;
@@ -147,12 +145,10 @@ static const Value *in_every_lane(const Vector *vector, const Value *condition)
     int64_t last = vector->lane->extent - 1;
     int64_t stride = 0;
     if (condition->kind == VALUE_TEST && index_stride(condition->indices[0], vector->lane, &stride))
-        return value_substitute(ir, condition, vector->lane,
-                                index_constant(ir, stride < 0 ? last : 0));
+        return value_at_step(ir, condition, vector->lane, stride < 0 ? last : 0);
     const Value *all = value_bool(ir, true);
     for (int i = 0; i <= last; i++)
-        all = value_apply(ir, OP_BOTH, all,
-                          value_substitute(ir, condition, vector->lane, index_constant(ir, i)));
+        all = value_apply(ir, OP_BOTH, all, value_at_step(ir, condition, vector->lane, i));
     return all;
 }
 
@@ -179,6 +175,5 @@ static const Stmt *form(Ir *ir, const Stmt *stmt, const Facts *facts, void *cont
 
 Error form_vector_moves(Program *program)
 {
-    map_program(program, form, NULL);
-    return success();
+    return map_program(program, form, NULL);
 }

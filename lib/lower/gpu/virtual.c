@@ -61,7 +61,7 @@ typedef struct {
 
 typedef struct {
     LIST(Copied) copied;
-    Error error;
+    Error *error;
 } Interleaving;
 
 /* A stage that is fetched ahead is written twice, with the same loops and buffers. */
@@ -79,7 +79,7 @@ static Error add_copies_once(Ir *ir, Interleaving *interleaving, Buffer *buffer,
 static const Stmt *interleave(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
     Interleaving *interleaving = context;
-    Error *error = &interleaving->error;
+    Error *error = interleaving->error;
     stmt = map_children(ir, stmt, facts, interleave, context);
     if (!stmt || stmt->kind != STMT_LOOP || stmt->loop != LOOP_VIRTUAL)
         return stmt;
@@ -104,8 +104,6 @@ static const Stmt *dissolve(Ir *ir, const Stmt *stmt, const Facts *facts, void *
 
 Error interleave_virtual_threads(Program *program)
 {
-    Interleaving interleaving = {.error = success()};
-    map_program(program, interleave, &interleaving);
-    map_program(program, dissolve, NULL);
-    return interleaving.error;
+    TRY(map_program(program, interleave, &(Interleaving){.error = &program->failure}));
+    return map_program(program, dissolve, NULL);
 }
