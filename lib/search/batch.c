@@ -9,25 +9,16 @@ enum { PATIENCE = 300 };
 /* Returns whether the steps are new. */
 static bool note_steps(Batch *batch, const Strings *steps)
 {
-    json_t *key = json_pack("{s:{s:s},s:{s:s}}", "task", "id", batch->task->id.hex, "schedule",
-                            "id", steps_id(steps).hex);
-    bool fresh = !seen_has(&batch->seen, key);
-    seen_add(&batch->seen, key);
-    json_decref(key);
-    return fresh;
-}
-
-static void note_refusal(Batch *batch, Error refusal)
-{
-    if (batch->invalid++ == 0)
-        batch->refusal = refusal;
+    size_t before = json_object_size(batch->seen);
+    json_object_set_new(batch->seen, steps_id(steps).hex, json_true());
+    return json_object_size(batch->seen) > before;
 }
 
 static Error write_candidate(Batch *batch, Arena *arena, const Origin *origin, const Strings *steps,
                              Error refusal)
 {
-    if (refusal.failed)
-        note_refusal(batch, refusal);
+    if (refusal.failed && batch->invalid++ == 0)
+        batch->refusal = refusal;
     if (refusal.failed && !batch->exhaustive)
         return success();
     json_t *record = candidate_new(arena, batch->base, origin, steps);
@@ -52,24 +43,19 @@ Error batch_offer_steps(Batch *batch, Arena *arena, const Origin *origin, const 
     return write_candidate(batch, arena, origin, steps, refusal);
 }
 
-Error batch_offer(Batch *batch, const Origin *origin)
+Error batch_offer(Batch *batch, Arena *arena, const Origin *origin)
 {
-    Arena arena = {0};
     Strings steps = {0};
-    Error error = template_steps(&arena, origin->template, origin->point, &steps);
-    error = error.failed ? write_candidate(batch, &arena, origin, &steps, error)
-                         : batch_offer_steps(batch, &arena, origin, &steps);
-    arena_free(&arena);
-    return error;
+    Error error = template_steps(arena, origin->template, origin->point, &steps);
+    return error.failed ? write_candidate(batch, arena, origin, &steps, error)
+                        : batch_offer_steps(batch, arena, origin, &steps);
 }
 
-void batch_exclude(Batch *batch, const Origin *origin)
+void batch_exclude(Batch *batch, Arena *arena, const Origin *origin)
 {
-    Arena arena = {0};
     Strings steps = {0};
-    if (!template_steps(&arena, origin->template, origin->point, &steps).failed)
+    if (!template_steps(arena, origin->template, origin->point, &steps).failed)
         note_steps(batch, &steps);
-    arena_free(&arena);
 }
 
 Error batch_fill(Batch *batch, int64_t wanted, Drawer *draw, void *context)

@@ -17,33 +17,23 @@ typedef struct {
     Random *random;
 } Breeder;
 
-typedef struct Mutator {
+typedef struct {
     const char *name, *summary;
     double weight;
     /* Returns false if it finds nothing to change. */
-    bool (*change)(const Breeder *breeder, Arena *arena, const struct Mutator *mutator,
-                   Origin *child);
+    bool (*change)(const Breeder *breeder, Arena *arena, const char *words, Origin *child);
     const char *words; /* it turns the knobs of steps with one of these */
 } Mutator;
 
-static bool has_word(const char *words, const char *word)
-{
-    size_t length = strlen(word);
-    for (const char *at = strstr(words, word); at; at = strstr(at + 1, word)) {
-        if (at > words && at[-1] == ' ' && at[length] == ' ')
-            return true;
-    }
-    return false;
-}
-
-static bool knob_drives(const Template *template, const Knob *knob, const char *words)
+static bool knob_drives(Arena *arena, const Template *template, const Knob *knob, const char *words)
 {
     for (int i = 0; i < template->lines.count; i++) {
         const Strings *line = &template->lines.items[i].words;
         const char *verb =
             line->items[same_text(line->items[0], "pragma") && line->count > 2 ? line->count - 2
                                                                                : 0];
-        if ((!words || has_word(words, verb)) && line_uses_knob(&template->lines.items[i], knob))
+        if (line_uses_knob(&template->lines.items[i], knob) &&
+            (!words || strstr(words, arena_format(arena, " %s ", verb))))
             return true;
     }
     return false;
@@ -77,13 +67,13 @@ static int64_t other_choice(Arena *arena, const Knob *knob, int64_t choice, Rand
     return other;
 }
 
-static bool turn_knob(const Breeder *breeder, Arena *arena, const Mutator *mutator, Origin *child)
+static bool turn_knob(const Breeder *breeder, Arena *arena, const char *words, Origin *child)
 {
     const Template *template = child->template;
     int chosen = -1;
     for (int i = 0, found = 0; i < template->knobs.count; i++) {
         const Knob *knob = &template->knobs.items[i];
-        if (knob->count > 1 && knob_drives(template, knob, mutator->words) &&
+        if (knob->count > 1 && knob_drives(arena, template, knob, words) &&
             random_below(breeder->random, ++found) == 0)
             chosen = i;
     }
@@ -110,10 +100,9 @@ static const char *stage_of(const Template *template, int knob)
     return "";
 }
 
-static bool cross_over(const Breeder *breeder, Arena *arena, const Mutator *mutator, Origin *child)
+static bool cross_over(const Breeder *breeder, Arena *arena, const char *words, Origin *child)
 {
-    (void)arena;
-    (void)mutator;
+    (void)arena, (void)words;
     const Template *template = child->template;
     const Origin *mate = draw_parent(breeder);
     if (mate->template != template || template->knobs.count == 0)
@@ -187,9 +176,9 @@ static Error draw_child(Batch *batch, Arena *arena, void *context)
     bool changed = false;
     do { /* now and then several changes at once, to cross a valley */
         const Mutator *mutator = draw_mutator(breeder);
-        changed |= mutator->change(breeder, arena, mutator, &child);
+        changed |= mutator->change(breeder, arena, mutator->words, &child);
     } while (random_below(breeder->random, 3) == 0);
-    return changed ? batch_offer(batch, &child) : success();
+    return changed ? batch_offer(batch, arena, &child) : success();
 }
 
 static Error offer_change(Batch *batch, const Origin *parent, int knob, int64_t choice)
@@ -199,7 +188,7 @@ static Error offer_change(Batch *batch, const Origin *parent, int knob, int64_t 
     Arena arena = {0};
     Origin child = copy_origin(&arena, parent);
     child.point[knob] = choice;
-    Error error = batch_offer(batch, &child);
+    Error error = batch_offer(batch, &arena, &child);
     arena_free(&arena);
     return error;
 }
@@ -220,8 +209,7 @@ static Error mutate_each_knob(Batch *batch, const Parents *parents, int64_t want
 }
 
 typedef struct {
-    const Task *task;
-    json_t *base; /* its first record */
+    Batch batch; /* whose base is the task's first record */
     Parents parents;
 } Family;
 
@@ -244,29 +232,25 @@ static Error add_parent(Arena *arena, json_t *record, void *context)
     if (!candidate.origin.template)
         return success();
     int at = all->families.count - 1;
-    while (at >= 0 && all->families.items[at].task != candidate.task)
+    while (at >= 0 && all->families.items[at].batch.task != candidate.task)
         at--;
     if (at < 0) {
         at = all->families.count;
-        PUSH(all->arena, all->families, (Family){candidate.task, json_incref(record), {0}});
+        PUSH(all->arena, all->families,
+             (Family){.batch = {candidate.task, json_incref(record), json_object()}});
     }
+    batch_exclude(&all->families.items[at].batch, arena, &candidate.origin);
     PUSH(all->arena, all->families.items[at].parents, copy_origin(all->arena, &candidate.origin));
     return success();
 }
 
-static Error mutate_family(const Mutating *job, const Family *family)
+static Error mutate_family(const Mutating *job, Batch *batch, const Parents *parents)
 {
-    Batch batch = {.task = family->task, .base = family->base};
-    for (int i = 0; i < family->parents.count; i++)
-        batch_exclude(&batch, &family->parents.items[i]);
-    Random random = random_stream((uint64_t)job->seed, family->task->id.hex);
-    int64_t usual = job->neighbours ? INT64_MAX : USUAL_CHILDREN;
-    int64_t wanted = job->wanted < 0 ? usual : job->wanted;
-    Error error = job->neighbours ? mutate_each_knob(&batch, &family->parents, wanted)
-                                  : batch_fill(&batch, wanted, draw_child,
-                                               &(Breeder){&family->parents, job->only, &random});
-    seen_free(&batch.seen);
-    return error;
+    if (job->neighbours)
+        return mutate_each_knob(batch, parents, job->wanted < 0 ? INT64_MAX : job->wanted);
+    batch->random = random_stream((uint64_t)job->seed, batch->task->id.hex);
+    return batch_fill(batch, job->wanted < 0 ? USUAL_CHILDREN : job->wanted, draw_child,
+                      &(Breeder){parents, job->only, &batch->random});
 }
 
 Error mutate_records(Arena *arena, const Command *command, Mutating *job)
@@ -276,9 +260,11 @@ Error mutate_records(Arena *arena, const Command *command, Mutating *job)
     if (!error.failed && all.untemplated > 0 && all.families.count == 0)
         fputs("kiln mutate: no record has a template and knobs that give its steps\n", stderr);
     for (int i = 0; i < all.families.count; i++) {
+        Family *family = &all.families.items[i];
         if (!error.failed)
-            error = mutate_family(job, &all.families.items[i]);
-        json_decref(all.families.items[i].base);
+            error = mutate_family(job, &family->batch, &family->parents);
+        json_decref(family->batch.base);
+        json_decref(family->batch.seen);
     }
     return error;
 }

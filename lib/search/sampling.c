@@ -32,38 +32,34 @@ static Error offer_point(Batch *batch, const Sketches *sketches, int64_t index)
     for (; index >= template_count(sketch->template); sketch++)
         index -= template_count(sketch->template);
     Arena arena = {0};
-    Error error = batch_offer(
-        batch, &(Origin){sketch->template, template_point(&arena, sketch->template, index)});
+    Error error =
+        batch_offer(batch, &arena,
+                    &(Origin){sketch->template, template_point(&arena, sketch->template, index)});
     arena_free(&arena);
     return error;
 }
 
-typedef struct {
-    const Sketches *sketches;
-    Random *random;
-} Sampler;
-
 static Error draw_point(Batch *batch, Arena *arena, void *context)
 {
-    const Sampler *sampler = context;
+    const Sketches *sketches = context;
     double total = 0;
-    const Template *template = sampler->sketches->items[0].template;
-    for (int i = 0; i < sampler->sketches->count; i++) {
-        const Sketch *sketch = &sampler->sketches->items[i];
+    const Template *template = sketches->items[0].template;
+    for (int i = 0; i < sketches->count; i++) {
+        const Sketch *sketch = &sketches->items[i];
         total += sketch->weight;
-        if (random_unit(sampler->random) * total < sketch->weight)
+        if (random_unit(&batch->random) * total < sketch->weight)
             template = sketch->template;
     }
     Point point = NEW_ARRAY(arena, int64_t, template->knobs.count);
     for (int i = 0; i < template->knobs.count; i++)
-        point[i] = random_below(sampler->random, template->knobs.items[i].count);
-    return batch_offer(batch, &(Origin){template, point});
+        point[i] = random_below(&batch->random, template->knobs.items[i].count);
+    return batch_offer(batch, arena, &(Origin){template, point});
 }
 
 /* Up to `wanted` distinct candidates; every one, if the space has no more than that. */
-static Error sample_sketches(Batch *batch, const Sketches *sketches, Random *random, int64_t wanted)
+static Error sample_sketches(Batch *batch, Sketches *sketches, int64_t wanted)
 {
-    TRY(batch_fill(batch, wanted, draw_point, &(Sampler){sketches, random}));
+    TRY(batch_fill(batch, wanted, draw_point, sketches));
     int64_t size = 0;
     if (space_size(sketches, &size).failed || size > LARGEST_SWEPT)
         return success();
@@ -72,9 +68,10 @@ static Error sample_sketches(Batch *batch, const Sketches *sketches, Random *ran
     return success();
 }
 
-static Error draw_wild(Batch *batch, Arena *arena, void *random)
+static Error draw_wild(Batch *batch, Arena *arena, void *context)
 {
-    Strings steps = wild_steps(arena, batch->task, random);
+    (void)context;
+    Strings steps = wild_steps(arena, batch->task, &batch->random);
     return batch_offer_steps(batch, arena, &(Origin){0}, &steps);
 }
 
@@ -95,7 +92,7 @@ static Error sample_like(Batch *batch, const Sketches *sketches, const json_t *r
             continue;
         Point point = NEW_ARRAY(&arena, int64_t, sketch->template->knobs.count);
         candidate_point(&arena, record, sketch->template, point);
-        error = batch_offer(batch, &(Origin){sketch->template, point});
+        error = batch_offer(batch, &arena, &(Origin){sketch->template, point});
     }
     arena_free(&arena);
     return error;
@@ -156,9 +153,9 @@ static Error enumerate(const Sampling *job, Batch *batch, const Sketches *sketch
 
 static Error sample_task(const Sampling *job, Arena *arena, Batch *batch)
 {
-    Random random = random_stream((uint64_t)job->seed, batch->task->id.hex);
+    batch->random = random_stream((uint64_t)job->seed, batch->task->id.hex);
     if (job->wild)
-        return batch_fill(batch, job->wanted, draw_wild, &random);
+        return batch_fill(batch, job->wanted, draw_wild, NULL);
     Sketches sketches = {0};
     if (job->template)
         TRY(read_templates(arena, batch->task, job->path, job->template, &sketches));
@@ -175,7 +172,7 @@ static Error sample_task(const Sampling *job, Arena *arena, Batch *batch)
         return enumerate(job, batch, &sketches);
     for (size_t i = 0; i < json_array_size(job->precedents) && batch->written < job->wanted; i++)
         TRY(sample_like(batch, &sketches, json_array_get(job->precedents, i)));
-    return job->like ? success() : sample_sketches(batch, &sketches, &random, job->wanted);
+    return job->like ? success() : sample_sketches(batch, &sketches, job->wanted);
 }
 
 static Error visit_task(Arena *arena, json_t *record, void *context)
@@ -193,8 +190,9 @@ static Error visit_task(Arena *arena, json_t *record, void *context)
     if (seen_has(&job->tasks, record))
         return success();
     seen_add(&job->tasks, record);
+    batch.seen = json_object();
     error = sample_task(job, arena, &batch);
-    seen_free(&batch.seen);
+    json_decref(batch.seen);
     if (batch.invalid > 0 && (job->template || batch.written == 0) && !job->like)
         fprintf(stderr, "kiln sample: %s: %s%" PRId64 " invalid-schedule, such as: %s\n",
                 batch.task->name,

@@ -2,7 +2,7 @@
 #include "search/wild.h"
 
 #include "search/postproc/rules.h"
-#include "search/wild_moves.h"
+#include "search/wild_draw.h"
 
 #include <math.h>
 
@@ -36,8 +36,7 @@ static double count_steps(const Nest *nest, int levels)
 
 static Cost cost_of(const Program *program)
 {
-    Cost cost = {.nodes = (program->drive ? program->drive->size : 0) +
-                          (program->prepare ? program->prepare->size : 0)};
+    Cost cost = {.nodes = program_nodes(program)};
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
         if (!stage->nest)

@@ -93,16 +93,11 @@ static Error unroll_innermost(Finishing *finishing, const Stage *stage)
                         : success();
 }
 
-Error rewrite_parallel_vectorize_unroll(Finishing *finishing)
+Error rewrite_parallel_vectorize_unroll(Finishing *finishing, const Stage *stage)
 {
-    for (int i = finishing->schedule->stages.count - 1; i >= 0; i--) {
-        const Stage *stage = finishing->schedule->stages.items[i];
-        if (stage->nest && !stage_has_mark(stage, MARK_VECTORIZE))
-            TRY(vectorize_innermost(finishing, stage));
-        if (stage->nest && stage->place == PLACE_ROOT && !stage_has_mark(stage, MARK_PARALLEL))
-            TRY(parallelize_outermost(finishing, stage));
-        if (stage->nest)
-            TRY(unroll_innermost(finishing, stage));
-    }
-    return success();
+    if (!stage_has_mark(stage, MARK_VECTORIZE))
+        TRY(vectorize_innermost(finishing, stage));
+    if (stage->place == PLACE_ROOT && !stage_has_mark(stage, MARK_PARALLEL))
+        TRY(parallelize_outermost(finishing, stage));
+    return unroll_innermost(finishing, stage);
 }

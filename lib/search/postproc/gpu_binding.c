@@ -13,29 +13,21 @@ static const Stage *launch_of(const Stage *stage)
     return stage;
 }
 
-/* The longest loop that is bound to `thread` in the launch of `member`, or 0 if there is none. */
-static int64_t bound_extent(const Schedule *schedule, const Stage *member, Thread thread)
+/* The longest loop in the launch of `member` that is bound to one of those threads, or 0. */
+static int64_t bound_extent(const Schedule *schedule, const Stage *member, Thread first,
+                            Thread last)
 {
     int64_t extent = 0;
     for (int i = 0; i < schedule->stages.count; i++) {
         const Stage *stage = schedule->stages.items[i];
         for (int j = 0; stage->nest && j < stage->loops.count; j++) {
             const Loop *loop = stage->loops.items[j];
-            if (loop->mark == MARK_BIND && loop->thread == thread &&
+            if (loop->mark == MARK_BIND && loop->thread >= first && loop->thread <= last &&
                 launch_of(stage) == launch_of(member))
                 extent = larger(extent, larger(loop->extent, 1));
         }
     }
     return extent;
-}
-
-static bool binds_any(const Schedule *schedule, const Stage *stage, Thread first, Thread last)
-{
-    for (Thread thread = first; thread <= last; thread++) {
-        if (bound_extent(schedule, stage, thread) > 0)
-            return true;
-    }
-    return false;
 }
 
 static bool fetches_ahead(const Schedule *schedule, const Loop *loop)
@@ -60,12 +52,16 @@ static int count_free_loops(const Schedule *schedule, const Stage *stage)
     return count;
 }
 
-static Error bind_launch(Finishing *finishing, const Stage *stage, int count)
+Error rewrite_unbound_block(Finishing *finishing, const Stage *stage)
 {
     const Schedule *schedule = finishing->schedule;
+    int count = count_free_loops(schedule, stage);
+    if (stage->place == PLACE_AT || count == 0 ||
+        bound_extent(schedule, stage, BLOCK_X, BLOCK_Z) > 0)
+        return success();
     TRY(fuse_outer_loops(finishing, stage, count));
     const char *loop = stage->loops.items[0]->name;
-    if (!binds_any(schedule, stage, THREAD_X, THREAD_Z)) {
+    if (bound_extent(schedule, stage, THREAD_X, THREAD_Z) == 0) {
         int64_t threads = smaller(stage->auto_bind > 0 ? stage->auto_bind : USUAL_THREADS,
                                   schedule->task->target.gpu.block_threads);
         TRY(add_step(finishing, "split %s %s %" PRId64 " -> %s %s.thread", stage->name, loop,
@@ -75,25 +71,11 @@ static Error bind_launch(Finishing *finishing, const Stage *stage, int count)
     return add_step(finishing, "bind %s %s blockIdx.x", stage->name, loop);
 }
 
-Error rewrite_unbound_block(Finishing *finishing)
-{
-    const Schedule *schedule = finishing->schedule;
-    for (int i = schedule->stages.count - 1; i >= 0; i--) {
-        const Stage *stage = schedule->stages.items[i];
-        bool unbound = stage->nest && stage->place != PLACE_AT &&
-                       !binds_any(schedule, stage, BLOCK_X, BLOCK_Z);
-        int count = unbound ? count_free_loops(schedule, stage) : 0;
-        if (count > 0)
-            TRY(bind_launch(finishing, stage, count));
-    }
-    return success();
-}
-
 /* Whether the stage is in shared memory, and yet one thread would compute all of it. */
 static bool awaits_cooperation(const Schedule *schedule, const Stage *stage)
 {
-    if (!stage->nest || !stage_is_shared(stage) || stage_has_mark(stage, MARK_BIND) ||
-        !binds_any(schedule, stage, THREAD_X, THREAD_Z))
+    if (!stage_is_shared(stage) || stage_has_mark(stage, MARK_BIND) ||
+        bound_extent(schedule, stage, THREAD_X, THREAD_Z) == 0)
         return false;
     for (int i = 0; i < schedule->stages.count; i++) {
         if (schedule->stages.items[i]->place == PLACE_AT &&
@@ -116,13 +98,15 @@ static Error cut_vector(Finishing *finishing, const Stage *stage)
     return vectorize_part(finishing, stage, last, lanes);
 }
 
-static Error share_fetch(Finishing *finishing, const Stage *stage)
+Error rewrite_cooperative_fetch(Finishing *finishing, const Stage *stage)
 {
+    if (!awaits_cooperation(finishing->schedule, stage))
+        return success();
     TRY(cut_vector(finishing, stage));
     TRY(fuse_outer_loops(finishing, stage, count_free_loops(finishing->schedule, stage)));
     const char *loop = stage->loops.items[0]->name;
     for (Thread thread = THREAD_X; thread <= THREAD_Z; thread++) {
-        int64_t threads = bound_extent(finishing->schedule, stage, thread);
+        int64_t threads = bound_extent(finishing->schedule, stage, thread, thread);
         char axis = "xyz"[thread - THREAD_X];
         if (threads == 0)
             continue;
@@ -130,16 +114,6 @@ static Error share_fetch(Finishing *finishing, const Stage *stage)
                      threads, loop, loop, axis));
         TRY(add_step(finishing, "bind %s %s.thread.%c threadIdx.%c", stage->name, loop, axis,
                      axis));
-    }
-    return success();
-}
-
-Error rewrite_cooperative_fetch(Finishing *finishing)
-{
-    for (int i = finishing->schedule->stages.count - 1; i >= 0; i--) {
-        const Stage *stage = finishing->schedule->stages.items[i];
-        if (awaits_cooperation(finishing->schedule, stage))
-            TRY(share_fetch(finishing, stage));
     }
     return success();
 }

@@ -9,31 +9,33 @@
 #include <stdio.h>
 
 typedef enum { FOR_ALL, FOR_CPUS, FOR_GPUS } Audience;
+typedef enum { ONCE, FORWARDS, BACKWARDS } Walk; /* over the stages */
 
 /* In the order that they run. */
 static const struct {
     const char *name, *summary;
     Audience audience;
     Postprocessor *apply;
+    Walk walk;
 } postprocessors[] = {
     {"rewrite-parallel-vectorize-unroll", "turns the auto_ pragmas into marks on loops", FOR_CPUS,
-     rewrite_parallel_vectorize_unroll},
+     rewrite_parallel_vectorize_unroll, BACKWARDS},
     {"rewrite-tensorize", "sums a short innermost reduction by a dot-product instruction", FOR_CPUS,
-     rewrite_tensorize},
+     rewrite_tensorize, FORWARDS},
     {"rewrite-reduction-block",
      "clears a reduction beforehand, where each step would else test for the first", FOR_CPUS,
-     rewrite_reduction_block},
+     rewrite_reduction_block, FORWARDS},
     {"rewrite-layout", "stores each constant of a reduction in the order that it is read", FOR_CPUS,
-     rewrite_layout},
+     rewrite_layout, FORWARDS},
     {"rewrite-unbound-block", "gives blocks and threads to a GPU kernel that has none", FOR_GPUS,
-     rewrite_unbound_block},
+     rewrite_unbound_block, BACKWARDS},
     {"rewrite-cooperative-fetch", "divides a copy in shared memory among a block's threads",
-     FOR_GPUS, rewrite_cooperative_fetch},
+     FOR_GPUS, rewrite_cooperative_fetch, BACKWARDS},
     {"disallow-dynamic-loop", "rejects a vectorised or unrolled loop with no constant bound",
-     FOR_ALL, disallow_dynamic_loop},
+     FOR_ALL, disallow_dynamic_loop, FORWARDS},
     {"verify-gpu-code", "rejects more threads, memory or vector width than the GPU has", FOR_GPUS,
-     verify_gpu_code},
-    {"check-limits", "rejects too much scratch, or too much code", FOR_ALL, check_limits},
+     verify_gpu_code, ONCE},
+    {"check-limits", "rejects too much scratch, or too much code", FOR_ALL, check_limits, ONCE},
 };
 
 bool is_layout_mode(const char *mode)
@@ -87,6 +89,19 @@ static Error refuse(const Job *job, json_t *record, Tally *tally, FaultKind kind
     return job->options->keep ? record_write(record) : success();
 }
 
+/* A postprocessor may add stages, or replace the schedule, so both are looked up at each step. */
+static Error walk_stages(Finishing *finishing, Postprocessor *apply, Walk walk)
+{
+    if (walk == ONCE)
+        return apply(finishing, NULL);
+    for (int i = walk == FORWARDS ? 0 : finishing->schedule->stages.count - 1;
+         i >= 0 && i < finishing->schedule->stages.count; i += walk == FORWARDS ? 1 : -1) {
+        if (finishing->schedule->stages.items[i]->nest)
+            TRY(apply(finishing, finishing->schedule->stages.items[i]));
+    }
+    return success();
+}
+
 static Error finish_one(Arena *arena, json_t *record, void *context)
 {
     Job *job = context;
@@ -104,7 +119,7 @@ static Error finish_one(Arena *arena, json_t *record, void *context)
     Audience other = target_is_gpu(&candidate.task->target) ? FOR_CPUS : FOR_GPUS;
     for (int i = 0; i < COUNT(postprocessors); i++) {
         if (is_chosen(job, i) && postprocessors[i].audience != other)
-            error = postprocessors[i].apply(&finishing);
+            error = walk_stages(&finishing, postprocessors[i].apply, postprocessors[i].walk);
         if (error.failed)
             return refuse(job, record, &job->broken[i], FAULT_UNKNOWN, postprocessors[i].name,
                           error);

@@ -4,15 +4,10 @@
 #include "schedule/step.h"
 #include "search/postproc/rules.h"
 
-Error rewrite_reduction_block(Finishing *finishing)
+Error rewrite_reduction_block(Finishing *finishing, const Stage *stage)
 {
-    for (int i = 0; i < finishing->schedule->stages.count; i++) {
-        const Stage *stage = finishing->schedule->stages.items[i];
-        if (stage->nest && stage->reducer && !stage->decomposed &&
-            tests_first_step_often(stage->nest))
-            TRY(add_step(finishing, "decompose_reduction %s", stage->name));
-    }
-    return success();
+    bool gains = stage->reducer && !stage->decomposed && tests_first_step_often(stage->nest);
+    return gains ? add_step(finishing, "decompose_reduction %s", stage->name) : success();
 }
 
 /* A constant with no layout yet, that `stage` reads at plain indices; or NULL. */
@@ -31,7 +26,7 @@ static const Stage *constant_to_lay_out(const Schedule *schedule, const Stage *s
     return NULL;
 }
 
-static Error lay_out_constants(Finishing *finishing, const Stage *stage)
+Error rewrite_layout(Finishing *finishing, const Stage *stage)
 {
     for (const Stage *constant = constant_to_lay_out(finishing->schedule, stage); constant;
          constant = constant_to_lay_out(finishing->schedule, stage))
@@ -39,17 +34,10 @@ static Error lay_out_constants(Finishing *finishing, const Stage *stage)
     return success();
 }
 
-Error rewrite_layout(Finishing *finishing)
-{
-    for (int i = 0; i < finishing->schedule->stages.count; i++)
-        TRY(lay_out_constants(finishing, finishing->schedule->stages.items[i]));
-    return success();
-}
-
 /* The innermost reduction loop, if an intrinsic of the target has its length and operands. */
 static const Loop *group_loop(const Schedule *schedule, const Stage *stage)
 {
-    if (!stage->nest || stage->reducer != REDUCE_SUM || stage_has_mark(stage, MARK_TENSORIZE) ||
+    if (stage->reducer != REDUCE_SUM || stage_has_mark(stage, MARK_TENSORIZE) ||
         !stage_has_mark(stage, MARK_VECTORIZE))
         return NULL;
     const Loop *group = NULL;
@@ -66,27 +54,20 @@ static const Loop *group_loop(const Schedule *schedule, const Stage *stage)
 }
 
 /* Only lowering shows whether the operands are contiguous, so this works on a copy. */
-static void try_tensorize(Finishing *finishing, int position, const Loop *group)
+Error rewrite_tensorize(Finishing *finishing, const Stage *stage)
 {
     const Schedule *schedule = finishing->schedule;
+    const Loop *group = group_loop(schedule, stage);
     Finishing trial = *finishing;
     Program *program = NULL;
-    if (schedule_replay(schedule->ir->arena, schedule->task, &schedule->steps, &trial.schedule)
+    if (!group ||
+        schedule_replay(schedule->ir->arena, schedule->task, &schedule->steps, &trial.schedule)
             .failed)
-        return;
-    const Stage *stage = trial.schedule->stages.items[position];
+        return success();
+    stage = trial.schedule->stages.items[stage_position(schedule, stage)];
     if (!add_step(&trial, "tensorize %s %s", stage->name, group->name).failed &&
-        !lay_out_constants(&trial, stage).failed &&
+        !rewrite_layout(&trial, stage).failed &&
         !lower_schedule(trial.schedule, LOWER_TO_OFFSETS, &program).failed)
         finishing->schedule = trial.schedule;
-}
-
-Error rewrite_tensorize(Finishing *finishing)
-{
-    for (int i = 0; i < finishing->schedule->stages.count; i++) {
-        const Loop *group = group_loop(finishing->schedule, finishing->schedule->stages.items[i]);
-        if (group)
-            try_tensorize(finishing, i, group);
-    }
     return success();
 }

@@ -10,8 +10,9 @@ typedef struct {
     Error rejection;    /* set to reject the candidate */
 } Finishing;
 
-/* An error is kiln's fault, not the candidate's. */
-typedef Error Postprocessor(Finishing *finishing);
+/* Is called for each stage that is computed, or once with NULL, as its row in postproc.c says. An
+ * error is kiln's fault, not the candidate's. */
+typedef Error Postprocessor(Finishing *finishing, const Stage *stage);
 Postprocessor rewrite_parallel_vectorize_unroll, rewrite_tensorize, rewrite_reduction_block,
     rewrite_layout;
 Postprocessor rewrite_unbound_block, rewrite_cooperative_fetch;
@@ -21,6 +22,12 @@ Postprocessor disallow_dynamic_loop, verify_gpu_code, check_limits;
 static inline bool loop_is_free(const Loop *loop)
 {
     return !loop->reduces && !loop->mark;
+}
+
+static inline int64_t program_nodes(const Program *program)
+{
+    return (program->prepare ? program->prepare->size : 0) +
+           (program->drive ? program->drive->size : 0);
 }
 
 Error add_step(Finishing *finishing, const char *format, ...) PRINTF_LIKE(2, 3);
