@@ -9,6 +9,8 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,80 +64,32 @@ typedef struct {
     const char *docs;
 } Places;
 
-/* Cuts the last part off an absolute path. */
-static char *parent_of(Arena *arena, const char *path)
+/* Adds each NAME that is new, of the folder's files PREFIX NAME SUFFIX that allow access(mode). */
+static void add_names(Arena *arena, const char *folder, const char *prefix, const char *suffix,
+                      int mode, Strings *names)
 {
-    const char *slash = strrchr(path, '/');
-    return arena_string(arena, path, slash ? (size_t)(slash - path) : 0);
-}
-
-static const char *own_folder(Arena *arena, const char *invoked_as)
-{
-    char path[PATH_MAX];
-    if (realpath("/proc/self/exe", path) || realpath(invoked_as, path))
-        return parent_of(arena, path);
-    return NULL;
-}
-
-/* Where commands are looked for, in order. */
-static Strings search_folders(Arena *arena, const char *exec_path)
-{
-    Strings folders = {0};
-    PUSH(arena, folders, exec_path);
-    const char *path = getenv("PATH");
-    while (path && *path) {
-        size_t length = strcspn(path, ":");
-        if (length > 0)
-            PUSH(arena, folders, arena_string(arena, path, length));
-        path += length + (path[length] == ':');
-    }
-    return folders;
-}
-
-static bool contains(const Strings *names, const char *name)
-{
-    for (int index = 0; index < names->count; index++)
-        if (same_text(names->items[index], name))
-            return true;
-    return false;
-}
-
-static void add_commands(Arena *arena, const char *folder, Strings *names)
-{
+    const char *pattern = arena_format(arena, "%s*%s", prefix, suffix);
     struct dirent **files = NULL;
     int count = scandir(folder, &files, NULL, alphasort);
     for (int index = 0; index < count; index++) {
         const char *file = files[index]->d_name;
-        size_t prefix = strlen("kiln-");
-        if (strncmp(file, "kiln-", prefix) == 0 && !contains(names, file + prefix) &&
-            access(arena_format(arena, "%s/%s", folder, file), X_OK) == 0)
-            PUSH(arena, *names, arena_format(arena, "%s", file + prefix));
+        if (fnmatch(pattern, file, 0) == 0 &&
+            access(arena_format(arena, "%s/%s", folder, file), mode) == 0) {
+            file += strlen(prefix);
+            const char *name = arena_string(arena, file, strlen(file) - strlen(suffix));
+            if (!is_among(name, names))
+                PUSH(arena, *names, name);
+        }
         free(files[index]);
     }
     free((void *)files);
 }
 
-static Strings list_commands(Arena *arena, const Strings *folders)
+static Strings list_commands(Arena *arena, const Places *places)
 {
     Strings names = {0};
-    for (int index = 0; index < folders->count; index++)
-        add_commands(arena, folders->items[index], &names);
-    return names;
-}
-
-static Strings list_topics(Arena *arena, const Places *places)
-{
-    Strings names = {0};
-    struct dirent **files = NULL;
-    int count = scandir(places->docs, &files, NULL, alphasort);
-    for (int index = 0; index < count; index++) {
-        const char *file = files[index]->d_name;
-        const char *ending = strrchr(file, '.');
-        if (ending && same_text(ending, ".md"))
-            PUSH(arena, names, arena_string(arena, file, (size_t)(ending - file)));
-        free(files[index]);
-    }
-    free((void *)files);
+    for (int index = 0; index < places->folders.count; index++)
+        add_names(arena, places->folders.items[index], "kiln-", "", X_OK, &names);
     return names;
 }
 
@@ -161,23 +115,24 @@ static const char *ask_summary(Arena *arena, const Places *places, const char *n
 
 static void print_commands(Arena *arena, const Places *places, FILE *out)
 {
-    Strings found = list_commands(arena, &places->folders);
+    Strings found = list_commands(arena, places);
     Strings described = {0};
     for (int index = 0; index < COUNT(summaries); index++) {
         PUSH(arena, described, summaries[index].name);
-        if (contains(&found, summaries[index].name))
+        if (is_among(summaries[index].name, &found))
             fprintf(out, "  %-8s  %s\n", summaries[index].name, summaries[index].summary);
     }
     for (int index = 0; index < found.count; index++) {
         const char *name = found.items[index];
-        if (!contains(&described, name))
+        if (!is_among(name, &described))
             fprintf(out, "  %-8s  %s\n", name, ask_summary(arena, places, name));
     }
 }
 
 static void print_topics(Arena *arena, const Places *places, FILE *out)
 {
-    Strings topics = list_topics(arena, places);
+    Strings topics = {0};
+    add_names(arena, places->docs, "", ".md", F_OK, &topics);
     if (topics.count == 0)
         return;
     fputs("topics:\n ", out);
@@ -221,22 +176,12 @@ static int refuse(const char *what, const char *typed, const char *meant)
     return EXIT_USAGE;
 }
 
-static int unknown_command(Arena *arena, const Strings *folders, const char *typed)
-{
-    Strings names = list_commands(arena, folders);
-    PUSH(arena, names, "help");
-    PUSH(arena, names, "--help");
-    PUSH(arena, names, "--version");
-    PUSH(arena, names, "--exec-path");
-    return refuse(typed[0] == '-' ? "option" : "command", typed, nearest_name(typed, &names));
-}
-
 /* Returns only if the command could not be started. */
-static int run_command(Arena *arena, const Strings *folders, char **arguments)
+static int run_command(Arena *arena, const Places *places, char **arguments)
 {
     const char *name = arguments[0];
-    for (int index = 0; index < folders->count && !strchr(name, '/'); index++) {
-        char *path = arena_format(arena, "%s/kiln-%s", folders->items[index], name);
+    for (int index = 0; index < places->folders.count && !strchr(name, '/'); index++) {
+        char *path = arena_format(arena, "%s/kiln-%s", places->folders.items[index], name);
         if (access(path, X_OK) != 0)
             continue;
         arguments[0] = path;
@@ -244,34 +189,32 @@ static int run_command(Arena *arena, const Strings *folders, char **arguments)
         fprintf(stderr, "kiln: cannot run %s: %s\n", path, strerror(errno));
         return EXIT_FAILURE;
     }
-    return unknown_command(arena, folders, name);
-}
-
-static Error print_page(Arena *arena, const Places *places, const char *page)
-{
-    char *text = NULL;
-    TRY(file_read_text(arena, arena_format(arena, "%s/%s.md", places->docs, page), LONGEST_PAGE,
-                       &text));
-    fputs(text, stdout);
-    return success();
+    static const char *const built_in[] = {"help", "--help", "--version", "--exec-path"};
+    Strings known = list_commands(arena, places);
+    for (int index = 0; index < COUNT(built_in); index++)
+        PUSH(arena, known, built_in[index]);
+    return refuse(name[0] == '-' ? "option" : "command", name, nearest_name(name, &known));
 }
 
 static int help_on(Arena *arena, const Places *places, char *subject)
 {
-    Strings known = list_commands(arena, &places->folders);
-    if (contains(&known, subject))
-        return run_command(arena, &places->folders, (char *[]){subject, "--help", NULL});
+    Strings known = list_commands(arena, places);
+    if (is_among(subject, &known))
+        return run_command(arena, places, (char *[]){subject, "--help", NULL});
     const char *page = subject;
     for (int index = 0; index < COUNT(aliases); index++) {
         PUSH(arena, known, aliases[index].name);
         if (same_text(subject, aliases[index].name))
             page = aliases[index].page;
     }
-    Strings topics = list_topics(arena, places);
-    if (contains(&topics, page))
-        return exit_status(&(Command){.name = "help"}, print_page(arena, places, page));
-    for (int index = 0; index < topics.count; index++)
-        PUSH(arena, known, topics.items[index]);
+    const char *path = arena_format(arena, "%s/%s.md", places->docs, page);
+    if (!strchr(page, '/') && access(path, F_OK) == 0) {
+        char *text = NULL;
+        Error error = file_read_text(arena, path, LONGEST_PAGE, &text);
+        fputs(error.failed ? "" : text, stdout);
+        return exit_status(&(Command){.name = "help"}, error);
+    }
+    add_names(arena, places->docs, "", ".md", F_OK, &known);
     const char *meant = nearest_name(subject, &known);
     return refuse("command or topic", subject, meant && same_text(meant, subject) ? NULL : meant);
 }
@@ -281,29 +224,22 @@ static bool asks_for_help(const char *word)
     return same_text(word, "help") || same_text(word, "--help") || same_text(word, "-h");
 }
 
-/* `kiln --nearest TYPED OPTION...` lets shell commands suggest options as the others do. */
-static int print_nearest(Arena *arena, int count, char **words)
-{
-    Strings options = {0};
-    for (int index = 1; index < count; index++)
-        PUSH(arena, options, words[index]);
-    const char *meant = nearest_option(arena, words[0], &options);
-    return meant && puts(meant) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 static int dispatch(Arena *arena, int argc, char **argv)
 {
-    const char *bin = own_folder(arena, argv[0]);
-    if (!bin) {
+    char self[PATH_MAX];
+    if (!realpath("/proc/self/exe", self) && !realpath(argv[0], self)) {
         fprintf(stderr, "kiln: cannot find where it is installed: %s\n", strerror(errno));
         return EXIT_FAILURE;
     }
-    const char *chosen = getenv("KILN_EXEC_PATH");
-    const char *exec_path = chosen && *chosen
-                                ? arena_format(arena, "%s", chosen)
-                                : arena_format(arena, "%s/libexec/kiln", parent_of(arena, bin));
-    const Places places = {search_folders(arena, exec_path),
-                           arena_format(arena, "%s/share/kiln/docs", parent_of(arena, bin))};
+    const char *bin = dirname(self);
+    const char *root = arena_string(arena, bin, (size_t)(strrchr(bin, '/') - bin));
+    const char *exec_path =
+        variable_or("KILN_EXEC_PATH", arena_format(arena, "%s/libexec/kiln", root));
+    Places places = {.docs = arena_format(arena, "%s/share/kiln/docs", root)};
+    PUSH(arena, places.folders, exec_path);
+    char *rest = arena_format(arena, "%s", variable_or("PATH", ""));
+    for (char *folder; (folder = strtok_r(rest, ":", &rest));)
+        PUSH(arena, places.folders, folder);
     /* A pipeline's `kiln` must be this one, whether or not the user has it on PATH. */
     const char *path = getenv("PATH");
     setenv("PATH", arena_format(arena, "%s:%s", bin, path ? path : "/usr/bin:/bin"), 1);
@@ -313,8 +249,12 @@ static int dispatch(Arena *arena, int argc, char **argv)
         return EXIT_USAGE;
     }
     const char *first = argv[1];
-    if (same_text(first, "--nearest") && argc > 2)
-        return print_nearest(arena, argc - 2, argv + 2);
+    /* `kiln --nearest TYPED OPTION...` lets shell commands suggest options as the others do. */
+    if (same_text(first, "--nearest") && argc > 2) {
+        const char *meant =
+            nearest_option(arena, argv[2], &(Strings){(const char **)argv + 3, argc - 3, 0});
+        return meant && puts(meant) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
     if (asks_for_help(first) && argc > 2 && !asks_for_help(argv[2]))
         return help_on(arena, &places, argv[2]);
     if (asks_for_help(first))
@@ -324,7 +264,7 @@ static int dispatch(Arena *arena, int argc, char **argv)
     else if (same_text(first, "--exec-path"))
         puts(exec_path);
     else
-        return run_command(arena, &places.folders, argv + 1);
+        return run_command(arena, &places, argv + 1);
     return exit_status(&(Command){.name = first}, success());
 }
 
