@@ -5,8 +5,11 @@
 enum {
     FIRST_BATCH = 4,      /* small, so that even a slow task has a kernel soon */
     SHORTEST_ROUND = 500, /* starting GNU parallel alone takes half of this */
-    LONGEST_ROUND = 8000,
-    SEARCH_PERCENT = 15, /* of a round's time, for scoring candidates */
+    USUAL_ROUND = 2500,   /* the least that is worth the fixed costs of a round */
+    LONGEST_ROUND = 8000, /* beyond this, the model learns too seldom */
+    TIMED_ROUNDS = 15,    /* that a task should get, within those lengths */
+    COUNTED_ROUNDS = 10,  /* the same with --trials */
+    SEARCH_PERCENT = 15,  /* of a round's time, for scoring candidates */
     EXPORT_COST = 500,
     RACE_SETUP_COST = 300,
     CALLS_IN_A_RACE = 6, /* about the fewest that each finalist gets */
@@ -14,6 +17,7 @@ enum {
     HEAT_FINALISTS = 24,
     TRIALS_FOR_A_HEAT = 4 * HEAT_FINALISTS,
     LONGEST_HEAT = 10000,
+    LAST_INTERIM_PERCENT = 90, /* after it, too little descent is left to gain by a race */
 };
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
@@ -26,7 +30,7 @@ static bool is_timed(const Tuning *tuning)
     return tuning->budget.time != NO_LIMIT;
 }
 
-/* Of one task's race, after a search of this length. */
+/* Of one task's race: the races together get a twentieth of a search of this length. */
 static int64_t race_length(const Tuning *tuning, int64_t search)
 {
     return clamp(search / 20 / tuning->task_count, 200, 3000);
@@ -71,7 +75,8 @@ static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
         return batch;
     if (task->trial_cost == 0)
         return time_left / turn.sharers < 2000 ? 2 : batch;
-    int64_t length = clamp(tuning->budget.time / 15 / tuning->task_count, 2500, LONGEST_ROUND);
+    int64_t length =
+        clamp(tuning->budget.time / TIMED_ROUNDS / tuning->task_count, USUAL_ROUND, LONGEST_ROUND);
     /* Even the smallest search takes a while, which the round must be worth. */
     length = clamp(5 * task->scoring_cost * SMALLEST_POPULATION / 1000, length, LONGEST_ROUND);
     /* What would be too short for a round of its own goes to this one. */
@@ -88,7 +93,7 @@ static RoundPlan size_round(const Tuning *tuning, Turn turn, int64_t time_left)
     int64_t allowed = trials_in_hand(budget, task);
     if (budget->trials != NO_LIMIT) {
         allowed = clamp(ceil_divide(budget->trials - tuning->trials, turn.sharers), 1, allowed);
-        batch = smaller(batch, clamp(budget->trials / 10 / tuning->task_count, 8, 64));
+        batch = smaller(batch, clamp(budget->trials / COUNTED_ROUNDS / tuning->task_count, 8, 64));
     }
     batch = smaller(batch, task->has_kernel ? allowed : smaller(allowed, 32));
     batch = clamp(batch << smaller(task->barren_rounds, 8), 1, LARGEST_BATCH);
@@ -151,7 +156,7 @@ bool plan_interim_race(Tuning *tuning, int64_t now, RacePlan *race)
         race->length = race_length(tuning, tuning->budget.time) / 2;
         race->finalists = runners_in(race->length, task, HEAT_FINALISTS);
     }
-    return percent < 90 && race->finalists > 1;
+    return percent < LAST_INTERIM_PERCENT && race->finalists > 1;
 }
 
 /* Fits the race into its task's share of the time that is left, or returns false. */

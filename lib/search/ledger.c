@@ -2,7 +2,9 @@
 
 #include "base/integer.h"
 #include "base/text.h"
-#include "database/ranking.h"
+#include "database/query.h"
+#include "record/output.h"
+#include "record/result.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -24,49 +26,54 @@ bool is_ledger_state(const char *word)
     return same_text(word, "finished") || same_text(word, "stopped") || number_in(word) >= 0;
 }
 
-static const char *limit_text(Arena *arena, int64_t limit)
+static const char *number_text(Arena *arena, int64_t number)
 {
-    return limit == NO_LIMIT ? "-" : arena_format(arena, "%" PRId64, limit);
+    return number == NO_LIMIT ? "-" : arena_format(arena, "%" PRId64, number);
 }
 
 static const char *entry_line(Arena *arena, const LedgerEntry *entry)
 {
     return arena_format(arena, "%s %s %" PRId64 " %" PRId64 " %s %s %s", entry->task, entry->kind,
                         entry->trials, entry->spent, entry->state,
-                        limit_text(arena, entry->budget.time),
-                        limit_text(arena, entry->budget.trials));
+                        number_text(arena, entry->time_budget),
+                        number_text(arena, entry->trials_budget));
+}
+
+Error ledger_append(Arena *arena, const LedgerEntry *entry)
+{
+    const char *path = arena_format(arena, "%s.spent", entry->database);
+    FILE *file = fopen(path, "a+");
+    if (file) {
+        /* A killed writer may have left its last line open. */
+        bool is_torn = fseek(file, -1, SEEK_END) == 0 && fgetc(file) != '\n';
+        fseek(file, 0, SEEK_END);
+        fprintf(file, "%s%s\n", is_torn ? "\n" : "", entry_line(arena, entry));
+    }
+    return write_failure("write", path, file && fclose(file) == 0 ? 0 : errno);
 }
 
 /* A line is believed only if it is just what would be written for the entry's task. */
 static void adopt_line(Arena *arena, const char *line, LedgerEntry *entry)
 {
-    LedgerEntry found = *entry;
-    char words[4][24];
+    char words[5][24];
     if (strncmp(line, entry->task, strlen(entry->task)) != 0 ||
-        sscanf(line, "%*s %*s %23s %23s %23s %23s %23s", words[0], words[1], found.state, words[2],
-               words[3]) != 5)
+        sscanf(line, "%*s %*s %23s %23s %23s %23s %23s", words[0], words[1], words[2], words[3],
+               words[4]) != COUNT(words))
         return;
-    found.trials = number_in(words[0]);
-    found.spent = number_in(words[1]);
-    found.budget = (Allowance){number_in(words[2]), number_in(words[3])};
+    LedgerEntry found = {entry->database,     entry->task,
+                         entry->kind,         number_in(words[0]),
+                         number_in(words[1]), arena_format(arena, "%s", words[2]),
+                         number_in(words[3]), number_in(words[4])};
     if (found.trials >= 0 && found.spent >= 0 && is_ledger_state(found.state) &&
         same_text(line, entry_line(arena, &found)))
         *entry = found;
 }
 
-typedef struct {
-    const LedgerEntry *entry;
-    int64_t latest; /* the Unix time of the task's last result, in whole seconds */
-} SignOfLife;
-
-static Error note_result(Arena *arena, json_t *record, void *context)
+static Error note_latest(Arena *arena, json_t *record, void *seconds)
 {
     (void)arena;
-    SignOfLife *sign = context;
-    const char *task = record_text(record, "task", "id");
-    if (task && same_text(task, sign->entry->task) && record_suits_kind(record, sign->entry->kind))
-        sign->latest =
-            larger(sign->latest, (int64_t)parse_time(record_text(record, "result", "at"), 0));
+    int64_t *latest = seconds;
+    *latest = larger(*latest, (int64_t)parse_time(record_text(record, "result", "at"), 0));
     return success();
 }
 
@@ -76,47 +83,33 @@ static Error ignore_damage(const char *text, size_t length, void *context)
     return success();
 }
 
-void ledger_read(Arena *arena, const Command *command, const char *database, LedgerEntry *entry)
+/* The entry as the task's last search left it. Its state is `finished`, `stopped` or `new`. */
+static LedgerEntry last_search(Arena *arena, const Command *command, LedgerEntry entry)
 {
-    snprintf(entry->state, sizeof entry->state, "new");
-    LedgerEntry last = *entry;
-    FILE *file = fopen(arena_format(arena, "%s.spent", database), "r");
+    entry.state = "new";
+    LedgerEntry last = entry;
+    FILE *file = fopen(arena_format(arena, "%s.spent", entry.database), "r");
     char *line = NULL;
-    size_t capacity = 0;
-    while (file && getline(&line, &capacity, file) > 0) {
+    for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
         line[strcspn(line, "\n")] = '\0';
         adopt_line(arena, line, &last);
     }
     free(line);
     if (file)
         fclose(file);
-    if (last.trials > entry->trials)
-        return; /* the database has been replaced */
-    last.trials = entry->trials;
-    *entry = last;
+    if (last.trials > entry.trials)
+        return entry; /* the database has been replaced */
     if (number_in(last.state) < 0)
-        return;
+        return last;
     /* A search that was killed ran until its last result, of which an unreadable file has none. */
-    SignOfLife sign = {entry, 0};
-    Stream stream = {
-        .files = {&database, 1, 1}, .only = ranking_fields, .on_damage = ignore_damage};
-    read_records(command, &stream, note_result, &sign);
-    entry->spent += larger((1000 * sign.latest) - number_in(last.state), 0);
-    snprintf(entry->state, sizeof entry->state, "stopped");
-}
-
-Error ledger_append(Arena *arena, const char *database, const LedgerEntry *entry)
-{
-    const char *path = arena_format(arena, "%s.spent", database);
-    FILE *file = fopen(path, "a+");
-    if (file) {
-        /* A killed writer may have left its last line open. */
-        bool is_torn = fseek(file, -1, SEEK_END) == 0 && fgetc(file) != '\n';
-        fseek(file, 0, SEEK_END);
-        fprintf(file, "%s%s\n", is_torn ? "\n" : "", entry_line(arena, entry));
-    }
-    return file && fclose(file) == 0 ? success()
-                                     : failure("cannot write %s: %s", path, strerror(errno));
+    Query query = {command,
+                   {{&entry.database, 1, 1}, .on_damage = ignore_damage},
+                   .selection = {.task_ids = {&entry.task, 1, 1}, .kind = entry.kind}};
+    int64_t latest = 0;
+    query_read(&query, note_latest, &latest);
+    last.spent += larger((1000 * latest) - number_in(last.state), 0);
+    last.state = "stopped";
+    return last;
 }
 
 static bool covers(int64_t had, int64_t wanted)
@@ -124,19 +117,25 @@ static bool covers(int64_t had, int64_t wanted)
     return had == NO_LIMIT || (wanted != NO_LIMIT && had >= wanted);
 }
 
-bool deduct_spent(const LedgerEntry *entry, Allowance *budget)
+Error ledger_print_balance(Arena *arena, const Command *command, const LedgerEntry *entry)
 {
-    if (same_text(entry->state, "finished") && covers(entry->budget.time, budget->time) &&
-        covers(entry->budget.trials, budget->trials))
-        return false;
-    if (budget->trials != NO_LIMIT) {
-        budget->trials -= entry->trials;
-        if (budget->trials <= 0)
-            return false;
-    }
-    if (budget->time == NO_LIMIT)
-        return true;
-    budget->time = larger(budget->time - entry->spent, 1);
+    LedgerEntry last = last_search(arena, command, *entry);
+    bool is_counted = entry->trials_budget != NO_LIMIT;
+    bool is_timed = entry->time_budget != NO_LIMIT;
+    int64_t trials = entry->trials_budget - entry->trials;
+    int64_t time = larger(entry->time_budget - last.spent, 1);
+    /* A search that finished within a budget as large has run out of candidates. */
+    bool is_over = same_text(last.state, "finished") &&
+                   covers(last.time_budget, entry->time_budget) &&
+                   covers(last.trials_budget, entry->trials_budget);
     /* A task with no trial at all gets a kernel, however late. */
-    return budget->time >= SHORTEST_SEARCH || entry->trials == 0;
+    bool is_late = is_timed && time < SHORTEST_SEARCH && entry->trials > 0;
+    bool goes_on = !is_over && !is_late && (!is_counted || trials > 0);
+    printf("state=%s\nspent=%" PRId64 "\nbudget=(", last.state, last.spent);
+    if (goes_on && is_counted)
+        printf(" --trials %" PRId64, trials);
+    if (goes_on && is_timed)
+        printf(" --time %.3f", (double)time / 1e3);
+    puts(" )");
+    return success();
 }

@@ -13,24 +13,15 @@
 #include "search/tuning.h"
 
 typedef struct {
-    int64_t time, trials; /* milliseconds and candidates, or NO_LIMIT */
-} Allowance;
-
-typedef struct {
-    const char *task, *kind;
+    const char *database, *task, *kind;
     int64_t trials, spent;
-    char state[24];
-    Allowance budget;
+    const char *state;
+    int64_t time_budget, trials_budget; /* or NO_LIMIT */
 } LedgerEntry;
 
-/* Given the entry's task, kind and trials in the database, sets the rest as its last search left
- * them. The state is then `finished`, `stopped` or `new`. */
-void ledger_read(Arena *arena, const Command *command, const char *database, LedgerEntry *entry);
-
-Error ledger_append(Arena *arena, const char *database, const LedgerEntry *entry);
-
 bool is_ledger_state(const char *word);
+Error ledger_append(Arena *arena, const LedgerEntry *entry);
 
-/* Takes what has been used off `budget`, and returns false if nothing is left. A search that
- * finished within a budget as large, having run out of candidates, has none left. */
-bool deduct_spent(const LedgerEntry *entry, Allowance *budget);
+/* Prints for a shell the `state` and `spent` that the task's last search left, and as `budget` the
+ * options of `kiln tune` for what is left of the entry's budgets. */
+Error ledger_print_balance(Arena *arena, const Command *command, const LedgerEntry *entry);

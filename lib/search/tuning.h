@@ -50,7 +50,7 @@ typedef struct {
     int64_t finalists, length;
 } RacePlan;
 
-/* It has no pointers, since it is kept in a file between commands: see search/state.h. */
+/* It has no pointers, since it is kept in a file between commands: see search/rounds.h. */
 typedef struct {
     int64_t version;
     TuningBudget budget;
@@ -99,7 +99,5 @@ Turn choose_turn(const Tuning *tuning, bool time_is_up);
 /* How many more trials the task may have before a streak ends it. */
 int64_t trials_in_hand(const TuningBudget *budget, const TaskAccount *task);
 
-typedef enum { TASK_GOES_ON, TASK_GIVEN_UP, TASK_STOPPED_EARLY, TASK_EXHAUSTED } TaskFate;
-
-/* Of the task of the latest round, once that has been charged. */
-TaskFate judge_task(const Tuning *tuning, int64_t now, int64_t proposed);
+/* Why the task of the latest round, once that has been charged, is done; or "" if it goes on. */
+const char *task_fate(const Tuning *tuning, int64_t now, int64_t proposed);

@@ -53,13 +53,13 @@ int64_t trials_in_hand(const TuningBudget *budget, const TaskAccount *task)
     return larger(room, 0);
 }
 
-TaskFate judge_task(const Tuning *tuning, int64_t now, int64_t proposed)
+const char *task_fate(const Tuning *tuning, int64_t now, int64_t proposed)
 {
     const TaskAccount *task = &tuning->tasks[tuning->round.task];
     if (tuning->budget.max_errors > 0 && task->errors_in_a_row >= tuning->budget.max_errors)
-        return TASK_GIVEN_UP;
+        return "given-up";
     if (trials_in_hand(&tuning->budget, task) == 0)
-        return TASK_STOPPED_EARLY;
+        return "stopped-early";
     bool finds_nothing = proposed == 0 || task->barren_rounds >= MOST_BARREN_ROUNDS;
-    return finds_nothing && !out_of_time(tuning, now) ? TASK_EXHAUSTED : TASK_GOES_ON;
+    return finds_nothing && !out_of_time(tuning, now) ? "exhausted" : "";
 }
