@@ -1,6 +1,5 @@
 # The source that `kiln lookup --fallback analytic` runs. It reads one task, and prints the candidate
 # that the analytic cost model likes best. Nothing is compiled or timed, so any target will do.
-# shellcheck shell=bash
 set -euo pipefail
 
 commands=$(dirname "${BASH_SOURCE[0]}")

@@ -1,5 +1,4 @@
 # The end of a tuning: what each task found, or why it found nothing, and the export.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 # Counts the failures by cause, with one message of each.

@@ -1,5 +1,4 @@
 # The stages that draw a round's candidates and train its model, with their messages sent to the log.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 largest_draw=2048

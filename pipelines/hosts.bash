@@ -1,7 +1,6 @@
 # The hosts of `kiln remote`: reading GNU parallel's sshlogins, and keeping track of which are out.
 # A host is known by its index in `logins`. It is out if $work/out/HOST exists, and out for one task
 # if $work/out/HOST.TASK does. The file $dropped says the same by login, for later calls.
-# shellcheck shell=bash
 # shellcheck disable=SC2154 # variables are shared with the pipeline
 
 # Adds the logins of "[@GROUPS/][CPUS/]LOGIN,...". Two commas stand for one within a login. Groups

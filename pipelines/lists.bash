@@ -1,5 +1,4 @@
 # Reading a list that a user wrote, one entry a line.
-# shellcheck shell=bash
 
 # Copies the file $1 ("-" is stdin) to $2 as UTF-8 with plain line ends, however an editor saved it.
 copy_text() {

@@ -1,6 +1,5 @@
 # A search's progress, and the file of --log. If that is a pipe, no reader can hold up the search, by
 # staying away or leaving.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 # It is held open to the end, or a pipe's reader would stop after the first note. And it is named by

@@ -1,9 +1,5 @@
 # What a shell command tells its user, and the checks that end it early.
-# shellcheck shell=bash
 # shellcheck disable=SC2154 # options.bash sets the name
-
-# shellcheck source=pipelines/terminal.bash
-source "${BASH_SOURCE[0]%/*}/terminal.bash"
 
 # A message that cannot be shown, since Ctrl-C also ended a `tee`, must not stop the export.
 say() {
@@ -28,6 +24,11 @@ require_jq_and_parallel() {
     command -v jq >/dev/null || die "jq is missing (Debian's package jq)"
     [[ $(parallel --version 2>&1) == *"GNU parallel"* ]] ||
         die "GNU parallel is missing (Debian's package parallel)"
+}
+
+# Whether the file descriptor $1 is a terminal whose user wants escape sequences.
+is_fancy_terminal() {
+    [[ -t $1 && -z ${NO_COLOR:-} && ${TERM:-dumb} != dumb ]]
 }
 
 # One line that a terminal rewrites in place.

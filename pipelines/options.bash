@@ -14,7 +14,6 @@
 #   number  a decimal number above 0
 #   list    one more value: it is an array
 #   pass    the option and its value, if it has one, to give to another command: it is an array
-# shellcheck shell=bash
 
 name=${0##*/}
 name=${name#kiln-}

@@ -4,18 +4,14 @@
 # The far end answers each record with one line: the record measured, or {"refusal": REASON}. It
 # does not answer {"preamble": RECORD}, and writes empty lines to show that it lives.
 # The files in $work are described in `remote`. The name of each finished item goes to stdout.
-# shellcheck shell=bash
 # shellcheck disable=SC2154 # the settings come from the pipeline
 set -euo pipefail
 shopt -s nullglob
 work=$KILN_WORKSPACE mode=$1 host=$2
 # shellcheck disable=SC1091
 source "$work/settings"
-# shellcheck source=pipelines/messages.bash
 source "$exec_path/messages.bash"
-# shellcheck source=pipelines/hosts.bash
 source "$exec_path/hosts.bash"
-# shellcheck source=pipelines/waiting.bash
 source "$exec_path/waiting.bash"
 
 # What the host has been sent, and when each item was first seen in another host's hands.

@@ -8,28 +8,15 @@
 #   rejected  why candidates were rejected, while there is no best
 #   related   records of the same operator at other shapes or targets; `examples` has the best
 # $work/skipped exists once a candidate has lacked memory; lib/base/problems.h says how.
-# shellcheck shell=bash
 # shellcheck disable=SC2034 # the pipeline reads what is set here
 
-# shellcheck source=pipelines/options.bash
 source "${BASH_SOURCE[0]%/*}/options.bash"
-# shellcheck source=pipelines/messages.bash
-source "${BASH_SOURCE[0]%/*}/messages.bash"
-# shellcheck source=pipelines/workspace.bash
-source "${BASH_SOURCE[0]%/*}/workspace.bash"
-# shellcheck source=pipelines/tasks.bash
 source "${BASH_SOURCE[0]%/*}/tasks.bash"
-# shellcheck source=pipelines/tune_options.bash
 source "${BASH_SOURCE[0]%/*}/tune_options.bash"
-# shellcheck source=pipelines/supervising.bash
 source "${BASH_SOURCE[0]%/*}/supervising.bash"
-# shellcheck source=pipelines/concluding.bash
 source "${BASH_SOURCE[0]%/*}/concluding.bash"
-# shellcheck source=pipelines/drawing.bash
 source "${BASH_SOURCE[0]%/*}/drawing.bash"
-# shellcheck source=pipelines/transfer.bash
 source "${BASH_SOURCE[0]%/*}/transfer.bash"
-# shellcheck source=pipelines/logging.bash
 source "${BASH_SOURCE[0]%/*}/logging.bash"
 
 started=$(now) ids=() families=() titles=()

@@ -1,5 +1,4 @@
 # Running the search so that a signal ends it at once, and loses no record.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 # A candidate that could not be measured is left out, so that a later call may propose it again.

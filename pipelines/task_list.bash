@@ -1,15 +1,9 @@
 # The file of tasks that `batch` and `slurm` take, and the options that they share.
 # It holds task records, or on each line the arguments of `kiln task`.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with the pipeline
 
-# shellcheck source=pipelines/options.bash
 source "${BASH_SOURCE[0]%/*}/options.bash"
-# shellcheck source=pipelines/messages.bash
-source "${BASH_SOURCE[0]%/*}/messages.bash"
-# shellcheck source=pipelines/lists.bash
 source "${BASH_SOURCE[0]%/*}/lists.bash"
-# shellcheck source=pipelines/tasks.bash
 source "${BASH_SOURCE[0]%/*}/tasks.bash"
 
 describe_batch_options() {

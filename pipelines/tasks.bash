@@ -1,6 +1,8 @@
 # What `tune`, `batch` and `slurm` share: the tasks, and the command that measures their candidates.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with the pipeline
+
+source "${BASH_SOURCE[0]%/*}/messages.bash"
+source "${BASH_SOURCE[0]%/*}/workspace.bash"
 
 describe_measuring_options() {
     dry=() run_flags=()

@@ -1,5 +1,4 @@
 # Reading the database, once: each task's own records, and those of the tasks most like it.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 most_relatives=3

@@ -1,5 +1,4 @@
 # The options of a tuning pipeline.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 describe_tune_options() {

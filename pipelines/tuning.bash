@@ -1,9 +1,7 @@
 # For copies of `tune` from before `kiln round` and `kiln pool`: the names that those copies use.
 # A new search sources search.bash, as `tune` does.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
-# shellcheck source=pipelines/search.bash
 source "${BASH_SOURCE[0]%/*}/search.bash"
 
 begin_round() {

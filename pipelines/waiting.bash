@@ -2,7 +2,6 @@
 #
 # A child is awaited by its id, and never is a process substitution: bash 5.2 can lose the exit of
 # one, and `wait` then blocks for as long as any other child lives.
-# shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154 # variables are shared with the pipeline
 
 signalled=0 child=''

@@ -4,10 +4,8 @@
 # Process groups cannot keep that promise: GNU parallel gives each job its own, and the pipeline's
 # may be its caller's. So a descendant is known by what it inherits: a program by KILN_WORKSPACE in
 # its environment, and a subshell by an open file.
-# shellcheck shell=bash
 # shellcheck disable=SC2154 # options.bash sets the name
 
-# shellcheck source=pipelines/waiting.bash
 source "${BASH_SOURCE[0]%/*}/waiting.bash"
 
 # The pipelines that this one starts share its KILN_WAITS, and its KILN_RESCUE: a folder for what
