@@ -38,6 +38,7 @@ timed() {
     local start=${EPOCHREALTIME//[!0-9]/} took
     "${@:2}"
     took=$(((${EPOCHREALTIME//[!0-9]/} - start) / 1000))
+    ((took >= 0)) || took=0 # the clock was set back
     echo "$1 $took" >>"$work/times"
     [[ $1 != searching ]] || search_time=$took
 }

@@ -229,3 +229,35 @@ interrupt() {
     [[ $output == *'another version'* ]]
     run -2 kiln round --state . dance
 }
+
+@test "pick drains a pipe when the batch is full, and skips what has no task" {
+    mkdir 0 && kiln task product.kiln >0/task
+    kiln round --state . start --trials 1
+    kiln round --state . begin
+    echo '{"schedule": {"id": "a"}}' >candidates
+    kiln sample -n 200 0/task >>candidates
+    kiln round --state . pick candidates | grep -x proposed=1
+    sed -n 2p candidates | cmp - proposed
+    run -0 bash -o pipefail -c 'kiln sample -n 200 0/task | kiln round --state . pick'
+    [ "$output" = $'proposed=1\nlate=0' ]
+}
+
+@test "a search goes on if the clock is set back while it proposes" {
+    # Once it is unset, EPOCHREALTIME is an ordinary variable.
+    sed 's/^propose_random() {/&\n    unset EPOCHREALTIME \&\& EPOCHREALTIME=1.000000/' \
+        "$(kiln --exec-path)/kiln-tune" >kiln-early
+    chmod +x kiln-early
+    PATH=$PWD:$PATH kiln early product.kiln --dry --search random --trials 1
+    [ "$(kiln report --json db.jsonl | jq .total.trials)" = 1 ]
+}
+
+@test "pool marks repeats of a score down, and spreads trials over sketches" {
+    printf '{"n":%s,"schedule":{"template":["# sketch %s"]},"score":%s}\n' \
+        1 a 1 2 a 1 3 a 0.9 4 b 0.6 >scored
+    order() { kiln pool "$@" scored | jq -j .n; }
+    [ "$(order)" = 1324 ]
+    head -n 1 scored >first
+    [ "$(order --familiar first)" = 3124 ]
+    [ "$(order --spread first)" = 1423 ]
+    [ "$(order --leaders 2)" = 124 ]
+}
