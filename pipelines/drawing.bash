@@ -3,6 +3,7 @@
 
 largest_draw=2048
 longest_memory=600 # records that a model is trained on
+enough_records=128 # records of its own, after which a task does without its relatives
 grid_position=()
 
 # The size of the database is mixed in, so that a second call does not repeat the first's draws.
@@ -47,12 +48,12 @@ choose_model() {
 
 # Related tasks help until the task has enough records of its own.
 train_model() {
-    local lessons=("$here/history")
+    local sources=("$here/history")
     model=analytic
-    (($(wc -l <"$here/history") > 128)) || lessons+=("$here/related")
-    [[ -s $here/best || -s ${lessons[1]:-} ]] || return 0
+    (($(wc -l <"$here/history") > enough_records)) || sources+=("$here/related")
+    [[ -s $here/best || -s ${sources[1]:-} ]] || return 0
     if kiln train -o "$here/model" --holdout 0 --kind "$kind" --max-records "$longest_memory" \
-        "${lessons[@]}" 2>"$work/complaint"; then
+        "${sources[@]}" 2>"$work/complaint"; then
         model=$here/model
     elif [[ -z ${warned_of_training:-} ]]; then
         warned_of_training=1

@@ -19,7 +19,7 @@ open_workspace() {
         "${BASH_SOURCE[0]}" $$ "$work" </dev/null &>/dev/null &
     watchdog=$!
     disown
-    exec {birthmark}>"$work/birthmark"
+    exec {marker}>"$work/marker"
     export KILN_WAITS=${KILN_WAITS:-$work} KILN_RESCUE=${KILN_RESCUE:-${TMPDIR:-/tmp}}
     export TMPDIR=$work KILN_WORKSPACE=$work
 }
@@ -34,14 +34,14 @@ close_workspace() {
 descendants() {
     {
         grep -lzxF "KILN_WORKSPACE=$work" /proc/[0-9]*/environ || true
-        find /proc/[0-9]*/fd -maxdepth 1 -lname "*/${work##*/}/birthmark" || true
+        find /proc/[0-9]*/fd -maxdepth 1 -lname "*/${work##*/}/marker" || true
     } 2>/dev/null | cut -d / -f 3 | grep -vx $$
 }
 
 # Those that save records ignore SIGTERM, and have five seconds to finish.
 end_descendants() {
     local processes last_chance=$((SECONDS + 5)) signal=TERM
-    [[ -z ${birthmark:-} ]] || exec {birthmark}>&-
+    [[ -z ${marker:-} ]] || exec {marker}>&-
     unset KILN_WORKSPACE
     while mapfile -t processes < <(descendants) && ((${#processes[@]} > 0)); do
         ((SECONDS <= last_chance)) || signal=KILL

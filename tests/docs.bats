@@ -95,3 +95,14 @@ follow() {
     [ "$(grep -oP '^\| .\K\w+(?=. \| (both|CPU|GPU) )' "$ROOT/docs/architecture.md")" = \
         "$(grep -oP '\{NAMED\(\K\w+' "$ROOT/lib/lower/lower.c")" ]
 }
+
+@test "every function that tune takes from its libraries is documented" {
+    local name count=0
+    while read -r name; do
+        grep -qE "^[^#]*(^|[ (|;])$name( |$)" "$ROOT/pipelines/tune" || continue
+        ! grep -q "^$name()" "$ROOT/pipelines/tune" || continue
+        grep -qE "^\| [^|]*\`${name}[ \`]" "$ROOT/docs/own-search.md"
+        count=$((count + 1))
+    done < <(bash -c 'source "$ROOT/pipelines/search.bash" && compgen -A function')
+    ((count >= 18))
+}

@@ -1,6 +1,5 @@
 #include "search/mutation.h"
 
-#include "base/random.h"
 #include "base/text.h"
 #include "search/batch.h"
 
