@@ -25,7 +25,7 @@ typedef struct {
     int32_t failed, kind;
 } Heading;
 
-static bool transfer(int socket, bool sending, const void *bytes, size_t length)
+static bool transfer(int socket, bool sending, void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
         char *rest = (char *)bytes + done;
@@ -41,7 +41,7 @@ static bool transfer(int socket, bool sending, const void *bytes, size_t length)
 static bool send_message(int socket, Heading heading, const char *body)
 {
     return transfer(socket, true, &heading, sizeof heading) &&
-           transfer(socket, true, body, heading.length);
+           transfer(socket, true, (char *)body, heading.length);
 }
 
 /* The body, with a NUL after it, or NULL if the other side is gone. */

@@ -38,7 +38,8 @@ static inline uint32_t read_xcr0(void)
  * because LLVM is slow to compile each copy of the instruction. */
 static inline bool cpu_meets(const CpuNeeds *needs)
 {
-    enum { LEAF_0, LEAF_1, LEAF_7, LEAF_7_1, LEAVES, HAS_XGETBV = 1 << 27 };
+    enum { LEAF_0, LEAF_1, LEAF_7, LEAF_7_1, LEAVES };
+    enum { HAS_XGETBV = 1 << 27 };
     Registers leaves[LEAVES] = {0};
     for (int i = 0; i < LEAVES; i++) {
         if ((i == LEAF_7 && leaves[LEAF_0].eax < 7) || (i == LEAF_7_1 && leaves[LEAF_7].eax < 1))
