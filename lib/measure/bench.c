@@ -7,11 +7,14 @@
 #include "target/host.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 /* A larger input gets no skewed copy. */
 #define HUGE_BYTES ((size_t)1 << 28)
+/* Less is not worth reading the limits on memory for. */
+#define TRIFLING_BYTES 0x1p20
 
 DataSet hard_data_for(const json_t *record)
 {
@@ -292,7 +295,11 @@ Error bench_prepare(const Task *task, double timeout, Bench *bench)
     add_peak_scenes(bench);
     for (int i = 0; i < bench->scenes.count; i++)
         bench->bytes += scene_bytes(bench, bench->scenes.items[i]);
-    TRY(check_memory(bench->bytes));
+    double available = bench->bytes < TRIFLING_BYTES ? INFINITY : (double)host_memory_left();
+    if (bench->bytes > available)
+        return failure("its tensors do not fit in memory: checking it takes %.3g GB, and %.3g GB "
+                       "is available, of %s",
+                       bench->bytes / 1e9, available / 1e9, host_memory_limit());
     return bench_fill(bench, DATA_PLAIN);
 }
 

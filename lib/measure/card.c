@@ -3,7 +3,6 @@
 static struct {
     void *started, *stopped; /* events */
     DevicePointer filler;    /* what a flush writes */
-    size_t filler_bytes;
 } card;
 
 /* For what only the card or its driver can be to blame for. */
@@ -65,15 +64,12 @@ Error card_address(TensorMemory *buffer, Placement placement, intptr_t *address)
 Error card_flush(void)
 {
     const char *action = "flush the cache of";
-    if (!card.filler) {
-        int device = 0;
-        int bytes = 0;
-        TRY(attempt(action, cuda_driver.get_device(&device, 0)));
-        TRY(attempt(action, cuda_driver.get_attribute(&bytes, CUDA_L2_BYTES, device)));
-        card.filler_bytes = 2 * (size_t)bytes;
-        TRY(attempt(action, cuda_driver.allocate(&card.filler, card.filler_bytes)));
-    }
-    return attempt(action, cuda_driver.fill(card.filler, 0, card.filler_bytes));
+    CudaDevice device;
+    TRY(cuda_describe_device(&device)); /* the parent has asked, to know that the task runs here */
+    size_t bytes = 2 * (size_t)device.l2_bytes;
+    if (!card.filler)
+        TRY(attempt(action, cuda_driver.allocate(&card.filler, bytes)));
+    return attempt(action, cuda_driver.fill(card.filler, 0, bytes));
 }
 
 Error card_start_clock(void)

@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "base/file.h"
-#include "measure/verify.h"
+#include "measure/kernel.h"
 
 static Error check_natively(Bench *bench, const Task *task, const json_t *record, Library library,
                             Verdict *verdict, Error *weakness)

@@ -48,10 +48,11 @@ bool child_blame(Child *child, FaultKind kind, Error fault)
     return false;
 }
 
-bool child_trouble(Child *child, Error trouble)
+bool child_try(Child *child, Error trouble)
 {
-    child->report->trouble = trouble;
-    return false;
+    if (trouble.failed)
+        child->report->trouble = trouble;
+    return !trouble.failed;
 }
 
 bool child_lacks_memory(Child *child)

@@ -47,8 +47,9 @@ Error contain(const Bench *bench, bool timing, ChildJob *job, const void *contex
 void child_step(Child *child, CallStep step, double time_limit);
 /* These return false, for the job to pass on. */
 bool child_blame(Child *child, FaultKind kind, Error fault);
-bool child_trouble(Child *child, Error trouble);
 bool child_lacks_memory(Child *child);
+/* For what cannot be a kernel's fault: if `trouble` failed, reports it and returns false. */
+bool child_try(Child *child, Error trouble);
 
 /* Monotonic. */
 double seconds_now(void);

@@ -298,7 +298,7 @@ bool kernel_emulate(const LoadedKernel *kernel)
 {
     Emulator **variable = (Emulator **)dlsym(kernel->library, "kernel_emulator");
     if (!variable)
-        return child_trouble(kernel->child, failure("not a kernel to emulate: %s", dlerror()));
+        return child_try(kernel->child, failure("not a kernel to emulate: %s", dlerror()));
     gpu.child = kernel->child;
     *variable = emulate;
     return true;

@@ -63,12 +63,6 @@ static void *find_function(const LoadedKernel *kernel, const char *name, const c
     return dlsym(kernel->library, arena_format(&kernel->child->arena, "%s_%s", name, suffix));
 }
 
-/* Passes on what is no kernel's fault. */
-static bool goes_well(const LoadedKernel *kernel, Error error)
-{
-    return !error.failed || child_trouble(kernel->child, error);
-}
-
 bool kernel_load(Child *child, int runner, const char *path, const char *name, LoadedKernel *kernel)
 {
     *kernel = (LoadedKernel){.child = child, .runner = runner};
@@ -80,13 +74,13 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, L
         return child_lacks_memory(child);
     end_step(kernel);
     if (!kernel->library)
-        return child_trouble(child, failure("cannot load the kernel: %s", dlerror()));
+        return child_try(child, failure("cannot load the kernel: %s", dlerror()));
     if (!(kernel->create = find_function(kernel, name, "create")) ||
         !(kernel->run = find_function(kernel, name, "run")) ||
         !(kernel->destroy = find_function(kernel, name, "destroy")))
-        return child_trouble(child, failure("not a kernel: %s", dlerror()));
+        return child_try(child, failure("not a kernel: %s", dlerror()));
     kernel->device_error = find_function(kernel, name, "device_error");
-    return !kernel->device_error || goes_well(kernel, card_open());
+    return !kernel->device_error || child_try(kernel->child, card_open());
 }
 
 static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const Scene *scene,
@@ -99,7 +93,7 @@ static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const 
         Word *word = &arguments->words[arguments->count++];
         *word = (Word)scene->buffers[t].at[placement];
         if (kernel->device_error &&
-            !goes_well(kernel, card_address(&scene->buffers[t], placement, word)))
+            !child_try(kernel->child, card_address(&scene->buffers[t], placement, word)))
             return false;
     }
     return true;
@@ -113,7 +107,7 @@ static bool transfer_tensors(const LoadedKernel *kernel, int scene, Role role, P
     for (int t = 0; kernel->device_error && t < bench->workload->tensors.count; t++) {
         TensorMemory *buffer = &bench->scenes.items[scene]->buffers[t];
         if (bench->workload->tensors.items[t].role == role &&
-            !goes_well(kernel, card_transfer(buffer, placement, transfer)))
+            !child_try(kernel->child, card_transfer(buffer, placement, transfer)))
             return false;
     }
     return true;
@@ -131,7 +125,7 @@ static void protect_constants(const Bench *bench, Placement placement, int acces
 static bool card_had_room(const LoadedKernel *kernel)
 {
     return !kernel->device_error || ((DeviceError *)kernel->device_error)() != CUDA_OUT_OF_MEMORY ||
-           child_trouble(kernel->child, failure("the GPU is out of memory"));
+           child_try(kernel->child, failure("the GPU is out of memory"));
 }
 
 static bool explain_no_plan(const LoadedKernel *kernel)
@@ -141,8 +135,8 @@ static bool explain_no_plan(const LoadedKernel *kernel)
     int result = ((DeviceError *)kernel->device_error)();
     Error cause = cuda_check(result);
     if (result == CUDA_UNSUPPORTED_PTX_VERSION || result == CUDA_NO_JIT_COMPILER)
-        return child_trouble(
-            kernel->child, failure("NVIDIA's driver cannot compile kiln's PTX: %s", cause.message));
+        return child_try(kernel->child,
+                         failure("NVIDIA's driver cannot compile kiln's PTX: %s", cause.message));
     return child_blame(kernel->child,
                        result == CUDA_INVALID_PTX ? FAULT_COMPILE_DEVICE : FAULT_RUNTIME,
                        failure("create returned NULL: %s", cause.message));
@@ -214,7 +208,7 @@ bool kernel_call(const LoadedKernel *kernel, int scene, Placement placement, int
     child->report->placement = placement;
     /* A batch of several calls is planned to take some milliseconds. */
     begin_step(kernel, STEP_RUN, tensors->time_limit + (calls > 1 ? 0.1 : 0));
-    if (kernel->device_error && !goes_well(kernel, card_start_clock()))
+    if (kernel->device_error && !child_try(kernel->child, card_start_clock()))
         return false;
     Error fault = make_calls(kernel, &arguments, calls, seconds);
     *seconds = fmax(*seconds / (double)calls, 1e-10);

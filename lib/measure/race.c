@@ -4,11 +4,6 @@
 #include "base/text.h"
 #include "measure/result.h"
 
-static bool is_of_task(const Entrant *entrant, Id task)
-{
-    return entrant->task && same_text(entrant->task->id.hex, task.hex);
-}
-
 int count_races(const Entrant *entrants, int count)
 {
     json_t *tasks = json_object();
@@ -51,22 +46,19 @@ static int place_of(Arena *arena, Strings *paths, const char *path)
 Error race_first_task(Session *session, Entrant *entrants, int count, double seconds)
 {
     const Task *task = entrants[0].task;
-    Id id = task->id;
     Arena arena = {0};
     Strings paths = {0};
     int *runners = NEW_ARRAY(&arena, int, count);
     for (int i = 0; i < count; i++) {
-        if (is_of_task(&entrants[i], id))
-            runners[i] = place_of(&arena, &paths, entrants[i].path);
+        bool races = entrants[i].task && same_text(entrants[i].task->id.hex, task->id.hex);
+        runners[i] = races ? place_of(&arena, &paths, entrants[i].path) : -1;
+        entrants[i].task = races ? NULL : entrants[i].task;
     }
     Timing *timings = NEW_ARRAY(&arena, Timing, paths.count);
     Error error = run_heats(session, task, &paths, seconds, timings);
     Id race = new_race_id();
-    for (int i = 0; i < count; i++) {
-        if (!is_of_task(&entrants[i], id))
-            continue;
-        entrants[i].task = NULL;
-        if (error.failed)
+    for (int i = 0; i < count && !error.failed; i++) {
+        if (runners[i] < 0)
             continue;
         set_measured(entrants[i].record, &timings[runners[i]]);
         set_race(entrants[i].record, race);

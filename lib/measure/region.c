@@ -1,7 +1,6 @@
 #include "measure/region.h"
 
 #include "base/integer.h"
-#include "target/host.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -52,16 +51,4 @@ bool region_is_near(const Region *region, const void *address)
 {
     uintptr_t first = (uintptr_t)region->start - region->guard_bytes;
     return (uintptr_t)address - first < region->bytes + (2 * region->guard_bytes);
-}
-
-Error check_memory(double bytes)
-{
-    if (bytes < 0x1p20)
-        return success();
-    double available = (double)host_memory_left();
-    if (bytes > available)
-        return failure("its tensors do not fit in memory: checking it takes %.3g GB, and %.3g GB "
-                       "is available, of %s",
-                       bytes / 1e9, available / 1e9, host_memory_limit());
-    return success();
 }

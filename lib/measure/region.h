@@ -1,8 +1,7 @@
 /* Whole pages between two guards, so that an access past either end faults. */
 #pragma once
 
-#include "base/error.h"
-
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,6 +27,3 @@ void region_populate(const Region *region);
 
 /* Whether the address is in the region or its guards. */
 bool region_is_near(const Region *region, const void *address);
-
-/* Fails unless this process could take that many more bytes of memory. */
-Error check_memory(double bytes);

@@ -1,8 +1,8 @@
 #include "measure/session.h"
 
 #include "base/text.h"
+#include "measure/kernel.h"
 #include "measure/result.h"
-#include "measure/verify.h"
 #include "target/cuda.h"
 #include "task/task.h"
 
@@ -16,22 +16,16 @@ typedef struct History {
     json_t *outcomes; /* by artifact.id */
 } History;
 
-static void drop_oldest_bench(Session *session)
-{
-    bench_free(&session->benches[--session->bench_count]);
-}
-
-static void make_room(Session *session)
+/* Keeps at most `most` of the latest benches, and as many of those as fit in SPARE_BYTES. */
+static void drop_benches(Session *session, int most)
 {
     double bytes = 0;
     int kept = 0;
-    for (; kept < session->bench_count && kept < MAX_BENCHES - 1; kept++) {
-        bytes += session->benches[kept].bytes;
-        if (bytes > SPARE_BYTES)
-            break;
-    }
+    while (kept < session->bench_count && kept < most &&
+           (bytes += session->benches[kept].bytes) <= SPARE_BYTES)
+        kept++;
     while (session->bench_count > kept)
-        drop_oldest_bench(session);
+        bench_free(&session->benches[--session->bench_count]);
 }
 
 Error session_bench(Session *session, const Task *task, DataSet data, const Bench **bench)
@@ -43,7 +37,7 @@ Error session_bench(Session *session, const Task *task, DataSet data, const Benc
            (session->benches[found].task != task || session->benches[found].data != data))
         found++;
     if (found == session->bench_count) {
-        make_room(session);
+        drop_benches(session, MAX_BENCHES - 1);
         found = session->bench_count++;
         Error error = bench_prepare(task, session->timeout, &session->benches[found]);
         if (data == DATA_PLAIN)
@@ -51,7 +45,7 @@ Error session_bench(Session *session, const Task *task, DataSet data, const Benc
         else if (!error.failed)
             error = bench_fill(&session->benches[found], data);
         if (error.failed) {
-            drop_oldest_bench(session);
+            bench_free(&session->benches[--session->bench_count]);
             session->refused_task = task->id;
             session->refusal = failure("cannot run %s: %s", task->name, error.message);
             return error_failed(session->refusal);
@@ -66,8 +60,7 @@ Error session_bench(Session *session, const Task *task, DataSet data, const Benc
 
 static void forget_passing_task(Session *session)
 {
-    while (session->bench_count > 0)
-        drop_oldest_bench(session);
+    drop_benches(session, 0);
     json_decref(session->passing_json);
     session->passing_json = NULL;
     arena_free(&session->passing_arena);
@@ -135,13 +128,6 @@ Error session_check(Session *session, Arena *arena, const Task *task, json_t *re
     return success();
 }
 
-static Ranking *open_baseline(Session *session)
-{
-    if (!session->baseline)
-        session->baseline = ranking_new(0);
-    return session->baseline;
-}
-
 /* A warm time is no scale for cold ones, nor the reverse. */
 static bool suits_method(const Session *session, const json_t *record)
 {
@@ -160,7 +146,7 @@ static Error visit_baseline(Arena *arena, json_t *record, void *context)
     BaselineFile *file = context;
     if (ranking_check(record).failed || !suits_method(file->session, record))
         return success();
-    return ranking_add_visited(open_baseline(file->session), record, &file->stream);
+    return ranking_add_visited(file->session->baseline, record, &file->stream);
 }
 
 Error session_read_baseline(Session *session, const Command *command, const char *path)
@@ -174,7 +160,7 @@ Error session_read_baseline(Session *session, const Command *command, const char
 Error session_add_baseline(Session *session, const json_t *record)
 {
     TRY(ranking_check(record));
-    return suits_method(session, record) ? ranking_add(open_baseline(session), record) : success();
+    return suits_method(session, record) ? ranking_add(session->baseline, record) : success();
 }
 
 static History *history_of(Session *session, const Task *task)
@@ -185,7 +171,7 @@ static History *history_of(Session *session, const Task *task)
     }
     History *history = NEW(&session->arena, History);
     *history = (History){.task = task->id, .outcomes = json_object()};
-    int ranked = session->baseline ? ranking_find(session->baseline, task->id.hex) : -1;
+    int ranked = ranking_find(session->baseline, task->id.hex);
     if (ranked >= 0)
         history->control = baseline_control(&session->arena, session->baseline, ranked);
     history->control.foreign = session->foreign_baseline;

@@ -1,7 +1,7 @@
 #include "measure/timing.h"
 
 #include "measure/card.h"
-#include "measure/verify.h"
+#include "measure/kernel.h"
 
 #include <errno.h>
 #include <math.h>
@@ -77,11 +77,10 @@ static bool take_sample(Runner *runner, int scene, double batch)
     double total = 0;
     double total_calls = 0;
     do {
-        Error error = success();
-        if (runner->method->flush)
-            error = runner->kernel.device_error ? card_flush() : flush_caches();
-        if (error.failed)
-            return child_trouble(runner->kernel.child, error);
+        if (runner->method->flush &&
+            !child_try(runner->kernel.child,
+                       runner->kernel.device_error ? card_flush() : flush_caches()))
+            return false;
         int64_t calls = runner->method->flush ? 1 : 1 + (int64_t)(batch / *seconds);
         if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))
             return false;

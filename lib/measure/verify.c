@@ -1,7 +1,7 @@
-#include "measure/verify.h"
-
+/* Checking a kernel, in a child. */
 #include "base/integer.h"
 #include "base/text.h"
+#include "measure/kernel.h"
 #include "workload/reference/element.h"
 
 #include <inttypes.h>
@@ -171,7 +171,7 @@ static bool track_unwritten(const Output *output, Unwritten *unwritten)
         if (!unwritten->bits) /* it lasts as long as the child */
             unwritten->bits = calloc((size_t)ceil_divide(count, WORD_BITS), sizeof bits);
         if (!unwritten->bits)
-            return child_trouble(output->child, failure("out of memory"));
+            return child_try(output->child, failure("out of memory"));
         bits &= first_call ? bits : unwritten->bits[start / WORD_BITS];
         unwritten->bits[start / WORD_BITS] = bits;
         if (bits && unwritten->first < 0)
@@ -211,16 +211,6 @@ static bool check_call(const LoadedKernel *kernel, int index, Placement placemen
     return true;
 }
 
-static size_t constant_bytes(const Bench *bench)
-{
-    size_t bytes = 0;
-    for (int t = 0; t < bench->workload->tensors.count; t++) {
-        if (bench->workload->tensors.items[t].role == ROLE_CONST)
-            bytes += bench->scenes.items[0]->buffers[t].bytes;
-    }
-    return bytes;
-}
-
 /* Calls the kernel in every scene, and lowers `seconds` to the mean time of the timed ones. */
 static bool check_scenes(const LoadedKernel *kernel, Placement placement, Unwritten *unwritten,
                          bool *doubt, double *seconds)
@@ -242,7 +232,11 @@ bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double 
     const Bench *bench = kernel->child->bench;
     Unwritten *unwritten = NEW_ARRAY(&kernel->child->arena, Unwritten,
                                      bench->scenes.count * bench->workload->tensors.count);
-    size_t constants = constant_bytes(bench);
+    size_t constants = 0;
+    for (int t = 0; t < bench->workload->tensors.count; t++) {
+        if (bench->workload->tensors.items[t].role == ROLE_CONST)
+            constants += bench->scenes.items[0]->buffers[t].bytes;
+    }
     bool repack = constants > 0 && (thorough || constants <= SMALL_CONSTANTS);
     *seconds = INFINITY;
     for (Placement placement = 0; placement < PLACE_COUNT; placement++) {

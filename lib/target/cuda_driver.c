@@ -36,22 +36,6 @@ static const struct {
     {"cuEventElapsedTime", offsetof(CudaDriver, elapsed_time)},
 };
 
-/* The numbers are those of CUdevice_attribute. */
-static const struct {
-    int number;
-    size_t field;
-} attributes[] = {
-    {75, offsetof(CudaDevice, major)},
-    {76, offsetof(CudaDevice, minor)},
-    {16, offsetof(CudaDevice, multiprocessors)},
-    {CUDA_L2_BYTES, offsetof(CudaDevice, l2_bytes)},
-    {1, offsetof(CudaDevice, threads_per_block)},
-    {39, offsetof(CudaDevice, threads_per_multiprocessor)},
-    {97, offsetof(CudaDevice, shared_bytes_per_block)},
-    {81, offsetof(CudaDevice, shared_bytes_per_multiprocessor)},
-    {82, offsetof(CudaDevice, registers_per_multiprocessor)},
-};
-
 Error cuda_check(CudaResult result)
 {
     const char *name = NULL;
@@ -103,10 +87,22 @@ static Error describe(CudaDevice *device)
     int card = 0;
     TRY(find_card(&card));
     TRY(cuda_check(cuda_driver.get_name(device->name, sizeof device->name - 1, card)));
-    for (int i = 0; i < COUNT(attributes); i++) {
-        int *value = (int *)((char *)device + attributes[i].field);
-        TRY(cuda_check(cuda_driver.get_attribute(value, attributes[i].number, card)));
-    }
+    const struct {
+        int number; /* of CUdevice_attribute */
+        int *value;
+    } attributes[] = {
+        {75, &device->major},
+        {76, &device->minor},
+        {16, &device->multiprocessors},
+        {38, &device->l2_bytes},
+        {1, &device->threads_per_block},
+        {39, &device->threads_per_multiprocessor},
+        {97, &device->shared_bytes_per_block},
+        {81, &device->shared_bytes_per_multiprocessor},
+        {82, &device->registers_per_multiprocessor},
+    };
+    for (int i = 0; i < COUNT(attributes); i++)
+        TRY(cuda_check(cuda_driver.get_attribute(attributes[i].value, attributes[i].number, card)));
     return success();
 }
 

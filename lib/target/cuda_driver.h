@@ -18,9 +18,6 @@ enum {
     CUDA_UNSUPPORTED_PTX_VERSION = 222,
 };
 
-/* Of CUdevice_attribute. */
-enum { CUDA_L2_BYTES = 38 };
-
 /* Contexts, streams and events are `void *`. */
 typedef struct {
     CudaResult (*init)(unsigned flags);

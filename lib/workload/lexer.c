@@ -1,10 +1,10 @@
 /* Splits a workload's text into tokens. */
-#include "base/text.h"
 #include "workload/syntax.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     Source *source;

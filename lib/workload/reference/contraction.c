@@ -4,7 +4,6 @@
 #include "workload/reference/evaluator.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #if defined(__x86_64__)
 #define CLONED __attribute__((target_clones("avx2", "default")))

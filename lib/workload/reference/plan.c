@@ -45,31 +45,21 @@ TensorSet sources_of(const Evaluator *evaluator, const Expr *expr)
     return sources;
 }
 
-static bool has_extreme(const Evaluator *evaluator, const Expr *expr)
+/* Sets the stage's `jumps` and `forks`, if the expression gives cause. */
+static void find_ties(const Evaluator *evaluator, const Expr *expr, StagePlan *stage)
 {
-    bool found = expr->kind == EXPR_READ
-                     ? evaluator->stages[expr->index].forks
-                     : expr->kind == EXPR_APPLY && (expr->op == OP_MIN || expr->op == OP_MAX);
-    for (int i = 0; i < expr->count; i++)
-        found = found || has_extreme(evaluator, expr->operands[i]);
-    return found;
-}
-
-static bool has_jump(const Evaluator *evaluator, const Expr *expr)
-{
-    if (expr->kind == EXPR_READ && evaluator->stages[expr->index].jumps)
-        return true;
+    if (expr->kind == EXPR_READ) {
+        stage->jumps |= evaluator->stages[expr->index].jumps;
+        stage->forks |= evaluator->stages[expr->index].forks;
+    }
+    stage->forks |= expr->kind == EXPR_APPLY && (expr->op == OP_MIN || expr->op == OP_MAX);
     if (expr->count > 0 && type_info[expr->operands[0]->type].is_float) {
         bool narrows = !type_info[expr->type].is_float || type_info[expr->type].bytes == 2;
         bool steps = expr->op >= OP_FLOOR || tree_is_truth(expr);
-        if (expr->kind == EXPR_APPLY ? steps : expr->kind == EXPR_SELECT || narrows)
-            return true;
+        stage->jumps |= expr->kind == EXPR_APPLY ? steps : expr->kind == EXPR_SELECT || narrows;
     }
-    for (int i = 0; i < expr->count; i++) {
-        if (has_jump(evaluator, expr->operands[i]))
-            return true;
-    }
-    return false;
+    for (int i = 0; i < expr->count; i++)
+        find_ties(evaluator, expr->operands[i], stage);
 }
 
 /* Counts the reads of each tensor in `sites`. */
@@ -108,9 +98,9 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan
         return;
     count_reads(tensor->body, sites);
     stage->signs_zeros = !tensor->reducer && signs_zeros(evaluator, tensor->body);
-    stage->jumps = has_jump(evaluator, tensor->body) || tensor->type != tensor->body->type;
-    stage->forks = stage->jumps || has_extreme(evaluator, tensor->body) ||
-                   tensor->reducer == REDUCE_MAX || tensor->reducer == REDUCE_MIN;
+    find_ties(evaluator, tensor->body, stage);
+    stage->jumps |= tensor->type != tensor->body->type;
+    stage->forks |= stage->jumps || tensor->reducer == REDUCE_MAX || tensor->reducer == REDUCE_MIN;
     stage->contraction = find_contraction(tensor, stage);
 }
 

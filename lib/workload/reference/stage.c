@@ -3,8 +3,6 @@
 #include "base/integer.h"
 #include "workload/reference/evaluator.h"
 
-#include <string.h>
-
 void rows_of_offsets(Evaluator *evaluator, const int64_t *extents, int rank, const int64_t *offsets,
                      int count, Row **rows)
 {
@@ -25,7 +23,7 @@ void rows_of_offsets(Evaluator *evaluator, const int64_t *extents, int rank, con
     }
 }
 
-/* Evaluates a reduction's extent and returns the largest. A fold whose extent is in doubt could
+/* The largest extent of a reduction in any lane. A fold whose extent is in doubt could
  * come to anything. */
 static int64_t longest_extent(const Row *extent, int count, const Mask *mask, Fold *folds)
 {
