@@ -16,6 +16,8 @@ static void note_loop(const Stmt *stmt, void *context)
     if (stmt->kind == STMT_LOOP) {
         domain->vars[stmt->var->id] = stmt->var;
         domain->extents[stmt->var->id] = stmt->var->extent;
+        if (stmt->loop == LOOP_PARALLEL)
+            domain->shares[stmt->var->id] = 1; /* a flag, until the extents are settled */
     }
 }
 
@@ -34,21 +36,13 @@ static void shorten_data_dependent_loops(const Stmt *stmt, void *context)
     }
 }
 
-static void share_loop(const Stmt *stmt, void *context)
-{
-    Domain *domain = context;
-    if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_PARALLEL)
-        domain->shares[stmt->var->id] =
-            ceil_divide(domain->extents[stmt->var->id], domain->threads);
-}
-
 Domain domain_of(const Program *program)
 {
     Arena *arena = program->ir->arena;
     const Task *task = program->schedule->task;
     int count = program->ir->variables + 1;
     Domain domain = {NEW_ARRAY(arena, const Var *, count), count, NEW_ARRAY(arena, int64_t, count),
-                     .values = NEW_ARRAY(arena, int64_t, count), .threads = task->target.threads};
+                     NEW_ARRAY(arena, int64_t, count), .values = NEW_ARRAY(arena, int64_t, count)};
     for (int id = 0; id < count; id++)
         domain.extents[id] = 1;
     for (int i = 0; i < task->workload->sizes.count; i++) {
@@ -61,8 +55,9 @@ Domain domain_of(const Program *program)
     }
     visit_stmt(program->drive, note_loop, &domain);
     visit_stmt(program->drive, shorten_data_dependent_loops, &domain);
-    domain.shares = arena_copy(arena, domain.extents, sizeof(int64_t) * (size_t)count);
-    visit_stmt(program->drive, share_loop, &domain);
+    for (int id = 0; id < count; id++)
+        domain.shares[id] =
+            ceil_divide(domain.extents[id], domain.shares[id] ? task->target.threads : 1);
     return domain;
 }
 

@@ -14,7 +14,6 @@ typedef struct {
     int64_t *shares;  /* of those extents, what the busiest thread runs */
     int64_t *values;  /* a size's mean over the task's points; scratch for the others */
     uint64_t sizes;   /* their variable_bits */
-    int threads;
 } Domain;
 
 Domain domain_of(const Program *program);

@@ -101,10 +101,8 @@ static void explain_gpu_stage(Text *text, const Profile *profile, const Store *s
         text_add(text, "  reduction      across %.0f threads\n", gpu->team);
     if (gpu->useful < NEARLY_ALL)
         text_add(text, "  edges          %.0f%% of steps are used\n", 100 * gpu->useful);
-    for (int i = 0; i < gpu->accesses.count; i++) {
-        if (gpu->accesses.items[i].space != SPACE_REGISTERS)
-            explain_access(text, &gpu->accesses.items[i]);
-    }
+    for (int i = 0; i < gpu->accesses.count; i++)
+        explain_access(text, &gpu->accesses.items[i]);
 }
 
 /* A stage is described by its costliest store. */

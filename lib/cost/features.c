@@ -346,7 +346,7 @@ static void put_warp(FeatureWriter *writer, const GpuStore *store)
 
 static void put_gpu_traffic(FeatureWriter *writer, const GpuStore *store, Space space)
 {
-    GpuTraffic traffic = gpu_traffic(store, space);
+    GpuTraffic traffic = store->traffic[space];
     writer->group = space == SPACE_GLOBAL ? "global" : "shared";
     put(writer, "accesses", ratio(traffic.instructions, store->copies));
     put(writer, "width", ratio(traffic.bytes, traffic.instructions));
@@ -355,11 +355,8 @@ static void put_gpu_traffic(FeatureWriter *writer, const GpuStore *store, Space 
         put(writer, "bank_conflicts", ratio(traffic.transactions, traffic.fewest_transactions));
         return;
     }
-    double bytes = 0;
-    for (int i = 0; i < store->accesses.count; i++)
-        bytes += store->accesses.items[i].block_bytes;
     put(writer, "coalescing", ratio(traffic.fewest_transactions, traffic.transactions));
-    put_size(writer, "block_bytes", bytes);
+    put_size(writer, "block_bytes", traffic.block_bytes);
 }
 
 /* All 0 for a CPU. */

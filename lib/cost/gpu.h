@@ -9,7 +9,10 @@
 
 enum { SECTOR_BYTES = 32, BANKS = 32, BANK_BYTES = 4 };
 
-typedef enum { SPACE_REGISTERS, SPACE_SHARED, SPACE_GLOBAL } Space;
+/* Instructions for an index that divides or is tested. */
+enum { INDEX_COST = 3 };
+
+typedef enum { SPACE_SHARED, SPACE_GLOBAL } Space;
 
 /* What a loop is to one thread's work on a stage. */
 typedef enum {
@@ -50,35 +53,36 @@ typedef struct {
     double seconds;
 } GpuLaunch;
 
+/* Over a store's accesses to one space, in a run. */
+typedef struct {
+    double instructions, bytes, transactions, fewest_transactions, block_bytes;
+} GpuTraffic;
+
 typedef struct GpuStore {
     const Stage *stage;
     const GpuLaunch *launch;
-    LIST(GpuLoop) loops;         /* its hosts' and its own, outermost first */
-    double runs;                 /* of one thread */
-    double copies;               /* of its body in a run */
-    double warps;                /* of a block that take part */
-    double team;                 /* threads that share one element's reduction */
-    double starts;               /* times that a thread comes to the stage */
-    double useful;               /* the share of its steps that lie inside the tensors */
-    double accumulators;         /* in registers */
+    LIST(GpuLoop) loops;                  /* its hosts' and its own, outermost first */
+    uint64_t variables[GPU_ROLE_RUN + 1]; /* of those, by role */
+    double runs;                          /* of one thread */
+    double copies;                        /* of its body in a run */
+    double warps;                         /* of a block that take part */
+    double team;                          /* threads that share one element's reduction */
+    double starts;                        /* times that a thread comes to the stage */
+    double useful;                        /* the share of its steps that lie inside the tensors */
+    double accumulators;                  /* in registers */
     double arithmetic, overhead; /* a run's instructions for its values; for indices and guards */
     double barriers;             /* that a thread passes */
-    LIST(GpuAccess) accesses;
+    LIST(GpuAccess) accesses;    /* but for those to registers */
+    GpuTraffic traffic[SPACE_GLOBAL + 1];
 } GpuStore;
 
 /* The work of profile_program for a GPU. */
 void profile_launches(Profile *profile);
 
 /* Its steps. `place` is a load in the coordinates of its buffer. */
-GpuAccess describe_gpu_access(const Profile *profile, const GpuStore *store, const Value *place);
+void add_gpu_access(const Profile *profile, GpuStore *store, const Value *place, bool written);
 void estimate_launch(Profile *profile, GpuLaunch *launch, Store *const *stores, int count);
 void finish_gpu_estimate(Profile *profile);
 
 /* How many copies of something a run has, if it uses just the variables that `uses` does. */
 double run_copies(const GpuStore *store, const Value *uses);
-
-/* Over a store's accesses to one space, in a run. */
-typedef struct {
-    double instructions, bytes, transactions, fewest_transactions;
-} GpuTraffic;
-GpuTraffic gpu_traffic(const GpuStore *store, Space space);

@@ -30,9 +30,9 @@ static void count_resources(const Target *target, GpuLaunch *launch, Store *cons
     for (int i = 0; i < count; i++) {
         const GpuStore *store = stores[i]->gpu;
         const Stage *stage = store->stage;
-        double loaded = gpu_traffic(store, SPACE_GLOBAL).bytes / 4;
-        passing = fmax(passing,
-                       fmin(loaded + (gpu_traffic(store, SPACE_SHARED).bytes / 4), MOST_IN_FLIGHT));
+        double loaded = store->traffic[SPACE_GLOBAL].bytes / 4;
+        passing =
+            fmax(passing, fmin(loaded + (store->traffic[SPACE_SHARED].bytes / 4), MOST_IN_FLIGHT));
         kept += store->accumulators * words_of(stage);
         if (!stage_is_shared(stage))
             continue;
@@ -75,7 +75,7 @@ static double thread_cycles(const GpuStore *store, double instructions, double s
     double waits = 0;
     for (int i = 0; i < store->accesses.count; i++) {
         const GpuAccess *access = &store->accesses.items[i];
-        if (access->written || access->space == SPACE_REGISTERS)
+        if (access->written)
             continue;
         double wait = access->space == SPACE_SHARED ? SHARED_WAIT : GLOBAL_WAIT;
         waits = fmax(waits, wait * ceil(access->elements / MOST_IN_FLIGHT));
@@ -94,21 +94,19 @@ static void set_bounds(const Profile *profile, const GpuStore *store, double sha
     const GpuLaunch *launch = store->launch;
     double multiprocessors = profile->target->gpu.multiprocessors;
     double blocks = ceil(launch->blocks / multiprocessors);
-    GpuTraffic global = gpu_traffic(store, SPACE_GLOBAL);
-    GpuTraffic shared = gpu_traffic(store, SPACE_SHARED);
+    GpuTraffic global = store->traffic[SPACE_GLOBAL];
+    GpuTraffic shared = store->traffic[SPACE_SHARED];
     double spills = store->accumulators > 0
                         ? 2 * store->copies * fmin(launch->spilled / store->accumulators, 1)
                         : 0;
     double instructions =
         store->arithmetic + store->overhead + global.instructions + shared.instructions + spills;
     double shuffles = store->starts * log2(store->team) * store->accumulators;
-    double fetched = 0;
     double distinct = 0;
     for (int i = 0; i < store->accesses.count; i++) {
         const GpuAccess *access = &store->accesses.items[i];
         double whole = evaluate_index(&profile->domain, access->buffer->elements) *
                        type_info[access->buffer->type].bytes;
-        fetched += access->block_bytes;
         distinct += fmin(access->block_bytes * launch->blocks, whole);
     }
     const double cycles[BOUND_KINDS] = {
@@ -120,7 +118,7 @@ static void set_bounds(const Profile *profile, const GpuStore *store, double sha
             (shuffles +
              (store->runs * (shared.transactions + spills +
                              fmax(global.transactions / SECTORS_SERVED, global.instructions)))),
-        [GPU_BOUND_L2] = blocks * fetched / L2_BYTES,
+        [GPU_BOUND_L2] = blocks * global.block_bytes / L2_BYTES,
         [GPU_BOUND_DRAM] = distinct * uncached_share(profile) / multiprocessors / DRAM_BYTES,
         [GPU_BOUND_LATENCY] =
             ceil(blocks / launch->resident) * thread_cycles(store, instructions, sharers),

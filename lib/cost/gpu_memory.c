@@ -179,32 +179,32 @@ static double run_elements(Ir *ir, const GpuStore *store, const Value *place)
     return fmin(elements, run_copies(store, place));
 }
 
-GpuAccess describe_gpu_access(const Profile *profile, const GpuStore *store, const Value *place)
+void add_gpu_access(const Profile *profile, GpuStore *store, const Value *place, bool written)
 {
     const Stage *source = place->buffer->stage;
-    GpuAccess access = {place->buffer, SPACE_GLOBAL, .width = 1,
-                        .elements = run_elements(profile->program->ir, store, place)};
-    if (source->place == PLACE_AT)
-        access.space = stage_is_shared(source) ? SPACE_SHARED : SPACE_REGISTERS;
-    if (access.space == SPACE_REGISTERS)
-        return access;
+    GpuAccess access = {place->buffer, SPACE_GLOBAL, written,
+                        run_elements(profile->program->ir, store, place), .width = 1};
+    for (int i = 0; written && i < store->loops.count; i++) { /* a sum is stored once */
+        const GpuLoop *own = &store->loops.items[i];
+        if (own->role == GPU_ROLE_ROLLED && own->level->loop->reduces &&
+            own->level->var->depth > store->stage->nest->depth)
+            access.elements /= own->extent;
+    }
+    if (source->place == PLACE_AT && !stage_is_shared(source))
+        return; /* it is in registers */
+    access.space = source->place == PLACE_AT ? SPACE_SHARED : SPACE_GLOBAL;
     access.width = access_width(profile, store, place, access.space);
     count_transactions(&profile->domain, store, place, &access);
-    if (access.space == SPACE_GLOBAL)
+    double instructions = access.elements / access.width;
+    if (access.space == SPACE_GLOBAL) {
         access.block_bytes = block_bytes(&profile->domain, store, place);
-    return access;
-}
-
-GpuTraffic gpu_traffic(const GpuStore *store, Space space)
-{
-    GpuTraffic traffic = {0};
-    for (int i = 0; i < store->accesses.count; i++) {
-        const GpuAccess *access = &store->accesses.items[i];
-        double instructions = access->space == space ? access->elements / access->width : 0;
-        traffic.instructions += instructions;
-        traffic.bytes += instructions * access->width * type_info[access->buffer->type].bytes;
-        traffic.transactions += instructions * access->transactions;
-        traffic.fewest_transactions += instructions * access->fewest_transactions;
+        store->overhead += instructions * (place->uses.traits & USES_COMPOUND ? INDEX_COST : 1);
     }
-    return traffic;
+    GpuTraffic *traffic = &store->traffic[access.space];
+    traffic->instructions += instructions;
+    traffic->bytes += instructions * access.width * type_info[access.buffer->type].bytes;
+    traffic->transactions += instructions * access.transactions;
+    traffic->fewest_transactions += instructions * access.fewest_transactions;
+    traffic->block_bytes += access.block_bytes;
+    PUSH(profile->arena, store->accesses, access);
 }

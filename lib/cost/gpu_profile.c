@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-/* Instructions for a costly function, a division, and each index that divides or is tested. */
-static const double FUNCTION_COST = 16, DIVISION_COST = 8, INDEX_COST = 3, LOOP_COST = 3;
+/* Instructions for a costly function, a division, and a step of a loop. */
+static const double FUNCTION_COST = 16, DIVISION_COST = 8, LOOP_COST = 3;
 
 /* The domain of a CPU program comes from its statements, and this one from the nests. */
 static void note_levels(Domain *domain, const Nest *nest)
@@ -62,6 +62,7 @@ static void count_steps(GpuStore *store)
         straight = straight && own->role != GPU_ROLE_ROLLED;
         if (own->role == GPU_ROLE_RUN && !straight && loop->mark != MARK_BIND)
             own->role = GPU_ROLE_ROLLED;
+        store->variables[own->role] |= variable_bit(own->level->var);
         if (own->role == GPU_ROLE_THREAD) {
             double *along = &threads[loop->thread - THREAD_X];
             *along = fmax(*along, own->extent);
@@ -85,23 +86,12 @@ double run_copies(const GpuStore *store, const Value *uses)
     return copies;
 }
 
-static uint64_t variables_in_role(const GpuStore *store, GpuRole role)
-{
-    uint64_t variables = 0;
-    for (int i = 0; i < store->loops.count; i++) {
-        if (store->loops.items[i].role == role)
-            variables |= variable_bit(store->loops.items[i].level->var);
-    }
-    return variables;
-}
-
 /* A run that lies wholly past a run-time size is skipped; any other costs as much as a full one. */
 static void count_guards(const Profile *profile, GpuStore *store)
 {
     const Nest *nest = store->stage->nest;
-    uint64_t run =
-        variables_in_role(store, GPU_ROLE_RUN) | variables_in_role(store, GPU_ROLE_THREAD);
-    uint64_t rolled = variables_in_role(store, GPU_ROLE_ROLLED);
+    uint64_t run = store->variables[GPU_ROLE_RUN] | store->variables[GPU_ROLE_THREAD];
+    uint64_t rolled = store->variables[GPU_ROLE_ROLLED];
     double entered = 1;
     for (int i = 0; i < nest->guards.count; i++) {
         const Value *test = nest->guards.items[i].test;
@@ -114,18 +104,8 @@ static void count_guards(const Profile *profile, GpuStore *store)
     store->runs *= entered;
 }
 
-typedef struct {
-    GpuStore *store;
-    bool *counted; /* by ir_serial */
-} Counter;
-
-static void count_value(const Value *value, void *context)
+static void count_value(GpuStore *store, const Value *value)
 {
-    Counter *counter = context;
-    GpuStore *store = counter->store;
-    if (counter->counted[ir_serial(value)])
-        return;
-    counter->counted[ir_serial(value)] = true;
     double copies = run_copies(store, value);
     if (value->kind == VALUE_TEST || value->kind == VALUE_CHECK)
         store->overhead += INDEX_COST * copies;
@@ -144,29 +124,22 @@ static void count_work(const Profile *profile, GpuStore *store)
     Ir *ir = profile->program->ir;
     Program program = *profile->program; /* addressing may note a constant to keep */
     program.kept.capacity = 0;
-    Arena *arena = profile->arena;
     const Value *element = value_load(ir, stage->buffer, nest->element, stage->rank);
-    visit_value(nest->body, count_value, &(Counter){store, NEW_ARRAY(arena, bool, ir->count + 1)});
+    Values nodes = nodes_in(profile->arena, nest->body);
+    bool *counted = NEW_ARRAY(profile->arena, bool, ir->count + 1); /* by ir_serial */
+    for (int i = 0; i < nodes.count; i++) {
+        if (!counted[ir_serial(nodes.items[i])])
+            count_value(store, nodes.items[i]);
+        counted[ir_serial(nodes.items[i])] = true;
+    }
     bool fuses = stage->reducer == REDUCE_SUM && value_applies(nest->body, OP_MUL);
     store->arithmetic += stage->reducer && !fuses ? store->copies : 0;
     store->overhead += store->runs > 1 ? LOOP_COST : 0;
     if (stage->reducer)
         store->accumulators = run_copies(store, element);
-    for (int i = -1; i < nest->loads.count; i++) {
-        const Value *place = address_loads(&program, nest, i < 0 ? element : nest->loads.items[i]);
-        GpuAccess access = describe_gpu_access(profile, store, place);
-        access.written = i < 0;
-        for (int j = 0; i < 0 && j < store->loops.count; j++) { /* a sum is stored once */
-            const GpuLoop *own = &store->loops.items[j];
-            if (own->role == GPU_ROLE_ROLLED && own->level->loop->reduces &&
-                own->level->var->depth > nest->depth)
-                access.elements /= own->extent;
-        }
-        if (access.space == SPACE_GLOBAL)
-            store->overhead += access.elements / access.width *
-                               (place->uses.traits & USES_COMPOUND ? INDEX_COST : 1);
-        PUSH(arena, store->accesses, access);
-    }
+    add_gpu_access(profile, store, address_loads(&program, nest, element), true);
+    for (int i = 0; i < nest->loads.count; i++)
+        add_gpu_access(profile, store, address_loads(&program, nest, nest->loads.items[i]), false);
 }
 
 static Store *describe_stage(const Profile *profile, const GpuLaunch *launch, const Stage *stage)

@@ -36,6 +36,7 @@ Rows rows_of(Arena *arena, const Profile *profile)
     for (int i = 0; i < rows.count; i++) {
         features_of(profile, rows.stores[i], &rows.features[i]);
         rows.efficiencies[i] = profile->efficiency * rows.stores[i]->seconds / seconds;
+        rows.efficiency += rows.efficiencies[i];
     }
     return rows;
 }
@@ -46,28 +47,20 @@ double model_scale(const Model *model, const char *task_id)
     return scale ? json_number_value(scale) : model->scale;
 }
 
-void select_columns(const Model *model, const Rows *rows, float *values)
+Matrix select_columns(Arena *arena, const Model *model, const Rows *programs, int count)
 {
-    for (int row = 0; row < rows->count; row++) {
-        for (int i = 0; i < model->columns.count; i++)
-            *values++ = rows->features[row].values[model->columns.items[i]];
+    Matrix matrix = {.columns = model->columns.count};
+    for (int i = 0; i < count; i++)
+        matrix.rows += programs[i].count;
+    float *next = NEW_ARRAY(arena, float, (size_t)matrix.rows *(size_t)matrix.columns);
+    matrix.values = next;
+    for (const Rows *rows = programs; rows < programs + count; rows++) {
+        for (int row = 0; row < rows->count; row++) {
+            for (int i = 0; i < matrix.columns; i++)
+                *next++ = rows->features[row].values[model->columns.items[i]];
+        }
     }
-}
-
-Error model_score(Arena *arena, const Model *model, const char *task_id, const Rows *rows,
-                  double *scores)
-{
-    if (rows->count == 0)
-        return success();
-    float *values = NEW_ARRAY(arena, float, rows->count * model->columns.count);
-    select_columns(model, rows, values);
-    const float *corrections = NULL;
-    TRY(booster_predict(&model->booster, (Matrix){values, rows->count, model->columns.count},
-                        &corrections));
-    double scale = model_scale(model, task_id);
-    for (int row = 0; row < rows->count; row++)
-        scores[row] = (scale * rows->efficiencies[row]) + corrections[row];
-    return success();
+    return matrix;
 }
 
 Error model_write(Arena *arena, const Model *model, const char *path)

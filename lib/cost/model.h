@@ -11,7 +11,7 @@ typedef struct {
     int count;
     Features *features;
     const Store **stores;
-    double *efficiencies; /* they add up to the program's */
+    double *efficiencies, efficiency; /* each one's, and their sum */
 } Rows;
 
 /* The result lives in `arena`, but for the stores themselves. */
@@ -26,12 +26,8 @@ typedef struct {
 
 double model_scale(const Model *model, const char *task_id);
 
-/* Copies the model's columns of each row to `values`. */
-void select_columns(const Model *model, const Rows *rows, float *values);
-
-/* Sets a score for each row. */
-Error model_score(Arena *arena, const Model *model, const char *task_id, const Rows *rows,
-                  double *scores);
+/* The model's columns of each row of so many programs. */
+Matrix select_columns(Arena *arena, const Model *model, const Rows *programs, int count);
 
 Error model_write(Arena *arena, const Model *model, const char *path);
 /* Even if it fails, end with model_free. */

@@ -296,8 +296,9 @@ static void count_registers(const Counter *counter)
     store->spilled = kept ? fmax(store->registers - counter->profile->target->registers, 0) : 0;
 }
 
-void count_operations(const Profile *profile, Store *store, double *charged)
+void count_operations(const Profile *profile, Store *store)
 {
+    double *charged = NEW_ARRAY(profile->arena, double, profile->program->ir->count + 1);
     Counter counter = {profile, store, .charged = charged};
     for (int i = 0; i < store->loop_count; i++) {
         const Stmt *loop = store->loops[i].loop;

@@ -5,7 +5,6 @@
 #include "schedule/step.h"
 
 #include <math.h>
-#include <string.h>
 
 const struct BoundName bound_names[BOUND_KINDS] = {
     [BOUND_ARITHMETIC] = {"arithmetic", "arithmetic"},
@@ -36,7 +35,6 @@ typedef struct Branch {
 typedef struct {
     Profile *profile;
     LIST(Enclosing) loops;
-    double *charged;
 } Walker;
 
 double block_copies(const Store *store, uint64_t variables)
@@ -185,8 +183,7 @@ static void add_store(Walker *walk, const Stmt *stmt, const Branch *branches)
     find_block(store);
     count_runs(&profile->domain, store, branches);
     count_guards(store, branches);
-    memset(walk->charged, 0, sizeof(double) * (size_t)(profile->program->ir->count + 1));
-    count_operations(profile, store, walk->charged);
+    count_operations(profile, store);
     measure_footprints(profile, store);
     PUSH(profile->arena, profile->stores, store);
 }
@@ -228,9 +225,7 @@ Profile *profile_program(const Program *program)
     if (target_is_gpu(profile->target)) {
         profile_launches(profile);
     } else {
-        /* Nothing from here on adds to the Ir, so `charged` stays large enough. */
-        Walker walk = {profile, .charged = NEW_ARRAY(arena, double, program->ir->count + 1)};
-        walk_stmt(&walk, program->drive, NULL);
+        walk_stmt(&(Walker){.profile = profile}, program->drive, NULL);
         estimate_times(profile);
     }
     profile->efficiency = fmax(task->flops, 1) / profile->peak / profile->seconds;

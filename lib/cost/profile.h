@@ -164,8 +164,8 @@ static inline const Body *body_at(const Profile *profile, const Store *store, in
     return level == 0 ? &profile->whole : store->loops[level - 1].body;
 }
 
-/* The steps of profile_program, in order. `charged` has a zero for each thing in the Ir. */
-void count_operations(const Profile *profile, Store *store, double *charged);
+/* The steps of profile_program, in order. */
+void count_operations(const Profile *profile, Store *store);
 void measure_footprints(Profile *profile, Store *store);
 void count_misses(const Profile *profile, Store *store);
 void estimate_times(Profile *profile);

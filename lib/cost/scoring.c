@@ -58,12 +58,16 @@ static Error score_profile(const Scoring *scoring, const Profile *profile, Score
     if (scoring->kind != MODEL_LEARNED)
         return success();
     Rows rows = rows_of(profile->arena, profile);
-    double *scores = NEW_ARRAY(profile->arena, double, rows.count + 1);
-    TRY(model_score(profile->arena, &scoring->model, profile->program->schedule->task->id.hex,
-                    &rows, scores));
+    const Model *model = &scoring->model;
+    const float *corrections = NULL;
+    if (rows.count > 0)
+        TRY(booster_predict(&model->booster, select_columns(profile->arena, model, &rows, 1),
+                            &corrections));
+    double scale = model_scale(model, profile->program->schedule->task->id.hex);
     for (int row = 0; row < rows.count; row++) {
-        scored->score += scores[row];
-        credit_stage(scored, rows.stores[row], scores[row]);
+        double score = (scale * rows.efficiencies[row]) + corrections[row];
+        scored->score += score;
+        credit_stage(scored, rows.stores[row], score);
     }
     return success();
 }
@@ -124,25 +128,20 @@ static int best_first(const void *left_pointer, const void *right_pointer)
                                    : COMPARE(left->order, right->order);
 }
 
-static Error fetch_scored(const Scoring *scoring, const Scored *scored, json_t **record)
+static Error fetch_scored(Arena *arena, const Scoring *scoring, const Scored *scored,
+                          json_t **record)
 {
-    Arena arena = {0};
     const char *text = NULL;
     json_error_t problem;
     Strings steps = {0};
-    Error error = spool_get(&arena, &scoring->spool, &scored->text, &text);
-    if (!error.failed) {
-        *record = record_parse(text, scored->text.length, &problem);
-        error = record_steps(&arena, *record, &steps);
-    }
-    if (!error.failed) {
-        record_set_steps(*record, &steps);
-        json_object_set_new(*record, "score", json_real(scored->score));
-        json_object_del(*record, "stage_scores");
-        json_object_set(*record, "stage_scores", scored->stages); /* unless NULL */
-    }
-    arena_free(&arena);
-    return error;
+    TRY(spool_get(arena, &scoring->spool, &scored->text, &text));
+    *record = record_parse(text, scored->text.length, &problem);
+    TRY(record_steps(arena, *record, &steps));
+    record_set_steps(*record, &steps);
+    json_object_set_new(*record, "score", json_real(scored->score));
+    json_object_del(*record, "stage_scores");
+    json_object_set(*record, "stage_scores", scored->stages); /* unless NULL */
+    return success();
 }
 
 static Error write_best(Scoring *scoring, int64_t top)
@@ -163,13 +162,15 @@ static Error write_best(Scoring *scoring, int64_t top)
         if (written == top)
             continue;
         json_t *record = NULL;
-        error = fetch_scored(scoring, &candidates[i], &record);
+        Arena arena = {0};
+        error = fetch_scored(&arena, scoring, &candidates[i], &record);
         if (!error.failed && !seen_has(&seen, record)) {
             seen_add(&seen, record);
             written++;
             error = record_write(record);
         }
         json_decref(record);
+        arena_free(&arena);
     }
     seen_free(&seen);
     return error;

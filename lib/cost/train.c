@@ -71,18 +71,10 @@ static void hold_out(Arena *arena, double share, uint64_t seed, Examples *exampl
     *examples = kept;
 }
 
-static double efficiency_of(const Example *example)
-{
-    double sum = 0;
-    for (int row = 0; row < example->rows.count; row++)
-        sum += example->rows.efficiencies[row];
-    return sum;
-}
-
 /* `corrections` are what the trees give for its rows. */
 static double score_of(const Model *model, const Example *example, const float *corrections)
 {
-    double score = model_scale(model, example->task.hex) * efficiency_of(example);
+    double score = model_scale(model, example->task.hex) * example->rows.efficiency;
     for (int row = 0; row < example->rows.count; row++)
         score += corrections[row];
     return score;
@@ -95,7 +87,7 @@ static double fit_scale(const Examples *examples, int first, int end)
     double squares = 0;
     for (const Example *example = examples->items + first; example < examples->items + end;
          example++) {
-        double efficiency = efficiency_of(example);
+        double efficiency = example->rows.efficiency;
         products += weight_of(example) * efficiency * example->throughput;
         squares += weight_of(example) * efficiency * efficiency;
     }
@@ -143,17 +135,10 @@ static void choose_columns(Arena *arena, const Examples *examples, Model *model)
 
 static Matrix gather_rows(Arena *arena, const Examples *examples, const Model *model)
 {
-    int rows = 0;
+    Rows *programs = NEW_ARRAY(arena, Rows, examples->count);
     for (int i = 0; i < examples->count; i++)
-        rows += examples->items[i].rows.count;
-    size_t columns = (size_t)model->columns.count;
-    float *values = NEW_ARRAY(arena, float, (size_t)rows *columns);
-    float *next = values;
-    for (int i = 0; i < examples->count; i++) {
-        select_columns(model, &examples->items[i].rows, next);
-        next += (size_t)examples->items[i].rows.count * columns;
-    }
-    return (Matrix){values, rows, model->columns.count};
+        programs[i] = examples->items[i].rows;
+    return select_columns(arena, model, programs, examples->count);
 }
 
 /* Squared error of the sum of a program's rows. They all move at once, so their number is in the

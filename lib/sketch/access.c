@@ -12,6 +12,24 @@ Values loads_in(Arena *arena, const Value *value)
     return loads;
 }
 
+typedef struct {
+    Arena *arena;
+    Values nodes;
+} NodeCollector;
+
+static void collect_node(const Value *value, void *context)
+{
+    NodeCollector *collector = context;
+    PUSH(collector->arena, collector->nodes, value);
+}
+
+Values nodes_in(Arena *arena, const Value *value)
+{
+    NodeCollector collector = {.arena = arena};
+    visit_value(value, collect_node, &collector);
+    return collector.nodes;
+}
+
 int count_loads(Values loads, int end, const Buffer *buffer)
 {
     int count = 0;
@@ -30,6 +48,7 @@ static int simple_axis(const Stage *stage, const Index *index)
     return index_is_constant(index) ? -1 : -2;
 }
 
+/* Every index is a constant, or a spatial axis plus a constant. */
 static bool reads_simply(Arena *arena, const Stage *stage, bool in_order)
 {
     Values loads = stage_loads(arena, stage, stage->expanded);
@@ -45,33 +64,26 @@ static bool reads_simply(Arena *arena, const Stage *stage, bool in_order)
     return true;
 }
 
-bool has_simple_access(Arena *arena, const Stage *stage)
-{
-    return reads_simply(arena, stage, false);
-}
-
 bool is_costly_function(const Value *value)
 {
     return value->kind == VALUE_APPLY &&
            (value->op == OP_POW || (value->op >= OP_EXP && value->op <= OP_SIGMOID));
 }
 
-static void note_contents(const Value *value, void *contents)
-{
-    ((Contents *)contents)->costly_function |= is_costly_function(value);
-    ((Contents *)contents)->select |= value->kind == VALUE_SELECT;
-}
-
-Contents contents_of(const Value *value)
+Contents contents_of(Arena *arena, const Value *value)
 {
     Contents contents = {0};
-    visit_value(value, note_contents, &contents);
+    Values nodes = nodes_in(arena, value);
+    for (int i = 0; i < nodes.count; i++) {
+        contents.costly_function |= is_costly_function(nodes.items[i]);
+        contents.select |= nodes.items[i]->kind == VALUE_SELECT;
+    }
     return contents;
 }
 
 bool is_strictly_inlinable(Arena *arena, const Stage *stage)
 {
-    Contents contents = contents_of(stage->expanded);
+    Contents contents = contents_of(arena, stage->expanded);
     return !stage->reducer && reads_simply(arena, stage, true) && !contents.select &&
            !contents.costly_function;
 }
@@ -122,7 +134,8 @@ int common_outer_loops(Arena *arena, const Stage *stage, const Stage *reader)
     return common;
 }
 
-bool matches_elementwise(Arena *arena, const Stage *stage, const Stage *reader)
+/* Whether `reader` has the same shape, and reads each element only in its own place. */
+static bool matches_elementwise(Arena *arena, const Stage *stage, const Stage *reader)
 {
     return stage->rank == reader->rank && common_outer_loops(arena, stage, reader) == stage->rank;
 }
@@ -171,31 +184,22 @@ Walk load_walk(const Value *load, const Var *var)
 /* So that their product cannot overflow. */
 enum { LARGEST_DIVISOR = 1 << 20 };
 
-typedef struct {
-    const Var *var;
-    TermKind kind;
-    int64_t multiple;
-} Divisors;
-
-static void note_divisors(const Value *value, void *context)
+int64_t axis_divisor(Arena *arena, const Value *value, const Var *var, TermKind kind)
 {
-    Divisors *divisors = context;
-    for (int i = 0; i < value->index_count; i++) {
-        for (int j = 0; j < value->indices[i]->count; j++) {
-            const Term *term = value->indices[i]->parts[j].term;
-            if (term->kind == divisors->kind && term->divisor < LARGEST_DIVISOR &&
-                divisors->multiple < LARGEST_DIVISOR && index_uses(term->left, divisors->var))
-                divisors->multiple *=
-                    term->divisor / common_divisor(term->divisor, divisors->multiple);
+    int64_t multiple = 1;
+    Values nodes = nodes_in(arena, value);
+    for (int node = 0; node < nodes.count; node++) {
+        for (int i = 0; i < nodes.items[node]->index_count; i++) {
+            const Index *index = nodes.items[node]->indices[i];
+            for (int j = 0; j < index->count && multiple < LARGEST_DIVISOR; j++) {
+                const Term *term = index->parts[j].term;
+                if (term->kind == kind && term->divisor < LARGEST_DIVISOR &&
+                    index_uses(term->left, var))
+                    multiple *= term->divisor / common_divisor(term->divisor, multiple);
+            }
         }
     }
-}
-
-int64_t axis_divisor(const Value *value, const Var *var, TermKind kind)
-{
-    Divisors divisors = {var, kind, 1};
-    visit_value(value, note_divisors, &divisors);
-    return divisors.multiple;
+    return multiple;
 }
 
 double soft_maximum(const double *bounds, int count)
@@ -222,7 +226,7 @@ void print_analysis(Text *text, Schedule *schedule)
         for (int j = 0; j < stage->axis_count; j++)
             text_add(text, "%s %s < %" PRId64, j == stage->rank ? " over" : "",
                      stage->axes[j].var->name, stage->axes[j].var->extent);
-        text_add(text, "\n  simple access: %s\n", yes_or_no(has_simple_access(arena, stage)));
+        text_add(text, "\n  simple access: %s\n", yes_or_no(reads_simply(arena, stage, false)));
         text_add(text, "  strictly inlinable: %s\n",
                  yes_or_no(is_strictly_inlinable(arena, stage)));
         text_add(text, "  needs multi-level tiling: %s\n", yes_or_no(needs_tiling(arena, stage)));

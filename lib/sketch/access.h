@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "schedule/schedule.h"
 
+/* Every value within, operands first, and a shared one each time. */
+Values nodes_in(Arena *arena, const Value *value);
+
 /* The different loads within a value, and within a stage's expanded body. */
 Values loads_in(Arena *arena, const Value *value);
 #define expanded_loads(arena, stage) loads_in(arena, (stage)->expanded)
@@ -12,10 +15,8 @@ Values loads_in(Arena *arena, const Value *value);
 /* How many of the first `end` loads are from `buffer`. */
 int count_loads(Values loads, int end, const Buffer *buffer);
 
-/* Every index is a constant, or a spatial axis plus a constant. */
-bool has_simple_access(Arena *arena, const Stage *stage);
-
-/* Simple, with axes in order, no branch and no costly function: inlining it is never a loss. */
+/* Its indices are its axes in order, plus constants, and it has no branch and no costly function:
+ * inlining it is never a loss. */
 bool is_strictly_inlinable(Arena *arena, const Stage *stage);
 
 /* Whether tiling would reuse what it reads. */
@@ -28,7 +29,7 @@ bool is_costly_function(const Value *value);
 typedef struct {
     bool costly_function, select;
 } Contents;
-Contents contents_of(const Value *value);
+Contents contents_of(Arena *arena, const Value *value);
 
 /* The stages with loops of their own that read this one. */
 Stages stage_readers(const Schedule *schedule, const Stage *stage);
@@ -37,10 +38,8 @@ Stages stage_readers(const Schedule *schedule, const Stage *stage);
  * its axes. */
 int common_outer_loops(Arena *arena, const Stage *stage, const Stage *reader);
 
-/* Whether `reader` has the same shape, and reads each element only in its own place. */
-bool matches_elementwise(Arena *arena, const Stage *stage, const Stage *reader);
-
-/* The sole reader, if it matches elementwise and does not reduce. Else NULL. */
+/* The sole reader, if it reads each element only in its own place and does not reduce. Else NULL.
+ */
 Stage *fusable_consumer(const Schedule *schedule, const Stage *stage);
 
 /* How a load moves with an axis. */
@@ -53,7 +52,7 @@ typedef enum {
 Walk load_walk(const Value *load, const Var *var);
 
 /* The least common multiple of what `var` is divided by (TERM_DIV) or taken modulo (TERM_MOD). */
-int64_t axis_divisor(const Value *value, const Var *var, TermKind kind);
+int64_t axis_divisor(Arena *arena, const Value *value, const Var *var, TermKind kind);
 
 /* Of bounds on a time: parts that are all nearly busy get in one another's way. */
 double soft_maximum(const double *bounds, int count);

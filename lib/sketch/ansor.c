@@ -1,6 +1,5 @@
 /* Ansor's CPU sketches: tiles that divide their extents, in the order SSRSRS, and annotations left
  * to a postprocessor. They are seldom the fastest, but assume nothing about the stage. */
-#include "base/integer.h"
 #include "sketch/rules.h"
 
 /* These are Ansor's own defaults. */
@@ -75,7 +74,7 @@ static bool can_factor(const Sketcher *sketcher, const Stage *stage, bool tiled)
 {
     int64_t spatial = extent_product(stage, 0, stage->rank);
     int64_t steps = extent_product(stage, stage->rank, stage->axis_count);
-    if (!stage->reducer || has_data_dependent_axis(stage) || steps >= HUGE_EXTENT)
+    if (!stage->reducer || is_data_dependent(stage, ANY_AXIS) || steps >= HUGE_EXTENT)
         return false;
     return tiled ? spatial <= steps &&
                        spatial <= (int64_t)TASKS_PER_THREAD * sketcher->target->threads
@@ -105,7 +104,7 @@ static void write_rfactor(AnsorSketch *ansor, const Stage *stage, bool inner)
 static bool rule_multi_level_tiling(AnsorSketch *ansor, Stage *stage)
 {
     Sketcher *sketcher = ansor->sketcher;
-    if (!needs_tiling(sketcher->arena, stage) || has_data_dependent_axis(stage))
+    if (!needs_tiling(sketcher->arena, stage) || is_data_dependent(stage, ANY_AXIS))
         return false;
     Stage *consumer = fusable_consumer(sketcher->schedule, stage);
     /* Alone, fused at one level or two, and then the two ways of rfactor. */
@@ -125,13 +124,11 @@ static bool rule_multi_level_tiling(AnsorSketch *ansor, Stage *stage)
     if (variant > 0) {
         write_fusion(sketcher, tiled, consumer, variant);
         PUSH(sketcher->arena, ansor->hosts, consumer);
+        text_add(&ansor->name, "-%s%d", consumer == stage ? "cache" : "fuse", variant);
+    } else {
+        text_add(&ansor->name, "-tile");
     }
     PUSH(sketcher->arena, ansor->hosts, stage);
-    text_add(&ansor->name,
-             variant == 0        ? "-tile"
-             : consumer == stage ? "-cache%d"
-                                 : "-fuse%d",
-             variant);
     return true;
 }
 
@@ -143,35 +140,25 @@ static bool rule_rfactor(AnsorSketch *ansor, Stage *stage)
     return variant > 0;
 }
 
-typedef struct {
-    const Stage *stage;
-    uint32_t axes;
-} Choosers;
-
-static void note_chooser(const Value *value, void *context)
-{
-    Choosers *choosers = context;
-    for (int axis = 0;
-         value->kind == VALUE_TEST && value->indices[0]->count == 1 && axis < choosers->stage->rank;
-         axis++) {
-        const Var *var = choosers->stage->axes[axis].var;
-        if (value->indices[0]->parts[0].term->var == var && var->extent <= LONGEST_CHOOSER)
-            choosers->axes |= 1U << axis;
-    }
-}
-
 /* Short axes that only choose among expressions are unrolled innermost, so the conditions fold. */
 static bool rule_constant_conditions(AnsorSketch *ansor, Stage *stage)
 {
     Sketcher *sketcher = ansor->sketcher;
-    Choosers choosers = {stage, 0};
-    visit_value(stage->expanded, note_chooser, &choosers);
-    if (stage->reducer || !choosers.axes || __builtin_popcount(choosers.axes) > MOST_CHOOSERS)
-        return false;
+    Values nodes = nodes_in(sketcher->arena, stage->expanded);
     LoopList plain = {0};
     LoopList choosing = {0};
-    for (int axis = 0; axis < stage->rank; axis++)
-        add_loop(choosers.axes & (1U << axis) ? &choosing : &plain, axis_loop(stage, axis));
+    for (int axis = 0; axis < stage->rank; axis++) {
+        const Var *var = stage->axes[axis].var;
+        bool chooses = false;
+        for (int i = 0; i < nodes.count && var->extent <= LONGEST_CHOOSER; i++) {
+            const Value *test = nodes.items[i];
+            chooses |= test->kind == VALUE_TEST && test->indices[0]->count == 1 &&
+                       test->indices[0]->parts[0].term->var == var;
+        }
+        add_loop(chooses ? &choosing : &plain, axis_loop(stage, axis));
+    }
+    if (stage->reducer || choosing.count == 0 || choosing.count > MOST_CHOOSERS)
+        return false;
     sketch_reorder(sketcher->loops, JOIN(plain, choosing));
     sketch_unroll(sketcher->loops, choosing);
     annotate(sketcher, stage, stage, true, false);

@@ -47,18 +47,15 @@ static void add_line(SketchDraft *draft, const char *line)
 Builder builder_fork(Builder builder)
 {
     const SketchDraft *start = builder.draft;
-    SketchDraft *draft = builder.draft = arena_copy(start->arena, start, sizeof *start);
-    /* With no room to spare, a list is copied when it grows. */
-    Template *template = &draft->template;
-    template->knobs.capacity = template->lines.capacity = draft->point.capacity = 0;
-    for (int section = 0; section < SECTION_COUNT; section++)
-        draft->deferred[section].capacity = 0;
-    template->source = (Strings){0};
-    for (int i = 0; i < start->template.source.count; i++)
-        PUSH(draft->arena, template->source, start->template.source.items[i]);
-    draft->live = schedule_new(draft->arena, draft->task);
-    for (int i = 0; i < start->live->steps.count && !draft->refusal.failed; i++)
-        draft->refusal = schedule_apply(draft->live, start->live->steps.items[i]);
+    SketchDraft *draft = builder.draft = builder_start(start->arena, start->task).draft;
+    for (int i = 1; i < start->template.source.count; i++) {
+        add_line(draft, start->template.source.items[i]);
+        if (draft->point.count > 0)
+            builder_assume(builder, start->point.items[draft->point.count - 1]);
+    }
+    for (int section = 0; section < SECTION_COUNT; section++) /* no room, so copied as they grow */
+        draft->deferred[section] =
+            (Strings){start->deferred[section].items, start->deferred[section].count, 0};
     return builder;
 }
 
@@ -123,14 +120,6 @@ void add_parts(LoopList *levels, LoopList parts)
 {
     for (int i = 0; i < parts.count; i++)
         add_loop(&levels[i], parts.items[i]);
-}
-
-LoopList list_loops(const LoopRef *loops, int count)
-{
-    LoopList list = {0};
-    for (int i = 0; i < count; i++)
-        add_loop(&list, loops[i]);
-    return list;
 }
 
 LoopList join_loops(const LoopList *lists, int count)

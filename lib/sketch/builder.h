@@ -78,11 +78,10 @@ LoopRef loop_at(Builder builder, const Stage *stage, int position);
 
 /* These leave out what is no loop. */
 void add_loop(LoopList *list, LoopRef loop);
-LoopList list_loops(const LoopRef *loops, int count);
 LoopList join_loops(const LoopList *lists, int count);
 /* Adds the first of a split's parts to the first list, and so on. */
 void add_parts(LoopList *levels, LoopList parts);
-#define LOOPS(...) list_loops((LoopRef[]){__VA_ARGS__}, COUNT(((LoopRef[]){__VA_ARGS__})))
+#define LOOPS(...) join_loops(&(LoopList){COUNT(((LoopRef[]){__VA_ARGS__})), {__VA_ARGS__}}, 1)
 #define JOIN(...) join_loops((LoopList[]){__VA_ARGS__}, COUNT(((LoopList[]){__VA_ARGS__})))
 
 /* Knobs. Each is called STAGE/role, or task/role without a stage. Both kinds of choices are empty

@@ -84,7 +84,8 @@ void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
         extent = block_product(sketcher, stage, last, stage->rank);
         sketch_fuse(builder, axis_loops(stage, last, stage->rank), columns.name);
     }
-    int most = contents_of(stage->expanded).costly_function ? MOST_COSTLY_VECTORS : MOST_VECTORS;
+    int most = contents_of(sketcher->arena, stage->expanded).costly_function ? MOST_COSTLY_VECTORS
+                                                                             : MOST_VECTORS;
     Numbers widths = doublings(width, most * width, extent);
     KnobRef step = sketch_number_knob(builder, stage, "columns", widths);
     LoopRef lanes = sketch_split_inner(builder, columns, chosen(step), ".in");

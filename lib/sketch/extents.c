@@ -41,16 +41,7 @@ bool is_data_dependent(const Stage *stage, int axis)
     for (int i = stage->rank; i < stage->axis_count; i++) {
         const Index *extent = stage->axes[i].extent;
         if (touches_memory(extent->uses) &&
-            (i == axis || index_uses(extent, stage->axes[axis].var)))
-            return true;
-    }
-    return false;
-}
-
-bool has_data_dependent_axis(const Stage *stage)
-{
-    for (int axis = stage->rank; axis < stage->axis_count; axis++) {
-        if (axis_is_data_dependent(stage, axis))
+            (axis == ANY_AXIS || i == axis || index_uses(extent, stage->axes[axis].var)))
             return true;
     }
     return false;

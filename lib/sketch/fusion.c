@@ -1,4 +1,4 @@
-/* Which stages run inside which on a CPU: a reduction inside its epilogue, and perhaps all of them
+/* Which stages run inside which: a reduction inside its epilogue, and on a CPU perhaps all of them
  * inside blocks of the last stage's rows, so that what they pass on stays in cache. */
 #include "base/integer.h"
 #include "sketch/rules.h"
@@ -21,10 +21,17 @@ Units find_units(const Sketcher *sketcher)
         Stage *stage = schedule->stages.items[i];
         if (!stage->nest || (stage->reducer && fusable_consumer(schedule, stage)))
             continue;
+        /* On a GPU a unit is a launch, and a stage of rank 0 has no loop to compute a sum in. */
+        bool apart = target_is_gpu(sketcher->target) && stage->rank == 0 && !stage->reducer;
         Unit unit = {stage, .row_axes = stage->rank};
         for (int j = 0; j <= i; j++) {
             Stage *sum = schedule->stages.items[j];
-            if (sum->nest && sum->reducer && (j == i || fusable_consumer(schedule, sum) == stage))
+            if (!sum->nest || !sum->reducer || (j < i && fusable_consumer(schedule, sum) != stage))
+                continue;
+            if (apart)
+                PUSH(sketcher->arena, units,
+                     (Unit){sum, .sums = {&schedule->stages.items[j], 1, 0}});
+            else
                 PUSH(sketcher->arena, unit.sums, sum);
         }
         PUSH(sketcher->arena, units, unit);
@@ -34,7 +41,7 @@ Units find_units(const Sketcher *sketcher)
 
 Error fuse_epilogues(Sketcher *sketcher, Fusion *fusion)
 {
-    *fusion = (Fusion){"root", 1, find_units(sketcher)};
+    *fusion = (Fusion){target_is_gpu(sketcher->target) ? "gpu" : "root", 1, find_units(sketcher)};
     return success();
 }
 

@@ -219,7 +219,7 @@ SumTraits find_traits(const Sketcher *sketcher, const Unit *unit)
     SumTraits traits = {.outputs = count_outputs(unit->stage)};
     for (int i = 0; i < unit->sums.count && !unit->joined; i++) {
         const Stage *sum = unit->sums.items[i];
-        if (has_data_dependent_axis(sum))
+        if (is_data_dependent(sum, ANY_AXIS))
             return (SumTraits){0};
         if (count_steps(sum) <= traits.steps)
             continue;

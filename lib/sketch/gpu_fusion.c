@@ -8,35 +8,12 @@ static const double JOINED_WEIGHT = 8;
 /* Cutting a sum into this many parts is as promising as leaving it whole. */
 static const double PARTS_A_WEIGHT = 8;
 
-/* A stage of rank 0 has no loop to compute a sum in. */
-static Units find_launches(const Sketcher *sketcher)
-{
-    Units units = find_units(sketcher);
-    Units launches = {0};
-    for (int i = 0; i < units.count; i++) {
-        Unit unit = units.items[i];
-        bool apart = unit.stage->rank == 0 && !unit.stage->reducer;
-        for (int j = 0; apart && j < unit.sums.count; j++)
-            PUSH(sketcher->arena, launches,
-                 (Unit){unit.sums.items[j], .sums = {&unit.sums.items[j], 1, 0}});
-        unit.sums = apart ? (Stages){0} : unit.sums;
-        PUSH(sketcher->arena, launches, unit);
-    }
-    return launches;
-}
-
-Error fuse_epilogues_on_gpu(Sketcher *sketcher, Fusion *fusion)
-{
-    *fusion = (Fusion){"gpu", 1, find_launches(sketcher)};
-    return success();
-}
-
 /* Whether teams of threads can compute the unit's sums, with no reuse lost. */
 static bool suits_teams(const Sketcher *sketcher, const Unit *unit)
 {
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
-        if (has_data_dependent_axis(sum) || count_steps(sum) < SHORTEST_TEAM_SUM ||
+        if (is_data_dependent(sum, ANY_AXIS) || count_steps(sum) < SHORTEST_TEAM_SUM ||
             sum_reuse(sketcher->arena, sum) >= HEAVY_REUSE)
             return false;
     }
@@ -79,7 +56,7 @@ static void join(Arena *arena, Unit *host, const Unit *guest)
 /* Moves reductions over rows into the units that use them, as a softmax's or a norm's. */
 Error fuse_rows_on_gpu(Sketcher *sketcher, Fusion *fusion)
 {
-    Units apart = find_launches(sketcher);
+    Units apart = find_units(sketcher);
     Unit *all = apart.items;
     for (int host = apart.count - 1; host > 0; host--) {
         bool hosts = all[host].stage && suits_teams(sketcher, &all[host]);
@@ -150,7 +127,7 @@ Error cut_sums_on_gpu(Sketcher *sketcher, Fusion *fusion)
     double weight = 0;
     for (int i = 0; i < sketcher->schedule->stages.count; i++) {
         const Stage *sum = sketcher->schedule->stages.items[i];
-        bool cuttable = sum->nest && sum->reducer && !has_data_dependent_axis(sum) &&
+        bool cuttable = sum->nest && sum->reducer && !is_data_dependent(sum, ANY_AXIS) &&
                         sum->axis_count < MAX_AXES;
         double parts = cuttable ? wanted_parts(sketcher, sum) : 0;
         if (parts < 2)
@@ -162,6 +139,6 @@ Error cut_sums_on_gpu(Sketcher *sketcher, Fusion *fusion)
     TRY(draft->refusal);
     TRY(infer_bounds(draft->live));
     sketcher->schedule = draft->live;
-    *fusion = (Fusion){"gpu-split", weight, find_launches(sketcher)};
+    *fusion = (Fusion){"gpu-split", weight, find_units(sketcher)};
     return success();
 }

@@ -55,7 +55,7 @@ static LoopRef flatten(const Sketcher *sketcher, const Stage *stage, int first, 
 /* Unrolling lets a thread have several loads on their way at once. */
 static void write_serial_sum(Builder builder, const Stage *sum)
 {
-    if (has_data_dependent_axis(sum))
+    if (is_data_dependent(sum, ANY_AXIS))
         return;
     if (count_steps(sum) <= UNROLLED_STEPS) {
         sketch_unroll(builder, axis_loops(sum, sum->rank, sum->axis_count));

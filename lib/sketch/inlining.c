@@ -33,7 +33,8 @@ static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stag
     const Value *body = stage->expanded;
     if (body->size < rule->read_once && fusable_consumer(schedule, stage))
         return true;
-    if (body->size > rule->cheap || (contents_of(body).costly_function && !rule->repeats_functions))
+    if (body->size > rule->cheap ||
+        (contents_of(arena, body).costly_function && !rule->repeats_functions))
         return false;
     return rule->strict ? is_strictly_inlinable(arena, stage)
                         : count_reads(schedule, stage) <= FEW_LOADS ||

@@ -195,8 +195,10 @@ static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan
         reused = reused ||
                  (axis_extent(sketcher, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
     bool needed = plan->dot && (vector || widens || (computed && !is_padding(source->expanded)));
-    if (vector && (needed || (reused && places->reused &&
-                              !contents_of(expand_value(sketcher->schedule->ir, load)).select)))
+    if (vector &&
+        (needed ||
+         (reused && places->reused &&
+          !contents_of(sketcher->arena, expand_value(sketcher->schedule->ir, load)).select)))
         offer_copy(sketcher,
                    (OperandCopy){sum, source, type, needed || is_strided(sketcher, load, columns),
                                  true, places->panel});

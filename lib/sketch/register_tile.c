@@ -35,7 +35,8 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, const Pla
     int64_t group = 1;
     for (int i = 0; i < loads.count; i++) {
         if (load_walk(loads.items[i], sum->axes[tiling->columns].var) == WALK_GROUPED)
-            group = axis_divisor(loads.items[i], sum->axes[tiling->columns].var, TERM_DIV);
+            group = axis_divisor(sketcher->arena, loads.items[i], sum->axes[tiling->columns].var,
+                                 TERM_DIV);
     }
     const TileShape shape = {
         .outer_rows = tiling->outer_rows < 0 ? 1 : tiling->extents[tiling->outer_rows],
@@ -87,8 +88,8 @@ static void unroll_taps(const Sketcher *sketcher, const Stage *sum)
 static LoopRef unroll_steps(const Sketcher *sketcher, const Stage *sum, int axis)
 {
     const Var *var = sum->axes[axis].var;
-    int64_t period = axis_divisor(sum->expanded, var, TERM_MOD);
-    int64_t group = axis_divisor(sum->expanded, var, TERM_DIV);
+    int64_t period = axis_divisor(sketcher->arena, sum->expanded, var, TERM_MOD);
+    int64_t group = axis_divisor(sketcher->arena, sum->expanded, var, TERM_DIV);
     int64_t fewest = period <= LONGEST_PERIOD ? period : 1;
     Numbers counts = doublings(fewest, MOST_UNROLLED * fewest, var->extent);
     add_number(&counts, group <= LARGEST_GROUP ? group : 1, var->extent);
@@ -304,7 +305,7 @@ static void write_epilogue(Builder builder, const Tiling *tiling, const TileLoop
         sketch_unroll(builder, LOOPS(sketch_split_inner(builder, tile->columns,
                                                         fixed(TRANSPOSED_COLUMNS), name)));
         sketch_vectorize(builder, tile->rows);
-    } else if (contents_of(host->expanded).costly_function) {
+    } else if (contents_of(builder.draft->arena, host->expanded).costly_function) {
         /* A long epilogue gains nothing from registers, and is slow to compile. */
         sketch_vectorize(builder, tile->columns);
     } else {

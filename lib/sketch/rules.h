@@ -64,8 +64,7 @@ typedef struct {
 
 /* Groups the stages into units, and may write steps that all of their sketches share. */
 typedef Error FusionRule(Sketcher *sketcher, Fusion *fusion);
-FusionRule fuse_in_row_blocks, fuse_epilogues;
-FusionRule fuse_rows_on_gpu, fuse_epilogues_on_gpu, cut_sums_on_gpu;
+FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_rows_on_gpu, cut_sums_on_gpu;
 
 /* The stages that are left, each reduction joined to its elementwise consumer. */
 Units find_units(const Sketcher *sketcher);
@@ -150,5 +149,5 @@ int first_axis(const Sketcher *sketcher);
 /* The last dimension before `end` with more than one step, or -1. */
 int last_axis(const Sketcher *sketcher, const Stage *stage, int end);
 /* Whether an extent that comes from data depends on the axis, or is its own. */
+enum { ANY_AXIS = MAX_AXES };
 bool is_data_dependent(const Stage *stage, int axis);
-bool has_data_dependent_axis(const Stage *stage);

@@ -24,7 +24,7 @@ static const Rulebook cpu_rules = {
 
 static const Rulebook gpu_rules = {
     &gpu_inlining,
-    (FusionRule *const[]){fuse_rows_on_gpu, fuse_epilogues_on_gpu, cut_sums_on_gpu, NULL},
+    (FusionRule *const[]){fuse_rows_on_gpu, fuse_epilogues, cut_sums_on_gpu, NULL},
     (TilingRule *const[]){plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map, NULL},
 };
 

@@ -23,8 +23,9 @@ Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns)
     Values loads = expanded_loads(sketcher->arena, sum);
     for (int axis = sum->rank - 1; axis >= 0; axis--) {
         /* Outputs whose indices are alike modulo a stride take the same branches. */
-        int64_t period =
-            axis == columns ? 1 : axis_divisor(sum->expanded, sum->axes[axis].var, TERM_MOD);
+        int64_t period = axis == columns ? 1
+                                         : axis_divisor(sketcher->arena, sum->expanded,
+                                                        sum->axes[axis].var, TERM_MOD);
         tiling.phases[axis] = period <= MOST_PHASES && axis >= sketcher->blocks.axes ? period : 1;
         tiling.extents[axis] = ceil_divide(axis_extent(sketcher, sum, axis), tiling.phases[axis]);
         for (int i = 0; i < loads.count && axis != columns; i++)

@@ -273,7 +273,7 @@ void plan_winograd(const Sketcher *sketcher, Unit *unit)
         for (int i = 0; i < self.windows.count; i++) {
             const Var *slide = self.sum->axes[self.windows.slides[i]].var;
             /* Spread-out data is mostly zeros, which a direct tile skips. */
-            if (axis_divisor(self.sum->expanded, slide, TERM_MOD) > 1)
+            if (axis_divisor(sketcher->arena, self.sum->expanded, slide, TERM_MOD) > 1)
                 return;
             int64_t taps = self.sum->axes[self.windows.taps[i]].var->extent;
             int64_t side = self.outputs + taps - 1;
