@@ -17,22 +17,17 @@ typedef struct {
     int64_t written, untimed, refused;
 } Job;
 
-static Error refuse(Job *job, const char *reason)
-{
-    if (++job->refused <= MOST_WARNINGS)
-        fprintf(stderr, "kiln convert: %s:%" PRId64 ": skipped: %s\n", job->stream.file,
-                job->stream.line, reason);
-    return success();
-}
-
 static Error convert_one(Arena *arena, json_t *record, void *context)
 {
     Job *job = context;
     const char *line = NULL;
     bool timed = false;
     Error error = ansor_line(arena, record, job->key, &line, &timed);
+    if (error.failed && ++job->refused <= MOST_WARNINGS)
+        fprintf(stderr, "kiln convert: %s:%" PRId64 ": skipped: %s\n", job->stream.file,
+                job->stream.line, error.message);
     if (error.failed)
-        return refuse(job, error.message);
+        return success();
     job->written++;
     job->untimed += !timed && !record_failed(record) && json_object_get(record, "schedule");
     return write_failure("write", "the output",

@@ -1,7 +1,7 @@
 /* kiln show: a record's kernel as text, at one stage or another of its making. */
 #include "codegen/compile.h"
 #include "codegen/spills.h"
-#include "cost/explain.h"
+#include "cost/profile.h"
 #include "lower/lower.h"
 #include "measure/peak.h"
 #include "record/stream.h"

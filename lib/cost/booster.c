@@ -20,10 +20,11 @@
     EACH(XGBoosterLoadModelFromBuffer)
 
 #define DECLARE(function) __typeof__(function) *(function);
-#define LIST_SLOT(function) {#function, (void *)&api.function},
+#define FIND(function)                                                                             \
+    if (!find_function(library, #function, (void *)&api.function))                                 \
+        return failure("this XGBoost has no %s; kiln needs 1.7 or later", #function);
 
 static struct {
-    bool loaded;
     XGBOOST_FUNCTIONS(DECLARE)
     /* Version 2.1 brought the first of these and deprecated the second. */
     int (*train_one)(BoosterHandle, DMatrixHandle, int, const char *, const char *);
@@ -39,25 +40,17 @@ static bool find_function(void *library, const char *name, void *slot)
 
 static Error load_library(void)
 {
-    if (api.loaded)
+    if (api.train_one || api.boost_one)
         return success();
     void *library = dlopen("libxgboost.so", RTLD_LAZY);
     if (!library)
         library = dlopen("libxgboost.so.0", RTLD_LAZY);
     if (!library)
         return failure("cannot load XGBoost (on Debian, install libxgboost-dev): %s", dlerror());
-    const struct {
-        const char *name;
-        void *slot;
-    } functions[] = {XGBOOST_FUNCTIONS(LIST_SLOT)};
-    for (int i = 0; i < COUNT(functions); i++) {
-        if (!find_function(library, functions[i].name, functions[i].slot))
-            return failure("this XGBoost has no %s; kiln needs 1.7 or later", functions[i].name);
-    }
+    XGBOOST_FUNCTIONS(FIND)
     if (!find_function(library, "XGBoosterTrainOneIter", (void *)&api.train_one) &&
         !find_function(library, "XGBoosterBoostOneIter", (void *)&api.boost_one))
         return failure("this XGBoost cannot train with an objective of kiln's own");
-    api.loaded = true;
     return success();
 }
 

@@ -1,5 +1,4 @@
-#include "cost/explain.h"
-
+/* The analytic model's view of a program, as text for people. */
 #include "cost/gpu.h"
 
 /* A share above this would print as 100%. */

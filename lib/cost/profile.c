@@ -74,13 +74,6 @@ static bool overlap(const Branch *left, const Branch *right)
     return false;
 }
 
-static double branch_chance(const Domain *domain, const Branch *branch, uint64_t any)
-{
-    if (!branch->taken || !(branch->condition->uses.variables & any))
-        return branch->chance;
-    return condition_chance(domain, branch->condition, any);
-}
-
 /* That all of the branches within at most `level` loops are taken. */
 static double joint_chance(const Domain *domain, const Branch *innermost, int level, uint64_t any)
 {
@@ -97,7 +90,10 @@ static double joint_chance(const Domain *domain, const Branch *innermost, int le
             groups[count] = branch;
             chances[count++] = 1;
         }
-        chances[group] = fmin(chances[group], branch_chance(domain, branch, any));
+        bool differs = branch->taken && (branch->condition->uses.variables & any);
+        chances[group] =
+            fmin(chances[group],
+                 differs ? condition_chance(domain, branch->condition, any) : branch->chance);
     }
     double chance = 1;
     for (int group = 0; group < count; group++)

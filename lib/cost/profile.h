@@ -4,6 +4,7 @@
  * loops inside its innermost rolled one. Counts of operations are for one block. */
 #pragma once
 
+#include "base/text.h"
 #include "cost/domain.h"
 
 enum { CACHE_LEVELS = 3, LINE_BYTES = 64, PAGE_BYTES = 4096 };
@@ -157,6 +158,9 @@ Profile *profile_program(const Program *program);
 
 /* Replays and lowers `steps` first. An error means that the schedule is invalid. */
 Error profile_steps(Arena *arena, const Task *task, const Strings *steps, Profile **profile);
+
+/* A profile as text for people. `seconds` is the measured time, or 0 if there is none. */
+void explain_program(Text *text, const Program *program, double seconds);
 
 /* The body that holds the loops from `level` inwards. */
 static inline const Body *body_at(const Profile *profile, const Store *store, int level)

@@ -94,17 +94,6 @@ static double fit_scale(const Examples *examples, int first, int end)
     return squares > 0 ? products / squares : 1;
 }
 
-static void fit_scales(const Examples *examples, Model *model)
-{
-    model->scale = fit_scale(examples, 0, examples->count);
-    model->scales = json_object();
-    for (int first = 0, end = 0; first < examples->count; first = end) {
-        end = task_end(examples, first);
-        json_object_set_new(model->scales, examples->items[first].task.hex,
-                            json_real(fit_scale(examples, first, end)));
-    }
-}
-
 /* Leaves out the features that are constant, or the same as an earlier one. */
 static void choose_columns(Arena *arena, const Examples *examples, Model *model)
 {
@@ -160,7 +149,13 @@ static void pack_sum_objective(const Examples *examples, const Model *model, con
 
 static Error train_model(Arena *arena, const Examples *examples, int64_t rounds, Model *model)
 {
-    fit_scales(examples, model);
+    model->scale = fit_scale(examples, 0, examples->count);
+    model->scales = json_object();
+    for (int first = 0, end = 0; first < examples->count; first = end) {
+        end = task_end(examples, first);
+        json_object_set_new(model->scales, examples->items[first].task.hex,
+                            json_real(fit_scale(examples, first, end)));
+    }
     choose_columns(arena, examples, model);
     Matrix matrix = gather_rows(arena, examples, model);
     float *gradients = NEW_ARRAY(arena, float, matrix.rows);

@@ -220,11 +220,12 @@ const Stage *derived_stage(Builder builder, const Stage *stage, const char *suff
 /* As a type: keep the tensor's own. */
 #define SAME_TYPE TYPE_COUNT
 
+/* Of a copy's elements: as cache_read leaves them, or as pack does. */
+typedef enum { SOURCE_ORDER, READER_ORDER } CopyOrder;
+
 /* `copy` is the new stage, from derived_stage. */
-void sketch_cache_read(Builder builder, const Stage *source, const Stage *reader, Type type,
-                       const Stage *copy);
-void sketch_pack(Builder builder, const Stage *source, const Stage *reader, Type type,
-                 const Stage *copy);
+void sketch_copy(Builder builder, CopyOrder order, const Stage *source, const Stage *reader,
+                 Type type, const Stage *copy);
 /* A cache_read into a GPU's shared memory, made at a loop of its reader. */
 void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
                         const Stage *copy);

@@ -164,24 +164,17 @@ const Stage *derived_stage(Builder builder, const Stage *stage, const char *suff
     return derived;
 }
 
-void sketch_cache_read(Builder builder, const Stage *source, const Stage *reader, Type type,
-                       const Stage *copy)
+void sketch_copy(Builder builder, CopyOrder order, const Stage *source, const Stage *reader,
+                 Type type, const Stage *copy)
 {
-    builder_write(builder, "cache_read %s %s%s -> %s", source->name, reader->name,
-                  spell_widening(builder, source, type), copy->name);
-}
-
-void sketch_pack(Builder builder, const Stage *source, const Stage *reader, Type type,
-                 const Stage *copy)
-{
-    builder_write(builder, "pack %s %s%s -> %s", source->name, reader->name,
-                  spell_widening(builder, source, type), copy->name);
+    builder_write(builder, "%s %s %s%s -> %s", order == READER_ORDER ? "pack" : "cache_read",
+                  source->name, reader->name, spell_widening(builder, source, type), copy->name);
 }
 
 void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
                         const Stage *copy)
 {
-    sketch_cache_read(builder, source, at.stage, type, copy);
+    sketch_copy(builder, SOURCE_ORDER, source, at.stage, type, copy);
     sketch_compute_at(builder, copy, at);
     builder_write(builder, "scope %s shared", copy->name);
 }

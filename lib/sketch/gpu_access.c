@@ -186,6 +186,14 @@ static void add_operands(const Sketcher *sketcher, const Stage *sum, BlockTiling
     }
 }
 
+int unit_lanes(const Sketcher *sketcher, const Unit *unit)
+{
+    int64_t lanes = stage_lanes(sketcher->schedule, unit->stage);
+    for (int i = 0; i < unit->sums.count; i++)
+        lanes = smaller(lanes, stage_lanes(sketcher->schedule, unit->sums.items[i]));
+    return (int)lanes;
+}
+
 BlockTiling find_block_tiling(const Sketcher *sketcher, const Unit *unit, bool shared)
 {
     const Stage *sum = unit->sums.items[0];

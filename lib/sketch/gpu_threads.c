@@ -18,14 +18,6 @@ enum { FEW_OUTPUTS = 256, MANY_OUTPUTS = 1024 };
 /* Weights, against 1 for a tile that suits the sum. Even a poor plan gets a few samples. */
 static const double FAVOURED = 2, ORDINARY = 0.5, UNLIKELY = 0.1, OUTCLASSED = 0.02;
 
-int unit_lanes(const Sketcher *sketcher, const Unit *unit)
-{
-    int64_t lanes = stage_lanes(sketcher->schedule, unit->stage);
-    for (int i = 0; i < unit->sums.count; i++)
-        lanes = smaller(lanes, stage_lanes(sketcher->schedule, unit->sums.items[i]));
-    return (int)lanes;
-}
-
 Amount offer_vector(const Sketcher *sketcher, const Stage *stage, int axis, int lanes)
 {
     int64_t widest = common_divisor(stage->axes[axis].var->extent, lanes);

@@ -63,7 +63,7 @@ void pack_at_root(const Sketcher *sketcher, Builder builder, const Stage *source
                   const Stage *reader)
 {
     const Stage *copy = copy_for(sketcher, source, sum);
-    sketch_pack(builder, source, reader, SAME_TYPE, copy);
+    sketch_copy(builder, READER_ORDER, source, reader, SAME_TYPE, copy);
     share_copy(sketcher, builder, copy);
 }
 
@@ -102,8 +102,8 @@ static bool may_be_at_root(const Sketcher *sketcher, const Stage *source)
 typedef struct {
     const Stage *sum, *source;
     Type type;
-    bool needed;    /* so the search chooses only where */
-    bool packs;     /* in the order of the sum's loops, rather than the source's own */
+    bool needed; /* so the search chooses only where */
+    CopyOrder order;
     LoopRef within; /* if it is not made at the root */
 } OperandCopy;
 
@@ -117,10 +117,8 @@ static void offer_copy(const Sketcher *sketcher, OperandCopy offer)
     KnobRef place = sketch_knob(sketcher->loops, offer.sum, source->name, places);
     Builder made = unless(sketcher->packs, place, "none");
     const Stage *copy = copy_for(sketcher, source, offer.sum);
-    if (offer.packs) {
-        sketch_pack(made, source, offer.sum, offer.type, copy);
-    } else {
-        sketch_cache_read(made, source, offer.sum, offer.type, copy);
+    sketch_copy(made, offer.order, source, offer.sum, offer.type, copy);
+    if (offer.order == SOURCE_ORDER) {
         if (source->rank > 1 && source->axes[source->rank - 1].var->extent >= SHORTEST_PADDED_ROW)
             sketch_storage_align(made, axis_loop(copy, copy->rank - 2), ROW_PERIOD, ROW_OFFSET);
         vectorize_copy(sketcher, made, copy);
@@ -148,16 +146,6 @@ bool reads_only_constants(const Sketcher *sketcher, const Stage *source)
     return constant;
 }
 
-static bool is_strided(const Sketcher *sketcher, const Value *load, const Var *columns)
-{
-    Values loads = loads_in(sketcher->arena, expand_value(sketcher->schedule->ir, load));
-    for (int i = 0; i < loads.count; i++) {
-        if (load_walk(loads.items[i], columns) == WALK_STRIDED)
-            return true;
-    }
-    return false;
-}
-
 /* A load or zero, chosen by position: a sum skips the zeros, and so sees a plain load. */
 static bool is_padding(const Value *value)
 {
@@ -166,19 +154,16 @@ static bool is_padding(const Value *value)
 }
 
 /* NEON multiplies by lane, so one load of a packed operand serves four rows of a tile. With several
- * reduction axes, as in a convolution, a pack would repeat each element many times. */
-static bool suits_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source,
-                            const CopyPlaces *places)
+ * reduction axes, as in a convolution, a pack would repeat each element many times. It is only
+ * made at the root: beside the tile, the constants of its transposes would take its registers. */
+static bool offer_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source)
 {
-    return target_has(sketcher->target, "neon") && places->reused &&
-           sum->axis_count == sum->rank + 1 && may_be_at_root(sketcher, source);
-}
-
-/* Only at the root: beside the tile, the constants of its transposes would take its registers. */
-static void offer_lane_pack(const Sketcher *sketcher, const Stage *sum, const Stage *source)
-{
+    if (!target_has(sketcher->target, "neon") || sum->axis_count != sum->rank + 1 ||
+        !may_be_at_root(sketcher, source))
+        return false;
     KnobRef place = sketch_knob(sketcher->loops, sum, source->name, KEYWORDS("none", "root"));
     pack_at_root(sketcher, when(sketcher->packs, place, "root"), source, sum, sum);
+    return true;
 }
 
 static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan,
@@ -190,25 +175,27 @@ static void write_operand(Sketcher *sketcher, const Stage *sum, const Plan *plan
     bool widens = type != SAME_TYPE;
     bool vector = load_walk(load, columns) >= WALK_CONTIGUOUS;
     bool computed = source->place == PLACE_INLINE;
+    const Value *expanded = expand_value(sketcher->schedule->ir, load);
+    Values loads = loads_in(sketcher->arena, expanded);
+    bool strided = false;
+    for (int i = 0; i < loads.count; i++)
+        strided |= load_walk(loads.items[i], columns) == WALK_STRIDED;
     bool reused = false;
     for (int axis = 0; axis < sum->rank; axis++)
         reused = reused ||
                  (axis_extent(sketcher, sum, axis) > 1 && !value_uses(load, sum->axes[axis].var));
+    if (!vector && reused && places->reused && !computed && !widens && !plan->dot &&
+        offer_lane_pack(sketcher, sum, source))
+        return;
     bool needed = plan->dot && (vector || widens || (computed && !is_padding(source->expanded)));
     if (vector &&
-        (needed ||
-         (reused && places->reused &&
-          !contents_of(sketcher->arena, expand_value(sketcher->schedule->ir, load)).select)))
-        offer_copy(sketcher,
-                   (OperandCopy){sum, source, type, needed || is_strided(sketcher, load, columns),
-                                 true, places->panel});
-    else if (!vector && reused && !computed && !widens && !plan->dot &&
-             suits_lane_pack(sketcher, sum, source, places))
-        offer_lane_pack(sketcher, sum, source);
+        (needed || (reused && places->reused && !contents_of(sketcher->arena, expanded).select)))
+        offer_copy(sketcher, (OperandCopy){sum, source, type, needed || strided, READER_ORDER,
+                                           places->panel});
     else if (needed ||
              (reused && (computed || widens || (!vector && has_conflicting_rows(source)))))
         offer_copy(sketcher, (OperandCopy){sum, source, type, needed || (widens && !computed),
-                                           false, places->task});
+                                           SOURCE_ORDER, places->task});
 }
 
 void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,

@@ -31,18 +31,11 @@ enum { SHALLOWEST_BLOCK = 128, DEEPEST_BLOCK = 1024 };
 static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, const Plan *plan,
                            const Tiling *tiling)
 {
-    Values loads = expanded_loads(sketcher->arena, sum);
-    int64_t group = 1;
-    for (int i = 0; i < loads.count; i++) {
-        if (load_walk(loads.items[i], sum->axes[tiling->columns].var) == WALK_GROUPED)
-            group = axis_divisor(sketcher->arena, loads.items[i], sum->axes[tiling->columns].var,
-                                 TERM_DIV);
-    }
     const TileShape shape = {
         .outer_rows = tiling->outer_rows < 0 ? 1 : tiling->extents[tiling->outer_rows],
         .rows = tiling->rows < 0 ? 1 : tiling->extents[tiling->rows],
         .columns = larger(tiling->extents[tiling->columns], 1),
-        .group = group,
+        .group = tiling->group,
         .temporaries = plan->dot ? plan->dot->temporaries : 0,
         .row_sums = plan->dot == &intrinsics[DOT_NEON_FLIPPED_U8I8],
         .reuses = tiling->rows_share && tiling->broadcasts,

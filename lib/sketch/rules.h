@@ -1,4 +1,4 @@
-/* What the sketch rules share. A sketch is made by separate decisions, each a table in sketch.c,
+/* What the sketch rules share. A sketch is made by separate decisions, listed in sketch.c,
  * so that a new rule of one kind combines with every rule of the others:
  *
  *     inlining    which stages lose their loops                   inlining.c

@@ -19,7 +19,12 @@ static bool is_vector_operand(const Value *load, const Stage *sum, int columns)
 
 Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns)
 {
-    Tiling tiling = {columns, -1, -1, .transposed = columns != last_axis(sketcher, sum, sum->rank)};
+    Tiling tiling = {columns,
+                     -1,
+                     -1,
+                     .group = 1,
+                     .constant_vectors = true,
+                     .transposed = columns != last_axis(sketcher, sum, sum->rank)};
     Values loads = expanded_loads(sketcher->arena, sum);
     for (int axis = sum->rank - 1; axis >= 0; axis--) {
         /* Outputs whose indices are alike modulo a stride take the same branches. */
@@ -45,31 +50,25 @@ Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns)
     if (tiling.outer_rows >= 0 && 2 * tiling.extents[tiling.rows] + 2 > sketcher->target->registers)
         tiling.outer_rows = -1;
     tiling.rows_share = tiling.rows >= 0 && tiling.shares[tiling.rows];
-    tiling.constant_vectors = true;
     for (int i = 0; i < loads.count; i++) {
-        bool vector = is_vector_operand(loads.items[i], sum, columns);
-        tiling.broadcasts |= !vector;
-        tiling.constant_vectors &= !vector || loads.items[i]->buffer->stage->role == ROLE_CONST;
+        const Value *load = loads.items[i];
+        Walk walk = load_walk(load, sum->axes[columns].var);
+        bool constant = load->buffer->stage->role == ROLE_CONST;
+        bool reused = tiling.rows >= 0 && !value_uses(load, sum->axes[tiling.rows].var);
+        tiling.broadcasts |= walk < WALK_CONTIGUOUS;
+        tiling.constant_vectors &= walk < WALK_CONTIGUOUS || constant;
+        tiling.gathers |= walk == WALK_STRIDED && !constant && !reused;
+        if (walk == WALK_GROUPED)
+            tiling.group = axis_divisor(sketcher->arena, load, sum->axes[columns].var, TERM_DIV);
     }
     return tiling;
 }
 
-/* Every vector operand is contiguous, or can be packed so at little cost. */
 static bool suits_columns(const Sketcher *sketcher, const Stage *sum, int axis)
 {
-    if (axis < sketcher->blocks.axes || is_data_dependent(sum, axis) ||
-        axis_extent(sketcher, sum, axis) < FEWEST_COLUMNS)
-        return false;
-    Tiling tiling = find_tiling(sketcher, sum, axis);
-    Values loads = expanded_loads(sketcher->arena, sum);
-    for (int i = 0; i < loads.count; i++) {
-        const Value *load = loads.items[i];
-        bool reused = tiling.rows >= 0 && !value_uses(load, sum->axes[tiling.rows].var);
-        if (load_walk(load, sum->axes[axis].var) == WALK_STRIDED &&
-            load->buffer->stage->role != ROLE_CONST && !reused)
-            return false;
-    }
-    return true;
+    return axis >= sketcher->blocks.axes && !is_data_dependent(sum, axis) &&
+           axis_extent(sketcher, sum, axis) >= FEWEST_COLUMNS &&
+           !find_tiling(sketcher, sum, axis).gathers;
 }
 
 /* Whether the intrinsic can sum the stage's products, perhaps from copies widened to i16. */

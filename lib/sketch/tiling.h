@@ -13,6 +13,8 @@ typedef struct {
     bool rows_share;           /* it has rows, and they share a vector operand */
     bool broadcasts;           /* some operand is the same in every column */
     bool constant_vectors;     /* all the others are constants */
+    bool gathers;              /* a vector operand is strided, and would cost much to pack */
+    int64_t group;             /* of columns that read one element of some operand, or 1 */
 } Tiling;
 
 Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns);

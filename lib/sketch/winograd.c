@@ -201,7 +201,7 @@ static void write_weights(const Convolution *self, const Stage *product)
     const Sketcher *sketcher = self->sketcher;
     const Stage *filter = derived_stage(sketcher->loops, self->sum, "filter");
     const Stage *weights = derived_stage(sketcher->loops, self->sum, "weights");
-    sketch_pack(sketcher->packs, filter, product, SAME_TYPE, weights);
+    sketch_copy(sketcher->packs, READER_ORDER, filter, product, SAME_TYPE, weights);
     sketch_compute_inline(sketcher->packs, filter);
     offer_prefetch(sketcher, self->sum, weights);
     bool constant = self->windows.filter->kind == VALUE_LOAD &&

@@ -31,8 +31,7 @@ typedef struct {
     LIST(EvenSplit) even_splits;
     int layout;
     /* The step being written, and its stage. */
-    Strings words;
-    Stage *stage;
+    Step step;
     int number;
     Loops reduced; /* of an rfactor: see ansor_partial_loops */
     const Loop *factor;
@@ -147,10 +146,11 @@ static void write_relation(Writer *writer, int number, const Relation *relation)
 
 static Error note_split(Writer *writer)
 {
-    const Relation *split = &writer->stage->relations.items[writer->stage->relations.count - 1];
+    const Relation *split =
+        &writer->step.stage->relations.items[writer->step.stage->relations.count - 1];
     if (split->kind == SPLIT_EVEN)
         PUSH(writer->arena, writer->even_splits,
-             (EvenSplit){writer->stage, split->whole, writer->schedule->step, 0});
+             (EvenSplit){writer->step.stage, split->whole, writer->schedule->step, 0});
     return success();
 }
 
@@ -159,9 +159,9 @@ static Known *number_new_stage(Writer *writer, bool after, json_t *maker)
 {
     const Schedule *schedule = writer->schedule;
     Stage *stage =
-        schedule->stages.items[stage_position(schedule, writer->stage) + (after ? 1 : -1)];
+        schedule->stages.items[stage_position(schedule, writer->step.stage) + (after ? 1 : -1)];
     if (!after)
-        writer->stages.items[writer->number].loops = axis_loops(writer->arena, writer->stage);
+        writer->stages.items[writer->number].loops = axis_loops(writer->arena, writer->step.stage);
     PUSH(writer->arena, writer->stages, (Known){0});
     Known *added = &writer->stages.items[writer->number + after];
     for (Known *known = &writer->stages.items[writer->stages.count - 1]; known > added; known--)
@@ -174,12 +174,13 @@ static Error begin_cache_read(Writer *writer)
 {
     json_t *readers = json_array();
     add_step(writer, json_pack("[siso]", "CHR", writer->number, "local", readers));
-    for (int i = 2; i < writer->words.count && !same_text(writer->words.items[i], "->"); i++) {
+    for (int i = 0; i < writer->step.words.count && !same_text(writer->step.words.items[i], "->");
+         i++) {
         Stage *reader = NULL;
-        if (same_text(writer->words.items[i], "as"))
+        if (same_text(writer->step.words.items[i], "as"))
             return failure("Ansor's copies keep their type");
-        TRY(find_known(writer, writer->words.items[i], &reader));
-        if (!stage_reads(writer->arena, reader, reader->body, writer->stage))
+        TRY(find_known(writer, writer->step.words.items[i], &reader));
+        if (!stage_reads(writer->arena, reader, reader->body, writer->step.stage))
             return failure("Ansor's copies are for stages that read the tensor themselves");
         json_array_append_new(readers, json_integer(number_of(writer, reader)));
     }
@@ -200,20 +201,12 @@ static Error end_cache_write(Writer *writer)
     return success();
 }
 
-static Error step_subject(const Writer *writer, Loop **loop)
-{
-    int position = 0;
-    TRY(find_loop(writer->schedule, writer->stage, writer->words.items[2], &position));
-    *loop = writer->stage->loops.items[position];
-    return success();
-}
-
 /* Ansor factors a part of the split just before, so a loop that is whole is split by 1. */
 static Error begin_rfactor(Writer *writer)
 {
-    Stage *stage = writer->stage;
+    Stage *stage = writer->step.stage;
     Loop *factor = NULL;
-    TRY(step_subject(writer, &factor));
+    TRY(step_loop(&writer->step, 0, &factor));
     TRY(stage_size_loops(stage, NULL));
     const Loops *loops = &writer->stages.items[writer->number].loops;
     if (HOLDS(*loops, NULL))
@@ -260,16 +253,17 @@ static Error end_rfactor(Writer *writer)
 static Error begin_vectorize(Writer *writer)
 {
     Loop *loop = NULL;
-    TRY(step_subject(writer, &loop));
+    TRY(step_loop(&writer->step, 0, &loop));
     return loop->reduces ? failure("Ansor cannot vectorise a reduction loop") : success();
 }
 
 static Error note_layout(Writer *writer)
 {
     int option = 0;
-    while (option < LAYOUT_COUNT - 1 && !same_text(layout_modes[option], writer->words.items[2]))
+    while (option < LAYOUT_COUNT - 1 &&
+           !same_text(layout_modes[option], writer->step.words.items[0]))
         option++;
-    if (writer->words.count > 3)
+    if (writer->step.words.count > 1)
         return failure("Ansor's layouts keep their type");
     if (writer->layout && option && writer->layout != option)
         return failure("Ansor repacks all constants at the same time");
@@ -308,16 +302,17 @@ static const struct {
 
 static Error write_step(Writer *writer, const char *line)
 {
-    writer->words = split_words(writer->arena, line);
-    if (writer->words.count == 0)
+    Strings words = split_words(writer->arena, line);
+    if (words.count == 0)
         return schedule_apply(writer->schedule, line);
     int row = 0;
-    while (row < COUNT(verbs) && !same_text(verbs[row].verb, writer->words.items[0]))
+    while (row < COUNT(verbs) && !same_text(verbs[row].verb, words.items[0]))
         row++;
     if (row == COUNT(verbs))
-        return failure("Ansor has no step like %s", writer->words.items[0]);
-    TRY(find_known(writer, writer->words.items[1], &writer->stage));
-    writer->number = number_of(writer, writer->stage);
+        return failure("Ansor has no step like %s", words.items[0]);
+    writer->step = (Step){writer->schedule, .words = {words.items + 2, words.count - 2, 0}};
+    TRY(find_known(writer, words.items[1], &writer->step.stage));
+    writer->number = number_of(writer, writer->step.stage);
     if (verbs[row].begin)
         TRY(verbs[row].begin(writer));
     TRY(schedule_apply(writer->schedule, line));

@@ -112,15 +112,6 @@ static bool are_shapes(const Integers *numbers, const Workload *workload)
     return numbers->count > 0;
 }
 
-static bool any_has_shape(const Workload *workload, const Integers *shape)
-{
-    for (int i = 0; i < workload->tensors.count; i++) {
-        if (has_shape(&workload->tensors.items[i], shape->items, shape->count))
-            return true;
-    }
-    return false;
-}
-
 static bool is_mentioned(const Workload *workload, int64_t number)
 {
     bool found = number == 1;
@@ -140,7 +131,10 @@ static int fit_tensors(Arena *arena, const json_t *key, const Workload *workload
         const char *tag = json_string_value(json_array_get(argument, 0));
         Integers numbers = key_numbers(arena, argument);
         if (tag && same_text(tag, "TENSOR")) {
-            if (!any_has_shape(workload, &numbers))
+            bool found = false;
+            for (int j = 0; j < workload->tensors.count; j++)
+                found |= has_shape(&workload->tensors.items[j], numbers.items, numbers.count);
+            if (!found)
                 return 0;
             tensors++;
             continue;

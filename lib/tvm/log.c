@@ -1,7 +1,7 @@
-#include "tvm/log.h"
-
+/* Reads TVM's logs as records, whatever their format. */
 #include "base/text.h"
 #include "tvm/formats.h"
+#include "tvm/importer.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -148,12 +148,9 @@ static Error fill_defines(Arena *arena, const Strings *given, const json_t *key,
 static Error make_template(Arena *arena, const char *path, MappedTask *mapped)
 {
     char *text = NULL;
-    Template *template = NULL;
     TRY(file_read_text(arena, path, LARGEST_FILE, &text));
     Strings source = split_lines(arena, text);
-    TRY(template_parse(arena, mapped->task, path, &source, &template));
-    mapped->template = template;
-    return success();
+    return template_parse(arena, mapped->task, path, &source, &mapped->template);
 }
 
 Error mapping_make_task(Arena *arena, const Mapping *mapping, const json_t *key, MappedTask *mapped)

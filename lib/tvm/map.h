@@ -8,7 +8,7 @@
 typedef struct {
     json_t *json; /* a record's `task`; the caller owns it */
     const Task *task;
-    const Template *template; /* or NULL */
+    Template *template; /* or NULL */
 } MappedTask;
 
 typedef struct {

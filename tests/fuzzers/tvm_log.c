@@ -4,8 +4,8 @@
 #include "fuzzer.h"
 #include "record/skim.h"
 #include "tvm/formats.h"
+#include "tvm/importer.h"
 #include "tvm/key.h"
-#include "tvm/log.h"
 #include "tvm/translate.h"
 
 #include <string.h>
