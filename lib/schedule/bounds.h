@@ -31,8 +31,8 @@ typedef struct {
 typedef struct {
     const Index *base;
     int64_t step, size;
-    LIST(const Index *) lasts; /* none is passed */
-    const Index *first;
+    LIST(const Index *) lasts; /* upper limits, inclusive; all of them hold */
+    const Index *first;        /* the lower limit */
 } RegionAxis;
 
 typedef struct Nest {

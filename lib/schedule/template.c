@@ -219,9 +219,13 @@ static Error add_knob(Parser *parser, const char *text, const Block *block)
     return success();
 }
 
+static bool has_key(const Target *target, const char *key)
+{
+    return is_among(key, &target->keys) || target_has(target, key) || same_text(target->arch, key);
+}
+
 static Error add_condition(const Parser *parser, const char *text, Block *block)
 {
-    const Target *target = &parser->task->target;
     Strings words = split_words(parser->arena, text);
     for (int i = 0;; i += 4) {
         if (i + 3 > words.count || (i + 3 < words.count && !same_text(words.items[i + 3], "and")) ||
@@ -230,9 +234,7 @@ static Error add_condition(const Parser *parser, const char *text, Block *block)
         Clause clause = {words.items[i], words.items[i + 2], words.items[i + 1][0] == '=',
                          block->clauses};
         if (same_text(clause.left, "target"))
-            block->for_target &= clause.equal == (is_among(clause.right, &target->keys) ||
-                                                  target_has(target, clause.right) ||
-                                                  same_text(target->arch, clause.right));
+            block->for_target &= has_key(&parser->task->target, clause.right) == clause.equal;
         else if (!block->for_target ||
                  find_knob(parser->template, clause.left, strcspn(clause.left, "[")))
             block->clauses = arena_copy(parser->arena, &clause, sizeof clause);

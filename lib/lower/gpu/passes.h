@@ -3,7 +3,7 @@
 
 #include "lower/nest.h"
 
-/* The widest load or store. */
+/* The widest load or store, in bytes. */
 enum { WIDEST_MOVE = 16 };
 
 /* How build_loop_nests starts on a GPU. It writes each stage at root as a phase: what one thread of
