@@ -2,7 +2,6 @@
 #include "database/lookup.h"
 
 #include "base/text.h"
-#include "record/result.h"
 
 static int count_stdin(const Strings *paths)
 {

@@ -1,12 +1,8 @@
 /* kiln report: the tuning table of databases, as text, as JSON or in a page with plots. */
-#include "database/report.h"
-
-#include "base/text.h"
 #include "database/query.h"
 #include "page/markup.h"
 #include "page/page.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 typedef struct {

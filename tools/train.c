@@ -1,6 +1,5 @@
 /* kiln train: fits a cost model to the times in databases. */
 #include "cost/train.h"
-#include "record/result.h"
 
 #include <stdlib.h>
 

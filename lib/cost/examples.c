@@ -127,7 +127,7 @@ static Error add_task(Reader *reader, int task)
 
 Error read_examples(Arena *arena, const Command *command, Training *job, Examples *examples)
 {
-    Reader reader = {arena, command, job, examples, .ranking = ranking_new(0)};
+    Reader reader = {arena, command, job, examples, .ranking = ranking_new()};
     job->stream.only = ranking_fields;
     Error error = read_records(command, &job->stream, take, &reader);
     for (int task = 0; task < ranking_tasks(reader.ranking) && !error.failed; task++)

@@ -182,7 +182,7 @@ Error compact_databases(const Query *query, int64_t top)
     const Stream *stream = &query->stream;
     for (int i = 0; i < stream->files.count; i++) {
         SCOPED_ARENA(arena);
-        Compaction compaction = {*query, top, &arena, .ranking = ranking_new(0)};
+        Compaction compaction = {*query, top, &arena, .ranking = ranking_new()};
         Error error = compact(&compaction, stream->files.items[i], stream->strict);
         replacement_close(&compaction.replacement);
         ranking_free(compaction.ranking);

@@ -67,7 +67,7 @@ static Error read_and_write(Listing *listing)
 
 Error list_records(Query *query, int64_t top, bool keep_order)
 {
-    Listing listing = {query, top, keep_order, false, ranking_new(0), json_object()};
+    Listing listing = {query, top, keep_order, false, ranking_new(), json_object()};
     Error error = read_and_write(&listing);
     ranking_free(listing.ranking);
     json_decref(listing.written);

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "database/program.h"
 #include "database/query.h"
-#include "task/task.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -108,7 +107,7 @@ static Error index_record(Arena *arena, json_t *record, void *context)
 
 static Error add_files(Job *job, const char *tier, Strings files)
 {
-    PUSH(job->arena, job->sources, (Source){tier, .ranking = ranking_new(0)});
+    PUSH(job->arena, job->sources, (Source){tier, .ranking = ranking_new()});
     if (files.count == 0)
         return success();
     job->query = (Query){job->command, .stream = {.files = files, .only = skimmed_fields},

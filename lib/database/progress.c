@@ -71,7 +71,7 @@ static void count_outcome(Arena *arena, TaskProgress *task, const json_t *record
 Error progress_add(Progress *progress, const json_t *record, const Stream *stream)
 {
     if (!progress->ranking)
-        progress->ranking = ranking_new(1);
+        progress->ranking = ranking_new();
     TRY(ranking_add_visited(progress->ranking, record, stream));
     int number = ranking_find(progress->ranking, record_text(record, "task", "id"));
     if (number == progress->tasks.count)

@@ -17,28 +17,20 @@ const char *const *selection_fields(const Selection *selection)
     return detailed ? all_fields : ranking_fields;
 }
 
-/* A file stands for its workload at any values of the parameters. */
-static Error add_family(Arena *arena, Selection *selection, const char *path)
-{
-    char *source = NULL;
-    Workload *workload = NULL;
-    TRY(file_read_text(arena, path, MAX_SOURCE_BYTES, &source));
-    TRY(workload_parse(arena, path, source, NULL, 0, &workload));
-    PUSH(arena, selection->families, workload->family.hex);
-    return success();
-}
-
-static bool names_file(const char *workload)
-{
-    const char *extension = strrchr(workload, '.');
-    return strchr(workload, '/') || (extension && same_text(extension, ".kiln"));
-}
-
 Error selection_prepare(Arena *arena, Selection *selection)
 {
-    for (int i = 0; i < selection->workloads.count; i++)
-        if (names_file(selection->workloads.items[i]))
-            TRY(add_family(arena, selection, selection->workloads.items[i]));
+    /* A file stands for its workload at any values of the parameters. */
+    for (int i = 0; i < selection->workloads.count; i++) {
+        const char *path = selection->workloads.items[i];
+        const char *extension = strrchr(path, '.');
+        if (!strchr(path, '/') && !(extension && same_text(extension, ".kiln")))
+            continue;
+        char *source = NULL;
+        Workload *workload = NULL;
+        TRY(file_read_text(arena, path, MAX_SOURCE_BYTES, &source));
+        TRY(workload_parse(arena, path, source, NULL, 0, &workload));
+        PUSH(arena, selection->families, workload->family.hex);
+    }
     /* A name that this kiln does not know may still be in a database, from a later one. */
     for (int i = 0; i < selection->targets.count; i++) {
         Target machine;

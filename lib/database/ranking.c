@@ -16,18 +16,18 @@ typedef struct {
 struct Ranking {
     Arena arena;
     Spool spool;
-    int64_t top, added;
+    int64_t added;
     LIST(RankedTask) tasks;
     json_t *task_numbers; /* by id */
 };
 
 const char *const ranking_fields[] = {RANKING_FIELDS, NULL};
 
-Ranking *ranking_new(int64_t top)
+Ranking *ranking_new(void)
 {
     Arena arena = {0};
     Ranking *ranking = NEW(&arena, Ranking);
-    *ranking = (Ranking){.arena = arena, .top = top, .task_numbers = json_object()};
+    *ranking = (Ranking){.arena = arena, .task_numbers = json_object()};
     return ranking;
 }
 
@@ -130,7 +130,7 @@ int ranking_count(Ranking *ranking, int task)
     RankedTask *entry = &ranking->tasks.items[task];
     if (entry->ranked < 0)
         entry->ranked = order_standings(entry->standings.items, entry->standings.count);
-    return ranking->top > 0 && ranking->top < entry->ranked ? (int)ranking->top : entry->ranked;
+    return entry->ranked;
 }
 
 Standing *const *ranking_standings(Ranking *ranking, int task, int *count)

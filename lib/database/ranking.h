@@ -1,6 +1,6 @@
 /* Each task's records, best first. docs/records.md gives the rules.
  *
- *     Ranking *ranking = ranking_new(1);
+ *     Ranking *ranking = ranking_new();
  *     ... ranking_add(ranking, record) for each record ...
  *     for (int task = 0; task < ranking_tasks(ranking); task++)
  *         for (int place = 0; place < ranking_count(ranking, task); place++)
@@ -9,13 +9,11 @@
 #pragma once
 
 #include "database/standings.h"
-#include "record/result.h"
 #include "record/stream.h"
 
 typedef struct Ranking Ranking;
 
-/* Keeps at most `top` records of each task, or all if it is 0. */
-Ranking *ranking_new(int64_t top);
+Ranking *ranking_new(void);
 void ranking_free(Ranking *ranking);
 
 /* Give it failed records too: one withdraws its schedule's earlier times. A record with neither

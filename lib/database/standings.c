@@ -66,20 +66,6 @@ static bool is_standing(const Standing *standing)
     return !standing->dropped;
 }
 
-/* Among those that share a key, drops all that come after the first one that `prevails`. */
-static void drop_after(Standing **standings, int count, KeyKind key, Order *order, Test *prevails)
-{
-    sort(standings, count, key, order);
-    Key decided = 0;
-    for (int index = 0; index < count; index++) {
-        Standing *standing = standings[index];
-        if (decided != 0 && standing->keys[key] == decided)
-            standing->dropped = true;
-        else if (prevails(standing))
-            decided = standing->keys[key];
-    }
-}
-
 /* Returns how many are left at the front. */
 static int remove_dropped(Standing **standings, int count)
 {
@@ -97,8 +83,17 @@ static int remove_dropped(Standing **standings, int count)
 /* A record that `prevails` replaces those after it that have its schedule or its artifact. */
 static int supersede(Standing **standings, int count, Order *order, Test *prevails)
 {
-    drop_after(standings, count, KEY_SCHEDULE, order, prevails);
-    drop_after(standings, count, KEY_ARTIFACT, order, prevails);
+    for (KeyKind key = KEY_SCHEDULE; key <= KEY_ARTIFACT; key++) {
+        sort(standings, count, key, order);
+        Key decided = 0;
+        for (int index = 0; index < count; index++) {
+            Standing *standing = standings[index];
+            if (decided != 0 && standing->keys[key] == decided)
+                standing->dropped = true;
+            else if (prevails(standing))
+                decided = standing->keys[key];
+        }
+    }
     return remove_dropped(standings, count);
 }
 

@@ -95,7 +95,7 @@ static Error add_choices(Chooser *chooser, int number, Choices *choices)
 
 Error choices_read(Arena *arena, const Command *command, Stream *stream, Choices *choices)
 {
-    Chooser chooser = {arena, command, stream, .ranking = ranking_new(1)};
+    Chooser chooser = {arena, command, stream, .ranking = ranking_new()};
     Error error = read_records(command, stream, collect, &chooser);
     for (int i = 0; i < chooser.entries.count; i++) {
         if (!error.failed)

@@ -1,6 +1,4 @@
-#include "page/history.h"
-
-#include "base/text.h"
+/* Gathering a History as the records are read. */
 #include "cost/profile.h"
 #include "page/sections.h"
 #include "record/skim.h"

@@ -3,12 +3,13 @@
 #include "measure/peak.h"
 #include "page/sections.h"
 #include "target/host.h"
-#include "task/task.h"
 
 #include <math.h>
 #include <sys/utsname.h>
 
 enum { MOST_MACHINES = 8, MOST_NUMBERED = 60, WIDTH = 620, HEIGHT = 480 };
+/* Roughly, the pixels that the axes' labels take, and that a winner's number does. */
+enum { AXIS_WIDTH = 90, AXIS_HEIGHT = 70, LABEL_WIDTH = 14, LABEL_HEIGHT = 10 };
 
 /* So much is read to time the memory, even where the caches say that they are small. */
 static const int64_t LEAST_FOR_MEMORY = (int64_t)256 << 20;
@@ -192,21 +193,15 @@ static const char *describe_roofs(Text *script, const Ceilings *ceilings, const 
     return text_string(&lines);
 }
 
-/* In pixels from the frame's corner, near enough: the axes' labels take some of the figure. */
+/* In pixels from the frame's corner. */
 typedef struct {
     double x, y;
 } Spot;
 
-static Spot scale_of(const Frame *frame)
-{
-    return (Spot){(WIDTH - 90) / log(frame->right / frame->left),
-                  (HEIGHT - 70) / log(frame->top / frame->bottom)};
-}
-
 static bool is_free(Spot spot, const Spot *taken, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (fabs(spot.x - taken[i].x) < 14 && fabs(spot.y - taken[i].y) < 10)
+        if (fabs(spot.x - taken[i].x) < LABEL_WIDTH && fabs(spot.y - taken[i].y) < LABEL_HEIGHT)
             return false;
     }
     return true;
@@ -231,7 +226,8 @@ static Spot place_label(Spot point, const Spot *taken, int count)
 static void add_winners(Text *script, const Machine *machine, const Frame *frame)
 {
     int count = machine->winners.count;
-    Spot scale = scale_of(frame);
+    Spot scale = {(WIDTH - AXIS_WIDTH) / log(frame->right / frame->left),
+                  (HEIGHT - AXIS_HEIGHT) / log(frame->top / frame->bottom)};
     Spot *taken = NEW_ARRAY(script->arena, Spot, 2 * count);
     for (int i = 0; i < count; i++)
         taken[i] = (Spot){scale.x * log(machine->winners.items[i].intensity),

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lower/lower.h"
-#include "page/history.h"
 #include "page/markup.h"
+#include "page/page.h"
 
 /* Whether times of this kind were taken on hardware, here or by another tuner. */
 static inline bool is_real_time(const char *kind)

@@ -104,12 +104,6 @@ int write_encoded(int descriptor, Encoding encoding, const char *ascii, size_t l
     return problem;
 }
 
-static off_t size_of(int descriptor)
-{
-    struct stat status;
-    return fstat(descriptor, &status) == 0 ? status.st_size : 0;
-}
-
 static bool ends_with_newline(int reader, Encoding encoding, off_t size)
 {
     char last[2] = {0};
@@ -121,9 +115,9 @@ static bool ends_with_newline(int reader, Encoding encoding, off_t size)
 /* Returns 0 or an errno. */
 static int end_torn_line(int reader, int writer, Encoding encoding)
 {
-    off_t size = size_of(reader);
-    for (off_t before = -1; size != before; size = size_of(reader)) {
-        if (size == 0 || ends_with_newline(reader, encoding, size))
+    off_t size = lseek(reader, 0, SEEK_END);
+    for (off_t before = INT64_MIN; size != before; size = lseek(reader, 0, SEEK_END)) {
+        if (size <= 0 || ends_with_newline(reader, encoding, size))
             return 0;
         before = size;
         usleep(GRACE_MICROSECONDS);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "database/query.h"
 #include "record/output.h"
-#include "record/result.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -144,15 +144,6 @@ static Error check_type(const Header *header, const Tensor *tensor)
                    numpy_types[tensor->type].name);
 }
 
-static void reverse(unsigned char *bytes, size_t count)
-{
-    for (size_t i = 0; i < count / 2; i++) {
-        unsigned char byte = bytes[i];
-        bytes[i] = bytes[count - 1 - i];
-        bytes[count - 1 - i] = byte;
-    }
-}
-
 static void narrow_to_bf16(unsigned char *element)
 {
     float value = 0;
@@ -186,10 +177,11 @@ static bool read_elements(FILE *file, const Header *header, size_t count, size_t
         return fread(elements, element_bytes, count, file) == count;
     for (size_t i = 0; i < count; i++) {
         unsigned char element[8] = {0};
-        if (fread_unlocked(element, 1, stored_bytes, file) != stored_bytes)
+        for (size_t byte = 0; byte < stored_bytes; byte++)
+            element[header->swapped ? stored_bytes - 1 - byte : byte] =
+                (unsigned char)getc_unlocked(file);
+        if (feof_unlocked(file) || ferror_unlocked(file))
             return false;
-        if (header->swapped)
-            reverse(element, stored_bytes);
         if (stored_bytes != element_bytes)
             narrow_to_bf16(element);
         memcpy(elements + (place_of(header, i) * element_bytes), element, element_bytes);

@@ -1,7 +1,6 @@
 /* Writes a line of Ansor's log. */
 #include "base/json.h"
 #include "base/text.h"
-#include "record/result.h"
 #include "tvm/formats.h"
 #include "tvm/translate.h"
 

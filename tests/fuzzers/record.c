@@ -73,7 +73,7 @@ static void fetch_ranked(Ranking *ranking)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = input_file(data, size);
-    Reading skimming = {{.files = {&path, 1, 1}, .only = ranking_fields}, ranking_new(0)};
+    Reading skimming = {{.files = {&path, 1, 1}, .only = ranking_fields}, ranking_new()};
     bool skimmed = accepted(read_records(&command, &skimming.stream, rank_one, &skimming));
     fetch_ranked(skimming.ranking);
     ranking_free(skimming.ranking);
