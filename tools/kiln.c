@@ -2,7 +2,6 @@
 #include "base/capture.h"
 #include "base/file.h"
 #include "base/options.h"
-#include "base/spelling.h"
 #include "base/text.h"
 #include "base/version.h"
 

@@ -1,6 +1,5 @@
 #include "base/options.h"
 
-#include "base/spelling.h"
 #include "base/text.h"
 #include "base/version.h"
 

@@ -1,4 +1,4 @@
-/* A string that grows in an arena. Start with `Text text = {.arena = arena}`. */
+/* Building and comparing strings. */
 #pragma once
 
 #include "base/arena.h"
@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+/* A string that grows in an arena. Start with `Text text = {.arena = arena}`. */
 typedef struct {
     Arena *arena;
     char *data;
@@ -24,6 +25,9 @@ static inline const char *text_string(const Text *text)
 /* Whether `text`, which may be NULL, is in the list, or starts with something in it. */
 bool is_among(const char *text, const Strings *list);
 bool starts_with_any(const char *text, const Strings *starts);
+
+/* The one of `names` that a mistyped name was meant to be, or NULL if none is near enough. */
+const char *nearest_name(const char *typed, const Strings *names);
 
 /* The environment variable, or `otherwise` if it is unset or empty. */
 const char *variable_or(const char *name, const char *otherwise);

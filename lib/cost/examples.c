@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "cost/train.h"
 #include "database/ranking.h"
-#include "record/skim.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -88,14 +87,10 @@ static Error describe(Arena *scratch, Arena *arena, const json_t *record, Exampl
 
 static Error add_example(Arena *scratch, Reader *reader, const Standing *outcome, double best)
 {
-    const Spooled *spooled = &reader->texts.items[outcome->order];
-    const char *text = NULL;
-    json_error_t problem;
-    TRY(spool_get(scratch, &reader->spool, spooled, &text));
-    json_t *record = record_parse(text, spooled->length, &problem);
+    json_auto_t *record = NULL;
+    TRY(spool_record(&reader->spool, &reader->texts.items[outcome->order], &record));
     Example example = {0};
     Error unusable = describe(scratch, reader->arena, record, &example);
-    json_decref(record);
     example.throughput = outcome->failed ? 0 : best / fmax(outcome->judged, SHORTEST_SECONDS);
     if (example.rows.count > 0)
         PUSH(reader->arena, *reader->examples, example);

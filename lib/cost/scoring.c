@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cost/model.h"
 #include "database/spool.h"
-#include "record/skim.h"
 
 #include <stdlib.h>
 
@@ -131,11 +130,8 @@ static int best_first(const void *left_pointer, const void *right_pointer)
 static Error fetch_scored(Arena *arena, const Scoring *scoring, const Scored *scored,
                           json_t **record)
 {
-    const char *text = NULL;
-    json_error_t problem;
     Strings steps = {0};
-    TRY(spool_get(arena, &scoring->spool, &scored->text, &text));
-    *record = record_parse(text, scored->text.length, &problem);
+    TRY(spool_record(&scoring->spool, &scored->text, record));
     TRY(record_steps(arena, *record, &steps));
     record_set_steps(*record, &steps);
     json_object_set_new(*record, "score", json_real(scored->score));

@@ -41,24 +41,12 @@ static Error take(Arena *arena, json_t *record, void *context)
     return success();
 }
 
-static Error write_ranked(Ranking *ranking, int task, int place)
-{
-    SCOPED_ARENA(arena);
-    const char *text = NULL;
-    size_t length = 0;
-    TRY(ranking_text(&arena, ranking, task, place, &text, &length));
-    return record_write_text(text, length);
-}
-
 static Error read_and_write(Listing *listing)
 {
     Ranking *ranking = listing->ranking;
     TRY(query_read(listing->query, take, listing));
-    for (int task = 0; task < ranking_tasks(ranking); task++) {
-        int64_t room = room_for(listing, ranking_task_id(ranking, task));
-        for (int place = 0; place < ranking_count(ranking, task) && place < room; place++)
-            TRY(write_ranked(ranking, task, place));
-    }
+    for (int task = 0; task < ranking_tasks(ranking); task++)
+        TRY(ranking_write(ranking, task, room_for(listing, ranking_task_id(ranking, task))));
     if (listing->any_untimed && ranking_tasks(ranking) == 0)
         fprintf(stderr, "kiln %s: no record has a time yet ('kiln run' gives them one)\n",
                 listing->query->command->name);

@@ -1,8 +1,5 @@
 #include "database/ranking.h"
 
-#include "record/skim.h"
-
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -140,25 +137,19 @@ Standing *const *ranking_standings(Ranking *ranking, int task, int *count)
     return ranking->tasks.items[task].standings.items;
 }
 
-Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const char **text,
-                   size_t *length)
-{
-    if (place >= ranking_count(ranking, task))
-        return failure("task %s has no record in place %d", ranking_task_id(ranking, task),
-                       place + 1);
-    const Spooled *spooled = &ranking->tasks.items[task].standings.items[place]->text;
-    *length = spooled->length;
-    return spool_get(arena, &ranking->spool, spooled, text);
-}
-
 Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
 {
     *record = NULL;
-    SCOPED_ARENA(arena);
-    const char *text = NULL;
-    size_t length = 0;
-    TRY(ranking_text(&arena, ranking, task, place, &text, &length));
-    json_error_t problem;
-    *record = record_parse(text, length, &problem);
-    return *record ? success() : failure("cannot read a record again: %s", problem.text);
+    if (place >= ranking_count(ranking, task))
+        return failure("task %s has no record in place %d", ranking_task_id(ranking, task),
+                       place + 1);
+    return spool_record(&ranking->spool, &ranking->tasks.items[task].standings.items[place]->text,
+                        record);
+}
+
+Error ranking_write(Ranking *ranking, int task, int64_t most)
+{
+    for (int place = 0; place < ranking_count(ranking, task) && place < most; place++)
+        TRY(spool_write(&ranking->spool, &ranking->tasks.items[task].standings.items[place]->text));
+    return success();
 }

@@ -52,6 +52,5 @@ Standing *const *ranking_standings(Ranking *ranking, int task, int *count);
 /* Place 0 is the best. The caller owns the record, and ends with json_decref. */
 Error ranking_record(Ranking *ranking, int task, int place, json_t **record);
 
-/* The same as the text that it was read as, with no NUL after it. */
-Error ranking_text(Arena *arena, Ranking *ranking, int task, int place, const char **text,
-                   size_t *length);
+/* Writes the best `most` to stdout, without parsing them. */
+Error ranking_write(Ranking *ranking, int task, int64_t most);

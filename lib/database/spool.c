@@ -1,6 +1,8 @@
 #include "database/spool.h"
 
 #include "base/text.h"
+#include "record/output.h"
+#include "record/skim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,7 +63,7 @@ Error spool_put(Spool *spool, const char *text, size_t length, const char *path,
     return success();
 }
 
-Error spool_get(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text)
+static Error fetch(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text)
 {
     *text = spooled->text;
     if (*text)
@@ -80,6 +82,24 @@ Error spool_get(Arena *arena, const Spool *spool, const Spooled *spooled, const 
         return failure("%s changed while it was being read", name);
     *text = bytes;
     return success();
+}
+
+Error spool_record(const Spool *spool, const Spooled *spooled, json_t **record)
+{
+    SCOPED_ARENA(arena);
+    const char *text = NULL;
+    TRY(fetch(&arena, spool, spooled, &text));
+    json_error_t problem;
+    *record = record_parse(text, spooled->length, &problem);
+    return *record ? success() : failure("cannot read a record again: %s", problem.text);
+}
+
+Error spool_write(const Spool *spool, const Spooled *spooled)
+{
+    SCOPED_ARENA(arena);
+    const char *text = NULL;
+    TRY(fetch(&arena, spool, spooled, &text));
+    return record_write_text(text, spooled->length);
 }
 
 void spool_free(Spool *spool)

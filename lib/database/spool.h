@@ -1,9 +1,8 @@
 /* Keeps the text of many records in little memory, to be fetched again later. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/json.h"
 
-#include <stdint.h>
 #include <stdio.h>
 
 /* It is held open, so that it can still be read if a compaction replaces it meanwhile. */
@@ -33,7 +32,8 @@ typedef struct {
 Error spool_put(Spool *spool, const char *text, size_t length, const char *path, int64_t offset,
                 Spooled *spooled);
 
-/* The result has spooled->length bytes. */
-Error spool_get(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text);
+/* Each fetches the text again: to parse it, for the caller to own; or to write it to stdout. */
+Error spool_record(const Spool *spool, const Spooled *spooled, json_t **record);
+Error spool_write(const Spool *spool, const Spooled *spooled);
 
 void spool_free(Spool *spool);

@@ -1,7 +1,6 @@
 #include "target/target.h"
 
 #include "base/json.h"
-#include "base/spelling.h"
 #include "base/text.h"
 #include "target/architecture.h"
 #include "target/cuda.h"

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "database/spool.h"
-#include "record/skim.h"
 #include "tvm/formats.h"
 #include "tvm/key.h"
 #include "tvm/translate.h"
@@ -244,12 +243,8 @@ static bool translate_record(Importer *importer, Arena *arena, json_t *record, c
 static Error write_waiting(Importer *importer, Arena *arena, const Waiting *waiting)
 {
     const char *where = arena_format(arena, "%s:%" PRId64, waiting->text.file->path, waiting->line);
-    const char *text = NULL;
-    TRY(spool_get(arena, &importer->spool, &waiting->text, &text));
-    json_error_t problem;
-    json_t *record = record_parse(text, waiting->text.length, &problem);
-    if (!record)
-        return failure("%s: cannot read the record again: %s", where, problem.text);
+    json_t *record = NULL;
+    TRY(spool_record(&importer->spool, &waiting->text, &record));
     bool translated = translate_record(importer, arena, record, where);
     importer->options->logs.stream.failed += !translated;
     Error error =

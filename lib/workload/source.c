@@ -1,7 +1,6 @@
 #include "workload/source.h"
 
 #include "base/integer.h"
-#include "base/spelling.h"
 #include "base/text.h"
 
 #include <ctype.h>
