@@ -122,12 +122,12 @@ static Error add_task(Reader *reader, int task)
 
 Error read_examples(Arena *arena, const Command *command, Training *job, Examples *examples)
 {
-    Reader reader = {arena, command, job, examples, .ranking = ranking_new()};
+    SCOPED_RANKING(ranking);
+    Reader reader = {arena, command, job, examples, .ranking = &ranking};
     job->stream.only = ranking_fields;
     Error error = read_records(command, &job->stream, take, &reader);
-    for (int task = 0; task < ranking_tasks(reader.ranking) && !error.failed; task++)
+    for (int task = 0; task < reader.ranking->tasks.count && !error.failed; task++)
         error = add_task(&reader, task);
-    ranking_free(reader.ranking);
     spool_free(&reader.spool);
     return error;
 }

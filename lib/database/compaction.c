@@ -15,7 +15,7 @@ typedef struct {
     Arena *arena;
     Ranking *ranking;
     Replacement replacement;
-    int64_t ranked, copied;       /* how many contestants each reading has met */
+    int64_t copied;               /* how many contestants the second reading has met */
     bool *kept;                   /* for each contestant, by Standing.order */
     int64_t best, slower, failed; /* of the contestants */
     int64_t others, damaged;      /* kept, because they were not selected or cannot be ranked */
@@ -33,7 +33,6 @@ static Error rank_one(Arena *arena, json_t *record, void *context)
     Compaction *compaction = context;
     if (!is_contestant(compaction, record))
         return success();
-    compaction->ranked++;
     return ranking_add_visited(compaction->ranking, record, &compaction->query.stream);
 }
 
@@ -117,7 +116,7 @@ static Error copy_one(Arena *arena, json_t *record, void *context)
         compaction->damaged++;
     } else if (!is_contestant(compaction, record)) {
         compaction->others++;
-    } else if (compaction->copied == compaction->ranked) {
+    } else if (compaction->copied == compaction->ranking->added) {
         return changed(compaction);
     } else if (compaction->kept[compaction->copied++]) {
         compaction->best++;
@@ -149,14 +148,14 @@ static Error compact(Compaction *compaction, const char *path, bool strict)
     TRY(query_read(query, rank_one, compaction));
     if (strict && query->stream.damaged > 0)
         return failure("--strict: %s has damaged lines, so it is left as it was", path);
-    compaction->kept = NEW_ARRAY(compaction->arena, bool, compaction->ranked);
-    for (int task = 0; task < ranking_tasks(compaction->ranking); task++)
+    compaction->kept = NEW_ARRAY(compaction->arena, bool, compaction->ranking->added);
+    for (int task = 0; task < compaction->ranking->tasks.count; task++)
         judge_task(compaction, task);
 
     query->stream = whole;
     query->stream.on_damage = copy_damage;
     TRY(read_records(query->command, &query->stream, copy_one, compaction));
-    if (compaction->copied != compaction->ranked)
+    if (compaction->copied != compaction->ranking->added)
         return changed(compaction);
     return replacement_commit(compaction->arena, replacement);
 }
@@ -182,10 +181,10 @@ Error compact_databases(const Query *query, int64_t top)
     const Stream *stream = &query->stream;
     for (int i = 0; i < stream->files.count; i++) {
         SCOPED_ARENA(arena);
-        Compaction compaction = {*query, top, &arena, .ranking = ranking_new()};
+        SCOPED_RANKING(ranking);
+        Compaction compaction = {*query, top, &arena, .ranking = &ranking};
         Error error = compact(&compaction, stream->files.items[i], stream->strict);
         replacement_close(&compaction.replacement);
-        ranking_free(compaction.ranking);
         TRY(error);
         print_summary(&compaction, stream->files.items[i]);
     }

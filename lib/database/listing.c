@@ -41,23 +41,16 @@ static Error take(Arena *arena, json_t *record, void *context)
     return success();
 }
 
-static Error read_and_write(Listing *listing)
-{
-    Ranking *ranking = listing->ranking;
-    TRY(query_read(listing->query, take, listing));
-    for (int task = 0; task < ranking_tasks(ranking); task++)
-        TRY(ranking_write(ranking, task, room_for(listing, ranking_task_id(ranking, task))));
-    if (listing->any_untimed && ranking_tasks(ranking) == 0)
-        fprintf(stderr, "kiln %s: no record has a time yet ('kiln run' gives them one)\n",
-                listing->query->command->name);
-    return success();
-}
-
 Error list_records(Query *query, int64_t top, bool keep_order)
 {
-    Listing listing = {query, top, keep_order, false, ranking_new(), json_object()};
-    Error error = read_and_write(&listing);
-    ranking_free(listing.ranking);
-    json_decref(listing.written);
-    return error;
+    SCOPED_RANKING(ranking);
+    json_auto_t *written = json_object();
+    Listing listing = {query, top, keep_order, false, &ranking, written};
+    TRY(query_read(query, take, &listing));
+    for (int task = 0; task < ranking.tasks.count; task++)
+        TRY(ranking_write(&ranking, task, room_for(&listing, ranking.tasks.items[task].id)));
+    if (listing.any_untimed && ranking.tasks.count == 0)
+        fprintf(stderr, "kiln %s: no record has a time yet ('kiln run' gives them one)\n",
+                query->command->name);
+    return success();
 }

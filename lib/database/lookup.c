@@ -107,7 +107,7 @@ static Error index_record(Arena *arena, json_t *record, void *context)
 
 static Error add_files(Job *job, const char *tier, Strings files)
 {
-    PUSH(job->arena, job->sources, (Source){tier, .ranking = ranking_new()});
+    PUSH(job->arena, job->sources, (Source){tier, .ranking = NEW(job->arena, Ranking)});
     if (files.count == 0)
         return success();
     job->query = (Query){job->command, .stream = {.files = files, .only = skimmed_fields},
@@ -210,7 +210,7 @@ static void adopt(json_t *answer, const json_t *question)
 static Error ask_files(const Source *source, Arena *arena, Question *question, json_t **answer)
 {
     int task = ranking_find(source->ranking, task_key(arena, question->record));
-    if (task < 0 && ranking_tasks(source->ranking) > 0 && !read_question(arena, question).failed)
+    if (task < 0 && source->ranking->tasks.count > 0 && !read_question(arena, question).failed)
         task = ranking_find(source->ranking, task_key(arena, question->fresh));
     TRY(fetch_best(source, task, answer));
     if (*answer)
@@ -315,7 +315,7 @@ static Error answer_all(Job *job)
 {
     for (int i = 0; i < job->sources.count; i++) {
         const Source *source = &job->sources.items[i];
-        for (int task = 0; task < ranking_tasks(source->ranking); task++) {
+        for (int task = 0; task < source->ranking->tasks.count; task++) {
             SCOPED_ARENA(arena);
             json_auto_t *record = NULL;
             TRY(fetch_best(source, task, &record));

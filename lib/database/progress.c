@@ -70,10 +70,8 @@ static void count_outcome(Arena *arena, TaskProgress *task, const json_t *record
 
 Error progress_add(Progress *progress, const json_t *record, const Stream *stream)
 {
-    if (!progress->ranking)
-        progress->ranking = ranking_new();
-    TRY(ranking_add_visited(progress->ranking, record, stream));
-    int number = ranking_find(progress->ranking, record_text(record, "task", "id"));
+    TRY(ranking_add_visited(&progress->ranking, record, stream));
+    int number = ranking_find(&progress->ranking, record_text(record, "task", "id"));
     if (number == progress->tasks.count)
         PUSH(progress->arena, progress->tasks,
              (TaskProgress){.name = "", .family = "", .weight = 1});
@@ -162,8 +160,8 @@ Error progress_finish(Progress *progress)
 {
     for (int i = 0; i < progress->tasks.count; i++) {
         TaskProgress *task = &progress->tasks.items[i];
-        if (ranking_count(progress->ranking, i) > 0) {
-            TRY(ranking_record(progress->ranking, i, 0, &task->best));
+        if (ranking_count(&progress->ranking, i) > 0) {
+            TRY(ranking_record(&progress->ranking, i, 0, &task->best));
             task->kind = kind_of(task->best);
             task->seconds = record_number(task->best, "result", "seconds");
         }
@@ -179,6 +177,5 @@ void progress_free(Progress *progress)
 {
     for (int i = 0; i < progress->tasks.count; i++)
         json_decref(progress->tasks.items[i].best);
-    if (progress->ranking)
-        ranking_free(progress->ranking);
+    ranking_free(&progress->ranking);
 }

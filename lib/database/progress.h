@@ -38,7 +38,7 @@ typedef struct {
 /* Start with `Progress progress = {.arena = arena}`. */
 typedef struct {
     Arena *arena;
-    Ranking *ranking;
+    Ranking ranking;
     LIST(TaskProgress) tasks; /* numbered as in the ranking */
     /* Totals, set by progress_finish. */
     double weighted_seconds;

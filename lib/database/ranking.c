@@ -3,37 +3,13 @@
 #include <string.h>
 #include <xxhash.h>
 
-typedef struct {
-    const char *id;
-    LIST(Standing *) standings;
-    double last_at;
-    int ranked; /* how many, or -1 until they are put in order */
-} RankedTask;
-
-struct Ranking {
-    Arena arena;
-    Spool spool;
-    int64_t added;
-    LIST(RankedTask) tasks;
-    json_t *task_numbers; /* by id */
-};
-
 const char *const ranking_fields[] = {RANKING_FIELDS, NULL};
-
-Ranking *ranking_new(void)
-{
-    Arena arena = {0};
-    Ranking *ranking = NEW(&arena, Ranking);
-    *ranking = (Ranking){.arena = arena, .task_numbers = json_object()};
-    return ranking;
-}
 
 void ranking_free(Ranking *ranking)
 {
-    Arena arena = ranking->arena;
     json_decref(ranking->task_numbers);
     spool_free(&ranking->spool);
-    arena_free(&arena);
+    arena_free(&ranking->arena);
 }
 
 static Key key_of(const char *id)
@@ -62,6 +38,8 @@ static RankedTask *find_task(Ranking *ranking, const char *id)
     int number = ranking_find(ranking, id);
     if (number >= 0)
         return &ranking->tasks.items[number];
+    if (!ranking->task_numbers)
+        ranking->task_numbers = json_object();
     json_object_set_new(ranking->task_numbers, id, json_integer(ranking->tasks.count));
     PUSH(&ranking->arena, ranking->tasks, (RankedTask){.id = arena_text(&ranking->arena, id)});
     return &ranking->tasks.items[ranking->tasks.count - 1];
@@ -112,16 +90,6 @@ Error ranking_add(Ranking *ranking, const json_t *record)
                  : failure("cannot write a record as JSON");
 }
 
-int ranking_tasks(const Ranking *ranking)
-{
-    return ranking->tasks.count;
-}
-
-const char *ranking_task_id(const Ranking *ranking, int task)
-{
-    return ranking->tasks.items[task].id;
-}
-
 int ranking_count(Ranking *ranking, int task)
 {
     RankedTask *entry = &ranking->tasks.items[task];
@@ -141,7 +109,7 @@ Error ranking_record(Ranking *ranking, int task, int place, json_t **record)
 {
     *record = NULL;
     if (place >= ranking_count(ranking, task))
-        return failure("task %s has no record in place %d", ranking_task_id(ranking, task),
+        return failure("task %s has no record in place %d", ranking->tasks.items[task].id,
                        place + 1);
     return spool_record(&ranking->spool, &ranking->tasks.items[task].standings.items[place]->text,
                         record);

@@ -1,20 +1,27 @@
-/* Each task's records, best first. docs/records.md gives the rules.
- *
- *     Ranking *ranking = ranking_new();
- *     ... ranking_add(ranking, record) for each record ...
- *     for (int task = 0; task < ranking_tasks(ranking); task++)
- *         for (int place = 0; place < ranking_count(ranking, task); place++)
- *             ... ranking_record(ranking, task, place, &record) ...
- */
+/* Each task's records, best first. docs/records.md gives the rules. */
 #pragma once
 
 #include "database/standings.h"
 #include "record/stream.h"
 
-typedef struct Ranking Ranking;
+typedef struct {
+    const char *id;
+    LIST(Standing *) standings;
+    double last_at;
+    int ranked; /* how many, or -1 until they are put in order */
+} RankedTask;
 
-Ranking *ranking_new(void);
+/* Ready for use when zeroed. */
+typedef struct {
+    Arena arena;
+    Spool spool;
+    int64_t added;
+    LIST(RankedTask) tasks; /* in the order of their first records */
+    json_t *task_numbers;   /* by id */
+} Ranking;
+
 void ranking_free(Ranking *ranking);
+#define SCOPED_RANKING(name) __attribute__((cleanup(ranking_free))) Ranking name = {0}
 
 /* Give it failed records too: one withdraws its schedule's earlier times. A record with neither
  * `result` nor `error` only makes its task known. Fails for a record that ranking_check refuses. */
@@ -38,10 +45,8 @@ Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *
 Error ranking_add_under(Ranking *ranking, const char *id, bool admit_untimed, const json_t *record,
                         const Stream *stream);
 
-/* Tasks are numbered in the order of their first records. */
-int ranking_tasks(const Ranking *ranking);
-int ranking_find(const Ranking *ranking, const char *id); /* -1 if unknown or NULL */
-const char *ranking_task_id(const Ranking *ranking, int task);
+/* The task's number, or -1 if the id is unknown or NULL. */
+int ranking_find(const Ranking *ranking, const char *id);
 
 /* How many of the task's records are ranked: 0 if none has a time that stands. */
 int ranking_count(Ranking *ranking, int task);

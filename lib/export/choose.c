@@ -95,7 +95,8 @@ static Error add_choices(Chooser *chooser, int number, Choices *choices)
 
 Error choices_read(Arena *arena, const Command *command, Stream *stream, Choices *choices)
 {
-    Chooser chooser = {arena, command, stream, .ranking = ranking_new()};
+    SCOPED_RANKING(ranking);
+    Chooser chooser = {arena, command, stream, .ranking = &ranking};
     Error error = read_records(command, stream, collect, &chooser);
     for (int i = 0; i < chooser.entries.count; i++) {
         if (!error.failed)
@@ -106,7 +107,6 @@ Error choices_read(Arena *arena, const Command *command, Stream *stream, Choices
         json_decref(entry->untimed);
         json_decref(entry->failed);
     }
-    ranking_free(chooser.ranking);
     return error;
 }
 

@@ -196,7 +196,6 @@ static Error hold_races(Run *run)
 Error run_records(Run *run)
 {
     lifetime_begin(run->deadline, run->serve);
-    run->session.baseline = ranking_new();
     run->session.foreign_baseline = run->serve;
     run->fake_race = new_race_id();
     if (run->baseline)

@@ -146,7 +146,7 @@ static Error visit_baseline(Arena *arena, json_t *record, void *context)
     BaselineFile *file = context;
     if (ranking_check(record).failed || !suits_method(file->session, record))
         return success();
-    return ranking_add_visited(file->session->baseline, record, &file->stream);
+    return ranking_add_visited(&file->session->baseline, record, &file->stream);
 }
 
 Error session_read_baseline(Session *session, const Command *command, const char *path)
@@ -160,7 +160,7 @@ Error session_read_baseline(Session *session, const Command *command, const char
 Error session_add_baseline(Session *session, const json_t *record)
 {
     TRY(ranking_check(record));
-    return suits_method(session, record) ? ranking_add(session->baseline, record) : success();
+    return suits_method(session, record) ? ranking_add(&session->baseline, record) : success();
 }
 
 static History *history_of(Session *session, const Task *task)
@@ -171,9 +171,9 @@ static History *history_of(Session *session, const Task *task)
     }
     History *history = NEW(&session->arena, History);
     *history = (History){.task = task->id, .outcomes = json_object()};
-    int ranked = ranking_find(session->baseline, task->id.hex);
+    int ranked = ranking_find(&session->baseline, task->id.hex);
     if (ranked >= 0)
-        history->control = baseline_control(&session->arena, session->baseline, ranked);
+        history->control = baseline_control(&session->arena, &session->baseline, ranked);
     history->control.foreign = session->foreign_baseline;
     PUSH(&session->arena, session->histories, history);
     return history;
@@ -206,7 +206,6 @@ void session_free(Session *session)
     forget_passing_task(session);
     for (int i = 0; i < session->histories.count; i++)
         json_decref(session->histories.items[i]->outcomes);
-    if (session->baseline)
-        ranking_free(session->baseline);
+    ranking_free(&session->baseline);
     arena_free(&session->arena);
 }

@@ -7,10 +7,10 @@
 
 enum { MAX_BENCHES = 8 };
 
-/* Ready for use when zeroed, but for the settings. Only races and checks need no `baseline`. */
+/* Ready for use when zeroed, but for the settings. */
 typedef struct {
     double timeout;        /* of one call; 0 follows the size of the task */
-    Ranking *baseline;     /* earlier records, whose best fix the scale of their tasks */
+    Ranking baseline;      /* earlier records, whose best fix the scale of their tasks */
     bool foreign_baseline; /* its times may be another machine's */
     Method method;
 

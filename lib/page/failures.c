@@ -10,9 +10,8 @@ static int commonest_first(const void *left_pointer, const void *right_pointer)
 {
     const FailureCount *left = left_pointer;
     const FailureCount *right = right_pointer;
-    if (left->count != right->count)
-        return left->count > right->count ? -1 : 1;
-    return strcmp(left->text, right->text);
+    int order = COMPARE(right->count, left->count);
+    return order ? order : strcmp(left->text, right->text);
 }
 
 /* A sorted copy of `counts`, of which there must be one. */

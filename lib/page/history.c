@@ -49,7 +49,7 @@ void history_add(Arena *scratch, History *history, const Progress *progress, con
 {
     while (history->tasks.count < progress->tasks.count)
         PUSH(history->arena, history->tasks, (TaskHistory){.failed_at = json_object()});
-    int number = ranking_find(progress->ranking, record_text(record, "task", "id"));
+    int number = ranking_find(&progress->ranking, record_text(record, "task", "id"));
     TaskHistory *task = &history->tasks.items[number];
     if (record_failed(record)) {
         const char *kind = record_text(record, "error", "kind");

@@ -20,23 +20,18 @@ static void add_listing(Arena *arena, Text *html, const char *title, const char 
              title, escaped(arena, text));
 }
 
-static void add_loops(Arena *arena, Text *html, const json_t *best)
-{
-    Program *program = NULL;
-    Error error = loops_of_record(arena, best, &program);
-    if (error.failed) {
-        add_note(html, "The winner's loops cannot be shown: %s", error.message);
-        return;
-    }
-    Text loops = {.arena = arena};
-    print_program(&loops, program);
-    add_listing(arena, html, "The winner's loops", text_string(&loops), true);
-}
-
 void add_winner(Text *html, const json_t *best)
 {
     SCOPED_ARENA(arena);
-    add_loops(&arena, html, best);
+    Program *program = NULL;
+    Error error = loops_of_record(&arena, best, &program);
+    if (error.failed) {
+        add_note(html, "The winner's loops cannot be shown: %s", error.message);
+    } else {
+        Text loops = {.arena = &arena};
+        print_program(&loops, program);
+        add_listing(&arena, html, "The winner's loops", text_string(&loops), true);
+    }
     Strings steps = {0};
     if (!record_steps(&arena, best, &steps).failed && steps.count > 0) {
         Text lines = {.arena = &arena};

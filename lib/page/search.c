@@ -28,9 +28,7 @@ static int by_x(const void *left_pointer, const void *right_pointer)
 {
     const Point *left = left_pointer;
     const Point *right = right_pointer;
-    if (left->x != right->x)
-        return left->x < right->x ? -1 : 1;
-    return left->place - right->place;
+    return left->x != right->x ? COMPARE(left->x, right->x) : left->place - right->place;
 }
 
 /* An even share of the points, as the block $trials. */

@@ -83,10 +83,8 @@ char *format_text(const char *text, size_t text_length, size_t *length)
         return line;
     free(line);
     json_error_t problem;
-    json_t *record = record_parse(text, text_length, &problem);
-    line = format_line(record, length);
-    json_decref(record);
-    return line;
+    json_auto_t *record = record_parse(text, text_length, &problem);
+    return format_line(record, length);
 }
 
 /* ASCII becomes UTF-16 by gaining a zero byte on one side of each character. */

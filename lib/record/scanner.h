@@ -1,7 +1,9 @@
 /* The tokens of JSON text, found without building any value. Jansson does all of kiln's parsing;
  * this serves the three jobs for which it is too slow or has no call: reading a few fields
  * (skim.c), passing a record on (output.c), and finding where a record ends (stream.c).
- * docs/databases.md has the measurement. */
+ *
+ * It earns its place by speed: reading the fields that ranking needs takes under a tenth of the CPU
+ * time of json_loadb. "Speed" in docs/databases.md has the figures and the method. */
 #pragma once
 
 #include <stdbool.h>

@@ -60,7 +60,7 @@ static Error read_one(Arena *arena, json_t *record, void *context)
 
 static void fetch_ranked(Ranking *ranking)
 {
-    for (int task = 0; task < ranking_tasks(ranking); task++) {
+    for (int task = 0; task < ranking->tasks.count; task++) {
         for (int place = 0; place < ranking_count(ranking, task); place++) {
             json_t *record = NULL;
             REQUIRE(accepted(ranking_record(ranking, task, place, &record)));
@@ -73,7 +73,8 @@ static void fetch_ranked(Ranking *ranking)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = input_file(data, size);
-    Reading skimming = {{.files = {&path, 1, 1}, .only = ranking_fields}, ranking_new()};
+    Ranking ranking = {0};
+    Reading skimming = {{.files = {&path, 1, 1}, .only = ranking_fields}, &ranking};
     bool skimmed = accepted(read_records(&command, &skimming.stream, rank_one, &skimming));
     fetch_ranked(skimming.ranking);
     ranking_free(skimming.ranking);
