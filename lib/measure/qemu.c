@@ -1,4 +1,5 @@
 /* Running another architecture's `kiln-run` under qemu-user. */
+#include "base/capture.h"
 #include "base/text.h"
 #include "measure/check.h"
 
@@ -6,7 +7,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -133,10 +133,6 @@ static Error exchange(const Strings *command, const int streams[STREAM_COUNT], j
         if (streams[i] < 0)
             return failure("cannot make a file in memory: %s", strerror(errno));
     }
-    if (json_dumpfd(record, streams[STDIN_FILENO], JSON_COMPACT) != 0 ||
-        write(streams[STDIN_FILENO], "\n", 1) != 1)
-        return failure("cannot pass the record to qemu: %s", strerror(errno));
-    lseek(streams[STDIN_FILENO], 0, SEEK_SET);
     int status = 0;
     TRY(run_command(command, streams, &status));
     lseek(streams[STDOUT_FILENO], 0, SEEK_SET);
@@ -160,9 +156,9 @@ Error qemu_run_record(Arena *arena, const Target *target, json_t *record, bool c
     if (timeout > 0)
         PUSH(arena, command, arena_format(arena, "--timeout=%.17g", timeout));
     PUSH(arena, command, NULL);
-    int streams[STREAM_COUNT];
-    for (int i = 0; i < STREAM_COUNT; i++)
-        streams[i] = memfd_create("kiln-qemu", MFD_CLOEXEC);
+    const char *line = arena_format(arena, "%s\n", json_text(arena, record, JSON_COMPACT));
+    int streams[STREAM_COUNT] = {memory_file(line, strlen(line)), memory_file("", 0),
+                                 memory_file("", 0)};
     Error error = exchange(&command, streams, record);
     *weakness = words_after(
         streams[STDERR_FILENO],

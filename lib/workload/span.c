@@ -33,7 +33,8 @@ static Span corners(Op op, Type type, Span left, Span right)
 {
     Int128 low = constant_exact(op, left.low, right.low);
     Int128 high = low;
-    for (int corner = 1; corner < 4; corner++) {
+    int count = right.low == right.high ? 2 : 4; /* a division is slow, so none is done twice */
+    for (int corner = 1; corner < count; corner++) {
         Int128 value = constant_exact(op, corner & 1 ? left.high : left.low,
                                       corner & 2 ? right.high : right.low);
         low = value < low ? value : low;
@@ -42,7 +43,8 @@ static Span corners(Op op, Type type, Span left, Span right)
     return span_wrapped(type, low, high);
 }
 
-static Span quotient(Type type, Span left, Span right)
+/* Were it inlined, GCC would pass every operand of span_apply through memory, which stalls. */
+static __attribute__((noinline)) Span quotient(Type type, Span left, Span right)
 {
     if (right.low > 0 || right.high < 0)
         return corners(OP_DIV, type, left, right);

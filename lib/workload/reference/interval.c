@@ -25,10 +25,9 @@ static Span apply_to_many(Op op, Type type, Span left, Span right)
     return bounded ? span_apply(op, type, left, right) : span_of_type(type);
 }
 
-Span whole_apply(Op op, Type type, Span left, Span right)
+/* Were it inlined, GCC would pass every operand of whole_apply through memory, which stalls. */
+static __attribute__((noinline)) Span try_each(Op op, Type type, Span left, Span right)
 {
-    if (width(left) >= FEW_VALUES || width(right) >= FEW_VALUES)
-        return apply_to_many(op, type, left, right);
     Span result = {INT64_MAX, INT64_MIN};
     for (int64_t i = 0; i <= (int64_t)width(left); i++) {
         for (int64_t j = 0; j <= (int64_t)width(right); j++) {
@@ -37,6 +36,12 @@ Span whole_apply(Op op, Type type, Span left, Span right)
         }
     }
     return result;
+}
+
+Span whole_apply(Op op, Type type, Span left, Span right)
+{
+    bool few = width(left) < FEW_VALUES && width(right) < FEW_VALUES;
+    return few ? try_each(op, type, left, right) : apply_to_many(op, type, left, right);
 }
 
 static double to_real(Type type, int64_t value)
