@@ -109,6 +109,7 @@ void plan_plain(const Sketcher *sketcher, Unit *unit)
         int last = last_axis(sketcher, sum, sum->rank);
         if (last >= sketcher->blocks.axes && !is_data_dependent(sum, last))
             add_plan(sketcher, unit, (Plan){"tile", write_register_tile, 1, .axis = last});
-        add_plan(sketcher, unit, (Plan){"reduction", write_vector_reduction, .weight = 1});
+        add_plan(sketcher, unit,
+                 (Plan){"reduction", write_vector_reduction, 1, .axis = sum->axis_count - 1});
     }
 }

@@ -361,3 +361,11 @@ void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
         write_operands(sketcher, attached, plan, &places);
     }
 }
+
+void plan_register_tile(const Sketcher *sketcher, Unit *unit)
+{
+    for (int i = 0; i < unit->vectors.count; i++) {
+        if (unit->vectors.items[i].axis < unit->sums.items[0]->rank)
+            add_vector_plan(sketcher, unit, write_register_tile, unit->vectors.items[i]);
+    }
+}

@@ -3,7 +3,8 @@
  *
  *     inlining    which stages lose their loops                   inlining.c
  *     fusion      which of the rest run under which loop          fusion.c, gpu_fusion.c
- *     tiling      a unit's loops, and the axis of its vectors     a file for each rule
+ *     vectors     their axis, and any dot product to sum with     vectors.c
+ *     tiling      a unit's loops, for each choice of vectors      a file for each rule
  *
  * Tiling rules leave two more decisions to shared code: which loops threads take (threads.c), and
  * how operands are packed (operands.c). */
@@ -45,13 +46,22 @@ Error start_sketcher(Arena *arena, const Task *task, const char *layout, const I
 typedef struct Plan Plan;
 typedef LIST(Plan) Plans;
 
+/* One way to put a reduction in vectors. */
+typedef struct {
+    const char *name;     /* for the sketch's */
+    double weight;        /* against the other ways */
+    int axis;             /* a dimension, or an axis of the reduction */
+    const Intrinsic *dot; /* to sum with, if any */
+} Vectors;
+
 /* A stage with loops, and those that are computed inside them. */
 typedef struct {
     Stage *stage;
     Stages sums;  /* the reductions that it is the epilogue of, or just itself if it is one */
     int row_axes; /* the leading dimensions that the sums have */
     bool joined;  /* on a GPU, `sums` also has other stages with one value for each row */
-    Plans plans;  /* added by the tiling rules */
+    LIST(Vectors) vectors; /* added by the vector rules */
+    Plans plans;           /* added by the tiling rules */
 } Unit;
 
 typedef LIST(Unit) Units;
@@ -69,6 +79,17 @@ FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_rows_on_gpu, cut_sums_on_gpu
 /* The stages that are left, each reduction joined to its elementwise consumer. */
 Units find_units(const Sketcher *sketcher);
 
+/* Vectors. */
+
+/* Adds the ways that it has for a unit with a reduction. */
+typedef void VectorRule(const Sketcher *sketcher, Unit *unit);
+VectorRule vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction;
+
+/* The last reduction axis along which every operand is contiguous or can be packed, or -1. */
+int contiguous_axis(const Sketcher *sketcher, const Stage *sum);
+/* A strided operand is packed first: a constant for nothing, and an input if it is read often. */
+bool is_worth_packing(const Sketcher *sketcher, const Stage *sum, const Value *load);
+
 /* Tiling. */
 
 typedef void PlanWriter(Sketcher *sketcher, const Unit *unit, const Plan *plan);
@@ -84,13 +105,14 @@ struct Plan {
     const void *details;  /* whatever else the rule worked out */
 };
 
-/* Adds the plans that it has for a unit. It sees those of the rules before it. */
+/* Adds the plans that it has for a unit and its vectors. It sees those of the rules before it. */
 typedef void TilingRule(const Sketcher *sketcher, Unit *unit);
 TilingRule plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
 TilingRule plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
 
 /* The weightiest is kept first, and one without weight is left out. */
 void add_plan(const Sketcher *sketcher, Unit *unit, Plan plan);
+void add_vector_plan(const Sketcher *sketcher, Unit *unit, PlanWriter *write, Vectors vectors);
 
 /* Ansor's rules make all the decisions for a whole task. Returns the sketch's name, or NULL once
  * `variant` is past the last. */

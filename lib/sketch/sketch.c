@@ -12,12 +12,15 @@ static const double ANSOR_SHARE = 0.04;
 typedef struct {
     const InlineRule *inlining;
     FusionRule *const *fusions;
+    VectorRule *const *vectors;
     TilingRule *const *tilings;
 } Rulebook;
 
 static const Rulebook cpu_rules = {
     &cpu_inlining,
     (FusionRule *const[]){fuse_in_row_blocks, fuse_epilogues, NULL},
+    (VectorRule *const[]){vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction,
+                          NULL},
     (TilingRule *const[]){plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain,
                           NULL},
 };
@@ -25,6 +28,7 @@ static const Rulebook cpu_rules = {
 static const Rulebook gpu_rules = {
     &gpu_inlining,
     (FusionRule *const[]){fuse_rows_on_gpu, fuse_epilogues, cut_sums_on_gpu, NULL},
+    (VectorRule *const[]){NULL}, /* a thread computes on scalars */
     (TilingRule *const[]){plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map, NULL},
 };
 
@@ -47,6 +51,12 @@ void add_plan(const Sketcher *sketcher, Unit *unit, Plan plan)
         plans->items[plans->count - 1] = plans->items[0];
         plans->items[0] = plan;
     }
+}
+
+void add_vector_plan(const Sketcher *sketcher, Unit *unit, PlanWriter *write, Vectors vectors)
+{
+    add_plan(sketcher, unit,
+             (Plan){vectors.name, write, vectors.weight, vectors.axis, .dot = vectors.dot});
 }
 
 /* The first of each unit's plans, but for the unit `varied`, which gets the plan `choice`. */
@@ -73,8 +83,11 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
 {
     const Units *units = &fusion->units;
     for (int i = 0; i < units->count; i++) {
+        Unit *unit = &units->items[i];
+        for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
+            (*rule)(start, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)
-            (*rule)(start, &units->items[i]);
+            (*rule)(start, unit);
     }
     int end = sketches->count + MOST_SKETCHES;
     TRY(write_sketch(start, fusion, 0, 0, sketches));

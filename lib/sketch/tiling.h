@@ -18,6 +18,8 @@ typedef struct {
 } Tiling;
 
 Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns);
+/* Whether the load differs from column to column. If not, it is broadcast. */
+bool is_vector_operand(const Value *load, const Stage *sum, int columns);
 
 /* The shape of the loops that a register tile is cut from. */
 typedef struct {

@@ -11,10 +11,6 @@ enum { BLOCK_TERMS = 4096 };
 /* Four accumulators hide an addition's latency, and eight keep two units busy. Only a tile with
  * outer rows gains from more, as those share loads. */
 enum { FEWEST_SUMS = 4, MOST_SUMS = 8, MOST_OUTER_ROWS = 4 };
-/* A shorter axis would leave most of a vector empty. */
-enum { SHORTEST_AXIS = 8 };
-/* Packing an input costs about as much as a strided pass, so it needs many to repay it. */
-enum { FEWEST_PACKED_READS = 16 };
 /* Beside a register tile with more rows than this, and two vectors of columns, it has no chance. */
 enum { MOST_RIVAL_ROWS = 16 };
 
@@ -58,19 +54,6 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, int axis,
         }
     }
     return sketch_knob(sketcher->loops, sum, "tile", choices);
-}
-
-/* A strided operand is packed first: a constant for nothing, and an input if it is read often. */
-static bool is_worth_packing(const Sketcher *sketcher, const Stage *sum, const Value *load)
-{
-    int64_t reads = 1;
-    for (int axis = 0; axis < sum->rank; axis++)
-        reads = smaller(
-            reads * (value_uses(load, sum->axes[axis].var) ? 1 : sum->axes[axis].var->extent),
-            FEWEST_PACKED_READS);
-    Role role = load->buffer->stage->role;
-    return role == ROLE_CONST || (role == ROLE_INPUT && reads >= FEWEST_PACKED_READS &&
-                                  !sketcher->blocks.axes && !(load->uses.traits & USES_OPAQUE));
 }
 
 static void pack_inputs(const Sketcher *sketcher, const Stage *sum, const Stage *reader, int axis)
@@ -142,26 +125,11 @@ static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
     write_constant_layouts(sketcher, sum, SAME_TYPE);
 }
 
-/* The last reduction axis along which every operand is contiguous or can be packed, or -1. */
-static int contiguous_axis(const Sketcher *sketcher, const Stage *sum)
-{
-    Values loads = expanded_loads(sketcher->arena, sum);
-    for (int axis = sum->axis_count - 1; axis >= sum->rank; axis--) {
-        bool suits = sum->axes[axis].var->extent >= SHORTEST_AXIS && !is_data_dependent(sum, axis);
-        for (int i = 0; i < loads.count && suits; i++)
-            suits = load_walk(loads.items[i], sum->axes[axis].var) != WALK_STRIDED ||
-                    is_worth_packing(sketcher, sum, loads.items[i]);
-        if (suits)
-            return axis;
-    }
-    return -1;
-}
-
 void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
-        int axis = contiguous_axis(sketcher, sum);
+        int axis = i == 0 ? plan->axis : contiguous_axis(sketcher, sum);
         write_sum(sketcher, sum, axis >= 0 ? axis : sum->axis_count - 1);
         if (sketcher->blocks.axes > 0 && sum != unit->stage)
             sketch_compute_at(sketcher->placements, sum, sketcher->blocks.block);
@@ -175,12 +143,13 @@ void plan_vector_reduction(const Sketcher *sketcher, Unit *unit)
     if (unit->sums.count == 0)
         return;
     const Stage *sum = unit->sums.items[0];
-    int axis = contiguous_axis(sketcher, sum);
     int last = last_axis(sketcher, sum, sum->rank);
     bool outclassed =
         unit->plans.count > 0 && needs_tiling(sketcher->arena, sum) && last >= 0 &&
         axis_extent(sketcher, sum, last) >= 2 * (int64_t)stage_lanes(sketcher->schedule, sum) &&
         block_product(sketcher, sum, 0, last) > MOST_RIVAL_ROWS;
-    if (axis >= 0 && !outclassed)
-        add_plan(sketcher, unit, (Plan){"reduction", write_vector_reduction, .weight = 1});
+    for (int i = 0; i < unit->vectors.count && !outclassed; i++) {
+        if (unit->vectors.items[i].axis >= sum->rank)
+            add_vector_plan(sketcher, unit, write_vector_reduction, unit->vectors.items[i]);
+    }
 }
