@@ -113,7 +113,9 @@ Span span_apply(Op op, Type type, Span left, Span right)
         return magnitude(type, left);
     case OP_SHL:
     case OP_SHR:
-        return corners(op, type, left, right.low >> 6 == right.high >> 6 ? right : (Span){0, 63});
+        if (right.low >> 6 != right.high >> 6) /* the count is taken modulo 64 */
+            return corners(op, type, left, (Span){0, 63});
+        return corners(op, type, left, right);
     default:
         return corners(op, type, left, right);
     }
