@@ -229,6 +229,29 @@ build_nfs() {
     [[ $output == *"No space left"* ]]
 }
 
+@test "append keeps the records that it saved elsewhere, even if closing their file fails" {
+    cc -shared -fPIC -x c -o failing.so - <<'END'
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int close(int descriptor)
+{
+    char link[64], path[4096] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    int fails = readlink(link, path, sizeof path - 1) > 0 && strstr(path, "kiln-unsaved-");
+    int result = (int)syscall(SYS_close, descriptor);
+    return fails ? (errno = EIO, -1) : result;
+}
+END
+    many t 2 >all
+    LD_PRELOAD=$PWD/failing.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 \
+        run -1 kiln append --rescue . missing/db all
+    [[ $output == *"are in ./kiln-unsaved-"*", which may not have been written in full"* ]]
+    [ "$(cat kiln-unsaved-* | wc -l)" -eq 2 ]
+}
+
 @test "writers that are killed cost no record of the others" {
     many lost 50 >doomed
     many safe 10 >kept

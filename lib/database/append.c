@@ -110,11 +110,13 @@ static void end_rescue(Job *job)
 {
     if (!job->rescue.path)
         return;
-    if (!database_close(&job->rescue).failed && job->rescued > 0)
-        job->refusal = failure("%s; the %" PRId64 " records that it did not take are in %s",
-                               job->refusal.message, job->rescued, job->rescue.path);
-    else
+    Error closing = database_close(&job->rescue);
+    if (job->rescued == 0)
         unlink(job->rescue.path);
+    else
+        job->refusal = failure("%s; the %" PRId64 " records that it did not take are in %s%s",
+                               job->refusal.message, job->rescued, job->rescue.path,
+                               closing.failed ? ", which may not have been written in full" : "");
     job->rescue.path = NULL;
     job->rescued = 0;
 }
