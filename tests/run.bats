@@ -281,6 +281,17 @@ blameless() {
         and .[0].result.race == .[2].result.race and .[1].error.kind == "runtime"' out.jsonl
 }
 
+@test "a race that cannot be held refuses each of its entrants, and no others" {
+    kiln task "$FIXTURES/run/product.kiln" --target cuda:sm_90 >gpu.json
+    { candidate gpu.json product.c && cat "$GOOD" && candidate gpu.json product.c -DCOPY; } >in.jsonl
+    export CUDA_VISIBLE_DEVICES=
+    kiln run --serve --race --race-time 0.1 in.jsonl >out.jsonl
+    jq -se 'map(.result.kind // .refusal[:18]) == ["cannot run product", "measured", "cannot run product"]' out.jsonl
+    run -1 --separate-stderr kiln run --race --race-time 0.1 in.jsonl
+    [ "${#lines[@]}" = 3 ]
+    [ "$(grep -c "cannot run product" <<<"$stderr")" = 1 ]
+}
+
 @test "--check-only gives no time" {
     kiln run --check-only "$GOOD" | jq -e '.result | .kind == "checked" and .checked == "all" and .seconds == null'
 }

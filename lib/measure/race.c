@@ -57,8 +57,11 @@ Error race_first_task(Session *session, Entrant *entrants, int count, double sec
     Timing *timings = NEW_ARRAY(&arena, Timing, paths.count);
     Error error = run_heats(session, task, &paths, seconds, timings);
     Id race = new_race_id();
-    for (int i = 0; i < count && !error.failed; i++) {
+    for (int i = 0; i < count; i++) {
         if (runners[i] < 0)
+            continue;
+        entrants[i].problem = error;
+        if (error.failed)
             continue;
         set_measured(entrants[i].record, &timings[runners[i]]);
         set_race(entrants[i].record, race);

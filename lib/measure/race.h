@@ -11,7 +11,7 @@ typedef struct {
 } Entrant;
 
 /* Races those of `entrants` that have the task of the first, for about `seconds`, and clears their
- * `task`. An error is no candidate's fault. */
+ * `task`. An error is no candidate's fault, and is also the `problem` of each. */
 Error race_first_task(Session *session, Entrant *entrants, int count, double seconds);
 
 /* How many races the entrants still need. */

@@ -186,8 +186,8 @@ static Error hold_races(Run *run)
     for (int i = 0; i < run->entrants.count; i++) {
         Entrant *entrant = &run->entrants.items[i];
         if (entrant->task)
-            entrant->problem = race_first_task(&run->session, entrant, run->entrants.count - i,
-                                               (end - seconds_now()) / races--);
+            (void)race_first_task(&run->session, entrant, run->entrants.count - i,
+                                  (end - seconds_now()) / races--);
         TRY(answer(run, entrant->record, entrant->problem));
     }
     return success();
