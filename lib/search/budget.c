@@ -2,21 +2,50 @@
 #include "base/integer.h"
 #include "search/tuning.h"
 
+/* Rounds. Times are in milliseconds. */
 enum {
-    FIRST_BATCH = 4,      /* small, so that even a slow task has a kernel soon */
     SHORTEST_ROUND = 500, /* starting GNU parallel alone takes half of this */
     USUAL_ROUND = 2500,   /* the least that is worth the fixed costs of a round */
     LONGEST_ROUND = 8000, /* beyond this, the model learns too seldom */
     TIMED_ROUNDS = 15,    /* that a task should get, within those lengths */
     COUNTED_ROUNDS = 10,  /* the same with --trials */
     SEARCH_PERCENT = 15,  /* of a round's time, for scoring candidates */
-    EXPORT_COST = 500,
-    RACE_SETUP_COST = 300,
-    CALLS_IN_A_RACE = 6, /* about the fewest that each finalist gets */
-    MOST_FINALISTS = 6,
-    HEAT_FINALISTS = 24,
-    TRIALS_FOR_A_HEAT = 4 * HEAT_FINALISTS,
-    LONGEST_HEAT = 10000,
+    ROUND_TO_SEARCH = 5,  /* even the smallest search takes a while, which a round must be worth */
+    LAST_ROUND_PERCENT = 150, /* of its length, so as to leave no time too short for a round */
+    BUILD_MARGIN_PART = 4,    /* of the time left, kept from building to time what was built */
+};
+
+/* Batches and generations, in candidates. */
+enum {
+    FIRST_BATCH = 4,     /* small, so that even a slow task has a kernel soon */
+    HURRIED_BATCH = 2,   /* the fewest that give a choice */
+    HURRIED_TIME = 2000, /* a task with less may not finish FIRST_BATCH */
+    BATCH_GROWTH = 4,    /* times the trials so far, so a wrong guess at their cost is cheap */
+    SMALLEST_COUNTED_BATCH = 8, /* fewer are not worth the fixed costs of a round */
+    LARGEST_COUNTED_BATCH = 64, /* with more, the model learns too seldom */
+    LARGEST_BLIND_BATCH = 32,   /* until there is a kernel, since all of them may fail */
+    MOST_DOUBLINGS = 8,         /* after barren rounds: they take any batch to LARGEST_BATCH */
+    POPULATION_PER_TRIAL = 8,   /* so that the model has a choice for each place in the batch */
+    SMALLEST_UNTIMED_POPULATION = 80, /* with no hurry, even a small batch gets a wide choice */
+    LARGEST_UNTIMED_POPULATION = 384, /* nothing else would limit the time spent scoring */
+    LARGEST_POPULATION = 512,         /* two for each place in the largest batch */
+};
+
+/* Races and the export. */
+enum {
+    EXPORT_COST = 500,     /* to compile and link one task's libraries */
+    RACE_SETUP_COST = 300, /* to load and check its finalists */
+    RACES_PART = 20,       /* of a search's length, for all the finals: they find nothing new */
+    RESERVE_PART = 4,      /* of the budget, at most, so that slow kernels still get a search */
+    SHORTEST_RACE = 200,   /* in less, one disturbance could decide it */
+    LONGEST_RACE = 3000,   /* a few finalists need no more */
+    FINALS_OVERRUN = 1000, /* past the budget, for all tasks: a final is worth being late for */
+    CALLS_IN_A_RACE = 6,   /* about the fewest that each finalist gets */
+    MOST_FINALISTS = 6,    /* few, so that each gets many calls */
+    HEAT_FINALISTS = 24,   /* single times are noisy, so the best may rank well down */
+    TRIALS_FOR_A_HEAT = 4 * HEAT_FINALISTS, /* with fewer, its runners are not close */
+    LONGEST_HEAT = 10000,                   /* however much time the search left over */
+    HEAT_MARGIN = 3000,        /* to spare beyond a heat and its final, lest it crowd that out */
     LAST_INTERIM_PERCENT = 90, /* after it, too little descent is left to gain by a race */
 };
 
@@ -30,10 +59,10 @@ static bool is_timed(const Tuning *tuning)
     return tuning->budget.time != NO_LIMIT;
 }
 
-/* Of one task's race: the races together get a twentieth of a search of this length. */
+/* Of one task's race, after a search of this length. */
 static int64_t race_length(const Tuning *tuning, int64_t search)
 {
-    return clamp(search / 20 / tuning->task_count, 200, 3000);
+    return clamp(search / RACES_PART / tuning->task_count, SHORTEST_RACE, LONGEST_RACE);
 }
 
 static int64_t races_end(const Tuning *tuning)
@@ -50,7 +79,7 @@ static int64_t search_end(const Tuning *tuning)
         int64_t calls = tuning->tasks[task].call_cost * MOST_FINALISTS * CALLS_IN_A_RACE;
         reserve += RACE_SETUP_COST + larger(calls, race_length(tuning, tuning->budget.time));
     }
-    return races_end(tuning) - smaller(reserve, tuning->budget.time / 4);
+    return races_end(tuning) - smaller(reserve, tuning->budget.time / RESERVE_PART);
 }
 
 bool out_of_time(const Tuning *tuning, int64_t now)
@@ -69,20 +98,19 @@ int64_t percent_spent(const Tuning *tuning, int64_t now)
 static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
 {
     const TaskAccount *task = &tuning->tasks[turn.task];
-    /* Growing step by step, a round is never far longer than the last one suggested. */
-    int64_t batch = clamp(4 * task->trials, FIRST_BATCH, LARGEST_BATCH);
+    int64_t batch = clamp(BATCH_GROWTH * task->trials, FIRST_BATCH, LARGEST_BATCH);
     if (!is_timed(tuning))
         return batch;
     if (task->trial_cost == 0)
-        return time_left / turn.sharers < 2000 ? 2 : batch;
+        return time_left / turn.sharers < HURRIED_TIME ? HURRIED_BATCH : batch;
     int64_t length =
         clamp(tuning->budget.time / TIMED_ROUNDS / tuning->task_count, USUAL_ROUND, LONGEST_ROUND);
-    /* Even the smallest search takes a while, which the round must be worth. */
-    length = clamp(5 * task->scoring_cost * SMALLEST_POPULATION / 1000, length, LONGEST_ROUND);
-    /* What would be too short for a round of its own goes to this one. */
-    if (2 * time_left <= 3 * length * turn.sharers)
+    length = clamp(ROUND_TO_SEARCH * task->scoring_cost * SMALLEST_POPULATION / 1000, length,
+                   LONGEST_ROUND);
+    if (time_left <= length * turn.sharers * LAST_ROUND_PERCENT / 100)
         length = time_left / turn.sharers;
-    return clamp((length * (100 - SEARCH_PERCENT) / 100 / task->trial_cost) + 1, 2, batch);
+    return clamp((length * (100 - SEARCH_PERCENT) / 100 / task->trial_cost) + 1, HURRIED_BATCH,
+                 batch);
 }
 
 static RoundPlan size_round(const Tuning *tuning, Turn turn, int64_t time_left)
@@ -93,15 +121,18 @@ static RoundPlan size_round(const Tuning *tuning, Turn turn, int64_t time_left)
     int64_t allowed = trials_in_hand(budget, task);
     if (budget->trials != NO_LIMIT) {
         allowed = clamp(ceil_divide(budget->trials - tuning->trials, turn.sharers), 1, allowed);
-        batch = smaller(batch, clamp(budget->trials / COUNTED_ROUNDS / tuning->task_count, 8, 64));
+        batch = smaller(batch, clamp(budget->trials / COUNTED_ROUNDS / tuning->task_count,
+                                     SMALLEST_COUNTED_BATCH, LARGEST_COUNTED_BATCH));
     }
-    batch = smaller(batch, task->has_kernel ? allowed : smaller(allowed, 32));
-    batch = clamp(batch << smaller(task->barren_rounds, 8), 1, LARGEST_BATCH);
+    batch = smaller(batch, task->has_kernel ? allowed : smaller(allowed, LARGEST_BLIND_BATCH));
+    batch = clamp(batch << smaller(task->barren_rounds, MOST_DOUBLINGS), 1, LARGEST_BATCH);
     /* With no time limit, a generation's size does not depend on the clock. */
-    int64_t population = clamp(8 * batch, 80, 384);
+    int64_t population = clamp(POPULATION_PER_TRIAL * batch, SMALLEST_UNTIMED_POPULATION,
+                               LARGEST_UNTIMED_POPULATION);
     if (is_timed(tuning) && task->trial_cost > 0)
-        population = clamp(batch * task->trial_cost * SEARCH_PERCENT * 10 / task->scoring_cost,
-                           SMALLEST_POPULATION, 512);
+        population =
+            clamp(batch * task->trial_cost * SEARCH_PERCENT * (1000 / 100) / task->scoring_cost,
+                  SMALLEST_POPULATION, LARGEST_POPULATION);
     return (RoundPlan){turn.task, .batch = batch, .allowed = allowed, .population = population};
 }
 
@@ -117,7 +148,7 @@ bool plan_round(Tuning *tuning, int64_t now)
     const TaskAccount *task = &tuning->tasks[turn.task];
     if (is_timed(tuning) && (task->has_kernel || task->rounds >= OPENING_ROUNDS)) {
         tuning->round.run_deadline = now + time_left;
-        tuning->round.build_deadline = now + time_left - (time_left / 4);
+        tuning->round.build_deadline = now + time_left - (time_left / BUILD_MARGIN_PART);
     }
     return true;
 }
@@ -164,11 +195,10 @@ static bool fit_race(const Tuning *tuning, int64_t now, RacePlan *race)
 {
     int tasks_left = tuning->task_count - race->task;
     int64_t spare = ((races_end(tuning) - now) / tasks_left) - RACE_SETUP_COST;
-    if (!race->is_final && spare <= (2 * race->length) + 3000)
+    if (!race->is_final && spare <= (2 * race->length) + HEAT_MARGIN)
         return false;
     race->length = clamp(spare / 2, race->length, LONGEST_HEAT);
-    /* A final is worth running a little late for. */
-    spare = race->is_final ? spare + (1000 / tasks_left) : race->length;
+    spare = race->is_final ? spare + (FINALS_OVERRUN / tasks_left) : race->length;
     race->finalists = runners_in(spare, &tuning->tasks[race->task], race->finalists);
     race->length = smaller(race->length, spare);
     return race->finalists > (race->is_final ? 1 : MOST_FINALISTS);
