@@ -1,4 +1,5 @@
-# The files in fixtures/format-1 were written by the first release. They must never be regenerated.
+# The files in fixtures/format-1 and fixtures/released were written by earlier versions of kiln.
+# They must never be regenerated.
 load helpers
 
 OLD=$FIXTURES/format-1/db.jsonl
@@ -42,4 +43,20 @@ ids() {
 @test "a model of format 1 still scores, and puts a slow kernel last" {
     kiln rank --model "$FIXTURES/format-1/model.json" --task matmul "$OLD" >scored
     jq -se 'length > 4 and .[0].score > .[-1].score and .[-1].result.seconds > 3e-5' scored
+}
+
+@test "a model that the release trained gives the scores that the release gave" {
+    kiln rank --model "$FIXTURES/released/model.json" "$OLD" >scored
+    jq -se --slurpfile old "$FIXTURES/released/scores.jsonl" 'length == ($old | length) and
+        all([., $old] | transpose[]; .[0].schedule.id == .[1][0] and
+            (.[0].score - .[1][1] | fabs) < 1e-6)' scored
+}
+
+@test "every record that the release's batch wrote is read, and builds" {
+    local db=$FIXTURES/released/db.jsonl
+    kiln rank --all --strict "$db" >listed
+    diff <(ids "$db" | sort) <(ids listed | sort)
+    kiln build --strict "$db" >built
+    diff <(ids "$db") <(ids built)
+    jq -se 'all(.artifact.id and .error == null)' built
 }
