@@ -289,6 +289,7 @@ blameless() {
     jq -se 'map(.result.kind // .refusal[:18]) == ["cannot run product", "measured", "cannot run product"]' out.jsonl
     run -1 --separate-stderr kiln run --race --race-time 0.1 in.jsonl
     [ "${#lines[@]}" = 3 ]
+    # shellcheck disable=SC2154 # run sets it
     [ "$(grep -c "cannot run product" <<<"$stderr")" = 1 ]
 }
 

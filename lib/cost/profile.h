@@ -100,8 +100,8 @@ typedef enum {
     GPU_BOUND_DRAM,
     GPU_BOUND_LATENCY,
     BOUND_KINDS,
-    FIRST_GPU_BOUND = GPU_BOUND_ISSUE
 } Bound;
+enum { FIRST_GPU_BOUND = GPU_BOUND_ISSUE };
 
 extern const struct BoundName {
     const char *feature, *description;

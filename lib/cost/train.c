@@ -99,10 +99,11 @@ static void choose_columns(Arena *arena, const Examples *examples, Model *model)
 {
     uint64_t hashes[FEATURE_COUNT] = {0};
     bool varies[FEATURE_COUNT] = {false};
-    const Features *first = examples->items[0].rows.features;
+    const Features *first = NULL;
     for (int i = 0; i < examples->count; i++) {
         const Rows *rows = &examples->items[i].rows;
         for (const Features *row = rows->features; row < rows->features + rows->count; row++) {
+            first = first ? first : row;
             for (int column = 0; column < FEATURE_COUNT; column++) {
                 uint32_t bits = 0;
                 memcpy(&bits, &row->values[column], sizeof bits);

@@ -55,7 +55,8 @@ static bool transfer_all(FILE *file, Transfer *transfer, const Workload *workloa
             !transfer(file, &expected->gap_count, sizeof expected->gap_count) ||
             expected->gap_count < 0 || expected->gap_count > MOST_GAPS)
             return false;
-        if (!expected->gaps)
+        if (!expected
+                 ->gaps) // NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedAlloc): just bounded
             expected->gaps = calloc((size_t)expected->gap_count + 1, sizeof(Gap));
         if (!expected->gaps ||
             !transfer(file, expected->gaps, sizeof(Gap) * (size_t)expected->gap_count))

@@ -75,9 +75,10 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, L
     end_step(kernel);
     if (!kernel->library)
         return child_try(child, failure("cannot load the kernel: %s", dlerror()));
-    if (!(kernel->create = find_function(kernel, name, "create")) ||
-        !(kernel->run = find_function(kernel, name, "run")) ||
-        !(kernel->destroy = find_function(kernel, name, "destroy")))
+    kernel->create = find_function(kernel, name, "create");
+    kernel->run = kernel->create ? find_function(kernel, name, "run") : NULL;
+    kernel->destroy = kernel->run ? find_function(kernel, name, "destroy") : NULL;
+    if (!kernel->destroy)
         return child_try(child, failure("not a kernel: %s", dlerror()));
     kernel->device_error = find_function(kernel, name, "device_error");
     return !kernel->device_error || child_try(kernel->child, card_open());

@@ -46,11 +46,12 @@ static int place_of(Arena *arena, Strings *paths, const char *path)
 Error race_first_task(Session *session, Entrant *entrants, int count, double seconds)
 {
     const Task *task = entrants[0].task;
+    const Id id = task->id;
     Arena arena = {0};
     Strings paths = {0};
     int *runners = NEW_ARRAY(&arena, int, count);
     for (int i = 0; i < count; i++) {
-        bool races = entrants[i].task && same_text(entrants[i].task->id.hex, task->id.hex);
+        bool races = entrants[i].task && same_text(entrants[i].task->id.hex, id.hex);
         runners[i] = races ? place_of(&arena, &paths, entrants[i].path) : -1;
         entrants[i].task = races ? NULL : entrants[i].task;
     }

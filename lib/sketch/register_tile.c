@@ -289,9 +289,9 @@ static void keep_in_registers(Builder builder, const TileLoops *tile)
     sketch_vectorize(builder, tile->columns);
 }
 
-static void write_epilogue(Builder builder, const Tiling *tiling, const TileLoops *tile)
+static void write_epilogue(Builder builder, const Stage *host, const Tiling *tiling,
+                           const TileLoops *tile)
 {
-    const Stage *host = tile->columns.stage;
     if (tiling->transposed) { /* its vectors lie along the rows */
         const char *name =
             arena_format(builder.draft->arena, "%s.quad", axis_loop(host, tiling->columns).name);
@@ -353,7 +353,7 @@ void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
     }
     OuterLoops outer = find_outer_loops(sketcher, host, &tiling, &tile);
     CopyPlaces places = order_loops(sketcher, &tiling, &outer, tile_order(&tile));
-    write_epilogue(sketcher->loops, &tiling, &tile);
+    write_epilogue(sketcher->loops, host, &tiling, &tile);
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *attached = local ? local : unit->sums.items[i];
         sketch_compute_at(sketcher->placements, attached, innermost_outer_loop(sketcher, &outer));

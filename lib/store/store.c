@@ -85,9 +85,8 @@ static Error limit_in_bytes(int64_t *limit)
 
 /* Only files named like ours count, since the user may have chosen a folder that holds others.
  * Removes on the way what killed processes left unfinished. */
-static Entries list_entries(Arena *arena, DIR *folder)
+static Entries list_entries(Arena *arena, DIR *folder, int descriptor)
 {
-    int descriptor = dirfd(folder);
     Entries entries = {0};
     for (const struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         struct stat status;
@@ -113,10 +112,15 @@ static int longest_unused_first(const void *left, const void *right)
 /* Returns the bytes left. A full store loses a quarter, so that it is seldom listed. */
 static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *newest)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
         return 0;
-    Entries entries = list_entries(arena, folder);
+    DIR *folder = fdopendir(descriptor);
+    if (!folder) {
+        close(descriptor);
+        return 0;
+    }
+    Entries entries = list_entries(arena, folder, descriptor);
     int64_t total = 0;
     for (int index = 0; index < entries.count; index++)
         total += entries.items[index].bytes;
@@ -124,7 +128,7 @@ static int64_t evict(Arena *arena, const char *path, int64_t limit, const char *
         qsort(entries.items, (size_t)entries.count, sizeof(Entry), longest_unused_first);
         for (int index = 0; index < entries.count && total > limit / 4 * 3; index++) {
             const Entry *entry = &entries.items[index];
-            if (!same_text(entry->name, newest) && unlinkat(dirfd(folder), entry->name, 0) == 0)
+            if (!same_text(entry->name, newest) && unlinkat(descriptor, entry->name, 0) == 0)
                 total -= entry->bytes;
         }
     }

@@ -53,12 +53,14 @@ TensorSet workload_index_data(const Workload *workload)
         const Tensor *tensor = &workload->tensors.items[i];
         if (!tensor->body)
             continue;
+        // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): the parser limits the tensors
+        bool is_index_data = found >> i & 1;
         for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++) {
-            bool matters = (found >> i & 1) || tensor->axes[axis].bound > harmless;
+            bool matters = is_index_data || tensor->axes[axis].bound > harmless;
             found |= (matters ? tensors_behind : behind_checks)(tensor, tensor->axes[axis].extent);
         }
         found |=
-            (found >> i & 1 ? tensors_read(tensor->body) : 0) | behind_checks(tensor, tensor->body);
+            (is_index_data ? tensors_read(tensor->body) : 0) | behind_checks(tensor, tensor->body);
     }
     return found;
 }
