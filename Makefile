@@ -1,6 +1,7 @@
 # make          builds build/bin/kiln and its commands, and installs nothing
 # make demo     installs missing packages, builds, and tunes an example
 # make test     installs missing packages, builds, and runs the tests
+# make test-sanitized  runs some of them against a build with ASan and UBSan
 # make lint     checks layout and warnings; `make format` mends the layout
 # make fuzz     compares 20,000 random schedules with the reference
 # make test-large  checks a kernel on tensors of over 2^31 elements, in 4.3 GB of memory
@@ -21,7 +22,7 @@ else
 export LLVM_CONFIG
 endif
 
-# The test files that also run against a build with ASan and UBSan.
+TESTS = tests
 SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report page \
 	lookup compact import convert steps differential build run
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -51,7 +52,7 @@ PIPELINES = $(patsubst pipelines/%,$(LIBEXEC)/kiln-%,$(filter-out %.bash,$(wildc
 SHELL_LIBRARIES = $(patsubst pipelines/%,$(LIBEXEC)/%,$(wildcard pipelines/*.bash))
 TEST_PROGRAMS = $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 
-.PHONY: all commands test-programs demo test test-large fuzz clean
+.PHONY: all commands test-programs demo test test-sanitized test-large fuzz clean
 .PHONY: lint lint-layout lint-shell lint-python format
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -74,8 +75,12 @@ demo:
 test:
 	@scripts/packages install build tune test
 	@$(MAKE) $(IN_PARALLEL) commands test-programs
-	@$(MAKE) $(IN_PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" commands test-programs
-	@scripts/test "$(BUILD)" "$(BUILD)/sanitized" $(SANITIZED_TESTS)
+	@KILN_BUILD="$(abspath $(BUILD))" bats --jobs 2 --no-parallelize-within-files \
+		--print-output-on-failure $(TESTS)
+
+test-sanitized:
+	@$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" \
+		TESTS="$(SANITIZED_TESTS:%=tests/%.bats)"
 
 fuzz:
 	@scripts/packages require build tune test
