@@ -32,5 +32,6 @@ Error compile_program(Arena *arena, const Task *task, const struct Program *prog
         TRY(cuda_host_target(arena, &on_host.target));
     Module module;
     TRY(module_open(arena, &on_host, name, &module));
+    LLVMContextSetDiscardValueNames(module.context, form >= CODE_OBJECT);
     return module_finish(&module, define_functions(&module, program, form), form, code);
 }

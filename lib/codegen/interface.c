@@ -180,7 +180,7 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
     }
     bool alone = described.threads == 1 || form == CODE_WITHOUT_OPENMP;
     bool guarded = !alone && !candidate;
-    export_as(module, EXPORTED_CREATE, "create_plan");
+    export_as(module, EXPORTED_CREATE, candidate ? "create_unchecked" : "create_plan");
     export_as(module, EXPORTED_DESTROY, "destroy_plan");
     export_as(module, EXPORTED_RUN,
               alone ? "run_alone" : (guarded ? "run_guarded" : "run_unguarded"));

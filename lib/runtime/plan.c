@@ -52,9 +52,10 @@ int is_supported(void)
     return cpu_meets(&kernel.needs);
 }
 
-Plan *create_plan(FrameSlot *frame)
+/* For a candidate, since `kiln run` has checked the CPU, and the check is slow to compile. */
+Plan *create_unchecked(FrameSlot *frame)
 {
-    void *constants = is_supported() ? new_block((size_t)kernel.constant_bytes) : NULL;
+    void *constants = new_block((size_t)kernel.constant_bytes);
     Plan *plan = constants ? new_plan(constants) : NULL;
     if (!plan) {
         free(constants);
@@ -63,6 +64,11 @@ Plan *create_plan(FrameSlot *frame)
     lend_memory(plan, frame);
     kernel.prepare(frame);
     return plan;
+}
+
+Plan *create_plan(FrameSlot *frame)
+{
+    return is_supported() ? create_unchecked(frame) : NULL;
 }
 
 Plan *clone_plan(const Plan *model)

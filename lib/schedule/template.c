@@ -42,7 +42,7 @@ static bool word_uses_knob(const char *word, const Knob *knob)
 {
     size_t length = strlen(knob->name);
     for (; word; word = strchr(word, '*') ? strchr(word, '*') + 1 : NULL) {
-        if (strcspn(word, "[*") == length && strncmp(word, knob->name, length) == 0)
+        if (strncmp(word, knob->name, length) == 0 && strcspn(word, "[*") == length)
             return true;
     }
     return false;
@@ -60,7 +60,7 @@ static bool is_subject(const TemplateLine *line, int position)
 bool line_uses_knob(const TemplateLine *line, const Knob *knob)
 {
     for (int i = 1; i < line->words.count && !same_text(line->words.items[i], "->"); i++) {
-        if (!is_subject(line, i) && word_uses_knob(line->words.items[i], knob))
+        if (word_uses_knob(line->words.items[i], knob) && !is_subject(line, i))
             return true;
     }
     for (const Clause *clause = line->clauses; clause; clause = clause->next) {
