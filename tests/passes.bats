@@ -67,6 +67,7 @@ virtual the loop over i is of a kind that should be gone
 unrolled the loop over i is of a kind that should be gone
 divergent some threads would miss a barrier: t <= 1
 vector the loop over i does more than move a vector
+lanes the lanes of i share T
 no-phase a store lies outside every phase: X[0, i]
 two-phases the phase of X lies inside another
 registers a place in registers varies: T[i]

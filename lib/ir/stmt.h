@@ -44,7 +44,6 @@ typedef struct Stmt {
     bool counts_blocks; /* of a long sum */
     const Var *var;
     const Index *start, *end;
-    int intrinsic; /* of a LOOP_DOT */
 
     const Value *condition; /* IF */
 

@@ -154,6 +154,8 @@ static Error verify(Verifier verifier, const Stmt *stmt)
         TRY(verify_condition(&verifier, stmt));
     if (stmt->kind == STMT_LOOP)
         TRY(enter_loop(&verifier, stmt));
+    if (stmt->kind == STMT_ALLOCATE && verifier.vector && (verifier.forms & FORM_LANES_APART))
+        return failure("the lanes of %s share %s", verifier.vector->var->name, stmt->buffer->name);
     if (stmt->kind == STMT_ALLOCATE)
         PUSH(verifier.arena, verifier.within.buffers, stmt->buffer);
     if (stmt->kind == STMT_PHASE && verifier.phase)

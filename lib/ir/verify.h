@@ -14,6 +14,7 @@ typedef enum {
     FORM_VECTORS_MOVE = 32,    /* a vector loop is one load and its store */
     FORM_PHASED = 64,          /* every store lies in exactly one phase */
     FORM_PLACED = 128,         /* a buffer in registers is indexed by a constant and a lane alone */
+    FORM_LANES_APART = 256,    /* no vector loop allocates a buffer, which its lanes would share */
 } Form;
 
 /* The variables that are bound, and the buffers that are allocated, round a statement. */

@@ -26,7 +26,7 @@ static const Pass passes[] = {
     {NAMED(lift_barriers), ON_GPU, LOWER_TO_LOOPS, FORM_CONVERGENT},
     {NAMED(interleave_virtual_threads), ON_GPU, LOWER_TO_OFFSETS, FORM_NO_VIRTUAL_LOOPS},
     {NAMED(flatten_storage), ON_BOTH, LOWER_TO_OFFSETS, FORM_FLAT},
-    {NAMED(tensorize_loops), ON_CPU, LOWER_TO_OFFSETS, FORM_NO_DOT_LOOPS},
+    {NAMED(tensorize_loops), ON_CPU, LOWER_TO_OFFSETS, FORM_NO_DOT_LOOPS | FORM_LANES_APART},
     {NAMED(place_on_chip), ON_GPU, LOWER_TO_OFFSETS, 0},
     {NAMED(unroll_for_registers), ON_GPU, LOWER_FULLY, 0},
     {NAMED(unroll_loops), ON_BOTH, LOWER_FULLY, FORM_UNROLLED},

@@ -64,7 +64,7 @@ static Drafts draft_levels(const Schedule *schedule, const Stage *stage)
         Loop *loop = stage->loops.items[i];
         if (loop->mark == MARK_VECTORIZE)
             vector = loop;
-        else if (loop->mark == MARK_TENSORIZE)
+        else if (loop->mark == MARK_TENSORIZE && loop->extent > 1) /* one step is no dot product */
             group = loop;
         else
             PUSH(arena, drafts,

@@ -45,6 +45,8 @@ static Error verify_fault(Ir *ir, const char *name)
         {"unrolled", stmt_loop(ir, LOOP_UNROLLED, var, store), FORM_UNROLLED},
         {"divergent", stmt_if(ir, some_threads, stmt_barrier(ir), NULL), FORM_CONVERGENT},
         {"vector", stmt_loop(ir, LOOP_VECTOR, var, store), FORM_VECTORS_MOVE},
+        {"lanes", stmt_loop(ir, LOOP_VECTOR, var, stmt_allocate(ir, &own, store)),
+         FORM_LANES_APART},
         {"no-phase", stmt_pair(ir, phase, loop), FORM_PHASED},
         {"two-phases", stmt_make(ir, (Stmt){STMT_PHASE, .body = phase}), FORM_PHASED},
         {"registers", stmt_allocate(ir, &own, fill), FORM_PLACED},
