@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 
-/* How many facts about sums one proof may chain. */
-enum { PROOF_DEPTH = 2 };
+/* How many facts about sums one proof may chain, and how many terms it may take by cases. */
+enum { PROOF_DEPTH = 2, MOST_CASES = 64 };
 
 const Facts *facts_assume(Ir *ir, const Facts *facts, const Value *condition)
 {
@@ -124,4 +124,39 @@ bool facts_prove(Ir *ir, const Facts *facts, const Index *index)
 {
     return index->range.low >= 0 ||
            (bears_on(facts, index) && scaled_lower_bound(ir, facts, index, 1, PROOF_DEPTH) >= 0);
+}
+
+/* An upper bound that takes each min and max case by case, so that clamped neighbours are seen to
+ * stay close. A term that may add either of its sides goes first, which loses least. */
+static int64_t highest_by_cases(Ir *ir, const Facts *facts, const Index *index, int *cases_left)
+{
+    const Part *chosen = NULL;
+    bool either = false;
+    for (int i = 0; i < index->count && !either; i++) {
+        if (index->parts[i].term->right) {
+            chosen = &index->parts[i];
+            either = (chosen->term->kind == TERM_MAX) == (chosen->coefficient > 0);
+        }
+    }
+    if (!chosen || !range_is_overflow_safe(index->range) || --*cases_left < 0)
+        return facts_range(ir, facts, index).high;
+    const Term *term = chosen->term;
+    const Index *rest = index_add_scaled(ir, index, index_term(ir, term), -chosen->coefficient);
+    int64_t highest[2];
+    for (int side = 0; side < 2; side++) {
+        const Index *instead =
+            index_add_scaled(ir, rest, side ? term->right : term->left, chosen->coefficient);
+        if (!range_is_overflow_safe(instead->range))
+            return index->range.high;
+        highest[side] = highest_by_cases(ir, facts, instead, cases_left);
+    }
+    return smaller((either ? larger : smaller)(highest[0], highest[1]), index->range.high);
+}
+
+Range facts_range_by_cases(Ir *ir, const Facts *facts, const Index *index)
+{
+    if (!range_is_overflow_safe(index->range))
+        return index->range;
+    return (Range){-highest_by_cases(ir, facts, index_affine(ir, index, -1, 0), &(int){MOST_CASES}),
+                   highest_by_cases(ir, facts, index, &(int){MOST_CASES})};
 }

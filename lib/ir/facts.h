@@ -16,5 +16,8 @@ const Facts *facts_deny(Ir *ir, const Facts *facts, const Value *condition);
 /* An interval that holds `index` wherever the facts hold. */
 Range facts_range(Ir *ir, const Facts *facts, const Index *index);
 
+/* The same, more slowly, with each min and max taken case by case. */
+Range facts_range_by_cases(Ir *ir, const Facts *facts, const Index *index);
+
 /* Whether `index` is sure to be at least 0. */
 bool facts_prove(Ir *ir, const Facts *facts, const Index *index);

@@ -15,10 +15,28 @@ static bool is_affected(const Rewrite *rewrite, Uses uses)
     return false;
 }
 
+/* Where the facts fix all but the lane, a test becomes a constant mask, and a border's indices a
+ * constant shuffle. */
+static const Index *pin_all_but_lane(const Rewrite *rewrite, const Index *index)
+{
+    if (!rewrite->facts || !(index->uses.traits & USES_LANE))
+        return index;
+    Sum lanes;
+    sum_start(&lanes, 0);
+    for (int i = 0; i < index->count; i++) {
+        if (index->parts[i].term->uses.traits & USES_LANE)
+            sum_add_term(rewrite->ir, &lanes, index->parts[i].term, index->parts[i].coefficient);
+    }
+    const Index *rest = index_subtract(rewrite->ir, index, sum_finish(rewrite->ir, &lanes));
+    Range range = facts_range(rewrite->ir, rewrite->facts, rest);
+    lanes.constant = range.low;
+    return range.low == range.high ? sum_finish(rewrite->ir, &lanes) : index;
+}
+
 static const Index *rewrite_division(const Rewrite *rewrite, const Term *term)
 {
     Ir *ir = rewrite->ir;
-    const Index *left = rewrite_index(rewrite, term->left);
+    const Index *left = pin_all_but_lane(rewrite, rewrite_index(rewrite, term->left));
     Range range = facts_range(ir, rewrite->facts, left);
     int64_t quotient = floor_divide(range.low, term->divisor);
     bool known =
@@ -41,7 +59,8 @@ static const Index *rewrite_extreme(const Rewrite *rewrite, const Term *term)
         if (gap.high <= 0 || gap.low >= 0)
             return (gap.high <= 0) == least ? left : right;
     }
-    return least ? index_min(ir, left, right) : index_max(ir, left, right);
+    return (least ? index_min : index_max)(ir, pin_all_but_lane(rewrite, left),
+                                           pin_all_but_lane(rewrite, right));
 }
 
 /* NULL if the term stays. */
@@ -78,21 +97,6 @@ const Index *rewrite_index(const Rewrite *rewrite, const Index *index)
     return sum_finish(rewrite->ir, &sum);
 }
 
-/* Where the facts fix all but the lane, the test becomes a constant mask. */
-static const Index *pin_all_but_lane(const Rewrite *rewrite, const Index *index)
-{
-    Sum lanes;
-    sum_start(&lanes, 0);
-    for (int i = 0; i < index->count; i++) {
-        if (index->parts[i].term->uses.traits & USES_LANE)
-            sum_add_term(rewrite->ir, &lanes, index->parts[i].term, index->parts[i].coefficient);
-    }
-    const Index *rest = index_subtract(rewrite->ir, index, sum_finish(rewrite->ir, &lanes));
-    Range range = facts_range(rewrite->ir, rewrite->facts, rest);
-    lanes.constant = range.low;
-    return range.low == range.high ? sum_finish(rewrite->ir, &lanes) : index;
-}
-
 static const Value *rewrite_test(const Rewrite *rewrite, const Value *test)
 {
     Ir *ir = rewrite->ir;
@@ -102,9 +106,8 @@ static const Value *rewrite_test(const Rewrite *rewrite, const Value *test)
     Range range = facts_range(ir, rewrite->facts, test->indices[0]);
     if (range.low >= 0 || range.high < 0)
         return value_bool(ir, range.low >= 0);
-    if (test->uses.traits & USES_LANE)
-        return value_test(ir, pin_all_but_lane(rewrite, test->indices[0]));
-    return test;
+    const Index *pinned = pin_all_but_lane(rewrite, test->indices[0]);
+    return pinned == test->indices[0] ? test : value_test(ir, pinned);
 }
 
 const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buffer)

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -187,6 +188,9 @@ static const Value *fold_indices(Ir *ir, Op op, const Value *left, const Value *
 {
     if (op == OP_NEG && is_safe_index(left))
         return value_index(ir, index_affine(ir, left->indices[0], -1, 0));
+    if (op == OP_ABS && is_safe_index(left))
+        return value_index(
+            ir, index_max(ir, left->indices[0], index_affine(ir, left->indices[0], -1, 0)));
     if (!right || !is_safe_index(left) || !is_safe_index(right))
         return NULL;
     if (op >= OP_LT && op <= OP_NE)
@@ -373,4 +377,9 @@ const Value *reducer_identity(Ir *ir, Op op, Type type)
     if (info->is_float)
         return value_real(ir, type, op == OP_MAX ? -INFINITY : INFINITY);
     return value_integer(ir, type, op == OP_MAX ? info->lowest : info->highest);
+}
+
+const Value *lowest_finite(Ir *ir, Type type)
+{
+    return value_real(ir, type, type == TYPE_F32 ? -FLT_MAX : -DBL_MAX);
 }

@@ -102,6 +102,8 @@ const Index *index_multiply(Ir *ir, const Index *left, const Index *right);
 
 Op reducer_operation(Reducer reducer);
 const Value *reducer_identity(Ir *ir, Op op, Type type);
+/* Of f32 or f64. */
+const Value *lowest_finite(Ir *ir, Type type);
 
 static inline bool value_is_true(const Value *value)
 {

@@ -32,6 +32,7 @@ static const Pass passes[] = {
     {NAMED(unroll_loops), ON_BOTH, LOWER_FULLY, FORM_UNROLLED},
     {NAMED(keep_live_steps), ON_CPU, LOWER_FULLY, 0},
     {NAMED(form_vector_moves), ON_GPU, LOWER_FULLY, FORM_VECTORS_MOVE},
+    {NAMED(cut_borders), ON_CPU, LOWER_FULLY, 0},
     {NAMED(specialise_tiles), ON_BOTH, LOWER_FULLY, 0},
     {NAMED(tighten_loops), ON_BOTH, LOWER_FULLY, 0},
     {NAMED(subtract_dot_excess), ON_CPU, LOWER_FULLY, 0},

@@ -66,6 +66,8 @@ const Stmt *allocate_stages(Ir *ir, const Stages *stages, const Stmt *body);
 
 /* The levels from the first reduction loop inwards. */
 Error build_reduction(const NestBuilder *builder, const Stmt **stmt);
+/* All the levels of a stage for which stage_reduces_in_place holds. */
+Error build_in_place(const NestBuilder *builder, const Stmt **stmt);
 /* Whether a CPU's tile has an accumulator for each step of this reduction loop. */
 bool is_across_lanes(const NestBuilder *builder, const Level *level);
 /* Whether `guard` could skip the step that would set the elements rather than add to them. */

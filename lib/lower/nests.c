@@ -15,10 +15,20 @@ Stages stages_at(const Program *program, Place place, const Nest *host, int leve
     return placed;
 }
 
+/* Such a stage's buffer outlives each step of the loop that it is attached to. */
+static bool has_window(const Stage *stage)
+{
+    for (int i = 0; i < stage->rank; i++) {
+        if (stage->nest->spans[i].kept > 0)
+            return true;
+    }
+    return false;
+}
+
 const Stmt *allocate_stages(Ir *ir, const Stages *stages, const Stmt *body)
 {
     for (int i = stages->count - 1; i >= 0; i--) {
-        if (stages->items[i]->role == ROLE_LET)
+        if (stages->items[i]->role == ROLE_LET && !has_window(stages->items[i]))
             body = stmt_allocate(ir, stages->items[i]->buffer, body);
     }
     return body;
@@ -79,6 +89,8 @@ Error wrap_levels(const NestBuilder *builder, NestPart part, int first, int end,
         const Level *level = &builder->nest->levels.items[i];
         if (level->loop->reduces && !computes && !(starts_tile && is_across_lanes(builder, level)))
             continue;
+        if (level->loop->mark == MARK_SCATTER && computes)
+            continue;
         Values guards = guards_at(builder, part, i);
         Stages guests =
             computes ? stages_at(builder->program, PLACE_AT, builder->nest, i) : (Stages){0};
@@ -88,6 +100,10 @@ Error wrap_levels(const NestBuilder *builder, NestPart part, int first, int end,
         }
         TRY(add_stages(builder->program, &guests, stmt));
         *stmt = level_loop(builder, i, loop_kind(builder, part, level), &guards, *stmt);
+        for (int j = 0; j < guests.count; j++) {
+            if (has_window(guests.items[j]))
+                *stmt = stmt_allocate(builder->ir, guests.items[j]->buffer, *stmt);
+        }
     }
     return success();
 }
@@ -143,7 +159,7 @@ static void add_projections(NestBuilder *builder, const Guard *guard)
             level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL || level->kind == LOOP_BLOCK;
         bool applies =
             guard->kind == GUARD_UPDATE ? i >= builder->first_reduction : !level->loop->reduces;
-        if (!can_skip || !applies || !value_uses(test, level->var))
+        if (!can_skip || !applies || level_leads(builder->nest, i) || !value_uses(test, level->var))
             continue;
         Guard weaker = {value_test(ir, project(ir, test->indices[0], level->var, data_dependent)),
                         guard->kind, i, i};
@@ -194,13 +210,30 @@ NestBuilder start_nest(Program *program, const Launch *launch, const Nest *nest)
     return builder;
 }
 
+static const Stmt *build_stores(const NestBuilder *builder)
+{
+    Program *program = builder->program;
+    Ir *ir = builder->ir;
+    const Nest *nest = builder->nest;
+    const Stmt *stores = stmt_store(ir, nest->stage->name, builder->element, builder->body);
+    for (int i = 0; i < nest->companions.count; i++) {
+        const SideStore *side = &nest->companions.items[i];
+        const Stmt *store = stmt_store(ir, nest->stage->name, side->target,
+                                       address_loads(program, nest, side->value));
+        stores = stmt_pair(ir, stores, stmt_if(ir, side->condition, store, NULL));
+    }
+    return stores;
+}
+
 Error build_nest(Program *program, const Launch *launch, const Nest *nest, const Stmt **stmt)
 {
     NestBuilder builder = start_nest(program, launch, nest);
+    if (stage_reduces_in_place(nest->stage))
+        return build_in_place(&builder, stmt);
     if (nest->stage->reducer)
         TRY(build_reduction(&builder, stmt));
     else
-        *stmt = stmt_store(program->ir, nest->stage->name, builder.element, builder.body);
+        *stmt = build_stores(&builder);
     return wrap_outer_levels(&builder, stmt);
 }
 

@@ -61,6 +61,16 @@ Error unroll_loops(Program *program);
  * Needs loops that still run over their whole extents. The guards stay. */
 Error keep_live_steps(Program *program);
 
+/* Cuts code with clamped, reflected or wrapped indices into an interior, whose vectors are plain
+ * loads, and edges. An edge of a few steps gets code for each, in which the indices are constants.
+ *
+ *                                        if xo >= 1: vector l: Y[8 * xo + l] = X[8 * xo + l - 1]
+ *     vector l: Y[8 * xo + l] =    ->    else: vector l: Y[8 * xo + l] = X[max(l - 1, 0)]
+ *         X[max(8 * xo + l - 1, 0)]
+ *
+ * Needs FORM_UNROLLED. */
+Error cut_borders(Program *program);
+
 /* Tests the conditions of hot code once, outside it, and compiles a variant that knows them.
  *
  *     if i < n: Y[i] = X[i]                      if i + 1 < n: Y[i] = X[i]; Y[i + 1] = X[i + 1]

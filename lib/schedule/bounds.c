@@ -1,6 +1,7 @@
 #include "schedule/bounds.h"
 
 #include "base/integer.h"
+#include "schedule/rewrites.h"
 
 void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
 {
@@ -9,6 +10,8 @@ void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int o
             return;
     }
     int level = (int)larger(test->uses.depth - nest->depth - 1, outermost);
+    /* The stages attached to a loop with a lead run in every step, so its guards lie within them. */
+    level += level >= 0 && level_leads(nest, level);
     if (!value_is_true(test))
         PUSH(ir->arena, nest->guards, (Guard){test, kind, level, outermost});
 }
@@ -16,8 +19,9 @@ void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int o
 static void bind_dimension(Ir *ir, Nest *nest, int dimension)
 {
     const RegionAxis *span = &nest->spans[dimension];
+    const Index *start = index_affine(ir, span->base, 1, span->kept);
     const Index *element = nest->element[dimension] = index_recombine(
-        ir, index_add_scaled(ir, span->base, nest->stage->axes[dimension].loop->value, span->step));
+        ir, index_add_scaled(ir, start, nest->stage->axes[dimension].loop->value, span->step));
     nest_add_guard(ir, nest, value_test(ir, index_subtract(ir, element, span->first)), GUARD_REGION,
                    -1);
     for (int i = 0; i < span->lasts.count; i++)
@@ -69,7 +73,7 @@ static Error bind_reduction_axis(Ir *ir, Nest *nest, const Rewrite *binding, int
     return success();
 }
 
-static bool is_identity(Ir *ir, Op op, const Value *value)
+bool is_identity(Ir *ir, Op op, const Value *value)
 {
     while (value->kind == VALUE_CAST && op == OP_ADD)
         value = value->operands[0];
@@ -109,8 +113,48 @@ static const Value *recombine_load(const Rewrite *rewrite, const Value *value)
     return value_load(rewrite->ir, value->buffer, indices, value->index_count);
 }
 
-static Error bind_body(Ir *ir, Nest *nest)
+/* A companion with fewer dimensions is stored at the start of each of the others. */
+static void bind_companions(Ir *ir, Nest *nest, const Rewrite *binding)
 {
+    const Stage *stage = nest->stage;
+    for (int i = 0; i < stage->companions.count; i++) {
+        const Stage *companion = stage->companions.items[i];
+        const Value *target = stage_element(ir, companion, companion->buffer);
+        const Value *condition = value_bool(ir, true);
+        for (int axis = 0; axis < stage->rank; axis++) {
+            if (!value_uses(target, stage->axes[axis].var))
+                condition =
+                    value_apply(ir, OP_BOTH, condition, value_at_most(ir, nest->element[axis], 0));
+        }
+        SideStore store = {condition, rewrite_value(binding, target),
+                           rewrite_value(binding, companion->expanded)};
+        PUSH(ir->arena, nest->companions, store);
+        collect_loads(ir->arena, store.value, &nest->loads);
+    }
+}
+
+static Error bind_scatter(const Schedule *schedule, Nest *nest, const Rewrite *binding)
+{
+    Ir *ir = schedule->ir;
+    const Stage *stage = nest->stage;
+    Scatter scatter = {0};
+    TRY(find_scatter(schedule, stage, marked_bins(stage), &scatter));
+    for (int i = 0; i < scatter.guards.count; i++)
+        nest_add_guard(ir, nest, rewrite_value(binding, scatter.guards.items[i]), GUARD_UPDATE, -1);
+    nest->body = rewrite_value(binding, scatter.term);
+    nest->scatter = (SideStore){
+        rewrite_value(binding, scatter.lands),
+        rewrite_value(binding, value_load(ir, stage->buffer, scatter.element, stage->rank)),
+        nest->body};
+    collect_loads(ir->arena, nest->scatter.condition, &nest->loads);
+    for (int i = 0; i < stage->rank; i++)
+        collect_index_loads(ir->arena, nest->scatter.target->indices[i], &nest->loads);
+    return success();
+}
+
+static Error bind_body(const Schedule *schedule, Nest *nest)
+{
+    Ir *ir = schedule->ir;
     const Stage *stage = nest->stage;
     Values tests[2] = {{0}};
     stage_join_loops(ir, stage, tests);
@@ -130,8 +174,11 @@ static Error bind_body(Ir *ir, Nest *nest)
             stage->axes[i].var, i < stage->rank ? nest->element[i] : stage->axes[i].loop->value};
     }
     nest->body = rewrite_value(&binding, stage->expanded);
-    if (stage->reducer)
+    if (stage_has_mark(stage, MARK_SCATTER))
+        TRY(bind_scatter(schedule, nest, &binding));
+    else if (stage->reducer)
         nest->body = guard_identities(ir, nest, reducer_operation(stage->reducer), nest->body);
+    bind_companions(ir, nest, &binding);
     collect_loads(ir->arena, nest->body, &nest->loads);
     return success();
 }
@@ -146,9 +193,13 @@ static Error attach(Nest *nest)
     if (stage->at->mark == MARK_VECTORIZE || stage->at->mark == MARK_TENSORIZE)
         return failure("%s: nothing can be computed inside the vectorised loop %s",
                        stage->placed_by, stage->at->name);
+    if (stage->at->mark == MARK_SCATTER)
+        return failure("%s: %s has no loop over the bins %s", stage->placed_by, stage->host->name,
+                       stage->at->name);
     nest->host_level = nest->host->levels.count - 1;
     while (nest->host->levels.items[nest->host_level].loop != stage->at)
         nest->host_level--;
+    nest->host_level -= stage->at->lead > 0;
     nest->depth = nest->host->depth + 1 + nest->host_level;
     nest->in_create = nest->host->in_create;
     return success();
@@ -165,7 +216,7 @@ static Error check_create(const Schedule *schedule, const Nest *nest)
                            source->name);
     }
     for (int i = -1; i < nest->guards.count; i++) {
-        const Value *value = i < 0 ? nest->body : nest->guards.items[i].test;
+        const Value *value = i < 0 ? nest->stage->expanded : nest->guards.items[i].test;
         if (value->uses.traits & USES_CHECK)
             return failure("%s: %s checks an index, and only `run` can report that", step, name);
         for (int j = 0; j < schedule->task->workload->sizes.count; j++) {
@@ -173,6 +224,18 @@ static Error check_create(const Schedule *schedule, const Nest *nest)
                 return failure("%s: %s depends on the size %s", step, name,
                                schedule->sizes[j]->name);
         }
+    }
+    return success();
+}
+
+/* Terms that go straight to the elements must come one at a time. */
+static Error check_in_place(const Stage *stage)
+{
+    for (int i = 0; i < stage->loops.count; i++) {
+        const Loop *loop = stage->loops.items[i];
+        if (loop->reduces && (loop->mark == MARK_VECTORIZE || loop->mark == MARK_TENSORIZE))
+            return failure("%s: several terms of %s at once would race on one element",
+                           loop->marked_by, stage->name);
     }
     return success();
 }
@@ -194,13 +257,16 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
     if (stage->place == PLACE_AT) {
         TRY(attach(nest));
         TRY(infer_region(schedule, nest));
+        TRY(infer_window(schedule, nest));
     }
+    if (stage_reduces_in_place(stage))
+        TRY(check_in_place(stage));
     int64_t sizes[MAX_AXES] = {0};
     for (int i = 0; i < stage->rank; i++)
-        sizes[i] = nest->spans[i].size;
+        sizes[i] = nest->spans[i].size - nest->spans[i].kept;
     TRY(stage_size_loops(stage, sizes));
     add_levels(schedule, nest, in_blocks);
-    TRY(bind_body(ir, nest));
+    TRY(bind_body(schedule, nest));
     stage->nest = nest;
     return nest->in_create ? check_create(schedule, nest) : success();
 }
@@ -216,16 +282,50 @@ static bool is_read(const Schedule *schedule, int position)
     return false;
 }
 
-Error infer_bounds_from(Schedule *schedule, int first, bool in_blocks)
+static Error infer_nests(Schedule *schedule, int first, bool in_blocks)
 {
-    TRY(expand_bodies(schedule));
     for (int i = schedule->stages.count - 1; i >= first; i--) {
         Stage *stage = schedule->stages.items[i];
         stage->nest = NULL;
-        if (stage->body && (stage->role == ROLE_OUTPUT || is_read(schedule, i)))
+        if (stage->body && stage->place != PLACE_INLINE &&
+            (stage->role == ROLE_OUTPUT || is_read(schedule, i)))
             TRY(infer_nest(schedule, stage, in_blocks));
     }
     return success();
+}
+
+/* Gives each loop the lead that its stages need. Returns one that needed more, or NULL. */
+static const Stage *lengthen_leads(const Schedule *schedule, int first)
+{
+    const Stage *waiting = NULL;
+    for (int i = first; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        if (stage->nest && stage->at && stage->nest->lead > stage->at->lead) {
+            stage->at->lead = stage->nest->lead;
+            waiting = stage;
+        }
+    }
+    return waiting;
+}
+
+/* A lead is known only after the loop's stages, and changes their regions, so this repeats. */
+Error infer_bounds_from(Schedule *schedule, int first, bool in_blocks)
+{
+    enum { MOST_ROUNDS = 6 };
+    TRY(expand_bodies(schedule));
+    for (int i = first; i < schedule->stages.count; i++) {
+        for (int j = 0; j < schedule->stages.items[i]->loops.count; j++)
+            schedule->stages.items[i]->loops.items[j]->lead = 0;
+    }
+    for (int round = 1;; round++) {
+        TRY(infer_nests(schedule, first, in_blocks));
+        const Stage *waiting = lengthen_leads(schedule, first);
+        if (!waiting)
+            return success();
+        if (round == MOST_ROUNDS)
+            return failure("%s: no number of early steps fills the window of %s",
+                           waiting->placed_by, waiting->name);
+    }
 }
 
 Error infer_bounds(Schedule *schedule)

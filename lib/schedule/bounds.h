@@ -31,9 +31,15 @@ typedef struct {
 typedef struct {
     const Index *base;
     int64_t step, size;
+    int64_t kept; /* of a sliding window: the leading values of n that earlier steps computed */
     LIST(const Index *) lasts; /* upper limits, inclusive; all of them hold */
     const Index *first;        /* the lower limit */
 } RegionAxis;
+
+/* A store beside a stage's own, or in its place. */
+typedef struct {
+    const Value *condition, *target, *value;
+} SideStore;
 
 typedef struct Nest {
     Stage *stage;
@@ -50,7 +56,10 @@ typedef struct Nest {
     RegionAxis spans[MAX_AXES];
     const Index *element[MAX_AXES]; /* the place being computed, in the tensor's coordinates */
     const Value *body;              /* in terms of levels; loads are in tensors' coordinates */
-    Values loads;                   /* in the body and the guards */
+    LIST(SideStore) companions;
+    SideStore scatter; /* its target is NULL unless the stage has bins; its value is `body` */
+    Values loads;      /* in all of those and the guards */
+    int64_t lead;      /* the steps before the first of its host's loop in which it runs */
 } Nest;
 
 /* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */
@@ -70,6 +79,13 @@ static inline bool level_counts_blocks(const Nest *nest, int level)
 {
     const Level *own = &nest->levels.items[level];
     return level + 1 < nest->levels.count && own[1].starts_sum && own[1].loop == own->loop;
+}
+
+/* Whether a level is that of a loop with a lead. A level of one step follows it, for its guards. */
+static inline bool level_leads(const Nest *nest, int level)
+{
+    const Level *own = &nest->levels.items[level];
+    return own->loop->lead > 0 && level + 1 < nest->levels.count && own[1].loop == own->loop;
 }
 
 /* Whether a reduction would gain from `decompose_reduction`. With a rolled spatial loop inside it,
@@ -100,3 +116,9 @@ Error infer_threads(Nest *nest);
 
 /* Sets the spans of an attached stage from the nests that read it. */
 Error infer_region(const Schedule *schedule, Nest *nest);
+
+/* Keeps what earlier steps of the host's loop computed, if the stage asks to and its region slides,
+ * and sets `lead`. Needs the region. */
+Error infer_window(const Schedule *schedule, Nest *nest);
+/* The nest that is attached where `nest` is and holds `reader`, or NULL if that is the host's own. */
+const Nest *sibling_holding(const Nest *nest, const Nest *reader);

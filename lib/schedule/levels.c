@@ -40,13 +40,15 @@ static int widest_bytes(const Value *value)
 int stage_lanes(const Schedule *schedule, const Stage *stage)
 {
     int64_t bytes = larger(widest_bytes(stage->expanded), type_info[stage->buffer->type].bytes);
+    for (int i = 0; i < stage->companions.count; i++)
+        bytes = larger(bytes, widest_bytes(stage->companions.items[i]->expanded));
     return (int)larger(schedule->task->target.vector_bytes / bytes, 1);
 }
 
 static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
 {
     static const LoopKind kinds[] = {
-        [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_BIND] = LOOP_SERIAL};
+        [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_SCATTER] = LOOP_SERIAL};
     if (loop->mark != MARK_BIND || !schedule_is_for_gpu(schedule))
         return kinds[loop->mark];
     if (loop->thread == THREAD_VIRTUAL)
@@ -58,6 +60,7 @@ static Drafts draft_levels(const Schedule *schedule, const Stage *stage)
 {
     Arena *arena = schedule->ir->arena;
     Drafts drafts = {0};
+    Loops bins = {0};
     Loop *vector = NULL;
     Loop *group = NULL;
     for (int i = 0; i < stage->loops.count; i++) {
@@ -66,10 +69,19 @@ static Drafts draft_levels(const Schedule *schedule, const Stage *stage)
             vector = loop;
         else if (loop->mark == MARK_TENSORIZE && loop->extent > 1) /* one step is no dot product */
             group = loop;
+        else if (loop->mark == MARK_SCATTER)
+            PUSH(arena, bins, loop);
         else
             PUSH(arena, drafts,
-                 (Draft){loop, loop->name, loop->extent, .kind = level_kind(schedule, loop)});
+                 (Draft){loop, loop->name, loop->extent + loop->lead,
+                         .kind = level_kind(schedule, loop)});
+        if (loop->lead > 0)
+            PUSH(arena, drafts, (Draft){loop, loop->name, 1, .kind = LOOP_SERIAL});
     }
+    for (int i = 0; i < bins.count; i++) /* they only clear the bins, so they lie inside the rest */
+        PUSH(arena, drafts,
+             (Draft){bins.items[i], bins.items[i]->name, bins.items[i]->extent,
+                     .kind = LOOP_SERIAL});
     if (vector) {
         int64_t lanes = larger(smaller(stage_lanes(schedule, stage), vector->extent), 1);
         /* Even an empty reduction has one, which holds the identity. */
@@ -232,7 +244,11 @@ static void add_level(Ir *ir, Nest *nest, const Draft *draft)
         var->threads = (uint32_t)USES_THREAD_X << (loop->thread - THREAD_X);
     PUSH(ir->arena, nest->levels, (Level){loop, var, draft->kind, draft->starts_sum});
     if (count == 0 || nest->levels.items[count - 1].loop != loop) {
-        loop->value = index_var(ir, var);
+        loop->value = index_affine(ir, index_var(ir, var), 1, -loop->lead);
+        return;
+    }
+    if (loop->lead > 0) {
+        nest_add_guard(ir, nest, value_test(ir, loop->value), GUARD_SPLIT, -1);
         return;
     }
     loop->value = index_add_scaled(ir, index_var(ir, var), loop->value, draft->extent);
@@ -246,9 +262,10 @@ void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks)
     const Stage *stage = nest->stage;
     Drafts drafts = draft_levels(schedule, stage);
     unroll_by_pragma(schedule, nest, &drafts);
-    if (!schedule_is_for_gpu(schedule))
+    bool accumulates = !stage_reduces_in_place(stage);
+    if (accumulates && !schedule_is_for_gpu(schedule))
         mark_tile(stage, &drafts);
-    if (in_blocks && stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
+    if (accumulates && in_blocks && stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
         cut_long_sum(schedule, stage, &drafts);
     for (int i = 0; i < drafts.count; i++)
         add_level(schedule->ir, nest, &drafts.items[i]);

@@ -2,7 +2,9 @@
 #include "base/integer.h"
 #include "schedule/bounds.h"
 
-enum { MOST_CASES = 64, MOST_TERMS = 40, MOST_LASTS = 6 };
+enum { MOST_TERMS = 40, MOST_LASTS = 6 };
+/* A border's reach is at most this part of its dimension, or it is no mere border. */
+enum { MOST_BORDER_PART = 3 };
 
 static const int64_t UNBOUNDED = INT64_C(1) << SAFE_BITS;
 
@@ -75,6 +77,7 @@ Hull index_hull(Ir *ir, const Index *index, Sweep sweep)
 typedef struct {
     const Nest *reader;
     const Value *load;
+    const Facts *chosen; /* what the selects round every copy of the load imply */
 } Read;
 
 typedef LIST(Read) Reads;
@@ -86,6 +89,61 @@ static bool runs_inside(const Nest *reader, const Nest *nest)
             return false;
     }
     return true;
+}
+
+/* The facts that two lists both end with. */
+static const Facts *common_facts(const Facts *left, const Facts *right)
+{
+    for (; left; left = left->rest) {
+        for (const Facts *other = right; other; other = other->rest) {
+            if (other == left)
+                return left;
+        }
+    }
+    return NULL;
+}
+
+typedef struct {
+    Read *read;
+    bool met;
+    const Facts *facts;
+} Choosing;
+
+static void meet_load(const Value *value, void *context)
+{
+    Choosing *choosing = context;
+    if (value != choosing->read->load)
+        return;
+    const Facts **chosen = &choosing->read->chosen;
+    *chosen = choosing->met ? common_facts(*chosen, choosing->facts) : choosing->facts;
+    choosing->met = true;
+}
+
+static void find_choices(Ir *ir, const Value *value, const Facts *facts, Choosing *choosing)
+{
+    if (!(value->uses.traits & USES_MEMORY))
+        return;
+    const Value *condition = value->operands[0];
+    if (value->kind == VALUE_SELECT && !touches_memory(condition->uses)) {
+        find_choices(ir, value->operands[1], facts_assume(ir, facts, condition), choosing);
+        find_choices(ir, value->operands[2], facts_deny(ir, facts, condition), choosing);
+        return;
+    }
+    for (int i = 0; i < value->operand_count; i++)
+        find_choices(ir, value->operands[i], facts, choosing);
+    choosing->facts = facts;
+    meet_load(value, choosing);
+    for (int i = 0; i < value->index_count; i++)
+        visit_index(value->indices[i], meet_load, choosing);
+}
+
+static Read describe_read(const Schedule *schedule, const Nest *reader, const Value *load)
+{
+    Read read = {reader, load, NULL};
+    if ((reader->body->uses.traits & USES_TEST) && !schedule_is_for_gpu(schedule) &&
+        reader->companions.count == 0 && !reader->scatter.target)
+        find_choices(schedule->ir, reader->body, NULL, &(Choosing){.read = &read});
+    return read;
 }
 
 static Error find_reads(const Schedule *schedule, const Nest *nest, Reads *reads)
@@ -100,7 +158,7 @@ static Error find_reads(const Schedule *schedule, const Nest *nest, Reads *reads
                 return failure("%s: %s also reads %s, and runs outside loop %s of %s",
                                stage->placed_by, reader->stage->name, stage->name, stage->at->name,
                                stage->host->name);
-            PUSH(schedule->ir->arena, *reads, (Read){reader, reader->loads.items[j]});
+            PUSH(schedule->ir->arena, *reads, describe_read(schedule, reader, reader->loads.items[j]));
         }
     }
     return success();
@@ -141,12 +199,38 @@ static void add_last(Ir *ir, RegionAxis *span, const Index *last)
     PUSH(ir->arena, span->lasts, last);
 }
 
-/* Where a guard g >= 0 holds, index <= index + m x g. With the m that cancels an inner variable,
- * that is the limit of a tile which runs past its whole. */
-static void add_guarded_lasts(Ir *ir, RegionAxis *span, const Index *index, const Nest *reader,
-                              const Nest *nest)
+typedef LIST(const Index *) Limits;
+
+/* Where g >= 0 holds, index <= index + m x g. With the m that cancels an inner variable, that is
+ * the limit of a tile which runs past its whole, or of a triangle. */
+static void add_limits(Ir *ir, const Index *index, const Index *known, const Nest *nest,
+                       Limits *limits)
 {
+    for (int j = 0; j < index->count; j++) {
+        Part part = index->parts[j];
+        int64_t other = -index_coefficient(known, part.term);
+        if (!is_swept(part.term, nest_sweep(nest)) || other == 0 || part.coefficient % other != 0 ||
+            part.coefficient / other <= 0)
+            continue;
+        const Index *limit = index_add_scaled(ir, index, known, part.coefficient / other);
+        if (range_is_overflow_safe(limit->range))
+            PUSH(ir->arena, *limits, index_hull(ir, limit, nest_sweep(nest)).high);
+    }
+}
+
+/* Upper limits of `index` wherever the read is made. */
+static Limits find_limits(Ir *ir, const Index *index, const Read *read, const Nest *nest)
+{
+    Limits limits = {0};
+    for (const Facts *facts = read->chosen; facts; facts = facts->rest) {
+        int before = limits.count;
+        add_limits(ir, index, facts->index, nest, &limits);
+        /* A constant would only trim a border, at the price of more guards. */
+        if (limits.count > before && limits.items[before]->uses.depth == 0)
+            limits.count = before;
+    }
     uint32_t unsure = USES_MEMORY | USES_CHECK;
+    const Nest *reader = read->reader;
     for (const Nest *guest = NULL; guest != nest->host; guest = reader, reader = reader->host) {
         if (guest && guest->together) /* it runs whether or not these hold */
             unsure |= guest->stage->double_buffered ? USES_TEST : USES_THREADS;
@@ -154,22 +238,12 @@ static void add_guarded_lasts(Ir *ir, RegionAxis *span, const Index *index, cons
             const Guard *guard = &reader->guards.items[i];
             const Value *test = guard->test;
             /* A stage that is attached outside a guard runs whether or not it holds. */
-            if (test->kind != VALUE_TEST || (test->uses.traits & unsure) ||
-                (guest && (guard->kind == GUARD_UPDATE || guard->level > guest->host_level)))
-                continue;
-            for (int j = 0; j < index->count; j++) {
-                Part part = index->parts[j];
-                int64_t other = -index_coefficient(test->indices[0], part.term);
-                if (!is_swept(part.term, nest_sweep(nest)) || part.coefficient <= 0 || other <= 0 ||
-                    part.coefficient % other != 0)
-                    continue;
-                const Index *limit =
-                    index_add_scaled(ir, index, test->indices[0], part.coefficient / other);
-                if (range_is_overflow_safe(limit->range))
-                    add_last(ir, span, index_hull(ir, limit, nest_sweep(nest)).high);
-            }
+            if (test->kind == VALUE_TEST && !(test->uses.traits & unsure) &&
+                !(guest && (guard->kind == GUARD_UPDATE || guard->level > guest->host_level)))
+                add_limits(ir, index, test->indices[0], nest, &limits);
         }
     }
+    return limits;
 }
 
 /* What all values of `index` - `base` are multiples of, within one step of the attach loop. */
@@ -182,37 +256,9 @@ static int64_t common_step(Ir *ir, const Index *index, const Index *base, int64_
     return step;
 }
 
-/* An upper bound that takes each min and max case by case, so that clamped neighbours are seen to
- * stay close. A term that may add either of its sides goes first, which loses least. */
-static int64_t highest_by_cases(Ir *ir, const Index *index, int *cases_left)
-{
-    const Part *chosen = NULL;
-    bool either = false;
-    for (int i = 0; i < index->count && !either; i++) {
-        if (index->parts[i].term->right) {
-            chosen = &index->parts[i];
-            either = (chosen->term->kind == TERM_MAX) == (chosen->coefficient > 0);
-        }
-    }
-    if (!chosen || !range_is_overflow_safe(index->range) || --*cases_left < 0)
-        return index->range.high;
-    const Term *term = chosen->term;
-    const Index *rest = index_add_scaled(ir, index, index_term(ir, term), -chosen->coefficient);
-    int64_t highest[2];
-    for (int side = 0; side < 2; side++) {
-        const Index *instead =
-            index_add_scaled(ir, rest, side ? term->right : term->left, chosen->coefficient);
-        if (!range_is_overflow_safe(instead->range))
-            return index->range.high;
-        highest[side] = highest_by_cases(ir, instead, cases_left);
-    }
-    return smaller((either ? larger : smaller)(highest[0], highest[1]), index->range.high);
-}
-
 static Range gap_between(Ir *ir, const Index *from, const Index *to)
 {
-    int64_t behind = highest_by_cases(ir, index_subtract(ir, from, to), &(int){MOST_CASES});
-    return (Range){-behind, highest_by_cases(ir, index_subtract(ir, to, from), &(int){MOST_CASES})};
+    return facts_range_by_cases(ir, NULL, index_subtract(ir, to, from));
 }
 
 static Hull join_hulls(Ir *ir, Hull left, Hull right)
@@ -230,45 +276,113 @@ static Hull join_hulls(Ir *ir, Hull left, Hull right)
     return both;
 }
 
-/* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
-static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int dimension,
-                             const Nest *nest)
+/* The highest of `sign` x index that any read has within its limits. */
+static const Index *furthest_limit(Ir *ir, const Reads *reads, int dimension, int64_t sign,
+                                   const Nest *nest)
 {
-    const Index *furthest = reads->items[0].load->indices[dimension];
-    for (int i = 1; i < reads->count; i++) {
-        const Index *index = reads->items[i].load->indices[dimension];
-        const Index *gap = index_subtract(ir, index, furthest);
-        if (reads->items[i].reader != reads->items[0].reader || !index_is_constant(gap)) {
-            furthest = NULL;
-            break;
-        }
-        furthest = gap->constant > 0 ? index : furthest;
-    }
-    if (furthest) {
-        add_guarded_lasts(ir, span, furthest, reads->items[0].reader, nest);
-        return;
-    }
     const Index *last = NULL;
     for (int i = 0; i < reads->count; i++) {
-        const Index *index = reads->items[i].load->indices[dimension];
+        const Index *index = index_affine(ir, reads->items[i].load->indices[dimension], sign, 0);
         RegionAxis own = {0};
         add_last(ir, &own, index_hull(ir, index, nest_sweep(nest)).high);
-        add_guarded_lasts(ir, &own, index, reads->items[i].reader, nest);
+        Limits limits = find_limits(ir, index, &reads->items[i], nest);
+        for (int j = 0; j < limits.count; j++) {
+            if (sign > 0 || limits.items[j]->uses.depth > 0)
+                add_last(ir, &own, limits.items[j]);
+        }
         const Index *least = own.lasts.items[0];
         for (int j = 1; j < own.lasts.count; j++)
             least = index_min(ir, least, own.lasts.items[j]);
         last = last ? index_max(ir, last, least) : least;
     }
-    add_last(ir, span, last);
+    return last;
 }
 
-static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
+/* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
+static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int dimension,
+                             const Nest *nest)
 {
+    const Read *first = &reads->items[0];
+    const Index *furthest = first->load->indices[dimension];
+    Read all = *first;
+    for (int i = 1; i < reads->count; i++) {
+        const Index *index = reads->items[i].load->indices[dimension];
+        const Index *gap = index_subtract(ir, index, furthest);
+        if (reads->items[i].reader != first->reader || !index_is_constant(gap)) {
+            add_last(ir, span, furthest_limit(ir, reads, dimension, 1, nest));
+            return;
+        }
+        furthest = gap->constant > 0 ? index : furthest;
+        all.chosen = common_facts(all.chosen, reads->items[i].chosen);
+    }
+    Limits limits = find_limits(ir, furthest, &all, nest);
+    for (int i = 0; i < limits.count; i++)
+        add_last(ir, span, limits.items[i]);
+}
+
+/* `index` with each min and max replaced by the side that it takes away from the borders. */
+static const Index *without_borders(Ir *ir, const Facts *facts, const Index *index)
+{
+    const Index *plain = index;
+    for (const Part *part = index->parts; part < index->parts + index->count; part++) {
+        const Term *term = part->term;
+        if (!term->right)
+            continue;
+        const Index *left = without_borders(ir, facts, term->left);
+        const Index *right = without_borders(ir, facts, term->right);
+        Range gap = facts_range(ir, facts, index_subtract(ir, left, right));
+        bool left_is_higher = gap.low / 2 + gap.high / 2 > 0;
+        const Index *side = left_is_higher == (term->kind == TERM_MAX) ? left : right;
+        plain = index_add_scaled(ir, plain, index_subtract(ir, side, index_term(ir, term)),
+                                 part->coefficient);
+    }
+    return plain;
+}
+
+/* A clamped or reflected index stays close to the plain one. The plain one's hull moves evenly, so
+ * that the region's place is a linear function of its hosts' loops. NULL ends if it has no gain. */
+static Hull bordered_hull(Ir *ir, const Read *read, int dimension, const Nest *nest)
+{
+    const Nest *reader = read->reader;
+    const Index *index = read->load->indices[dimension];
+    if (!(index->uses.traits & USES_COMPOUND) || touches_memory(index->uses) ||
+        !range_is_overflow_safe(index->range))
+        return (Hull){0};
+    const Facts *facts = NULL;
+    for (int i = 0; i < reader->guards.count; i++) {
+        if (!touches_memory(reader->guards.items[i].test->uses))
+            facts = facts_assume(ir, facts, reader->guards.items[i].test);
+    }
+    const Index *centre = without_borders(ir, facts, index);
+    if (centre == index || !range_is_overflow_safe(centre->range))
+        return (Hull){0};
+    for (int i = 0; i < reader->levels.count; i++) {
+        const Level *level = &reader->levels.items[i];
+        if (level->loop->reduces && level->var->depth > nest->depth)
+            centre = index_substitute(ir, centre, level->var, 0);
+    }
+    Range gap = facts_range_by_cases(ir, facts, index_subtract(ir, index, centre));
+    if (!range_is_overflow_safe(gap) || gap.high < gap.low ||
+        gap.high - gap.low > nest->spans[dimension].size / MOST_BORDER_PART)
+        return (Hull){0};
+    Hull hull = index_hull(ir, centre, nest_sweep(nest));
+    return (Hull){index_affine(ir, hull.low, 1, gap.low), index_affine(ir, hull.high, 1, gap.high),
+                  hull.width + gap.high - gap.low};
+}
+
+static void infer_span(const Schedule *schedule, Nest *nest, const Reads *reads, int dimension)
+{
+    Ir *ir = schedule->ir;
     RegionAxis *span = &nest->spans[dimension];
-    Hull hull = index_hull(ir, reads->items[0].load->indices[dimension], nest_sweep(nest));
-    for (int i = 1; i < reads->count && hull.width < UNBOUNDED; i++) {
-        Hull next = index_hull(ir, reads->items[i].load->indices[dimension], nest_sweep(nest));
-        hull = next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
+    bool on_cpu = !schedule_is_for_gpu(schedule);
+    bool bordered = false;
+    Hull hull = {0};
+    for (int i = 0; i < reads->count && hull.width < UNBOUNDED; i++) {
+        const Read *read = &reads->items[i];
+        Hull next = on_cpu ? bordered_hull(ir, read, dimension, nest) : (Hull){0};
+        bordered = bordered || next.low;
+        next = next.low ? next : index_hull(ir, read->load->indices[dimension], nest_sweep(nest));
+        hull = i > 0 && next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
     }
     if (hull.width >= UNBOUNDED || is_unwieldy(hull.low))
         return;
@@ -284,7 +398,13 @@ static void infer_span(Ir *ir, Nest *nest, const Reads *reads, int dimension)
         span->first = index_max(ir, span->first, hull.low);
     }
     add_last(ir, span, hull.high);
+    if (bordered)
+        return;
     add_shared_lasts(ir, span, reads, dimension, nest);
+    const Index *first =
+        on_cpu ? index_affine(ir, furthest_limit(ir, reads, dimension, -1, nest), -1, 0) : hull.low;
+    if (gap_between(ir, hull.low, first).high > 0 && !is_unwieldy(first))
+        span->first = index_max(ir, span->first, first);
 }
 
 Error infer_region(const Schedule *schedule, Nest *nest)
@@ -296,7 +416,9 @@ Error infer_region(const Schedule *schedule, Nest *nest)
              reader = reader->host)
             nest->together |= reader->together;
     }
-    for (int i = 0; i < nest->stage->rank && reads.count > 0; i++)
-        infer_span(schedule->ir, nest, &reads, i);
+    for (int i = 0; i < nest->stage->rank && reads.count > 0; i++) {
+        if (nest->stage->axes[i].loop->mark != MARK_SCATTER) /* a term may land in any bin */
+            infer_span(schedule, nest, &reads, i);
+    }
     return success();
 }

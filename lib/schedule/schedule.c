@@ -127,6 +127,11 @@ bool stage_has_mark(const Stage *stage, Mark mark)
     return false;
 }
 
+bool stage_reduces_in_place(const Stage *stage)
+{
+    return stage->rate || stage_has_mark(stage, MARK_SCATTER);
+}
+
 bool schedule_is_for_gpu(const Schedule *schedule)
 {
     return target_is_gpu(&schedule->task->target);
@@ -160,6 +165,11 @@ Values stage_loads(Arena *arena, const Stage *stage, const Value *body)
         collect_index_loads(arena, stage->axes[i].extent, &loads);
     if (body)
         collect_loads(arena, body, &loads);
+    for (int i = 0; body && i < stage->companions.count; i++) {
+        const Stage *companion = stage->companions.items[i];
+        collect_loads(arena, body == stage->expanded ? companion->expanded : companion->body,
+                      &loads);
+    }
     return loads;
 }
 
@@ -178,20 +188,25 @@ static const Value *after_evaluating(Ir *ir, const Index *index, const Index *ex
     return value_select(ir, always, body, reducer_identity(ir, OP_ADD, body->type));
 }
 
+const Value *stage_body_at(Ir *ir, const Stage *stage, const Value *body,
+                           const Index *const *indices, int count)
+{
+    Binding bindings[MAX_AXES];
+    for (int i = 0; i < count; i++)
+        bindings[i] = (Binding){stage->axes[i].var, indices[i]};
+    return rewrite_value(&(Rewrite){.ir = ir, .bindings = bindings, .binding_count = count}, body);
+}
+
 static const Value *expand_load(const Rewrite *rewrite, const Value *value)
 {
     if (value->kind != VALUE_LOAD || value->buffer->stage->place != PLACE_INLINE)
         return NULL;
     const Stage *source = value->buffer->stage;
-    Binding bindings[MAX_AXES];
-    for (int i = 0; i < source->rank; i++)
-        bindings[i] = (Binding){source->axes[i].var, rewrite_index(rewrite, value->indices[i])};
-    const Value *body = rewrite_value(
-        &(Rewrite){.ir = rewrite->ir, .bindings = bindings, .binding_count = source->rank},
-        source->expanded);
+    const Index *const *indices = rewrite_load(rewrite, value, value->buffer)->indices;
+    const Value *body = stage_body_at(rewrite->ir, source, source->expanded, indices, source->rank);
     for (int i = 0; i < source->rank; i++) {
-        if (bindings[i].index->uses.traits & USES_CHECK)
-            body = after_evaluating(rewrite->ir, bindings[i].index, source->axes[i].extent, body);
+        if (indices[i]->uses.traits & USES_CHECK)
+            body = after_evaluating(rewrite->ir, indices[i], source->axes[i].extent, body);
     }
     return body;
 }

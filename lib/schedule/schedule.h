@@ -15,7 +15,8 @@ typedef enum {
     MARK_VECTORIZE,
     MARK_UNROLL,
     MARK_TENSORIZE,
-    MARK_BIND
+    MARK_BIND,
+    MARK_SCATTER, /* a dimension whose index each term of the reduction gives */
 } Mark;
 
 /* What a loop may be bound to. */
@@ -44,6 +45,7 @@ typedef struct {
     /* Set by stage_size_loops, and by bounds inference. */
     int64_t extent;
     const Index *value;
+    int64_t lead; /* the steps before its first, in which sliding stages fill their windows */
 } Loop;
 
 typedef LIST(Loop *) Loops;
@@ -86,6 +88,8 @@ typedef struct Stage {
     StageAxis axes[MAX_AXES]; /* the dimensions, then the reduction's axes */
     Reducer reducer;
     const Value *body; /* NULL for an input or constant */
+    /* If set, the body is v x exp(k), and stands for v x exp((k - the largest k) x rate). */
+    const Value *rate;
 
     Loops loops; /* outermost first */
     LIST(Relation) relations;
@@ -94,6 +98,8 @@ typedef struct Stage {
     struct Stage *host; /* PLACE_AT */
     Loop *at;
     const char *placed_by;
+    const char *slides;              /* the step that asked it to, or NULL */
+    LIST(struct Stage *) companions; /* inlined outputs that its loops store, by its own axes */
     Memory memory;               /* as a step chose it; see stage_is_shared */
     const char *scoped_by;       /* that step */
     const char *double_buffered; /* the step that asked for it, or NULL */
@@ -161,6 +167,9 @@ const Stage *stage_root(const Stage *stage);
 bool loop_has_attached(const Schedule *schedule, const Loop *loop);
 bool stage_has_mark(const Stage *stage, Mark mark);
 
+/* Whether each term of its reduction goes straight to the elements, with no accumulators. */
+bool stage_reduces_in_place(const Stage *stage);
+
 bool schedule_is_for_gpu(const Schedule *schedule);
 /* Whether the loop is bound to an axis of threadIdx. */
 bool loop_is_threaded(const Loop *loop);
@@ -171,9 +180,14 @@ bool stage_is_shared(const Stage *stage);
 /* The element of `stage` that its own axes name. */
 const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer);
 
-/* The loads in `body`, which is one of the stage's two, and in its reduction's extents. */
+/* The loads in `body`, which is one of the stage's two, in its companions' likewise, and in its
+ * reduction's extents. */
 Values stage_loads(Arena *arena, const Stage *stage, const Value *body);
 bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Stage *source);
+
+/* The stage's body, or `expanded`, with these indices for its first `count` axes. */
+const Value *stage_body_at(Ir *ir, const Stage *stage, const Value *body, const Index *const *indices,
+                     int count);
 
 /* `value` with the bodies of inlined stages in place of loads from them. Needs expand_bodies. */
 const Value *expand_value(Ir *ir, const Value *value);

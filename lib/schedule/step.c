@@ -61,6 +61,8 @@ static const StepKind kinds[] = {
     {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, .usage = "STAGE"},
     {"compute_root", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_ROOT},
     {"compute_create", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_CREATE},
+    {"compute_with", step_compute_with, ON_LOOPS, 1, 1, "OUTPUT HOST", .words = {STAGE}},
+    {"slide", step_slide, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"scope", step_scope, ON_LOOPS, 1, 1, "STAGE shared|local",
      {KEYWORD}, .keywords = "@(shared|local)"},
     {"double_buffer", step_double_buffer, ON_LOOPS, 0, 0, .usage = "STAGE"},
@@ -77,6 +79,10 @@ static const StepKind kinds[] = {
      {STAGE, KEYWORD}, .keywords = "@(" WIDENING ")"},
     {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, "CONSTANT none|run|create [as TYPE]",
      {KEYWORD}, .keywords = "@(none|run|create|" WIDENING ")"},
+    {"unroll_reduction", step_unroll_reduction, ON_LOOPS, 0, 0, .usage = "STAGE"},
+    {"scatter", step_scatter, ON_LOOPS, 1, MANY, "STAGE AXIS... -> STAGE", .words = {LOOP}},
+    {"trim", step_trim, ON_LOOPS, 0, 0, .usage = "STAGE"},
+    {"online_softmax", step_online_softmax, ON_LOOPS, 1, 1, "PEAK BLOCK", .words = {NUMBER}},
     {"winograd", step_winograd, ON_LOOPS, 1, 1, "STAGE TILE", .words = {NUMBER}},
 };
 // clang-format on

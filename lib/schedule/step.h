@@ -48,6 +48,14 @@ Error step_new_name(const Step *step, const char *suffix, const char **name);
 /* Takes `as TYPE` off the end of the words; else the stage's own type. It must lose nothing. */
 Error step_widening(Step *step, Type *type);
 
+Error check_for_cpu(const Step *step);
+/* Fails unless the stage has an ordinary reduction, to whose loops nothing is attached. */
+Error check_plain_reduction(const Schedule *schedule, const Stage *stage);
+/* Makes the stage elementwise, with this body. What was done to its other loops stays. */
+void replace_reduction(Ir *ir, Stage *stage, const Value *body);
+/* Gives `to` the axes of `from` from `first` up to `end`. */
+void copy_axes(Schedule *schedule, Stage *to, const Stage *from, int first, int end);
+
 Error step_split(Step *step);
 Error step_follow_split(Step *step);
 Error step_follow_fused_split(Step *step);
@@ -63,6 +71,8 @@ Error step_decompose_reduction(Step *step);
 Error step_compute_at(Step *step);
 Error step_compute_inline(Step *step);
 Error step_place(Step *step);
+Error step_compute_with(Step *step);
+Error step_slide(Step *step);
 Error step_scope(Step *step);
 Error step_double_buffer(Step *step);
 Error step_cache_read(Step *step);
@@ -75,4 +85,8 @@ Error step_prefetch(Step *step);
 Error step_pack(Step *step);
 Error step_rewrite_layout(Step *step);
 
+Error step_unroll_reduction(Step *step);
+Error step_scatter(Step *step);
+Error step_trim(Step *step);
+Error step_online_softmax(Step *step);
 Error step_winograd(Step *step);

@@ -1,12 +1,14 @@
 /* Steps that place stages, and that add them. */
 #include "base/text.h"
+#include "schedule/rewrites.h"
 #include "schedule/step.h"
 
 static Error place_stage(const Step *step, Place place, Stage *host, Loop *at)
 {
     Stage *stage = step->stage;
-    if (stage->role == ROLE_OUTPUT && place != PLACE_ROOT)
+    if (stage->role == ROLE_OUTPUT && place != stage->place)
         return failure("%s is an output, so every call must store it whole", stage->name);
+    stage->slides = NULL;
     stage->place = place;
     stage->host = host;
     stage->at = at;
@@ -47,15 +49,29 @@ Error step_compute_at(Step *step)
 }
 
 /* Fails if a stage is attached to any loop of this one, or only to a reduction loop. */
-static Error check_unattached(const Step *step, bool reduction_only)
+static Error check_unattached(const Schedule *schedule, const Stage *stage, bool reduction_only)
 {
-    for (int i = 0; i < step->schedule->stages.count; i++) {
-        const Stage *other = step->schedule->stages.items[i];
-        if (other->host == step->stage && (!reduction_only || other->at->reduces))
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *other = schedule->stages.items[i];
+        if (other->host == stage && (!reduction_only || other->at->reduces))
             return failure("%s is computed at loop %s of %s", other->name, other->at->name,
-                           step->stage->name);
+                           stage->name);
     }
     return success();
+}
+
+Error check_for_cpu(const Step *step)
+{
+    return schedule_is_for_gpu(step->schedule) ? failure("this step is for CPUs only") : success();
+}
+
+Error check_plain_reduction(const Schedule *schedule, const Stage *stage)
+{
+    if (!stage->reducer)
+        return failure("%s is not a reduction", stage->name);
+    if (stage_reduces_in_place(stage))
+        return failure("the reduction of %s is already rewritten", stage->name);
+    return check_unattached(schedule, stage, true);
 }
 
 Error step_compute_inline(Step *step)
@@ -63,12 +79,80 @@ Error step_compute_inline(Step *step)
     if (step->stage->reducer && step->stage->role != ROLE_OUTPUT)
         return failure("%s is a reduction, so it needs loops of its own", step->stage->name);
     TRY(place_stage(step, PLACE_INLINE, NULL, NULL));
-    return check_unattached(step, false);
+    return check_unattached(step->schedule, step->stage, false);
 }
 
 Error step_place(Step *step)
 {
     return place_stage(step, (Place)step->variant, NULL, NULL);
+}
+
+/* A free dimension of `host` as long as `axis`, of the same name if there is one; or -1. */
+static int matching_dimension(const Stage *host, const StageAxis *axis, uint32_t taken)
+{
+    int found = -1;
+    for (int i = 0; i < host->rank; i++) {
+        if (!(taken >> i & 1) && host->axes[i].extent == axis->extent &&
+            (found < 0 || same_text(host->axes[i].var->name, axis->var->name)))
+            found = i;
+    }
+    return found;
+}
+
+Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_AXES])
+{
+    uint32_t taken = 0;
+    for (int i = 0; i < stage->rank; i++) {
+        dimensions[i] = matching_dimension(host, &stage->axes[i], taken);
+        if (dimensions[i] < 0)
+            return failure("%s has no dimension as long as %s of %s", host->name,
+                           stage->axes[i].var->name, stage->name);
+        taken |= 1U << dimensions[i];
+    }
+    for (int i = 0; i < host->rank; i++) {
+        if (!(taken >> i & 1) && host->axes[i].extent->range.low < 1)
+            return failure("%s may be empty where %s is not", host->name, stage->name);
+    }
+    return success();
+}
+
+Error step_compute_with(Step *step)
+{
+    Schedule *schedule = step->schedule;
+    Stage *stage = step->stage;
+    Stage *host = NULL;
+    TRY(check_for_cpu(step));
+    TRY(find_stage(schedule, step->words.items[0], &host));
+    if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT ||
+        stage_position(schedule, host) <= stage_position(schedule, stage))
+        return failure("expected an output, and a later one with loops of its own");
+    if (stage->reducer || host->reducer)
+        return failure("%s is a reduction; cache_write it first",
+                       stage->reducer ? stage->name : host->name);
+    if (stage->companions.count > 0)
+        return failure("the loops of %s store %s", stage->name, stage->companions.items[0]->name);
+    TRY(check_unattached(schedule, stage, false));
+    int dimensions[MAX_AXES] = {0};
+    const Index *indices[MAX_AXES] = {0};
+    TRY(match_companion(stage, host, dimensions));
+    for (int i = 0; i < stage->rank; i++)
+        indices[i] = index_var(schedule->ir, host->axes[dimensions[i]].var);
+    stage->body = stage_body_at(schedule->ir, stage, stage->body, indices, stage->rank);
+    for (int i = 0; i < stage->rank; i++)
+        stage->axes[i].var = host->axes[dimensions[i]].var;
+    stage->place = PLACE_INLINE;
+    stage->placed_by = schedule->step;
+    PUSH(schedule->ir->arena, host->companions, stage);
+    return expand_bodies(schedule);
+}
+
+Error step_slide(Step *step)
+{
+    TRY(check_for_cpu(step));
+    if (step->stage->place != PLACE_AT)
+        return failure("%s is attached to no loop that it could slide along", step->stage->name);
+    step->stage->slides = step->schedule->step;
+    return success();
 }
 
 Error step_scope(Step *step)
@@ -92,7 +176,7 @@ Error step_double_buffer(Step *step)
     return success();
 }
 
-static void copy_axes(Schedule *schedule, Stage *to, const Stage *from, int first, int end)
+void copy_axes(Schedule *schedule, Stage *to, const Stage *from, int first, int end)
 {
     for (int i = first; i < end; i++)
         add_axis(schedule, to, from->axes[i].var, from->axes[i].extent, i >= from->rank);
@@ -168,10 +252,18 @@ static void drop_reduction(Stage *stage)
     stage->decomposed = false;
 }
 
+void replace_reduction(Ir *ir, Stage *stage, const Value *body)
+{
+    drop_reduction(stage);
+    stage->reducer = REDUCE_NONE;
+    stage->body = value_cast(ir, stage->buffer->type, body);
+}
+
 static Error add_producer(const Step *step, const char *suffix, Stage **added)
 {
     const char *name = NULL;
-    TRY(check_unattached(step, true));
+    if (step->stage->reducer)
+        TRY(check_plain_reduction(step->schedule, step->stage));
     TRY(step_new_name(step, suffix, &name));
     TRY(add_stage(step->schedule, name, step->stage->body->type,
                   stage_position(step->schedule, step->stage), added));
@@ -179,18 +271,50 @@ static Error add_producer(const Step *step, const char *suffix, Stage **added)
     return success();
 }
 
-Error step_cache_write(Step *step)
+/* Moves the computing into a new stage, which the old one copies. */
+static Error write_through(Step *step, const char *suffix, Stage **local)
 {
     Ir *ir = step->schedule->ir;
     Stage *stage = step->stage;
-    Stage *local = NULL;
-    TRY(add_producer(step, "local", &local));
-    copy_axes(step->schedule, local, stage, 0, stage->axis_count);
-    local->body = stage->body;
-    drop_reduction(stage);
-    stage->reducer = REDUCE_NONE;
-    stage->body = value_cast(ir, stage->buffer->type, stage_element(ir, local, local->buffer));
+    TRY(add_producer(step, suffix, local));
+    copy_axes(step->schedule, *local, stage, 0, stage->axis_count);
+    (*local)->body = stage->body;
+    replace_reduction(ir, stage, stage_element(ir, *local, (*local)->buffer));
     return success();
+}
+
+Error step_cache_write(Step *step)
+{
+    Stage *local = NULL;
+    return write_through(step, "local", &local);
+}
+
+/* A bin has no blocks to keep a long sum accurate, so f32 is added up in f64. */
+Error step_scatter(Step *step)
+{
+    Schedule *schedule = step->schedule;
+    Ir *ir = schedule->ir;
+    Stage *stage = step->stage;
+    Stage *bins = NULL;
+    TRY(check_for_cpu(step));
+    TRY(check_plain_reduction(schedule, stage));
+    TRY(write_through(step, "bins", &bins));
+    if (bins->reducer == REDUCE_SUM && bins->buffer->type == TYPE_F32) {
+        bins->buffer->type = TYPE_F64;
+        bins->body = value_cast(ir, TYPE_F64, bins->body);
+        replace_reduction(ir, stage, value_cast(ir, TYPE_F32, stage_element(ir, bins, bins->buffer)));
+    }
+    for (int i = 0; i < step->words.count; i++) {
+        int position = 0;
+        TRY(find_loop(schedule, bins, step->words.items[i], &position));
+        Loop *loop = bins->loops.items[position];
+        if (loop->reduces)
+            return failure("%s is not a dimension of %s", loop->name, stage->name);
+        loop->mark = MARK_SCATTER;
+        loop->marked_by = schedule->step;
+    }
+    TRY(expand_bodies(schedule));
+    return find_scatter(schedule, bins, marked_bins(bins), &(Scatter){0});
 }
 
 /* The body in terms of the reduction loops' values, and the identity where they overshoot. */

@@ -70,6 +70,22 @@ static const Value *translate_apply(const Translator *translator, const Expr *ex
     return value_apply(ir, expr->op, left, right);
 }
 
+/* A border that is spelled `i < 0 ? -i : i` is max(-i, i), which has a normal form. */
+static const Value *choose(Ir *ir, const Value *condition, const Value *chosen, const Value *other)
+{
+    if (condition->kind == VALUE_TEST && chosen->kind == VALUE_INDEX &&
+        other->kind == VALUE_INDEX && range_is_overflow_safe(chosen->indices[0]->range) &&
+        range_is_overflow_safe(other->indices[0]->range)) {
+        const Index *gap = index_subtract(ir, chosen->indices[0], other->indices[0]);
+        Range taken = facts_range_by_cases(ir, facts_assume(ir, NULL, condition), gap);
+        Range left = facts_range_by_cases(ir, facts_deny(ir, NULL, condition), gap);
+        if ((taken.low >= 0 && left.high <= 0) || (taken.high <= 0 && left.low >= 0))
+            return value_apply(ir, taken.low >= 0 && left.high <= 0 ? OP_MAX : OP_MIN, chosen,
+                               other);
+    }
+    return value_select(ir, condition, chosen, other);
+}
+
 static const Value *translate(const Translator *translator, const Expr *expr)
 {
     Ir *ir = translator->schedule->ir;
@@ -91,7 +107,7 @@ static const Value *translate(const Translator *translator, const Expr *expr)
     default: {
         const Value *condition = translate_condition(translator, expr->operands[0]);
         const Value *chosen = translate(translator, expr->operands[1]);
-        return value_select(ir, condition, chosen, translate(translator, expr->operands[2]));
+        return choose(ir, condition, chosen, translate(translator, expr->operands[2]));
     }
     }
 }
