@@ -108,6 +108,9 @@ typedef struct Stage {
     int64_t unroll_limit;
     int64_t resident_blocks; /* of its launch, that must fit in one multiprocessor's registers */
 
+    Range range; /* kept by stage_range; no step changes what the elements are */
+    bool has_range;
+
     const Value *expanded; /* `body` with inlined stages put in; set by expand_bodies */
     struct Nest *nest;     /* set by infer_bounds; NULL if nothing needs the stage */
 } Stage;

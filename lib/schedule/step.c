@@ -77,6 +77,7 @@ static const StepKind kinds[] = {
      {STAGE, KEYWORD}, .keywords = "@(" WIDENING ")"},
     {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, "CONSTANT none|run|create [as TYPE]",
      {KEYWORD}, .keywords = "@(none|run|create|" WIDENING ")"},
+    {"narrow", step_narrow, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"winograd", step_winograd, ON_LOOPS, 1, 1, "STAGE TILE", .words = {NUMBER}},
 };
 // clang-format on

@@ -75,4 +75,5 @@ Error step_prefetch(Step *step);
 Error step_pack(Step *step);
 Error step_rewrite_layout(Step *step);
 
+Error step_narrow(Step *step);
 Error step_winograd(Step *step);

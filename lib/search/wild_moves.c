@@ -115,6 +115,11 @@ static void decompose_reduction(Wild *wild)
     step(wild, "decompose_reduction %s", wild->stage->name);
 }
 
+static void narrow(Wild *wild)
+{
+    step(wild, "narrow %s", wild->stage->name);
+}
+
 static void compute_at(Wild *wild)
 {
     Stage *source = draw_source(wild, wild->stage);
@@ -314,6 +319,7 @@ static const Move moves[] = {
     {cache_write, 3},   {rfactor, 4},      {layout, 4},
     {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
     {register_tile, 8}, {tensorize, 12},   {prefetch, 3},
+    {narrow, 12},
 };
 
 void wild_move(Wild *wild)

@@ -232,6 +232,7 @@ void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type t
 const Stage *sketch_cache_write(Builder builder, const Stage *stage);
 /* The loop becomes the first dimension of the partial sums, or else their last. */
 const Stage *sketch_rfactor(Builder builder, LoopRef loop, bool first);
+void sketch_narrow(Builder builder, const Stage *stage);
 void sketch_winograd(Builder builder, const Stage *stage, int outputs);
 
 void sketch_layout(Builder builder, LoopList loops);

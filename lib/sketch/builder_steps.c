@@ -194,6 +194,11 @@ const Stage *sketch_rfactor(Builder builder, LoopRef loop, bool first)
     return partial;
 }
 
+void sketch_narrow(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "narrow %s", stage->name);
+}
+
 void sketch_winograd(Builder builder, const Stage *stage, int outputs)
 {
     builder_write(builder, "winograd %s %d", stage->name, outputs);

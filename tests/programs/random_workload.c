@@ -52,8 +52,8 @@ static const char *draw_read(Maker *maker, const Subscripts *axes, Type type)
     return read_tensor(maker, &tensor, &at, type);
 }
 
-/* In a form, @ is a value, ` a read, $ an axis, ~ arithmetic on axes, # a small number and T the
- * type. Floats are kept modest, so that the tolerance hides little. */
+/* In a form, @ is a value, ` a read, $ an axis, ~ arithmetic on axes, # a small number, B a byte
+ * read as an i32 and T the type. Floats are kept modest, so that the tolerance hides little. */
 static const char *const common_forms[] = {
     "(@ + @)",
     "(@ + @)",
@@ -110,6 +110,15 @@ static const char *const whole_forms[] = {
     "T(~ + i64(`))", "(@ + T(~))",
 };
 
+/* Much of these fits 16 bits or 8, and some of it just does not. */
+static const char *const narrow_forms[] = {
+    "T((B + B * # + B) / 9)",
+    "T(min(max(B * 100 - B * 29 >> #, 0), 255))",
+    "T(abs(B - B) % # ^ -B)",
+    "T((B << B % 11) / (B | 1) - B % (B - 3))",
+    "(B * B > B * 128 ? T(B >> B) : T(B & i32($)))",
+};
+
 static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth);
 
 static const char *fill_form(Maker *maker, const Subscripts *axes, Type type, int depth,
@@ -128,6 +137,9 @@ static const char *fill_form(Maker *maker, const Subscripts *axes, Type type, in
             text_add(&text, "%d", 1 + below(maker, 5));
         else if (*form == 'T')
             text_add(&text, "%s", type_info[type].name);
+        else if (*form == 'B')
+            text_add(&text, "i32(%s)",
+                     draw_read(maker, axes, one_in(maker, 3) ? TYPE_I8 : TYPE_U8));
         else
             text_add(&text, "%c", *form);
     }
@@ -139,7 +151,9 @@ static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, i
     if (depth == 0)
         return draw_read(maker, axes, type);
     const char *form = NULL;
-    if (!one_in(maker, 3))
+    if (!type_info[type].is_float && one_in(maker, 4))
+        form = PICK(narrow_forms);
+    else if (!one_in(maker, 3))
         form = PICK(common_forms);
     else
         form = type_info[type].is_float ? PICK(real_forms) : PICK(whole_forms);
