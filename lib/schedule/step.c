@@ -83,6 +83,7 @@ static const StepKind kinds[] = {
     {"scatter", step_scatter, ON_LOOPS, 1, MANY, "STAGE AXIS... -> STAGE", .words = {LOOP}},
     {"trim", step_trim, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"online_softmax", step_online_softmax, ON_LOOPS, 1, 1, "PEAK BLOCK", .words = {NUMBER}},
+    {"narrow", step_narrow, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"winograd", step_winograd, ON_LOOPS, 1, 1, "STAGE TILE", .words = {NUMBER}},
 };
 // clang-format on

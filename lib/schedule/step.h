@@ -89,4 +89,5 @@ Error step_unroll_reduction(Step *step);
 Error step_scatter(Step *step);
 Error step_trim(Step *step);
 Error step_online_softmax(Step *step);
+Error step_narrow(Step *step);
 Error step_winograd(Step *step);
