@@ -1,5 +1,6 @@
 /* No move checks that its steps are legal. Refusing them is the schedule's job, and under test. */
 #include "schedule/intrinsics.h"
+#include "schedule/rewrites.h"
 #include "schedule/winograd.h"
 #include "search/wild_draw.h"
 
@@ -144,6 +145,45 @@ static void attach_sources(Wild *wild, const Nest *reader, const char *loop)
 static void compute_all_at(Wild *wild)
 {
     attach_sources(wild, wild->stage->nest, draw_loop(wild, EITHER | OR_MARKED));
+}
+
+static void slide(Wild *wild)
+{
+    step(wild, "slide %s", wild->stage->name);
+}
+
+/* The shape of a pipeline: a few rows at a time, with whatever leads to them sliding along. */
+static void slide_all(Wild *wild)
+{
+    const char *rows = draw_loop(wild, SPATIAL);
+    if (!one_in(wild, 3))
+        split_off(wild, rows, "", 1 + below(wild, 4));
+    attach_sources(wild, wild->stage->nest, rows);
+    for (int i = 0; i < wild->schedule->stages.count; i++) {
+        const Stage *guest = wild->schedule->stages.items[i];
+        if (guest->host == wild->stage && same_text(guest->at->name, rows) && !one_in(wild, 8))
+            step(wild, "slide %s", guest->name);
+    }
+}
+
+static void compute_with(Wild *wild)
+{
+    const Stages *stages = &wild->schedule->stages;
+    for (int i = 0; i < stage_position(wild->schedule, wild->stage); i++) {
+        const Stage *pair[] = {stages->items[i], wild->stage};
+        if (pair[0]->role != ROLE_OUTPUT || pair[0]->place != PLACE_ROOT || one_in(wild, 4))
+            continue;
+        for (int j = 0; j < COUNT(pair); j++) {
+            if (pair[j]->reducer)
+                step(wild, "cache_write %s -> %s", pair[j]->name, new_name(wild, "local"));
+        }
+        step(wild, "compute_with %s %s", pair[0]->name, pair[1]->name);
+    }
+}
+
+static void unroll_reduction(Wild *wild)
+{
+    step(wild, "unroll_reduction %s", wild->stage->name);
 }
 
 static void place(Wild *wild)
@@ -319,17 +359,38 @@ static const Move moves[] = {
     {cache_write, 3},   {rfactor, 4},      {layout, 4},
     {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
     {register_tile, 8}, {tensorize, 12},   {prefetch, 3},
+    {slide, 3}, {slide_all, 10}, {compute_with, 8}, {unroll_reduction, 4},
     {narrow, 12},
 };
 
+/* These suit few stages, so they are not left to the table's odds. Returns whether it made one. */
+static bool rewrite_formula(Wild *wild)
+{
+    const Schedule *schedule = wild->schedule;
+    const Stage *stage = wild->stage;
+    Strings bins = {0};
+    for (int i = 0; i < stage->rank && stage->reducer; i++) {
+        if (!find_scatter(schedule, stage, 1U << i, &(Scatter){0}).failed &&
+            stage->axes[i].var->extent > 1)
+            PUSH(arena_of(wild), bins, stage->axes[i].var->name);
+    }
+    if (!find_windows(schedule, stage, &(Windows){0}).failed)
+        step(wild, "winograd %s %d", stage->name, 2 + below(wild, 3));
+    else if (!find_softmax(schedule, stage, &(Softmax){0}).failed)
+        step(wild, "online_softmax %s %d", stage->name, draw_factor(wild));
+    else if (bins.count > 0)
+        step(wild, "scatter %s%s -> %s", stage->name, joined(wild, bins), new_name(wild, "bins"));
+    else if (stage->reducer && stage->body->kind != VALUE_SELECT && find_trimming(schedule, stage))
+        step(wild, "trim %s", stage->name);
+    else
+        return false;
+    return true;
+}
+
 void wild_move(Wild *wild)
 {
-    /* It suits few stages, and only before other steps, so it is not left to the table's odds. */
-    Windows windows;
-    if (!find_windows(wild->schedule, wild->stage, &windows).failed && one_in(wild, 4)) {
-        step(wild, "winograd %s %d", wild->stage->name, 2 + below(wild, 3));
+    if (one_in(wild, 3) && rewrite_formula(wild))
         return;
-    }
     if (schedule_is_for_gpu(wild->schedule) && one_in(wild, 2))
         wild_gpu_move(wild);
     else

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 Values loads_in(Arena *arena, const Value *value)
 {
@@ -160,6 +161,23 @@ static bool only_divided(const Index *index, const Var *var)
     return true;
 }
 
+bool moves_evenly(const Index *index, const Var *var)
+{
+    bool moves = false;
+    for (const Part *part = index->parts; part < index->parts + index->count; part++) {
+        const Term *term = part->term;
+        if (!(term->uses.variables & variable_bit(var)))
+            continue;
+        bool bordered = term->right || (term->kind == TERM_MOD && term->divisor >= var->extent);
+        if (!term->var && !bordered)
+            return false;
+        moves = term->var ? part->coefficient == 1
+                          : llabs(part->coefficient) == 1 &&
+                                (term->right || moves_evenly(term->left, var));
+    }
+    return moves;
+}
+
 Walk load_walk(const Value *load, const Var *var)
 {
     Walk walk = WALK_NONE;
@@ -173,7 +191,7 @@ Walk load_walk(const Value *load, const Var *var)
             own = WALK_NONE;
         else if (only_divided(index, var))
             own = WALK_GROUPED;
-        else if (innermost && index_stride(index, var, &stride) && stride >= -1 && stride <= 2)
+        else if (innermost && (index_stride(index, var, &stride) ? stride >= -1 && stride <= 2 : moves_evenly(index, var)))
             own = WALK_CONTIGUOUS; /* or as good as: one or two loads and a shuffle */
         walk = own > walk ? own : walk;
         innermost = innermost && source->axes[i].var->extent <= 1;

@@ -42,6 +42,9 @@ int common_outer_loops(Arena *arena, const Stage *stage, const Stage *reader);
  */
 Stage *fusable_consumer(const Schedule *schedule, const Stage *stage);
 
+/* Whether `index` rises with `var` one for one, but perhaps at a border. */
+bool moves_evenly(const Index *index, const Var *var);
+
 /* How a load moves with an axis. */
 typedef enum {
     WALK_NONE,

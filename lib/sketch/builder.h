@@ -141,7 +141,7 @@ static inline LoopRef chosen_loop(const Stage *stage, KnobRef knob)
 Builder when(Builder builder, KnobRef knob, const char *value);
 Builder unless(Builder builder, KnobRef knob, const char *value);
 
-/* A number in a step: fixed, or a knob's, perhaps times another's. */
+/* A number in a step: fixed, or a knob's, perhaps times a number or another knob's. */
 typedef struct {
     int64_t number;
     KnobRef knob, times;
@@ -212,6 +212,8 @@ void sketch_pragma(Builder builder, const Stage *stage, const char *pragma, Amou
 void sketch_compute_at(Builder builder, const Stage *stage, LoopRef loop);
 void sketch_compute_inline(Builder builder, const Stage *stage);
 void sketch_compute_create(Builder builder, const Stage *stage);
+void sketch_compute_with(Builder builder, const Stage *stage, const Stage *host);
+void sketch_slide(Builder builder, const Stage *stage);
 void sketch_double_buffer(Builder builder, const Stage *stage);
 
 /* A stage that some step adds by itself, called STAGE.suffix. */
@@ -233,6 +235,10 @@ const Stage *sketch_cache_write(Builder builder, const Stage *stage);
 /* The loop becomes the first dimension of the partial sums, or else their last. */
 const Stage *sketch_rfactor(Builder builder, LoopRef loop, bool first);
 void sketch_narrow(Builder builder, const Stage *stage);
+void sketch_unroll_reduction(Builder builder, const Stage *stage);
+void sketch_trim(Builder builder, const Stage *stage);
+const Stage *sketch_scatter(Builder builder, LoopList bins);
+void sketch_online_softmax(Builder builder, const Stage *peak, Amount block);
 void sketch_winograd(Builder builder, const Stage *stage, int outputs);
 
 void sketch_layout(Builder builder, LoopList loops);

@@ -23,6 +23,8 @@ static const char *spell_amount(Builder builder, Amount amount)
         [SPLIT_INNER] = "", [SPLIT_OUTER] = "outer ", [SPLIT_EVEN] = "even "};
     if (amount.times.name)
         return FORMAT(builder, "%s%s*%s", modes[amount.kind], amount.knob.name, amount.times.name);
+    if (amount.knob.name && amount.number)
+        return FORMAT(builder, "%s%" PRId64 "*%s", modes[amount.kind], amount.number, amount.knob.name);
     return amount.knob.name ? FORMAT(builder, "%s%s", modes[amount.kind], amount.knob.name)
                             : FORMAT(builder, "%s%" PRId64, modes[amount.kind], amount.number);
 }
@@ -152,6 +154,16 @@ void sketch_compute_create(Builder builder, const Stage *stage)
     builder_write(builder, "compute_create %s", stage->name);
 }
 
+void sketch_compute_with(Builder builder, const Stage *stage, const Stage *host)
+{
+    builder_write(builder, "compute_with %s %s", stage->name, host->name);
+}
+
+void sketch_slide(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "slide %s", stage->name);
+}
+
 void sketch_double_buffer(Builder builder, const Stage *stage)
 {
     builder_write(builder, "double_buffer %s", stage->name);
@@ -197,6 +209,27 @@ const Stage *sketch_rfactor(Builder builder, LoopRef loop, bool first)
 void sketch_narrow(Builder builder, const Stage *stage)
 {
     builder_write(builder, "narrow %s", stage->name);
+}
+
+void sketch_unroll_reduction(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "unroll_reduction %s", stage->name);
+}
+
+void sketch_trim(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "trim %s", stage->name);
+}
+
+const Stage *sketch_scatter(Builder builder, LoopList bins)
+{
+    write_on_loops(builder, "scatter", bins, "");
+    return derived_stage(builder, bins.items[0].stage, "bins");
+}
+
+void sketch_online_softmax(Builder builder, const Stage *peak, Amount block)
+{
+    builder_write(builder, "online_softmax %s %s", peak->name, spell_amount(builder, block));
 }
 
 void sketch_winograd(Builder builder, const Stage *stage, int outputs)

@@ -6,108 +6,235 @@
 enum { MOST_ROWS = 4 };
 /* Vectors that a step takes. A costly function needs registers of its own for each. */
 enum { MOST_VECTORS = 8, MOST_COSTLY_VECTORS = 4 };
+/* In a step's code. LLVM takes a tenth of a second over so many. */
+enum { MOST_NODES = 2400 };
 /* With fewer rows than this for each thread, the threads share the columns too. */
 enum { FEWEST_ROWS_A_THREAD = 8 };
 
-/* The dimension whose neighbours share loads or cache lines with the last one's, or -1. */
-static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int last)
+/* Channels that lie together in a pixel. With more, the vectors lie along them. */
+enum { MOST_CHANNELS = 8 };
+/* Bytes. Shuffles transpose within this many, and a tile should fill whole lines of the cache. */
+enum { TRANSPOSED_BYTES = 16, LINE_BYTES = 64, MOST_TRANSPOSED_LINES = 4 };
+/* Elements that a step takes, where each is looked up alone. */
+enum { SCALAR_STEPS = 8 };
+
+static bool is_short(const Sketcher *sketcher, const Stage *stage, int axis, int64_t longest)
 {
-    Values loads = expanded_loads(sketcher->arena, stage);
-    for (int axis = last - 1; axis >= sketcher->blocks.axes; axis--) {
+    return index_is_constant(stage->axes[axis].extent) && !is_blocked(sketcher, stage, axis) &&
+           stage->axes[axis].var->extent <= longest;
+}
+
+int vector_axis(const Sketcher *sketcher, const Stage *stage)
+{
+    int last = last_axis(sketcher, stage, stage->rank);
+    int before = last_axis(sketcher, stage, last);
+    int64_t lanes = stage_lanes(sketcher->schedule, stage);
+    bool channels = before >= 0 && axis_extent(sketcher, stage, before) >= lanes &&
+                    is_short(sketcher, stage, last, smaller(lanes - 1, MOST_CHANNELS));
+    return channels ? before : last;
+}
+
+static bool is_transposed(const Value *load, const Stage *stage, int axis, int columns)
+{
+    return load_walk(load, stage->axes[axis].var) == WALK_CONTIGUOUS &&
+           load_walk(load, stage->axes[columns].var) == WALK_STRIDED;
+}
+
+/* The dimension whose neighbours share loads or cache lines with the vectors' one, or -1. */
+static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int columns)
+{
+    Values loads = stage_loads(sketcher->arena, stage, stage->expanded);
+    for (int axis = columns - 1; axis >= 0; axis--) {
+        const Var *var = stage->axes[axis].var;
         for (int i = 0; i < loads.count && axis_extent(sketcher, stage, axis) >= MOST_ROWS; i++) {
             const Value *load = loads.items[i];
-            if (load_walk(load, stage->axes[axis].var) == WALK_CONTIGUOUS &&
-                load_walk(load, stage->axes[last].var) == WALK_STRIDED)
-                return axis;
-            if (count_loads(loads, i, load->buffer) > 0 && value_uses(load, stage->axes[axis].var))
+            const Value *first = find_load(&loads, load->buffer);
+            bool shifted = false;
+            for (int j = 0; j < load->index_count; j++)
+                shifted |= load->indices[j] != first->indices[j] && index_uses(load->indices[j], var);
+            if (shifted || is_transposed(load, stage, axis, columns))
                 return axis;
         }
     }
     return -1;
 }
 
-/* How many of the last dimensions every load walks as the stage does, or not at all. */
+/* Scratch has rows of whole vectors, unless they are very short. */
+static bool is_padded(const Sketcher *sketcher, const Stage *stage)
+{
+    int64_t bytes = stage->axes[stage->rank - 1].var->extent * type_info[stage->buffer->type].bytes;
+    return stage->role == ROLE_LET && 2 * bytes > sketcher->target->vector_bytes;
+}
+
+/* How many of the last dimensions every load walks as the stage does, or not at all. The outermost
+ * of them may be shifted or clamped, as a stencil's pixels are over their channels. */
 static int flat_axes(const Sketcher *sketcher, const Stage *stage)
 {
-    Values loads = expanded_loads(sketcher->arena, stage);
-    int count = stage->rank - sketcher->blocks.axes;
+    Ir *ir = sketcher->schedule->ir;
+    Values loads = stage_loads(sketcher->arena, stage, stage->expanded);
+    int count = is_padded(sketcher, stage) ? 1 : stage->rank;
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
+        const Stage *source = load->buffer->stage;
         int same = 0;
         int unused = 0;
-        while (same < count && same < load->index_count &&
-               load->indices[load->index_count - 1 - same] ==
-                   index_var(sketcher->schedule->ir, stage->axes[stage->rank - 1 - same].var) &&
-               load->buffer->stage->axes[load->index_count - 1 - same].extent ==
-                   stage->axes[stage->rank - 1 - same].extent)
+        for (bool whole = true; whole && same < count && same < load->index_count;) {
+            const StageAxis *own = &stage->axes[stage->rank - 1 - same];
+            int dimension = load->index_count - 1 - same;
+            if (!moves_evenly(load->indices[dimension], own->var))
+                break;
+            whole = load->indices[dimension] == index_var(ir, own->var) &&
+                    source->axes[dimension].extent == own->extent && !is_padded(sketcher, source);
             same++;
+        }
         while (unused < count && !value_uses(load, stage->axes[stage->rank - 1 - unused].var))
             unused++;
         count = (int)larger(same, unused);
     }
+    Values nodes = nodes_in(sketcher->arena, stage->expanded);
     for (int i = 0; i < count - 1; i++) {
-        if (!index_is_constant(stage->axes[stage->rank - 1 - i].extent))
+        int axis = stage->rank - 1 - i;
+        bool tested = false;
+        for (int j = 0; j < nodes.count; j++)
+            tested |= nodes.items[j]->kind == VALUE_TEST && value_uses(nodes.items[j], stage->axes[axis].var);
+        if (tested || !is_short(sketcher, stage, axis, INT64_MAX))
             return i + 1;
     }
     return count;
 }
 
-/* Takes a few rows for each run of columns: in a loop, unrolled, or both. */
-static void write_row_groups(const Sketcher *sketcher, LoopRef row, LoopList outside, LoopRef lanes)
+/* Whether a short dimension's steps have work in common, which unrolling it shares. */
+static bool shares_work(const Sketcher *sketcher, const Stage *stage, int axis, int columns)
+{
+    Values loads = stage_loads(sketcher->arena, stage, stage->expanded);
+    bool shares = false;
+    for (int i = 0; i < loads.count; i++)
+        shares |= !value_uses(loads.items[i], stage->axes[axis].var) &&
+                  value_uses(loads.items[i], stage->axes[columns].var);
+    return shares && is_short(sketcher, stage, axis, LONGEST_SHORT_AXIS);
+}
+
+/* The most bytes in an element that is transposed, or 0 if there is none. */
+static int transposed_bytes(const Sketcher *sketcher, const Stage *stage, int rows, int columns)
+{
+    Values loads = expanded_loads(sketcher->arena, stage);
+    int bytes = 0;
+    for (int i = 0; i < loads.count; i++) {
+        if (is_transposed(loads.items[i], stage, rows, columns))
+            bytes = (int)larger(bytes, type_info[loads.items[i]->type].bytes);
+    }
+    return bytes;
+}
+
+/* Takes a few rows for each run of columns: in a loop, unrolled, or both. Returns those loops. */
+static LoopList write_row_groups(const Sketcher *sketcher, const Stage *stage, int rows, int columns)
 {
     Builder builder = sketcher->loops;
+    LoopRef row = axis_loop(stage, rows);
+    const Blocks *blocks = sketcher->blocks;
+    if (blocks && blocks->tile.name) {
+        LoopRef tile = sketch_split_inner(builder, row, chosen_part(builder, blocks->tile, PIPELINE_ROWS), ".in");
+        sketch_unroll(builder, LOOPS(tile));
+        return LOOPS(tile);
+    }
     KnobChoices shapes = {0};
-    for (int64_t unrolled = 1; unrolled <= MOST_ROWS; unrolled *= 2)
+    int bytes = transposed_bytes(sketcher, stage, rows, columns);
+    for (int64_t unrolled = 1; unrolled <= MOST_ROWS && bytes == 0; unrolled *= 2)
         add_tuple(sketcher->arena, &shapes, TUPLE(1, unrolled));
-    add_tuple(sketcher->arena, &shapes, TUPLE(MOST_ROWS, MOST_ROWS));
-    KnobRef shape = sketch_knob(builder, row.stage, "rows", shapes);
+    for (int64_t lines = 1; lines <= MOST_TRANSPOSED_LINES && bytes > 0; lines *= 2)
+        add_tuple(sketcher->arena, &shapes,
+                  TUPLE(lines * LINE_BYTES / TRANSPOSED_BYTES, TRANSPOSED_BYTES / bytes));
+    KnobRef shape = sketch_knob(builder, stage, "rows", shapes);
     LoopList parts = sketch_split(builder, row, (Split){{chosen(shape)}, {"", ".mid", ".in"}});
-    sketch_reorder(builder, JOIN(outside, LOOPS(parts.items[1], parts.items[2], lanes)));
     sketch_unroll(builder, LOOPS(parts.items[2]));
+    return LOOPS(parts.items[1], parts.items[2]);
+}
+
+static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_t extent,
+                            int64_t copies)
+{
+    int64_t width = stage_lanes(sketcher->schedule, stage);
+    const Blocks *blocks = sketcher->blocks;
+    if (blocks && blocks->tile.name)
+        return (Amount){width, .knob = knob_part(sketcher->loops, blocks->tile, PIPELINE_VECTORS)};
+    int64_t most = contents_of(sketcher->arena, stage->expanded).costly_function
+                       ? MOST_COSTLY_VECTORS
+                       : MOST_VECTORS;
+    most = larger(smaller(most, MOST_NODES / (copies * stage->expanded->size)), 1);
+    return chosen(
+        sketch_number_knob(sketcher->loops, stage, "columns", doublings(width, most * width, extent)));
 }
 
 void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    (void)plan;
     const Stage *stage = unit->stage;
     Builder builder = sketcher->loops;
-    int last = last_axis(sketcher, stage, stage->rank);
+    int last = vector_axis(sketcher, stage);
     if (last < 0)
         return;
-    int64_t width = stage_lanes(sketcher->schedule, stage);
     int64_t extent = axis_extent(sketcher, stage, last);
     int rows = neighbour_axis(sketcher, stage, last);
-    int flat = extent % width != 0 && rows < 0 ? flat_axes(sketcher, stage) : 0;
+    bool interleaved = last < last_axis(sketcher, stage, stage->rank);
+    bool fills = !interleaved && extent % stage_lanes(sketcher->schedule, stage) == 0;
+    int flat = fills ? stage->rank : stage->rank - flat_axes(sketcher, stage);
+    flat = (int)larger(flat, rows >= 0 || sketcher->blocks ? last : 0);
     LoopRef columns = axis_loop(stage, last);
-    if (stage->rank - flat < last) {
-        last = stage->rank - flat;
+    LoopList inner = axis_loops(stage, last + 1, stage->rank);
+    int64_t copies = block_product(sketcher, stage, last + 1, stage->rank);
+    if (flat < last + interleaved) {
+        last = flat;
         extent = block_product(sketcher, stage, last, stage->rank);
         sketch_fuse(builder, axis_loops(stage, last, stage->rank), columns.name);
+        inner.count = 0;
+        copies = 1;
     }
-    int most = contents_of(sketcher->arena, stage->expanded).costly_function ? MOST_COSTLY_VECTORS
-                                                                             : MOST_VECTORS;
-    Numbers widths = doublings(width, most * width, extent);
-    KnobRef step = sketch_number_knob(builder, stage, "columns", widths);
-    LoopRef lanes = sketch_split_inner(builder, columns, chosen(step), ".in");
-    LoopList outer = axis_loops(stage, first_axis(sketcher), last);
-    if (rows >= 0)
-        write_row_groups(sketcher, axis_loop(stage, rows), JOIN(outer, LOOPS(columns)), lanes);
-    sketch_vectorize(builder, lanes);
-    if (block_product(sketcher, stage, first_axis(sketcher), last) <
+    LoopList outer = {0};
+    for (int axis = 0; axis < last; axis++) {
+        bool unrolled = axis != rows && shares_work(sketcher, stage, axis, last);
+        add_loop(unrolled ? &inner : &outer, axis_loop(stage, axis));
+        copies *= unrolled ? larger(stage->axes[axis].var->extent, 1) : 1;
+    }
+    bool scalar = plan->write == write_elementwise && plan->axis < 0;
+    Amount step = scalar ? fixed(SCALAR_STEPS)
+                         : offer_columns(sketcher, stage, extent, copies * (rows >= 0 ? MOST_ROWS : 1));
+    LoopRef lanes = sketch_split_inner(builder, columns, step, ".in");
+    LoopList group = rows >= 0 ? write_row_groups(sketcher, stage, rows, last) : (LoopList){0};
+    if (group.count + inner.count > 0)
+        sketch_reorder(builder, JOIN(outer, LOOPS(columns), group, inner, LOOPS(lanes)));
+    sketch_unroll(builder, JOIN(inner, LOOPS(scalar ? lanes : (LoopRef){0})));
+    sketch_vectorize(builder, scalar ? (LoopRef){0} : lanes);
+    if (block_product(sketcher, stage, 0, last) <
         (int64_t)FEWEST_ROWS_A_THREAD * sketcher->target->threads)
         add_loop(&outer, columns);
     share_loops(sketcher, outer);
+}
+
+/* Many cores gather no faster than they load one element at a time. */
+static bool looks_up(const Sketcher *sketcher, const Stage *stage)
+{
+    Values loads = expanded_loads(sketcher->arena, stage);
+    int axis = vector_axis(sketcher, stage);
+    for (int i = 0; i < loads.count && axis >= 0; i++) {
+        for (int j = 0; j < loads.items[i]->index_count; j++) {
+            const Index *index = loads.items[i]->indices[j];
+            if (touches_memory(index->uses) && index_uses(index, stage->axes[axis].var))
+                return true;
+        }
+    }
+    return false;
 }
 
 void plan_plain(const Sketcher *sketcher, Unit *unit)
 {
     if (unit->sums.count == 0) {
         add_plan(sketcher, unit, (Plan){"map", write_elementwise, .weight = 1});
+        if (looks_up(sketcher, unit->stage))
+            add_plan(sketcher, unit, (Plan){"lookup", write_elementwise, 1, .axis = -1});
     } else if (unit->plans.count == 0) {
         /* No axis is contiguous or long, so vectors are gathered along either kind. */
         const Stage *sum = unit->sums.items[0];
         int last = last_axis(sketcher, sum, sum->rank);
-        if (last >= sketcher->blocks.axes && !is_data_dependent(sum, last))
+        if (last >= 0 && !is_blocked(sketcher, sum, last) && !is_data_dependent(sum, last))
             add_plan(sketcher, unit, (Plan){"tile", write_register_tile, 1, .axis = last});
         add_plan(sketcher, unit,
                  (Plan){"reduction", write_vector_reduction, 1, .axis = sum->axis_count - 1});

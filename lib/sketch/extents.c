@@ -2,11 +2,28 @@
 #include "base/integer.h"
 #include "sketch/rules.h"
 
+/* A shorter axis is taken for a window's, whose conditions only pad. */
+enum { SHORTEST_SIDE = 32 };
+
+const BlockPart *block_part(const Sketcher *sketcher, const Stage *stage)
+{
+    for (int i = 0; sketcher->blocks && i < sketcher->blocks->parts.count; i++) {
+        if (sketcher->blocks->parts.items[i].buffer == stage->buffer)
+            return &sketcher->blocks->parts.items[i];
+    }
+    return NULL;
+}
+
+bool is_blocked(const Sketcher *sketcher, const Stage *stage, int axis)
+{
+    const BlockPart *part = block_part(sketcher, stage);
+    return part && part->extents[axis] > 0;
+}
+
 int64_t axis_extent(const Sketcher *sketcher, const Stage *stage, int axis)
 {
-    if (axis < sketcher->blocks.axes)
-        return axis == sketcher->blocks.axes - 1 ? sketcher->blocks.rows : 1;
-    return stage->axes[axis].var->extent;
+    return is_blocked(sketcher, stage, axis) ? block_part(sketcher, stage)->extents[axis]
+                                             : stage->axes[axis].var->extent;
 }
 
 int64_t block_product(const Sketcher *sketcher, const Stage *stage, int first, int end)
@@ -21,11 +38,6 @@ int64_t block_product(const Sketcher *sketcher, const Stage *stage, int first, i
 int64_t extent_product(const Stage *stage, int first, int end)
 {
     return block_product(&(Sketcher){0}, stage, first, end);
-}
-
-int first_axis(const Sketcher *sketcher)
-{
-    return (int)larger(sketcher->blocks.axes - 1, 0);
 }
 
 int last_axis(const Sketcher *sketcher, const Stage *stage, int end)
@@ -45,4 +57,27 @@ bool is_data_dependent(const Stage *stage, int axis)
             return true;
     }
     return false;
+}
+
+bool decides_extent(const Stage *reader, const Stage *source)
+{
+    for (int i = 0; i < reader->nest->guards.count; i++) {
+        Arena arena = {0};
+        Values loads = loads_in(&arena, reader->nest->guards.items[i].test);
+        bool decides = find_load(&loads, source->buffer);
+        arena_free(&arena);
+        if (decides)
+            return true;
+    }
+    return false;
+}
+
+bool cuts_a_triangle(const Stage *stage, const Value *value)
+{
+    int sides = 0;
+    for (int i = 0; i < stage->axis_count && value->kind == VALUE_TEST; i++)
+        sides += stage->axes[i].var->extent >= SHORTEST_SIDE && value_uses(value, stage->axes[i].var);
+    for (int i = 0; i < value->operand_count && sides < 2; i++)
+        sides = (value->operands[i]->uses.traits & USES_TEST) && cuts_a_triangle(stage, value->operands[i]) ? 2 : 0;
+    return sides >= 2 && !(value->kind == VALUE_TEST && touches_memory(value->uses));
 }

@@ -1,7 +1,7 @@
-/* Which stages run inside which: a reduction inside its epilogue, and on a CPU perhaps all of them
- * inside blocks of the last stage's rows, so that what they pass on stays in cache. */
+/* Which stages run inside which: a reduction inside its epilogue, and on a CPU perhaps whole groups
+ * of them inside blocks of the stage that reads them, so that what they pass on stays in cache. */
 #include "base/integer.h"
-#include "sketch/rules.h"
+#include "sketch/groups.h"
 
 /* Without reuse, a block need only hide the latency of each row's chain of operations. */
 enum { MOST_PLAIN_ROWS = 16 };
@@ -9,9 +9,15 @@ enum { MOST_PLAIN_ROWS = 16 };
 enum { USUAL_TILE_ROWS = 6, MOST_TILED_ROWS = 128 };
 /* Long runs of rows, cut from a size's bound, would leave a small call to one thread. */
 enum { MOST_SIZED_ROWS = 32 };
+/* A block of columns, in vectors. */
+enum { FEWEST_BLOCK_VECTORS = 2, USUAL_BLOCK_VECTORS = 8, MOST_BLOCK_VECTORS = 32 };
+/* A block whose operands are packed anew for it must be tall, to repay that. */
+enum { FEWEST_TALL_ROWS = 48, MOST_TALL_ROWS = 192, SHALLOWEST_CUT_SUM = 768, DEEP_STRIP = 256 };
+/* Rows that are added into a whole result at a time. That result must stay in the second cache. */
+enum { MOST_ADDED_ROWS = 8, MOST_ADDED_VECTORS = 4, PARTS_OF_CACHE = 4 };
 
 /* Against 1 for the same stages at the root, which go through memory. */
-static const double ROW_BLOCK_WEIGHT = 2;
+static const double ROW_BLOCK_WEIGHT = 2, DEEP_WEIGHT = 0.5;
 
 Units find_units(const Sketcher *sketcher)
 {
@@ -45,129 +51,284 @@ Error fuse_epilogues(Sketcher *sketcher, Fusion *fusion)
     return success();
 }
 
-/* Whether a block of the reader's rows along `axis` needs only a block of the stage's, with a halo.
- */
-static bool slides_along(Arena *arena, const Stage *stage, const Stage *reader, int axis)
+static bool rows_share_operand(Arena *arena, const Group *group, int axis)
 {
-    Values loads = stage_loads(arena, reader, reader->expanded);
-    bool slides = axis < stage->rank - 1 && axis < reader->rank - 1;
-    for (int i = 0; i < loads.count && slides; i++) {
-        for (int other = 0; other < reader->rank && loads.items[i]->buffer == stage->buffer;
-             other++) {
-            int64_t stride = 0;
-            slides =
-                slides &&
-                index_stride(loads.items[i]->indices[axis], reader->axes[other].var, &stride) &&
-                (other == axis ? stride > 0 : stride == 0);
-        }
-    }
-    return slides;
-}
-
-/* How many leading axes all stages share with their readers, if they all lead to one output. */
-static int count_shared_axes(const Sketcher *sketcher, const Units *units, bool halos)
-{
-    if (units->count < 2)
-        return 0;
-    const Stage *last = units->items[units->count - 1].stage;
-    int shared = last->rank;
-    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
-        const Stage *stage = sketcher->schedule->stages.items[i];
-        Stages readers =
-            stage->nest && stage != last ? stage_readers(sketcher->schedule, stage) : (Stages){0};
-        if (stage->role == ROLE_OUTPUT && stage != last)
-            return 0;
-        for (int j = 0; j < readers.count; j++) {
-            int common = common_outer_loops(sketcher->arena, stage, readers.items[j]);
-            common += halos && slides_along(sketcher->arena, stage, readers.items[j], common);
-            shared = (int)smaller(shared, common);
-        }
-        if (stage->nest && needs_tiling(sketcher->arena, stage))
-            shared = (int)smaller(shared, stage->rank - 1);
-    }
-    while (shared > 0 && last->axes[shared - 1].var->extent <= 1)
-        shared--;
-    return shared;
-}
-
-static bool rows_share_operand(Arena *arena, const Units *units, int axis)
-{
-    for (int i = 0; i < units->count; i++) {
-        const Stage *sum = units->items[i].sums.count ? units->items[i].sums.items[0] : NULL;
-        Values loads = sum && needs_tiling(arena, sum) ? expanded_loads(arena, sum) : (Values){0};
+    for (int i = 0; i < group->members.count; i++) {
+        const Member *member = &group->members.items[i];
+        const Stage *sum = member->stage;
+        bool tiled = sum->reducer && needs_tiling(arena, sum) &&
+                     extent_product(sum, 0, sum->rank) >
+                         LONGEST_SHORT_AXIS * sum->axes[follower(member, axis)].var->extent;
+        Values loads = tiled ? expanded_loads(arena, sum) : (Values){0};
         for (int j = 0; j < loads.count; j++) {
-            if (!value_uses(loads.items[j], sum->axes[axis].var))
+            /* Unlike a bias, it has an axis of the reduction and another of the tile. */
+            if (loads.items[j]->index_count > 1 &&
+                !value_uses(loads.items[j], sum->axes[follower(member, axis)].var))
                 return true;
         }
     }
     return false;
 }
 
-/* A halo is computed again for each block, so a block with one has at least two rows. */
-static Numbers block_sizes(bool halos, bool reuses, int64_t longest)
+/* Whether some stage's vectors would lie along the axis. */
+static bool holds_vectors(const Sketcher *sketcher, const Group *group, int axis)
 {
+    for (int i = 0; i < group->members.count; i++) {
+        const Member *member = &group->members.items[i];
+        if (!member->stage->reducer && (i == 0 || member->stage->rank > 1) &&
+            member->stage->rank >= group->host->rank &&
+            follower(member, axis) == vector_axis(sketcher, member->stage))
+            return true;
+    }
+    return false;
+}
+
+/* Blocks go along an axis whose rows share an operand, or have a halo; or else along the last. */
+static Cut choose_axes(const Sketcher *sketcher, const Group *group)
+{
+    const Stage *host = group->host;
+    Cut cut = {.rows = -1, .strip = -1};
+    int best = -1;
+    for (int axis = 0; axis < host->rank; axis++) {
+        if (!(group->axes >> axis & 1))
+            continue;
+        bool vectors = holds_vectors(sketcher, group, axis);
+        bool halo = has_halo(group, axis);
+        int rank = halo ? 4 - (cut.rows >= 0 && has_halo(group, cut.rows)) : 1;
+        rank = rows_share_operand(sketcher->arena, group, axis) ? (int)larger(rank, 2) : rank;
+        if (vectors && (halo || host->axes[axis].var->extent <
+                                    FEWEST_BLOCK_VECTORS * (int64_t)stage_lanes(sketcher->schedule, host)))
+            rank = 0;
+        cut.batch |= halo || vectors ? 0 : 1U << axis;
+        cut.rows = rank >= best ? axis : cut.rows;
+        best = (int)larger(best, rank);
+    }
+    cut.batch &= ~(1U << cut.rows);
+    return cut;
+}
+
+static const Member *find_merging(const Group *group)
+{
+    for (int i = 0; i < group->members.count; i++) {
+        if (group->members.items[i].stage->rate)
+            return &group->members.items[i];
+    }
+    return NULL;
+}
+
+static Numbers block_sizes(const Sketcher *sketcher, const Group *group, Cut *cut)
+{
+    const StageAxis *axis = &group->host->axes[cut->rows];
+    bool reuses = rows_share_operand(sketcher->arena, group, cut->rows);
+    int64_t longest = axis->var->extent;
+    cut->usual_height = reuses ? ANY_ROWS : MOST_PLAIN_ROWS;
+    if (holds_vectors(sketcher, group, cut->rows)) {
+        int64_t lanes = stage_lanes(sketcher->schedule, group->host);
+        cut->usual_height = USUAL_BLOCK_VECTORS * lanes;
+        cut->apart = true;
+        return doublings(FEWEST_BLOCK_VECTORS * lanes, MOST_BLOCK_VECTORS * lanes, longest);
+    }
+    if (find_merging(group) && !cut->apart)
+        return doublings(FEWEST_TALL_ROWS, MOST_TALL_ROWS, longest);
+    longest = cut->apart ? smaller(longest, MOST_SIZED_ROWS) : longest;
     int64_t fewest = reuses ? USUAL_TILE_ROWS : 1;
-    fewest = halos ? 2 : fewest;
     Numbers sizes = doublings(fewest, MOST_PLAIN_ROWS * fewest, longest);
-    for (int64_t rows = MOST_PLAIN_ROWS; rows <= MOST_TILED_ROWS && reuses && !halos; rows *= 2)
+    for (int64_t rows = MOST_PLAIN_ROWS; rows <= MOST_TILED_ROWS && reuses; rows *= 2)
         add_number(&sizes, rows, longest);
     return sizes;
 }
 
-/* A chunk for each thread, or just enough that the outer axes' steps divide among the threads. */
-static Numbers chunk_counts(const Stage *last, int axis, int threads)
+static void write_merging(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
-    int64_t steps = 1;
-    for (int i = 0; i < axis; i++)
-        steps *= last->axes[i].var->extent;
-    Numbers counts = {0};
-    add_number(&counts, threads / common_divisor(steps, threads), last->axes[axis].var->extent);
-    add_number(&counts, threads, last->axes[axis].var->extent);
-    return counts;
+    (void)plan;
+    const Stage *stage = unit->stage;
+    sketch_reorder(sketcher->loops,
+                   JOIN(LOOPS(axis_loop(stage, stage->rank)), axis_loops(stage, 0, stage->rank)));
+    sketch_vectorize(sketcher->loops, axis_loop(stage, stage->rank - 1));
+}
+
+/* What an online softmax merges is computed a block of its row at a time. */
+static void attach_to_merging(const Sketcher *sketcher, const Stage *merged, const Blocks *outer,
+                              Units *units)
+{
+    Group group = find_group(sketcher, merged, 1U << merged->rank, NULL);
+    Blocks *blocks = NEW(sketcher->arena, Blocks);
+    blocks->task = blocks->block = axis_loop(merged, merged->rank);
+    blocks->bounded = true;
+    for (int i = 0; i < outer->parts.count; i++)
+        PUSH(sketcher->arena, blocks->parts, outer->parts.items[i]);
+    shorten_axis(sketcher->arena, blocks, &group, merged->rank, 1);
+    attach_group(sketcher, &group, blocks, units, (Builder){0});
+    for (Unit *unit = units->items; unit < units->items + units->count; unit++) {
+        if (unit->stage == merged)
+            add_plan(sketcher, unit, (Plan){"merge", write_merging, .weight = 1});
+    }
 }
 
 /* Each task is a chunk of rows, which it takes a block at a time through every stage. */
-static RowBlocks write_row_blocks(const Sketcher *sketcher, const Units *units, int axis,
-                                  bool halos)
+static void write_row_blocks(const Sketcher *sketcher, const Group *group, Units *units)
 {
     Builder builder = sketcher->loops;
-    const Stage *last = units->items[units->count - 1].stage;
-    int64_t extent = last->axes[axis].var->extent;
-    bool reuses = rows_share_operand(sketcher->arena, units, axis);
-    LoopRef rows = axis_loop(last, axis);
-    LoopRef chunk;
-    LoopRef block;
-    if (index_is_constant(last->axes[axis].extent)) {
-        KnobRef chunks = sketch_number_knob(builder, last, "row_chunks",
-                                            chunk_counts(last, axis, sketcher->target->threads));
-        chunk = sketch_split_outer(builder, rows, outer_extent(chosen(chunks)), "rows.chunk");
-        KnobRef size =
-            sketch_number_knob(builder, last, "row_block", block_sizes(halos, reuses, extent));
-        block = sketch_split_outer(builder, rows, chosen(size), "rows.block");
-    } else {
-        Numbers sizes = block_sizes(halos, reuses, smaller(extent, MOST_SIZED_ROWS));
-        KnobRef size = sketch_number_knob(builder, last, "row_block", sizes);
-        LoopList parts = sketch_split(
-            builder, rows, (Split){{fixed(1), chosen(size)}, {"rows.chunk", "rows.block", ""}});
-        chunk = parts.items[0];
-        block = parts.items[1];
+    const Stage *host = group->host;
+    Cut cut = choose_axes(sketcher, group);
+    cut.apart = !index_is_constant(host->axes[cut.rows].extent);
+    Numbers sizes = block_sizes(sketcher, group, &cut);
+    if (!cut.apart)
+        cut.chunks = chosen(
+            sketch_number_knob(builder, host, "row_chunks", chunk_counts(sketcher, group, &cut)));
+    cut.height = chosen(sketch_number_knob(builder, host, "row_block", sizes));
+    const Member *merging = find_merging(group);
+    Blocks *blocks = write_blocks(sketcher, group, &cut);
+    blocks->cuts_sums = !merging;
+    bool slides = has_halo(group, cut.rows) && !cut.apart && !merging;
+    attach_group(sketcher, group, blocks, units, slides ? sketcher->placements : (Builder){0});
+    if (merging)
+        attach_to_merging(sketcher, merging->stage, blocks, units);
+}
+
+/* The loops within a block of rows that a thread adds into its own copy of the result. */
+static void write_added_rows(Sketcher *sketcher, const Unit *unit, const Plan *plan)
+{
+    Builder builder = sketcher->loops;
+    const Stage *sum = unit->stage;
+    const Stage *partial = unit->blocks->block.stage;
+    int64_t lanes = stage_lanes(sketcher->schedule, sum);
+    int axis = last_axis(sketcher, sum, sum->rank);
+    axis = axis >= 0 && sum->axes[axis].var->extent >= lanes ? axis : sum->axis_count - 1;
+    Numbers widths = doublings(lanes, MOST_ADDED_VECTORS * lanes, axis_extent(sketcher, sum, axis));
+    LoopRef vector =
+        sketch_split_inner(builder, axis_loop(partial, axis),
+                           chosen(sketch_number_knob(builder, sum, "columns", widths)), ".in");
+    sketch_reorder(builder, JOIN(axis_loops(partial, 0, sum->axis_count), LOOPS(vector)));
+    if (axis < sum->rank && plan->axis == sum->axis_count - 1)
+        sketch_unroll(builder, LOOPS(axis_loop(partial, plan->axis)));
+    sketch_vectorize(builder, vector);
+    if (axis < sum->rank) {
+        LoopRef all = sketch_split_inner(builder, axis_loop(sum, axis), fixed(lanes), ".in");
+        sketch_vectorize(builder, all);
     }
-    share_loops(sketcher, JOIN(axis_loops(last, 0, axis), LOOPS(chunk)));
-    for (int i = 0; i < units->count - 1; i++)
-        sketch_compute_at(sketcher->placements, units->items[i].stage, block);
-    return (RowBlocks){task_loop(last), block, axis + 1,
-                       smaller(reuses ? ANY_ROWS : MOST_PLAIN_ROWS, extent)};
+}
+
+/* The group that feeds the steps of a reduction whose whole result stays in cache, as A x does in
+ * A' (A x). */
+static Group group_along_sum(const Sketcher *sketcher, const Stage *sum)
+{
+    int64_t bytes = extent_product(sum, 0, sum->rank) * type_info[sum->body->type].bytes;
+    bool suits = sum->reducer && !sum->rate && bytes <= sketcher->target->caches[1] / PARTS_OF_CACHE &&
+                 extent_product(sum, sum->rank, sum->rank + 1) >= 2 * (int64_t)sketcher->target->threads &&
+                 !is_data_dependent(sum, ANY_AXIS) && !find_bins(sketcher->schedule, sum) &&
+                 extent_product(sum, 0, (int)larger(sum->rank - 1, 0)) <= LONGEST_SHORT_AXIS;
+    return suits ? find_group(sketcher, sum, 1U << sum->rank, NULL) : (Group){0};
+}
+
+static void write_blocks_of_sum(const Sketcher *sketcher, const Group *group, Unit *unit,
+                                Units *units)
+{
+    Builder builder = sketcher->loops;
+    const Stage *sum = group->host;
+    int axis = sum->rank;
+    int64_t extent = sum->axes[axis].var->extent;
+    int64_t lanes = stage_lanes(sketcher->schedule, sum);
+    bool along_vectors = axis == sum->axis_count - 1 && extent_product(sum, 0, sum->rank) < lanes;
+    Numbers sizes = along_vectors ? doublings(USUAL_BLOCK_VECTORS * lanes, MOST_BLOCK_VECTORS * lanes, extent)
+                                  : doublings(1, MOST_ADDED_ROWS, extent);
+    KnobRef size = sketch_number_knob(builder, sum, "row_block", sizes);
+    LoopRef part = sketch_split_outer(builder, axis_loop(sum, axis),
+                                      outer_extent(fixed(sketcher->target->threads)), ".part");
+    const Stage *partial = sketch_rfactor(builder, part, true);
+    Blocks *blocks = NEW(sketcher->arena, Blocks);
+    blocks->block = sketch_split_outer(builder, axis_loop(partial, axis), chosen(size), "rows.block");
+    sketch_reorder(builder, JOIN(LOOPS(blocks->block), axis_loops(partial, 0, sum->axis_count)));
+    share_loops(sketcher, LOOPS(same_loop(partial, part)));
+    blocks->task = task_loop(partial);
+    shorten_axis(sketcher->arena, blocks, group, axis, sizes.values[sizes.count - 1]);
+    attach_group(sketcher, group, blocks, units, (Builder){0});
+    add_plan(sketcher, unit, (Plan){"added", write_added_rows, 1, .axis = axis});
+}
+
+/* Makes the sums of unit `at` units of their own, before it. */
+static Units apart_from_epilogue(Arena *arena, const Units *units, int at)
+{
+    Units parted = {0};
+    for (int i = 0; i < units->count; i++) {
+        Unit unit = units->items[i];
+        for (int j = 0; i == at && j < unit.sums.count; j++)
+            PUSH(arena, parted, (Unit){unit.sums.items[j], .sums = {&unit.sums.items[j], 1, 0}});
+        unit.sums = i == at ? (Stages){0} : unit.sums;
+        PUSH(arena, parted, unit);
+    }
+    return parted;
 }
 
 Error fuse_in_row_blocks(Sketcher *sketcher, Fusion *fusion)
 {
     Units units = find_units(sketcher);
-    int shared = count_shared_axes(sketcher, &units, false);
-    bool halos = shared == 0;
-    shared = halos ? count_shared_axes(sketcher, &units, true) : shared;
-    if (shared > 0) {
-        sketcher->blocks = write_row_blocks(sketcher, &units, shared - 1, halos);
-        *fusion = (Fusion){"rows", ROW_BLOCK_WEIGHT, units};
+    bool fused = false;
+    for (int i = units.count - 1; i >= 0; i--) {
+        Unit *unit = &units.items[i];
+        if (unit->blocks || unit->stage->place != PLACE_ROOT ||
+            (unit->sums.count > 0 && find_bins(sketcher->schedule, unit->sums.items[0])))
+            continue;
+        Group group = best_group(sketcher, unit->stage, NULL);
+        if (group.bytes > 0) {
+            write_row_blocks(sketcher, &group, &units);
+            fused = true;
+            continue;
+        }
+        group = unit->sums.count == 1 ? group_along_sum(sketcher, unit->sums.items[0]) : group;
+        if (group.bytes == 0)
+            continue;
+        if (unit->stage != group.host)
+            units = apart_from_epilogue(sketcher->arena, &units, i);
+        write_blocks_of_sum(sketcher, &group, &units.items[i], &units);
+        fused = true;
+    }
+    if (fused)
+        *fusion = (Fusion){sketcher->family ? sketcher->family : "rows", ROW_BLOCK_WEIGHT, units};
+    return success();
+}
+
+static bool is_reduction(const Stage *stage)
+{
+    return stage->reducer;
+}
+
+/* A deep product goes through a large block of its result several times, a part of the reduction
+ * each time. The epilogue follows the last. */
+Error fuse_after_deep_sums(Sketcher *sketcher, Fusion *fusion)
+{
+    Builder builder = sketcher->loops;
+    Units units = find_units(sketcher);
+    for (int i = units.count - 1; i >= 0; i--) {
+        const Stage *host = units.items[i].stage;
+        const Stage *sum = units.items[i].sums.count == 1 ? units.items[i].sums.items[0] : host;
+        if (sum == host || host->rank < 2 || !is_deep(sum) || !needs_tiling(sketcher->arena, sum) ||
+            extent_product(sum, sum->rank, sum->axis_count) < SHALLOWEST_CUT_SUM ||
+            host->axes[host->rank - 2].var->extent < FEWEST_TALL_ROWS ||
+            host->axes[host->rank - 1].var->extent <= 1)
+            continue;
+        Cut cut = {.rows = host->rank - 2, .strip = host->rank - 1, .usual_height = ANY_ROWS};
+        for (int axis = 0; axis < cut.rows; axis++)
+            cut.batch |= host->axes[axis].var->extent > 1 ? 1U << axis : 0;
+        Group group = find_group(sketcher, host, cut.batch | 3U << cut.rows, is_reduction);
+        group.members.count = 2;
+        if (group.members.items[1].stage != sum)
+            continue;
+        int64_t rows = host->axes[cut.rows].var->extent;
+        int64_t columns = host->axes[cut.strip].var->extent;
+        Numbers counts = chunk_counts(sketcher, &group, &cut);
+        add_number(&counts, round_up(ceil_divide(rows, 2 * (int64_t)MOST_TALL_ROWS), sketcher->target->threads), rows);
+        cut.chunks = chosen(sketch_number_knob(builder, host, "row_chunks", counts));
+        cut.height = fixed(rows);
+        Numbers widths = doublings(DEEP_STRIP / 2, 2 * (int64_t)DEEP_STRIP, columns);
+        add_number(&widths, columns, columns);
+        cut.width = chosen(sketch_number_knob(builder, host, "strip", widths));
+        cut.usual_width = DEEP_STRIP;
+        Blocks *blocks = write_blocks(sketcher, &group, &cut);
+        blocks->cuts_sums = true;
+        units = apart_from_epilogue(sketcher->arena, &units, i);
+        attach_group(sketcher, &group, blocks, &units, (Builder){0});
+        *fusion = (Fusion){"deep", DEEP_WEIGHT, units};
     }
     return success();
 }

@@ -1,16 +1,33 @@
 /* Which stages are computed again wherever they are read. Sizes count a body's nodes. */
+#include "base/integer.h"
 #include "sketch/rules.h"
 
+#include <math.h>
+
 struct InlineRule {
+    const char *family;
     int cheap;     /* the largest body that is cheap to repeat */
     int read_once; /* such a body costs nothing to inline, until its reader is slow to compile */
     bool repeats_functions, strict;
+    bool rewrites, online;
+    /* If not 0, windows are written out, and a stage is inlined unless that costs so many times
+     * more than storing it. */
+    int most_cost;
 };
 
+const InlineRule cpu_inlining = {.cheap = 48, .read_once = 960, .rewrites = true};
+const InlineRule online_inlining = {"online", .cheap = 48, .read_once = 960, .rewrites = true,
+                                    .online = true};
+const InlineRule stencil_inlining = {"pipeline", .rewrites = true, .most_cost = 1};
+const InlineRule eager_inlining = {"inlined", .rewrites = true, .most_cost = 3};
 /* On a GPU, arithmetic costs little beside a launch and a trip through memory. */
-const InlineRule cpu_inlining = {.cheap = 48, .read_once = 960};
 const InlineRule gpu_inlining = {.cheap = 64, .read_once = 1024, .repeats_functions = true};
 const InlineRule ansor_inlining = {.cheap = 48, .strict = true};
+
+/* In simple operations: a function such as exp, and storing an element beside loading it again. */
+enum { FUNCTION_COST = 20, STORE_COST = 2 };
+/* Nodes of one stage of a pipeline, and elements of a table that `create` works out. */
+enum { LARGEST_INLINED = 2500, LARGEST_TABLE = 1 << 16 };
 
 /* Stencils of stencils would multiply their loads, so one of the two must have this few. */
 enum { FEW_LOADS = 2 };
@@ -41,6 +58,96 @@ static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stag
                               loads_in(arena, body).count <= FEW_LOADS;
 }
 
+static double count_operations(Arena *arena, const Value *body)
+{
+    Values nodes = nodes_in(arena, body);
+    double operations = 0;
+    for (int i = 0; i < nodes.count; i++) {
+        const Value *node = nodes.items[i];
+        if (node->uses.variables && POSITION_IN(nodes, node) == i)
+            operations += is_costly_function(node) ? FUNCTION_COST : 1;
+    }
+    return operations;
+}
+
+/* How often each element is read, if the readers unroll their short axes and so share those reads.
+ */
+static double count_repeats(const Schedule *schedule, const Stage *stage)
+{
+    Stages readers = stage_readers(schedule, stage);
+    double reads = 0;
+    for (int i = 0; i < readers.count; i++) {
+        const Stage *reader = readers.items[i];
+        Values loads = stage_loads(schedule->ir->arena, reader, reader->expanded);
+        for (int j = 0; j < loads.count; j++) {
+            double steps = loads.items[j]->buffer == stage->buffer;
+            for (int axis = 0; axis < reader->axis_count; axis++) {
+                const Var *var = reader->axes[axis].var;
+                if (var->extent > LONGEST_SHORT_AXIS || value_uses(loads.items[j], var))
+                    steps *= (double)var->extent;
+            }
+            reads += steps;
+        }
+    }
+    return reads / fmax((double)extent_product(stage, 0, stage->rank), 1);
+}
+
+static bool inlines_by_cost(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
+{
+    double operations = count_operations(schedule->ir->arena, stage->body);
+    double repeats = count_repeats(schedule, stage);
+    return repeats * operations <= rule->most_cost * (operations + STORE_COST + repeats);
+}
+
+static bool is_too_large(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
+{
+    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count && rule->most_cost; i++) {
+        const Stage *reader = schedule->stages.items[i];
+        if (reader->body && reader->expanded->size > larger(LARGEST_INLINED, reader->body->size))
+            return true;
+    }
+    return false;
+}
+
+/* By cost, readers go first, since a stage is read as often as they are computed. */
+static Error inline_stages(const Sketcher *sketcher, const InlineRule *rule, Schedule *schedule)
+{
+    TRY(expand_bodies(schedule));
+    int count = schedule->stages.count;
+    for (int i = 0; i < count; i++) {
+        Stage *stage = schedule->stages.items[rule->most_cost ? count - 1 - i : i];
+        if (stage->role != ROLE_LET || stage->reducer ||
+            !(rule->most_cost ? inlines_by_cost : inlines)(rule, schedule, stage))
+            continue;
+        /* Only trying shows whether a reader would grow too large. */
+        stage->place = PLACE_INLINE;
+        if (expand_bodies(schedule).failed || is_too_large(rule, schedule, stage)) {
+            stage->place = PLACE_ROOT;
+            TRY(expand_bodies(schedule));
+        } else {
+            sketch_compute_inline(sketcher->loops, stage);
+        }
+    }
+    return success();
+}
+
+/* A small stage that reads nothing, such as a filter's weights, is the same on every call. */
+static void make_tables(const Sketcher *sketcher, const Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        bool fixed = stage->role == ROLE_LET && stage->place == PLACE_ROOT && !stage->reducer &&
+                     !touches_memory(stage->expanded->uses) &&
+                     extent_product(stage, 0, stage->rank) <= LARGEST_TABLE;
+        for (int j = 0; j < schedule->task->workload->sizes.count && fixed; j++)
+            fixed = !value_uses(stage->expanded, schedule->sizes[j]);
+        for (int j = 0; j < stage->rank && fixed; j++)
+            fixed = index_is_constant(stage->axes[j].extent);
+        if (fixed)
+            sketch_compute_create(sketcher->loops, stage);
+    }
+}
+
 Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
                      Sketcher *sketcher)
 {
@@ -54,20 +161,21 @@ Error start_sketcher(Arena *arena, const Task *task, const char *layout, const I
                            {draft, .section = SECTION_PLACEMENTS},
                            {draft, .section = SECTION_PACKS},
                            {draft, .section = SECTION_LAYOUTS},
-                           .layout = layout};
-    TRY(expand_bodies(schedule));
-    for (int i = 0; i < schedule->stages.count; i++) {
-        Stage *stage = schedule->stages.items[i];
-        if (stage->role != ROLE_LET || stage->reducer || !inlines(rule, schedule, stage))
-            continue;
-        /* Only trying shows whether a reader would grow too large. */
-        stage->place = PLACE_INLINE;
-        if (expand_bodies(schedule).failed) {
-            stage->place = PLACE_ROOT;
-            TRY(expand_bodies(schedule));
-        } else {
-            sketch_compute_inline(loops, stage);
-        }
+                           .layout = layout,
+                           .family = rule->family};
+    if (rule->online)
+        take_softmax_online(sketcher);
+    if (rule->most_cost)
+        unroll_windows(sketcher);
+    if (rule->rewrites) {
+        trim_masked_sums(sketcher);
+        TRY(join_outputs(sketcher, schedule));
+    }
+    TRY(inline_stages(sketcher, rule, schedule));
+    if (rule->rewrites) {
+        narrow_integers(sketcher, schedule);
+        TRY(expand_bodies(schedule));
+        make_tables(sketcher, schedule);
     }
     return infer_bounds(schedule);
 }

@@ -91,11 +91,12 @@ static void vectorize_copy(const Sketcher *sketcher, Builder builder, const Stag
 /* Within a block of rows, what other stages computed exists only there. */
 static bool may_be_at_root(const Sketcher *sketcher, const Stage *source)
 {
-    Values loads = source->body ? expanded_loads(sketcher->arena, source) : (Values){0};
-    bool given = !source->body || source->place == PLACE_INLINE;
+    Values loads =
+        source->place == PLACE_INLINE ? expanded_loads(sketcher->arena, source) : (Values){0};
+    bool outside = !block_part(sketcher, source);
     for (int i = 0; i < loads.count; i++)
-        given = given && !loads.items[i]->buffer->stage->body;
-    return given || !sketcher->blocks.axes;
+        outside = outside && !block_part(sketcher, loads.items[i]->buffer->stage);
+    return outside;
 }
 
 /* A copy of an operand that the search may choose to make. */
@@ -112,7 +113,7 @@ static void offer_copy(const Sketcher *sketcher, OperandCopy offer)
     const Stage *source = offer.source;
     bool at_root = may_be_at_root(sketcher, source);
     KnobChoices places = offer.needed ? KEYWORDS("task") : KEYWORDS("none", "task");
-    if (at_root)
+    if (at_root && !(sketcher->blocks && sketcher->blocks->bounded))
         add_keyword(sketcher->arena, &places, "root");
     KnobRef place = sketch_knob(sketcher->loops, offer.sum, source->name, places);
     Builder made = unless(sketcher->packs, place, "none");
@@ -124,7 +125,7 @@ static void offer_copy(const Sketcher *sketcher, OperandCopy offer)
         vectorize_copy(sketcher, made, copy);
     }
     sketch_compute_at(when(sketcher->packs, place, "task"), copy,
-                      at_root ? offer.within : sketcher->blocks.block);
+                      at_root ? offer.within : sketcher->blocks->block);
     share_copy(sketcher, when(sketcher->packs, place, "root"), copy);
 }
 

@@ -113,15 +113,23 @@ static LoopList write_tile_steps(const Sketcher *sketcher, const Stage *sum, con
     return loops;
 }
 
+bool is_deep(const Stage *sum)
+{
+    int axis = longest_axis(sum);
+    return extent_product(sum, sum->rank, sum->axis_count) >= SHALLOWEST_BLOCKED_SUM &&
+           sum->axes[axis].var->extent >= SHORTEST_BLOCKED_AXIS && !is_data_dependent(sum, axis) &&
+           sum->body->type == sum->buffer->type;
+}
+
 /* Cuts a long reduction into blocks whose panels fit a cache. Returns their loop, if any. */
 static LoopRef write_sum_blocks(const Sketcher *sketcher, const Stage *sum, const Tiling *tiling)
 {
     int axis = longest_axis(sum);
     int64_t extent = sum->axes[axis].var->extent;
     int64_t depth = extent_product(sum, sum->rank, sum->axis_count);
-    bool is_shallow = depth < SHALLOWEST_BLOCKED_SUM || extent < SHORTEST_BLOCKED_AXIS;
-    bool stores_narrower = sum->body->type != sum->buffer->type;
-    if (is_shallow || is_data_dependent(sum, axis) || !tiling->rows_share || stores_narrower)
+    /* Within a block of few rows, a packed panel would not be used often enough. */
+    bool has_rows = !sketcher->blocks || sketcher->blocks->cuts_sums;
+    if (!is_deep(sum) || !tiling->rows_share || !has_rows)
         return (LoopRef){0};
     int64_t others = depth / smaller(extent, HUGE_EXTENT);
     Numbers sizes = {0};
@@ -187,7 +195,7 @@ typedef struct {
 static int choose_chunked_axis(const Sketcher *sketcher, const Stage *host, const Tiling *tiling)
 {
     int chunked = -1;
-    for (int axis = 0; axis < host->rank && sketcher->blocks.axes == 0; axis++) {
+    for (int axis = 0; axis < host->rank && !sketcher->blocks; axis++) {
         if (axis == tiling->columns || !(tiling->shares[axis] || axis == tiling->rows) ||
             tiling->extents[axis] <= 1)
             continue;
@@ -223,7 +231,7 @@ static OuterLoops find_outer_loops(const Sketcher *sketcher, const Stage *host,
 {
     OuterLoops outer = {.panel = axis_loop(host, tiling->columns)};
     int chunked = choose_chunked_axis(sketcher, host, tiling);
-    for (int axis = first_axis(sketcher); axis < host->rank; axis++) {
+    for (int axis = 0; axis < host->rank; axis++) {
         add_loop(&outer.batch, tile->phases[axis]);
         if (axis == tiling->columns)
             continue;
@@ -276,10 +284,15 @@ static CopyPlaces order_loops(const Sketcher *sketcher, const Tiling *tiling,
     bool reused = outer->rows.count > 0 && tiling->rows_share;
     if (outer->chunks.count > 0)
         return (CopyPlaces){offer_sharing(sketcher, outer, task, inner), task, reused};
+    if (sketcher->blocks && outer->block.stage) {
+        sketch_reorder(sketcher->loops,
+                       JOIN(outer->batch, LOOPS(outer->block, outer->panel), outer->rows, inner));
+        return (CopyPlaces){outer->panel, task, reused};
+    }
     sketch_reorder(sketcher->loops,
                    JOIN(outer->batch, LOOPS(outer->panel, outer->block), outer->rows, inner));
     share_loops(sketcher, JOIN(outer->batch, LOOPS(outer->panel)));
-    task = sketcher->blocks.axes > 0 ? sketcher->blocks.task : task;
+    task = sketcher->blocks ? sketcher->blocks->task : task;
     return (CopyPlaces){task, task, reused};
 }
 
@@ -328,7 +341,7 @@ static LoopRef innermost_outer_loop(const Sketcher *sketcher, const OuterLoops *
 {
     if (outer->rows.count > 0)
         return outer->rows.items[outer->rows.count - 1];
-    return sketcher->blocks.axes > 0 ? outer->panel : task_loop(outer->panel.stage);
+    return sketcher->blocks ? outer->panel : task_loop(outer->panel.stage);
 }
 
 void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)

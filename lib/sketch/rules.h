@@ -1,8 +1,8 @@
 /* What the sketch rules share. A sketch is made by separate decisions, listed in sketch.c,
  * so that a new rule of one kind combines with every rule of the others:
  *
- *     inlining    which stages lose their loops                   inlining.c
- *     fusion      which of the rest run under which loop          fusion.c, gpu_fusion.c
+ *     inlining    which stages lose their loops or are rewritten  inlining.c, rewriting.c
+ *     fusion      which of the rest run under which loop          fusion.c, pipeline.c, gpu_fusion.c
  *     vectors     their axis, and any dot product to sum with     vectors.c
  *     tiling      a unit's loops, for each choice of vectors      a file for each rule
  *
@@ -14,32 +14,55 @@
 #include "sketch/access.h"
 #include "sketch/builder.h"
 
-/* When all stages run a block of rows at a time inside the last one. */
+/* The part of a stage that one block of its host has. */
 typedef struct {
-    LoopRef task, block; /* of the last stage */
-    int axes;            /* the leading axes that those loops walk; 0 without row blocks */
-    int64_t rows;        /* at most, of the last of them */
-} RowBlocks;
+    const Buffer *buffer;      /* of the stage */
+    int64_t extents[MAX_AXES]; /* at most; 0 for a whole axis */
+    int rows;                  /* the dimension that blocks go along, or -1 */
+} BlockPart;
+
+/* When some stages run a block at a time inside the loops of one that reads them. */
+typedef struct {
+    LoopRef task, block;
+    LIST(BlockPart) parts;
+    KnobRef tile; /* if all their tiles have one shape: PIPELINE_ROWS, then vectors */
+    bool cuts_sums; /* it is tall enough for reductions to go in blocks too */
+    bool bounded; /* no copy may be made of a whole operand */
+} Blocks;
+
+enum { PIPELINE_ROWS, PIPELINE_VECTORS };
 
 typedef struct {
     Arena *arena;
-    const Schedule *schedule; /* to analyse: inlined, but not tiled */
+    const Schedule *schedule; /* to analyse: rewritten and inlined, but not tiled */
     const Target *target;
     Builder loops, placements, packs, layouts;
     const char *layout; /* the mode of rewrite_layout */
+    const char *family; /* the name of its inlining rule, unless that is the usual one */
+    bool removes_more;  /* than the rules before it, of stages or loops */
     Stages constants;   /* whose layout is written */
     KnobRef threads;    /* whether to use any, if that is in doubt */
-    RowBlocks blocks;
+    KnobRef deal;       /* whether they take runs of steps or take turns, if the work is uneven */
+    /* Of the unit that is being planned or written. */
+    const Blocks *blocks; /* or NULL */
+    bool serial;          /* it is too small to share among threads */
 } Sketcher;
 
-/* Inlining. */
+/* Inlining, and the rewriting that goes with it. */
 
 typedef struct InlineRule InlineRule;
-extern const InlineRule cpu_inlining, gpu_inlining, ansor_inlining;
+extern const InlineRule cpu_inlining, online_inlining, stencil_inlining, eager_inlining;
+extern const InlineRule gpu_inlining, ansor_inlining;
 
-/* Starts a sketch by inlining each stage that the rule accepts, first to last. */
+/* Starts a sketch by rewriting and inlining each stage that the rule accepts. */
 Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
                      Sketcher *sketcher);
+
+void unroll_windows(const Sketcher *sketcher);
+void trim_masked_sums(const Sketcher *sketcher);
+void take_softmax_online(const Sketcher *sketcher);
+Error join_outputs(const Sketcher *sketcher, Schedule *schedule);
+void narrow_integers(const Sketcher *sketcher, Schedule *schedule);
 
 /* Fusion. */
 
@@ -60,6 +83,7 @@ typedef struct {
     Stages sums;  /* the reductions that it is the epilogue of, or just itself if it is one */
     int row_axes; /* the leading dimensions that the sums have */
     bool joined;  /* on a GPU, `sums` also has other stages with one value for each row */
+    const Blocks *blocks; /* that it runs in, or NULL */
     LIST(Vectors) vectors; /* added by the vector rules */
     Plans plans;           /* added by the tiling rules */
 } Unit;
@@ -74,7 +98,8 @@ typedef struct {
 
 /* Groups the stages into units, and may write steps that all of their sketches share. */
 typedef Error FusionRule(Sketcher *sketcher, Fusion *fusion);
-FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_rows_on_gpu, cut_sums_on_gpu;
+FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_after_deep_sums, fuse_in_pipelines;
+FusionRule fuse_rows_on_gpu, cut_sums_on_gpu;
 
 /* The stages that are left, each reduction joined to its elementwise consumer. */
 Units find_units(const Sketcher *sketcher);
@@ -107,8 +132,15 @@ struct Plan {
 
 /* Adds the plans that it has for a unit and its vectors. It sees those of the rules before it. */
 typedef void TilingRule(const Sketcher *sketcher, Unit *unit);
-TilingRule plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
+TilingRule plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
 TilingRule plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
+
+/* The dimensions that the stage's terms each give, as bits; 0 if it is no histogram. */
+uint32_t find_bins(const Schedule *schedule, const Stage *sum);
+/* The dimension along which an elementwise stage's vectors lie, or -1. */
+int vector_axis(const Sketcher *sketcher, const Stage *stage);
+/* Whether a register tile's reduction is long enough to cut into blocks. */
+bool is_deep(const Stage *sum);
 
 /* The weightiest is kept first, and one without weight is left out. */
 void add_plan(const Sketcher *sketcher, Unit *unit, Plan plan);
@@ -120,8 +152,10 @@ const char *write_ansor_sketch(Sketcher *sketcher, int variant);
 
 /* Threads on a CPU. */
 
-/* Lets a small task run on one thread. */
-void offer_one_thread(Sketcher *sketcher);
+/* Lets a small task run on one thread, and threads take turns at uneven work. */
+void offer_threads(Sketcher *sketcher);
+/* Whether a unit has less work than waiting for the other threads would take. */
+bool is_tiny(const Sketcher *sketcher, const Unit *unit);
 /* The loop that threads share, once the stage's outer loops are fused into it. */
 LoopRef task_loop(const Stage *stage);
 void fuse_into_task(Builder builder, LoopList loops);
@@ -161,15 +195,23 @@ enum { ANY_ROWS = 840 };
 /* Products of extents stop here, so that they cannot overflow. */
 enum { HUGE_EXTENT = 1 << 30 };
 
-/* The axis's extent within a block of rows, if the sketch has those. */
+/* The colours of a pixel, or the coordinates of a point: so short an axis is unrolled. */
+enum { LONGEST_SHORT_AXIS = 4 };
+
+/* The stage's part of the block that the sketcher is in, or NULL. */
+const BlockPart *block_part(const Sketcher *sketcher, const Stage *stage);
+bool is_blocked(const Sketcher *sketcher, const Stage *stage, int axis);
+/* The axis's extent within a block, if the sketcher is in one. */
 int64_t axis_extent(const Sketcher *sketcher, const Stage *stage, int axis);
-/* Of the axes from `first` to before `end`: whole, or within a block of rows. */
+/* Of the axes from `first` to before `end`: whole, or within a block. */
 int64_t extent_product(const Stage *stage, int first, int end);
 int64_t block_product(const Sketcher *sketcher, const Stage *stage, int first, int end);
-/* The outermost axis that has loops within a block of rows. */
-int first_axis(const Sketcher *sketcher);
 /* The last dimension before `end` with more than one step, or -1. */
 int last_axis(const Sketcher *sketcher, const Stage *stage, int end);
 /* Whether an extent that comes from data depends on the axis, or is its own. */
 enum { ANY_AXIS = MAX_AXES };
 bool is_data_dependent(const Stage *stage, int axis);
+/* Whether an extent of the reader's reduction is read from `source`. */
+bool decides_extent(const Stage *reader, const Stage *source);
+/* Whether the value has a test that sets one long axis of the stage against another. */
+bool cuts_a_triangle(const Stage *stage, const Value *value);

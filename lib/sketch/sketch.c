@@ -1,5 +1,6 @@
 /* Asks the rules of each kind in turn, and writes a sketch for each combination that is worth
  * sampling. rules.h describes the kinds. */
+#include "base/text.h"
 #include "sketch/rules.h"
 
 /* Of one fusion rule. */
@@ -8,29 +9,44 @@ enum { MOST_SKETCHES = 12 };
 /* Of all samples: Ansor's sketches are a safety net. */
 static const double ANSOR_SHARE = 0.04;
 
-/* Each list ends with NULL. */
+/* An inlining rule, and the fusion rules that go with it. Each list ends with NULL. */
 typedef struct {
     const InlineRule *inlining;
     FusionRule *const *fusions;
+} Start;
+
+typedef struct {
+    const Start *starts;
     VectorRule *const *vectors;
     TilingRule *const *tilings;
 } Rulebook;
 
+#define FUSIONS(...) ((FusionRule *const[]){__VA_ARGS__, NULL})
+
 static const Rulebook cpu_rules = {
-    &cpu_inlining,
-    (FusionRule *const[]){fuse_in_row_blocks, fuse_epilogues, NULL},
+    (const Start[]){{&cpu_inlining, FUSIONS(fuse_in_row_blocks, fuse_epilogues, fuse_after_deep_sums, fuse_in_pipelines)},
+                    {&online_inlining, FUSIONS(fuse_in_row_blocks)},
+                    {&stencil_inlining, FUSIONS(fuse_in_pipelines)},
+                    {&eager_inlining, FUSIONS(fuse_in_pipelines)},
+                    {NULL, NULL}},
     (VectorRule *const[]){vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction,
                           NULL},
-    (TilingRule *const[]){plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain,
-                          NULL},
+    (TilingRule *const[]){plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction,
+                          plan_plain, NULL},
 };
 
 static const Rulebook gpu_rules = {
-    &gpu_inlining,
-    (FusionRule *const[]){fuse_rows_on_gpu, fuse_epilogues, cut_sums_on_gpu, NULL},
+    (const Start[]){{&gpu_inlining, FUSIONS(fuse_rows_on_gpu, fuse_epilogues, cut_sums_on_gpu)},
+                    {NULL, NULL}},
     (VectorRule *const[]){NULL}, /* a thread computes on scalars */
     (TilingRule *const[]){plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map, NULL},
 };
+
+static void enter_unit(Sketcher *sketcher, const Unit *unit)
+{
+    sketcher->blocks = unit->blocks;
+    sketcher->serial = unit->stage->place == PLACE_CREATE || is_tiny(sketcher, unit);
+}
 
 static Sketcher fork_sketcher(const Sketcher *start)
 {
@@ -69,6 +85,7 @@ static Error write_sketch(const Sketcher *start, const Fusion *fusion, int varie
     for (int i = 0; i < fusion->units.count; i++) {
         const Unit *unit = &fusion->units.items[i];
         const Plan *plan = &unit->plans.items[i == varied ? choice : 0];
+        enter_unit(&sketcher, unit);
         plan->write(&sketcher, unit, plan);
         name = arena_format(sketcher.arena, "%s-%s", name, plan->name);
         weight *= plan->weight / unit->plans.items[0].weight;
@@ -84,10 +101,14 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
     const Units *units = &fusion->units;
     for (int i = 0; i < units->count; i++) {
         Unit *unit = &units->items[i];
+        Sketcher sketcher = *start;
+        enter_unit(&sketcher, unit);
+        if (unit->plans.count > 0) /* the fusion rule has seen to it */
+            continue;
         for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
-            (*rule)(start, unit);
+            (*rule)(&sketcher, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)
-            (*rule)(start, unit);
+            (*rule)(&sketcher, unit);
     }
     int end = sketches->count + MOST_SKETCHES;
     TRY(write_sketch(start, fusion, 0, 0, sketches));
@@ -120,20 +141,47 @@ static Error add_ansor_sketches(Arena *arena, const Task *task, const char *layo
     return success();
 }
 
+static bool has_all_steps(const Strings *all, const Strings *some)
+{
+    bool has = true;
+    for (int i = 0; i < some->count && has; i++)
+        has = is_among(some->items[i], all);
+    return has;
+}
+
+static Error add_families(Sketcher *start, const Rulebook *rules, FusionRule *const *fusions,
+                          Sketches *sketches)
+{
+    if (!target_is_gpu(start->target))
+        offer_threads(start);
+    for (; *fusions; fusions++) {
+        Sketcher fused = fork_sketcher(start);
+        Fusion fusion = {0};
+        TRY((*fusions)(&fused, &fusion));
+        if (fusion.weight > 0)
+            TRY(write_family(&fused, rules, &fusion, sketches));
+    }
+    return success();
+}
+
 Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
 {
     bool on_gpu = target_is_gpu(&task->target);
     const Rulebook *rules = on_gpu ? &gpu_rules : &cpu_rules;
-    Sketcher start;
-    TRY(start_sketcher(arena, task, layout, rules->inlining, &start));
-    if (!on_gpu)
-        offer_one_thread(&start);
-    for (FusionRule *const *fuse = rules->fusions; *fuse; fuse++) {
-        Sketcher fused = fork_sketcher(&start);
-        Fusion fusion = {0};
-        TRY((*fuse)(&fused, &fusion));
-        if (fusion.weight > 0)
-            TRY(write_family(&fused, rules, &fusion, sketches));
+    LIST(Strings) known = {0};
+    for (const Start *own = rules->starts; own->inlining; own++) {
+        Sketcher start;
+        TRY(start_sketcher(arena, task, layout, own->inlining, &start));
+        bool repeated = false;
+        start.removes_more = known.count > 0;
+        for (int i = 0; i < known.count; i++) {
+            bool within = has_all_steps(&known.items[i], &start.schedule->steps);
+            start.removes_more = start.removes_more && !within;
+            repeated = repeated || (within && known.items[i].count == start.schedule->steps.count);
+        }
+        PUSH(arena, known, start.schedule->steps);
+        if (!repeated)
+            TRY(add_families(&start, rules, own->fusions, sketches));
     }
     return on_gpu ? success() : add_ansor_sketches(arena, task, layout, sketches);
 }

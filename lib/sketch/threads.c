@@ -5,10 +5,37 @@
  * than this: elements read or written, and vector operations. */
 static const double SMALL_TASK = 150e3, FLOPS_AN_OPERATION = 8;
 
+/* Vector operations that take about as long as the threads need to meet. */
+static const double TINY_STAGE = 6000;
+
 /* Enough that the threads finish a copy at about the same time. */
 enum { COPY_TASKS_A_THREAD = 4 };
 
-void offer_one_thread(Sketcher *sketcher)
+static bool is_uneven(const Stage *stage)
+{
+    for (int i = stage->rank; i < stage->axis_count; i++) {
+        Uses uses = stage->axes[i].extent->uses;
+        if (uses.depth > 0 && !touches_memory(uses) && stage->axes[i].var->extent > LONGEST_SHORT_AXIS)
+            return true;
+    }
+    return cuts_a_triangle(stage, stage->expanded);
+}
+
+static double count_operations(const Sketcher *sketcher, const Stage *stage)
+{
+    return (double)extent_product(stage, 0, stage->axis_count) * stage->expanded->size /
+           stage_lanes(sketcher->schedule, stage);
+}
+
+bool is_tiny(const Sketcher *sketcher, const Unit *unit)
+{
+    double operations = count_operations(sketcher, unit->stage);
+    for (int i = 0; i < unit->sums.count; i++)
+        operations += count_operations(sketcher, unit->sums.items[i]);
+    return operations < TINY_STAGE && !sketcher->threads.name;
+}
+
+void offer_threads(Sketcher *sketcher)
 {
     const Task *task = sketcher->schedule->task;
     double work = task->flops / FLOPS_AN_OPERATION;
@@ -17,6 +44,13 @@ void offer_one_thread(Sketcher *sketcher)
                                         task->points[0]);
     if (task->target.threads > 1 && work <= SMALL_TASK)
         sketcher->threads = sketch_knob(sketcher->loops, NULL, "threads", KEYWORDS("all", "one"));
+    bool uneven = false;
+    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
+        const Stage *stage = sketcher->schedule->stages.items[i];
+        uneven = uneven || (stage->nest && is_uneven(stage) && count_operations(sketcher, stage) > SMALL_TASK);
+    }
+    if (task->target.threads > 1 && uneven && !sketcher->threads.name)
+        sketcher->deal = sketch_knob(sketcher->loops, NULL, "deal", KEYWORDS("runs", "turns"));
 }
 
 LoopRef task_loop(const Stage *stage)
@@ -32,13 +66,22 @@ void fuse_into_task(Builder builder, LoopList loops)
 void share_task(const Sketcher *sketcher, const Stage *stage)
 {
     Builder builder = sketcher->loops;
-    sketch_parallel(sketcher->threads.name ? when(builder, sketcher->threads, "all") : builder,
-                    task_loop(stage));
+    LoopRef task = task_loop(stage);
+    if (sketcher->serial)
+        return;
+    if (sketcher->deal.name) {
+        Builder turns = when(builder, sketcher->deal, "turns");
+        LoopRef thread = sketch_split_inner(turns, task, fixed(sketcher->target->threads), "task.thread");
+        sketch_reorder(turns, LOOPS(thread, task));
+        sketch_parallel(turns, thread);
+        builder = when(builder, sketcher->deal, "runs");
+    }
+    sketch_parallel(sketcher->threads.name ? when(builder, sketcher->threads, "all") : builder, task);
 }
 
 void share_loops(const Sketcher *sketcher, LoopList loops)
 {
-    if (sketcher->blocks.axes > 0 || loops.count == 0)
+    if (sketcher->blocks || loops.count == 0)
         return;
     fuse_into_task(sketcher->loops, loops);
     share_task(sketcher, loops.items[0].stage);

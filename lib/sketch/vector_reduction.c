@@ -18,7 +18,7 @@ enum { MOST_RIVAL_ROWS = 16 };
 static int axis_to_factor(const Sketcher *sketcher, const Stage *sum)
 {
     int threads = sketcher->target->threads;
-    if (sketcher->blocks.axes || threads == 1 ||
+    if (sketcher->blocks || threads == 1 ||
         block_product(sketcher, sum, 0, sum->rank) >= (int64_t)FEWEST_ROWS_A_THREAD * threads ||
         block_product(sketcher, sum, sum->rank, sum->axis_count) < SHORTEST_CUT_SUM)
         return -1;
@@ -114,7 +114,7 @@ static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
     LoopRef lanes = sketch_split_inner(builder, axis_loop(stage, axis),
                                        chosen_part(builder, tile, TILE_COLUMNS), ".in");
     LoopList outer =
-        JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, first_axis(sketcher), sum->rank));
+        JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, 0, sum->rank));
     sketch_reorder(builder, JOIN(outer, LOOPS(same_loop(stage, rounds)),
                                  axis_loops(stage, sum->rank, sum->axis_count),
                                  LOOPS(own_outer, own_rows, lanes)));
@@ -131,8 +131,8 @@ void write_vector_reduction(Sketcher *sketcher, const Unit *unit, const Plan *pl
         const Stage *sum = unit->sums.items[i];
         int axis = i == 0 ? plan->axis : contiguous_axis(sketcher, sum);
         write_sum(sketcher, sum, axis >= 0 ? axis : sum->axis_count - 1);
-        if (sketcher->blocks.axes > 0 && sum != unit->stage)
-            sketch_compute_at(sketcher->placements, sum, sketcher->blocks.block);
+        if (sketcher->blocks && sum != unit->stage)
+            sketch_compute_at(sketcher->placements, sum, sketcher->blocks->block);
     }
     if (!unit->stage->reducer)
         write_elementwise(sketcher, unit, plan);

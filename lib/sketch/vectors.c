@@ -21,7 +21,7 @@ static void offer(const Sketcher *sketcher, Unit *unit, Vectors vectors)
 
 static bool suits_columns(const Sketcher *sketcher, const Stage *sum, int axis)
 {
-    return axis >= sketcher->blocks.axes && !is_data_dependent(sum, axis) &&
+    return !is_data_dependent(sum, axis) &&
            axis_extent(sketcher, sum, axis) >= FEWEST_COLUMNS &&
            !find_tiling(sketcher, sum, axis).gathers;
 }
@@ -91,7 +91,7 @@ static bool suits_transposing(const Sketcher *sketcher, const Stage *sum, int ax
 {
     int lanes = stage_lanes(sketcher->schedule, sum);
     Tiling tiling = find_tiling(sketcher, sum, axis);
-    if (sketcher->blocks.axes || axis_extent(sketcher, sum, axis) < lanes || tiling.rows != last ||
+    if (sketcher->blocks || axis_extent(sketcher, sum, axis) < lanes || tiling.rows != last ||
         !tiling.rows_share || tiling.phases[last] > 1 || !tiling.broadcasts ||
         !suits_columns(sketcher, sum, axis))
         return false;
@@ -120,7 +120,7 @@ bool is_worth_packing(const Sketcher *sketcher, const Stage *sum, const Value *l
             FEWEST_PACKED_READS);
     Role role = load->buffer->stage->role;
     return role == ROLE_CONST || (role == ROLE_INPUT && reads >= FEWEST_PACKED_READS &&
-                                  !sketcher->blocks.axes && !(load->uses.traits & USES_OPAQUE));
+                                  !sketcher->blocks && !(load->uses.traits & USES_OPAQUE));
 }
 
 int contiguous_axis(const Sketcher *sketcher, const Stage *sum)

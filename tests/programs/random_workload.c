@@ -319,6 +319,111 @@ static const char *draw_rereading(Maker *maker, const Subscripts *axes, Type typ
     return text_string(&text);
 }
 
+/* An index that strays a little from `axis`, brought back by one of the usual kinds of border. */
+static Subscript bordered(Maker *maker, Subscript axis, const char *index, int kind)
+{
+    const char *n = axis.extent.text;
+    kind = axis.extent.varies || axis.extent.bound < 6 ? kind % 2 : kind;
+    const char *const forms[] = {
+        FORMAT("min(max(%s, 0), %s - 1)", index, n),
+        NULL,
+        FORMAT("%s - 1 - abs(%s - 1 - abs(%s))", n, n, index),
+        FORMAT("(%s + %s) %% %s", index, n, n),
+        FORMAT("(%s < 0 ? -(%s) - 1 : %s >= %s ? 2 * %s - 1 - (%s) : %s)", index, index, index, n, n,
+               index, index),
+    };
+    return forms[kind] ? (Subscript){forms[kind], axis.extent, NULL}
+                       : guarded(maker, index, axis.extent);
+}
+
+/* Neighbours in one tensor of the stage's own shape: written out, or as a reduction's window. */
+static const char *draw_stencil(Maker *maker, const Subscripts *axes, Type type)
+{
+    Defined source = {NULL, type, *axes};
+    if (maker->stages_left-- > 0)
+        source = define(maker, "let", type, *axes);
+    else
+        source.name = declare(maker, type, axes, "");
+    int kind = below(maker, 5);
+    bool reduces = one_in(maker, 2);
+    Text text = {.arena = maker->arena};
+    if (reduces)
+        text_add(&text, "%s over r < 3, s < %d: ", one_in(maker, 3) ? "max" : "sum", 2 + kind % 3);
+    for (int taps = reduces ? 1 : 2 + below(maker, 3); taps > 0; taps--) {
+        Subscripts at = {0};
+        for (int i = 0; i < axes->count; i++) {
+            Subscript axis = axes->items[i];
+            const char *shift = reduces ? (i % 2 ? "s" : "r") : FORMAT("%d", below(maker, 5));
+            if (i < 2 || one_in(maker, 2))
+                axis = bordered(maker, axis, FORMAT("%s + %s - 2", axis.text, shift), kind);
+            PUSH(maker->arena, at, axis);
+        }
+        text_add(&text, "%s * %d%s", read_tensor(maker, &source, &at, type), taps + 1,
+                 taps > 1 ? " + " : "");
+    }
+    return text_string(&text);
+}
+
+/* Each term belongs to the element that some data names, along one or two dimensions. */
+static const char *draw_histogram(Maker *maker, Subscripts axes, Type type)
+{
+    Subscript bins[] = {draw_axis(maker, &axes), axes.items[0]};
+    Subscripts others = {0};
+    int count = 1 + (!same_text(bins[0].text, bins[1].text) && one_in(maker, 3));
+    for (int i = 0; i < axes.count; i++) {
+        if (!same_text(axes.items[i].text, bins[0].text) &&
+            !same_text(axes.items[i].text, bins[count - 1].text))
+            PUSH(maker->arena, others, axes.items[i]);
+    }
+    Subscript term = {"r", draw_extent(maker, 4 * MOST_TERMS / elements(&axes)), NULL};
+    PUSH(maker->arena, others, term);
+    Text lands = {.arena = maker->arena};
+    for (int i = 0; i < count; i++) {
+        const char *bin = index_data_read(maker, term, -1, bins[i].extent.bound);
+        bin = one_in(maker, 3) ? FORMAT("%s + %s", bin, draw_axis(maker, &others).text) : bin;
+        text_add(&lands, "%s%s == %s", i ? " && " : "", bin, bins[i].text);
+    }
+    if (one_in(maker, 4))
+        text_add(&lands, " && r >= %s", bins[0].text);
+    const char *weight = draw_value(maker, one_in(maker, 4) ? &axes : &others, type, below(maker, 2));
+    return FORMAT(one_in(maker, 4) ? "sum over r < %s: (%s) * %s" : "sum over r < %s: %s ? %s : 0",
+                  term.extent.text, lands.data, weight);
+}
+
+/* A softmax along a new axis, perhaps masked, that weighs values along the stage's last. */
+static const char *draw_attention(Maker *maker, const Subscripts *axes, Type type)
+{
+    const char *type_name = type_info[type].name;
+    Subscript key = {"r", draw_extent(maker, MOST_TERMS / elements(axes)), NULL};
+    Subscripts rows = {axes->items, axes->count - 1, axes->count - 1};
+    Subscripts scores = rows;
+    PUSH(maker->arena, scores, key);
+    Subscript pair[] = {key, axes->items[axes->count - 1]};
+    const char *values = declare(maker, type, &(Subscripts){pair, 2, 2}, "");
+    const char *score = FORMAT("%s[%s]", declare(maker, type, &scores, " in [-8, 8]"),
+                               listed(maker, &scores, LIST_INDICES));
+    const char *row = draw_axis(maker, &rows).text;
+    int form = below(maker, 5);
+    if (form < 2)
+        score = FORMAT(form ? "r <= %s ? %s : -inf" : "r > %s - 9 && r %% 7 != 3 ? %s : -inf", row, score);
+    const char *end = form == 2 ? FORMAT("min(%s + 1, %s)", row, key.extent.text) : key.extent.text;
+    int n = ++maker->names;
+    const char *all = listed(maker, &scores, LIST_AXES);
+    const char *at = listed(maker, &scores, LIST_INDICES);
+    const char *of_row = listed(maker, &rows, LIST_INDICES);
+    const char *each_row = listed(maker, &rows, LIST_AXES);
+    Text *source = &maker->source;
+    text_add(source, "let A%d: %s[%s] = %s\n", n, type_name, all, score);
+    text_add(source, "let P%d: %s[%s] = max over r < %s: A%d[%s]\n", n, type_name, each_row, end, n,
+             at);
+    text_add(source, "let E%d: %s[%s] = exp((A%d[%s] - P%d[%s]) * 0.75)\n", n, type_name, all, n, at,
+             n, of_row);
+    text_add(source, "let Z%d: %s[%s] = sum over r < %s: E%d[%s]\n", n, type_name, each_row, end, n,
+             at);
+    return FORMAT("sum over r < %s: E%d[%s] / Z%d[%s] * %s[r, %s]", end, n, at, n, of_row, values,
+                  pair[1].text);
+}
+
 static Defined define(Maker *maker, const char *role, Type type, Subscripts shape)
 {
     Subscripts axes = {0};
@@ -334,6 +439,12 @@ static Defined define(Maker *maker, const char *role, Type type, Subscripts shap
         body = cast(maker, computing(type), type, body);
     } else if (is_float && elements(&axes) <= 64 && one_in(maker, 8)) {
         body = draw_long_sum(maker, &axes, computing(type));
+    } else if (axes.count > 0 && one_in(maker, 6) && type == computing(type)) {
+        body = draw_stencil(maker, &axes, type);
+    } else if (axes.count > 0 && one_in(maker, 14)) {
+        body = draw_histogram(maker, axes, computing(type));
+    } else if (is_float && axes.count > 0 && one_in(maker, 10)) {
+        body = draw_attention(maker, &axes, computing(type));
     } else if (form < 2 && axes.count < MOST_RANK) {
         body = draw_contraction(maker, &axes, computing(type));
     } else if (form < 4) {
@@ -358,9 +469,13 @@ static void make_workload(Maker *maker)
         PUSH(maker->arena, maker->sizes, size);
     }
     maker->stages_left = below(maker, 5);
-    for (int outputs = 1 + one_in(maker, 5); outputs > 0; outputs--) {
-        Subscripts shape = {0};
-        for (int rank = PICK(ranks); rank > 0; rank--) {
+    Subscripts shape = {0};
+    for (int outputs = 1 + one_in(maker, 4); outputs > 0; outputs--) {
+        /* A second output mostly spans the first, so that its loops can store both. */
+        bool spans = shape.count > 0 && !one_in(maker, 3);
+        shape = (Subscripts){shape.items, spans ? shape.count : 0, 0};
+        for (int rank = spans ? shape.count < MOST_RANK && one_in(maker, 3) : PICK(ranks); rank > 0;
+             rank--) {
             int room = MOST_ELEMENTS / elements(&shape) >> (2 * rank - 1);
             Subscript next = {NULL, draw_extent(maker, room), NULL};
             PUSH(maker->arena, shape, next);
