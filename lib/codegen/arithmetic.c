@@ -45,14 +45,19 @@ LLVMValueRef emit_real(Module *module, Type type, int lanes, double value)
     return constant_splat(module, emit_cast(module, TYPE_F64, type, wide), lanes);
 }
 
+bool can_fuse(const Module *module)
+{
+    const Target *target = &module->task->target;
+    return target_has(target, "fma") || target_has(target, "neon") || target_is_gpu(target);
+}
+
 LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLVMValueRef right,
                                LLVMValueRef addend)
 {
     if (!type_info[type].is_float)
         return lanes_apply(module, LLVMAdd, lanes_apply(module, LLVMMul, left, right), addend);
     /* llvm.fmuladd would leave it to LLVM, which fuses constants even where it cannot fuse code. */
-    const Target *target = &module->task->target;
-    if (!target_has(target, "fma") && !target_has(target, "neon") && !target_is_gpu(target))
+    if (!can_fuse(module))
         return lanes_add(module, lanes_multiply(module, left, right), addend);
     return lanes_intrinsic(module, "llvm.fma", left, right, addend);
 }
@@ -199,12 +204,12 @@ static LLVMValueRef real_modulo(Module *module, Type type, LLVMValueRef value, L
     return lanes_select(module, rounded_up, lanes_add(module, rest, divisor), rest);
 }
 
-/* Squares and cubes are common, and need no call. The choice folds if the exponent is a constant,
- * and is otherwise made as the kernel runs, so that unrolling changes no result. */
+/* Squares and cubes are common, and need no logarithm. The choice folds if the exponent is a
+ * constant, and is otherwise made as the kernel runs, so that unrolling changes no result. */
 static LLVMValueRef power(Module *module, Type type, LLVMValueRef base, LLVMValueRef exponent)
 {
     LLVMValueRef square = lanes_multiply(module, base, base);
-    LLVMValueRef result = lanes_call_libm(module, "pow", type, base, exponent);
+    LLVMValueRef result = emit_function(module, OP_POW, type, base, exponent);
     result = lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 3),
                           lanes_multiply(module, square, base), result);
     return lanes_select(module, lanes_test_real(module, LLVMRealOEQ, exponent, 2), square, result);
@@ -225,7 +230,7 @@ static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRe
     case OP_NEG:
         return lanes_negate(module, left);
     default:
-        return emit_function(module, op, type, left);
+        return emit_function(module, op, type, left, NULL);
     }
 }
 

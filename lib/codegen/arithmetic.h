@@ -1,6 +1,6 @@
 /* The workload language's operations on LLVM values. Operands are all scalars, or all vectors of
- * one length. None of them branches, traps or gives poison, whatever a lane holds, so they are
- * safe in lanes whose results are dropped. */
+ * one length. None of them ends the current block, traps or gives poison, whatever a lane holds, so
+ * they are safe in lanes whose results are dropped. */
 #pragma once
 
 #include "codegen/module.h"
@@ -17,9 +17,13 @@ LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
                             LLVMValueRef right);
 
 /* left * right + addend, fused where the target can. */
+bool can_fuse(const Module *module);
 LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLVMValueRef right,
                                LLVMValueRef addend);
 
-/* exp, log, sin, cos, rsqrt, tanh, erf or sigmoid, within 4 ulp. All but sin and cos are inline for
- * f32; the rest call libm for each lane. */
-LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef value);
+/* exp, log, sin, cos, pow, rsqrt, tanh, erf or sigmoid, within 4 ulp; `right` is NULL but for pow.
+ * A target that cannot fuse calls libm on each lane for sin, cos, pow and f64. */
+LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef left, LLVMValueRef right);
+
+/* Turns those calls into calls of the code that a GPU has, which is slow where libm has to fuse. */
+void replace_libm(Module *module);

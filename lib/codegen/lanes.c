@@ -72,10 +72,14 @@ LLVMValueRef lanes_negate(Module *module, LLVMValueRef value)
     return LLVMBuildFNeg(module->builder, value, "");
 }
 
+bool lanes_are_f64(LLVMValueRef value)
+{
+    return LLVMGetTypeKind(element_type(value)) == LLVMDoubleTypeKind;
+}
+
 LLVMValueRef lanes_bits(Module *module, LLVMValueRef value)
 {
-    bool is_double = LLVMGetTypeKind(element_type(value)) == LLVMDoubleTypeKind;
-    return lanes_convert(module, LLVMBitCast, value, is_double ? TYPE_I64 : TYPE_I32);
+    return lanes_convert(module, LLVMBitCast, value, lanes_are_f64(value) ? TYPE_I64 : TYPE_I32);
 }
 
 LLVMValueRef lanes_call(Module *module, const char *name, LLVMValueRef *operands)
@@ -136,11 +140,7 @@ static LLVMValueRef libm_function(Module *module, const char *name, Type type, u
     LLVMTypeRef real = module_type(module, type, 1);
     LLVMTypeRef signature = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, arity, false);
     function = LLVMAddFunction(module->module, symbol, signature);
-    /* No kernel reads errno, so these calls may be merged and hoisted. */
-    module_mark(module, function, "memory", 0);
-    module_mark(module, function, "nounwind", 0);
-    module_mark(module, function, "willreturn", 0);
-    module_mark(module, function, "speculatable", 0);
+    module_mark_pure(module, function); /* no kernel reads errno */
     /* LLVM's own result for a constant argument may differ from libm's in the last bit. */
     module_mark(module, function, "nobuiltin", 0);
     return function;
@@ -149,10 +149,15 @@ static LLVMValueRef libm_function(Module *module, const char *name, Type type, u
 LLVMValueRef lanes_call_libm(Module *module, const char *name, Type type, LLVMValueRef left,
                              LLVMValueRef right)
 {
+    return lanes_call_each(module, libm_function(module, name, type, right ? 2 : 1), left, right);
+}
+
+LLVMValueRef lanes_call_each(Module *module, LLVMValueRef function, LLVMValueRef left,
+                             LLVMValueRef right)
+{
     LLVMBuilderRef builder = module->builder;
     int arity = right ? 2 : 1;
-    LLVMValueRef function = libm_function(module, name, type, (unsigned)arity);
-    LLVMTypeRef real = module_type(module, type, 1);
+    LLVMTypeRef real = element_type(left);
     if (value_lanes(left) == 1)
         return module_call(module, function, real, (LLVMValueRef[]){left, right}, arity);
     LLVMValueRef results = LLVMGetPoison(LLVMTypeOf(left));

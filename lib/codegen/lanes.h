@@ -29,6 +29,8 @@ LLVMValueRef lanes_select(Module *module, LLVMValueRef condition, LLVMValueRef c
 /* A cast instruction to as many lanes of `type`. */
 LLVMValueRef lanes_convert(Module *module, LLVMOpcode opcode, LLVMValueRef value, Type type);
 
+bool lanes_are_f64(LLVMValueRef value);
+
 /* The bits of an f32 or f64, as an i32 or i64. */
 LLVMValueRef lanes_bits(Module *module, LLVMValueRef value);
 
@@ -53,6 +55,9 @@ LLVMValueRef lanes_slice(Module *module, LLVMValueRef left, LLVMValueRef right, 
 LLVMValueRef lanes_at_most(Module *module, LLVMValueRef value, double limit);
 LLVMValueRef lanes_at_least(Module *module, LLVMValueRef value, double limit);
 
-/* Calls libm's function `name` ("sin", which is sinf for f32) on each lane. `right` may be NULL. */
+/* Calls a function of scalars on each lane, or libm's function `name` ("sin", which is sinf for
+ * f32). `right` may be NULL. */
+LLVMValueRef lanes_call_each(Module *module, LLVMValueRef function, LLVMValueRef left,
+                             LLVMValueRef right);
 LLVMValueRef lanes_call_libm(Module *module, const char *name, Type type, LLVMValueRef left,
                              LLVMValueRef right);

@@ -14,6 +14,9 @@ static const char cpu_passes[] =
 static const char gpu_passes[] = "always-inline,function(sroa,early-cse<memssa>,instsimplify,"
                                  "simplifycfg,loop-mssa(licm),adce),globaldce";
 
+/* Before those, while a routine of maths/maths.h is still one instruction to merge or hoist. */
+static const char routine_passes[] = "function(sroa,early-cse<memssa>,loop-mssa(licm)),";
+
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
 static const char *const llvm_options[] = {
     "kiln",
@@ -119,8 +122,9 @@ static Error optimise(Module *module)
         return take_message("invalid LLVM IR", message);
     LLVMDisposeMessage(message);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef outcome =
-        LLVMRunPasses(module->module, module->backend->passes, module->machine, options);
+    const char *passes = arena_format(
+        module->arena, "%s%s", module->has_routines ? routine_passes : "", module->backend->passes);
+    LLVMErrorRef outcome = LLVMRunPasses(module->module, passes, module->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (!outcome)
         return success();

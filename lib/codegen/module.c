@@ -42,6 +42,14 @@ void module_mark(Module *module, LLVMValueRef function, const char *attribute, u
         LLVMCreateEnumAttribute(module->context, attribute_kind(attribute), value));
 }
 
+void module_mark_pure(Module *module, LLVMValueRef function)
+{
+    module_mark(module, function, "memory", 0);
+    module_mark(module, function, "nounwind", 0);
+    module_mark(module, function, "willreturn", 0);
+    module_mark(module, function, "speculatable", 0);
+}
+
 void module_allow_stack_walks(Module *module, LLVMValueRef function)
 {
     enum { ASYNCHRONOUS_TABLES = 2 };

@@ -18,6 +18,7 @@ typedef struct {
     const struct Backend *backend;
     LLVMTargetMachineRef machine;
     const char *baseline; /* the CPU to compile a function for, before features are added */
+    bool has_routines;    /* as maths/maths.h describes them */
 } Module;
 
 /* An empty module for the task's target, in a context of its own. */
@@ -88,6 +89,9 @@ int value_lanes(LLVMValueRef value);
 /* For an attribute that LLVM knows by name, such as "noinline". */
 unsigned attribute_kind(const char *name);
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value);
+
+/* For a function whose calls may be merged and hoisted. */
+void module_mark_pure(Module *module, LLVMValueRef function);
 
 /* For profilers and debuggers. */
 void module_allow_stack_walks(Module *module, LLVMValueRef function);

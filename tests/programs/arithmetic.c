@@ -3,16 +3,18 @@
  *
  *     arithmetic casts|operations|functions TARGET LANES [STRIDE]
  *
- * `functions` tries every STRIDE-th f32, so 1 tries them all. For a target of another
+ * `functions` tries every STRIDE-th f32, so 1 tries them all, and draws other operands in
+ * proportion. For a target of another
  * architecture, $EMULATED_CALLER is the shell command that runs fixtures/aarch64/call_cases.c.
- * The TARGET `cuda` is the host with a GPU's functions in the place of libm. */
+ * The TARGET `cuda` is the host as it emulates a GPU, with a GPU's functions in the place of libm.
+ * `functions` prints a digest of each one's results, which must not depend on LANES. */
 #include "codegen/arithmetic.h"
 #include "arithmetic_batch.h"
 #include "artifact/link.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "codegen/gpu/device.h"
+#include "target/cuda.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -30,7 +32,7 @@ __extension__ typedef __int128 Wide;
 typedef struct {
     Op op; /* OP_COUNT for a cast */
     Type from, to;
-    int64_t constant; /* the right operand, if not 0 */
+    Number constant; /* the right operand, if not 0 */
     const char *name;
 } Case;
 
@@ -50,6 +52,11 @@ static const struct {
     [TYPE_F16] = {11, -14, 16},
     [TYPE_BF16] = {8, -126, 128},
 };
+
+typedef struct {
+    Number worst;    /* in ulps */
+    uint64_t digest; /* of the results that are numbers */
+} Tally;
 
 static Batch batch;
 static bool without_libm;
@@ -244,6 +251,14 @@ static Number error_in_ulps(const Case *test, Number argument, Number want, Numb
     return fabsl(got - want) / unit_in_last_place(test->to, want);
 }
 
+/* Programs count on these, as in sqrt(1 - sin(x) * sin(x)), though 4 ulp would allow otherwise. */
+static bool breaks_a_rule(Op op, Number argument, Number got)
+{
+    bool bounded = op == OP_SIN || op == OP_COS || op == OP_TANH;
+    return (bounded && fabsl(got) > 1) ||
+           ((op == OP_COS || op == OP_EXP) && argument == 0 && got != 1);
+}
+
 static bool call(const Caller *caller)
 {
     if (caller->library) {
@@ -255,7 +270,7 @@ static bool call(const Caller *caller)
                sizeof batch.result;
 }
 
-static bool check_batch(const Case *test, const Caller *caller, Number *worst)
+static bool check_batch(const Case *test, const Caller *caller, Tally *tally)
 {
     batch.from_bytes = (uint64_t)type_info[test->from].bytes;
     batch.to_bytes = (uint64_t)type_info[test->to].bytes;
@@ -263,7 +278,7 @@ static bool check_batch(const Case *test, const Caller *caller, Number *worst)
         return false;
     for (int i = 0; i < BATCH; i++) {
         Number a = get(test->from, batch.left, i);
-        Number b = test->constant ? (Number)test->constant : get(test->from, batch.right, i);
+        Number b = test->constant != 0 ? test->constant : get(test->from, batch.right, i);
         Number want = expected(test, a, b);
         /* C leaves pow of a signalling NaN open, even where a quiet one gives 1. */
         if (test->op == OP_POW && want == 1 && (isnan(a) || isnan(b)))
@@ -273,8 +288,11 @@ static bool check_batch(const Case *test, const Caller *caller, Number *worst)
         if (caller->either_extreme && (test->op == OP_MIN || test->op == OP_MAX) &&
             !islessgreater(a, b))
             error = fminl(error, error_in_ulps(test, a, a, got));
-        *worst = fmaxl(*worst, error);
-        if (error > (is_approximate(test->op) ? MOST_ULPS : 0.5L)) {
+        tally->worst = fmaxl(tally->worst, error);
+        if (!isnan(got))
+            tally->digest = (tally->digest * 31) + get_bits(test->to, batch.result, i);
+        if (error > (is_approximate(test->op) ? MOST_ULPS : 0.5L) ||
+            breaks_a_rule(test->op, a, got)) {
             printf("%s of %.21Lg, %.21Lg gave %.21Lg, not %.21Lg\n", test->name, a, b, got, want);
             return false;
         }
@@ -323,26 +341,67 @@ static uint64_t awkward_bits(Type type, Random *random)
            nudge;
 }
 
-/* Where functions do their work: from 2^-10 to 2^10, and now and then far beyond. */
-static uint64_t ordinary_bits(Type type, Random *random)
+/* Where functions do their work: from 2^-10 to 2^10, and now and then far beyond, or subnormal. */
+static double ordinary_number(Type type, Random *random)
 {
     int64_t spread = random_below(random, 8) ? 10 : formats[type].beyond_exponent - 1;
-    double size = ldexp(1 + random_unit(random), (int)(random_below(random, 2 * spread) - spread));
-    return real_bits(type, random_below(random, 2) ? size : -size);
+    int lower = random_below(random, 16) ? 0 : formats[type].digits;
+    int exponent = (int)(random_below(random, 2 * spread) - spread) - lower;
+    return ldexp(random_below(random, 2) ? 1 + random_unit(random) : -1 - random_unit(random),
+                 exponent);
 }
 
-static bool check_ordinary(const Case *test, const Caller *caller, Random *random, Number *worst)
+/* At or near a multiple of pi / 2, where the most bits cancel or the result is nearly 1. */
+static double hard_angle(Type type, Random *random)
 {
-    enum { BATCHES = 32 };
+    Number quarters = rintl(ldexpl(random_unit(random), (int)random_below(random, 48)));
+    Number miss = ldexpl(random_unit(random) - 0.5, -formats[type].digits / 2);
+    return (double)((quarters * acosl(0)) + (random_below(random, 2) ? miss : 0));
+}
+
+/* One that takes the power anywhere in the type's range, which magnifies the logarithm's error. */
+static double hard_exponent(Type type, double base, Random *random)
+{
+    int reach = formats[type].beyond_exponent + formats[type].digits;
+    double exponent = reach * ((2 * random_unit(random)) - 1) / log2(fabs(base));
+    return base < 0 ? rint(exponent) : exponent;
+}
+
+static void draw_operands(const Case *test, Random *random, int index)
+{
+    Type type = test->from;
+    double left = ordinary_number(type, random);
+    double right = ordinary_number(type, random);
+    bool hard = random_below(random, 2);
+    if (hard && (test->op == OP_SIN || test->op == OP_COS))
+        left = copysign(hard_angle(type, random), left);
+    if (hard && (test->op == OP_LOG || test->op == OP_POW) && random_below(random, 2))
+        left = 1 + ldexp(random_unit(random) - 0.5,
+                         random_below(random, 2) ? 0 : -(int)random_below(random, 24));
+    if (hard && test->op == OP_POW)
+        right = hard_exponent(type, left, random);
+    set_bits(type, batch.left, index, real_bits(type, left));
+    set_bits(type, batch.right, index, real_bits(type, right));
+}
+
+static bool check_function(const Case *test, const Caller *caller, Random *random, uint64_t stride,
+                           Tally *tally)
+{
+    enum { DRAWS_AT_STRIDE_1 = 1 << 28 };
     bool passed = true;
-    for (int round = 0; round < BATCHES && passed; round++) {
-        for (int i = 0; i < BATCH; i++) {
-            set_bits(test->from, batch.left, i, ordinary_bits(test->from, random));
-            set_bits(test->from, batch.right, i, ordinary_bits(test->from, random));
-        }
-        passed = check_batch(test, caller, worst);
+    for (uint64_t drawn = 0; passed && drawn < DRAWS_AT_STRIDE_1 / stride; drawn += BATCH) {
+        for (int i = 0; i < BATCH; i++)
+            draw_operands(test, random, i);
+        passed = check_batch(test, caller, tally);
     }
-    printf("%s: %.2Lf ulp on ordinary numbers\n", test->name, *worst);
+    bool sweeps = test->from == TYPE_F32 && test->op != OP_POW;
+    for (uint64_t bits = 0; passed && sweeps && bits <= UINT32_MAX;) {
+        for (int i = 0; i < BATCH; i++, bits += stride)
+            set_bits(TYPE_F32, batch.left, i, bits + (random_bits(random) % stride));
+        passed = check_batch(test, caller, tally);
+    }
+    printf("%s: %.2Lf ulp, digest %016llx\n", test->name, tally->worst,
+           (unsigned long long)tally->digest);
     return passed;
 }
 
@@ -355,27 +414,16 @@ static bool check_case(const Case *test, const Caller *caller, uint64_t stride)
         set_bits(test->from, batch.right, i,
                  is_count ? random_bits(&random) % 64 : awkward_bits(test->from, &random));
     }
-    Number worst = 0;
-    bool passed = check_batch(test, caller, &worst);
-    if (passed && without_libm && is_approximate(test->op))
-        passed = check_ordinary(test, caller, &random, &worst);
-    if (test->from != TYPE_F32 || !is_approximate(test->op) || test->op == OP_POW ||
-        test->op == OP_SIN || test->op == OP_COS)
-        return passed;
-    for (uint64_t bits = 0; passed && bits <= UINT32_MAX;) {
-        for (int i = 0; i < BATCH; i++, bits += stride)
-            set_bits(TYPE_F32, batch.left, i, bits + (random_bits(&random) % stride));
-        passed = check_batch(test, caller, &worst);
-    }
-    printf("%s: %.2Lf ulp\n", test->name, worst);
-    return passed;
+    Tally tally = {0};
+    return check_batch(test, caller, &tally) &&
+           (!is_approximate(test->op) || check_function(test, caller, &random, stride, &tally));
 }
 
 static void add_case(Arena *arena, Cases *cases, Case test)
 {
     test.name =
-        arena_format(arena, "%s(%s,%lld)->%s", test.op == OP_COUNT ? "cast" : op_name(test.op),
-                     type_info[test.from].name, (long long)test.constant, type_info[test.to].name);
+        arena_format(arena, "%s(%s,%.19Lg)->%s", test.op == OP_COUNT ? "cast" : op_name(test.op),
+                     type_info[test.from].name, test.constant, type_info[test.to].name);
     PUSH(arena, *cases, test);
 }
 
@@ -397,13 +445,16 @@ static void add_operation(Arena *arena, Cases *cases, Op op, Type type)
 {
     Case test = {.op = op, .from = type, .to = is_comparison(op) ? TYPE_U8 : type};
     add_case(arena, cases, test);
-    for (test.constant = 2; op == OP_POW && test.constant <= 3; test.constant++)
+    const Number exponents[] = {2, 3, 4, -5, 2.25};
+    for (int i = 0; op == OP_POW && i < COUNT(exponents); i++) {
+        test.constant = exponents[i];
         add_case(arena, cases, test);
+    }
     if ((op != OP_DIV && op != OP_MOD) || type_info[type].is_float)
         return;
     const int64_t divisors[] = {1, 7, 16, -1, -6, type_info[type].highest};
     for (int i = 0; i < COUNT(divisors); i++) {
-        test.constant = type_wrap(type, divisors[i]);
+        test.constant = (Number)type_wrap(type, divisors[i]);
         add_case(arena, cases, test);
     }
 }
@@ -439,8 +490,10 @@ static void emit_case(Module *module, const Case *test, int number, int lanes)
                                      LLVMGetParam(function, i), "");
         LLVMSetAlignment(operands[i], 1);
     }
-    if (test->constant)
-        operands[1] = emit_integer(module, test->from, lanes, test->constant);
+    if (test->constant != 0)
+        operands[1] = type_info[test->from].is_float
+                          ? emit_real(module, test->from, lanes, (double)test->constant)
+                          : emit_integer(module, test->from, lanes, (int64_t)test->constant);
     LLVMValueRef value = test->op == OP_COUNT
                              ? emit_cast(module, test->from, test->to, operands[0])
                              : emit_operation(module, test->op, test->from, operands[0],
@@ -460,7 +513,7 @@ static Error build_library(Arena *arena, const Task *task, const Cases *cases, i
     for (int i = 0; i < cases->count; i++)
         emit_case(&module, &cases->items[i], i, lanes);
     if (without_libm)
-        define_maths(&module);
+        replace_libm(&module);
     Code object;
     TRY(module_finish(&module, success(), CODE_OBJECT, &object));
     return link_shared(arena, object, "arithmetic.so", path);
@@ -519,7 +572,8 @@ int main(int argc, char **argv)
     Arena arena = {0};
     Task task = {0};
     without_libm = same_text(argv[2], "cuda");
-    Error error = target_from_name(&arena, without_libm ? "host" : argv[2], &task.target);
+    Error error = without_libm ? cuda_host_target(&arena, &task.target)
+                               : target_from_name(&arena, argv[2], &task.target);
     bool foreign =
         !error.failed && !getenv("EMULATED_CALLER") && target_runs_here(&task.target).failed;
     if (!error.failed && !foreign)

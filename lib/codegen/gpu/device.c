@@ -130,6 +130,5 @@ Error device_compile(Arena *arena, const struct Program *program, const char *na
         if (program->launches.items[i].body)
             add_launch(&module, program, &program->launches.items[i], device);
     }
-    define_maths(&module);
     return module_finish(&module, success(), form, &device->code);
 }

@@ -22,6 +22,3 @@ KernelParts emit_emulation(Module *module, const struct Program *program);
 
 /* Fails unless the target could start every launch. */
 Error check_launches(const struct Program *program);
-
-/* Gives a body to each function of libm that the module has declared. */
-void define_maths(Module *module);

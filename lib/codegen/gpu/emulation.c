@@ -164,7 +164,7 @@ KernelParts emit_emulation(Module *module, const Program *program)
     LLVMSetInitializer(emulator, LLVMConstNull(module_pointer(module)));
     LLVMValueRef prepare = emit_launches(module, program, true, emulator);
     LLVMValueRef drive = emit_launches(module, program, false, emulator);
-    define_maths(module);
+    replace_libm(module);
     return (KernelParts){prepare, drive, program->constant_bytes, program->shared_bytes,
                          .workers = 1};
 }
