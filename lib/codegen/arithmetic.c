@@ -48,7 +48,8 @@ LLVMValueRef emit_real(Module *module, Type type, int lanes, double value)
 bool can_fuse(const Module *module)
 {
     const Target *target = &module->task->target;
-    return target_has(target, "fma") || target_has(target, "neon") || target_is_gpu(target);
+    return module->fuses_by_libm || target_has(target, "fma") || target_has(target, "neon") ||
+           target_is_gpu(target);
 }
 
 LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLVMValueRef right,

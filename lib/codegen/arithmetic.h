@@ -25,5 +25,5 @@ LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLV
  * A target that cannot fuse calls libm on each lane for sin, cos, pow and f64. */
 LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef left, LLVMValueRef right);
 
-/* Turns those calls into calls of the code that a GPU has, which is slow where libm has to fuse. */
+/* For emulation, once the kernel is written: turns those calls into calls of a GPU's code. */
 void replace_libm(Module *module);

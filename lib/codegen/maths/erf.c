@@ -107,7 +107,7 @@ static LLVMValueRef in_pieces(Module *module, LLVMValueRef size)
 /* 1 - left * right. */
 static LLVMValueRef complement(Module *module, LLVMValueRef left, LLVMValueRef right)
 {
-    return real_multiply_add(module, lanes_negate(module, left), right, real_like(module, left, 1));
+    return multiply_add(module, lanes_negate(module, left), right, real_like(module, left, 1));
 }
 
 static LLVMValueRef far_in_f32(Module *module, LLVMValueRef size)
@@ -132,7 +132,7 @@ static LLVMValueRef near_or_far(Module *module, LLVMValueRef size)
     size = lanes_at_most(module, size, BY_TYPE(size, ONE_IN_F32, ONE_IN_F64));
     LLVMValueRef square = lanes_multiply(module, size, size);
     LLVMValueRef excess = POLYNOMIAL_BY_TYPE(module, near_f32, near_f64, square);
-    LLVMValueRef near = real_multiply_add(module, excess, size, size);
+    LLVMValueRef near = multiply_add(module, excess, size, size);
     LLVMValueRef far = BY_TYPE(size, far_in_f32, far_in_f64)(module, size);
     return lanes_select(module, lanes_test_real(module, LLVMRealOLT, size, 1), near, far);
 }

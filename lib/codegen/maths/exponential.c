@@ -43,7 +43,7 @@ static LLVMValueRef power_of_two(Module *module, const RealFormat *format, LLVMV
 static LLVMValueRef growth_series(Module *module, LLVMValueRef rest)
 {
     LLVMValueRef correction = POLYNOMIAL_BY_TYPE(module, expm1_f32, expm1_f64, rest);
-    return real_multiply_add(module, correction, lanes_multiply(module, rest, rest), rest);
+    return multiply_add(module, correction, lanes_multiply(module, rest, rest), rest);
 }
 
 static LLVMValueRef precise_series(Module *module, LLVMValueRef rest)
@@ -99,8 +99,7 @@ static LLVMValueRef exp_less(Module *module, LLVMValueRef value, double less)
     Reduced reduced = reduce(module, (RealPair){value, NULL}, format->bias);
     LLVMValueRef series = growth_series(module, reduced.rest);
     LLVMValueRef scale = power_of_two(module, format, reduced.biased);
-    return real_multiply_add(module, series, scale,
-                             lanes_apply_real(module, LLVMFSub, scale, less));
+    return multiply_add(module, series, scale, lanes_apply_real(module, LLVMFSub, scale, less));
 }
 
 LLVMValueRef moderate_exp(Module *module, LLVMValueRef value)

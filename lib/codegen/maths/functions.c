@@ -15,9 +15,9 @@ static LLVMValueRef real_rsqrt(Module *module, LLVMValueRef value)
     LLVMValueRef estimate = avx512(module, "rsqrt14", value, NULL, 0);
     LLVMValueRef root = lanes_multiply(module, value, estimate);
     LLVMValueRef miss =
-        real_fused(module, lanes_negate(module, root), estimate, real_like(module, value, 1));
+        multiply_add(module, lanes_negate(module, root), estimate, real_like(module, value, 1));
     LLVMValueRef better =
-        real_fused(module, lanes_apply_real(module, LLVMFMul, estimate, 0.5), miss, estimate);
+        multiply_add(module, lanes_apply_real(module, LLVMFMul, estimate, 0.5), miss, estimate);
     return lanes_select(module, lanes_test_real(module, LLVMRealUNO, miss, 0), estimate, better);
 }
 
@@ -99,6 +99,7 @@ LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef left, 
 void replace_libm(Module *module)
 {
     static const Op ops[] = {OP_EXP, OP_LOG, OP_POW, OP_TANH, OP_ERF, OP_SIN, OP_COS};
+    module->fuses_by_libm = true;
     for (int i = 0; i < 2 * COUNT(ops); i++) {
         Op op = ops[i / 2];
         const char *name = arena_format(module->arena, "%s%s", op_name(op), i % 2 ? "f" : "");

@@ -81,7 +81,7 @@ static Parts split(Module *module, LLVMValueRef value)
 static LLVMValueRef log1p_in_f32(Module *module, LLVMValueRef excess)
 {
     LLVMValueRef correction = POLYNOMIAL(module, log_f32, excess);
-    return real_multiply_add(module, correction, lanes_multiply(module, excess, excess), excess);
+    return multiply_add(module, correction, lanes_multiply(module, excess, excess), excess);
 }
 
 /* 2 atanh(s) for s = f / (2 + f). Its first term is written f - s f, where s matters less. */
@@ -90,9 +90,9 @@ static LLVMValueRef log1p_in_f64(Module *module, LLVMValueRef excess)
     LLVMValueRef ratio =
         lanes_apply(module, LLVMFDiv, excess, lanes_apply_real(module, LLVMFAdd, excess, 2));
     LLVMValueRef square = lanes_multiply(module, ratio, ratio);
-    LLVMValueRef factor = real_fused(module, POLYNOMIAL(module, atanh_f64, square), square,
-                                     lanes_negate(module, excess));
-    return real_fused(module, ratio, factor, excess);
+    LLVMValueRef factor = multiply_add(module, POLYNOMIAL(module, atanh_f64, square), square,
+                                       lanes_negate(module, excess));
+    return multiply_add(module, ratio, factor, excess);
 }
 
 LLVMValueRef real_log(Module *module, LLVMValueRef value)
@@ -106,15 +106,15 @@ LLVMValueRef real_log(Module *module, LLVMValueRef value)
 static RealPair exact_product(Module *module, LLVMValueRef left, LLVMValueRef right)
 {
     LLVMValueRef head = lanes_multiply(module, left, right);
-    return (RealPair){head, real_fused(module, left, right, lanes_negate(module, head))};
+    return (RealPair){head, multiply_add(module, left, right, lanes_negate(module, head))};
 }
 
 /* sum + left * right, where the head changes by an amount that its type holds exactly. It does if
  * the product is at most half the head; or is itself exact, and the head is no smaller or is 0. */
 static RealPair add_product(Module *module, RealPair sum, LLVMValueRef left, LLVMValueRef right)
 {
-    LLVMValueRef head = real_fused(module, left, right, sum.head);
-    LLVMValueRef lost = real_fused(module, left, right, lanes_subtract(module, sum.head, head));
+    LLVMValueRef head = multiply_add(module, left, right, sum.head);
+    LLVMValueRef lost = multiply_add(module, left, right, lanes_subtract(module, sum.head, head));
     return (RealPair){head, lanes_add(module, sum.tail, lost)};
 }
 
@@ -136,8 +136,8 @@ static RealPair log_by_table(Module *module, Parts parts)
     LLVMValueRef chooser = lanes_apply_real(
         module, LLVMFAdd, avx512(module, "rcp14", parts.mantissa, NULL, 0), rounder);
     LLVMValueRef rest =
-        real_fused(module, parts.mantissa, lanes_apply_real(module, LLVMFSub, chooser, rounder),
-                   lanes_negate(module, one));
+        multiply_add(module, parts.mantissa, lanes_apply_real(module, LLVMFSub, chooser, rounder),
+                     lanes_negate(module, one));
     RealPair sum = {
         add_multiple(module, avx512_look_up(module, heads, chooser), format->ln2_head, parts.power),
         add_multiple(module, avx512_look_up(module, tails, chooser), format->ln2_tail,
@@ -156,8 +156,8 @@ static RealPair precise_ratio(Module *module, LLVMValueRef mantissa)
     LLVMValueRef inverse = lanes_apply(module, LLVMFDiv, real_like(module, mantissa, 1),
                                        lanes_apply_real(module, LLVMFAdd, mantissa, 1));
     LLVMValueRef head = lanes_multiply(module, excess, inverse);
-    LLVMValueRef rest = real_fused(module, head, real_like(module, head, -2), excess);
-    rest = real_fused(module, lanes_negate(module, head), excess, rest);
+    LLVMValueRef rest = multiply_add(module, head, real_like(module, head, -2), excess);
+    rest = multiply_add(module, lanes_negate(module, head), excess, rest);
     return (RealPair){head, lanes_multiply(module, rest, inverse)};
 }
 
@@ -168,18 +168,18 @@ static RealPair log_by_series(Module *module, Parts parts)
     RealPair ratio = precise_ratio(module, parts.mantissa);
     RealPair square = exact_product(module, ratio.head, ratio.head);
     RealPair cube = exact_product(module, square.head, ratio.head);
-    cube.tail = real_fused(module, square.tail, ratio.head, cube.tail);
+    cube.tail = multiply_add(module, square.tail, ratio.head, cube.tail);
     LLVMValueRef two_thirds = real_like(module, ratio.head, 2.0 / 3);
     double two_thirds_tail = BY_TYPE(ratio.head, -0x1p-24 / 3, 0x1p-53 / 3);
-    LLVMValueRef higher =
-        real_fused(module, POLYNOMIAL_BY_TYPE(module, atanh_rest_f32, atanh_rest_f64, square.head),
-                   square.head, real_like(module, ratio.head, two_thirds_tail));
+    LLVMValueRef higher = multiply_add(
+        module, POLYNOMIAL_BY_TYPE(module, atanh_rest_f32, atanh_rest_f64, square.head),
+        square.head, real_like(module, ratio.head, two_thirds_tail));
 
     static const double slope[] = {2, 2, 2}; /* of 2 atanh(s), in s^2 */
     LLVMValueRef tail = lanes_apply_real(module, LLVMFMul, parts.power, format->ln2_tail);
-    tail = real_fused(module, ratio.tail, POLYNOMIAL(module, slope, square.head), tail);
+    tail = multiply_add(module, ratio.tail, POLYNOMIAL(module, slope, square.head), tail);
     RealPair sum = {lanes_apply_real(module, LLVMFMul, parts.power, format->ln2_head),
-                    real_fused(module, cube.tail, two_thirds, tail)};
+                    multiply_add(module, cube.tail, two_thirds, tail)};
     sum = add_product(module, sum, ratio.head, real_like(module, ratio.head, 2));
     sum = add_product(module, sum, cube.head, two_thirds);
     return add_product(module, sum, cube.head, higher);
@@ -218,6 +218,6 @@ LLVMValueRef real_pow(Module *module, LLVMValueRef base, LLVMValueRef exponent)
     RealPair logarithm =
         has_avx512(module) ? log_by_table(module, parts) : log_by_series(module, parts);
     RealPair product = exact_product(module, logarithm.head, exponent);
-    product.tail = real_fused(module, logarithm.tail, exponent, product.tail);
+    product.tail = multiply_add(module, logarithm.tail, exponent, product.tail);
     return settle_power(module, base, exponent, exp_of_pair(module, product));
 }

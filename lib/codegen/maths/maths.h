@@ -42,10 +42,9 @@ LLVMValueRef moderate_exp(Module *module, LLVMValueRef value);
 /* 1 / (1 + e^-x), given `small`, which is e^-|x|. */
 LLVMValueRef sigmoid_from(Module *module, LLVMValueRef value, LLVMValueRef small);
 
-/* left * right + addend. `real_fused` always rounds once; the others only may in f32. */
-LLVMValueRef real_fused(Module *module, LLVMValueRef left, LLVMValueRef right, LLVMValueRef addend);
-LLVMValueRef real_multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
-                               LLVMValueRef addend);
+/* Fused where the target can. sin, cos, pow and all f64 code are right only if it is. */
+LLVMValueRef multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
+                          LLVMValueRef addend);
 LLVMValueRef add_multiple(Module *module, LLVMValueRef addend, double factor, LLVMValueRef value);
 
 /* The lowest term comes first. */

@@ -49,9 +49,9 @@ static LLVMValueRef turned_sine(Module *module, LLVMValueRef rest, LLVMValueRef 
 {
     LLVMValueRef square = lanes_multiply(module, rest, rest);
     /* The cube of -0 must be +0, for the sine to be -0. */
-    LLVMValueRef cube = real_fused(module, square, rest, real_like(module, rest, 0));
+    LLVMValueRef cube = multiply_add(module, square, rest, real_like(module, rest, 0));
     LLVMValueRef sine =
-        real_fused(module, POLYNOMIAL_BY_TYPE(module, sine_f32, sine_f64, square), cube, rest);
+        multiply_add(module, POLYNOMIAL_BY_TYPE(module, sine_f32, sine_f64, square), cube, rest);
     LLVMValueRef sign = lanes_apply_integer(module, LLVMShl, half_turns, BY_TYPE(rest, 31, 63));
     return lanes_convert(module, LLVMBitCast,
                          lanes_apply(module, LLVMXor, lanes_bits(module, sine), sign),
@@ -62,8 +62,8 @@ static LLVMValueRef turned_sine(Module *module, LLVMValueRef rest, LLVMValueRef 
 static LLVMValueRef near_sine(Module *module, Op op, LLVMValueRef value)
 {
     double rounder = format_of(value)->rounder;
-    LLVMValueRef sum = real_fused(module, value, real_like(module, value, M_1_PI),
-                                  real_like(module, value, op == OP_COS ? 0.5 : rounder));
+    LLVMValueRef sum = multiply_add(module, value, real_like(module, value, M_1_PI),
+                                    real_like(module, value, op == OP_COS ? 0.5 : rounder));
     if (op == OP_COS)
         sum = lanes_apply_real(module, LLVMFAdd, sum, rounder);
     LLVMValueRef taken = lanes_apply_real(module, LLVMFSub, sum, rounder);
@@ -71,7 +71,7 @@ static LLVMValueRef near_sine(Module *module, Op op, LLVMValueRef value)
         taken = lanes_apply_real(module, LLVMFSub, taken, 0.5);
     const double *pi = BY_TYPE(value, pi_f32, pi_f64);
     for (int i = 0; i < COUNT(pi_f64); i++)
-        value = real_fused(module, taken, real_like(module, value, -pi[i]), value);
+        value = multiply_add(module, taken, real_like(module, value, -pi[i]), value);
     return turned_sine(module, value, lanes_bits(module, sum));
 }
 

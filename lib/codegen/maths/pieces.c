@@ -10,21 +10,15 @@ const RealFormat *format_of(LLVMValueRef value)
     return &formats[lanes_are_f64(value)];
 }
 
-LLVMValueRef real_fused(Module *module, LLVMValueRef left, LLVMValueRef right, LLVMValueRef addend)
+LLVMValueRef multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
+                          LLVMValueRef addend)
 {
-    return lanes_intrinsic(module, "llvm.fma", left, right, addend);
-}
-
-LLVMValueRef real_multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
-                               LLVMValueRef addend)
-{
-    return BY_TYPE(left, emit_multiply_add(module, TYPE_F32, left, right, addend),
-                   real_fused(module, left, right, addend));
+    return emit_multiply_add(module, format_of(left)->type, left, right, addend);
 }
 
 LLVMValueRef add_multiple(Module *module, LLVMValueRef addend, double factor, LLVMValueRef value)
 {
-    return real_multiply_add(module, value, real_like(module, value, factor), addend);
+    return multiply_add(module, value, real_like(module, value, factor), addend);
 }
 
 /* Horner's rule over every `step`-th term. */
@@ -33,8 +27,8 @@ static LLVMValueRef chain(Module *module, const LLVMValueRef *terms, int count, 
 {
     if (count <= step)
         return terms[0];
-    return real_multiply_add(module, chain(module, terms + step, count - step, step, value), value,
-                             terms[0]);
+    return multiply_add(module, chain(module, terms + step, count - step, step, value), value,
+                        terms[0]);
 }
 
 /* A long series is two chains, of its even and odd terms, which a CPU runs side by side. The lowest
