@@ -37,28 +37,36 @@ typedef struct {
     LLVMValueRef mantissa, power;
 } Parts;
 
+/* The signed number above the fraction in `bits`. AVX2 cannot convert an i64, so for f64 its twelve
+ * bits go into those of the rounder. */
+static LLVMValueRef exponent_field(Module *module, const RealFormat *format, LLVMValueRef bits)
+{
+    if (format->type == TYPE_F32)
+        return lanes_convert(module, LLVMSIToFP,
+                             lanes_apply_integer(module, LLVMAShr, bits, format->fraction_bits),
+                             TYPE_F32);
+    LLVMValueRef zero = emit_real(module, TYPE_F64, value_lanes(bits), format->rounder + 0x800);
+    LLVMValueRef field = lanes_apply_integer(module, LLVMLShr, bits, format->fraction_bits);
+    field = lanes_apply(module, LLVMXor, field, lanes_bits(module, zero));
+    return lanes_subtract(module, lanes_convert(module, LLVMBitCast, field, TYPE_F64), zero);
+}
+
 static Parts split_by_bits(Module *module, LLVMValueRef value)
 {
     const RealFormat *format = format_of(value);
     int64_t unit = INT64_C(1) << format->fraction_bits;
+    int64_t three_quarters = (format->bias * unit) - (unit / 2);
     LLVMValueRef subnormal =
         lanes_test_real(module, LLVMRealOLT, value, ldexp(1, 1 - format->bias));
     LLVMValueRef normal = lanes_select(
         module, subnormal, lanes_apply_real(module, LLVMFMul, value, (double)unit), value);
-    /* From 1.5 on, this carries into the exponent. */
-    LLVMValueRef bits = lanes_apply_integer(module, LLVMAdd, lanes_bits(module, normal), unit / 2);
-    LLVMValueRef mantissa =
-        lanes_apply_integer(module, LLVMAdd, lanes_apply_integer(module, LLVMAnd, bits, unit - 1),
-                            (format->bias * unit) - (unit / 2));
-    /* The field becomes a float in the rounder's low bits, since AVX2 cannot convert an i64. */
-    LLVMValueRef field = lanes_apply(
-        module, LLVMOr, lanes_apply_integer(module, LLVMLShr, bits, format->fraction_bits),
-        lanes_bits(module, real_like(module, value, format->rounder)));
-    double excess = format->rounder + format->bias;
-    LLVMValueRef power = lanes_subtract(
-        module, lanes_convert(module, LLVMBitCast, field, format->type),
-        lanes_select(module, subnormal, real_like(module, value, excess + format->fraction_bits),
-                     real_like(module, value, excess)));
+    LLVMValueRef offset =
+        lanes_apply_integer(module, LLVMSub, lanes_bits(module, normal), three_quarters);
+    LLVMValueRef fraction = lanes_apply_integer(module, LLVMAnd, offset, unit - 1);
+    LLVMValueRef mantissa = lanes_apply_integer(module, LLVMAdd, fraction, three_quarters);
+    LLVMValueRef power = exponent_field(module, format, offset);
+    power = lanes_select(module, subnormal,
+                         lanes_apply_real(module, LLVMFSub, power, format->fraction_bits), power);
     power =
         lanes_select(module, lanes_test_real(module, LLVMRealOLT, value, INFINITY), power, value);
     power = real_where(module, value, LLVMRealOLT, 0, NAN, power);
