@@ -15,7 +15,7 @@ static const char gpu_passes[] = "always-inline,function(sroa,early-cse<memssa>,
                                  "simplifycfg,loop-mssa(licm),adce),globaldce";
 
 /* Before those, while a routine of maths/maths.h is still one instruction to merge or hoist. */
-static const char routine_passes[] = "function(sroa,early-cse<memssa>,loop-mssa(licm)),";
+static const char routine_passes[] = "function(sroa,early-cse<memssa>,loop-mssa(licm))";
 
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
 static const char *const llvm_options[] = {
@@ -115,23 +115,42 @@ Error module_open(Arena *arena, const Task *task, const char *name, Module *modu
     return success();
 }
 
+static Error run_passes(Module *module, const char *passes)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef outcome = LLVMRunPasses(module->module, passes, module->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (!outcome)
+        return success();
+    char *message = LLVMGetErrorMessage(outcome);
+    Error error = failure("LLVM's passes: %s", message);
+    LLVMDisposeErrorMessage(message);
+    return error;
+}
+
+/* Hundreds of copies of a routine would take seconds to compile, and not fit a CPU's code cache. */
+static void limit_inlining(Module *module, LLVMValueRef routine)
+{
+    enum { MOST_COPIES = 96 };
+    int calls = 0;
+    for (LLVMUseRef use = LLVMGetFirstUse(routine); use; use = LLVMGetNextUse(use))
+        calls++;
+    if (calls > MOST_COPIES && !target_is_gpu(&module->task->target))
+        LLVMRemoveEnumAttributeAtIndex(routine, LLVMAttributeFunctionIndex,
+                                       attribute_kind("alwaysinline"));
+}
+
 static Error optimise(Module *module)
 {
     char *message = NULL;
     if (LLVMVerifyModule(module->module, LLVMReturnStatusAction, &message))
         return take_message("invalid LLVM IR", message);
     LLVMDisposeMessage(message);
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    const char *passes = arena_format(
-        module->arena, "%s%s", module->has_routines ? routine_passes : "", module->backend->passes);
-    LLVMErrorRef outcome = LLVMRunPasses(module->module, passes, module->machine, options);
-    LLVMDisposePassBuilderOptions(options);
-    if (!outcome)
-        return success();
-    message = LLVMGetErrorMessage(outcome);
-    Error error = failure("LLVM's passes: %s", message);
-    LLVMDisposeErrorMessage(message);
-    return error;
+    if (module->routines.count > 0)
+        TRY(run_passes(module, routine_passes));
+    for (int i = 0; i < module->routines.count; i++)
+        limit_inlining(module, module->routines.items[i]);
+    return run_passes(module, module->backend->passes);
 }
 
 static Code copy_code(Arena *arena, const char *bytes, size_t length)

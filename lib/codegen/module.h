@@ -17,9 +17,9 @@ typedef struct {
     LLVMBuilderRef builder;
     const struct Backend *backend;
     LLVMTargetMachineRef machine;
-    const char *baseline; /* the CPU to compile a function for, before features are added */
-    bool has_routines;    /* as maths/maths.h describes them */
-    bool fuses_by_libm;   /* whether to fuse a multiply-add even without the instruction */
+    const char *baseline;        /* the CPU to compile a function for, before features are added */
+    LIST(LLVMValueRef) routines; /* as maths/maths.h describes them */
+    bool fuses_by_libm;          /* whether to fuse a multiply-add even without the instruction */
 } Module;
 
 /* An empty module for the task's target, in a context of its own. */

@@ -114,7 +114,7 @@ LLVMValueRef routine_function(Module *module, const Routine *routine, Op op, LLV
     module_mark_pure(module, function);
     bool stays = routine->stays_a_call && !target_is_gpu(&module->task->target);
     module_mark(module, function, stays ? "noinline" : "alwaysinline", 0);
-    module->has_routines = true;
+    PUSH(module->arena, module->routines, function);
 
     LLVMBuilderRef caller = module->builder;
     module->builder = LLVMCreateBuilderInContext(module->context);
