@@ -10,7 +10,9 @@ declare -gA SMALL=(
     [dense_gelu]='M=7 N=35 K=9' [dense_int8]='M=7 N=35 K=22' [dense_q4]='N=19 K=64'
     [depthwise]='H=7 W=9 C=19' [layer_norm]='M=5 N=37' [matmul]='M=13 N=35 K=9'
     [max_pool]='H=7 W=9 C=19' [norm]='M=9 N=37' [softmax]='M=5 N=37'
-    [sparse_dense]='M=6 K=9 N=35 NNZ=12'
+    [sparse_dense]='M=6 K=9 N=35 NNZ=12' [blackscholes]='N=37' [causal_attention]='B=2 L=19 D=16'
+    [dense_q4_blocks]='N=19 K=64' [harris]='H=7 W=37' [histeq]='H=7 W=37' [maxfilter]='H=7 W=37 R=2'
+    [unsharp]='H=9 W=37' [ycrcb]='H=7 W=37'
 )
 
 # npy FILE NUMBER...: a vector of int32, each below 256.

@@ -39,10 +39,13 @@ small_suite() {
             flags+=(-D "${setting%=*}=$((value > 16 ? 8 + 4 * (value % 5) + value % 4 : value))")
         done
         kiln task "$EXAMPLES/$workload.kiln" "${flags[@]}" "$@" || return
-    done < <(grep -v '^#' "$ROOT/tests/bench/cases.tsv")
+    done < <(grep -hv '^#' "$ROOT"/tests/bench/{cases,images}.tsv)
+    kiln task "$EXAMPLES/blackscholes.kiln" -D N=37 "$@"
+    kiln task "$EXAMPLES/causal_attention.kiln" -D B=2 -D L=19 -D D=16 "$@"
     kiln task "$EXAMPLES/decode.kiln" -D H=2 -D D=8 "$@"
     kiln task "$EXAMPLES/dense_any_rows.kiln" -D N=19 -D K=9 "$@"
     kiln task "$EXAMPLES/dense_q4.kiln" -D N=19 -D K=64 "$@"
+    kiln task "$EXAMPLES/dense_q4_blocks.kiln" -D N=19 -D K=64 "$@"
     kiln task "$EXAMPLES/sparse_dense.kiln" -D M=6 -D K=9 -D N=35 -D NNZ=12 \
         --input starts=starts.npy --input columns=columns.npy "$@"
 }
