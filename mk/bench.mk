@@ -1,6 +1,8 @@
 # The rules behind `make bench`. tests/bench/run lists its settings.
 
 PEERS ?= $(HOME)/.cache/kiln-peers
+# Not from the environment, where tcsh puts the name of the user's group.
+GROUP = operators
 BENCH_SOURCES = $(wildcard tests/bench/*.c)
 BENCH_PROGRAMS = $(addprefix $(BUILD)/bench/bin/,ceiling time_export time_blas)
 CONTEST = $(addprefix $(BUILD)/tests/bench/,contest.o stopwatch.o) $(call archives,$(PLAIN_FOLDERS))
@@ -12,9 +14,11 @@ ONEDNN_FLAGS = $(if $(wildcard $(PEERS)/include/$(ONEDNN_HEADER)),$(PEER_ONEDNN)
 
 bench:
 	@scripts/packages install build tune
-	@tests/bench/provide "$(PEERS)"
+	@[ "$(GROUP)" != operators ] || tests/bench/provide "$(PEERS)"
 	@$(MAKE) $(IN_PARALLEL) commands bench-programs
-	@PEERS="$(PEERS)" tests/bench/run "$(BUILD)"
+	@GROUP="$(GROUP)" PEERS="$(PEERS)" tests/bench/run "$(BUILD)"
+
+test-programs: $(BUILD)/bench/bin/time_export
 
 bench-programs: $(BENCH_PROGRAMS) bench-onednn
 	@:

@@ -39,22 +39,32 @@ static size_t operand_bytes(const Problem *problem, int operand)
     return (size_t)operand_elements(problem, operand) * element_bytes;
 }
 
-/* Floats are uniform from -1 to 1, and bytes take every value. metaschedule.py draws the same. */
+/* Uniform over the tensor's range. Without one, floats are from -1 to 1, and bytes take every
+ * value. contest.py draws the same. */
 static Error fill_operand(const Problem *problem, int operand)
 {
     Random random = {.state = (uint64_t)operand};
-    Type type = problem->tensors[operand]->type;
+    const Tensor *tensor = problem->tensors[operand];
+    Type type = tensor->type;
+    double low = type == TYPE_U8 ? 0 : -1, high = type == TYPE_U8 ? UINT8_MAX : 1;
+    if (tensor->has_range) {
+        low = tensor->low;
+        high = tensor->high;
+    }
     void *data = problem->data[operand];
     for (int64_t at = 0, count = operand_elements(problem, operand); at < count; at++) {
+        double unit = random_unit(&random);
         union {
             float real;
             uint32_t bits;
-        } value = {(float)(2 * random_unit(&random) - 1)};
+        } value = {(float)(low + ((high - low) * unit))};
         if (type == TYPE_F32)
             ((float *)data)[at] = value.real;
         else if (type == TYPE_BF16)
             ((uint16_t *)data)[at] = (uint16_t)(value.bits >> 16);
-        else if (type_info[type].bytes == 1)
+        else if (type == TYPE_U8)
+            ((uint8_t *)data)[at] = (uint8_t)(low + ((high - low + 1) * unit));
+        else if (type == TYPE_I8)
             ((uint8_t *)data)[at] = (uint8_t)value.bits;
         else
             return failure("the benchmark has no data of type %s", type_info[type].name);
@@ -76,8 +86,9 @@ static Error list_operands(Problem *problem)
             output = tensor;
         problem->tensors[problem->count++] = tensor;
     }
-    if (!output || (output->type != TYPE_F32 && output->type != TYPE_I32) || workload->sizes.count)
-        return failure("a case has an output of f32 or i32, and no sizes that vary");
+    if (!output || workload->sizes.count ||
+        (output->type != TYPE_F32 && output->type != TYPE_I32 && output->type != TYPE_U8))
+        return failure("a case has an output of f32, i32 or u8, and no sizes that vary");
     return success();
 }
 
@@ -107,13 +118,14 @@ static json_t *sample_output(const Problem *problem)
 {
     int output = problem->count - 1;
     const void *data = problem->data[output];
+    Type type = problem->tensors[output]->type;
     int64_t count = operand_elements(problem, output);
     json_t *sample = json_array();
     for (int64_t taken = 0; taken < SAMPLE_COUNT && taken < count; taken++) {
         int64_t at = taken * SAMPLE_STRIDE % count;
-        double value = problem->tensors[output]->type == TYPE_F32
-                           ? (double)((const float *)data)[at]
-                           : (double)((const int32_t *)data)[at];
+        double value = type == TYPE_F32   ? (double)((const float *)data)[at]
+                       : type == TYPE_I32 ? (double)((const int32_t *)data)[at]
+                                          : (double)((const uint8_t *)data)[at];
         json_array_append_new(sample, isfinite(value) ? json_real(value) : json_null());
     }
     return sample;

@@ -25,15 +25,10 @@ from tvm import te
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
+from contest import BATCH_COUNT, BATCH_SECONDS, WARM_UP_SECONDS, draw_operand, print_turn, read_task
+
 Params = dict[str, int]
 Tensors = list[te.Tensor]
-
-# As in stopwatch.c and contest.c.
-BATCH_COUNT = 31
-BATCH_SECONDS = 0.004
-WARM_UP_MILLISECONDS = 100
-SAMPLE_COUNT = 256
-SAMPLE_STRIDE = 1000003
 
 
 def matmul(params: Params) -> Tensors:
@@ -127,16 +122,6 @@ def stop_at(deadline: float) -> Any:
     return Deadline()
 
 
-def draw_operand(position: int, tensor: te.Tensor) -> Any:
-    """The data that contest.c gives this operand: SplitMix64, seeded with its position."""
-    shape = [int(extent) for extent in tensor.shape]
-    steps = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
-    bits = steps * np.uint64(0x9E3779B97F4A7C15) + np.uint64(position)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return ((bits >> np.uint64(11)) * 2.0**-52 - 1).astype(np.float32).reshape(shape)
-
-
 def reorder_weights(schedule: Any, weights: Any) -> Any:
     """Puts the weights in the layout that the search chose, if it chose one."""
     for step in schedule.trace.insts:
@@ -171,7 +156,7 @@ def search(function: Any, target: Any, work: Path, seconds: float) -> Any:
 
 
 def tune(folder: Path, seconds: float) -> None:
-    task = json.loads((folder / "task.json").read_text())["task"]
+    task = read_task(folder)
     work = folder / "tvm"
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir()
@@ -192,7 +177,8 @@ def tune(folder: Path, seconds: float) -> None:
         sys.exit("MetaSchedule found no schedule that runs")
 
     build(schedule.mod, target).export_library(str(work / "kernel.so"))
-    operands = [draw_operand(position, tensor) for position, tensor in enumerate(tensors)]
+    shapes = ([int(extent) for extent in tensor.shape] for tensor in tensors)
+    operands = [draw_operand(position, shape) for position, shape in enumerate(shapes)]
     operands[1] = reorder_weights(schedule, operands[1])
     np.savez(work / "operands.npz", *operands)
     (work / "effort.json").write_text(json.dumps(effort))
@@ -204,16 +190,12 @@ def time_kernel(folder: Path) -> None:
         sys.exit(f"bench: TVM has not tuned {folder.name} yet, so TIME must be above 0")
     kernel = tvm.runtime.load_module(str(work / "kernel.so"))
     operands = [tvm.runtime.tensor(array) for array in np.load(work / "operands.npz").values()]
-    warm_up = kernel.time_evaluator("main", tvm.cpu(), min_repeat_ms=WARM_UP_MILLISECONDS)
+    warm_up = kernel.time_evaluator("main", tvm.cpu(), min_repeat_ms=round(1000 * WARM_UP_SECONDS))
     size = math.ceil(BATCH_SECONDS / warm_up(*operands).mean)
     batches = kernel.time_evaluator("main", tvm.cpu(), number=size, repeat=BATCH_COUNT)
     seconds = statistics.median(batches(*operands).results)
-
-    output = operands[-1].numpy().ravel()
-    places = (taken * SAMPLE_STRIDE % output.size for taken in range(SAMPLE_COUNT)[: output.size])
-    sample = [float(output[at]) if math.isfinite(output[at]) else None for at in places]
     effort = json.loads((work / "effort.json").read_text())
-    print(json.dumps({"method": "MetaSchedule", "seconds": seconds, "sample": sample, **effort}))
+    print_turn("MetaSchedule", seconds, operands[-1].numpy(), **effort)
 
 
 def main() -> None:

@@ -21,7 +21,8 @@ def judge_case:
     | ($flops / $own.seconds / $given.peak) as $of_peak
     | ($own.bytes / $own.seconds / $given.bandwidth) as $of_bandwidth
     | {
-        kind: "case", case: $given.case, params: $task.params, $flops, bytes: $own.bytes,
+        kind: "case", group: $given.group, case: $given.case,
+        params: $task.params, $flops, bytes: $own.bytes,
         tuning_seconds: $given.tuning_seconds,
         seconds: $own.seconds,
         recorded_seconds: ($given.best | map(select(.task.id == $task.id))[0].result.seconds),
@@ -52,7 +53,8 @@ def flush_left($width): . + spaces($width - length);
 def row: (.[0] | flush_left(16)) + (.[1:] | map(spaces(10 - length) + " " + .) | join(""));
 def microseconds: . * 1e6 | fixed(1);
 
-def columns: ["oneDNN", "OpenBLAS", "MKL", "TVM"];
+def columns:
+    if .group == "images" then ["Halide", "OpenCV"] else ["oneDNN", "OpenBLAS", "MKL", "TVM"] end;
 
 def show_machine:
     "\(.model) (\(.target.cpu)), \(.target.threads) threads, \(.target.vector_bytes * 8)-bit vectors,"

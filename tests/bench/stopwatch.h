@@ -1,4 +1,4 @@
-/* How everything in the benchmark is timed. metaschedule.py does the same with TVM's timer. */
+/* How everything in the benchmark is timed. contest.py does the same, and so does TVM's timer. */
 #pragma once
 
 typedef struct {
