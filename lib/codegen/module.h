@@ -17,7 +17,9 @@ typedef struct {
     LLVMBuilderRef builder;
     const struct Backend *backend;
     LLVMTargetMachineRef machine;
-    const char *baseline; /* the CPU to compile a function for, before features are added */
+    const char *baseline;        /* the CPU to compile a function for, before features are added */
+    LIST(LLVMValueRef) routines; /* as maths/maths.h describes them */
+    bool fuses_by_libm;          /* whether to fuse a multiply-add even without the instruction */
 } Module;
 
 /* An empty module for the task's target, in a context of its own. */
@@ -88,6 +90,9 @@ int value_lanes(LLVMValueRef value);
 /* For an attribute that LLVM knows by name, such as "noinline". */
 unsigned attribute_kind(const char *name);
 void module_mark(Module *module, LLVMValueRef function, const char *attribute, uint64_t value);
+
+/* For a function whose calls may be merged and hoisted. */
+void module_mark_pure(Module *module, LLVMValueRef function);
 
 /* For profilers and debuggers. */
 void module_allow_stack_walks(Module *module, LLVMValueRef function);
