@@ -78,6 +78,9 @@ typedef struct {
     const Nest *reader;
     const Value *load;
     const Facts *chosen; /* what the selects round every copy of the load imply */
+    /* In the dimension at hand, its index lies from `lowest` to `highest`: both the index itself,
+     * unless that has a border. */
+    const Index *lowest, *highest;
 } Read;
 
 typedef LIST(Read) Reads;
@@ -139,7 +142,7 @@ static void find_choices(Ir *ir, const Value *value, const Facts *facts, Choosin
 
 static Read describe_read(const Schedule *schedule, const Nest *reader, const Value *load)
 {
-    Read read = {reader, load, NULL};
+    Read read = {reader, load, .chosen = NULL};
     if ((reader->body->uses.traits & USES_TEST) && !schedule_is_for_gpu(schedule) &&
         reader->companions.count == 0 && !reader->scatter.target)
         find_choices(schedule->ir, reader->body, NULL, &(Choosing){.read = &read});
@@ -276,50 +279,6 @@ static Hull join_hulls(Ir *ir, Hull left, Hull right)
     return both;
 }
 
-/* The highest of `sign` x index that any read has within its limits. */
-static const Index *furthest_limit(Ir *ir, const Reads *reads, int dimension, int64_t sign,
-                                   const Nest *nest)
-{
-    const Index *last = NULL;
-    for (int i = 0; i < reads->count; i++) {
-        const Index *index = index_affine(ir, reads->items[i].load->indices[dimension], sign, 0);
-        RegionAxis own = {0};
-        add_last(ir, &own, index_hull(ir, index, nest_sweep(nest)).high);
-        Limits limits = find_limits(ir, index, &reads->items[i], nest);
-        for (int j = 0; j < limits.count; j++) {
-            if (sign > 0 || limits.items[j]->uses.depth > 0)
-                add_last(ir, &own, limits.items[j]);
-        }
-        const Index *least = own.lasts.items[0];
-        for (int j = 1; j < own.lasts.count; j++)
-            least = index_min(ir, least, own.lasts.items[j]);
-        last = last ? index_max(ir, last, least) : least;
-    }
-    return last;
-}
-
-/* Limits that bind every read: those of each, moved by how far its hull ends before the last. */
-static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, int dimension,
-                             const Nest *nest)
-{
-    const Read *first = &reads->items[0];
-    const Index *furthest = first->load->indices[dimension];
-    Read all = *first;
-    for (int i = 1; i < reads->count; i++) {
-        const Index *index = reads->items[i].load->indices[dimension];
-        const Index *gap = index_subtract(ir, index, furthest);
-        if (reads->items[i].reader != first->reader || !index_is_constant(gap)) {
-            add_last(ir, span, furthest_limit(ir, reads, dimension, 1, nest));
-            return;
-        }
-        furthest = gap->constant > 0 ? index : furthest;
-        all.chosen = common_facts(all.chosen, reads->items[i].chosen);
-    }
-    Limits limits = find_limits(ir, furthest, &all, nest);
-    for (int i = 0; i < limits.count; i++)
-        add_last(ir, span, limits.items[i]);
-}
-
 /* `index` with each min and max replaced by the side that it takes away from the borders. */
 static const Index *without_borders(Ir *ir, const Facts *facts, const Index *index)
 {
@@ -339,15 +298,15 @@ static const Index *without_borders(Ir *ir, const Facts *facts, const Index *ind
     return plain;
 }
 
-/* A clamped or reflected index stays close to the plain one. The plain one's hull moves evenly, so
- * that the region's place is a linear function of its hosts' loops. NULL ends if it has no gain. */
-static Hull bordered_hull(Ir *ir, const Read *read, int dimension, const Nest *nest)
+/* A clamped or reflected index stays close to the plain one. That moves evenly, so the region's
+ * place becomes a linear function of its hosts' loops. */
+static void look_past_borders(Ir *ir, Read *read, int64_t extent, const Nest *nest)
 {
     const Nest *reader = read->reader;
-    const Index *index = read->load->indices[dimension];
+    const Index *index = read->lowest;
     if (!(index->uses.traits & USES_COMPOUND) || touches_memory(index->uses) ||
         !range_is_overflow_safe(index->range))
-        return (Hull){0};
+        return;
     const Facts *facts = NULL;
     for (int i = 0; i < reader->guards.count; i++) {
         if (!touches_memory(reader->guards.items[i].test->uses))
@@ -355,19 +314,99 @@ static Hull bordered_hull(Ir *ir, const Read *read, int dimension, const Nest *n
     }
     const Index *centre = without_borders(ir, facts, index);
     if (centre == index || !range_is_overflow_safe(centre->range))
-        return (Hull){0};
+        return;
     for (int i = 0; i < reader->levels.count; i++) {
         const Level *level = &reader->levels.items[i];
         if (level->loop->reduces && level->var->depth > nest->depth)
             centre = index_substitute(ir, centre, level->var, 0);
     }
     Range gap = facts_range_by_cases(ir, facts, index_subtract(ir, index, centre));
-    if (!range_is_overflow_safe(gap) || gap.high < gap.low ||
-        gap.high - gap.low > nest->spans[dimension].size / MOST_BORDER_PART)
-        return (Hull){0};
-    Hull hull = index_hull(ir, centre, nest_sweep(nest));
-    return (Hull){index_affine(ir, hull.low, 1, gap.low), index_affine(ir, hull.high, 1, gap.high),
-                  hull.width + gap.high - gap.low};
+    if (range_is_overflow_safe(gap) && gap.high >= gap.low &&
+        gap.high - gap.low <= extent / MOST_BORDER_PART) {
+        read->lowest = index_affine(ir, centre, 1, gap.low);
+        read->highest = index_affine(ir, centre, 1, gap.high);
+    }
+}
+
+static Hull read_hull(Ir *ir, const Read *read, const Nest *nest)
+{
+    Hull hull = index_hull(ir, read->lowest, nest_sweep(nest));
+    int64_t more = index_subtract(ir, read->highest, read->lowest)->constant;
+    return (Hull){hull.low, index_affine(ir, hull.high, 1, more), hull.width + more};
+}
+
+/* How far past the hull's start the reads go, within their limits. A reader's loops are whole tiles, so along
+ * a chain the hulls alone would grow by a tile at every stage. */
+static int64_t limited_width(Ir *ir, const Reads *reads, Hull hull, const Nest *nest)
+{
+    int64_t widest = 0;
+    for (const Read *read = reads->items; read < reads->items + reads->count; read++) {
+        Limits limits = find_limits(ir, read->highest, read, nest);
+        PUSH(ir->arena, limits, read_hull(ir, read, nest).high);
+        int64_t width = hull.width;
+        for (int i = 0; i < limits.count; i++) {
+            const Index *gap = index_subtract(ir, limits.items[i], hull.low);
+            width = index_is_constant(gap) ? smaller(width, gap->constant) : width;
+        }
+        widest = larger(widest, width);
+    }
+    return widest;
+}
+
+/* The highest that `sign` x index is in any read, by its limits. NULL if that of some read is no
+ * better than what is `known` already. */
+static const Index *furthest_limit(Ir *ir, const Reads *reads, int64_t sign, Limits known,
+                                   const Nest *nest)
+{
+    const Index *furthest = NULL;
+    for (const Read *read = reads->items; read < reads->items + reads->count; read++) {
+        const Index *index = index_affine(ir, sign > 0 ? read->highest : read->lowest, sign, 0);
+        Limits limits = find_limits(ir, index, read, nest);
+        PUSH(ir->arena, limits, index_hull(ir, index, nest_sweep(nest)).high);
+        const Index *least = NULL;
+        for (int i = 0; i < limits.count; i++) {
+            bool helps = true;
+            for (int j = 0; j < known.count; j++)
+                helps = helps && index_subtract(ir, limits.items[i], known.items[j])->range.low < 0;
+            if (helps)
+                least = least ? index_min(ir, least, limits.items[i]) : limits.items[i];
+        }
+        if (!least)
+            return NULL;
+        furthest = furthest ? index_max(ir, furthest, least) : least;
+    }
+    return furthest;
+}
+
+/* Limits that bind every read. If they differ by constants, those of the furthest will do. */
+static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, const Nest *nest)
+{
+    Read all = reads->items[0];
+    for (const Read *read = reads->items + 1; read < reads->items + reads->count; read++) {
+        const Index *gap = index_subtract(ir, read->highest, all.highest);
+        if (read->reader != all.reader || !index_is_constant(gap)) {
+            const Index *last =
+                furthest_limit(ir, reads, 1, (Limits){span->lasts.items, span->lasts.count, 0}, nest);
+            if (last)
+                add_last(ir, span, last);
+            return;
+        }
+        all.highest = gap->constant > 0 ? read->highest : all.highest;
+        all.chosen = common_facts(all.chosen, read->chosen);
+    }
+    Limits limits = find_limits(ir, all.highest, &all, nest);
+    for (int i = 0; i < limits.count; i++)
+        add_last(ir, span, limits.items[i]);
+}
+
+/* As in an upper triangle. */
+static void add_shared_first(Ir *ir, RegionAxis *span, const Reads *reads, const Index *low,
+                             const Nest *nest)
+{
+    const Index *known[] = {index_affine(ir, low, -1, 0), index_constant(ir, 0)};
+    const Index *first = furthest_limit(ir, reads, -1, (Limits){known, COUNT(known), 0}, nest);
+    if (first && first->uses.depth > 0 && !is_unwieldy(first))
+        span->first = index_max(ir, span->first, index_affine(ir, first, -1, 0));
 }
 
 static void infer_span(const Schedule *schedule, Nest *nest, const Reads *reads, int dimension)
@@ -375,17 +414,20 @@ static void infer_span(const Schedule *schedule, Nest *nest, const Reads *reads,
     Ir *ir = schedule->ir;
     RegionAxis *span = &nest->spans[dimension];
     bool on_cpu = !schedule_is_for_gpu(schedule);
-    bool bordered = false;
     Hull hull = {0};
     for (int i = 0; i < reads->count && hull.width < UNBOUNDED; i++) {
-        const Read *read = &reads->items[i];
-        Hull next = on_cpu ? bordered_hull(ir, read, dimension, nest) : (Hull){0};
-        bordered = bordered || next.low;
-        next = next.low ? next : index_hull(ir, read->load->indices[dimension], nest_sweep(nest));
+        Read *read = &reads->items[i];
+        read->lowest = read->highest = read->load->indices[dimension];
+        if (on_cpu)
+            look_past_borders(ir, read, span->size, nest);
+        Hull next = read_hull(ir, read, nest);
         hull = i > 0 && next.width < UNBOUNDED ? join_hulls(ir, hull, next) : next;
     }
     if (hull.width >= UNBOUNDED || is_unwieldy(hull.low))
         return;
+    int64_t width = on_cpu ? limited_width(ir, reads, hull, nest) : hull.width;
+    if (width < hull.width)
+        hull = (Hull){hull.low, index_affine(ir, hull.low, 1, width), width};
     int64_t step = 0;
     for (int i = 0; i < reads->count; i++)
         step = common_step(ir, reads->items[i].load->indices[dimension], hull.low, step);
@@ -398,13 +440,9 @@ static void infer_span(const Schedule *schedule, Nest *nest, const Reads *reads,
         span->first = index_max(ir, span->first, hull.low);
     }
     add_last(ir, span, hull.high);
-    if (bordered)
-        return;
-    add_shared_lasts(ir, span, reads, dimension, nest);
-    const Index *first =
-        on_cpu ? index_affine(ir, furthest_limit(ir, reads, dimension, -1, nest), -1, 0) : hull.low;
-    if (gap_between(ir, hull.low, first).high > 0 && !is_unwieldy(first))
-        span->first = index_max(ir, span->first, first);
+    add_shared_lasts(ir, span, reads, nest);
+    if (on_cpu)
+        add_shared_first(ir, span, reads, hull.low, nest);
 }
 
 Error infer_region(const Schedule *schedule, Nest *nest)

@@ -160,7 +160,7 @@ static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_
     int64_t most = contents_of(sketcher->arena, stage->expanded).costly_function
                        ? MOST_COSTLY_VECTORS
                        : MOST_VECTORS;
-    most = larger(smaller(most, MOST_NODES / (copies * stage->expanded->size)), 1);
+    most = larger(smaller(most, MOST_NODES / larger(copies * stage->expanded->size, 1)), 1);
     return chosen(
         sketch_number_knob(sketcher->loops, stage, "columns", doublings(width, most * width, extent)));
 }
