@@ -2,6 +2,7 @@
 # The sketches that rules write, the analysis behind them, and named inputs.
 # shellcheck disable=SC2094 # it takes the subcommand `task` for the file
 load helpers
+load scheduling
 
 declare -gA SMALL=(
     [attention]='B=2 L=19 D=16' [batch_matmul]='B=3 M=7 N=19 K=8' [capsule]='H=4 W=4 CI=3 CO=5'
@@ -36,30 +37,6 @@ small() {
 
 edge() {
     kiln task "$FIXTURES/edge-cases/$1.kiln" --threads 2 "${@:2}"
-}
-
-written() {
-    echo "$1" >w.kiln
-    kiln task w.kiln --threads 2 "${@:2}"
-}
-
-# sketch PATTERN: the sketches of the task on stdin whose names match. There must be one.
-sketch() {
-    kiln sample --sketches | awk -v name="$1" '/^# sketch / { on = $3 ~ name } on' | grep .
-}
-
-# One candidate from each sketch of the task on stdin.
-one_of_each() {
-    cat >task
-    rm -f sketch.*
-    kiln sample --sketches task | awk '/^# sketch / { file = "sketch." ++count } { print >file }'
-    for file in sketch.*; do kiln sample --template "$file" -n 1 --strict task || return; done
-}
-
-all_correct() {
-    kiln postproc --strict "$1" | kiln build | kiln run --check-only >checked
-    jq -c 'select(.error) | [.task.name, .error, .schedule.steps]' checked
-    [ "$(jq -c 'select(.result.checked == "all") | 1' checked | wc -l)" = "$(wc -l <"$1")" ]
 }
 
 @test "no sketch of an example or edge case has an illegal point, on any of three targets" {

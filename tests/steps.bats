@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What each step does to the loops, and which steps are refused.
 load helpers
+load scheduling
 
 PRODUCT='input A: f32[12, 20]
 const B: f32[32, 20]
@@ -14,38 +15,6 @@ SPARSE='input lengths: i32[8] in [0, 9]
 input X: f32[9]
 let N: i32[i < 8] = lengths[i]
 output Y: f32[i < 8] = sum over r < N[i], s < 2: X[r]'
-
-# candidate WORKLOAD STEP...
-candidate() {
-    echo "$1" >w.kiln
-    kiln task w.kiln --target "${TARGET:-host}" --threads 2 |
-        jq -c '.schedule = {steps: $ARGS.positional}' --args "${@:2}"
-}
-
-# schedule WORKLOAD STEP...: the result must be right. Leaves the loops in `shown`.
-schedule() {
-    candidate "$@" >record
-    kiln show record >shown
-    cat shown
-    kiln build record | kiln run --check-only | jq -c '.error // .result.checked' | tee verdict
-    [ "$(cat verdict)" = '"all"' ]
-}
-
-# The loops and buffers that were shown, in order, must be these.
-outline() {
-    diff <(printf '%s\n' "$@") <(sed -nE 's/^ *((for|parallel|unrolled|vector|tensorized) .*):$/\1/p
-        /\.tile:/d; s/^ *(allocate .*)/\1/p' shown)
-}
-
-shows() {
-    grep -qF -- "$1" shown
-}
-
-# refused REASON WORKLOAD STEP...: the last step is named, with the reason.
-refused() {
-    candidate "${@:2}" | kiln build | jq -r '.error | "\(.kind): \(.message)"' | tee message
-    [[ $(cat message) == "invalid-schedule: "*"step $(($# - 2)) \`${*: -1}\`: "*"$1"* ]]
-}
 
 has_feature() {
     kiln run --describe | jq -e '.features | any(IN($ARGS.positional[]))' --args "$@" >/dev/null

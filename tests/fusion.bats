@@ -1,0 +1,89 @@
+#!/usr/bin/env bats
+# Which stages the sketches fuse, and how, whatever the order or the names of their axes.
+load helpers
+load scheduling
+
+# finds PATTERN WORKLOAD [FLAG...]: leaves those sketches in `found`, and checks samples of them.
+finds() {
+    written "${@:2}" >task
+    sketch "$1" <task | tee found
+    kiln sample --strict -n 3 --template found task >candidates
+    all_correct candidates
+}
+
+@test "a chain of stencils on a planar image slides down strips, with its windows written out" {
+    finds '^pipeline' "$(cat "$EXAMPLES/unsharp.kiln")" -D H=40 -D W=1100
+    grep '^unroll_reduction' found
+    grep ': slide ' found
+    grep '^split O x O/strip' found
+    grep '^compute_create' found
+}
+
+@test "a stencil on interleaved channels takes vectors across pixels and channels" {
+    finds '^pipeline' 'input I: u8[20, 90, 3]
+        let H: i32[y < 20, x < 90, c < 3] = sum over s < 3: i32(I[y, min(max(x + s - 1, 0), 89), c])
+        output O: u8[y < 20, x < 90, c < 3] = u8((H[max(y - 1, 0), x, c] + H[y, x, c]) / 6)'
+    grep '^fuse O x c' found
+    grep '^narrow ' found
+    finds '^root' "$(cat "$EXAMPLES/ycrcb.kiln")" -D H=5 -D W=70
+    grep -x 'vectorize O x.in' found
+    grep -x 'unroll O c' found
+}
+
+@test "a softmax down columns runs a block of columns at a time" {
+    finds '^rows' 'input X: f32[30, 600] let m: f32[j < 600] = max over i < 30: X[i, j]
+        let e: f32[i < 30, j < 600] = exp(X[i, j] - m[j])
+        let z: f32[j < 600] = sum over i < 30: e[i, j]
+        output Y: f32[i < 30, j < 600] = e[i, j] / z[j]'
+    [ "$(grep -c '^compute_at [mez] Y rows.block' found)" -ge 3 ]
+}
+
+@test "stages are fused though the output has their axes in another order" {
+    finds '^rows' 'input Q: f32[24, 3, 16]
+        let s: f32[h < 3, i < 24, j < 24] = sum over d < 16: Q[i, h, d] * Q[j, h, d]
+        let o: f32[h < 3, i < 24, d < 16] = sum over j < 24: s[h, i, j] * Q[j, h, d]
+        output Y: f32[i < 24, h < 3, d < 16] = o[h, i, d] + 1'
+    grep '^compute_at s Y rows.block' found
+}
+
+@test "a stage is computed inside the reduction that reads it" {
+    finds '^rows.*added' 'input A: f64[61, 45] input x: f64[45]
+        let t: f64[i < 61] = sum over j < 45: A[i, j] * x[j]
+        output y: f64[j < 45] = sum over i < 61: A[i, j] * t[i]'
+    grep '^compute_at t y.partial rows.block' found
+}
+
+@test "outputs that share a stage are stored by one loop" {
+    finds '^pipeline' "$(cat "$EXAMPLES/blackscholes.kiln")" -D N=100
+    [ "$(head -n 1 candidates | kiln show | grep -c '^  [a-z]')" = 1 ]
+}
+
+@test "a histogram is scattered, and the tiny stages after it stay on one thread" {
+    finds '^root-scatter' "$(cat "$EXAMPLES/histeq.kiln")" -D H=600 -D W=700
+    grep '^scatter ' found
+    run -1 grep '^parallel cdf' found
+}
+
+@test "a causal mask is trimmed, and threads may take its rows in turn" {
+    finds '^rows' "$(cat "$EXAMPLES/causal_attention.kiln")" -D B=1 -D L=400 -D D=16
+    [ "$(grep '^trim ' found | sort -u | wc -l)" = 2 ]
+    grep 'deal == turns: parallel' found
+}
+
+@test "with an online softmax, attention's scratch does not grow with its length" {
+    finds '^online' "$(cat "$EXAMPLES/attention.kiln")" -D B=1 -D L=600 -D D=16
+    for length in 2048 16384; do
+        kiln task "$EXAMPLES/attention.kiln" --threads 2 -D L=$length >task
+        sketch '^online' <task >online
+        kiln sample --template online --index 0 task | kiln show | grep allocate >"$length"
+    done
+    diff 2048 16384
+}
+
+@test "a deep product goes in blocks of its reduction, and the epilogue follows the last" {
+    finds '^deep' 'input A: f32[50, 800] input B: f32[800, 40]
+        let C: f32[i < 50, j < 40] = sum over k < 800: A[i, k] * B[k, j]
+        output Y: f32[i < 50, j < 40] = tanh(C[i, j] / 16)'
+    grep '^split C k C/block' found
+    grep '^compute_at C Y' found
+}
