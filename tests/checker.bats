@@ -89,6 +89,36 @@ discerns() {
     done
 }
 
+@test "a histogram is checked in each of its spellings" {
+    local start='input K: u8[40, 300] input W: f32[40, 300] output Y:'
+    discerns "$start i32[b < 200] = sum over y < 40, x < 300:" 'K[y, x] == b' 'K[y, x] == b && x > 0' 'K[y, x] == b + 1'
+    discerns "$start i32[b < 300] = sum over y < 40, x < 300:" 'K[y, x] == u8(b)' 'i32(K[y, x]) == b'
+    discerns "$start i32[b < 16, y < 40] = sum over x < 300:" 'i32(b == i32(K[y, x]) / 8 - 3) * i32(x)' 'i32(b == i32(K[y, x]) / 8) * i32(x)'
+    discerns "$start f32[y < 40, b < 16] = sum over x < 300:" 'x > y && K[y, x] % 16 == b ? W[y, x] : 0' 'K[y, x] % 16 == b ? W[y, x] : 0'
+    discerns "$start f32[b < 16] = sum over x < 300:" 'K[0, x] % 16 == b ? W[0, x] : 1' 'K[0, x] % 16 == b ? W[0, x] : 0'
+}
+
+@test "a near-tie in a histogram's key may go to either bin, and to no other" {
+    local start='input X: f32[500] in [0.1, 0.4] output Y: i32[b < 8] = sum over i < 500:' bin
+    local key='i32(floor(4 * exp(i == 5 ? 0 : X[i])))'
+    for bin in 3:all 4:all 2:wrong-answer; do
+        [ "$(verdict "$start $key == b" "$start (i == 5 ? ${bin%:*} : $key) == b")" = "${bin#*:}" ]
+    done
+}
+
+@test "a large chain of stencils is sampled in patches, which show a fault at a tile's edge" {
+    local stages='input s0: u16[1012, 1512]' stage
+    for stage in 1 2 3; do
+        stages+=" let s$stage: u16[y < $((1012 - 4 * stage)), x < $((1512 - 4 * stage))] =
+            sum over r < 5, s < 5: u16(r + s + 1) * s$((stage - 1))[y + r, x + s]"
+    done
+    echo "$stages output Y: u16[y < 1000, x < 1500] = s3[y, x]" >right.kiln
+    kiln task right.kiln --threads 1 | with_steps | kiln build | tee right | kiln run | jq -e '.result.checked == "sample"'
+    sed 's/s3\[y, x\]/s3[y, x == 767 ? 766 : x]/' right.kiln >wrong.kiln
+    kiln task wrong.kiln --threads 1 | with_steps | kiln build | jq -c --slurpfile right right '.task = $right[0].task' |
+        kiln run | jq -e '.error.message | test("^Y.[0-9]+, 767. is")'
+}
+
 @test "of two equal products, a kernel may fuse one" {
     local start='input A: f32[256, 2] input B: f32[256, 2] output Y: f32[i < 256] = A[i, 0] * B[i, 0]'
     [ "$(verdict "$start - A[i, 1] * B[i, 1]" "$start + -A[i, 1] * B[i, 1]" --hard-data)" = all ]

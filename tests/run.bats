@@ -195,6 +195,22 @@ HANG='-DAFTER=FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f)
     [ "$(verdict "$loops if (i != 3001 || j != 2777) Y[i * 6000 + j] = X[i] ^ X[j]")" = wrong-answer ]
 }
 
+@test "a search compares a sample that meets every row, column and corner, and --check-only all" {
+    workload 'uint8_t *X, uint8_t *Y' <<<'input X: u8[2600] output Y: u8[i < 2000, j < 2600] = (X[i] ^ X[j]) + X[(i + j) / 2] + X[j / 2] + X[i / 3] + X[j / 3]'
+    local right='Y[i * 2600 + j] = (X[i] ^ X[j]) + X[(i + j) / 2] + X[j / 2] + X[i / 3] + X[j / 3]' fault
+    local loops='EACH(i, 2000) EACH(j, 2600)'
+    [ "$(verdict "$loops $right")" = all ]
+    {
+        plain "$loops $right"
+        for fault in 'i == 1337' 'j == 511' 'j == 2048' 'i == 0 && j == 2599' 'i == 1999 && j == 0' \
+            'i == 1000 && j == 1300'; do
+            plain "$loops $right + ($fault)"
+        done
+        plain "$loops if (i != 701 || j != 1777) $right"
+    } | kiln run >out.jsonl
+    jq -se '.[0].result.checked == "sample" and (.[1:] | length == 7 and all(.error.kind == "wrong-answer"))' out.jsonl
+}
+
 # blameless MESSAGE: run fails on in.jsonl without marking its first record, and goes on.
 blameless() {
     local code=0

@@ -15,6 +15,10 @@
 #define HUGE_BYTES ((size_t)1 << 28)
 /* Less is not worth reading the limits on memory for. */
 #define TRIFLING_BYTES 0x1p20
+/* To map, fill and hash a byte that a bench holds. */
+#define BYTE_SECONDS 1.5e-9
+/* A reference's estimate leaves out page faults and near-ties, which add about half. */
+#define REFERENCE_MARGIN 1.5
 
 DataSet hard_data_for(const json_t *record)
 {
@@ -238,7 +242,8 @@ static Error prepare_scene(const Bench *bench, Scene *scene)
     double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);
     scene->time_limit =
         bench->timeout > 0 ? bench->timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
-    return cached_reference(bench->workload, scene->sizes, given, bench->data, &scene->reference);
+    return cached_reference(bench->workload, scene->sizes, given, bench->data, bench->effort,
+                            &scene->reference);
 }
 
 static Error prepare_scenes(Bench *bench, int first, int end)
@@ -287,9 +292,10 @@ Error bench_fill(Bench *bench, DataSet data)
     return error;
 }
 
-Error bench_prepare(const Task *task, double timeout, Bench *bench)
+Error bench_prepare(const Task *task, double timeout, Effort effort, Bench *bench)
 {
-    *bench = (Bench){.task = task, .workload = task->workload, .timeout = timeout};
+    *bench =
+        (Bench){.task = task, .workload = task->workload, .timeout = timeout, .effort = effort};
     TRY(target_runs_here(&task->target));
     choose_scenes(bench);
     add_peak_scenes(bench);
@@ -301,6 +307,26 @@ Error bench_prepare(const Task *task, double timeout, Bench *bench)
                        "is available, of %s",
                        bench->bytes / 1e9, available / 1e9, host_memory_limit());
     return bench_fill(bench, DATA_PLAIN);
+}
+
+BenchCost bench_cost(const Task *task)
+{
+    Bench bench = {.task = task, .workload = task->workload};
+    choose_scenes(&bench);
+    add_peak_scenes(&bench);
+    BenchCost cost = {.scenes = bench.scenes.count};
+    for (int i = 0; i < bench.scenes.count; i++) {
+        const Scene *scene = bench.scenes.items[i];
+        Coverage coverage = reference_coverage(bench.workload, scene->sizes, EFFORT_EXPORT);
+        bool plain_is_cached =
+            coverage.samples ==
+            reference_coverage(bench.workload, scene->sizes, EFFORT_SEARCH).samples;
+        cost.setup += scene_bytes(&bench, scene) * BYTE_SECONDS;
+        cost.export += coverage.seconds * REFERENCE_MARGIN * (plain_is_cached ? 1 : 2);
+    }
+    cost.export += 2 * cost.setup;
+    bench_free(&bench);
+    return cost;
 }
 
 void bench_free(Bench *bench)

@@ -39,6 +39,7 @@ typedef struct {
     LIST(Scene *) scenes;
     int timed_scenes; /* the first so many; the rest are only checked */
     double timeout;
+    Effort effort;
     DataSet data;
     int draws[MAX_TENSORS]; /* which of its draws each input and constant holds */
     bool sampled;           /* only some elements of an output are compared */
@@ -48,10 +49,19 @@ typedef struct {
 } Bench;
 
 /* A `timeout` of 0 lets the limit follow the size of the task. Call bench_free even on failure. */
-Error bench_prepare(const Task *task, double timeout, Bench *bench);
+Error bench_prepare(const Task *task, double timeout, Effort effort, Bench *bench);
 /* Draws the data and computes its reference. A hard set replaces the plain one, and follows it. */
 Error bench_fill(Bench *bench, DataSet data);
 void bench_free(Bench *bench);
+
+/* Estimates of what a task's benches take, in seconds. */
+typedef struct {
+    double setup;  /* to fill the tensors, once the reference is cached */
+    double export; /* to prepare both data sets for the export, after a search */
+    int scenes;
+} BenchCost;
+
+BenchCost bench_cost(const Task *task);
 
 /* The hard set for a record's kernel. */
 DataSet hard_data_for(const json_t *record);
@@ -62,7 +72,7 @@ const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene);
 /* cache.c: as reference_evaluate, by way of the store. An entry that is damaged or cannot be
  * written only costs time. */
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       DataSet data, Reference *reference);
+                       DataSet data, Effort effort, Reference *reference);
 
 /* draws.c: the inputs and constants whose data kiln may choose, which are those without a file that
  * are not index data. */

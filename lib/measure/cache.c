@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* Less work is quicker to do again, and a larger entry would push the artifacts out. */
-#define LEAST_FLOPS 2e5
+#define LEAST_SECONDS 1e-3
 #define MOST_BYTES 0x1p26
 enum { MOST_GAPS = 1 << 20 };
 
@@ -65,8 +65,8 @@ static bool transfer_all(FILE *file, Transfer *transfer, const Workload *workloa
     return true;
 }
 
-static Id entry_id(Arena *arena, const Workload *workload, const int64_t *sizes,
-                   const void *const *given, DataSet data)
+static Id data_id(Arena *arena, const Workload *workload, const int64_t *sizes,
+                  const void *const *given, DataSet data)
 {
     Text key = {.arena = arena};
     text_add(&key, "reference %d %d %s", REFERENCE_VERSION, (int)data, workload->id.hex);
@@ -80,10 +80,18 @@ static Id entry_id(Arena *arena, const Workload *workload, const int64_t *sizes,
     return id_of_text(text_string(&key));
 }
 
+/* NULL if there is no store. */
+static const char *entry_path(Arena *arena, Id data, Coverage coverage)
+{
+    Id entry = id_of_text(arena_format(arena, "%s %" PRId64, data.hex, coverage.samples));
+    const char *path;
+    return store_path(arena, entry, ".ref", &path).failed ? NULL : path;
+}
+
 static bool load(const char *path, const Workload *workload, const int64_t *sizes,
                  Reference *reference)
 {
-    FILE *file = store_has(path) ? fopen(path, "rbe") : NULL;
+    FILE *file = path && store_has(path) ? fopen(path, "rbe") : NULL;
     if (!file)
         return false;
     bool whole = transfer_all(file, read_part, workload, sizes, reference);
@@ -100,7 +108,7 @@ static void save(Arena *arena, const char *path, const Workload *workload, const
     for (int t = 0; t < workload->tensors.count; t++)
         bytes += 2.0 * (double)bound_bytes(&workload->tensors.items[t], &reference->outputs[t]);
     const char *temporary;
-    if (bytes > MOST_BYTES || store_temporary(arena, &temporary).failed)
+    if (!path || bytes > MOST_BYTES || store_temporary(arena, &temporary).failed)
         return;
     FILE *file = fopen(temporary, "wbe");
     if (!file)
@@ -111,18 +119,24 @@ static void save(Arena *arena, const char *path, const Workload *workload, const
 }
 
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       DataSet data, Reference *reference)
+                       DataSet data, Effort effort, Reference *reference)
 {
+    Coverage coverage = reference_coverage(workload, sizes, effort);
+    if (coverage.seconds < LEAST_SECONDS)
+        return reference_evaluate(workload, sizes, given, data, coverage, reference);
     Arena arena = {0};
-    const char *path = NULL;
-    bool cached =
-        workload_flops(workload, sizes) >= LEAST_FLOPS &&
-        !store_path(&arena, entry_id(&arena, workload, sizes, given, data), ".ref", &path).failed;
+    Id id = data_id(&arena, workload, sizes, given, data);
+    const char *path = entry_path(&arena, id, coverage);
+    /* An export takes a fuller one that is at hand. A search would pay for it at each candidate. */
+    const char *fuller =
+        effort == EFFORT_EXPORT
+            ? entry_path(&arena, id, reference_coverage(workload, sizes, EFFORT_FULL))
+            : NULL;
     Error error = success();
     *reference = (Reference){0};
-    if (!cached || !load(path, workload, sizes, reference)) {
-        error = reference_evaluate(workload, sizes, given, data, reference);
-        if (cached && !error.failed)
+    if (!load(fuller, workload, sizes, reference) && !load(path, workload, sizes, reference)) {
+        error = reference_evaluate(workload, sizes, given, data, coverage, reference);
+        if (!error.failed)
             save(&arena, path, workload, sizes, reference);
     }
     arena_free(&arena);

@@ -8,7 +8,7 @@ static Error check_natively(Bench *bench, const Task *task, const json_t *record
                             Verdict *verdict, Error *weakness)
 {
     Report report;
-    TRY(bench_prepare(task, 0, bench));
+    TRY(bench_prepare(task, 0, EFFORT_EXPORT, bench));
     *weakness = bench->weakness;
     TRY(check_on_bench(bench, library, &report));
     if (report.verdict.passed) {

@@ -197,6 +197,7 @@ Error run_records(Run *run)
 {
     lifetime_begin(run->deadline, run->serve);
     run->session.foreign_baseline = run->serve;
+    run->session.effort = run->check_only ? EFFORT_FULL : EFFORT_SEARCH;
     run->fake_race = new_race_id();
     if (run->baseline)
         TRY(session_read_baseline(&run->session, run->command, run->baseline));

@@ -39,7 +39,8 @@ Error session_bench(Session *session, const Task *task, DataSet data, const Benc
     if (found == session->bench_count) {
         drop_benches(session, MAX_BENCHES - 1);
         found = session->bench_count++;
-        Error error = bench_prepare(task, session->timeout, &session->benches[found]);
+        Error error =
+            bench_prepare(task, session->timeout, session->effort, &session->benches[found]);
         if (data == DATA_PLAIN)
             session->weakness = session->benches[found].weakness;
         else if (!error.failed)

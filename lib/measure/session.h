@@ -12,6 +12,7 @@ typedef struct {
     double timeout;        /* of one call; 0 follows the size of the task */
     Ranking baseline;      /* earlier records, whose best fix the scale of their tasks */
     bool foreign_baseline; /* its times may be another machine's */
+    Effort effort;
     Method method;
 
     Arena arena;

@@ -34,7 +34,8 @@ enum {
 /* Races and the export. */
 enum {
     EXPORT_COST = 500,     /* to compile and link one task's libraries */
-    RACE_SETUP_COST = 300, /* to load and check its finalists */
+    RACE_SETUP_COST = 300, /* to load and check its finalists, if their tensors are small */
+    CALLS_IN_A_CHECK = 6,  /* of the export, in each scene: three for each data set */
     RACES_PART = 20,       /* of a search's length, for all the finals: they find nothing new */
     RESERVE_PART = 4,      /* of the budget, at most, so that slow kernels still get a search */
     SHORTEST_RACE = 200,   /* in less, one disturbance could decide it */
@@ -65,10 +66,22 @@ static int64_t race_length(const Tuning *tuning, int64_t search)
     return clamp(search / RACES_PART / tuning->task_count, SHORTEST_RACE, LONGEST_RACE);
 }
 
+/* Checking the finalists goes over the tensors about as much again as filling them. */
+static int64_t race_setup(const TaskAccount *task)
+{
+    return RACE_SETUP_COST + (2 * task->setup_cost);
+}
+
 static int64_t races_end(const Tuning *tuning)
 {
-    int64_t exports = tuning->budget.exports ? tuning->task_count : 0;
-    return tuning->started + tuning->budget.time - (exports * EXPORT_COST);
+    int64_t end = tuning->started + tuning->budget.time;
+    if (!tuning->budget.exports)
+        return end;
+    int64_t checks = 0;
+    for (const TaskAccount *task = tuning->tasks; task < tuning->tasks + tuning->task_count; task++)
+        checks += task->check_cost + (CALLS_IN_A_CHECK * task->scenes * task->call_cost);
+    return end - ((int64_t)tuning->task_count * EXPORT_COST) -
+           smaller(checks, tuning->budget.time / RESERVE_PART);
 }
 
 /* When searching must stop, to leave time for the races and the export. */
@@ -77,7 +90,8 @@ static int64_t search_end(const Tuning *tuning)
     int64_t reserve = 0;
     for (int task = 0; task < tuning->task_count; task++) {
         int64_t calls = tuning->tasks[task].call_cost * MOST_FINALISTS * CALLS_IN_A_RACE;
-        reserve += RACE_SETUP_COST + larger(calls, race_length(tuning, tuning->budget.time));
+        reserve += race_setup(&tuning->tasks[task]) +
+                   larger(calls, race_length(tuning, tuning->budget.time));
     }
     return races_end(tuning) - smaller(reserve, tuning->budget.time / RESERVE_PART);
 }
@@ -194,7 +208,8 @@ bool plan_interim_race(Tuning *tuning, int64_t now, RacePlan *race)
 static bool fit_race(const Tuning *tuning, int64_t now, RacePlan *race)
 {
     int tasks_left = tuning->task_count - race->task;
-    int64_t spare = ((races_end(tuning) - now) / tasks_left) - RACE_SETUP_COST;
+    int64_t spare =
+        ((races_end(tuning) - now) / tasks_left) - race_setup(&tuning->tasks[race->task]);
     if (!race->is_final && spare <= (2 * race->length) + HEAT_MARGIN)
         return false;
     race->length = clamp(spare / 2, race->length, LONGEST_HEAT);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "database/progress.h"
 #include "database/query.h"
+#include "measure/bench.h"
 #include "record/output.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 #include <unistd.h>
 
 /* Of the file `state`. It goes up with any change to the types in search/tuning.h. */
-enum { STATE_VERSION = 1 };
+enum { STATE_VERSION = 2 };
 
 /* ---- The folder */
 
@@ -172,6 +173,20 @@ static void print_seconds(const char *name, int64_t milliseconds)
     printf(milliseconds > 0 ? "%s=%.3f\n" : "%s=\n", name, (double)milliseconds / 1e3);
 }
 
+static Error note_costs(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    TaskAccount *account = context;
+    const Task *task = NULL;
+    if (task_from_record(record, &task).failed) /* the stages that use it will say so */
+        return success();
+    BenchCost cost = bench_cost(task);
+    account->setup_cost = (int64_t)fmin(cost.setup * 1e3, 1e9);
+    account->check_cost = (int64_t)fmin(cost.export * 1e3, 1e9);
+    account->scenes = cost.scenes;
+    return success();
+}
+
 static Error start(Rounds *job)
 {
     int count = 0;
@@ -183,8 +198,12 @@ static Error start(Rounds *job)
         return failure("there is no task in %s", path_of(job, 0, "task"));
     job->tuning = arena_alloc(job->arena, tuning_bytes(count));
     *job->tuning = (Tuning){STATE_VERSION, job->budget, job->since, .task_count = count};
-    for (int task = 0; task < count; task++)
+    for (int task = 0; task < count; task++) {
         TRY(review_task(job, task, false));
+        Stream stream = {0};
+        PUSH(job->arena, stream.files, path_of(job, task, "task"));
+        TRY(read_records(job->command, &stream, note_costs, &job->tuning->tasks[task]));
+    }
     print_number("smallest_population", SMALLEST_POPULATION);
     print_number("descent_percent", DESCENT_PERCENT);
     return file_write(path_of(job, WHOLE_TUNING, "state"), job->tuning, tuning_bytes(count));

@@ -27,6 +27,9 @@ typedef struct {
     int64_t trial_cost;   /* to build and measure one candidate; 0 until it is known */
     int64_t scoring_cost; /* to draw and score one, in microseconds */
     int64_t call_cost;    /* of one call of the best kernel */
+    int64_t setup_cost;   /* to fill its tensors, which each call of `run` does */
+    int64_t check_cost;   /* of the data and references on which the export checks the winner */
+    int64_t scenes;       /* the test cases of a data set */
     int64_t trials_since_gain, errors_in_a_row;
     int64_t barren_rounds; /* in a row that found only known code */
     int64_t before_heat;   /* how many records its history had when its heat began */

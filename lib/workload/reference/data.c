@@ -69,14 +69,19 @@ static Real range_of(const Tensor *tensor, int draw)
                                           : default_ranges[draw].wholes;
 }
 
+static inline double draw_real(Real range, Random *random)
+{
+    double share = random_unit(random);
+    return range.low == range.high ? range.low : (range.low * (1 - share)) + (range.high * share);
+}
+
+/* Each call of `run` draws its data afresh, so the commonest type has a loop of its own. */
 static void draw_reals(Type type, Real range, Random random, void *elements, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++) {
-        double share = random_unit(&random);
-        double value =
-            range.low == range.high ? range.low : (range.low * (1 - share)) + (range.high * share);
-        store_real(type, elements, i, value);
-    }
+    for (int64_t i = 0; type == TYPE_F32 && i < count; i++)
+        ((float *)elements)[i] = (float)draw_real(range, &random);
+    for (int64_t i = 0; type != TYPE_F32 && i < count; i++)
+        store_real(type, elements, i, draw_real(range, &random));
 }
 
 static void draw_wholes(Type type, Real ends, Random random, void *elements, int64_t count)

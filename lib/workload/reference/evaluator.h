@@ -34,6 +34,18 @@ typedef struct {
     double cost;
 } Contraction;
 
+/* A sum whose terms are 0 unless `axis` equals the key. */
+typedef struct {
+    const Expr *key; /* NULL if the stage is no such sum */
+    int axis;
+} Tally;
+
+/* The elements of an output that are compared: boxes of one shape, or one box for all of it. */
+typedef struct {
+    int64_t sides[MAX_RANK];
+    int64_t patches, elements;
+} Sample;
+
 /* What is known of a tensor before it is evaluated, and how it will be. */
 typedef struct {
     int64_t extents[MAX_AXES]; /* a reduction's is an estimate unless `rectangular` */
@@ -44,9 +56,10 @@ typedef struct {
     bool signs_zeros;  /* where it holds 0, the sign is certain */
     TensorSet sources; /* the inputs and constants that it depends on */
     Contraction contraction;
-    bool kept;        /* computed whole, into `values`; otherwise as its elements are read */
-    bool remembered;  /* elements computed on demand go into the memo */
-    int64_t compared; /* how many elements of an output are compared */
+    Tally tally;
+    bool kept;       /* computed whole, into `values`; otherwise as its elements are read */
+    bool remembered; /* elements computed on demand go into the memo */
+    Sample sample;   /* of an output that is not kept */
     Interval *values;
 } StagePlan;
 
@@ -186,6 +199,7 @@ typedef struct {
 } Fold;
 
 Fold fold_start(const Tensor *tensor);
+void fold_term(const Evaluator *evaluator, const Tensor *tensor, Fold *fold, const Interval *term);
 /* Folds each lane into its own fold, or with a `step` of 0 all of them into the first. */
 void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,
               const Row *row, int count, const Mask *mask);
@@ -196,8 +210,16 @@ Contraction find_contraction(const Tensor *tensor, const StagePlan *stage);
 /* Fills the stage's values. False if memory ran out. */
 bool evaluate_contraction(Evaluator *evaluator, int tensor);
 
+/* tally.c, likewise. */
+Tally find_tally(const Tensor *tensor, const StagePlan *stage);
+bool evaluate_tally(Evaluator *evaluator, int tensor);
+
+/* sample.c: a sample of at most `most` elements, and the offsets of the stage's own. */
+Sample shape_sample(const Tensor *tensor, const StagePlan *stage, int64_t most);
+void list_sample(const Tensor *tensor, const StagePlan *stage, int64_t *offsets);
+
 /* plan.c: fills in the stages, deciding what is computed whole and what is sampled. */
-void plan_stages(Evaluator *evaluator);
+void plan_stages(Evaluator *evaluator, int64_t samples);
 /* Roughly the nanoseconds that one lane takes. */
 double expression_cost(const Expr *expr);
 bool signs_zeros(const Evaluator *evaluator, const Expr *expr);

@@ -63,26 +63,33 @@ static void add_exact_wholes(Type type, Fold *fold, const Row *row, int count)
     fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Span){term, term});
 }
 
+static inline void fold_in(Scenario *scenario, Op op, Type type, Fold *fold, const Interval *term)
+{
+    if (!type_info[type].is_float)
+        fold->value.whole = whole_apply(op, type, fold->value.whole, term->whole);
+    else if (op == OP_ADD)
+        add_term(fold, term->real);
+    else
+        combine_real(scenario, fold, op, type, term);
+}
+
+void fold_term(const Evaluator *evaluator, const Tensor *tensor, Fold *fold, const Interval *term)
+{
+    fold_in(evaluator->scenario, combining[tensor->reducer], tensor->body->type, fold, term);
+}
+
 void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,
               const Row *row, int count, const Mask *mask)
 {
     Type type = tensor->body->type;
     Op op = combining[tensor->reducer];
-    bool is_float = type_info[type].is_float;
-    if (!is_float && op == OP_ADD && step == 0 && row->exact && !mask) {
+    if (!type_info[type].is_float && op == OP_ADD && step == 0 && row->exact && !mask) {
         add_exact_wholes(type, folds, row, count);
         return;
     }
     for (int lane = 0; lane < count; lane++, folds += step) {
-        const Interval *term = lane_of(row, lane);
-        if (mask_at(mask, lane) == NEVER)
-            continue;
-        if (!is_float)
-            folds->value.whole = whole_apply(op, type, folds->value.whole, term->whole);
-        else if (op == OP_ADD)
-            add_term(folds, term->real);
-        else
-            combine_real(evaluator->scenario, folds, op, type, term);
+        if (mask_at(mask, lane) != NEVER)
+            fold_in(evaluator->scenario, op, type, folds, lane_of(row, lane));
     }
 }
 

@@ -40,6 +40,10 @@ static __attribute__((noinline)) Span try_each(Op op, Type type, Span left, Span
 
 Span whole_apply(Op op, Type type, Span left, Span right)
 {
+    if (left.low == left.high && right.low == right.high) {
+        int64_t value = type_wrap(type, constant_integer(op, left.low, right.low));
+        return (Span){value, value};
+    }
     bool few = width(left) < FEW_VALUES && width(right) < FEW_VALUES;
     return few ? try_each(op, type, left, right) : apply_to_many(op, type, left, right);
 }

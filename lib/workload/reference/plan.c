@@ -3,11 +3,22 @@
 #include "base/integer.h"
 #include "workload/reference/evaluator.h"
 
-#define COST_BUDGET 5e9       /* nanoseconds */
 #define ELEMENT_BUDGET 0x1p25 /* kept at once */
 #define LARGE_STAGE 0x1p22
 
-enum { MOST_SAMPLES = 1 << 16, FEWEST_SAMPLES = 128 };
+/* The nanoseconds that all elements may take, and failing that a sample. */
+static const struct {
+    double whole, sample;
+    int64_t most_samples;
+} budgets[] = {
+    [EFFORT_FULL] = {7e9, 2.5e9, 1 << 20},
+    [EFFORT_EXPORT] = {1.2e9, 5e8, 1 << 19},
+    [EFFORT_SEARCH] = {6e8, 3e8, 1 << 17}, /* each candidate pays to compare them */
+};
+
+#define ACCEPT_COST 60 /* nanoseconds to turn an element's value into its bounds */
+
+enum { MOST_SAMPLES = 1 << 20, FEWEST_SAMPLES = 128 };
 enum { GUESSED_EXTENT = 64 }; /* of a reduction whose extent comes from data */
 
 double expression_cost(const Expr *expr)
@@ -102,6 +113,7 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan
     stage->jumps |= tensor->type != tensor->body->type;
     stage->forks |= stage->jumps || tensor->reducer == REDUCE_MAX || tensor->reducer == REDUCE_MIN;
     stage->contraction = find_contraction(tensor, stage);
+    stage->tally = find_tally(tensor, stage);
 }
 
 /* The product of the extents of `axes`. */
@@ -139,11 +151,111 @@ static void add_demand(const Tensor *tensor, const StagePlan *stage, const Expr 
         add_demand(tensor, stage, expr->operands[i], own, demands);
 }
 
+/* Where in a tensor the patch at the centre of each output leads. Reads that overlap, as a
+ * stencil's do, cannot want more than this for each patch. */
+typedef struct {
+    bool reached;
+    Span box[MAX_RANK];
+} Reach;
+
+static void widen_reach(Reach *reach, const Span *box, int rank)
+{
+    for (int d = 0; d < rank; d++)
+        reach->box[d] = reach->reached ? (Span){smaller(box[d].low, reach->box[d].low),
+                                                larger(box[d].high, reach->box[d].high)}
+                                       : box[d];
+    reach->reached = true;
+}
+
+/* What an index spans while the axes span theirs, moved inside the extent: what a condition keeps
+ * from this patch, another will read. */
+static Span index_reach(Evaluator *evaluator, const Points *points, const Expr *index,
+                        int64_t extent)
+{
+    Span span = {0, extent - 1};
+    if (tree_uses(index) & USES_DATA)
+        return span;
+    Row *row = evaluate_row(evaluator, points, index, NULL);
+    Span read = row->lanes[0].whole;
+    row_release(evaluator, row);
+    if ((uint64_t)read.high - (uint64_t)read.low >= (uint64_t)extent)
+        return span;
+    int64_t length = read.high - read.low;
+    span.low = smaller(larger(read.low, 0), span.high - length);
+    span.high = span.low + length;
+    return span;
+}
+
+static void add_reach(Evaluator *evaluator, const Points *points, const Expr *expr, Reach *reaches)
+{
+    if (expr->kind == EXPR_READ && evaluator->workload->tensors.items[expr->index].body) {
+        Span box[MAX_RANK];
+        for (int d = 0; d < expr->count; d++)
+            box[d] = index_reach(evaluator, points, expr->operands[d],
+                                 evaluator->stages[expr->index].extents[d]);
+        widen_reach(&reaches[expr->index], box, expr->count);
+    }
+    for (int i = 0; i < expr->count; i++)
+        add_reach(evaluator, points, expr->operands[i], reaches);
+}
+
+/* Adds what a stage reads for its own reach, or if it is kept for all its elements. */
+static void pass_on_reach(Evaluator *evaluator, int index, Reach *reaches)
+{
+    const Tensor *tensor = &evaluator->workload->tensors.items[index];
+    const StagePlan *stage = &evaluator->stages[index];
+    int axes = tensor->rank + tensor->reduce_rank;
+    Points points = {.tensor = tensor, .count = 1};
+    for (int axis = 0; axis < axes; axis++) {
+        int64_t extent = stage->rectangular ? stage->extents[axis] : tensor->axes[axis].bound;
+        Row *row = points.axes[axis] = row_of_whole(evaluator, 0);
+        row->lanes[0].whole = axis < tensor->rank && !stage->kept
+                                  ? reaches[index].box[axis]
+                                  : (Span){0, larger(extent, 1) - 1};
+        row_finish(row, TYPE_I64, 1);
+    }
+    add_reach(evaluator, &points, tensor->body, reaches);
+    for (int axis = 0; axis < axes; axis++)
+        add_reach(evaluator, &points, tensor->axes[axis].extent, reaches);
+    for (int axis = 0; axis < axes; axis++)
+        row_release(evaluator, points.axes[axis]);
+}
+
+static double reach_volume(const Tensor *tensor, const Reach *reach)
+{
+    double volume = reach->reached;
+    for (int d = 0; d < tensor->rank; d++)
+        volume *= (double)(reach->box[d].high - reach->box[d].low + 1);
+    return volume;
+}
+
+static void start_sample(const Tensor *tensor, StagePlan *stage, int64_t samples, Reach *reach)
+{
+    stage->sample = shape_sample(tensor, stage, samples);
+    Span centre[MAX_RANK];
+    for (int d = 0; d < tensor->rank; d++) {
+        int64_t start = (stage->extents[d] - stage->sample.sides[d]) / 2;
+        centre[d] = (Span){start, start + stage->sample.sides[d] - 1};
+    }
+    widen_reach(reach, centre, tensor->rank);
+}
+
+static double whole_cost(const StagePlan *stage, double each)
+{
+    double plain = (double)stage->elements * each;
+    if (stage->tally.key) /* the key is evaluated twice */
+        return (2 * plain / (double)stage->extents[stage->tally.axis]) +
+               ((double)stage->elements * ACCEPT_COST);
+    return stage->contraction.varying ? stage->contraction.cost : plain;
+}
+
 /* Plans for at most `samples` elements of each output. Returns the cost, or infinity if the outputs
  * to compare do not fit. */
 static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
 {
     Demand demands[MAX_TENSORS] = {0};
+    Reach reaches[MAX_TENSORS] = {0};
+    double patches = 0;
     double cost = 0;
     double room = ELEMENT_BUDGET;
     for (int t = evaluator->workload->tensors.count - 1; t >= 0; t--) {
@@ -151,45 +263,71 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
         StagePlan *stage = &evaluator->stages[t];
         if (!tensor->body)
             continue;
+        if (tensor->role == ROLE_OUTPUT)
+            start_sample(tensor, stage, samples, &reaches[t]);
+        patches += (double)stage->sample.patches;
         double elements = (double)stage->elements;
-        stage->compared = tensor->role == ROLE_OUTPUT ? smaller(stage->elements, samples) : 0;
-        double needed = lesser(ceil(demands[t].elements) + (double)stage->compared, elements);
+        double compared = (double)stage->sample.elements;
+        double wanted = ceil(demands[t].elements) + compared;
+        double needed =
+            lesser(lesser(wanted, patches * reach_volume(tensor, &reaches[t])), elements);
         double each = (points_along(tensor, stage, ~0U << tensor->rank) *
                        (expression_cost(tensor->body) + 4)) +
                       15;
-        double whole = stage->contraction.varying ? stage->contraction.cost : elements * each;
+        double whole = whole_cost(stage, each);
         bool streams = !tensor->reducer && sites[t] == 1 && tensor->role == ROLE_LET;
         stage->kept = needed > 0 && (needed == elements || whole <= needed * each) &&
                       elements <= room && !(streams && elements > LARGE_STAGE);
-        stage->remembered = !stage->kept && !streams;
-        if (!stage->kept && stage->compared > MOST_SAMPLES)
+        stage->remembered =
+            !stage->kept && (!streams || needed < lesser(wanted, elements)) && sites[t] > 0;
+        if (!stage->kept && compared > MOST_SAMPLES)
             return INFINITY;
         room -= stage->kept ? elements : 0;
         cost += stage->kept ? whole : needed * each;
+        cost += ACCEPT_COST * (stage->kept && compared > 0 ? elements : compared);
         if (needed == 0)
             continue;
-        Demand own = {needed, stage->compared > 0 ? ~0U : demands[t].partial};
+        Demand own = {needed, compared > 0 ? ~0U : demands[t].partial};
         own = stage->kept ? (Demand){elements, 0} : own;
         add_demand(tensor, stage, tensor->body, own, demands);
         for (int r = 0; r < tensor->reduce_rank; r++)
             add_demand(tensor, stage, tensor->axes[tensor->rank + r].extent, own, demands);
+        pass_on_reach(evaluator, t, reaches);
     }
     return cost;
 }
 
-void plan_stages(Evaluator *evaluator)
+static void describe_stages(Evaluator *evaluator, int *sites)
 {
     int count = evaluator->workload->tensors.count;
-    int sites[MAX_TENSORS] = {0};
     evaluator->stages = NEW_ARRAY(&evaluator->arena, StagePlan, count);
     for (int t = 0; t < count; t++)
         describe_stage(evaluator, &evaluator->workload->tensors.items[t], &evaluator->stages[t],
                        sites);
+}
+
+void plan_stages(Evaluator *evaluator, int64_t samples)
+{
+    int sites[MAX_TENSORS] = {0};
+    describe_stages(evaluator, sites);
+    plan_for(evaluator, sites, samples);
+}
+
+Coverage reference_coverage(const Workload *workload, const int64_t *sizes, Effort effort)
+{
+    Evaluator evaluator = {.workload = workload, .sizes = sizes};
+    int sites[MAX_TENSORS] = {0};
+    describe_stages(&evaluator, sites);
     /* Where even the smallest sample is dear, a larger one that adds little is worth having. */
-    double budget = greater(COST_BUDGET, 1.5 * plan_for(evaluator, sites, FEWEST_SAMPLES));
-    if (plan_for(evaluator, sites, INT64_MAX) <= budget)
-        return;
-    int64_t samples = MOST_SAMPLES;
-    while (plan_for(evaluator, sites, samples) > budget / 2 && samples > FEWEST_SAMPLES)
-        samples /= 2;
+    double least = plan_for(&evaluator, sites, FEWEST_SAMPLES);
+    int64_t samples = INT64_MAX;
+    double cost = plan_for(&evaluator, sites, samples);
+    if (cost > greater(budgets[effort].whole, 1.5 * least)) {
+        double budget = greater(budgets[effort].sample, 1.25 * least);
+        samples = budgets[effort].most_samples;
+        while ((cost = plan_for(&evaluator, sites, samples)) > budget && samples > FEWEST_SAMPLES)
+            samples /= 2;
+    }
+    arena_free(&evaluator.arena);
+    return (Coverage){samples, cost * 1e-9};
 }

@@ -2,7 +2,6 @@
 #include "workload/reference/reference.h"
 
 #include "base/integer.h"
-#include "base/random.h"
 #include "workload/reference/evaluator.h"
 
 #include <stdlib.h>
@@ -47,35 +46,15 @@ static void evaluate_many(Evaluator *evaluator, int tensor, const int64_t *offse
     }
 }
 
-/* Both ends of the tensor; then points with each coordinate on or near an edge half the time, where
- * partial tiles and padding are; then points anywhere. */
-static void choose_sample(const Tensor *tensor, const StagePlan *stage, Expected *expected)
-{
-    Random random = random_stream(1, tensor->name);
-    for (int64_t i = 0; i < expected->count; i++) {
-        int64_t offset = 0;
-        for (int d = 0; d < tensor->rank; d++) {
-            int64_t extent = stage->extents[d];
-            int64_t at = random_below(&random, extent);
-            if (i < expected->count / 2 && random_below(&random, 2)) {
-                at = random_below(&random, 2) ? 0 : at % 64;
-                at = random_below(&random, 2) ? at : extent - 1 - at;
-            }
-            offset = (offset * extent) + at;
-        }
-        expected->offsets[i] = i < 2 ? i * (stage->elements - 1) : offset;
-    }
-}
-
 static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
 {
     const Tensor *tensor = &evaluator->workload->tensors.items[index];
     const StagePlan *stage = &evaluator->stages[index];
-    int64_t count = stage->kept ? stage->elements : stage->compared;
+    int64_t count = stage->kept ? stage->elements : stage->sample.elements;
     if (!expected_allocate(expected, tensor->type, count, count < stage->elements))
         return out_of_memory(tensor);
     if (expected->offsets)
-        choose_sample(tensor, stage, expected);
+        list_sample(tensor, stage, expected->offsets);
     Interval *values = stage->values;
     if (!stage->kept) {
         values = NEW_ARRAY(&evaluator->arena, Interval, count + 1);
@@ -89,11 +68,14 @@ static Error keep_stage(Evaluator *evaluator, int index)
 {
     StagePlan *stage = &evaluator->stages[index];
     stage->values = calloc((size_t)stage->elements, sizeof *stage->values);
-    if (!stage->values || (stage->contraction.varying && !evaluate_contraction(evaluator, index)))
-        return out_of_memory(&evaluator->workload->tensors.items[index]);
-    if (!stage->contraction.varying)
+    bool has_room = stage->values;
+    if (has_room && stage->tally.key)
+        has_room = evaluate_tally(evaluator, index);
+    else if (has_room && stage->contraction.varying)
+        has_room = evaluate_contraction(evaluator, index);
+    else if (has_room)
         evaluate_many(evaluator, index, NULL, stage->elements, stage->values);
-    return evaluator->fault;
+    return has_room ? evaluator->fault : out_of_memory(&evaluator->workload->tensors.items[index]);
 }
 
 static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
@@ -116,11 +98,11 @@ static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
 }
 
 Error reference_evaluate(const Workload *workload, const int64_t *sizes, const void *const *given,
-                         DataSet data, Reference *reference)
+                         DataSet data, Coverage coverage, Reference *reference)
 {
     Evaluator evaluator = {.workload = workload, .sizes = sizes, .given = given, .data = data};
     *reference = (Reference){0};
-    plan_stages(&evaluator);
+    plan_stages(&evaluator, coverage.samples);
     if (data == DATA_HARD_WINOGRAD)
         find_windows_read(&evaluator);
     Error error = evaluate_stages(&evaluator, reference);

@@ -5,13 +5,25 @@
 #include "workload/reference/interval.h"
 
 /* Raise it with any change to what is expected, since expectations are cached. */
-enum { REFERENCE_VERSION = 2 };
+enum { REFERENCE_VERSION = 3 };
 
 typedef enum {
     DATA_PLAIN, /* uniform; a sum may stray as far as is likely */
     DATA_HARD,  /* ties, zeros, masks and wide magnitudes; a sum may stray as far as is possible */
     DATA_HARD_WINOGRAD, /* the same, for a kernel that uses Winograd's method */
 } DataSet;
+
+/* How long a reference may take before only a sample of the outputs is computed. */
+typedef enum {
+    EFFORT_FULL,   /* some seconds */
+    EFFORT_EXPORT, /* a second or two */
+    EFFORT_SEARCH, /* some tenths of a second */
+} Effort;
+
+typedef struct {
+    int64_t samples; /* the most elements of an output that are compared; INT64_MAX for all */
+    double seconds;  /* an estimate */
+} Coverage;
 
 /* A near-tie is a comparison, rounding, `min` or `max` whose outcome the rounding errors before it
  * may decide either way. A gap is what lies strictly between the values of its two sides. */
@@ -59,10 +71,13 @@ void draw_test_data(const Tensor *tensor, int draw, Reducer peak, void *elements
 void draw_hard_data(const Tensor *tensor, int draw, Reducer peak, void *elements, int64_t count,
                     int64_t row);
 
+/* It depends on no clock and no data. */
+Coverage reference_coverage(const Workload *workload, const int64_t *sizes, Effort effort);
+
 /* `given` has the elements of each input and constant, by a tensor's index. Call reference_free
  * afterwards, even on failure. */
 Error reference_evaluate(const Workload *workload, const int64_t *sizes, const void *const *given,
-                         DataSet data, Reference *reference);
+                         DataSet data, Coverage coverage, Reference *reference);
 void reference_free(Reference *reference);
 
 /* Room for `count` bounds, and for their offsets if `sampled`. False if memory ran out. */
