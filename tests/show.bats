@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The forms in which `show` prints a kernel.
 load helpers
+load exporting
 
 # tile ROWS: a product for AVX2, whose register tile is ROWS by two vectors.
 tile() {
@@ -26,6 +27,52 @@ tile() {
     kiln show --explain measured.jsonl | grep -E '^share of peak: 0% of [0-9.]+ GFLOP/s'
     run -0 kiln show --explain <(jq -c '.result.kind = "fake"' measured.jsonl)
     [[ $output != *"share of peak"* ]]
+}
+
+# explained WORKLOAD [STEP...]
+explained() {
+    echo "$1" >explained.kiln
+    kiln task explained.kiln --threads 1 | with_steps "${@:2}" |
+        jq -c '.result = {kind: "measured", seconds: 1}' | kiln show --explain
+}
+
+@test "--explain says why a stage is unfused" {
+    local a='input X: f32[66, 32] input K: u8[64] in [0, 63] let a: f32[i < 66, j < 32] = exp(X[i, j])'
+    local blur="$a output Y: f32[i < 64, j < 32] = a[i, j] + a[i + 2, j]"
+    # shellcheck disable=SC2016 # the message has backquotes
+    explained "$blur" | grep -F 'could: `compute_at a Y i` would hold 64 of its 2112 elements at a time, and do 1.9 times'
+    run -0 explained "$blur" 'compute_at a Y i'
+    [[ $output != *unfused* ]]
+    explained "$blur output Z: f32[i < 64] = a[i, 0]" | grep -F 'its readers Y and Z run under different loops'
+    explained "$a output Y: f32[c < 3, i < 66, j < 32] = a[i, j] * X[c, 0]" |
+        grep -F 'every step of loop c of Y needs all of it, though a part of Y along i'
+    explained "$a output Y: f32[c < 3] = sum over i < 66, j < 32: a[i, j] * X[c, j]" |
+        grep -F 'every element of Y needs all of it'
+    explained "input X: f32[256] input K: u8[64] let a: f32[i < 256] = exp(X[i]) output Y: f32[i < 64] = a[K[i]]" |
+        grep -F 'Y reads it at places that come from data'
+    explained "${blur/let/output}" | grep -F 'unfused        it is an output'
+}
+
+@test "--explain says why a stage is scalar" {
+    local start='input X: f32[64, 64] input N: u8[64] in [0, 63] output Y: f32[i < 64] ='
+    explained "$start X[0, i]" | grep -F 'no loop is vectorised, though every read suits lanes along i'
+    explained "$start X[i, 0]" | grep -F 'lanes along i would not be neighbours in X'
+    explained "$start sum over k < N[i] % 64: X[i, k]" | grep -F 'the extent of k comes from data'
+    run -0 explained "$start X[0, i]" 'vectorize Y i'
+    [[ $output != *"scalar  "* ]]
+}
+
+@test "--explain gives a small stage its own footprint" {
+    explained 'input X: f32[1000000, 7] let k: f32[t < 7] = exp(f32(t))
+        output Y: f32[i < 1000000] = sum over t < 7: k[t] * X[i, t]' 'vectorize k t' |
+        sed -n '/^k:/,/^Y:/p' | grep -F 'L1 footprint   64 B of'
+}
+
+@test "--explain rates a kernel against the peak of its own type" {
+    kiln run --describe | jq -e '.features | index("avx2")' || skip "this CPU lacks AVX2"
+    explained 'input X: f64[64] output Y: f64[i < 64] = X[i] * X[i] + 1' | grep -F '(f64 multiply-adds'
+    run -0 explained 'input X: i32[64] output Y: i32[i < 64] = X[i] * X[i] + 1'
+    [[ $output == *"GOP/s"*"no share of peak"* && $output != *GFLOP* ]]
 }
 
 @test "a prefetch step reaches the assembly" {

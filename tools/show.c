@@ -26,6 +26,25 @@ static Error compile(const Showing *showing, CodeForm form, Code *code)
     return compile_program(showing->arena, showing->task, program, showing->task->name, form, code);
 }
 
+static void show_share_of_peak(Showing *showing, double seconds)
+{
+    const Task *task = showing->task;
+    Type type = main_arithmetic(showing->schedule);
+    if (!type_info[type].is_float) {
+        text_add(&showing->text, "no share of peak: most of its arithmetic is on integers\n");
+        return;
+    }
+    /* A vector has half as many lanes of f64. */
+    double peak =
+        measure_core_peak(&task->target) * task->target.threads / (type == TYPE_F64 ? 2 : 1);
+    if (peak > 0)
+        text_add(&showing->text,
+                 "share of peak: %.0f%% of %.1f GFLOP/s (%s multiply-adds on one core here, times "
+                 "%d threads)\n",
+                 100 * task->flops / seconds / peak, peak / 1e9, type_info[type].name,
+                 task->target.threads);
+}
+
 static Error show_explanation(Showing *showing)
 {
     const Task *task = showing->task;
@@ -39,12 +58,8 @@ static Error show_explanation(Showing *showing)
     Code assembly;
     TRY(compile(showing, CODE_ASSEMBLY, &assembly));
     describe_spills(&showing->text, assembly.bytes);
-    double peak = seconds > 0 ? measure_core_peak(&task->target) * task->target.threads : 0;
-    if (peak > 0)
-        text_add(&showing->text,
-                 "share of peak: %.0f%% of %.1f GFLOP/s (f32 multiply-adds on one core here, times "
-                 "%d threads)\n",
-                 100 * task->flops / seconds / peak, peak / 1e9, task->target.threads);
+    if (seconds > 0 && task->flops > 0)
+        show_share_of_peak(showing, seconds);
     return success();
 }
 
@@ -59,7 +74,7 @@ static const struct {
     [STEPS] = {"schedule", "the steps, as `sample --template` reads them"},
     [LOWERED] = {"lowered", "the loops once unrolled, specialised and cut into phases"},
     [EXPLANATION] = {"explain",
-                     "why it runs as it does: tiles, caches, phases, spills, share of peak"},
+                     "why it runs as it does: fusion, tiles, caches, spills, share of peak"},
     [LLVM_IR] = {"llvm", "LLVM IR"},
     [ASSEMBLY] = {"asm", "assembly"},
 };

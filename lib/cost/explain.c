@@ -1,5 +1,8 @@
 /* The analytic model's view of a program, as text for people. */
 #include "cost/gpu.h"
+#include "cost/reasons.h"
+#include "schedule/bounds.h"
+#include "sketch/access.h"
 
 /* A share above this would print as 100%. */
 static const double NEARLY_ALL = 0.995;
@@ -45,15 +48,29 @@ static void explain_tile(Text *text, const Profile *profile, const Store *store)
     }
 }
 
+/* What the store itself touches while the loops from `level` inwards run. */
+static double own_bytes(const Store *store, int level)
+{
+    double lines = 0;
+    for (int i = 0; i < store->accesses.count; i++) {
+        const Access *access = &store->accesses.items[i];
+        lines += access->buffer->stage ? access->footprints[level].lines : 0; /* no accumulators */
+    }
+    return lines * LINE_BYTES;
+}
+
 static void explain_cache(Text *text, const Profile *profile, const Store *store, int cache)
 {
     int level = store->fitting[cache];
+    double capacity = cache_share(profile->target, cache);
+    double bytes = body_at(profile, store, level)->bytes;
     text_add(text, "  L%d footprint   ", cache + 1);
-    add_bytes(text, body_at(profile, store, level)->bytes);
+    /* The whole call, and a host's loop that overflows the cache, are mostly other stages' data. */
+    add_bytes(text, level == 0 || bytes > capacity ? own_bytes(store, level) : bytes);
     text_add(text, " of ");
-    add_bytes(text, cache_share(profile->target, cache));
+    add_bytes(text, capacity);
     if (level == 0)
-        text_add(text, " for the whole call");
+        text_add(text, " for the whole stage");
     else
         text_add(text, " for a step of %s", store->loops[level - 1].loop->var->name);
     if (store->misses[cache] >= 1) {
@@ -126,16 +143,50 @@ static void explain_stage(Text *text, const Profile *profile, const Stage *stage
         worst = bounds[bound] > bounds[worst] ? bound : worst;
     text_add(text, "%s: %.1f%% of the estimated time, bound by %s\n", stage->name,
              100 * seconds / profile->seconds, bound_names[worst].description);
+    const char *unfused = why_unfused(profile->program->schedule, stage);
+    if (unfused)
+        text_add(text, "  unfused        %s\n", unfused);
     if (chief->gpu) {
         explain_gpu_stage(text, profile, chief);
         return;
     }
+    if (!chief->lane)
+        text_add(text, "  scalar         %s\n", why_scalar(profile->program->schedule, stage));
     explain_tile(text, profile, chief);
     text_add(text, "  threads        %.3g of %d busy\n", chief->threads, profile->target->threads);
     for (int cache = 0; cache < CACHE_LEVELS; cache++) {
         if (profile->target->caches[cache] > 0)
             explain_cache(text, profile, chief, cache);
     }
+}
+
+static Type arithmetic_kind(Type type)
+{
+    if (!type_info[type].is_float)
+        return TYPE_I64;
+    return type == TYPE_F64 ? TYPE_F64 : TYPE_F32;
+}
+
+Type main_arithmetic(const Schedule *schedule)
+{
+    double operations[TYPE_COUNT] = {0};
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        if (!stage->nest || stage->nest->in_create)
+            continue;
+        double points = 1;
+        for (int axis = 0; axis < stage->axis_count; axis++)
+            points *=
+                axis_is_data_dependent(stage, axis) ? 1 : (double)stage->axes[axis].var->extent;
+        operations[arithmetic_kind(stage->expanded->type)] += stage->reducer ? points : 0;
+        Values nodes = nodes_in(schedule->ir->arena, stage->expanded);
+        for (int j = 0; j < nodes.count; j++) {
+            if (nodes.items[j]->kind == VALUE_APPLY && nodes.items[j]->type != TYPE_BOOL)
+                operations[arithmetic_kind(nodes.items[j]->type)] += points;
+        }
+    }
+    Type most = operations[TYPE_F64] > operations[TYPE_F32] ? TYPE_F64 : TYPE_F32;
+    return operations[TYPE_I64] > operations[most] ? TYPE_I64 : most;
 }
 
 void explain_program(Text *text, const Program *program, double seconds)
@@ -146,8 +197,10 @@ void explain_program(Text *text, const Program *program, double seconds)
     if (seconds > 0) {
         text_add(text, "; measured ");
         add_seconds(text, seconds);
-        text_add(text, ", %.1f GFLOP/s", program->schedule->task->flops / seconds / 1e9);
     }
+    if (seconds > 0 && program->schedule->task->flops > 0)
+        text_add(text, ", %.1f %s", program->schedule->task->flops / seconds / 1e9,
+                 main_arithmetic(program->schedule) == TYPE_I64 ? "GOP/s" : "GFLOP/s");
     text_add(text, "\n");
     for (int i = 0; i < program->schedule->stages.count; i++)
         explain_stage(text, profile, program->schedule->stages.items[i]);

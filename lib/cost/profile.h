@@ -162,6 +162,9 @@ Error profile_steps(Arena *arena, const Task *task, const Strings *steps, Profil
 /* A profile as text for people. `seconds` is the measured time, or 0 if there is none. */
 void explain_program(Text *text, const Program *program, double seconds);
 
+/* What most of a schedule's operations are on: TYPE_F32, TYPE_F64, or TYPE_I64 for any integers. */
+Type main_arithmetic(const Schedule *schedule);
+
 /* The body that holds the loops from `level` inwards. */
 static inline const Body *body_at(const Profile *profile, const Store *store, int level)
 {
