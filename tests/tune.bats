@@ -230,6 +230,16 @@ interrupt() {
     run -2 kiln round --state . dance
 }
 
+@test "round keeps more time back for the export of a large task" {
+    local since=$((EPOCHSECONDS * 1000)) run_until
+    echo 'input X: f32[4000, 4000] output Y: f32[i < 4000, j < 4000] = exp(X[j, i])' >large.kiln
+    mkdir 0 && kiln task large.kiln >0/task
+    jq -c '.schedule = {id: "aa", steps: []} | .result = {kind: "measured", seconds: 1e-4}' 0/task >0/history
+    kiln round --state . start --time 600 --since "$since" --export
+    run_until=$(kiln round --state . begin | sed -n 's/^run_until=//p')
+    ((${run_until%.*} - since / 1000 < 595))
+}
+
 @test "pick drains a pipe when the batch is full, and skips what has no task" {
     mkdir 0 && kiln task product.kiln >0/task
     kiln round --state . start --trials 1

@@ -42,7 +42,7 @@ Sample shape_sample(const Tensor *tensor, const StagePlan *stage, int64_t most)
  * twice before the extent is covered. */
 static int64_t spread_start(int64_t extent, int64_t side, int64_t step)
 {
-    int64_t places = ceil_divide(extent, side);
+    int64_t places = larger(ceil_divide(extent, side), 1);
     int64_t stride = (int64_t)((double)places * 0.618) + 1;
     while (common_divisor(stride, places) != 1)
         stride++;

@@ -13,33 +13,38 @@ static bool is_axis(const Expr *expr, int axis, int64_t extent)
     return expr->kind == EXPR_AXIS && expr->index == axis;
 }
 
-/* An integer that `axis` must equal for the expression not to be 0, or NULL. */
-static const Expr *find_key(const Expr *expr, int axis, int64_t extent)
+/* Looks for an integer that `axis` must equal for the expression not to be 0. */
+static bool find_key(const Expr *expr, int axis, int64_t extent, const Expr **key)
 {
     Expr *const *operands = expr->operands;
     if (expr->kind == EXPR_CAST || (expr->kind == EXPR_SELECT && tree_is_constant(operands[2]) &&
                                     tree_constant(operands[2]) == 0))
-        return find_key(operands[0], axis, extent);
+        return find_key(operands[0], axis, extent, key);
     /* A float times 0 may be NaN. */
     bool needs_both =
         expr->op == OP_BOTH || (expr->op == OP_MUL && !type_info[expr->type].is_float);
-    const Expr *key = NULL;
-    for (int i = 0; expr->kind == EXPR_APPLY && i < expr->count && !key; i++) {
-        if (needs_both)
-            key = find_key(operands[i], axis, extent);
-        else if (expr->op == OP_EQ && is_axis(operands[i], axis, extent))
-            key = operands[1 - i];
+    for (int i = 0; expr->kind == EXPR_APPLY && i < expr->count; i++) {
+        if (needs_both && find_key(operands[i], axis, extent, key))
+            return true;
+        if (expr->op == OP_EQ && is_axis(operands[i], axis, extent) &&
+            !(axes_used(operands[1 - i]) >> axis & 1)) {
+            *key = operands[1 - i];
+            return true;
+        }
     }
-    return key && !(axes_used(key) >> axis & 1) ? key : NULL;
+    return false;
 }
 
 Tally find_tally(const Tensor *tensor, const StagePlan *stage)
 {
     Tally tally = {0};
+    int64_t most_bins = 1;
     for (int d = 0; tensor->reducer == REDUCE_SUM && stage->rectangular && d < tensor->rank; d++) {
-        const Expr *key = find_key(tensor->body, d, stage->extents[d]);
-        if (key && stage->extents[d] > (tally.key ? stage->extents[tally.axis] : 1))
-            tally = (Tally){key, d};
+        if (stage->extents[d] > most_bins &&
+            find_key(tensor->body, d, stage->extents[d], &tally.key)) {
+            tally.axis = d;
+            most_bins = stage->extents[d];
+        }
     }
     return tally;
 }
