@@ -11,6 +11,7 @@ enum {
     COUNTED_ROUNDS = 10,  /* the same with --trials */
     SEARCH_PERCENT = 15,  /* of a round's time, for scoring candidates */
     ROUND_TO_SEARCH = 5,  /* even the smallest search takes a while, which a round must be worth */
+    ROUND_TO_SETUP = 12,  /* so does filling large tensors, which each round does again */
     LAST_ROUND_PERCENT = 150, /* of its length, so as to leave no time too short for a round */
     BUILD_MARGIN_PART = 4,    /* of the time left, kept from building to time what was built */
 };
@@ -121,6 +122,7 @@ static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
         clamp(tuning->budget.time / TIMED_ROUNDS / tuning->task_count, USUAL_ROUND, LONGEST_ROUND);
     length = clamp(ROUND_TO_SEARCH * task->scoring_cost * SMALLEST_POPULATION / 1000, length,
                    LONGEST_ROUND);
+    length = clamp(ROUND_TO_SETUP * task->setup_cost, length, LONGEST_ROUND);
     if (time_left <= length * turn.sharers * LAST_ROUND_PERCENT / 100)
         length = time_left / turn.sharers;
     return clamp((length * (100 - SEARCH_PERCENT) / 100 / task->trial_cost) + 1, HURRIED_BATCH,
@@ -176,9 +178,11 @@ void charge_round(Tuning *tuning, int64_t now, int64_t search_time, int64_t prop
     task->trials += tried;
     task->time += took;
     task->barren_rounds = tried > 0 ? 0 : task->barren_rounds + 1;
-    /* The first round also pays for the reference, so it makes the second a cautious one. */
+    int64_t trying = larger(took - search_time, 0);
+    /* The first round also pays for the reference, so it makes the second a cautious one. The
+     * setup's cost is an estimate, so it is trusted for half of the time at most. */
     if (proposed > 0)
-        task->trial_cost = (larger(took - search_time, 0) / proposed) + 1;
+        task->trial_cost = ((trying - smaller(task->setup_cost, trying / 2)) / proposed) + 1;
     task->scoring_cost = (1000 * search_time / tuning->round.population) + 1;
 }
 
