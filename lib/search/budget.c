@@ -11,6 +11,7 @@ enum {
     COUNTED_ROUNDS = 10,  /* the same with --trials */
     SEARCH_PERCENT = 15,  /* of a round's time, for scoring candidates */
     ROUND_TO_SEARCH = 5,  /* even the smallest search takes a while, which a round must be worth */
+    ROUND_TO_SETUP = 12,  /* so does filling large tensors, which each round does again */
     LAST_ROUND_PERCENT = 150, /* of its length, so as to leave no time too short for a round */
     BUILD_MARGIN_PART = 4,    /* of the time left, kept from building to time what was built */
 };
@@ -34,7 +35,8 @@ enum {
 /* Races and the export. */
 enum {
     EXPORT_COST = 500,     /* to compile and link one task's libraries */
-    RACE_SETUP_COST = 300, /* to load and check its finalists */
+    RACE_SETUP_COST = 300, /* to load and check its finalists, if their tensors are small */
+    CALLS_IN_A_CHECK = 6,  /* of the export, in each scene: three for each data set */
     RACES_PART = 20,       /* of a search's length, for all the finals: they find nothing new */
     RESERVE_PART = 4,      /* of the budget, at most, so that slow kernels still get a search */
     SHORTEST_RACE = 200,   /* in less, one disturbance could decide it */
@@ -65,10 +67,22 @@ static int64_t race_length(const Tuning *tuning, int64_t search)
     return clamp(search / RACES_PART / tuning->task_count, SHORTEST_RACE, LONGEST_RACE);
 }
 
+/* Checking the finalists goes over the tensors about as much again as filling them. */
+static int64_t race_setup(const TaskAccount *task)
+{
+    return RACE_SETUP_COST + (2 * task->setup_cost);
+}
+
 static int64_t races_end(const Tuning *tuning)
 {
-    int64_t exports = tuning->budget.exports ? tuning->task_count : 0;
-    return tuning->started + tuning->budget.time - (exports * EXPORT_COST);
+    int64_t end = tuning->started + tuning->budget.time;
+    if (!tuning->budget.exports)
+        return end;
+    int64_t checks = 0;
+    for (const TaskAccount *task = tuning->tasks; task < tuning->tasks + tuning->task_count; task++)
+        checks += task->check_cost + (CALLS_IN_A_CHECK * task->scenes * task->call_cost);
+    return end - ((int64_t)tuning->task_count * EXPORT_COST) -
+           smaller(checks, tuning->budget.time / RESERVE_PART);
 }
 
 /* When searching must stop, to leave time for the races and the export. */
@@ -77,7 +91,8 @@ static int64_t search_end(const Tuning *tuning)
     int64_t reserve = 0;
     for (int task = 0; task < tuning->task_count; task++) {
         int64_t calls = tuning->tasks[task].call_cost * MOST_FINALISTS * CALLS_IN_A_RACE;
-        reserve += RACE_SETUP_COST + larger(calls, race_length(tuning, tuning->budget.time));
+        reserve += race_setup(&tuning->tasks[task]) +
+                   larger(calls, race_length(tuning, tuning->budget.time));
     }
     return races_end(tuning) - smaller(reserve, tuning->budget.time / RESERVE_PART);
 }
@@ -107,6 +122,7 @@ static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
         clamp(tuning->budget.time / TIMED_ROUNDS / tuning->task_count, USUAL_ROUND, LONGEST_ROUND);
     length = clamp(ROUND_TO_SEARCH * task->scoring_cost * SMALLEST_POPULATION / 1000, length,
                    LONGEST_ROUND);
+    length = clamp(ROUND_TO_SETUP * task->setup_cost, length, LONGEST_ROUND);
     if (time_left <= length * turn.sharers * LAST_ROUND_PERCENT / 100)
         length = time_left / turn.sharers;
     return clamp((length * (100 - SEARCH_PERCENT) / 100 / task->trial_cost) + 1, HURRIED_BATCH,
@@ -162,9 +178,11 @@ void charge_round(Tuning *tuning, int64_t now, int64_t search_time, int64_t prop
     task->trials += tried;
     task->time += took;
     task->barren_rounds = tried > 0 ? 0 : task->barren_rounds + 1;
-    /* The first round also pays for the reference, so it makes the second a cautious one. */
+    int64_t trying = larger(took - search_time, 0);
+    /* The first round also pays for the reference, so it makes the second a cautious one. The
+     * setup's cost is an estimate, so it is trusted for half of the time at most. */
     if (proposed > 0)
-        task->trial_cost = (larger(took - search_time, 0) / proposed) + 1;
+        task->trial_cost = ((trying - smaller(task->setup_cost, trying / 2)) / proposed) + 1;
     task->scoring_cost = (1000 * search_time / tuning->round.population) + 1;
 }
 
@@ -194,7 +212,8 @@ bool plan_interim_race(Tuning *tuning, int64_t now, RacePlan *race)
 static bool fit_race(const Tuning *tuning, int64_t now, RacePlan *race)
 {
     int tasks_left = tuning->task_count - race->task;
-    int64_t spare = ((races_end(tuning) - now) / tasks_left) - RACE_SETUP_COST;
+    int64_t spare =
+        ((races_end(tuning) - now) / tasks_left) - race_setup(&tuning->tasks[race->task]);
     if (!race->is_final && spare <= (2 * race->length) + HEAT_MARGIN)
         return false;
     race->length = clamp(spare / 2, race->length, LONGEST_HEAT);
