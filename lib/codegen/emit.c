@@ -92,6 +92,7 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Stmt *phase, co
                    LLVMGetParam(emitter.function, PHASE_WORKER));
     else
         emit_stmt(&emitter, phase->body);
+    finish_streaming(&emitter);
     report_stray_index(&emitter, slot_address(module, frame, FRAME_STATUS));
     LLVMBuildRetVoid(module->builder);
     return emitter.function;
@@ -147,6 +148,22 @@ static void count_loop(const Stmt *stmt, void *count)
     *(uint64_t *)count += stmt->kind == STMT_LOOP && stmt->has_parallel;
 }
 
+/* If `create` found a bad index, every thread leaves at once, and so none waits for another. */
+static void heed_verdict(Emitter *emitter, LLVMValueRef frame)
+{
+    Module *module = emitter->module;
+    LLVMValueRef verdict =
+        LLVMBuildLoad2(module->builder, module_type(module, TYPE_U8, 1),
+                       locate(emitter, emitter->program->verdict, frame, NULL), "");
+    LLVMBasicBlockRef bad = module_block(module);
+    LLVMBasicBlockRef good = module_block(module);
+    LLVMBuildCondBr(module->builder, lanes_test_integer(module, LLVMIntNE, verdict, 0), bad, good);
+    LLVMPositionBuilderAtEnd(module->builder, bad);
+    report_bad_index(emitter, slot_address(module, frame, FRAME_STATUS));
+    LLVMBuildRetVoid(module->builder);
+    LLVMPositionBuilderAtEnd(module->builder, good);
+}
+
 static LLVMValueRef emit_drive(Module *module, const Program *program)
 {
     Emitter emitter =
@@ -161,6 +178,8 @@ static LLVMValueRef emit_drive(Module *module, const Program *program)
     visit_stmt(program->drive, count_loop, &loops);
     driver.outer = entry_alloca(&emitter, LLVMArrayType2(module_type(module, TYPE_I64, 1), loops));
     load_sizes(&emitter, driver.frame);
+    if (program->verdict)
+        heed_verdict(&emitter, driver.frame);
     emitter.driver = &driver;
     emit_stmt(&emitter, program->drive);
     LLVMBuildRetVoid(module->builder);

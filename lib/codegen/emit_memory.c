@@ -1,21 +1,12 @@
 /* Loads and stores. A load may take in lanes that are masked off only where that is proven to stay
  * within its buffer; a store never touches them unless nothing will read them. */
 #include "base/integer.h"
-#include "codegen/emitter.h"
+#include "codegen/memory.h"
+#include "codegen/shuffles.h"
 
 #include <llvm/Config/llvm-config.h>
 
-/* How many vectors' worth of memory one load may span and still be taken whole and shuffled. */
-enum { WIDEST_WINDOW = 4 };
-
 enum { CACHE_LINE_BYTES = 64 };
-
-typedef struct {
-    const Buffer *buffer;
-    const Index *offset;
-    Type type;    /* of a lane */
-    int64_t unit; /* the buffer's elements in a lane */
-} Access;
 
 /* The constant is added last, where an instruction takes it for nothing. */
 LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset)
@@ -35,9 +26,8 @@ LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index
     return constant ? LLVMBuildGEP2(emitter->builder, type, address, &steps, 1, "") : address;
 }
 
-/* Whether the elements from start + low to start + high may be read, wanted or not. */
-static bool is_readable(const Emitter *emitter, const Buffer *buffer, const Index *start,
-                        int64_t low, int64_t high)
+bool is_readable(const Emitter *emitter, const Buffer *buffer, const Index *start, int64_t low,
+                 int64_t high)
 {
     Ir *ir = emitter->ir;
     if (buffer->storage == STORAGE_REGISTERS)
@@ -57,8 +47,16 @@ static unsigned alignment(const Buffer *buffer)
     return (unsigned)type_info[buffer->type].bytes;
 }
 
-static LLVMValueRef load_plain(Emitter *emitter, const Access *access, const Index *start,
-                               int lanes)
+void add_hint(Module *module, LLVMValueRef instruction, const char *hint, LLVMValueRef operand)
+{
+    LLVMMetadataRef operands[] = {operand ? LLVMValueAsMetadata(operand) : NULL};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(module->context, operands, operand ? 1 : 0);
+    LLVMSetMetadata(instruction,
+                    LLVMGetMDKindIDInContext(module->context, hint, (unsigned)strlen(hint)),
+                    LLVMMetadataAsValue(module->context, node));
+}
+
+LLVMValueRef load_plain(Emitter *emitter, const LaneAccess *access, const Index *start, int lanes)
 {
     LLVMValueRef load =
         LLVMBuildLoad2(emitter->builder, module_type(emitter->module, access->type, lanes),
@@ -70,7 +68,7 @@ static LLVMValueRef load_plain(Emitter *emitter, const Access *access, const Ind
 /* A masked load, gather, store or scatter; `stored` is NULL for the first two. LLVM 22 moved the
  * alignment from an argument to an attribute, without which it is 1. */
 static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef type,
-                                LLVMValueRef stored, LLVMValueRef address)
+                                LLVMValueRef stored, LLVMValueRef address, LLVMValueRef mask)
 {
     LLVMValueRef arguments[4];
     int count = 0;
@@ -80,16 +78,66 @@ static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef 
     if (LLVM_VERSION_MAJOR < 22)
         arguments[count++] = emit_integer(emitter->module, TYPE_I32, 1, 1);
     arguments[count++] =
-        emitter->mask
-            ? emitter->mask
-            : constant_splat(emitter->module, module_bit(emitter->module, true), emitter->width);
+        mask ? mask
+             : constant_splat(emitter->module, module_bit(emitter->module, true), emitter->width);
     if (!stored)
         arguments[count++] = LLVMConstNull(type);
     return module_intrinsic(emitter->module, name, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 2,
                             arguments, count);
 }
 
-static LLVMValueRef load_uniform(Emitter *emitter, const Access *access)
+bool has_masked_moves(const Emitter *emitter, Type type)
+{
+    return target_has(&emitter->module->task->target,
+                      type_info[type].bytes < 4 ? "avx512bw" : "avx");
+}
+
+/* LLVM takes a masked move that has no instruction lane by lane. A plain move will do if `mask` is
+ * a constant with only its first lanes on, two or more. Gives their count, or else 0. */
+static int plain_prefix(const Emitter *emitter, Type type, LLVMValueRef mask)
+{
+    if (!LLVMIsConstant(mask) || has_masked_moves(emitter, type))
+        return 0;
+    int count = 0;
+    for (int i = 0; i < value_lanes(mask); i++) {
+        LLVMValueRef lane = LLVMGetAggregateElement(mask, (unsigned)i);
+        if (i == count && lane == module_bit(emitter->module, true))
+            count++;
+        else if (lane != module_bit(emitter->module, false))
+            return 0;
+    }
+    return count > 1 ? count : 0;
+}
+
+LLVMValueRef load_masked(Emitter *emitter, const LaneAccess *access, const Index *start,
+                         LLVMValueRef mask)
+{
+    int lanes = value_lanes(mask);
+    int count = plain_prefix(emitter, access->type, mask);
+    if (count == 0)
+        return call_masked(emitter, "llvm.masked.load",
+                           module_type(emitter->module, access->type, lanes), NULL,
+                           element_address(emitter, access->buffer, start), mask);
+    int picks[MOST_CHANNELS * MAX_WIDTH];
+    for (int i = 0; i < lanes; i++)
+        picks[i] = (int)smaller(i, count);
+    LLVMValueRef prefix = load_plain(emitter, access, start, count);
+    return lanes_shuffle(emitter->module, prefix, LLVMConstNull(LLVMTypeOf(prefix)), picks, lanes);
+}
+
+LLVMValueRef mask_of_channels(Emitter *emitter, LLVMValueRef pixels, int channels, int length)
+{
+    if (!pixels && length == channels * emitter->width)
+        return NULL;
+    if (!pixels)
+        pixels = constant_splat(emitter->module, module_bit(emitter->module, true), emitter->width);
+    int picks[MOST_CHANNELS * MAX_WIDTH];
+    for (int i = 0; i < length; i++)
+        picks[i] = i / channels;
+    return lanes_shuffle(emitter->module, pixels, LLVMConstNull(LLVMTypeOf(pixels)), picks, length);
+}
+
+static LLVMValueRef load_uniform(Emitter *emitter, const LaneAccess *access)
 {
     LLVMValueRef mask = emitter->mask;
     if (!mask || (LLVMIsConstant(mask) && !LLVMIsNull(mask)) ||
@@ -108,82 +156,6 @@ static LLVMValueRef load_uniform(Emitter *emitter, const Access *access)
     LLVMBuildBr(emitter->builder, after);
     LLVMPositionBuilderAtEnd(emitter->builder, after);
     return lanes_merge(emitter->module, LLVMConstNull(LLVMTypeOf(loaded)), loaded, blocks);
-}
-
-/* Lanes at fixed, small distances from the first: one wider load and a shuffle. Else NULL. */
-static LLVMValueRef load_window(Emitter *emitter, const Access *access, const Index *first)
-{
-    int64_t reach = (int64_t)WIDEST_WINDOW * emitter->width;
-    int picks[MAX_WIDTH] = {0};
-    int low = 0;
-    int high = 0;
-    for (int i = 1; i < emitter->lane->extent; i++) {
-        const Index *gap = index_subtract(
-            emitter->ir, index_substitute(emitter->ir, access->offset, emitter->lane, i), first);
-        if (!index_is_constant(gap) || gap->constant <= -reach || gap->constant >= reach)
-            return NULL;
-        picks[i] = (int)gap->constant;
-        low = (int)smaller(low, picks[i]);
-        high = (int)larger(high, picks[i]);
-    }
-    int length = 2;
-    while (length <= high - low)
-        length *= 2;
-    if (!is_readable(emitter, access->buffer, first, low, low + length - 1)) {
-        length = high - low + 1;
-        if (length < 2 ||
-            (emitter->mask && !is_readable(emitter, access->buffer, first, low, high)))
-            return NULL;
-    }
-    for (int i = 0; i < emitter->width; i++)
-        picks[i] -= low;
-    LLVMValueRef window =
-        load_plain(emitter, access, index_affine(emitter->ir, first, 1, low), length);
-    return lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
-}
-
-static LLVMValueRef join_quads(Emitter *emitter, const Access *access, const Index *start,
-                               int64_t stride, int quads)
-{
-    if (quads == 1)
-        return load_plain(emitter, access, start, 4);
-    LLVMValueRef low = join_quads(emitter, access, start, stride, quads / 2);
-    const Index *middle = index_affine(emitter->ir, start, 1, stride * (quads / 2));
-    return lanes_slice(emitter->module, low, join_quads(emitter, access, middle, stride, quads / 2),
-                       0, 4 * quads);
-}
-
-/* Takes, from each quad of `left` and `right`, the four lanes that `pattern` names. */
-static LLVMValueRef shuffle_quads(Emitter *emitter, LLVMValueRef left, LLVMValueRef right,
-                                  const int pattern[4])
-{
-    int picks[MAX_WIDTH];
-    for (int i = 0; i < emitter->width; i++)
-        picks[i] = (i / 4 * 4) + (pattern[i % 4] % 4) + (pattern[i % 4] / 4 * emitter->width);
-    return lanes_shuffle(emitter->module, left, right, picks, emitter->width);
-}
-
-/* A column, as a 4 x 4 transpose of each row's four neighbours. Loads of the other three columns
- * then share nearly all of the work. NULL if the neighbours may not be read. */
-static LLVMValueRef load_column(Emitter *emitter, const Access *access, const Index *first,
-                                int64_t stride)
-{
-    int column = (int)floor_modulo(first->constant, 4);
-    const Index *corner = index_affine(emitter->ir, first, 1, -column);
-    if (type_info[access->type].bytes != 4 || emitter->width < 4 || stride < 4 ||
-        stride > INT32_MAX ||
-        !is_readable(emitter, access->buffer, corner, 0, (stride * (emitter->width - 1)) + 3))
-        return NULL;
-    LLVMValueRef rows[4];
-    for (int i = 0; i < 4; i++)
-        rows[i] = join_quads(emitter, access, index_affine(emitter->ir, corner, 1, i * stride),
-                             4 * stride, emitter->width / 4);
-    int half = column / 2 * 2;
-    int pair = column % 2 * 2;
-    const int interleave[] = {half, half + 4, half + 1, half + 5};
-    LLVMValueRef top = shuffle_quads(emitter, rows[0], rows[1], interleave);
-    LLVMValueRef bottom = shuffle_quads(emitter, rows[2], rows[3], interleave);
-    return shuffle_quads(emitter, top, bottom, (const int[]){pair, pair + 1, pair + 4, pair + 5});
 }
 
 /* Once for each cache line that the code in scope loads. A prefetch cannot fault. */
@@ -211,8 +183,8 @@ static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *
 
 LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
 {
-    const Access access = {load->buffer, load->indices[0], type,
-                           type_info[type].bytes / type_info[load->type].bytes};
+    const LaneAccess access = {load->buffer, load->indices[0], type,
+                               type_info[type].bytes / type_info[load->type].bytes};
     if (!(load->uses.traits & USES_LANE))
         return load_uniform(emitter, &access);
     LLVMTypeRef vector = module_type(emitter->module, type, emitter->width);
@@ -224,17 +196,95 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
         if (!emitter->mask ||
             is_readable(emitter, access.buffer, first, 0, (stride * emitter->width) - 1))
             return load_plain(emitter, &access, first, emitter->width);
-        return call_masked(emitter, "llvm.masked.load", vector, NULL,
-                           element_address(emitter, access.buffer, first));
+        return load_masked(emitter, &access, first, emitter->mask);
     }
-    LLVMValueRef lanes = NULL;
-    if (access.unit == 1 && !touches_memory(access.offset->uses))
-        lanes = load_window(emitter, &access, first);
-    if (!lanes && linear && access.unit == 1)
-        lanes = load_column(emitter, &access, first, stride);
-    return lanes ? lanes
-                 : call_masked(emitter, "llvm.masked.gather", vector, NULL,
-                               element_address(emitter, access.buffer, access.offset));
+    LLVMValueRef lanes =
+        access.unit == 1 ? load_shuffled(emitter, &access, first, linear ? stride : 0) : NULL;
+    return lanes
+               ? lanes
+               : call_masked(emitter, "llvm.masked.gather", vector, NULL,
+                             element_address(emitter, access.buffer, access.offset), emitter->mask);
+}
+
+static void store_plain(Emitter *emitter, const Buffer *buffer, LLVMValueRef address,
+                        LLVMValueRef value)
+{
+    LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, address), alignment(buffer));
+}
+
+/* Terms that cannot change the answer are left out, so that most loops ask only once. */
+static LLVMValueRef is_aligned(Emitter *emitter, const Buffer *buffer, const Index *start,
+                               int lanes)
+{
+    Sum rest;
+    sum_start(&rest, floor_modulo(start->constant, lanes));
+    for (int i = 0; i < start->count; i++) {
+        if (start->parts[i].coefficient % lanes != 0)
+            sum_add_term(emitter->ir, &rest, start->parts[i].term, start->parts[i].coefficient);
+    }
+    Module *module = emitter->module;
+    LLVMValueRef address = element_address(emitter, buffer, sum_finish(emitter->ir, &rest));
+    LLVMValueRef excess =
+        lanes_apply_integer(module, LLVMAnd, lanes_convert(module, LLVMPtrToInt, address, TYPE_I64),
+                            (lanes * type_info[buffer->type].bytes) - 1);
+    return lanes_test_integer(module, LLVMIntEQ, excess, 0);
+}
+
+/* Past the caches, in pieces of `lanes`, if the place is aligned to one of those. */
+static void store_streaming(Emitter *emitter, const Buffer *buffer, const Index *start,
+                            LLVMValueRef value, int lanes)
+{
+    Module *module = emitter->module;
+    LLVMValueRef address = element_address(emitter, buffer, start);
+    LLVMValueRef aligned = is_aligned(emitter, buffer, start, lanes);
+    LLVMBasicBlockRef blocks[] = {module_block(module), module_block(module)};
+    LLVMBasicBlockRef after = module_block(module);
+    LLVMBuildCondBr(emitter->builder, aligned, blocks[0], blocks[1]);
+    LLVMPositionBuilderAtEnd(emitter->builder, blocks[0]);
+    for (int first = 0; first < value_lanes(value); first += lanes) {
+        LLVMValueRef steps = module_word(module, first);
+        LLVMValueRef piece = lanes_slice(module, value, NULL, first, lanes);
+        LLVMValueRef store =
+            LLVMBuildStore(emitter->builder, piece,
+                           LLVMBuildGEP2(emitter->builder, module_type(module, buffer->type, 1),
+                                         address, &steps, 1, ""));
+        LLVMSetAlignment(store, (unsigned)lanes * alignment(buffer));
+        add_hint(module, store, "nontemporal", emit_integer(module, TYPE_I32, 1, 1));
+    }
+    LLVMBuildBr(emitter->builder, after);
+    LLVMPositionBuilderAtEnd(emitter->builder, blocks[1]);
+    store_plain(emitter, buffer, address, value);
+    LLVMBuildBr(emitter->builder, after);
+    LLVMPositionBuilderAtEnd(emitter->builder, after);
+    emitter->streamed = true;
+}
+
+/* Arm's ordinary barriers order such stores too. */
+void finish_streaming(Emitter *emitter)
+{
+    if (emitter->streamed && same_text(emitter->module->task->target.arch, "x86_64"))
+        module_intrinsic(emitter->module, "llvm.x86.sse.sfence", NULL, 0, NULL, 0);
+}
+
+/* To neighbouring elements. `mask` is NULL for all lanes. */
+static void store_lanes(Emitter *emitter, const Buffer *buffer, const Index *start,
+                        LLVMValueRef value, LLVMValueRef mask)
+{
+    int bytes = type_info[buffer->type].bytes;
+    int lanes = value_lanes(value);
+    int piece = (int)smaller(lanes & -lanes, emitter->module->task->target.vector_bytes / bytes);
+    if (buffer->streams && !mask && !emitter->gpu && buffer->storage != STORAGE_REGISTERS &&
+        piece * bytes >= BLOCK_BYTES) {
+        store_streaming(emitter, buffer, start, value, piece);
+        return;
+    }
+    LLVMValueRef address = element_address(emitter, buffer, start);
+    int count = mask ? plain_prefix(emitter, buffer->type, mask) : lanes;
+    if (count == 0)
+        call_masked(emitter, "llvm.masked.store", LLVMTypeOf(value), value, address, mask);
+    else
+        store_plain(emitter, buffer, address,
+                    mask ? lanes_slice(emitter->module, value, NULL, 0, count) : value);
 }
 
 void emit_store(Emitter *emitter, const Stmt *store)
@@ -242,23 +292,39 @@ void emit_store(Emitter *emitter, const Stmt *store)
     const Buffer *buffer = store->target->buffer;
     const Index *offset = store->target->indices[0];
     LLVMValueRef value = emit_value(emitter, store->value);
-    if (emitter->lane) {
-        value = splat(emitter, value);
-        int64_t stride = 0;
-        bool contiguous = index_stride(offset, emitter->lane, &stride) && stride == 1;
-        offset = contiguous ? index_substitute(emitter->ir, offset, emitter->lane, 0) : offset;
-        bool masked = emitter->mask && !store->loose;
-        if (contiguous && masked && buffer->storage == STORAGE_REGISTERS) {
-            LLVMValueRef before = emit_load(emitter, store->target, buffer->type);
-            value = LLVMBuildSelect(emitter->builder, emitter->mask, value, before, "");
-        } else if (masked || !contiguous) {
-            LLVMValueRef address = element_address(emitter, buffer, offset);
-            call_masked(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
-                        LLVMTypeOf(value), value, contiguous ? address : splat(emitter, address));
-            return;
-        }
+    if (!emitter->lane) {
+        store_plain(emitter, buffer, element_address(emitter, buffer, offset), value);
+        return;
     }
-    LLVMSetAlignment(
-        LLVMBuildStore(emitter->builder, value, element_address(emitter, buffer, offset)),
-        alignment(buffer));
+    value = splat(emitter, value);
+    int64_t stride = 0;
+    if (!index_stride(offset, emitter->lane, &stride) || stride != 1) {
+        call_masked(emitter, "llvm.masked.scatter", LLVMTypeOf(value), value,
+                    splat(emitter, element_address(emitter, buffer, offset)), emitter->mask);
+        return;
+    }
+    LLVMValueRef mask = store->loose ? NULL : emitter->mask;
+    if (mask && buffer->storage == STORAGE_REGISTERS) {
+        LLVMValueRef before = emit_load(emitter, store->target, buffer->type);
+        value = LLVMBuildSelect(emitter->builder, mask, value, before, "");
+        mask = NULL;
+    }
+    store_lanes(emitter, buffer, index_substitute(emitter->ir, offset, emitter->lane, 0), value,
+                mask);
+}
+
+void emit_interleaved_stores(Emitter *emitter, const Stmt *block)
+{
+    int channels = block->child_count;
+    LLVMValueRef values[MOST_CHANNELS];
+    for (int i = 0; i < channels; i++) {
+        values[i] = splat(emitter, emit_value(emitter, block->children[i]->value));
+        if (emitter->mask) /* a lane that is off may be poison, which would spread to its dword */
+            values[i] = LLVMBuildFreeze(emitter->builder, values[i], "");
+    }
+    const Value *first = block->children[0]->target;
+    LLVMValueRef window = interleave_channels(emitter->module, first->type, values, channels);
+    store_lanes(emitter, first->buffer,
+                index_substitute(emitter->ir, first->indices[0], emitter->lane, 0), window,
+                mask_of_channels(emitter, emitter->mask, channels, value_lanes(window)));
 }

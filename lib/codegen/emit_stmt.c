@@ -84,6 +84,7 @@ static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
 {
     emitter->lane = loop->var;
     emitter->width = vector_width(loop->var);
+    emitter->interleaves = loop->interleaves;
     if (loop->var->extent < emitter->width) {
         LLVMValueRef lanes[MAX_WIDTH];
         for (int i = 0; i < emitter->width; i++)
@@ -92,6 +93,7 @@ static void emit_vector_loop(Emitter *emitter, const Stmt *loop)
     }
     emit_stmt(emitter, loop->body);
     emitter->lane = NULL;
+    emitter->interleaves = false;
     emitter->mask = NULL;
 }
 
@@ -116,6 +118,8 @@ void emit_stmt(Emitter *emitter, const Stmt *stmt)
         emit_if(emitter, stmt);
     } else if (stmt->kind == STMT_LOOP) {
         (stmt->loop == LOOP_VECTOR ? emit_vector_loop : emit_loop)(emitter, stmt);
+    } else if (stmt->kind == STMT_BLOCK && emitter->interleaves) {
+        emit_interleaved_stores(emitter, stmt);
     } else if (stmt->kind == STMT_PHASE && emitter->driver) {
         emit_phase(emitter, stmt);
     } else {

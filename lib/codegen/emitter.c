@@ -108,6 +108,13 @@ void watch_for_stray_index(Emitter *emitter)
     LLVMBuildStore(emitter->builder, no, emitter->stray);
 }
 
+void report_bad_index(Emitter *emitter, LLVMValueRef status)
+{
+    LLVMValueRef store = LLVMBuildStore(
+        emitter->builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX), status);
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+}
+
 void report_stray_index(Emitter *emitter, LLVMValueRef status)
 {
     LLVMBuilderRef builder = emitter->builder;
@@ -118,9 +125,7 @@ void report_stray_index(Emitter *emitter, LLVMValueRef status)
                                    emitter->stray, ""),
                     report, done);
     LLVMPositionBuilderAtEnd(builder, report);
-    LLVMValueRef store = LLVMBuildStore(
-        builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX), status);
-    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    report_bad_index(emitter, status);
     LLVMBuildBr(builder, done);
     LLVMPositionBuilderAtEnd(builder, done);
 }

@@ -26,6 +26,8 @@ typedef struct {
     const Facts *facts;  /* that hold in every lane, masked or not */
     const Var *lane;     /* within a vector loop */
     int width;
+    bool interleaves;             /* as the vector loop says */
+    bool streamed;                /* some store may have gone past the caches */
     LLVMValueRef mask;            /* the lanes that count, or NULL for all */
     const struct GpuBackend *gpu; /* NULL on a CPU */
     const Buffer *filled; /* on a GPU, the one stage in global memory that the launch writes */
@@ -43,6 +45,10 @@ LLVMValueRef emit_narrow_index(Emitter *emitter, const Index *index);
 /* Lanes of `type` that each start at `load`'s place: its own type, or a word of several. */
 LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type);
 void emit_store(Emitter *emitter, const Stmt *store);
+/* The block within a vector loop that interleaves. */
+void emit_interleaved_stores(Emitter *emitter, const Stmt *block);
+/* At the end of a phase: makes what went past the caches visible to other threads. */
+void finish_streaming(Emitter *emitter);
 LLVMValueRef emit_dot(Emitter *emitter, const Value *dot);
 void emit_stmt(Emitter *emitter, const Stmt *stmt);
 
@@ -78,5 +84,7 @@ void load_sizes(Emitter *emitter, LLVMValueRef frame);
 /* At the start of a function, and at its end, where `status` points to the call's i32. */
 void watch_for_stray_index(Emitter *emitter);
 void report_stray_index(Emitter *emitter, LLVMValueRef status);
+/* Whatever the function has seen. */
+void report_bad_index(Emitter *emitter, LLVMValueRef status);
 
 enum { MAX_WIDTH = 64 };

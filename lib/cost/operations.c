@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The limits of lower/place.c and codegen/emit_memory.c. */
+/* The limits of lower/place.c and codegen/emit_shuffled.c. */
 enum { LARGEST_IN_REGISTERS = 8192, WIDEST_WINDOW = 4 };
 
 /* Slots are relative to an addition. Operations that are not listed count as COUNT_OTHER, 1. */
@@ -93,18 +93,37 @@ static bool lane_stride(const Access *access, const Value *place, const Var *lan
     return true;
 }
 
-static LanePattern lane_pattern(const Store *store, const Access *access, const Value *place)
+static bool is_byte_table(const Target *target, const Buffer *buffer)
 {
+    return type_info[buffer->type].bytes == 1 && buffer->elements->range.high <= UINT8_MAX + 1 &&
+           target_has(target, "sse4.2");
+}
+
+static LanePattern lane_pattern(const Counter *counter, const Access *access, const Value *place)
+{
+    const Store *store = counter->store;
     double stride = 0;
     if (!store->lane || !(place->uses.traits & USES_LANE))
         return LANES_SAME;
     if (!lane_stride(access, place, store->lane, &stride))
-        return LANES_SCATTERED;
+        return is_byte_table(counter->profile->target, place->buffer) ? LANES_NEAR
+                                                                      : LANES_SCATTERED;
     if (stride == 1 || stride == store->group)
         return LANES_ADJACENT;
-    if (fabs(stride) <= WIDEST_WINDOW)
+    if (fabs(stride) <= WIDEST_WINDOW ||
+        (type_info[place->type].bytes < 4 && stride > 0 && stride <= MOST_CHANNELS))
         return LANES_NEAR;
-    return type_info[place->type].bytes == 4 && stride > 0 ? LANES_COLUMN : LANES_SCATTERED;
+    return stride > 0 ? LANES_COLUMN : LANES_SCATTERED;
+}
+
+/* Whether the block stores every channel of its lanes' pixels, as lower/channels.c needs. */
+static bool stores_whole_pixels(const Counter *counter, const Access *access, const Value *place)
+{
+    double stride = 0;
+    const Term *channel = index_only_term(place->indices[place->index_count - 1], TERM_VAR);
+    return channel && (variable_bit(channel->var) & counter->unrolled) &&
+           lane_stride(access, place, counter->store->lane, &stride) &&
+           stride == (double)channel->var->extent && stride <= MOST_CHANNELS;
 }
 
 static void count_value(const Counter *counter, const Value *value, double demand);
@@ -142,7 +161,7 @@ static void count_access(const Counter *counter, const Value *place, double copi
         access->lowest[i] = smaller(access->lowest[i], gap);
         access->highest[i] = larger(access->highest[i], gap);
     }
-    LanePattern pattern = lane_pattern(store, access, place);
+    LanePattern pattern = lane_pattern(counter, access, place);
     uint64_t fixed = counter->unrolled | (store->lane ? variable_bit(store->lane) : 0);
     access->in_registers =
         access->in_registers && !(place->uses.variables & ~fixed) && pattern <= LANES_ADJACENT;
@@ -150,6 +169,10 @@ static void count_access(const Counter *counter, const Value *place, double copi
     access->read = access->read || !written;
     access->written = access->written || written;
     access->count += copies;
+    if (written && pattern > LANES_ADJACENT && stores_whole_pixels(counter, access, place)) {
+        pattern = LANES_ADJACENT;
+        operations->vector_slots += 2 * copies;
+    }
     if (!access->in_registers) {
         (written ? operations->stores : operations->loads)[pattern] += copies;
         if (pattern == LANES_ADJACENT && (written || place->buffer->storage == STORAGE_ARGUMENT))

@@ -42,6 +42,7 @@ typedef struct Stmt {
     LoopKind loop;
     bool reduces;
     bool counts_blocks; /* of a long sum */
+    bool interleaves;   /* its one block stores all channels of each lane's pixel, in order */
     const Var *var;
     const Index *start, *end;
 

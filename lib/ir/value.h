@@ -9,6 +9,9 @@
 
 enum { MAX_DIMENSIONS = 24 };
 
+/* The longest stride between lanes that counts as one between pixels of interleaved channels. */
+enum { MOST_CHANNELS = 8 };
+
 typedef enum {
     STORAGE_ARGUMENT,  /* the caller's */
     STORAGE_CONSTANT,  /* filled by `create` */
@@ -31,6 +34,7 @@ typedef struct {
     const Index *elements;
     int64_t offset;   /* in bytes, within the block of its storage */
     int64_t prefetch; /* how many bytes ahead of each vector load to fetch, or 0 */
+    bool streams;     /* whole vectors are stored past the caches */
     const Var *skew; /* on a GPU: how many elements past a multiple of 16 bytes the caller put it */
 } Buffer;
 

@@ -11,6 +11,7 @@ typedef struct Program {
     const Schedule *schedule;
     const Stmt *prepare, *drive; /* what `create` and `run` do */
     LIST(Buffer *) kept;         /* constants that `create` copies as they are */
+    Buffer *verdict;             /* a byte that `create` may set, to fail every call */
     int64_t constant_bytes, shared_bytes, worker_bytes;
     int workers;
     bool mixes_signs;  /* it uses a dot product that subtract_dot_excess must correct */

@@ -44,6 +44,15 @@ Error flatten_storage(Program *program);
  * no intrinsic matches or an operand is not contiguous. */
 Error tensorize_loops(Program *program);
 
+/* Moves to `create` each index check that it can make: one that depends only on constants and loop
+ * counters, as do all the loops, guards and selects round it.
+ *
+ *     for i, j:                                create: for i: if C[i] is outside X: verdict = 1
+ *         Y[i, j] = X[checked(C[i]), j]   ->   run:    for i, j: Y[i, j] = X[C[i], j]
+ *
+ * Needs flat storage. Leaves the program's `verdict`, which `drive` must test before all else. */
+Error check_constants_once(Program *program);
+
 /* Writes out each step of the unrolled loops, and then simplifies by what loops and guards imply.
  *
  *     unrolled i in 0..3:              Y[0] = X[0]
@@ -89,6 +98,15 @@ Error tighten_loops(Program *program);
  * Needs the final loops. Leaves no DOT_NEON_FLIPPED_U8I8. */
 Error subtract_dot_excess(Program *program);
 
+/* Joins the vector loops that between them store every channel of the same pixels, so that the
+ * emitter can shuffle their values and store them whole.
+ *
+ *     vector x: Y[2 * x] = a                  vector x, which interleaves:
+ *     vector x: Y[2 * x + 1] = b       ->         Y[2 * x] = a; Y[2 * x + 1] = b
+ *
+ * Needs the final loops. Stores that read their own buffer or differ in their guards stay apart. */
+Error join_channels(Program *program);
+
 /* Cuts `drive` into phases, between which the workers wait for one another.
  *
  *     parallel i: T[i] = ...            phase T on 4: parallel i: T[i] = ...
@@ -105,7 +123,7 @@ Error form_phases(Program *program);
  *     allocate T: f32[64, 64]         ->     at byte 0 of each worker's scratch
  *
  * Needs flat storage, and phases, which decide what is shared. Leaves FORM_PLACED, the program's
- * counts of bytes, and in `kept` only the constants that `drive` reads. */
+ * counts of bytes, and in `kept` only the constants whose copies are read. */
 Error place_buffers(Program *program);
 
 /* What the passes share. */

@@ -87,7 +87,9 @@ Error place_buffers(Program *program)
     visit_stmt_values(both, refuse_varying_load, NULL);
 
     program->constant_bytes = place(arena, &both, 1, STORAGE_CONSTANT);
-    Buffers used = stmt_buffers(arena, program->drive);
+    Buffers used = stmt_buffers(arena, both);
+    if (!HOLDS(used, program->verdict))
+        program->verdict = NULL;
     program->kept.count = 0;
     for (int i = 0; i < used.count; i++) {
         if (used.items[i]->storage == STORAGE_CONSTANT && used.items[i]->tensor >= 0)

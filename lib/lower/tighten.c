@@ -70,7 +70,7 @@ static const Stmt *spare_short_sums(Ir *ir, const Stmt *loop)
     const Stmt *once = stmt_substitute(ir, loop->body, loop->var, zero);
     const Value *one =
         value_apply(ir, OP_EQ, value_index(ir, loop->end), value_integer(ir, TYPE_I64, 1));
-    return stmt_if(ir, one, once, loop);
+    return stmt_if(ir, one, stmt_simplify(ir, facts_assume(ir, NULL, one), once), loop);
 }
 
 static const Stmt *tighten(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)

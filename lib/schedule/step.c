@@ -73,6 +73,7 @@ static const StepKind kinds[] = {
     {"storage_align", step_storage_align, ON_LOOPS, 3, 3, "STAGE AXIS FACTOR OFFSET",
      .words = {LOOP, NUMBER}},
     {"prefetch", step_prefetch, ON_TENSOR, 1, 1, "TENSOR BYTES", .words = {NUMBER}},
+    {"stream", step_stream, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"pack", step_pack, ON_TENSOR, 1, 3, "TENSOR READER [as TYPE] -> STAGE",
      {STAGE, KEYWORD}, .keywords = "@(" WIDENING ")"},
     {"rewrite_layout", step_rewrite_layout, ON_TENSOR, 1, 3, "CONSTANT none|run|create [as TYPE]",

@@ -72,6 +72,7 @@ Error step_rfactor(Step *step);
 Error step_layout(Step *step);
 Error step_storage_align(Step *step);
 Error step_prefetch(Step *step);
+Error step_stream(Step *step);
 Error step_pack(Step *step);
 Error step_rewrite_layout(Step *step);
 

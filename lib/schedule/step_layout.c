@@ -65,6 +65,12 @@ Error step_prefetch(Step *step)
     return step_number(step, 0, 0, &step->stage->buffer->prefetch);
 }
 
+Error step_stream(Step *step)
+{
+    step->stage->buffer->streams = true;
+    return success();
+}
+
 /* The digits of a dimension's index, from `unit` up to the next piece's, as one loop walks them. */
 typedef struct {
     int dimension;

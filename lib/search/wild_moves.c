@@ -195,6 +195,11 @@ static void prefetch(Wild *wild)
     step(wild, "prefetch %s %d", source->name, 64 * draw_factor(wild));
 }
 
+static void stream(Wild *wild)
+{
+    step(wild, "stream %s", wild->stage->name);
+}
+
 static void cache_write(Wild *wild)
 {
     const char *name = new_name(wild, "local");
@@ -272,6 +277,26 @@ static void register_tile(Wild *wild)
     }
 }
 
+/* Vectors across pixels, with the last axis unrolled as their channels. */
+static void across_pixels(Wild *wild)
+{
+    const char *name = wild->stage->name;
+    Strings spatial = loop_names(wild, wild->stage, SPATIAL);
+    const Loop *last = NULL;
+    for (int i = 0; i < wild->stage->loops.count; i++) {
+        const Loop *loop = wild->stage->loops.items[i];
+        last = loop->reduces || loop->mark ? last : loop;
+    }
+    if (!last || spatial.count < 2 || last->extent > MOST_CHANNELS)
+        return;
+    const char *channels = last->name;
+    int width = stage_lanes(wild->schedule, wild->stage) * (1 + below(wild, 2));
+    const char *pixels = split_off(wild, spatial.items[spatial.count - 2], "", width);
+    step(wild, "reorder %s %s %s", name, channels, pixels);
+    step(wild, "unroll %s %s", name, channels);
+    step(wild, "vectorize %s %s", name, pixels);
+}
+
 /* Needs a product of two loads, each of which can be packed so that a group lies together. */
 static void tensorize(Wild *wild)
 {
@@ -306,14 +331,15 @@ static void tensorize(Wild *wild)
 
 /* Those that are often refused weigh more than their share of the steps that are kept. */
 static const Move moves[] = {
-    {split, 14},        {follow_split, 2}, {follow_fused_split, 2},
-    {fuse, 6},          {reorder, 8},      {parallel, 6},
-    {vectorize, 10},    {unroll, 6},       {bind, 1},
-    {pragma, 3},        {place, 8},        {decompose_reduction, 2},
-    {compute_at, 12},   {cache_read, 3},   {compute_all_at, 4},
-    {cache_write, 3},   {rfactor, 4},      {layout, 4},
-    {storage_align, 3}, {pack, 4},         {rewrite_layout, 4},
-    {register_tile, 8}, {tensorize, 12},   {prefetch, 3},
+    {split, 14},        {follow_split, 2},   {follow_fused_split, 2},
+    {fuse, 6},          {reorder, 8},        {parallel, 6},
+    {vectorize, 10},    {unroll, 6},         {bind, 1},
+    {pragma, 3},        {place, 8},          {decompose_reduction, 2},
+    {compute_at, 12},   {cache_read, 3},     {compute_all_at, 4},
+    {cache_write, 3},   {rfactor, 4},        {layout, 4},
+    {storage_align, 3}, {pack, 4},           {rewrite_layout, 4},
+    {register_tile, 8}, {tensorize, 12},     {prefetch, 3},
+    {stream, 3},        {across_pixels, 10},
 };
 
 void wild_move(Wild *wild)

@@ -237,4 +237,5 @@ void sketch_winograd(Builder builder, const Stage *stage, int outputs);
 void sketch_layout(Builder builder, LoopList loops);
 void sketch_storage_align(Builder builder, LoopRef loop, int factor, int offset);
 void sketch_prefetch(Builder builder, const Stage *stage, Amount bytes);
+void sketch_stream(Builder builder, const Stage *stage);
 void sketch_rewrite_layout(Builder builder, const Stage *constant, const char *mode, Type type);

@@ -215,6 +215,11 @@ void sketch_prefetch(Builder builder, const Stage *stage, Amount bytes)
     builder_write(builder, "prefetch %s %s", stage->name, spell_amount(builder, bytes));
 }
 
+void sketch_stream(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "stream %s", stage->name);
+}
+
 void sketch_rewrite_layout(Builder builder, const Stage *constant, const char *mode, Type type)
 {
     builder_write(builder, "rewrite_layout %s %s%s", constant->name, mode,

@@ -237,6 +237,11 @@ static Subscripts draw_subscripts(Maker *maker, const Subscripts *axes)
         drawn.items[drawn.count - 1] = drawn.items[place];
         drawn.items[place] = next;
     }
+    /* One of a few interleaved channels. */
+    int channels = 2 + below(maker, 7);
+    if (one_in(maker, 8) && drawn.count < MOST_RANK && elements(&drawn) * channels <= MOST_ELEMENTS)
+        PUSH(maker->arena, drawn,
+             (Subscript){FORMAT("%d", below(maker, channels)), fixed(maker, channels), NULL});
     return drawn;
 }
 

@@ -1,0 +1,169 @@
+/* Loads whose lanes are not neighbours, as plain loads and shuffles where those will do. */
+#include "base/integer.h"
+#include "codegen/memory.h"
+#include "codegen/shuffles.h"
+
+/* How many vectors' worth of memory one load may span and still be taken whole and shuffled. */
+enum { WIDEST_WINDOW = 4 };
+
+/* Lanes at fixed, small distances from the first: one wider load and a shuffle. Else NULL. */
+static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, const Index *first)
+{
+    int64_t reach = (int64_t)WIDEST_WINDOW * emitter->width;
+    int picks[MAX_WIDTH] = {0};
+    int low = 0;
+    int high = 0;
+    for (int i = 1; i < emitter->lane->extent; i++) {
+        const Index *gap = index_subtract(
+            emitter->ir, index_substitute(emitter->ir, access->offset, emitter->lane, i), first);
+        if (!index_is_constant(gap) || gap->constant <= -reach || gap->constant >= reach)
+            return NULL;
+        picks[i] = (int)gap->constant;
+        low = (int)smaller(low, picks[i]);
+        high = (int)larger(high, picks[i]);
+    }
+    int length = power_of_two_from((int)larger(high - low + 1, 2));
+    if (!is_readable(emitter, access->buffer, first, low, low + length - 1)) {
+        length = high - low + 1;
+        if (length < 2 ||
+            (emitter->mask && !is_readable(emitter, access->buffer, first, low, high)))
+            return NULL;
+    }
+    for (int i = 0; i < emitter->width; i++)
+        picks[i] -= low;
+    LLVMValueRef window =
+        load_plain(emitter, access, index_affine(emitter->ir, first, 1, low), length);
+    return lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
+}
+
+/* It sees into the products that sizes give to strides. */
+static bool is_multiple(const Index *index, int64_t factor)
+{
+    bool multiple = range_is_overflow_safe(index->range) && index->constant % factor == 0;
+    for (int i = 0; i < index->count && multiple; i++) {
+        const Value *product = index->parts[i].term->value;
+        multiple = index->parts[i].coefficient % factor == 0;
+        for (int side = 0; side < 2 && product && value_applies(product, OP_MUL); side++)
+            multiple = multiple || (product->operands[side]->kind == VALUE_INDEX &&
+                                    is_multiple(product->operands[side]->indices[0], factor));
+    }
+    return multiple;
+}
+
+/* One of a few interleaved channels, from a window of whole pixels that the others share. NULL if
+ * that may not be read. */
+static LLVMValueRef load_channel(Emitter *emitter, const LaneAccess *access, const Index *first,
+                                 int channels)
+{
+    int channel = (int)floor_modulo(first->constant, channels);
+    const Index *pixel = index_affine(emitter->ir, first, 1, -channel);
+    int length = channels * emitter->width;
+    LLVMValueRef mask = NULL;
+    if (!is_readable(emitter, access->buffer, pixel, 0, length - 1)) {
+        /* In a buffer of whole pixels, one channel of a pixel vouches for the rest. */
+        if (!is_multiple(pixel, channels) || !is_multiple(access->buffer->elements, channels))
+            return NULL;
+        mask = emitter->mask;
+        if (mask && !LLVMIsConstant(mask) && !has_masked_moves(emitter, access->type))
+            return NULL;
+    }
+    /* LLVM cuts a plain load of part of a register in pieces, and the shuffles of it too. */
+    if (type_info[access->type].bytes < 4 && has_masked_moves(emitter, access->type))
+        length = power_of_two_from(length);
+    mask = mask_of_channels(emitter, mask, channels, length);
+    LLVMValueRef window = mask ? load_masked(emitter, access, pixel, mask)
+                               : load_plain(emitter, access, pixel, length);
+    return take_channel(emitter->module, access->type, window, emitter->width, channels, channel);
+}
+
+/* `count` runs of `length` elements, each `stride` after the last. */
+static LLVMValueRef load_runs(Emitter *emitter, const LaneAccess *access, const Index *start,
+                              int64_t stride, int length, int count)
+{
+    if (count == 1) {
+        LLVMValueRef run = load_plain(emitter, access, start, length);
+        /* LLVM merges only a few hundred loads across stores, unless it knows them to be so. */
+        const Stage *stage = access->buffer->stage;
+        if (stage && (stage->role == ROLE_INPUT || stage->role == ROLE_CONST))
+            add_hint(emitter->module, run, "invariant.load", NULL);
+        return run;
+    }
+    const Index *middle = index_affine(emitter->ir, start, 1, stride * (count / 2));
+    LLVMValueRef low = load_runs(emitter, access, start, stride, length, count / 2);
+    LLVMValueRef high = load_runs(emitter, access, middle, stride, length, count / 2);
+    return lanes_slice(emitter->module, low, high, 0, length * count);
+}
+
+/* A column, by transposing squares of it and its neighbours, which are a block wide if there are
+ * enough of them. NULL if the neighbours may not be read. */
+static LLVMValueRef load_column(Emitter *emitter, const LaneAccess *access, const Index *first,
+                                int64_t stride)
+{
+    int side = BLOCK_BYTES / type_info[access->type].bytes;
+    while (side > 1 && (side > emitter->width || side > stride))
+        side /= 2;
+    if (side == 1 || stride > INT32_MAX)
+        return NULL;
+    /* At the end of a row, the squares may have to end with the column. */
+    const int columns[] = {(int)floor_modulo(first->constant, side), side - 1};
+    for (int i = 0; i < COUNT(columns); i++) {
+        const Index *corner = index_affine(emitter->ir, first, 1, -columns[i]);
+        if (!is_readable(emitter, access->buffer, corner, 0,
+                         (stride * (emitter->width - 1)) + side - 1))
+            continue;
+        LLVMValueRef rows[BLOCK_BYTES];
+        for (int row = 0; row < side; row++)
+            rows[row] =
+                load_runs(emitter, access, index_affine(emitter->ir, corner, 1, row * stride),
+                          side * stride, side, emitter->width / side);
+        return unpack_rows(emitter->module, rows, side, side, columns[i]);
+    }
+    return NULL;
+}
+
+/* Bytes from a table that a byte can index, by shuffling its blocks. NULL if the load is not such,
+ * or there are more blocks than lanes to pay for them. */
+static LLVMValueRef load_from_table(Emitter *emitter, const LaneAccess *access)
+{
+    Ir *ir = emitter->ir;
+    Sum sum;
+    sum_start(&sum, 0);
+    for (int i = 0; i < access->offset->count; i++) {
+        Part part = access->offset->parts[i];
+        if (part.term->uses.traits & USES_LANE)
+            sum_add_term(ir, &sum, part.term, part.coefficient);
+    }
+    const Index *place = sum_finish(ir, &sum);
+    if (type_info[access->type].bytes != 1 || !range_is_overflow_safe(place->range) ||
+        place->range.high - place->range.low > UINT8_MAX ||
+        !can_look_up_bytes(emitter->module, emitter->width))
+        return NULL;
+    place = index_affine(ir, place, 1, -place->range.low);
+    const Index *table = index_subtract(ir, access->offset, place);
+    int count = power_of_two_from((int)(place->range.high / BLOCK_BYTES) + 1);
+    if (count > emitter->width ||
+        !is_readable(emitter, access->buffer, table, 0, (count * BLOCK_BYTES) - 1))
+        return NULL;
+    LLVMValueRef blocks[(UINT8_MAX + 1) / BLOCK_BYTES];
+    for (int i = 0; i < count; i++)
+        blocks[i] = load_plain(emitter, access,
+                               index_affine(ir, table, 1, (int64_t)i * BLOCK_BYTES), BLOCK_BYTES);
+    LLVMValueRef places =
+        lanes_convert(emitter->module, LLVMTrunc, emit_narrow_index(emitter, place), TYPE_U8);
+    return look_up_bytes(emitter->module, blocks, count, places);
+}
+
+LLVMValueRef load_shuffled(Emitter *emitter, const LaneAccess *access, const Index *first,
+                           int64_t stride)
+{
+    /* Wide elements that lie far apart take fewer shuffles as columns. */
+    int most = type_info[access->type].bytes < 4 ? MOST_CHANNELS : WIDEST_WINDOW;
+    LLVMValueRef lanes = NULL;
+    if (!touches_memory(access->offset->uses)) {
+        if (stride >= 2 && stride <= most)
+            lanes = load_channel(emitter, access, first, (int)stride);
+        lanes = lanes ? lanes : load_window(emitter, access, first);
+    }
+    lanes = lanes ? lanes : load_column(emitter, access, first, stride);
+    return lanes ? lanes : load_from_table(emitter, access);
+}
