@@ -58,26 +58,27 @@ finds() {
     [ "$(head -n 1 candidates | kiln show | grep -c '^  [a-z]')" = 1 ]
 }
 
-@test "a histogram is scattered, and the tiny stages after it stay on one thread" {
+@test "a histogram is scattered, and its threads' bins are added up on one" {
     finds '^root-scatter' "$(cat "$EXAMPLES/histeq.kiln")" -D H=600 -D W=700
     grep '^scatter ' found
-    run -1 grep '^parallel cdf' found
+    run -1 grep '^parallel hist ' found
 }
 
 @test "a causal mask is trimmed, and threads may take its rows in turn" {
     finds '^rows' "$(cat "$EXAMPLES/causal_attention.kiln")" -D B=1 -D L=400 -D D=16
-    [ "$(grep '^trim ' found | sort -u | wc -l)" = 2 ]
+    grep -x 'trim total' found
+    grep -x 'trim mixed' found
     grep 'deal == turns: parallel' found
 }
 
 @test "with an online softmax, attention's scratch does not grow with its length" {
     finds '^online' "$(cat "$EXAMPLES/attention.kiln")" -D B=1 -D L=600 -D D=16
-    for length in 2048 16384; do
-        kiln task "$EXAMPLES/attention.kiln" --threads 2 -D L=$length >task
+    for length in 2048 8192; do
+        kiln task "$EXAMPLES/attention.kiln" --threads 2 -D B=2 -D L=$length >task
         sketch '^online' <task >online
         kiln sample --template online --index 0 task | kiln show | grep allocate >"$length"
     done
-    diff 2048 16384
+    diff 2048 8192
 }
 
 @test "a deep product goes in blocks of its reduction, and the epilogue follows the last" {

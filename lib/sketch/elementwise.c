@@ -15,6 +15,8 @@ enum { FEWEST_ROWS_A_THREAD = 8 };
 enum { MOST_CHANNELS = 8 };
 /* Bytes. Shuffles transpose within this many, and a tile should fill whole lines of the cache. */
 enum { TRANSPOSED_BYTES = 16, LINE_BYTES = 64, MOST_TRANSPOSED_LINES = 4 };
+/* Of the last cache. A smaller output would gain too little by going round it. */
+enum { SMALLEST_STREAMED_PART = 8 };
 /* Elements that a step takes, where each is looked up alone. */
 enum { SCALAR_STEPS = 8 };
 
@@ -165,6 +167,21 @@ static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_
         sketch_number_knob(sketcher->loops, stage, "columns", doublings(width, most * width, extent)));
 }
 
+/* An output that the caches cannot hold need not be read in before it is written. */
+static void offer_streaming(const Sketcher *sketcher, const Stage *stage)
+{
+    int64_t bytes = extent_product(stage, 0, stage->rank) * type_info[stage->buffer->type].bytes;
+    int64_t all = workload_bytes(sketcher->schedule->task->workload, NULL, false);
+    int64_t cache = larger(sketcher->target->caches[1], sketcher->target->caches[2]);
+    if (stage->role != ROLE_OUTPUT || all < cache / 2 || bytes < cache / SMALLEST_STREAMED_PART)
+        return;
+    KnobRef stores = sketch_knob(sketcher->loops, stage, "stores", KEYWORDS("cached", "streamed"));
+    Builder streamed = when(sketcher->loops, stores, "streamed");
+    sketch_stream(streamed, stage);
+    for (int i = 0; i < stage->companions.count; i++)
+        sketch_stream(streamed, stage->companions.items[i]);
+}
+
 void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     const Stage *stage = unit->stage;
@@ -207,6 +224,8 @@ void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
         (int64_t)FEWEST_ROWS_A_THREAD * sketcher->target->threads)
         add_loop(&outer, columns);
     share_loops(sketcher, outer);
+    if (!scalar)
+        offer_streaming(sketcher, stage);
 }
 
 /* Many cores gather no faster than they load one element at a time. */
@@ -224,6 +243,21 @@ static bool looks_up(const Sketcher *sketcher, const Stage *stage)
     return false;
 }
 
+static void write_scalar_sums(Sketcher *sketcher, const Unit *unit, const Plan *plan)
+{
+    (void)plan;
+    const Stage *host = unit->stage;
+    int last = host->rank - 1;
+    for (int i = 0; i < unit->sums.count; i++) {
+        const Stage *sum = unit->sums.items[i];
+        KnobRef count = sketch_number_knob(sketcher->loops, sum, "unroll", NUMBERS(1, 2, 4));
+        sketch_unroll(sketcher->loops, LOOPS(sketch_split_inner(sketcher->loops, axis_loop(sum, sum->axis_count - 1), chosen(count), ".in")));
+        if (sum != host && last >= 0)
+            sketch_compute_at(sketcher->placements, sum, sketcher->blocks ? axis_loop(host, last) : task_loop(host));
+    }
+    share_loops(sketcher, axis_loops(host, 0, host->rank));
+}
+
 void plan_plain(const Sketcher *sketcher, Unit *unit)
 {
     if (unit->sums.count == 0) {
@@ -238,5 +272,7 @@ void plan_plain(const Sketcher *sketcher, Unit *unit)
             add_plan(sketcher, unit, (Plan){"tile", write_register_tile, 1, .axis = last});
         add_plan(sketcher, unit,
                  (Plan){"reduction", write_vector_reduction, 1, .axis = sum->axis_count - 1});
+        if (is_data_dependent(sum, sum->axis_count - 1))
+            add_plan(sketcher, unit, (Plan){"scalar", write_scalar_sums, .weight = 2});
     }
 }
