@@ -11,8 +11,6 @@ enum { MOST_NODES = 2400 };
 /* With fewer rows than this for each thread, the threads share the columns too. */
 enum { FEWEST_ROWS_A_THREAD = 8 };
 
-/* Channels that lie together in a pixel. With more, the vectors lie along them. */
-enum { MOST_CHANNELS = 8 };
 /* Bytes. Shuffles transpose within this many, and a tile should fill whole lines of the cache. */
 enum { TRANSPOSED_BYTES = 16, LINE_BYTES = 64, MOST_TRANSPOSED_LINES = 4 };
 /* Of the last cache. A smaller output would gain too little by going round it. */
