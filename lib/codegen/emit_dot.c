@@ -4,11 +4,12 @@
 #include "schedule/intrinsics.h"
 
 /* By the width of the vectors: 256 bits, then 512. */
-static const char *const instructions[DOT_COUNT][2] = {
+static const char *const instructions[][2] = {
     [DOT_VNNI_U8I8] = {"llvm.x86.avx512.vpdpbusd.256", "llvm.x86.avx512.vpdpbusd.512"},
     [DOT_VNNI_I16] = {"llvm.x86.avx512.vpdpwssd.256", "llvm.x86.avx512.vpdpwssd.512"},
     [DOT_MADD_I16] = {"llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.pmaddw.d.512"},
     [DOT_MADD_U8I8] = {"llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.pmaddw.d.512"},
+    [DOT_MADD_SMALL_U8I8] = {"llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx512.pmaddubs.w.512"},
     [DOT_BF16] = {"llvm.x86.avx512bf16.dpbf16ps.256", "llvm.x86.avx512bf16.dpbf16ps.512"},
 };
 
@@ -50,6 +51,11 @@ static LLVMValueRef emit_x86_dot(Emitter *emitter, const Value *dot, LLVMValueRe
             pair[1] = widen_bytes(emitter, operands[2], odd, true);
             sum = LLVMBuildAdd(emitter->builder, sum, call(emitter, name, pair, 2), "");
         }
+    } else if (dot->integer == DOT_MADD_SMALL_U8I8) {
+        LLVMValueRef pairs[] = {call(emitter, name, operands + 1, 2), NULL};
+        pairs[1] = integer_like(emitter->module, pairs[0], 1);
+        name = instructions[DOT_MADD_I16][value_lanes(sum) > 8];
+        sum = LLVMBuildAdd(emitter->builder, sum, call(emitter, name, pairs, 2), "");
     } else if (dot->integer == DOT_MADD_I16) {
         sum = LLVMBuildAdd(emitter->builder, sum, call(emitter, name, operands + 1, 2), "");
     } else {
@@ -75,11 +81,6 @@ static LLVMValueRef dot_bytes(Module *module, const char *instruction, LLVMValue
     return module_intrinsic(module,
                             arena_format(module->arena, "llvm.aarch64.neon.%s", instruction), types,
                             COUNT(types), operands, COUNT(operands));
-}
-
-static LLVMValueRef flip_top_bits(Module *module, LLVMValueRef words)
-{
-    return lanes_apply_integer(module, LLVMXor, words, 0x80808080);
 }
 
 /* The low or the high half of each word. Of a broadcast it takes one lane only, which LLVM can
@@ -137,12 +138,6 @@ static LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef
         return dot_bytes(module, "udot", operands[0], vector, lane);
     case DOT_NEON_U8I8: /* LLVM turns it round into sudot if need be */
         return dot_bytes(module, "usdot", operands[0], operands[1], operands[2]);
-    case DOT_NEON_FLIP_LEFT:
-        return dot_bytes(module, "sdot", operands[0], flip_top_bits(module, operands[1]),
-                         operands[2]);
-    case DOT_NEON_FLIP_RIGHT:
-        return dot_bytes(module, "udot", operands[0], flip_top_bits(module, operands[2]),
-                         operands[1]);
     case DOT_NEON_I16:
         return dot_shorts(module, operands[0], vector, lane, has_broadcast);
     default:
@@ -150,19 +145,40 @@ static LLVMValueRef emit_neon_dot(Module *module, const Value *dot, LLVMValueRef
     }
 }
 
+/* A factor's `lanes` elements: a group for each lane of the sum. */
+static LLVMValueRef emit_groups(Emitter *emitter, const Value *factor, int lanes)
+{
+    Module *module = emitter->module;
+    LLVMValueRef words = NULL;
+    if (factor->kind == VALUE_LOAD) {
+        words = splat(emitter, emit_load(emitter, factor, TYPE_I32));
+    } else if (!touches_memory(factor->uses)) {
+        return lanes_shuffle(module, splat(emitter, emit_value(emitter, factor)), NULL,
+                             (const int[MAX_WIDTH]){0}, lanes);
+    } else {
+        words = emit_groups(emitter, factor->operands[0], lanes);
+        const Value *right = factor->operands[1];
+        if (factor->kind == VALUE_APPLY) /* a cast changes only the sign */
+            words = emit_operation(module, factor->op, factor->type, words,
+                                   right ? emit_groups(emitter, right, lanes) : NULL);
+    }
+    return LLVMBuildBitCast(emitter->builder, words, module_type(module, factor->type, lanes), "");
+}
+
 LLVMValueRef emit_dot(Emitter *emitter, const Value *dot)
 {
-    bool neon = target_has(&emitter->module->task->target, "neon");
+    Module *module = emitter->module;
+    bool neon = target_has(&module->task->target, "neon");
     int width = (int)larger(emitter->width, neon ? 4 : 8);
-    LLVMValueRef operands[3];
-    for (int i = 0; i < 3; i++) {
-        const Value *operand = dot->operands[i];
-        bool is_group = i > 0 && operand->kind == VALUE_LOAD;
-        LLVMValueRef words =
-            is_group ? emit_load(emitter, operand, TYPE_I32) : emit_value(emitter, operand);
-        operands[i] = resize(emitter->module, splat(emitter, words), width);
-    }
+    int group = type_info[TYPE_I32].bytes / type_info[dot->operands[1]->type].bytes;
+    LLVMValueRef operands[3] = {splat(emitter, emit_value(emitter, dot->operands[0]))};
+    for (int i = 1; i < 3; i++)
+        operands[i] =
+            reinterpret(module, emit_groups(emitter, dot->operands[i], group * emitter->width),
+                        module_type(module, TYPE_I32, 1), emitter->width);
+    for (int i = 0; i < 3; i++)
+        operands[i] = resize(module, operands[i], width);
     LLVMValueRef sum =
-        neon ? emit_neon_dot(emitter->module, dot, operands) : emit_x86_dot(emitter, dot, operands);
-    return resize(emitter->module, sum, emitter->width);
+        neon ? emit_neon_dot(module, dot, operands) : emit_x86_dot(emitter, dot, operands);
+    return resize(module, sum, emitter->width);
 }

@@ -45,7 +45,7 @@ typedef enum {
     VALUE_SELECT,  /* only the chosen side is evaluated */
     VALUE_CHECK,   /* operands[0] if it lies below indices[0]; else 0, and the call fails */
     VALUE_REDUCE,  /* `op` across the lanes of `lane` */
-    VALUE_DOT,     /* operands[0] + a dot product of the groups that start at two loads */
+    VALUE_DOT,     /* operands[0] + a dot product of the groups that start at two values */
     VALUE_SHUFFLE, /* operands[0] of the thread whose place in the warp differs by xor `integer` */
 } ValueKind;
 

@@ -1,23 +1,21 @@
-/* A NEON core without i8mm multiplies only bytes that are both signed or both unsigned. Flipping
- * the top bit of one factor moves it by 128 into the other's range, and adds an excess to the sum
- * that depends on the other factor alone. So a row of a tile shares it, and since integer sums
- * wrap, it may be subtracted at any time. */
+/* Adding a number to one factor of a dot product brings it into the range of the instruction's
+ * type, and adds an excess to the sum that depends on the other factor alone. So a row of a tile
+ * shares it, and since integer sums wrap, it may be subtracted at any time. */
 #include "lower/passes.h"
-#include "schedule/intrinsics.h"
 
-/* A factor, and when it is read. An attached stage fills the same places anew for each unrolled
+/* An excess, and when it is read. An attached stage fills the same places anew for each unrolled
  * step of its host, so equal loads give equal bytes only if no stage is computed between them. */
 typedef struct {
-    const Value *load;
+    const Value *dot;
     int stages_before;
-} Factor;
+} Excess;
 
 /* The updates of one vector of accumulators, under one mask, in one step of a loop. */
 typedef struct {
     const Stmt *update; /* the first */
     const Var *lane;
     const Value *mask;
-    LIST(Factor) kept;   /* the kept factor of each */
+    LIST(Excess) terms;  /* of each */
     const Value *excess; /* where the loop sums theirs */
 } Chain;
 
@@ -28,32 +26,10 @@ typedef struct {
     int stages; /* computed so far in this step of the loop */
 } Deferral;
 
-static bool mixes_signs(const Stmt *stmt)
+static bool has_excess(const Stmt *stmt)
 {
-    return stmt && stmt->kind == STMT_STORE && stmt->value->kind == VALUE_DOT &&
-           stmt->value->integer == DOT_NEON_FLIPPED_U8I8;
-}
-
-/* The factor that is not flipped: a broadcast if there is one, since a row has that in common. */
-static const Value *kept_factor(const Value *dot)
-{
-    return dot->operands[dot->operands[1]->uses.traits & USES_LANE ? 2 : 1];
-}
-
-/* `sum` plus the product of `dot`, and its excess. */
-static const Value *add_product(Ir *ir, const Value *sum, const Value *dot)
-{
-    DotKind kind = kept_factor(dot) == dot->operands[1] ? DOT_NEON_FLIP_RIGHT : DOT_NEON_FLIP_LEFT;
-    return value_dot(ir, kind, sum, dot->operands[1], dot->operands[2]);
-}
-
-/* The excess is all that a factor of zeros gives. */
-static const Value *add_excess(Ir *ir, const Value *sum, const Value *dot)
-{
-    const Value *zeros = value_integer(ir, TYPE_I32, 0);
-    const Value *kept = kept_factor(dot);
-    return kept == dot->operands[1] ? value_dot(ir, DOT_NEON_FLIP_RIGHT, sum, kept, zeros)
-                                    : value_dot(ir, DOT_NEON_FLIP_LEFT, sum, zeros, kept);
+    return stmt->kind == STMT_STORE && value_applies(stmt->value, OP_SUB) &&
+           stmt->value->operands[1]->kind == VALUE_DOT;
 }
 
 /* A store that treats masked lanes as `model` does. */
@@ -84,7 +60,7 @@ static Chain *chain_of(Ir *ir, Deferral *deferral, const Stmt *update)
 /* Whether the accumulators of a store outlive the loop, and may be corrected without a mask. */
 static bool can_defer(const Deferral *deferral, const Stmt *store)
 {
-    return mixes_signs(store) && load_has_fixed_place(store->target) &&
+    return has_excess(store) && load_has_fixed_place(store->target) &&
            (store->loose || value_is_true(deferral->mask));
 }
 
@@ -93,12 +69,13 @@ static const Stmt *sum_excess(Ir *ir, const Stmt *stmt, const Facts *facts, void
 {
     Deferral *deferral = context;
     if (can_defer(deferral, stmt)) {
-        const Value *dot = stmt->value;
+        const Value *excess = stmt->value->operands[1];
         Chain *chain = chain_of(ir, deferral, stmt);
-        PUSH(ir->arena, chain->kept, (Factor){kept_factor(dot), deferral->stages});
-        const Stmt *update = store_like(ir, stmt, stmt->target, add_product(ir, stmt->target, dot));
-        return stmt_pair(ir, update,
-                         store_like(ir, stmt, chain->excess, add_excess(ir, chain->excess, dot)));
+        PUSH(ir->arena, chain->terms, (Excess){excess, deferral->stages});
+        excess = value_dot(ir, (int)excess->integer, chain->excess, excess->operands[1],
+                           excess->operands[2]);
+        return stmt_pair(ir, store_like(ir, stmt, stmt->target, stmt->value->operands[0]),
+                         store_like(ir, stmt, chain->excess, excess));
     }
     /* Accumulators belong to no stage. Those allocated within the loop end with each step. */
     if (stmt->kind == STMT_ALLOCATE && !stmt->buffer->stage)
@@ -119,11 +96,11 @@ static const Stmt *sum_excess(Ir *ir, const Stmt *stmt, const Facts *facts, void
 
 static bool can_share(const Chain *source, const Chain *chain)
 {
-    bool same = source->lane == chain->lane && source->kept.count == chain->kept.count &&
+    bool same = source->lane == chain->lane && source->terms.count == chain->terms.count &&
                 (value_is_true(source->mask) || source->mask == chain->mask);
-    for (int i = 0; same && i < chain->kept.count; i++)
-        same = source->kept.items[i].load == chain->kept.items[i].load &&
-               source->kept.items[i].stages_before == chain->kept.items[i].stages_before;
+    for (int i = 0; same && i < chain->terms.count; i++)
+        same = source->terms.items[i].dot == chain->terms.items[i].dot &&
+               source->terms.items[i].stages_before == chain->terms.items[i].stages_before;
     return same;
 }
 
@@ -134,10 +111,11 @@ static const Stmt *drop_stores(Ir *ir, const Stmt *stmt, const Facts *facts, voi
     return map_children(ir, stmt, facts, drop_stores, buffers);
 }
 
-static const Stmt *defer_in_loop(Ir *ir, const Stmt *loop)
+/* `steps` is a loop or a block. */
+static const Stmt *defer_within(Ir *ir, const Stmt *steps)
 {
     Deferral deferral = {.mask = value_bool(ir, true)};
-    loop = map_children(ir, loop, NULL, sum_excess, &deferral);
+    steps = map_children(ir, steps, NULL, sum_excess, &deferral);
     Buffers needed = {0};
     Buffers needless = {0};
     Stmts starts = {0};
@@ -161,31 +139,39 @@ static const Stmt *defer_in_loop(Ir *ir, const Stmt *loop)
         PUSH(ir->arena, needed, chain->excess->buffer);
     }
     const Stmt *parts[] = {stmt_block(ir, starts.items, starts.count),
-                           drop_stores(ir, loop, NULL, &needless),
+                           drop_stores(ir, steps, NULL, &needless),
                            stmt_block(ir, corrections.items, corrections.count)};
     return stmt_allocate_all(ir, &needed, stmt_block(ir, parts, COUNT(parts)));
 }
 
-static const Stmt *defer(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+static const Stmt *defer_past_loops(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
 {
     if (stmt && stmt->kind == STMT_LOOP && stmt->loop == LOOP_SERIAL && !stmt->body->has_loop)
-        return defer_in_loop(ir, stmt);
-    return map_children(ir, stmt, facts, defer, context);
+        return defer_within(ir, stmt);
+    return map_children(ir, stmt, facts, defer_past_loops, context);
 }
 
-static const Stmt *correct_at_once(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+static void note_other_work(const Stmt *stmt, void *found)
 {
-    if (!mixes_signs(stmt))
-        return map_children(ir, stmt, facts, correct_at_once, context);
-    const Value *excess = add_excess(ir, value_integer(ir, TYPE_I32, 0), stmt->value);
-    return store_like(ir, stmt, stmt->target,
-                      value_apply(ir, OP_SUB, add_product(ir, stmt->target, stmt->value), excess));
+    *(bool *)found |=
+        stmt->kind == STMT_ALLOCATE || (stmt->kind == STMT_STORE && !has_excess(stmt));
+}
+
+static const Stmt *defer_past_blocks(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+{
+    if (!stmt || (stmt->kind == STMT_LOOP && stmt->loop == LOOP_VECTOR))
+        return stmt;
+    bool other_work = stmt->kind != STMT_BLOCK || stmt->has_loop;
+    if (!other_work)
+        visit_stmt(stmt, note_other_work, &other_work);
+    return other_work ? map_children(ir, stmt, facts, defer_past_blocks, context)
+                      : defer_within(ir, stmt);
 }
 
 Error subtract_dot_excess(Program *program)
 {
-    if (!program->mixes_signs)
+    if (!program->has_excess)
         return success();
-    TRY(map_program(program, defer, NULL));
-    return map_program(program, correct_at_once, NULL);
+    TRY(map_program(program, defer_past_loops, NULL));
+    return map_program(program, defer_past_blocks, NULL);
 }

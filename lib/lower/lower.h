@@ -13,7 +13,7 @@ typedef struct Program {
     LIST(Buffer *) kept;         /* constants that `create` copies as they are */
     int64_t constant_bytes, shared_bytes, worker_bytes;
     int workers;
-    bool mixes_signs;  /* it uses a dot product that subtract_dot_excess must correct */
+    bool has_excess;   /* it has a dot product for subtract_dot_excess */
     Launches launches; /* on a GPU, what each phase of `prepare` and `drive` is */
     Error failure;     /* for a pass to set from within a StmtMap, which cannot return one */
 } Program;

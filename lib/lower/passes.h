@@ -79,14 +79,15 @@ Error specialise_tiles(Program *program);
  * stays where it is. A loop whose extent comes from data depends on this pass to end in time. */
 Error tighten_loops(Program *program);
 
-/* Writes each dot product of unsigned by signed bytes that has no instruction as one that adds an
- * excess, and subtracts that again: after the innermost loop where it can, and otherwise at once.
+/* Sums the excess of a dot product with a shifted factor apart, so that the vectors of a row share
+ * it, and subtracts it after the innermost loop, or else after the unrolled steps.
  *
  *                                            e = 0
- *     for k: t = dot(t, A[k], B[k])    ->    for k: t = dot(t, A[k], B[k]); e = dot(e, A[k], 0)
- *                                            t = t - e
+ *     for k:                                 for k: t = dot(t, A[k] + 8, B[k])
+ *         t = dot(t, A[k] + 8, B[k])   ->           e = dot(e, 8, B[k])
+ *             - dot(0, 8, B[k])              t = t - e
  *
- * Needs the final loops. Leaves no DOT_NEON_FLIPPED_U8I8. */
+ * Needs the final loops. */
 Error subtract_dot_excess(Program *program);
 
 /* Cuts `drive` into phases, between which the workers wait for one another.

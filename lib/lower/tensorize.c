@@ -13,26 +13,78 @@ static const Loop *marked_loop(const Schedule *schedule, const Var *var)
     }
 }
 
-static Error choose_intrinsic(const Program *program, const Stmt *loop, const Stmt *update,
-                              const char *name, int *chosen, const Value *loads[2])
+/* Says what keeps the nearest miss among the target's intrinsics from summing the loop. */
+static Error explain_mismatch(const Program *program, const Var *group, const Value *product)
+{
+    const Target *target = &program->schedule->task->target;
+    Dot dot = {0};
+    const Intrinsic *other = best_intrinsic(program->ir, target, product, 0, &dot);
+    if (other)
+        return failure("%s sums groups of %d, and %s has %" PRId64 " steps", other->name,
+                       other->group, group->name, group->extent);
+    for (const Intrinsic *intrinsic = intrinsics; intrinsic < intrinsics + DOT_COUNT; intrinsic++) {
+        if (intrinsic_available(intrinsic, target) && intrinsic->group == group->extent &&
+            intrinsic->sum == product->type)
+            return match_dot(program->ir, intrinsic, product, &dot);
+    }
+    return failure("no intrinsic of this target sums groups of %" PRId64 " into %s", group->extent,
+                   type_info[product->type].name);
+}
+
+/* A factor is computed for all the groups of a vector at once, from loads of whole groups. */
+static Error check_groups(const Value *value, const Var *group)
+{
+    int64_t stride = 0;
+    if (value->kind == VALUE_LOAD &&
+        (!index_stride(value->indices[0], group, &stride) || stride != 1))
+        return failure(value_uses(value, group) ? "%s is not contiguous along %s; pack it"
+                                                : "%s is not contiguous along %s, but constant",
+                       value->buffer->name, group->name);
+    if (!touches_memory(value->uses) &&
+        (value_uses(value, group) || (value->uses.traits & USES_LANE)))
+        return failure("a factor computes with the counter of %s, and not only with loads",
+                       value_uses(value, group) ? group->name : "the vectorised loop");
+    for (int i = 0; i < value->operand_count; i++)
+        TRY(check_groups(value->operands[i], group));
+    return success();
+}
+
+static Error choose_dot(const Program *program, const Stmt *loop, const Stmt *update,
+                        const char *name, Dot *dot)
 {
     if (!(update->target->uses.traits & USES_LANE))
         return failure("%s needs a vectorised loop too", loop->stage);
-    for (*chosen = 0; *chosen < DOT_COUNT && value_applies(update->value, OP_ADD); ++*chosen) {
-        const Intrinsic *intrinsic = &intrinsics[*chosen];
-        if ((name && !same_text(name, intrinsic->name)) || intrinsic->group != loop->var->extent ||
-            !intrinsic_available(intrinsic, &program->schedule->task->target) ||
-            !intrinsic_matches(intrinsic, update->value->operands[1], loads))
-            continue;
-        for (int i = 0; i < 2; i++) {
-            int64_t stride = 0;
-            if (!index_stride(loads[i]->indices[0], loop->var, &stride) || stride != 1)
-                return failure("%s is not contiguous along %s; pack it", loads[i]->buffer->name,
-                               loop->var->name);
-        }
-        return success();
+    const Var *group = loop->var;
+    const Value *product = update->value->operands[1];
+    if (name) {
+        const Intrinsic *named = intrinsics;
+        while (!same_text(named->name, name))
+            named++;
+        if (named->group != group->extent)
+            return failure("%s sums groups of %d, and %s has %" PRId64 " steps", name, named->group,
+                           group->name, group->extent);
+        TRY(match_dot(program->ir, named, product, dot));
+    } else if (!best_intrinsic(program->ir, &program->schedule->task->target, product,
+                               group->extent, dot)) {
+        return explain_mismatch(program, group, product);
     }
-    return failure("no intrinsic of this target sums %" PRId64 " such products", loop->var->extent);
+    TRY(check_groups(dot->factors[0], group));
+    return check_groups(dot->factors[1], group);
+}
+
+static const Value *add_dot(Ir *ir, const Value *sum, const Dot *dot, const Var *group)
+{
+    const Value *factors[2];
+    for (int i = 0; i < 2; i++)
+        factors[i] = value_at_step(ir, dot->factors[i], group, 0);
+    sum = value_dot(ir, (int)dot->kind, sum, factors[0], factors[1]);
+    int side = dot->shifts[1] != 0;
+    if (!dot->shifts[side])
+        return sum;
+    factors[side] = value_integer(ir, factors[side]->type, dot->shifts[side]);
+    const Value *zero = value_integer(ir, sum->type, 0);
+    return value_apply(ir, OP_SUB, sum,
+                       value_dot(ir, (int)dot->kind, zero, factors[0], factors[1]));
 }
 
 static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
@@ -48,17 +100,15 @@ static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void 
                                 value_at_step(ir, update->condition, stmt->var, step));
     }
     const Loop *loop = marked_loop(program->schedule, stmt->var);
-    int chosen = 0;
-    const Value *loads[2] = {0};
-    Error error = choose_intrinsic(program, stmt, update, loop->detail, &chosen, loads);
+    Dot chosen = {0};
+    Error error = choose_dot(program, stmt, update, loop->detail, &chosen);
     if (error.failed) {
         program->failure = failure("%s: %s", loop->marked_by, error.message);
         return stmt;
     }
-    program->mixes_signs |= chosen == DOT_NEON_FLIPPED_U8I8;
+    program->has_excess |= chosen.shifts[0] || chosen.shifts[1];
     Stmt dot = *update;
-    dot.value = value_dot(ir, chosen, update->target, value_at_step(ir, loads[0], stmt->var, 0),
-                          value_at_step(ir, loads[1], stmt->var, 0));
+    dot.value = add_dot(ir, update->target, &chosen, stmt->var);
     Stmt plain = *stmt;
     plain.loop = LOOP_UNROLLED;
     return stmt_if(ir, whole, stmt_make(ir, dot), stmt_make(ir, plain));

@@ -1,6 +1,10 @@
 #include "schedule/intrinsics.h"
 
+#include "base/integer.h"
 #include "base/text.h"
+#include "schedule/narrow.h"
+
+#include <inttypes.h>
 
 const Intrinsic intrinsics[DOT_COUNT] = {
     [DOT_VNNI_U8I8] = {"vnni_u8i8", TYPE_U8, TYPE_I8, TYPE_I32, 4, {"avx512vnni", "avxvnni"}, 0},
@@ -34,17 +38,119 @@ Error check_intrinsic(const Target *target, const char *name)
     return failure("unknown intrinsic %s", name);
 }
 
-bool intrinsic_matches(const Intrinsic *intrinsic, const Value *product, const Value *loads[2])
+static const char *factor_name(Ir *ir, const Value *factor)
+{
+    Values loads = {0};
+    collect_loads(ir->arena, factor, &loads);
+    return loads.count
+               ? arena_format(ir->arena, "the factor that reads %s", loads.items[0]->buffer->name)
+               : "a factor";
+}
+
+/* What keeps a vector of whole groups from being computed in lanes of `type`, or NULL. */
+static const char *obstacle(Ir *ir, const Value *value, Type type)
+{
+    if (!touches_memory(value->uses))
+        return NULL;
+    if (value->kind == VALUE_SELECT || value->type == TYPE_BOOL)
+        return "has a condition";
+    for (int i = 0; i < value->operand_count; i++) {
+        const char *within = obstacle(ir, value->operands[i], type);
+        if (within)
+            return within;
+    }
+    if (!type_is_float(value->type) && type_info[value->type].bytes == type_info[type].bytes)
+        return NULL;
+    return arena_format(ir->arena,
+                        value->kind == VALUE_LOAD ? "loads %s" : "needs arithmetic in %s",
+                        type_info[value->type].name);
+}
+
+static Error fit_factor(Ir *ir, const Value *factor, Type type, const Value **fitted,
+                        int64_t *shift)
+{
+    const TypeInfo *info = &type_info[type];
+    *shift = 0;
+    if (!(factor->uses.traits & USES_MEMORY))
+        return failure("a factor reads no tensor");
+    if (info->is_float) {
+        *fitted = factor->kind == VALUE_CAST ? factor->operands[0] : factor;
+        return (*fitted)->kind == VALUE_LOAD && (*fitted)->type == type
+                   ? success()
+                   : failure("%s is not a load of type %s", factor_name(ir, factor), info->name);
+    }
+    Range range = value_range(factor);
+    *fitted = value_in_type(ir, factor, type);
+    const char *cause = obstacle(ir, *fitted, type);
+    if (cause)
+        return failure("%s %s, and the instruction takes type %s", factor_name(ir, factor), cause,
+                       info->name);
+    *shift = larger(info->lowest - range.low, 0) + smaller(info->highest - range.high, 0);
+    if (!type_holds(type, (Range){range.low + *shift, range.high + *shift}) ||
+        !type_holds(type, (Range){*shift, *shift}))
+        return failure("%s has the range %" PRId64 " to %" PRId64 ", which %s cannot hold",
+                       factor_name(ir, factor), range.low, range.high, info->name);
+    if (*shift)
+        *fitted = value_apply(ir, OP_ADD, *fitted, value_integer(ir, type, *shift));
+    return success();
+}
+
+/* The least is no excess. Next comes that of a broadcast, since the vectors of a row share it. */
+static int excess_cost(const Dot *dot)
+{
+    if (!dot->shifts[0] && !dot->shifts[1])
+        return 0;
+    return dot->factors[dot->shifts[0] != 0]->uses.traits & USES_LANE ? 2 : 1;
+}
+
+static Error match_in_order(Ir *ir, DotKind kind, const Value *left, const Value *right, Dot *dot)
+{
+    dot->kind = kind;
+    TRY(fit_factor(ir, left, intrinsics[kind].left, &dot->factors[0], &dot->shifts[0]));
+    TRY(fit_factor(ir, right, intrinsics[kind].right, &dot->factors[1], &dot->shifts[1]));
+    if (dot->shifts[0] && dot->shifts[1])
+        return failure("neither factor's range lies within %s",
+                       type_info[intrinsics[kind].left].name);
+    /* vpmaddubsw saturates the sum of each pair. The right factor is at least -128. */
+    if (kind == DOT_MADD_U8I8 &&
+        larger(value_range(left).high, 0) + dot->shifts[0] <= INT16_MAX / (2 * -INT8_MIN))
+        dot->kind = DOT_MADD_SMALL_U8I8;
+    return success();
+}
+
+Error match_dot(Ir *ir, const Intrinsic *intrinsic, const Value *product, Dot *dot)
 {
     if (!value_applies(product, OP_MUL) || product->type != intrinsic->sum)
-        return false;
-    for (int i = 0; i < 2; i++) {
-        const Value *factor = product->operands[i];
-        if (factor->kind != VALUE_CAST || factor->operands[0]->kind != VALUE_LOAD)
-            return false;
+        return failure("the term is not a product of type %s", type_info[intrinsic->sum].name);
+    /* This one is whichever of two instructions leaves the cheaper excess. */
+    bool flips = intrinsic == &intrinsics[DOT_NEON_FLIPPED_U8I8];
+    const DotKind kinds[] = {flips ? DOT_NEON_I8 : (DotKind)(intrinsic - intrinsics), DOT_NEON_U8};
+    Error outcome = success();
+    for (int i = 0; i < (flips ? 4 : 2); i++) {
+        Dot tried = {0};
+        Error error = match_in_order(ir, kinds[i / 2], product->operands[i % 2],
+                                     product->operands[1 - (i % 2)], &tried);
+        if (i == 0 ||
+            (!error.failed && (outcome.failed || excess_cost(&tried) < excess_cost(dot)))) {
+            outcome = error;
+            *dot = tried;
+        }
     }
-    int left = product->operands[0]->operands[0]->type != intrinsic->left;
-    loads[0] = product->operands[left]->operands[0];
-    loads[1] = product->operands[!left]->operands[0];
-    return loads[0]->type == intrinsic->left && loads[1]->type == intrinsic->right;
+    return outcome;
+}
+
+const Intrinsic *best_intrinsic(Ir *ir, const Target *target, const Value *product, int64_t group,
+                                Dot *dot)
+{
+    const Intrinsic *best = NULL;
+    for (const Intrinsic *intrinsic = intrinsics; intrinsic < intrinsics + DOT_COUNT; intrinsic++) {
+        Dot tried = {0};
+        if ((group && intrinsic->group != group) || !intrinsic_available(intrinsic, target) ||
+            match_dot(ir, intrinsic, product, &tried).failed ||
+            (best && excess_cost(&tried) >= excess_cost(dot)))
+            continue;
+        best = intrinsic;
+        *dot = tried;
+    }
+    return best;
 }

@@ -18,10 +18,8 @@ typedef enum {
     DOT_NEON_I16,
     DOT_NEON_BF16,
     DOT_COUNT,
-    /* No step can ask for these two. They are u8 x i8 with the top bits flipped in the left
-     * factor, or in the right. That factor may be a constant word instead of a load. */
-    DOT_NEON_FLIP_LEFT,
-    DOT_NEON_FLIP_RIGHT,
+    /* No step can ask for this. It is DOT_MADD_U8I8 where no two products overflow an i16. */
+    DOT_MADD_SMALL_U8I8,
 } DotKind;
 
 typedef struct {
@@ -38,5 +36,19 @@ extern const Intrinsic intrinsics[DOT_COUNT];
 bool intrinsic_available(const Intrinsic *intrinsic, const Target *target);
 Error check_intrinsic(const Target *target, const char *name);
 
-/* Whether `product` is widen(load) * widen(load) of the intrinsic's types, in either order. */
-bool intrinsic_matches(const Intrinsic *intrinsic, const Value *product, const Value *loads[2]);
+/* How an instruction takes a product. */
+typedef struct {
+    DotKind kind;
+    /* Left and right, in the instruction's types. Each is arithmetic on loads as wide as itself. */
+    const Value *factors[2];
+    /* What was added to each to bring it into its type's range; at most one is not 0. The sum then
+     * has an excess, which is the dot product of that number and the other factor. */
+    int64_t shifts[2];
+} Dot;
+
+/* Fails with the factor that does not fit, and why. The factors may be in either order. */
+Error match_dot(Ir *ir, const Intrinsic *intrinsic, const Value *product, Dot *dot);
+/* The target's best intrinsic for `product` with groups of that length, or any if it is 0. NULL if
+ * there is none. */
+const Intrinsic *best_intrinsic(Ir *ir, const Target *target, const Value *product, int64_t group,
+                                Dot *dot);

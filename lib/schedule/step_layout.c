@@ -183,10 +183,15 @@ static Error vectorize_copy(Schedule *schedule, const Stage *copy, const Pieces 
     return step_apply_inner(schedule, "vectorize %s pack.lanes", name);
 }
 
-static Error pack(Schedule *schedule, const Stage *source, const char *reader_name, Type type,
+/* The copy follows the loops of the first reader. */
+static Error pack(Schedule *schedule, const Stage *source, const Strings *readers, Type type,
                   const char *name)
 {
-    TRY(step_apply_inner(schedule, "cache_read %s %s as %s -> %s", source->name, reader_name,
+    const char *reader_name = readers->items[0];
+    Text names = {.arena = schedule->ir->arena};
+    for (int i = 0; i < readers->count; i++)
+        text_add(&names, " %s", readers->items[i]);
+    TRY(step_apply_inner(schedule, "cache_read %s%s as %s -> %s", source->name, text_string(&names),
                          type_info[type].name, name));
     Stage *copy = NULL;
     Stage *reader = NULL;
@@ -215,9 +220,7 @@ Error step_pack(Step *step)
     const char *name = NULL;
     TRY(step_widening(step, &type));
     TRY(step_new_name(step, "packed", &name));
-    if (step->words.count != 1)
-        return failure("a pack follows the loops of one reader");
-    return pack(step->schedule, step->stage, step->words.items[0], type, name);
+    return pack(step->schedule, step->stage, &step->words, type, name);
 }
 
 static Error rewrite_for_reader(const Step *step, const Stage *reader, Type type, int number)
@@ -225,7 +228,7 @@ static Error rewrite_for_reader(const Step *step, const Stage *reader, Type type
     Schedule *schedule = step->schedule;
     const char *name = arena_format(schedule->ir->arena, number ? "%s.packed%d" : "%s.packed",
                                     step->stage->name, number + 1);
-    TRY(pack(schedule, step->stage, reader->name, type, name));
+    TRY(pack(schedule, step->stage, &(Strings){(const char *[]){reader->name}, 1, 0}, type, name));
     if (same_text(step->words.items[0], "create"))
         return step_apply_inner(schedule, "compute_create %s", name);
     Stage *copy = NULL;

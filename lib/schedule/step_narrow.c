@@ -71,9 +71,20 @@ Error step_narrow(Step *step)
     return expand_bodies(step->schedule);
 }
 
+/* Whether a dot product could take it, perhaps from copies of its factors. */
+static bool multiplies_narrow_integers(const Value *term)
+{
+    return value_applies(term, OP_MUL) && term->type == TYPE_I32 &&
+           (term->operands[0]->uses.traits & term->operands[1]->uses.traits & USES_MEMORY) &&
+           type_holds(TYPE_I16, value_range(term->operands[0])) &&
+           type_holds(TYPE_I16, value_range(term->operands[1]));
+}
+
 bool narrowing_helps(Schedule *schedule, const Stage *stage)
 {
     if (!stage->body || stage->place == PLACE_INLINE || expand_bodies(schedule).failed)
+        return false;
+    if (stage->reducer == REDUCE_SUM && multiplies_narrow_integers(stage->expanded))
         return false;
     Stage after = *stage;
     const Value *body = NULL;

@@ -277,21 +277,18 @@ static void register_tile(Wild *wild)
     }
 }
 
-/* Needs a product of two loads, each of which can be packed so that a group lies together. */
+/* Needs a product whose loads can be packed so that a group lies together. */
 static void tensorize(Wild *wild)
 {
     const Stage *stage = wild->stage;
-    const Value *loads[2] = {0};
+    const Values loads = stage->nest->loads;
     const Intrinsic *intrinsic = NULL;
     for (int i = 0, found = 0; i < DOT_COUNT; i++) {
-        const Value *matched[2] = {0};
+        Dot dot = {0};
         if (intrinsic_available(&intrinsics[i], &wild->schedule->task->target) &&
-            intrinsic_matches(&intrinsics[i], stage->nest->body, matched) &&
-            one_in(wild, ++found)) {
+            !match_dot(wild->schedule->ir, &intrinsics[i], stage->nest->body, &dot).failed &&
+            one_in(wild, ++found))
             intrinsic = &intrinsics[i];
-            loads[0] = matched[0];
-            loads[1] = matched[1];
-        }
     }
     Strings reducing = loop_names(wild, stage, REDUCING);
     if (!intrinsic || reducing.count == 0)
@@ -303,9 +300,9 @@ static void tensorize(Wild *wild)
          widens || one_in(wild, 3) ? "" : intrinsic->name);
     if (!stage_has_mark(stage, MARK_VECTORIZE))
         vectorize(wild);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < loads.count; i++) {
         if (widens || !one_in(wild, 3))
-            copy_source(wild, "pack", loads[i]->buffer->stage, widens ? " as i16" : "");
+            copy_source(wild, "pack", loads.items[i]->buffer->stage, widens ? " as i16" : "");
     }
 }
 

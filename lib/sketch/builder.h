@@ -226,6 +226,9 @@ typedef enum { SOURCE_ORDER, READER_ORDER } CopyOrder;
 /* `copy` is the new stage, from derived_stage. */
 void sketch_copy(Builder builder, CopyOrder order, const Stage *source, const Stage *reader,
                  Type type, const Stage *copy);
+/* One for several readers. The reader's order is the first one's. */
+void sketch_common_copy(Builder builder, CopyOrder order, const Stage *source,
+                        const Stages *readers, const Stage *copy);
 /* A cache_read into a GPU's shared memory, made at a loop of its reader. */
 void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
                         const Stage *copy);

@@ -171,6 +171,16 @@ void sketch_copy(Builder builder, CopyOrder order, const Stage *source, const St
                   source->name, reader->name, spell_widening(builder, source, type), copy->name);
 }
 
+void sketch_common_copy(Builder builder, CopyOrder order, const Stage *source,
+                        const Stages *readers, const Stage *copy)
+{
+    Text names = {.arena = builder.draft->arena};
+    for (int i = 0; i < readers->count; i++)
+        text_add(&names, " %s", readers->items[i]->name);
+    builder_write(builder, "%s %s%s -> %s", order == READER_ORDER ? "pack" : "cache_read",
+                  source->name, text_string(&names), copy->name);
+}
+
 void sketch_shared_copy(Builder builder, const Stage *source, LoopRef at, Type type,
                         const Stage *copy)
 {

@@ -74,6 +74,7 @@ typedef struct {
 
 /* Groups the stages into units, and may write steps that all of their sketches share. */
 typedef Error FusionRule(Sketcher *sketcher, Fusion *fusion);
+FusionRule fuse_nested_sums;
 FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_rows_on_gpu, cut_sums_on_gpu;
 
 /* The stages that are left, each reduction joined to its elementwise consumer. */

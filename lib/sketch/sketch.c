@@ -18,7 +18,7 @@ typedef struct {
 
 static const Rulebook cpu_rules = {
     &cpu_inlining,
-    (FusionRule *const[]){fuse_in_row_blocks, fuse_epilogues, NULL},
+    (FusionRule *const[]){fuse_nested_sums, fuse_in_row_blocks, fuse_epilogues, NULL},
     (VectorRule *const[]){vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction,
                           NULL},
     (TilingRule *const[]){plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain,
@@ -84,6 +84,8 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
     const Units *units = &fusion->units;
     for (int i = 0; i < units->count; i++) {
         Unit *unit = &units->items[i];
+        if (unit->plans.count > 0) /* the fusion rule has planned it */
+            continue;
         for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
             (*rule)(start, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)

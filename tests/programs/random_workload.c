@@ -196,6 +196,10 @@ static const char *draw_reduction(Maker *maker, Subscripts axes, Type type)
     return FORMAT("%s over %s: %s", reducer, over.data, term);
 }
 
+/* What may follow a factor's read. */
+static const char *const unpackings[] = {" & 15",  " >> 4",         " % 16 - 8",
+                                         " - 128", " >> 2 & 3 ^ 1", " / 3 - 200"};
+
 /* A matrix product or a convolution, in the types that dot instructions take. */
 static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type type)
 {
@@ -205,6 +209,8 @@ static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type t
     if (type == TYPE_I32) {
         types[0] = one_in(maker, 4) ? TYPE_I16 : TYPE_U8;
         types[1] = types[0] == TYPE_U8 ? TYPE_I8 : TYPE_I16;
+        if (types[0] == TYPE_U8 && one_in(maker, 4))
+            types[0] = types[1] = one_in(maker, 2) ? TYPE_U8 : TYPE_I8;
     }
     Subscripts over = {0};
     Subscripts sides[2] = {{0}};
@@ -233,6 +239,8 @@ static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type t
         at->items[at->count - 1] = at->items[place];
         at->items[place] = depth;
         factors[side] = read_new(maker, at, types[side], type);
+        if (type == TYPE_I32 && one_in(maker, 4))
+            factors[side] = FORMAT("(%s%s)", factors[side], PICK(unpackings));
     }
     return FORMAT("sum over %s: %s * %s", listed(maker, &over, LIST_AXES), factors[0], factors[1]);
 }

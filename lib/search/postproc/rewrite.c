@@ -43,14 +43,11 @@ static const Loop *group_loop(const Schedule *schedule, const Stage *stage)
     const Loop *group = NULL;
     for (int i = 0; i < stage->loops.count; i++)
         group = stage->loops.items[i]->reduces ? stage->loops.items[i] : group;
-    const Value *loads[2];
-    for (int i = 0; i < DOT_COUNT && group && !group->mark; i++) {
-        if (intrinsics[i].group == group->extent &&
-            intrinsic_available(&intrinsics[i], &schedule->task->target) &&
-            intrinsic_matches(&intrinsics[i], stage->nest->body, loads))
-            return group;
-    }
-    return NULL;
+    Dot dot = {0};
+    bool suits = group && !group->mark &&
+                 best_intrinsic(schedule->ir, &schedule->task->target, stage->nest->body,
+                                group->extent, &dot);
+    return suits ? group : NULL;
 }
 
 /* Only lowering shows whether the operands are contiguous, so this works on a copy. */
