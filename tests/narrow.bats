@@ -69,3 +69,83 @@ refused() {
         let M: i32[i < 8] = max over k < i: i32(X[k]) output Y: i32[i < 8] = M[i]' "narrow M"
     refused "no integer arithmetic" 'input X: f32[8] output Y: f32[i < 8] = X[i] + 1' "narrow Y"
 }
+
+# product FACTOR [TYPE]: a sum of FACTOR times an element of X.
+product() {
+    echo "input X: ${2:-i8}[3, 22] const W: u8[20, 22]
+        output Y: i32[i < 3, j < 20] = sum over k < 22: ($1) * i32(X[i, k])"
+}
+GROUPS_OF_FOUR=("split Y k 4 -> k g" "reorder Y k i j g" "unroll Y i" "vectorize Y j" "tensorize Y g")
+
+@test "tensorize unpacks factors in registers, and shifts them into the instruction's range" {
+    grep -qw avx2 /proc/cpuinfo || skip "this CPU lacks AVX2"
+    for factor in 'i32(W[j, k] >> 4)' '(i32(W[j, k]) & 15) - 8' 'i32(W[j, k]) - 128' \
+        'i32(k < 10 ? W[j, k] & 3 : W[j, k] / 3)'; do
+        for TARGET in host x86-64-v3; do
+            for type in i8 u8; do
+                candidate "$(product "$factor" $type)" "${GROUPS_OF_FOUR[@]}" "rewrite_layout W create"
+                cat record >>records
+            done
+        done
+    done
+    all_right records
+}
+
+@test "AVX2 multiplies bytes directly only where that cannot saturate" {
+    TARGET=x86-64-v3 candidate "$(product 'i32(W[j, k] & 127)')" "${GROUPS_OF_FOUR[@]}"
+    kiln show --asm record | grep -c vpmaddubsw
+    TARGET=x86-64-v3 candidate "$(product 'i32(min(W[j, k], 129))')" "${GROUPS_OF_FOUR[@]}"
+    kiln show --asm record >assembly
+    grep -c vpmaddwd assembly
+    run -1 grep vpmaddubsw assembly
+}
+
+@test "a refusal from tensorize names the factor and the cause" {
+    TARGET=x86-64-v3
+    refused "reads W has the range 0 to 510" "$(product 'i32(W[j, k]) * 2')" "${GROUPS_OF_FOUR[@]}"
+    refused "reads X loads i16" "$(product 'i32(W[j, k])' i16)" "${GROUPS_OF_FOUR[@]}"
+    refused "reads W needs arithmetic in u16" "$(product 'i32(W[j, k]) * 3 / 7')" "${GROUPS_OF_FOUR[@]}"
+    refused "W is not contiguous along g" "$(product 'i32(W[j, k / 2] & 15)')" "${GROUPS_OF_FOUR[@]}"
+    refused "the counter of g" "$(product 'i32(W[j, k] >> k % 2)')" "${GROUPS_OF_FOUR[@]}"
+    refused "groups of 4, and g has 8 steps" "$(product 'i32(W[j, k] & 15)')" \
+        "split Y k 8 -> k g" "${GROUPS_OF_FOUR[@]:1}"
+}
+
+# blocks TERM [ROWS]: 4-bit weights in blocks of 32, whose inner sum is `sum over TERM`.
+blocks() {
+    echo "param M = ${2:-1}, N = 72, B = 3
+        input X: f32[M, B, 32] const W: u8[N, B, 16] const S: f16[N, B]
+        let q: i8[m < M, b < B, k < 32] = i8(round(X[m, b, k] * 100))
+        let dot: i32[m < M, n < N, b < B] = sum over $1
+        let Z: f32[m < M, n < N] = sum over b < B: f32(dot[m, n, b]) * f32(S[n, b])
+        output Y: f32[m < M, n < N] = max(Z[m, n], 0)"
+}
+
+@test "weights in blocks get dot products inside the outer sum, however they are spelled" {
+    local term rows=1
+    for term in 'h < 2, k < 16: i32(W[n, b, k] >> h * 4 & 15) * i32(q[m, b, 16 * h + k])' \
+        'k < 32: (i32(W[n, b, k / 2]) >> k % 2 * 4 & 15) * i32(q[m, b, k])' \
+        'k < 32: (i32(W[n, b, k % 16] >> k / 16 * 4 & 15) - 8) * i32(q[m, b, k])' \
+        'k < 32: (i32(k < 16 ? W[n, b, k] & 15 : W[n, b, k - 16] >> 4) - 8) * i32(q[m, b, k])' \
+        'k < 16: i32(W[n, b, k] & 15) * i32(q[m, b, k]) + i32(W[n, b, k] >> 4) * i32(q[m, b, k + 16])'; do
+        blocks "$term" $((rows = 8 - rows)) >w.kiln
+        for target in aarch64:neoverse-n1 x86-64-v3 host; do
+            kiln task w.kiln --target $target --threads 2 | kiln sample -n 12 --strict |
+                kiln postproc --strict | kiln rank --model analytic --top 1 >best
+            [ $target = host ] || jq -r '.schedule.steps[]' best | grep '^tensorize dot'
+        done
+        jq -r '.schedule.steps[]' best | grep '^compute_at dot Z b'
+        cat best >>records
+    done
+    all_right records
+}
+
+@test "the sums of the low and the high nibbles stream one copy of the weights" {
+    echo 'input X: i8[4, 32] const W: u8[64, 4, 16]
+        let low: i32[n < 64, b < 4] = sum over k < 16: i32(W[n, b, k] & 15) * i32(X[b, k])
+        let high: i32[n < 64, b < 4] = sum over k < 16: i32(W[n, b, k] >> 4) * i32(X[b, k + 16])
+        output Y: f32[n < 64] = sum over b < 4: f32(low[n, b] + high[n, b]) / f32(b + 1)' >w.kiln
+    kiln task w.kiln | kiln sample --index 0 >record
+    jq -r '.schedule.steps[]' record | grep '^pack W low high'
+    all_right record
+}

@@ -41,7 +41,8 @@ Error flatten_storage(Program *program);
  *             t = t + A[k + g] * B[k + g]
  *
  * Needs flat storage, which shows the strides. Leaves FORM_NO_DOT_LOOPS. Fails, naming the step, if
- * no intrinsic matches or an operand is not contiguous. */
+ * no intrinsic matches or an operand is not contiguous. A term with several addends takes a dot
+ * product for each. */
 Error tensorize_loops(Program *program);
 
 /* Writes out each step of the unrolled loops, and then simplifies by what loops and guards imply.

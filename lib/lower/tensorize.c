@@ -87,11 +87,10 @@ static const Value *add_dot(Ir *ir, const Value *sum, const Dot *dot, const Var 
                        value_dot(ir, (int)dot->kind, zero, factors[0], factors[1]));
 }
 
-static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+/* `stmt` is a loop whose update adds one product. */
+static const Stmt *tensorize_product(Program *program, const Stmt *stmt)
 {
-    Program *program = context;
-    if (!stmt || stmt->kind != STMT_LOOP || stmt->loop != LOOP_DOT)
-        return map_children(ir, stmt, facts, tensorize, context);
+    Ir *ir = program->ir;
     const Value *whole = value_bool(ir, true);
     const Stmt *update = stmt->body;
     for (; update->kind == STMT_IF; update = update->body) {
@@ -112,6 +111,35 @@ static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void 
     Stmt plain = *stmt;
     plain.loop = LOOP_UNROLLED;
     return stmt_if(ir, whole, stmt_make(ir, dot), stmt_make(ir, plain));
+}
+
+/* `stmt`, with its update cut down to one addend. */
+static const Stmt *keep_addend(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+{
+    const Addend *addend = context;
+    if (!stmt || stmt->kind != STMT_STORE)
+        return map_children(ir, stmt, facts, keep_addend, context);
+    Stmt update = *stmt;
+    update.value = value_apply(ir, OP_ADD, stmt->target, addend->product);
+    return stmt_if(ir, addend->condition, stmt_make(ir, update), NULL);
+}
+
+static const Stmt *tensorize(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+{
+    if (!stmt || stmt->kind != STMT_LOOP || stmt->loop != LOOP_DOT)
+        return map_children(ir, stmt, facts, tensorize, context);
+    const Stmt *update = stmt->body;
+    while (update->kind == STMT_IF)
+        update = update->body;
+    Addends addends = term_addends(ir, update->value->operands[1]);
+    if (addends.count == 1)
+        return tensorize_product(context, stmt);
+    const Stmt *all = NULL;
+    for (int i = 0; i < addends.count; i++) {
+        const Stmt *loop = keep_addend(ir, stmt, NULL, &addends.items[i]);
+        all = stmt_pair(ir, all, loop ? tensorize_product(context, loop) : NULL);
+    }
+    return all;
 }
 
 Error tensorize_loops(Program *program)

@@ -38,6 +38,67 @@ Error check_intrinsic(const Target *target, const char *name)
     return failure("unknown intrinsic %s", name);
 }
 
+enum { MOST_ADDENDS = 8 };
+
+/* A select within `value` whose condition is on counters alone, or NULL. */
+static const Value *find_choice(const Value *value)
+{
+    if (value->kind == VALUE_SELECT) {
+        Uses uses = value->operands[0]->uses;
+        bool suits =
+            touches_memory(value->uses) && !touches_memory(uses) && !(uses.traits & USES_LANE);
+        return suits ? value : NULL;
+    }
+    const Value *found = NULL;
+    for (int i = 0; i < value->operand_count && !found; i++)
+        found = find_choice(value->operands[i]);
+    return found;
+}
+
+typedef struct {
+    const Value *condition;
+    bool holds;
+} Choice;
+
+static const Value *take_side(const Rewrite *rewrite, const Value *value)
+{
+    const Choice *choice = rewrite->context;
+    if (value->kind != VALUE_SELECT || value->operands[0] != choice->condition)
+        return NULL;
+    return rewrite_value(rewrite, value->operands[choice->holds ? 1 : 2]);
+}
+
+Addends term_addends(Ir *ir, const Value *term)
+{
+    Addends addends = {0};
+    PUSH(ir->arena, addends, (Addend){value_bool(ir, true), term});
+    for (int i = 0; i < addends.count && addends.count < MOST_ADDENDS && term->type == TYPE_I32;) {
+        const Addend whole = addends.items[i];
+        bool adds = value_applies(whole.product, OP_ADD);
+        const Value *select = adds ? NULL : find_choice(whole.product);
+        if (!adds && !select) {
+            i++;
+            continue;
+        }
+        Addend parts[] = {whole, whole};
+        for (int side = 0; side < 2; side++) {
+            if (adds) {
+                parts[side].product = whole.product->operands[side];
+                continue;
+            }
+            const Value *test = select->operands[0];
+            const Rewrite choose = {
+                .ir = ir, .replace = take_side, .context = &(Choice){test, side == 0}};
+            test = side == 0 ? test : value_apply(ir, OP_NOT, test, NULL);
+            parts[side] = (Addend){value_apply(ir, OP_BOTH, whole.condition, test),
+                                   rewrite_value(&choose, whole.product)};
+        }
+        addends.items[i] = parts[0];
+        PUSH(ir->arena, addends, parts[1]);
+    }
+    return addends;
+}
+
 static const char *factor_name(Ir *ir, const Value *factor)
 {
     Values loads = {0};

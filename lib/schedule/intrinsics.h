@@ -36,6 +36,17 @@ extern const Intrinsic intrinsics[DOT_COUNT];
 bool intrinsic_available(const Intrinsic *intrinsic, const Target *target);
 Error check_intrinsic(const Target *target, const char *name);
 
+/* A part of a sum's term, which counts where its condition holds. */
+typedef struct {
+    const Value *condition, *product;
+} Addend;
+
+typedef LIST(Addend) Addends;
+
+/* An integer term cut at its additions, and at its conditions on counters other than lanes. So
+ * `(k < 16 ? low : high) * x` is two products. There is at least one, and a few at most. */
+Addends term_addends(Ir *ir, const Value *term);
+
 /* How an instruction takes a product. */
 typedef struct {
     DotKind kind;

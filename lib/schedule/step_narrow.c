@@ -1,5 +1,6 @@
 /* The step that computes and stores a stage's integers in narrower types. */
 #include "schedule/bounds.h"
+#include "schedule/intrinsics.h"
 #include "schedule/narrow.h"
 #include "schedule/step.h"
 
@@ -84,7 +85,8 @@ bool narrowing_helps(Schedule *schedule, const Stage *stage)
 {
     if (!stage->body || stage->place == PLACE_INLINE || expand_bodies(schedule).failed)
         return false;
-    if (stage->reducer == REDUCE_SUM && multiplies_narrow_integers(stage->expanded))
+    if (stage->reducer == REDUCE_SUM &&
+        multiplies_narrow_integers(term_addends(schedule->ir, stage->expanded).items[0].product))
         return false;
     Stage after = *stage;
     const Value *body = NULL;

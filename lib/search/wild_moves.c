@@ -282,11 +282,12 @@ static void tensorize(Wild *wild)
 {
     const Stage *stage = wild->stage;
     const Values loads = stage->nest->loads;
+    const Value *product = term_addends(wild->schedule->ir, stage->nest->body).items[0].product;
     const Intrinsic *intrinsic = NULL;
     for (int i = 0, found = 0; i < DOT_COUNT; i++) {
         Dot dot = {0};
         if (intrinsic_available(&intrinsics[i], &wild->schedule->task->target) &&
-            !match_dot(wild->schedule->ir, &intrinsics[i], stage->nest->body, &dot).failed &&
+            !match_dot(wild->schedule->ir, &intrinsics[i], product, &dot).failed &&
             one_in(wild, ++found))
             intrinsic = &intrinsics[i];
     }

@@ -9,7 +9,7 @@
 #include "base/integer.h"
 #include "sketch/tiling.h"
 
-/* Against 1 for the same stages at the root. */
+/* With a dot product, against 1 for the same stages at the root. */
 static const double NESTED_WEIGHT = 24;
 
 /* Fewer would leave most of a vector empty. */
@@ -119,6 +119,16 @@ static bool has_groups(const Value *load, const Var *group, const Var *phase, bo
     return found == 1;
 }
 
+/* Whether two loads of a buffer stay the same distance apart, so that one pack suits both. */
+static bool moves_alike(Ir *ir, const Value *load, const Value *other)
+{
+    for (int i = 0; i < load->index_count; i++) {
+        if (!index_is_constant(index_subtract(ir, load->indices[i], other->indices[i])))
+            return false;
+    }
+    return true;
+}
+
 /* Whether only the loads in a value differ within a group or from column to column. */
 static bool varies_only_in_loads(const Value *value, const Var *group, const Var *columns)
 {
@@ -167,7 +177,8 @@ static bool groups_along(const Sketcher *sketcher, TiledSum *sum, const Intrinsi
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
         bool is_constant = is_laid_out(sketcher, load);
-        if (count_loads(loads, i, load->buffer) > 0 || (load->uses.traits & USES_OPAQUE) ||
+        if (!moves_alike(ir, load, find_load(&loads, load->buffer)) ||
+            (load->uses.traits & USES_OPAQUE) ||
             (value_uses(load, columns_of(sum)) && !is_constant &&
              (load->buffer->stage->role == ROLE_CONST ||
               !is_worth_packing(sketcher, sum->stage, load))) ||
@@ -175,17 +186,27 @@ static bool groups_along(const Sketcher *sketcher, TiledSum *sum, const Intrinsi
                         is_constant || needs_pack(sum, load)))
             return false;
     }
-    return varies_only_in_loads(value_substitute(ir, sum->term, var, whole), parts[2],
-                                columns_of(sum));
+    Addends addends = term_addends(ir, sum->term);
+    for (int i = 0; i < addends.count; i++) {
+        const Addend *addend = &addends.items[i];
+        Dot match = {0};
+        if (match_dot(ir, dot, addend->product, &match).failed ||
+            value_uses(addend->condition, columns_of(sum)) ||
+            !varies_only_in_loads(value_substitute(ir, addend->product, var, whole), parts[2],
+                                  columns_of(sum)))
+            return false;
+    }
+    return true;
 }
 
-/* A dot product of bf16 would round otherwise than the schedules beside it, so only integers. */
+/* Only of integers, for which a dot product is never slower than plain multiplications. */
 static void choose_dot(const Sketcher *sketcher, TiledSum *sum)
 {
+    Ir *ir = sketcher->schedule->ir;
     const Stage *stage = sum->stage;
     Dot match = {0};
-    const Intrinsic *dot =
-        best_intrinsic(sketcher->schedule->ir, sketcher->target, sum->term, 0, &match);
+    const Intrinsic *dot = best_intrinsic(ir, sketcher->target,
+                                          term_addends(ir, sum->term).items[0].product, 0, &match);
     if (!dot || dot->sum != TYPE_I32 || stage->reducer != REDUCE_SUM || sum->has_inner)
         return;
     for (int axis = stage->axis_count - 1; axis >= stage->rank && !sum->dot; axis--)
@@ -508,7 +529,7 @@ Error fuse_nested_sums(Sketcher *sketcher, Fusion *fusion)
     }
     if (all.count == 0)
         return success();
-    *fusion = (Fusion){"nested", .weight = count_dots(&all) ? NESTED_WEIGHT : 2};
+    *fusion = (Fusion){"nested", .weight = count_dots(&all) ? NESTED_WEIGHT : 1};
     for (int i = 0; i < units.count; i++) {
         if (!is_inner(&all, units.items[i].stage))
             PUSH(sketcher->arena, fusion->units, units.items[i]);

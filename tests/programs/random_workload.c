@@ -242,6 +242,11 @@ static const char *draw_contraction(Maker *maker, const Subscripts *axes, Type t
         if (type == TYPE_I32 && one_in(maker, 4))
             factors[side] = FORMAT("(%s%s)", factors[side], PICK(unpackings));
     }
+    if (type == TYPE_I32 && one_in(maker, 6))
+        factors[0] = FORMAT("(t %s ? %s & 7 : %s)", one_in(maker, 2) ? "< 6" : "/ 4 % 2 == 0",
+                            factors[0], factors[0]);
+    if (type == TYPE_I32 && one_in(maker, 6))
+        factors[1] = FORMAT("%s + (%s & 3) * %s", factors[1], factors[0], factors[1]);
     return FORMAT("sum over %s: %s * %s", listed(maker, &over, LIST_AXES), factors[0], factors[1]);
 }
 
