@@ -149,3 +149,12 @@ blocks() {
     jq -r '.schedule.steps[]' record | grep '^pack W low high'
     all_right record
 }
+
+@test "a lone sum of nibbles gets a dot product too" {
+    echo 'input X: i8[5, 200] const W: u8[40, 100]
+        let code: i32[n < 40, k < 200] = (i32(W[n, k / 2]) >> k % 2 * 4 & 15) - 8
+        output Y: i32[m < 5, n < 40] = sum over k < 200: code[n, k] * i32(X[m, k])' >w.kiln
+    kiln task w.kiln --target x86-64-v3 | kiln sample --index 0 | kiln show --asm | grep -c vpmaddubsw
+    kiln task w.kiln | kiln sample -n 4 --strict >records
+    all_right records
+}

@@ -5,7 +5,8 @@
  *     task (panels of columns)  tiles of rows  the outer reduction
  *         the inner reduction  rows  columns
  *         rows  columns
- */
+ *
+ * A lone sum gets the same tile if its dot product has factors to unpack. */
 #include "base/integer.h"
 #include "sketch/tiling.h"
 
@@ -27,7 +28,7 @@ enum { SMALLEST_SHARED_COPY = 8192 };
 
 /* A reduction in the tile. */
 typedef struct TiledSum {
-    Stage *stage;
+    const Stage *stage;
     const struct TiledSum *reader; /* NULL for an outermost one */
     int columns, rows;             /* its axes; there may be no rows */
     const Value *term;             /* with the inlined stages that differ by column put in */
@@ -199,14 +200,28 @@ static bool groups_along(const Sketcher *sketcher, TiledSum *sum, const Intrinsi
     return true;
 }
 
+/* Whether it is a product of two loads, which the register-tile rule has dot products for. */
+static bool is_plain_product(const Value *term)
+{
+    bool plain = value_applies(term, OP_MUL);
+    for (int i = 0; i < 2 && plain; i++) {
+        const Value *factor = term->operands[i];
+        plain = (factor->kind == VALUE_CAST ? factor->operands[0] : factor)->kind == VALUE_LOAD;
+    }
+    return plain;
+}
+
 /* Only of integers, for which a dot product is never slower than plain multiplications. */
 static void choose_dot(const Sketcher *sketcher, TiledSum *sum)
 {
     Ir *ir = sketcher->schedule->ir;
     const Stage *stage = sum->stage;
+    Var *lane = ir_variable(ir, "lane", columns_of(sum)->extent, 1);
+    lane->is_lane = true;
+    const Value *product = value_substitute(ir, term_addends(ir, sum->term).items[0].product,
+                                            columns_of(sum), index_var(ir, lane));
     Dot match = {0};
-    const Intrinsic *dot = best_intrinsic(ir, sketcher->target,
-                                          term_addends(ir, sum->term).items[0].product, 0, &match);
+    const Intrinsic *dot = best_intrinsic(ir, sketcher->target, product, 0, &match);
     if (!dot || dot->sum != TYPE_I32 || stage->reducer != REDUCE_SUM || sum->has_inner)
         return;
     for (int axis = stage->axis_count - 1; axis >= stage->rank && !sum->dot; axis--)
@@ -239,7 +254,7 @@ static bool add_sums(const Sketcher *sketcher, TiledSum draft, TiledSums *sums)
             .rows = sum->rows < 0 ? -1 : dimension_at(ir, load, stage->axes[sum->rows].var)};
         suits = add_sums(sketcher, inner, sums);
     }
-    if (sum->reader)
+    if (suits && (sum->reader || !is_plain_product(sum->term)))
         choose_dot(sketcher, sum);
     /* An outer sum's vectors are few beside those of its inner ones. */
     return suits && (!gathers || sum->dot || sum->has_inner);
@@ -254,7 +269,7 @@ static int count_dots(const TiledSums *sums)
 }
 
 /* The unit's sums and those within, with the columns that allow the most dot products. Empty if it
- * has no inner sums, or no dimension suits. */
+ * has neither those nor inner sums, or no dimension suits. */
 static TiledSums find_sums(const Sketcher *sketcher, const Unit *unit)
 {
     TiledSums best = {0};
@@ -267,7 +282,7 @@ static TiledSums find_sums(const Sketcher *sketcher, const Unit *unit)
         for (int i = 0; i < unit->sums.count && suits; i++)
             suits = add_sums(
                 sketcher, (TiledSum){unit->sums.items[i], .columns = columns, .rows = rows}, &sums);
-        if (suits && sums.count > unit->sums.count &&
+        if (suits && (sums.count > unit->sums.count || count_dots(&sums) > 0) &&
             (best.count == 0 || count_dots(&sums) > count_dots(&best)))
             best = sums;
     }
@@ -284,7 +299,7 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *host, const Ti
     KnobChoices choices = {0};
     for (int64_t vectors = 1; vectors <= MOST_VECTORS; vectors *= 2) {
         int64_t most = (sketcher->target->registers - SPARE_REGISTERS - vectors) / vectors;
-        const int64_t heights[] = {most / 2, 2 * most / 3};
+        const int64_t heights[] = {most / 2, sum->has_inner ? 2 * most / 3 : most - 1};
         for (int i = 0; i < COUNT(heights); i++) {
             int64_t height = ceil_divide(rows, ceil_divide(rows, larger(heights[i], 1)));
             add_tuple(sketcher->arena, &choices, TUPLE(height, smaller(vectors * lanes, columns)));
@@ -374,7 +389,8 @@ static LoopRef write_host(const Sketcher *sketcher, const Stage *host, const Til
             add_loop(&shared, axis_loop(host, axis));
     }
     sketch_reorder(builder,
-                   JOIN(shared, LOOPS(rows), axis_loops(host, host->rank, host->axis_count),
+                   JOIN(shared, LOOPS(rows),
+                        axis_loops(host, host->rank, host == sum->stage ? host->axis_count : 0),
                         LOOPS(height, width)));
     bool shares_rows =
         !rows.stage || host->axes[sum->columns].var->extent <
@@ -431,8 +447,9 @@ static const Stage *write_broadcast(const Sketcher *sketcher, const TiledSums *s
     Stages readers = {0};
     for (int i = 0; i < sums->count; i++) {
         const TiledSum *other = sums->items[i];
-        if (other->reader && stage_reads(sketcher->arena, other->stage, other->stage->body, source))
-            PUSH(sketcher->arena, readers, other->stage);
+        if (!other->has_inner &&
+            stage_reads(sketcher->arena, other->stage, other->stage->body, source))
+            PUSH(sketcher->arena, readers, (Stage *)other->stage);
     }
     if (!HOLDS(readers, sum->stage))
         return source;
@@ -453,7 +470,7 @@ static void write_constant(Sketcher *sketcher, const TiledSums *sums, const Tile
     Stages readers = {0};
     for (int i = 0; i < sums->count; i++) {
         if (walk_alike(sketcher, sum, sums->items[i], source))
-            PUSH(sketcher->arena, readers, sums->items[i]->stage);
+            PUSH(sketcher->arena, readers, (Stage *)sums->items[i]->stage);
     }
     if (readers.items[0] != sum->stage)
         return;
@@ -479,7 +496,7 @@ static void write_sum_operands(Sketcher *sketcher, const TiledSums *sums, const 
             write_constant(sketcher, sums, sum, load->buffer->stage);
             continue;
         }
-        if (source->place == PLACE_INLINE && sum->reader)
+        if (source->place == PLACE_INLINE && !sum->has_inner)
             source = write_broadcast(sketcher, sums, sum, source);
         if (sum->dot && needs_pack(sum, load)) {
             const Stage *copy = derived_stage(sketcher->loops, source, sum->stage->name);
@@ -492,6 +509,12 @@ static void write_sum_operands(Sketcher *sketcher, const TiledSums *sums, const 
 static void write_nested_sums(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     const TiledSums *sums = plan->details;
+    TiledSum local = *sums->items[0];
+    const TiledSums alone = {(TiledSum *[]){&local}, 1, 0};
+    if (local.stage == unit->stage && local.dot) {
+        local.stage = sketch_cache_write(sketcher->loops, local.stage);
+        sums = &alone;
+    }
     LoopRef tile = write_host(sketcher, unit->stage, sums->items[0]);
     for (int i = 0; i < sums->count; i++) {
         const TiledSum *sum = sums->items[i];
