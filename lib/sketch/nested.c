@@ -464,8 +464,8 @@ static const Stage *write_broadcast(const Sketcher *sketcher, const TiledSums *s
 
 /* A constant is packed once for all the sums that walk it alike, such as those of the low and the
  * high nibbles, and so is streamed once. */
-static void write_constant(Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum,
-                           Stage *source)
+static void write_constant(const Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum,
+                           const Stage *source)
 {
     Stages readers = {0};
     for (int i = 0; i < sums->count; i++) {
@@ -475,27 +475,24 @@ static void write_constant(Sketcher *sketcher, const TiledSums *sums, const Tile
     if (readers.items[0] != sum->stage)
         return;
     const Stage *copy = copy_for(sketcher, source, sum->stage);
-    sketch_common_copy(sketcher->layouts, READER_ORDER, source, &readers, copy);
+    sketch_common_copy(sketcher->packs, READER_ORDER, source, &readers, copy);
     if (same_text(sketcher->layout, "create"))
-        sketch_compute_create(sketcher->layouts, copy);
+        sketch_compute_create(sketcher->packs, copy);
     else
-        share_copy(sketcher, sketcher->layouts, copy);
+        share_copy(sketcher, sketcher->packs, copy);
     if (!sum->has_inner)
         offer_prefetch(sketcher, sum->stage, copy);
 }
 
-static void write_sum_operands(Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum)
+/* The copies of what is not a constant. */
+static void write_copies(const Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum)
 {
     Values loads = loads_in(sketcher->arena, sum->term);
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
         const Stage *source = load->buffer->stage;
-        if (count_loads(loads, i, load->buffer) > 0)
+        if (count_loads(loads, i, load->buffer) > 0 || is_laid_out(sketcher, load))
             continue;
-        if (is_laid_out(sketcher, load)) {
-            write_constant(sketcher, sums, sum, load->buffer->stage);
-            continue;
-        }
         if (source->place == PLACE_INLINE && !sum->has_inner)
             source = write_broadcast(sketcher, sums, sum, source);
         if (sum->dot && needs_pack(sum, load)) {
@@ -522,7 +519,16 @@ static void write_nested_sums(Sketcher *sketcher, const Unit *unit, const Plan *
         if (sum->stage != unit->stage)
             write_attached(sketcher, sum,
                            reader ? axis_loop(reader, reader->axis_count - 1) : tile);
-        write_sum_operands(sketcher, sums, sum);
+        write_copies(sketcher, sums, sum);
+    }
+    /* Last, since packing through an inlined stage puts all such stages into the reader. */
+    for (int i = 0; i < sums->count; i++) {
+        Values loads = loads_in(sketcher->arena, sums->items[i]->term);
+        for (int j = 0; j < loads.count; j++) {
+            const Value *load = loads.items[j];
+            if (count_loads(loads, j, load->buffer) == 0 && is_laid_out(sketcher, load))
+                write_constant(sketcher, sums, sums->items[i], load->buffer->stage);
+        }
     }
 }
 
