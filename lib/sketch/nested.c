@@ -451,7 +451,7 @@ static const Stage *write_broadcast(const Sketcher *sketcher, const TiledSums *s
             stage_reads(sketcher->arena, other->stage, other->stage->body, source))
             PUSH(sketcher->arena, readers, (Stage *)other->stage);
     }
-    if (!HOLDS(readers, sum->stage))
+    if (readers.count == 0 || !HOLDS(readers, sum->stage))
         return source;
     const Stage *copy = copy_for(sketcher, source, readers.items[0]);
     if (readers.items[0] == sum->stage) {
@@ -472,7 +472,7 @@ static void write_constant(const Sketcher *sketcher, const TiledSums *sums, cons
         if (walk_alike(sketcher, sum, sums->items[i], source))
             PUSH(sketcher->arena, readers, (Stage *)sums->items[i]->stage);
     }
-    if (readers.items[0] != sum->stage)
+    if (readers.count == 0 || readers.items[0] != sum->stage)
         return;
     const Stage *copy = copy_for(sketcher, source, sum->stage);
     sketch_common_copy(sketcher->packs, READER_ORDER, source, &readers, copy);
