@@ -84,6 +84,7 @@ typedef struct {
     int row_axes; /* the leading dimensions that the sums have */
     bool joined;  /* on a GPU, `sums` also has other stages with one value for each row */
     const Blocks *blocks; /* that it runs in, or NULL */
+    bool serial;
     LIST(Vectors) vectors; /* added by the vector rules */
     Plans plans;           /* added by the tiling rules */
 } Unit;
@@ -99,7 +100,7 @@ typedef struct {
 /* Groups the stages into units, and may write steps that all of their sketches share. */
 typedef Error FusionRule(Sketcher *sketcher, Fusion *fusion);
 FusionRule fuse_epilogues, fuse_in_row_blocks, fuse_after_deep_sums, fuse_in_pipelines;
-FusionRule fuse_rows_on_gpu, cut_sums_on_gpu;
+FusionRule fuse_nested_sums, fuse_rows_on_gpu, cut_sums_on_gpu;
 
 /* The stages that are left, each reduction joined to its elementwise consumer. */
 Units find_units(const Sketcher *sketcher);

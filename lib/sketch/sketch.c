@@ -24,7 +24,7 @@ typedef struct {
 #define FUSIONS(...) ((FusionRule *const[]){__VA_ARGS__, NULL})
 
 static const Rulebook cpu_rules = {
-    (const Start[]){{&cpu_inlining, FUSIONS(fuse_in_row_blocks, fuse_epilogues, fuse_after_deep_sums, fuse_in_pipelines)},
+    (const Start[]){{&cpu_inlining, FUSIONS(fuse_nested_sums, fuse_in_row_blocks, fuse_epilogues, fuse_after_deep_sums, fuse_in_pipelines)},
                     {&online_inlining, FUSIONS(fuse_in_row_blocks)},
                     {&stencil_inlining, FUSIONS(fuse_in_pipelines)},
                     {&eager_inlining, FUSIONS(fuse_in_pipelines)},
@@ -41,12 +41,6 @@ static const Rulebook gpu_rules = {
     (VectorRule *const[]){NULL}, /* a thread computes on scalars */
     (TilingRule *const[]){plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map, NULL},
 };
-
-static void enter_unit(Sketcher *sketcher, const Unit *unit)
-{
-    sketcher->blocks = unit->blocks;
-    sketcher->serial = unit->stage->place == PLACE_CREATE || is_tiny(sketcher, unit);
-}
 
 static Sketcher fork_sketcher(const Sketcher *start)
 {
@@ -85,7 +79,8 @@ static Error write_sketch(const Sketcher *start, const Fusion *fusion, int varie
     for (int i = 0; i < fusion->units.count; i++) {
         const Unit *unit = &fusion->units.items[i];
         const Plan *plan = &unit->plans.items[i == varied ? choice : 0];
-        enter_unit(&sketcher, unit);
+        sketcher.blocks = unit->blocks;
+        sketcher.serial = unit->serial;
         plan->write(&sketcher, unit, plan);
         name = arena_format(sketcher.arena, "%s-%s", name, plan->name);
         weight *= plan->weight / unit->plans.items[0].weight;
@@ -101,10 +96,11 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
     const Units *units = &fusion->units;
     for (int i = 0; i < units->count; i++) {
         Unit *unit = &units->items[i];
-        Sketcher sketcher = *start;
-        enter_unit(&sketcher, unit);
         if (unit->plans.count > 0) /* the fusion rule has seen to it */
             continue;
+        Sketcher sketcher = *start;
+        sketcher.blocks = unit->blocks;
+        unit->serial = unit->stage->place == PLACE_CREATE || is_tiny(start, unit);
         for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
             (*rule)(&sketcher, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)
