@@ -53,6 +53,15 @@ finds() {
     grep '^compute_at t y.partial rows.block' found
 }
 
+@test "products with a matrix and with its transpose read it once" {
+    finds '^rows.*added' 'input A: f32[61, 45] input p: f32[45] input r: f32[61]
+        let u: f32[j < 45] = sum over i < 61: r[i] * A[i, j]
+        let v: f32[i < 61] = sum over j < 45: A[i, j] * p[j]
+        output s: f32[j < 45] = u[j] * 2
+        output q: f32[i < 61] = v[i] + 1'
+    grep '^compute_with q u.partial rows.block' found
+}
+
 @test "outputs that share a stage are stored by one loop" {
     finds '^pipeline' "$(cat "$EXAMPLES/blackscholes.kiln")" -D N=100
     [ "$(head -n 1 candidates | kiln show | grep -c '^  [a-z]')" = 1 ]

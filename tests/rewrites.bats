@@ -69,6 +69,8 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     kiln show --after cut_borders record | grep -A 2 'if (xo >= 1 && xo <= 23)' | tee interior
     grep 'Y\[' interior
     run -1 grep '% 100' interior
+    kiln show --llvm record >llvm
+    run -1 grep gather llvm
 }
 
 @test "a condition on axes shrinks the region of what is read under it, from either side" {
@@ -148,4 +150,15 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
         kiln task --exact w.kiln | jq -c --arg step "$step" '.schedule.steps = [$step]' |
             kiln build | jq -r .error.message | grep -e --exact
     done
+}
+
+@test "an output shares the outer loops of a reduction that reads the same rows" {
+    local both='input A: f32[21, 18] input p: f32[18] input r: f32[21]
+        output s: f32[j < 18] = sum over i < 21: r[i] * A[i, j]
+        output q: f32[i < 21] = sum over j < 18: A[i, j] * p[j]'
+    schedule "$both" "split s i 4 -> io ii" "reorder s io j" "split q i 4 -> io ii" "compute_with q s io"
+    [ "$(grep -c 'for io in' shown)" = 1 ]
+    refused "needs a spatial loop as long as j" "$both" "compute_with q s j"
+    refused "may skip steps" "${both/r\[i\] \* /i < 9 ? 0 : }" "reorder s i j" "compute_with q s i"
+    refused "must have no reader" "$both output t: f32[] = q[0]" "reorder s i j" "compute_with q s i"
 }

@@ -3,26 +3,40 @@
 #include "codegen/memory.h"
 #include "codegen/shuffles.h"
 
-/* How many vectors' worth of memory one load may span and still be taken whole and shuffled. */
-enum { WIDEST_WINDOW = 4 };
+#include <stdlib.h>
 
-/* Lanes at fixed, small distances from the first: one wider load and a shuffle. Else NULL. */
-static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, const Index *first)
+/* How many vectors' worth of memory one load may span and still be taken whole and shuffled, and
+ * how often its lanes may jump further. */
+enum { WIDEST_WINDOW = 4, MOST_JUMPS = 1 };
+
+/* Lanes at fixed, small distances from lane `from`: one wider load and a shuffle. Those after a
+ * long jump, as where an index wraps, may take `spare` more loads. NULL if they would need more. */
+static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, int from, int spare)
 {
+    Ir *ir = emitter->ir;
+    const Index *first = index_substitute(ir, access->offset, emitter->lane, from);
     int64_t reach = (int64_t)WIDEST_WINDOW * emitter->width;
     int picks[MAX_WIDTH] = {0};
     int low = 0;
     int high = 0;
-    for (int i = 1; i < emitter->lane->extent; i++) {
-        const Index *gap = index_subtract(
-            emitter->ir, index_substitute(emitter->ir, access->offset, emitter->lane, i), first);
+    int end = from + 1;
+    for (; end < emitter->lane->extent; end++) {
+        const Index *gap =
+            index_subtract(ir, index_substitute(ir, access->offset, emitter->lane, end), first);
         if (!index_is_constant(gap) || gap->constant <= -reach || gap->constant >= reach)
-            return NULL;
-        picks[i] = (int)gap->constant;
-        low = (int)smaller(low, picks[i]);
-        high = (int)larger(high, picks[i]);
+            break;
+        picks[end] = (int)gap->constant;
+        low = (int)smaller(low, picks[end]);
+        high = (int)larger(high, picks[end]);
     }
+    bool jumps = end < emitter->lane->extent;
+    LLVMValueRef rest = jumps && spare > 0 ? load_window(emitter, access, end, spare - 1) : NULL;
+    if (jumps && !rest)
+        return NULL;
     int length = power_of_two_from((int)larger(high - low + 1, 2));
+    if (is_readable(emitter, access->buffer, first, high + 1 - length, high) &&
+        !is_readable(emitter, access->buffer, first, low, low + length - 1))
+        low = high + 1 - length;
     if (!is_readable(emitter, access->buffer, first, low, low + length - 1)) {
         length = high - low + 1;
         if (length < 2 ||
@@ -31,9 +45,11 @@ static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, cons
     }
     for (int i = 0; i < emitter->width; i++)
         picks[i] -= low;
-    LLVMValueRef window =
-        load_plain(emitter, access, index_affine(emitter->ir, first, 1, low), length);
-    return lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
+    LLVMValueRef window = load_plain(emitter, access, index_affine(ir, first, 1, low), length);
+    window = lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
+    for (int i = 0; i < emitter->width; i++)
+        picks[i] = i < end ? i : emitter->width + i;
+    return rest ? lanes_shuffle(emitter->module, window, rest, picks, emitter->width) : window;
 }
 
 /* It sees into the products that sizes give to strides. */
@@ -100,16 +116,16 @@ static LLVMValueRef load_column(Emitter *emitter, const LaneAccess *access, cons
                                 int64_t stride)
 {
     int side = BLOCK_BYTES / type_info[access->type].bytes;
-    while (side > 1 && (side > emitter->width || side > stride))
+    while (side > 1 && (side > emitter->width || side > llabs(stride)))
         side /= 2;
-    if (side == 1 || stride > INT32_MAX)
+    if (side == 1 || llabs(stride) > INT32_MAX)
         return NULL;
+    int64_t last = stride * (emitter->width - 1);
     /* At the end of a row, the squares may have to end with the column. */
     const int columns[] = {(int)floor_modulo(first->constant, side), side - 1};
     for (int i = 0; i < COUNT(columns); i++) {
         const Index *corner = index_affine(emitter->ir, first, 1, -columns[i]);
-        if (!is_readable(emitter, access->buffer, corner, 0,
-                         (stride * (emitter->width - 1)) + side - 1))
+        if (!is_readable(emitter, access->buffer, corner, smaller(last, 0), larger(last, 0) + side - 1))
             continue;
         LLVMValueRef rows[BLOCK_BYTES];
         for (int row = 0; row < side; row++)
@@ -162,7 +178,7 @@ LLVMValueRef load_shuffled(Emitter *emitter, const LaneAccess *access, const Ind
     if (!touches_memory(access->offset->uses)) {
         if (stride >= 2 && stride <= most)
             lanes = load_channel(emitter, access, first, (int)stride);
-        lanes = lanes ? lanes : load_window(emitter, access, first);
+        lanes = lanes ? lanes : load_window(emitter, access, 0, stride == 0 ? MOST_JUMPS : 0);
     }
     lanes = lanes ? lanes : load_column(emitter, access, first, stride);
     return lanes ? lanes : load_from_table(emitter, access);

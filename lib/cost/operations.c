@@ -2,6 +2,7 @@
  * value has no more copies than the unrolled loops that it uses give it. */
 #include "base/integer.h"
 #include "cost/profile.h"
+#include "sketch/access.h"
 
 #include <math.h>
 #include <string.h>
@@ -81,12 +82,12 @@ static bool lane_stride(const Access *access, const Value *place, const Var *lan
     for (int i = 0; i < place->index_count; i++) {
         const Index *index = place->indices[i];
         int64_t stride = 0;
-        if (!index_stride(index, lane, &stride)) {
-            if (!joins_next(access, place, i))
-                return false;
+        if (!index_stride(index, lane, &stride) && joins_next(access, place, i))
             index = place->indices[++i]->parts[0].term->left;
-            if (!index_stride(index, lane, &stride))
+        if (!index_stride(index, lane, &stride)) {
+            if (!moves_evenly(index, lane))
                 return false;
+            stride = 1; /* but at a border */
         }
         *total += (double)stride * access->strides[i];
     }
@@ -113,7 +114,7 @@ static LanePattern lane_pattern(const Counter *counter, const Access *access, co
     if (fabs(stride) <= WIDEST_WINDOW ||
         (type_info[place->type].bytes < 4 && stride > 0 && stride <= MOST_CHANNELS))
         return LANES_NEAR;
-    return stride > 0 ? LANES_COLUMN : LANES_SCATTERED;
+    return LANES_COLUMN;
 }
 
 /* Whether the block stores every channel of its lanes' pixels, as lower/channels.c needs. */

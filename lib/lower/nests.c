@@ -159,7 +159,7 @@ static void add_projections(NestBuilder *builder, const Guard *guard)
             level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL || level->kind == LOOP_BLOCK;
         bool applies =
             guard->kind == GUARD_UPDATE ? i >= builder->first_reduction : !level->loop->reduces;
-        if (!can_skip || !applies || level_leads(builder->nest, i) || !value_uses(test, level->var))
+        if (!can_skip || !applies || level_leads(builder->nest, i) || i < builder->nest->lent || !value_uses(test, level->var))
             continue;
         Guard weaker = {value_test(ir, project(ir, test->indices[0], level->var, data_dependent)),
                         guard->kind, i, i};
@@ -178,7 +178,7 @@ static void plan_for_cpu(NestBuilder *builder)
         builder->tile = i;
     /* Storing a whole tile in the stage's own buffer is harmless, and needs no variants. */
     builder->obeys[PART_CARRY] = builder->obeys[PART_FINISH] =
-        nest->host ? SPLIT_GUARDS : SPATIAL_GUARDS;
+        nest->host && nest->stage->role == ROLE_LET ? SPLIT_GUARDS : SPATIAL_GUARDS;
 }
 
 NestBuilder start_nest(Program *program, const Launch *launch, const Nest *nest)

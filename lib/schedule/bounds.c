@@ -240,6 +240,46 @@ static Error check_in_place(const Stage *stage)
     return success();
 }
 
+static bool is_read(const Schedule *schedule, int position)
+{
+    const Buffer *buffer = schedule->stages.items[position]->buffer;
+    for (int i = position + 1; i < schedule->stages.count; i++) {
+        const Nest *reader = schedule->stages.items[i]->nest;
+        if (reader && find_load(&reader->loads, buffer))
+            return true;
+    }
+    return false;
+}
+
+/* An output takes its outer loops' values from its host's, so every step of those must run. */
+static Error borrow_loops(const Schedule *schedule, Nest *nest)
+{
+    const Stage *stage = nest->stage;
+    const Stage *host = stage->host;
+    nest->borrowed = loop_position(host, stage->at) + 1;
+    if (is_read(schedule, stage_position(schedule, stage)) || host->place != PLACE_ROOT)
+        return failure("%s: %s must have no reader, and its host no host", stage->placed_by,
+                       stage->name);
+    for (int i = 0; i < nest->borrowed; i++) {
+        const Loop *lent = host->loops.items[i];
+        Loop *own = i < stage->loops.count ? stage->loops.items[i] : NULL;
+        bool plain = lent->mark == MARK_NONE || lent->mark == MARK_PARALLEL;
+        if (!own || own->reduces || own->mark || own->extent != lent->extent || !plain ||
+            lent->lead > 0 || loop_has_attached(schedule, own))
+            return failure("%s: %s needs a spatial loop as long as %s in its place, with no mark "
+                           "or stage on it",
+                           stage->placed_by, stage->name, lent->name);
+        own->value = lent->value;
+    }
+    for (int i = 0; i < nest->host->guards.count; i++) {
+        if (nest->host->guards.items[i].level <= nest->host_level)
+            return failure("%s: %s may skip steps of loop %s or of one outside it",
+                           stage->placed_by, host->name, stage->at->name);
+    }
+    nest->host->lent = (int)larger(nest->host->lent, nest->host_level + 1);
+    return success();
+}
+
 static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
 {
     Ir *ir = schedule->ir;
@@ -256,6 +296,8 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
         TRY(infer_threads(nest));
     if (stage->place == PLACE_AT) {
         TRY(attach(nest));
+    }
+    if (stage->place == PLACE_AT && stage->role == ROLE_LET) {
         TRY(infer_region(schedule, nest));
         TRY(infer_window(schedule, nest));
     }
@@ -265,21 +307,12 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
     for (int i = 0; i < stage->rank; i++)
         sizes[i] = nest->spans[i].size - nest->spans[i].kept;
     TRY(stage_size_loops(stage, sizes));
+    if (stage->place == PLACE_AT && stage->role == ROLE_OUTPUT)
+        TRY(borrow_loops(schedule, nest));
     add_levels(schedule, nest, in_blocks);
     TRY(bind_body(schedule, nest));
     stage->nest = nest;
     return nest->in_create ? check_create(schedule, nest) : success();
-}
-
-static bool is_read(const Schedule *schedule, int position)
-{
-    const Buffer *buffer = schedule->stages.items[position]->buffer;
-    for (int i = position + 1; i < schedule->stages.count; i++) {
-        const Nest *reader = schedule->stages.items[i]->nest;
-        if (reader && find_load(&reader->loads, buffer))
-            return true;
-    }
-    return false;
 }
 
 static Error infer_nests(Schedule *schedule, int first, bool in_blocks)

@@ -59,6 +59,8 @@ typedef struct Nest {
     LIST(SideStore) companions;
     SideStore scatter; /* its target is NULL unless the stage has bins; its value is `body` */
     Values loads;      /* in all of those and the guards */
+    int borrowed;      /* of an attached output: how many of its loops are its host's */
+    int lent;          /* the levels of its own that such an output shares */
     int64_t lead;      /* the steps before the first of its host's loop in which it runs */
 } Nest;
 

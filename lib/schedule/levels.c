@@ -56,14 +56,15 @@ static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
     return loop_is_threaded(loop) ? LOOP_THREAD : LOOP_BLOCK;
 }
 
-static Drafts draft_levels(const Schedule *schedule, const Stage *stage)
+static Drafts draft_levels(const Schedule *schedule, const Nest *nest)
 {
+    const Stage *stage = nest->stage;
     Arena *arena = schedule->ir->arena;
     Drafts drafts = {0};
     Loops bins = {0};
     Loop *vector = NULL;
     Loop *group = NULL;
-    for (int i = 0; i < stage->loops.count; i++) {
+    for (int i = nest->borrowed; i < stage->loops.count; i++) {
         Loop *loop = stage->loops.items[i];
         if (loop->mark == MARK_VECTORIZE)
             vector = loop;
@@ -260,7 +261,7 @@ static void add_level(Ir *ir, Nest *nest, const Draft *draft)
 void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks)
 {
     const Stage *stage = nest->stage;
-    Drafts drafts = draft_levels(schedule, stage);
+    Drafts drafts = draft_levels(schedule, nest);
     unroll_by_pragma(schedule, nest, &drafts);
     bool accumulates = !stage_reduces_in_place(stage);
     if (accumulates && !schedule_is_for_gpu(schedule))

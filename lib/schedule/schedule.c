@@ -179,6 +179,22 @@ bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Sta
     return find_load(&loads, source->buffer);
 }
 
+bool depends_on(const Schedule *schedule, const Stage *consumer, const Stage *source)
+{
+    int last = stage_position(schedule, consumer);
+    int first = stage_position(schedule, source);
+    bool needed[MAX_STAGES] = {0};
+    needed[last] = true;
+    for (int i = last; i > first; i--) {
+        const Stage *stage = schedule->stages.items[i];
+        Values loads =
+            needed[i] ? stage_loads(schedule->ir->arena, stage, stage->body) : (Values){0};
+        for (int j = 0; j < loads.count; j++)
+            needed[stage_position(schedule, loads.items[j]->buffer->stage)] = true;
+    }
+    return first < last && needed[first];
+}
+
 /* A stray index must fail the call even if the inlined body makes no use of it. */
 static const Value *after_evaluating(Ir *ir, const Index *index, const Index *extent,
                                      const Value *body)

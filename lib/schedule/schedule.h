@@ -188,6 +188,9 @@ const Value *stage_element(Ir *ir, const Stage *stage, Buffer *buffer);
 Values stage_loads(Arena *arena, const Stage *stage, const Value *body);
 bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Stage *source);
 
+/* Whether `consumer` reads `source`, directly or through other stages. */
+bool depends_on(const Schedule *schedule, const Stage *consumer, const Stage *source);
+
 /* The stage's body, or `expanded`, with these indices for its first `count` axes. */
 const Value *stage_body_at(Ir *ir, const Stage *stage, const Value *body, const Index *const *indices,
                      int count);

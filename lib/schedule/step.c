@@ -61,7 +61,7 @@ static const StepKind kinds[] = {
     {"compute_inline", step_compute_inline, ON_STAGE, 0, 0, .usage = "STAGE"},
     {"compute_root", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_ROOT},
     {"compute_create", step_place, ON_STAGE, 0, 0, "STAGE", .variant = PLACE_CREATE},
-    {"compute_with", step_compute_with, ON_LOOPS, 1, 1, "OUTPUT HOST", .words = {STAGE}},
+    {"compute_with", step_compute_with, ON_LOOPS, 1, 2, "OUTPUT HOST [LOOP]", .words = {STAGE, LOOP}},
     {"slide", step_slide, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"scope", step_scope, ON_LOOPS, 1, 1, "STAGE shared|local",
      {KEYWORD}, .keywords = "@(shared|local)"},

@@ -49,6 +49,8 @@ Error step_new_name(const Step *step, const char *suffix, const char **name);
 Error step_widening(Step *step, Type *type);
 
 Error check_for_cpu(const Step *step);
+/* Fails if a stage is attached to any loop of this one, or only to a reduction loop. */
+Error check_unattached(const Schedule *schedule, const Stage *stage, bool reduction_only);
 /* Fails unless the stage has an ordinary reduction, to whose loops nothing is attached. */
 Error check_plain_reduction(const Schedule *schedule, const Stage *stage);
 /* Makes the stage elementwise, with this body. What was done to its other loops stays. */

@@ -6,7 +6,7 @@
 static Error place_stage(const Step *step, Place place, Stage *host, Loop *at)
 {
     Stage *stage = step->stage;
-    if (stage->role == ROLE_OUTPUT && place != stage->place)
+    if (stage->role == ROLE_OUTPUT && (place != PLACE_ROOT || stage->place != PLACE_ROOT))
         return failure("%s is an output, so every call must store it whole", stage->name);
     stage->slides = NULL;
     stage->place = place;
@@ -14,22 +14,6 @@ static Error place_stage(const Step *step, Place place, Stage *host, Loop *at)
     stage->at = at;
     stage->placed_by = step->schedule->step;
     return success();
-}
-
-static bool depends_on(const Schedule *schedule, const Stage *consumer, const Stage *source)
-{
-    int last = stage_position(schedule, consumer);
-    int first = stage_position(schedule, source);
-    bool needed[MAX_STAGES] = {0};
-    needed[last] = true;
-    for (int i = last; i > first; i--) {
-        const Stage *stage = schedule->stages.items[i];
-        Values loads =
-            needed[i] ? stage_loads(schedule->ir->arena, stage, stage->body) : (Values){0};
-        for (int j = 0; j < loads.count; j++)
-            needed[stage_position(schedule, loads.items[j]->buffer->stage)] = true;
-    }
-    return first < last && needed[first];
 }
 
 Error step_compute_at(Step *step)
@@ -48,8 +32,7 @@ Error step_compute_at(Step *step)
     return place_stage(step, PLACE_AT, host, host->loops.items[position]);
 }
 
-/* Fails if a stage is attached to any loop of this one, or only to a reduction loop. */
-static Error check_unattached(const Schedule *schedule, const Stage *stage, bool reduction_only)
+Error check_unattached(const Schedule *schedule, const Stage *stage, bool reduction_only)
 {
     for (int i = 0; i < schedule->stages.count; i++) {
         const Stage *other = schedule->stages.items[i];
@@ -87,69 +70,10 @@ Error step_place(Step *step)
     return place_stage(step, (Place)step->variant, NULL, NULL);
 }
 
-/* A free dimension of `host` as long as `axis`, of the same name if there is one; or -1. */
-static int matching_dimension(const Stage *host, const StageAxis *axis, uint32_t taken)
-{
-    int found = -1;
-    for (int i = 0; i < host->rank; i++) {
-        if (!(taken >> i & 1) && host->axes[i].extent == axis->extent &&
-            (found < 0 || same_text(host->axes[i].var->name, axis->var->name)))
-            found = i;
-    }
-    return found;
-}
-
-Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_AXES])
-{
-    uint32_t taken = 0;
-    for (int i = 0; i < stage->rank; i++) {
-        dimensions[i] = matching_dimension(host, &stage->axes[i], taken);
-        if (dimensions[i] < 0)
-            return failure("%s has no dimension as long as %s of %s", host->name,
-                           stage->axes[i].var->name, stage->name);
-        taken |= 1U << dimensions[i];
-    }
-    for (int i = 0; i < host->rank; i++) {
-        if (!(taken >> i & 1) && host->axes[i].extent->range.low < 1)
-            return failure("%s may be empty where %s is not", host->name, stage->name);
-    }
-    return success();
-}
-
-Error step_compute_with(Step *step)
-{
-    Schedule *schedule = step->schedule;
-    Stage *stage = step->stage;
-    Stage *host = NULL;
-    TRY(check_for_cpu(step));
-    TRY(find_stage(schedule, step->words.items[0], &host));
-    if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT ||
-        stage_position(schedule, host) <= stage_position(schedule, stage))
-        return failure("expected an output, and a later one with loops of its own");
-    if (stage->reducer || host->reducer)
-        return failure("%s is a reduction; cache_write it first",
-                       stage->reducer ? stage->name : host->name);
-    if (stage->companions.count > 0)
-        return failure("the loops of %s store %s", stage->name, stage->companions.items[0]->name);
-    TRY(check_unattached(schedule, stage, false));
-    int dimensions[MAX_AXES] = {0};
-    const Index *indices[MAX_AXES] = {0};
-    TRY(match_companion(stage, host, dimensions));
-    for (int i = 0; i < stage->rank; i++)
-        indices[i] = index_var(schedule->ir, host->axes[dimensions[i]].var);
-    stage->body = stage_body_at(schedule->ir, stage, stage->body, indices, stage->rank);
-    for (int i = 0; i < stage->rank; i++)
-        stage->axes[i].var = host->axes[dimensions[i]].var;
-    stage->place = PLACE_INLINE;
-    stage->placed_by = schedule->step;
-    PUSH(schedule->ir->arena, host->companions, stage);
-    return expand_bodies(schedule);
-}
-
 Error step_slide(Step *step)
 {
     TRY(check_for_cpu(step));
-    if (step->stage->place != PLACE_AT)
+    if (step->stage->place != PLACE_AT || step->stage->role == ROLE_OUTPUT)
         return failure("%s is attached to no loop that it could slide along", step->stage->name);
     step->stage->slides = step->schedule->step;
     return success();

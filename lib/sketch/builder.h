@@ -213,6 +213,7 @@ void sketch_compute_at(Builder builder, const Stage *stage, LoopRef loop);
 void sketch_compute_inline(Builder builder, const Stage *stage);
 void sketch_compute_create(Builder builder, const Stage *stage);
 void sketch_compute_with(Builder builder, const Stage *stage, const Stage *host);
+void sketch_share_loops(Builder builder, const Stage *output, LoopRef last);
 void sketch_slide(Builder builder, const Stage *stage);
 void sketch_double_buffer(Builder builder, const Stage *stage);
 

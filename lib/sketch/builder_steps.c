@@ -159,6 +159,11 @@ void sketch_compute_with(Builder builder, const Stage *stage, const Stage *host)
     builder_write(builder, "compute_with %s %s", stage->name, host->name);
 }
 
+void sketch_share_loops(Builder builder, const Stage *output, LoopRef last)
+{
+    builder_write(builder, "compute_with %s %s %s", output->name, last.stage->name, last.name);
+}
+
 void sketch_slide(Builder builder, const Stage *stage)
 {
     builder_write(builder, "slide %s", stage->name);

@@ -168,7 +168,7 @@ static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_
 /* An output that the caches cannot hold need not be read in before it is written. */
 static void offer_streaming(const Sketcher *sketcher, const Stage *stage)
 {
-    int64_t bytes = extent_product(stage, 0, stage->rank) * type_info[stage->buffer->type].bytes;
+    int64_t bytes = (int64_t)stage_bytes(stage);
     int64_t all = workload_bytes(sketcher->schedule->task->workload, NULL, false);
     int64_t cache = larger(sketcher->target->caches[1], sketcher->target->caches[2]);
     if (stage->role != ROLE_OUTPUT || all < cache / 2 || bytes < cache / SMALLEST_STREAMED_PART)

@@ -40,6 +40,11 @@ int64_t extent_product(const Stage *stage, int first, int end)
     return block_product(&(Sketcher){0}, stage, first, end);
 }
 
+double stage_bytes(const Stage *stage)
+{
+    return (double)extent_product(stage, 0, stage->rank) * type_info[stage->buffer->type].bytes;
+}
+
 int last_axis(const Sketcher *sketcher, const Stage *stage, int end)
 {
     int axis = end - 1;

@@ -9,12 +9,8 @@ enum { MOST_PLAIN_ROWS = 16 };
 enum { USUAL_TILE_ROWS = 6, MOST_TILED_ROWS = 128 };
 /* Long runs of rows, cut from a size's bound, would leave a small call to one thread. */
 enum { MOST_SIZED_ROWS = 32 };
-/* A block of columns, in vectors. */
-enum { FEWEST_BLOCK_VECTORS = 2, USUAL_BLOCK_VECTORS = 8, MOST_BLOCK_VECTORS = 32 };
 /* A block whose operands are packed anew for it must be tall, to repay that. */
 enum { FEWEST_TALL_ROWS = 48, MOST_TALL_ROWS = 192, SHALLOWEST_CUT_SUM = 768, DEEP_STRIP = 256 };
-/* Rows that are added into a whole result at a time. That result must stay in the second cache. */
-enum { MOST_ADDED_ROWS = 8, MOST_ADDED_VECTORS = 4, PARTS_OF_CACHE = 4 };
 
 /* Against 1 for the same stages at the root, which go through memory. */
 static const double ROW_BLOCK_WEIGHT = 2, DEEP_WEIGHT = 0.5;
@@ -186,68 +182,7 @@ static void write_row_blocks(const Sketcher *sketcher, const Group *group, Units
         attach_to_merging(sketcher, merging->stage, blocks, units);
 }
 
-/* The loops within a block of rows that a thread adds into its own copy of the result. */
-static void write_added_rows(Sketcher *sketcher, const Unit *unit, const Plan *plan)
-{
-    Builder builder = sketcher->loops;
-    const Stage *sum = unit->stage;
-    const Stage *partial = unit->blocks->block.stage;
-    int64_t lanes = stage_lanes(sketcher->schedule, sum);
-    int axis = last_axis(sketcher, sum, sum->rank);
-    axis = axis >= 0 && sum->axes[axis].var->extent >= lanes ? axis : sum->axis_count - 1;
-    Numbers widths = doublings(lanes, MOST_ADDED_VECTORS * lanes, axis_extent(sketcher, sum, axis));
-    LoopRef vector =
-        sketch_split_inner(builder, axis_loop(partial, axis),
-                           chosen(sketch_number_knob(builder, sum, "columns", widths)), ".in");
-    sketch_reorder(builder, JOIN(axis_loops(partial, 0, sum->axis_count), LOOPS(vector)));
-    if (axis < sum->rank && plan->axis == sum->axis_count - 1)
-        sketch_unroll(builder, LOOPS(axis_loop(partial, plan->axis)));
-    sketch_vectorize(builder, vector);
-    if (axis < sum->rank) {
-        LoopRef all = sketch_split_inner(builder, axis_loop(sum, axis), fixed(lanes), ".in");
-        sketch_vectorize(builder, all);
-    }
-}
-
-/* The group that feeds the steps of a reduction whose whole result stays in cache, as A x does in
- * A' (A x). */
-static Group group_along_sum(const Sketcher *sketcher, const Stage *sum)
-{
-    int64_t bytes = extent_product(sum, 0, sum->rank) * type_info[sum->body->type].bytes;
-    bool suits = sum->reducer && !sum->rate && bytes <= sketcher->target->caches[1] / PARTS_OF_CACHE &&
-                 extent_product(sum, sum->rank, sum->rank + 1) >= 2 * (int64_t)sketcher->target->threads &&
-                 !is_data_dependent(sum, ANY_AXIS) && !find_bins(sketcher->schedule, sum) &&
-                 extent_product(sum, 0, (int)larger(sum->rank - 1, 0)) <= LONGEST_SHORT_AXIS;
-    return suits ? find_group(sketcher, sum, 1U << sum->rank, NULL) : (Group){0};
-}
-
-static void write_blocks_of_sum(const Sketcher *sketcher, const Group *group, Unit *unit,
-                                Units *units)
-{
-    Builder builder = sketcher->loops;
-    const Stage *sum = group->host;
-    int axis = sum->rank;
-    int64_t extent = sum->axes[axis].var->extent;
-    int64_t lanes = stage_lanes(sketcher->schedule, sum);
-    bool along_vectors = axis == sum->axis_count - 1 && extent_product(sum, 0, sum->rank) < lanes;
-    Numbers sizes = along_vectors ? doublings(USUAL_BLOCK_VECTORS * lanes, MOST_BLOCK_VECTORS * lanes, extent)
-                                  : doublings(1, MOST_ADDED_ROWS, extent);
-    KnobRef size = sketch_number_knob(builder, sum, "row_block", sizes);
-    LoopRef part = sketch_split_outer(builder, axis_loop(sum, axis),
-                                      outer_extent(fixed(sketcher->target->threads)), ".part");
-    const Stage *partial = sketch_rfactor(builder, part, true);
-    Blocks *blocks = NEW(sketcher->arena, Blocks);
-    blocks->block = sketch_split_outer(builder, axis_loop(partial, axis), chosen(size), "rows.block");
-    sketch_reorder(builder, JOIN(LOOPS(blocks->block), axis_loops(partial, 0, sum->axis_count)));
-    share_loops(sketcher, LOOPS(same_loop(partial, part)));
-    blocks->task = task_loop(partial);
-    shorten_axis(sketcher->arena, blocks, group, axis, sizes.values[sizes.count - 1]);
-    attach_group(sketcher, group, blocks, units, (Builder){0});
-    add_plan(sketcher, unit, (Plan){"added", write_added_rows, 1, .axis = axis});
-}
-
-/* Makes the sums of unit `at` units of their own, before it. */
-static Units apart_from_epilogue(Arena *arena, const Units *units, int at)
+Units apart_from_epilogue(Arena *arena, const Units *units, int at)
 {
     Units parted = {0};
     for (int i = 0; i < units->count; i++) {
@@ -275,13 +210,7 @@ Error fuse_in_row_blocks(Sketcher *sketcher, Fusion *fusion)
             fused = true;
             continue;
         }
-        group = unit->sums.count == 1 ? group_along_sum(sketcher, unit->sums.items[0]) : group;
-        if (group.bytes == 0)
-            continue;
-        if (unit->stage != group.host)
-            units = apart_from_epilogue(sketcher->arena, &units, i);
-        write_blocks_of_sum(sketcher, &group, &units.items[i], &units);
-        fused = true;
+        fused |= fuse_along_sum(sketcher, &units, i);
     }
     if (fused)
         *fusion = (Fusion){sketcher->family ? sketcher->family : "rows", ROW_BLOCK_WEIGHT, units};

@@ -136,6 +136,22 @@ static bool cuts_bins(const Sketcher *sketcher, const Member *member)
     return false;
 }
 
+/* What the stage's reduction reads of inputs that another reduction in the group reads too. */
+static double reread_bytes(const Sketcher *sketcher, const Group *group, const Stage *stage)
+{
+    Values loads = stage->reducer ? expanded_loads(sketcher->arena, stage) : (Values){0};
+    for (int i = 0; i < loads.count; i++) {
+        const Stage *source = loads.items[i]->buffer->stage;
+        for (int j = 0; j < group->members.count && source->role == ROLE_INPUT; j++) {
+            const Stage *other = group->members.items[j].stage;
+            if (other->reducer && !needs_tiling(sketcher->arena, other) &&
+                stage_reads(sketcher->arena, other, other->expanded, source))
+                return stage_bytes(source);
+        }
+    }
+    return 0;
+}
+
 Group find_group(const Sketcher *sketcher, const Stage *host, uint32_t axes, StageTest *admits)
 {
     const Schedule *schedule = sketcher->schedule;
@@ -161,10 +177,8 @@ Group find_group(const Sketcher *sketcher, const Stage *host, uint32_t axes, Sta
             continue;
         for (int i = 0; i < stage->rank && is_inner_sum; i++)
             member.dimensions[i] = find_member(&group, fusable_consumer(schedule, stage))->dimensions[i];
+        group.bytes += (is_inner_sum ? 0 : stage_bytes(stage)) + reread_bytes(sketcher, &group, stage);
         PUSH(sketcher->arena, group.members, member);
-        if (!is_inner_sum)
-            group.bytes += (double)extent_product(stage, 0, stage->rank) *
-                           type_info[stage->buffer->type].bytes;
     }
     return group;
 }

@@ -36,6 +36,9 @@ Group best_group(const Sketcher *sketcher, const Stage *host, StageTest *admits)
 int follower(const Member *member, int axis);
 bool has_halo(const Group *group, int axis);
 
+/* A block of columns, in vectors. */
+enum { FEWEST_BLOCK_VECTORS = 2, USUAL_BLOCK_VECTORS = 8, MOST_BLOCK_VECTORS = 32 };
+
 /* How a host's loops are cut. Threads share the batch axes, the chunks and the strips; each takes
  * its chunk a block of rows at a time. Every axis keeps its name on the loop within a block. */
 typedef struct {
@@ -57,3 +60,8 @@ void attach_group(const Sketcher *sketcher, const Group *group, const Blocks *bl
 
 /* A chunk for each thread, or just enough that the batch's steps divide among the threads. */
 Numbers chunk_counts(const Sketcher *sketcher, const Group *group, const Cut *cut);
+
+/* Makes the sums of unit `at` units of their own, before it. */
+Units apart_from_epilogue(Arena *arena, const Units *units, int at);
+/* Runs other units inside the reduction of unit `at`, if that gains anything. */
+bool fuse_along_sum(const Sketcher *sketcher, Units *units, int at);

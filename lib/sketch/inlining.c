@@ -44,32 +44,6 @@ static int count_reads(const Schedule *schedule, const Stage *stage)
     return count;
 }
 
-static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
-{
-    Arena *arena = schedule->ir->arena;
-    const Value *body = stage->expanded;
-    if (body->size < rule->read_once && fusable_consumer(schedule, stage))
-        return true;
-    if (body->size > rule->cheap ||
-        (contents_of(arena, body).costly_function && !rule->repeats_functions))
-        return false;
-    return rule->strict ? is_strictly_inlinable(arena, stage)
-                        : count_reads(schedule, stage) <= FEW_LOADS ||
-                              loads_in(arena, body).count <= FEW_LOADS;
-}
-
-static double count_operations(Arena *arena, const Value *body)
-{
-    Values nodes = nodes_in(arena, body);
-    double operations = 0;
-    for (int i = 0; i < nodes.count; i++) {
-        const Value *node = nodes.items[i];
-        if (node->uses.variables && POSITION_IN(nodes, node) == i)
-            operations += is_costly_function(node) ? FUNCTION_COST : 1;
-    }
-    return operations;
-}
-
 /* How often each element is read, if the readers unroll their short axes and so share those reads.
  */
 static double count_repeats(const Schedule *schedule, const Stage *stage)
@@ -90,6 +64,46 @@ static double count_repeats(const Schedule *schedule, const Stage *stage)
         }
     }
     return reads / fmax((double)extent_product(stage, 0, stage->rank), 1);
+}
+
+/* A table that data picks from, again and again. */
+static bool is_looked_up(const Schedule *schedule, const Stage *stage)
+{
+    Stages readers = stage_readers(schedule, stage);
+    bool picked = false;
+    for (int i = 0; i < readers.count; i++) {
+        Values loads = loads_in(schedule->ir->arena, readers.items[i]->expanded);
+        const Value *load = find_load(&loads, stage->buffer);
+        for (int j = 0; load && j < load->index_count; j++)
+            picked = picked || touches_memory(load->indices[j]->uses);
+    }
+    return picked && count_repeats(schedule, stage) > FEW_LOADS;
+}
+
+static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
+{
+    Arena *arena = schedule->ir->arena;
+    const Value *body = stage->expanded;
+    if (body->size < rule->read_once && fusable_consumer(schedule, stage))
+        return true;
+    if (body->size > rule->cheap || (rule->rewrites && is_looked_up(schedule, stage)) ||
+        (contents_of(arena, body).costly_function && !rule->repeats_functions))
+        return false;
+    return rule->strict ? is_strictly_inlinable(arena, stage)
+                        : count_reads(schedule, stage) <= FEW_LOADS ||
+                              loads_in(arena, body).count <= FEW_LOADS;
+}
+
+static double count_operations(Arena *arena, const Value *body)
+{
+    Values nodes = nodes_in(arena, body);
+    double operations = 0;
+    for (int i = 0; i < nodes.count; i++) {
+        const Value *node = nodes.items[i];
+        if (node->uses.variables && POSITION_IN(nodes, node) == i)
+            operations += is_costly_function(node) ? FUNCTION_COST : 1;
+    }
+    return operations;
 }
 
 static bool inlines_by_cost(const InlineRule *rule, const Schedule *schedule, const Stage *stage)

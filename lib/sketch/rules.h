@@ -207,6 +207,7 @@ int64_t axis_extent(const Sketcher *sketcher, const Stage *stage, int axis);
 /* Of the axes from `first` to before `end`: whole, or within a block. */
 int64_t extent_product(const Stage *stage, int first, int end);
 int64_t block_product(const Sketcher *sketcher, const Stage *stage, int first, int end);
+double stage_bytes(const Stage *stage);
 /* The last dimension before `end` with more than one step, or -1. */
 int last_axis(const Sketcher *sketcher, const Stage *stage, int end);
 /* Whether an extent that comes from data depends on the axis, or is its own. */

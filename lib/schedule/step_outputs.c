@@ -1,0 +1,108 @@
+/* Outputs that share the loops of another stage: all of them, or just the outer ones. */
+#include "base/text.h"
+#include "schedule/rewrites.h"
+#include "schedule/step.h"
+
+/* A free dimension of `host` as long as `axis`, of the same name if there is one; or -1. */
+static int matching_dimension(const Stage *host, const StageAxis *axis, uint32_t taken)
+{
+    int found = -1;
+    for (int i = 0; i < host->rank; i++) {
+        if (!(taken >> i & 1) && host->axes[i].extent == axis->extent &&
+            (found < 0 || same_text(host->axes[i].var->name, axis->var->name)))
+            found = i;
+    }
+    return found;
+}
+
+Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_AXES])
+{
+    uint32_t taken = 0;
+    for (int i = 0; i < stage->rank; i++) {
+        dimensions[i] = matching_dimension(host, &stage->axes[i], taken);
+        if (dimensions[i] < 0)
+            return failure("%s has no dimension as long as %s of %s", host->name,
+                           stage->axes[i].var->name, stage->name);
+        taken |= 1U << dimensions[i];
+    }
+    for (int i = 0; i < host->rank; i++) {
+        if (!(taken >> i & 1) && host->axes[i].extent->range.low < 1)
+            return failure("%s may be empty where %s is not", host->name, stage->name);
+    }
+    return success();
+}
+
+/* Puts `stage`, and what it needs, before `host`, which it does not need. */
+static void move_before(Schedule *schedule, Stage *stage, const Stage *host)
+{
+    Stages *stages = &schedule->stages;
+    Stages moved = {0};
+    Stages stayed = {0};
+    int first = stage_position(schedule, host);
+    for (int i = first; i < stages->count; i++) {
+        Stage *other = stages->items[i];
+        Stages *list = other == stage || depends_on(schedule, stage, other) ? &moved : &stayed;
+        PUSH(schedule->ir->arena, *list, other);
+    }
+    for (int i = 0; first + i < stages->count; i++)
+        stages->items[first + i] = i < moved.count ? moved.items[i] : stayed.items[i - moved.count];
+}
+
+/* Bounds inference sees to it that the loops match. */
+static Error share_outer_loops(Step *step, Stage *host)
+{
+    Schedule *schedule = step->schedule;
+    Stage *stage = step->stage;
+    int position = 0;
+    TRY(find_loop(schedule, host, step->words.items[1], &position));
+    if (stage->role != ROLE_OUTPUT || stage->place != PLACE_ROOT || stage->companions.count > 0)
+        return failure("%s is not an output with loops to itself; use compute_at", stage->name);
+    if (host == stage || depends_on(schedule, stage, host))
+        return failure("that would be cyclic: %s must be computed before %s can be", host->name,
+                       stage->name);
+    if (host->place != PLACE_ROOT || !host->body)
+        return failure("%s has no loops at the root", host->name);
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *other = schedule->stages.items[i];
+        if (other->host == stage && other->role == ROLE_OUTPUT)
+            return failure("%s shares the loops of %s", other->name, stage->name);
+    }
+    move_before(schedule, stage, host);
+    stage->place = PLACE_AT;
+    stage->host = host;
+    stage->at = host->loops.items[position];
+    stage->placed_by = schedule->step;
+    return success();
+}
+
+Error step_compute_with(Step *step)
+{
+    Schedule *schedule = step->schedule;
+    Stage *stage = step->stage;
+    Stage *host = NULL;
+    TRY(check_for_cpu(step));
+    TRY(find_stage(schedule, step->words.items[0], &host));
+    if (step->words.count > 1)
+        return share_outer_loops(step, host);
+    if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT || stage->place != PLACE_ROOT ||
+        stage_position(schedule, host) <= stage_position(schedule, stage))
+        return failure("expected an output, and a later one with loops of its own");
+    if (stage->reducer || host->reducer)
+        return failure("%s is a reduction; cache_write it first",
+                       stage->reducer ? stage->name : host->name);
+    if (stage->companions.count > 0)
+        return failure("the loops of %s store %s", stage->name, stage->companions.items[0]->name);
+    TRY(check_unattached(schedule, stage, false));
+    int dimensions[MAX_AXES] = {0};
+    const Index *indices[MAX_AXES] = {0};
+    TRY(match_companion(stage, host, dimensions));
+    for (int i = 0; i < stage->rank; i++)
+        indices[i] = index_var(schedule->ir, host->axes[dimensions[i]].var);
+    stage->body = stage_body_at(schedule->ir, stage, stage->body, indices, stage->rank);
+    for (int i = 0; i < stage->rank; i++)
+        stage->axes[i].var = host->axes[dimensions[i]].var;
+    stage->place = PLACE_INLINE;
+    stage->placed_by = schedule->step;
+    PUSH(schedule->ir->arena, host->companions, stage);
+    return expand_bodies(schedule);
+}
