@@ -125,7 +125,8 @@ static LLVMValueRef load_column(Emitter *emitter, const LaneAccess *access, cons
     const int columns[] = {(int)floor_modulo(first->constant, side), side - 1};
     for (int i = 0; i < COUNT(columns); i++) {
         const Index *corner = index_affine(emitter->ir, first, 1, -columns[i]);
-        if (!is_readable(emitter, access->buffer, corner, smaller(last, 0), larger(last, 0) + side - 1))
+        if (!is_readable(emitter, access->buffer, corner, smaller(last, 0),
+                         larger(last, 0) + side - 1))
             continue;
         LLVMValueRef rows[BLOCK_BYTES];
         for (int row = 0; row < side; row++)

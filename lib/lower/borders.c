@@ -5,11 +5,11 @@
 #include "schedule/bounds.h"
 
 enum {
-    MOST_NESTED = 4,      /* borders within borders: a reflection at both ends has two */
-    MOST_TESTS = 6,       /* that the interior makes */
-    MOST_EDGE_STEPS = 3,  /* that get code of their own, at one edge */
-    MOST_PERIODS = 3,     /* of a modulo that only wraps at the ends */
-    LARGEST_CUT = 40000,  /* nodes */
+    MOST_NESTED = 4,        /* borders within borders: a reflection at both ends has two */
+    MOST_TESTS = 6,         /* that the interior makes */
+    MOST_EDGE_STEPS = 3,    /* that get code of their own, at one edge */
+    MOST_PERIODS = 3,       /* of a modulo that only wraps at the ends */
+    LARGEST_CUT = 40000,    /* nodes */
     FEWEST_INNER_STEPS = 2, /* for each at the edge, or it is no mere border */
 };
 
@@ -26,9 +26,9 @@ static bool is_border(const Term *term)
         !range_is_overflow_safe(term->left->range))
         return false;
     Range range = term->left->range;
-    return term->right ? range_is_overflow_safe(term->right->range)
-                       : term->kind == TERM_MOD &&
-                             range.high - range.low < MOST_PERIODS * term->divisor;
+    return term->right
+               ? range_is_overflow_safe(term->right->range)
+               : term->kind == TERM_MOD && range.high - range.low < MOST_PERIODS * term->divisor;
 }
 
 /* Adds the test that `index` is at least 0 in every lane, if that mostly holds. Of tests that
@@ -36,7 +36,8 @@ static bool is_border(const Term *term)
 static void require(Interior *interior, const Index *index)
 {
     Ir *ir = interior->ir;
-    const Value *test = value_test(ir, index_hull(ir, index, (Sweep){index->uses.depth - 1, 0}).low);
+    const Value *test =
+        value_test(ir, index_hull(ir, index, (Sweep){index->uses.depth - 1, 0}).low);
     if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range))
         return;
     Range range = facts_range(ir, interior->facts, test->indices[0]);

@@ -159,7 +159,8 @@ static void add_projections(NestBuilder *builder, const Guard *guard)
             level->kind == LOOP_SERIAL || level->kind == LOOP_PARALLEL || level->kind == LOOP_BLOCK;
         bool applies =
             guard->kind == GUARD_UPDATE ? i >= builder->first_reduction : !level->loop->reduces;
-        if (!can_skip || !applies || level_leads(builder->nest, i) || i < builder->nest->lent || !value_uses(test, level->var))
+        if (!can_skip || !applies || level_leads(builder->nest, i) || i < builder->nest->lent ||
+            !value_uses(test, level->var))
             continue;
         Guard weaker = {value_test(ir, project(ir, test->indices[0], level->var, data_dependent)),
                         guard->kind, i, i};

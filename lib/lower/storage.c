@@ -138,8 +138,8 @@ static const Value *address_load(const Rewrite *rewrite, const Value *value)
         coordinates[i] = index_divide(ir, rewrite_index(rewrite, index), span->step);
         if (span->kept > 0) { /* a window's storage is folded, so an element stays where it is */
             const Var *steps = stage->nest->host->levels.items[stage->nest->host_level].var;
-            index = index_add_scaled(ir, coordinates[i], index_var(ir, steps),
-                                     span->size - span->kept);
+            index =
+                index_add_scaled(ir, coordinates[i], index_var(ir, steps), span->size - span->kept);
             coordinates[i] = index_modulo(ir, index, span->size);
         }
     }

@@ -10,7 +10,8 @@ void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int o
             return;
     }
     int level = (int)larger(test->uses.depth - nest->depth - 1, outermost);
-    /* The stages attached to a loop with a lead run in every step, so its guards lie within them. */
+    /* The stages attached to a loop with a lead run in every step, so its guards lie within them.
+     */
     level += level >= 0 && level_leads(nest, level);
     if (!value_is_true(test))
         PUSH(ir->arena, nest->guards, (Guard){test, kind, level, outermost});

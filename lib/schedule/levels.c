@@ -47,8 +47,9 @@ int stage_lanes(const Schedule *schedule, const Stage *stage)
 
 static LoopKind level_kind(const Schedule *schedule, const Loop *loop)
 {
-    static const LoopKind kinds[] = {
-        [MARK_PARALLEL] = LOOP_PARALLEL, [MARK_UNROLL] = LOOP_UNROLLED, [MARK_SCATTER] = LOOP_SERIAL};
+    static const LoopKind kinds[] = {[MARK_PARALLEL] = LOOP_PARALLEL,
+                                     [MARK_UNROLL] = LOOP_UNROLLED,
+                                     [MARK_SCATTER] = LOOP_SERIAL};
     if (loop->mark != MARK_BIND || !schedule_is_for_gpu(schedule))
         return kinds[loop->mark];
     if (loop->thread == THREAD_VIRTUAL)
@@ -266,7 +267,8 @@ void add_levels(const Schedule *schedule, Nest *nest, bool in_blocks)
     bool accumulates = !stage_reduces_in_place(stage);
     if (accumulates && !schedule_is_for_gpu(schedule))
         mark_tile(stage, &drafts);
-    if (accumulates && in_blocks && stage->reducer == REDUCE_SUM && type_is_float(stage->expanded->type))
+    if (accumulates && in_blocks && stage->reducer == REDUCE_SUM &&
+        type_is_float(stage->expanded->type))
         cut_long_sum(schedule, stage, &drafts);
     for (int i = 0; i < drafts.count; i++)
         add_level(schedule->ir, nest, &drafts.items[i]);

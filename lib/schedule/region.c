@@ -161,7 +161,8 @@ static Error find_reads(const Schedule *schedule, const Nest *nest, Reads *reads
                 return failure("%s: %s also reads %s, and runs outside loop %s of %s",
                                stage->placed_by, reader->stage->name, stage->name, stage->at->name,
                                stage->host->name);
-            PUSH(schedule->ir->arena, *reads, describe_read(schedule, reader, reader->loads.items[j]));
+            PUSH(schedule->ir->arena, *reads,
+                 describe_read(schedule, reader, reader->loads.items[j]));
         }
     }
     return success();
@@ -335,8 +336,8 @@ static Hull read_hull(Ir *ir, const Read *read, const Nest *nest)
     return (Hull){hull.low, index_affine(ir, hull.high, 1, more), hull.width + more};
 }
 
-/* How far past the hull's start the reads go, within their limits. A reader's loops are whole tiles, so along
- * a chain the hulls alone would grow by a tile at every stage. */
+/* How far past the hull's start the reads go, within their limits. A reader's loops are whole
+ * tiles, so along a chain the hulls alone would grow by a tile at every stage. */
 static int64_t limited_width(Ir *ir, const Reads *reads, Hull hull, const Nest *nest)
 {
     int64_t widest = 0;
@@ -385,8 +386,8 @@ static void add_shared_lasts(Ir *ir, RegionAxis *span, const Reads *reads, const
     for (const Read *read = reads->items + 1; read < reads->items + reads->count; read++) {
         const Index *gap = index_subtract(ir, read->highest, all.highest);
         if (read->reader != all.reader || !index_is_constant(gap)) {
-            const Index *last =
-                furthest_limit(ir, reads, 1, (Limits){span->lasts.items, span->lasts.count, 0}, nest);
+            const Index *last = furthest_limit(
+                ir, reads, 1, (Limits){span->lasts.items, span->lasts.count, 0}, nest);
             if (last)
                 add_last(ir, span, last);
             return;

@@ -100,9 +100,9 @@ typedef struct Stage {
     const char *placed_by;
     const char *slides;              /* the step that asked it to, or NULL */
     LIST(struct Stage *) companions; /* inlined outputs that its loops store, by its own axes */
-    Memory memory;               /* as a step chose it; see stage_is_shared */
-    const char *scoped_by;       /* that step */
-    const char *double_buffered; /* the step that asked for it, or NULL */
+    Memory memory;                   /* as a step chose it; see stage_is_shared */
+    const char *scoped_by;           /* that step */
+    const char *double_buffered;     /* the step that asked for it, or NULL */
 
     Loops layout; /* the dimensions of its storage, if they are not its axes */
     LIST(Alignment) alignments;
@@ -192,8 +192,8 @@ bool stage_reads(Arena *arena, const Stage *reader, const Value *body, const Sta
 bool depends_on(const Schedule *schedule, const Stage *consumer, const Stage *source);
 
 /* The stage's body, or `expanded`, with these indices for its first `count` axes. */
-const Value *stage_body_at(Ir *ir, const Stage *stage, const Value *body, const Index *const *indices,
-                     int count);
+const Value *stage_body_at(Ir *ir, const Stage *stage, const Value *body,
+                           const Index *const *indices, int count);
 
 /* `value` with the bodies of inlined stages in place of loads from them. Needs expand_bodies. */
 const Value *expand_value(Ir *ir, const Value *value);

@@ -120,8 +120,8 @@ Error find_softmax(const Schedule *schedule, const Stage *peak, Softmax *softmax
             check_plain_reduction(schedule, sum).failed)
             continue;
         if (!softmax->total && sum->rank == peak->rank) {
-            softmax->rate = match_weight(ir, peak, sum, see_through_stages(ir, sum->body),
-                                         softmax->total_rows);
+            softmax->rate =
+                match_weight(ir, peak, sum, see_through_stages(ir, sum->body), softmax->total_rows);
             softmax->total = softmax->rate ? sum : NULL;
         } else if (softmax->total && sum->rank == peak->rank + 1 &&
                    match_mixed(schedule, peak, sum, softmax)) {
@@ -139,10 +139,11 @@ typedef struct {
     Softmax found;
     const Var *block, *step;
     const Index *position; /* along the row */
-    const Value *counts;   /* whether that is within the row, and not masked by a condition on axes */
+    const Value *counts; /* whether that is within the row, and not masked by a condition on axes */
 } Merging;
 
-/* A stage with the peak's dimensions, and then these axes, of which the last may be a reduction's. */
+/* A stage with the peak's dimensions, and then these axes, of which the last may be a reduction's.
+ */
 static Error add_part(const Merging *self, const char *suffix, Reducer reducer,
                       const Var *const *axes, Stage **part)
 {
@@ -200,7 +201,8 @@ static Error add_parts(const Merging *self, Stage **merged)
     Stage *weights = NULL;
     Stage *totals = NULL;
     Stage *mixed = NULL;
-    TRY(add_part(self, "peaks", REDUCE_MAX, (const Var *[]){self->block, self->step, NULL}, &peaks));
+    TRY(add_part(self, "peaks", REDUCE_MAX, (const Var *[]){self->block, self->step, NULL},
+                 &peaks));
     TRY(add_part(self, "weights", REDUCE_NONE, (const Var *[]){self->block, self->step, NULL},
                  &weights));
     TRY(add_part(self, "totals", REDUCE_SUM, (const Var *[]){self->block, self->step, NULL},
@@ -209,7 +211,8 @@ static Error add_parts(const Merging *self, Stage **merged)
                  &mixed));
     TRY(add_part(self, "merged", REDUCE_SUM, (const Var *[]){wider, self->block, NULL}, merged));
 
-    const Value *score = value_substitute(ir, peak->body, peak->axes[peak->rank].var, self->position);
+    const Value *score =
+        value_substitute(ir, peak->body, peak->axes[peak->rank].var, self->position);
     /* A block that is all -inf gets weights of 0, where taking its own peak would give NaN. */
     const Value *shift = value_apply(ir, OP_MAX, element_of(ir, peaks), lowest_finite(ir, type));
     const Value *gap = value_apply(ir, OP_SUB, score, shift);
@@ -279,8 +282,9 @@ Error step_online_softmax(Step *step)
     const Value *score = see_through_stages(ir, self.peak->body);
     if (score->kind == VALUE_SELECT && !touches_memory(score->operands[0]->uses) &&
         is_identity(ir, OP_MAX, score->operands[2]))
-        self.counts = value_apply(ir, OP_BOTH, self.counts,
-                                  value_substitute(ir, score->operands[0], row->var, self.position));
+        self.counts =
+            value_apply(ir, OP_BOTH, self.counts,
+                        value_substitute(ir, score->operands[0], row->var, self.position));
     Stage *merged = NULL;
     TRY(add_parts(&self, &merged));
     Stage *mixed = self.found.mixed;

@@ -84,7 +84,8 @@ Error step_compute_with(Step *step)
     TRY(find_stage(schedule, step->words.items[0], &host));
     if (step->words.count > 1)
         return share_outer_loops(step, host);
-    if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT || stage->place != PLACE_ROOT ||
+    if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT ||
+        stage->place != PLACE_ROOT ||
         stage_position(schedule, host) <= stage_position(schedule, stage))
         return failure("expected an output, and a later one with loops of its own");
     if (stage->reducer || host->reducer)

@@ -226,7 +226,8 @@ Error step_scatter(Step *step)
     if (bins->reducer == REDUCE_SUM && bins->buffer->type == TYPE_F32) {
         bins->buffer->type = TYPE_F64;
         bins->body = value_cast(ir, TYPE_F64, bins->body);
-        replace_reduction(ir, stage, value_cast(ir, TYPE_F32, stage_element(ir, bins, bins->buffer)));
+        replace_reduction(ir, stage,
+                          value_cast(ir, TYPE_F32, stage_element(ir, bins, bins->buffer)));
     }
     for (int i = 0; i < step->words.count; i++) {
         int position = 0;

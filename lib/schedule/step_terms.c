@@ -128,8 +128,9 @@ static double known_operation(const Value *value, Outcome *outcome)
                    : NAN;
     case OP_MUL:
         if (isinf(left) || isinf(right))
-            return is_positive_constant(operands[isinf(left) ? 1 : 0]) ? (isinf(left) ? left : right)
-                                                                       : NAN;
+            return is_positive_constant(operands[isinf(left) ? 1 : 0])
+                       ? (isinf(left) ? left : right)
+                       : NAN;
         return left == 0 || right == 0 ? 0 : NAN;
     default:
         return NAN;

@@ -191,8 +191,10 @@ static void share_outer_loop(Wild *wild)
         if (output->role != ROLE_OUTPUT || output == wild->stage || output->place != PLACE_ROOT)
             continue;
         const char *loop = new_name(wild, "shared");
-        step(wild, "split %s @0 outer %d -> %s %s", output->name, parts, loop, new_name(wild, "own"));
-        step(wild, "split %s @0 outer %d -> %s %s", wild->stage->name, parts, loop, new_name(wild, "own"));
+        step(wild, "split %s @0 outer %d -> %s %s", output->name, parts, loop,
+             new_name(wild, "own"));
+        step(wild, "split %s @0 outer %d -> %s %s", wild->stage->name, parts, loop,
+             new_name(wild, "own"));
         step(wild, "compute_with %s %s %s", output->name, wild->stage->name, loop);
         return;
     }
@@ -391,7 +393,38 @@ static void tensorize(Wild *wild)
 
 /* Those that are often refused weigh more than their share of the steps that are kept. */
 static const Move moves[] = {
-    {split, 14}, {follow_split, 2}, {follow_fused_split, 2}, {fuse, 6}, {reorder, 8}, {parallel, 6}, {vectorize, 10}, {unroll, 6}, {bind, 1}, {pragma, 3}, {place, 8}, {decompose_reduction, 2}, {compute_at, 12}, {cache_read, 3}, {compute_all_at, 4}, {cache_write, 3}, {rfactor, 4}, {layout, 4}, {storage_align, 3}, {pack, 4}, {rewrite_layout, 4}, {register_tile, 8}, {tensorize, 12}, {prefetch, 3}, {slide, 3}, {slide_all, 10}, {compute_with, 8}, {share_outer_loop, 6}, {unroll_reduction, 4}, {narrow, 12}, {stream, 3}, {across_pixels, 10},
+    {split, 14},
+    {follow_split, 2},
+    {follow_fused_split, 2},
+    {fuse, 6},
+    {reorder, 8},
+    {parallel, 6},
+    {vectorize, 10},
+    {unroll, 6},
+    {bind, 1},
+    {pragma, 3},
+    {place, 8},
+    {decompose_reduction, 2},
+    {compute_at, 12},
+    {cache_read, 3},
+    {compute_all_at, 4},
+    {cache_write, 3},
+    {rfactor, 4},
+    {layout, 4},
+    {storage_align, 3},
+    {pack, 4},
+    {rewrite_layout, 4},
+    {register_tile, 8},
+    {tensorize, 12},
+    {prefetch, 3},
+    {slide, 3},
+    {slide_all, 10},
+    {compute_with, 8},
+    {share_outer_loop, 6},
+    {unroll_reduction, 4},
+    {narrow, 12},
+    {stream, 3},
+    {across_pixels, 10},
 };
 
 /* These suit few stages, so they are not left to the table's odds. Returns whether it made one. */

@@ -106,6 +106,15 @@ bool needs_tiling(Arena *arena, const Stage *stage)
     return false;
 }
 
+static bool feeds_an_output(const Schedule *schedule, const Stage *stage)
+{
+    bool feeds = stage->role == ROLE_OUTPUT;
+    for (int i = schedule->stages.count - 1; i >= 0 && !feeds; i--)
+        feeds = schedule->stages.items[i]->role == ROLE_OUTPUT &&
+                depends_on(schedule, schedule->stages.items[i], stage);
+    return feeds;
+}
+
 Stages stage_readers(const Schedule *schedule, const Stage *stage)
 {
     Arena *arena = schedule->ir->arena;
@@ -113,7 +122,8 @@ Stages stage_readers(const Schedule *schedule, const Stage *stage)
     for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count; i++) {
         Stage *reader = schedule->stages.items[i];
         if (reader->body && reader->place != PLACE_INLINE &&
-            stage_reads(arena, reader, reader->expanded, stage))
+            stage_reads(arena, reader, reader->expanded, stage) &&
+            feeds_an_output(schedule, reader))
             PUSH(arena, readers, reader);
     }
     return readers;
@@ -191,7 +201,8 @@ Walk load_walk(const Value *load, const Var *var)
             own = WALK_NONE;
         else if (only_divided(index, var))
             own = WALK_GROUPED;
-        else if (innermost && (index_stride(index, var, &stride) ? stride >= -1 && stride <= 2 : moves_evenly(index, var)))
+        else if (innermost && (index_stride(index, var, &stride) ? stride >= -1 && stride <= 2
+                                                                 : moves_evenly(index, var)))
             own = WALK_CONTIGUOUS; /* or as good as: one or two loads and a shuffle */
         walk = own > walk ? own : walk;
         innermost = innermost && source->axes[i].var->extent <= 1;

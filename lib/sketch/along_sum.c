@@ -34,7 +34,8 @@ static bool suits_adding(const Sketcher *sketcher, const Stage *sum)
 {
     int64_t bytes = extent_product(sum, 0, sum->rank) * type_info[sum->body->type].bytes;
     return !sum->rate && bytes <= sketcher->target->caches[1] / PARTS_OF_CACHE &&
-           sum->axes[sum->rank].var->extent >= (int64_t)MOST_ADDED_ROWS * sketcher->target->threads &&
+           sum->axes[sum->rank].var->extent >=
+               (int64_t)MOST_ADDED_ROWS * sketcher->target->threads &&
            !is_data_dependent(sum, ANY_AXIS) && !find_bins(sketcher->schedule, sum) &&
            extent_product(sum, 0, (int)larger(sum->rank - 1, 0)) <= LONGEST_SHORT_AXIS;
 }
@@ -84,7 +85,8 @@ static void attach_sibling(const Sketcher *sketcher, Unit *sibling, const Blocks
     sketch_split_outer(builder, rows, outer_extent(fixed(sketcher->target->threads)), ".part");
     sketch_split_outer(builder, rows, chosen(size), "rows.block");
     Blocks *blocks = NEW(sketcher->arena, Blocks);
-    blocks->task = blocks->block = sketch_split_outer(builder, rows, outer_extent(fixed(1)), "rows.once");
+    blocks->task = blocks->block =
+        sketch_split_outer(builder, rows, outer_extent(fixed(1)), "rows.once");
     Group group = find_group(sketcher, stage, 1, NULL);
     shorten_axis(sketcher->arena, blocks, &group, 0, MOST_ADDED_ROWS);
     for (int i = blocks->parts.count - 1; i > 0; i--) { /* only its own sums run inside it */
@@ -103,14 +105,16 @@ static Blocks *write_blocks_of_sum(const Sketcher *sketcher, const Group *group,
     int64_t extent = sum->axes[axis].var->extent;
     int64_t lanes = stage_lanes(sketcher->schedule, sum);
     bool along_vectors = axis == sum->axis_count - 1 && extent_product(sum, 0, sum->rank) < lanes;
-    Numbers sizes = along_vectors ? doublings(USUAL_BLOCK_VECTORS * lanes, MOST_BLOCK_VECTORS * lanes, extent)
-                                  : doublings(FEWEST_ADDED_ROWS, MOST_ADDED_ROWS, extent);
+    Numbers sizes = along_vectors
+                        ? doublings(USUAL_BLOCK_VECTORS * lanes, MOST_BLOCK_VECTORS * lanes, extent)
+                        : doublings(FEWEST_ADDED_ROWS, MOST_ADDED_ROWS, extent);
     *size = sketch_number_knob(builder, sum, "row_block", sizes);
     LoopRef part = sketch_split_outer(builder, axis_loop(sum, axis),
                                       outer_extent(fixed(sketcher->target->threads)), ".part");
     const Stage *partial = sketch_rfactor(builder, part, true);
     Blocks *blocks = NEW(sketcher->arena, Blocks);
-    blocks->block = sketch_split_outer(builder, axis_loop(partial, axis), chosen(*size), "rows.block");
+    blocks->block =
+        sketch_split_outer(builder, axis_loop(partial, axis), chosen(*size), "rows.block");
     sketch_reorder(builder, JOIN(LOOPS(blocks->block), axis_loops(partial, 0, sum->axis_count)));
     Sketcher in_runs = *sketcher;
     in_runs.deal = (KnobRef){0};

@@ -24,7 +24,8 @@ static const char *spell_amount(Builder builder, Amount amount)
     if (amount.times.name)
         return FORMAT(builder, "%s%s*%s", modes[amount.kind], amount.knob.name, amount.times.name);
     if (amount.knob.name && amount.number)
-        return FORMAT(builder, "%s%" PRId64 "*%s", modes[amount.kind], amount.number, amount.knob.name);
+        return FORMAT(builder, "%s%" PRId64 "*%s", modes[amount.kind], amount.number,
+                      amount.knob.name);
     return amount.knob.name ? FORMAT(builder, "%s%s", modes[amount.kind], amount.knob.name)
                             : FORMAT(builder, "%s%" PRId64, modes[amount.kind], amount.number);
 }

@@ -51,7 +51,8 @@ static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int colu
             const Value *first = find_load(&loads, load->buffer);
             bool shifted = false;
             for (int j = 0; j < load->index_count; j++)
-                shifted |= load->indices[j] != first->indices[j] && index_uses(load->indices[j], var);
+                shifted |=
+                    load->indices[j] != first->indices[j] && index_uses(load->indices[j], var);
             if (shifted || is_transposed(load, stage, axis, columns))
                 return axis;
         }
@@ -96,7 +97,8 @@ static int flat_axes(const Sketcher *sketcher, const Stage *stage)
         int axis = stage->rank - 1 - i;
         bool tested = false;
         for (int j = 0; j < nodes.count; j++)
-            tested |= nodes.items[j]->kind == VALUE_TEST && value_uses(nodes.items[j], stage->axes[axis].var);
+            tested |= nodes.items[j]->kind == VALUE_TEST &&
+                      value_uses(nodes.items[j], stage->axes[axis].var);
         if (tested || !is_short(sketcher, stage, axis, INT64_MAX))
             return i + 1;
     }
@@ -127,13 +129,15 @@ static int transposed_bytes(const Sketcher *sketcher, const Stage *stage, int ro
 }
 
 /* Takes a few rows for each run of columns: in a loop, unrolled, or both. Returns those loops. */
-static LoopList write_row_groups(const Sketcher *sketcher, const Stage *stage, int rows, int columns)
+static LoopList write_row_groups(const Sketcher *sketcher, const Stage *stage, int rows,
+                                 int columns)
 {
     Builder builder = sketcher->loops;
     LoopRef row = axis_loop(stage, rows);
     const Blocks *blocks = sketcher->blocks;
     if (blocks && blocks->tile.name) {
-        LoopRef tile = sketch_split_inner(builder, row, chosen_part(builder, blocks->tile, PIPELINE_ROWS), ".in");
+        LoopRef tile = sketch_split_inner(builder, row,
+                                          chosen_part(builder, blocks->tile, PIPELINE_ROWS), ".in");
         sketch_unroll(builder, LOOPS(tile));
         return LOOPS(tile);
     }
@@ -161,8 +165,8 @@ static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_
                        ? MOST_COSTLY_VECTORS
                        : MOST_VECTORS;
     most = larger(smaller(most, MOST_NODES / larger(copies * stage->expanded->size, 1)), 1);
-    return chosen(
-        sketch_number_knob(sketcher->loops, stage, "columns", doublings(width, most * width, extent)));
+    return chosen(sketch_number_knob(sketcher->loops, stage, "columns",
+                                     doublings(width, most * width, extent)));
 }
 
 /* An output that the caches cannot hold need not be read in before it is written. */
@@ -210,8 +214,9 @@ void write_elementwise(Sketcher *sketcher, const Unit *unit, const Plan *plan)
         copies *= unrolled ? larger(stage->axes[axis].var->extent, 1) : 1;
     }
     bool scalar = plan->write == write_elementwise && plan->axis < 0;
-    Amount step = scalar ? fixed(SCALAR_STEPS)
-                         : offer_columns(sketcher, stage, extent, copies * (rows >= 0 ? MOST_ROWS : 1));
+    Amount step =
+        scalar ? fixed(SCALAR_STEPS)
+               : offer_columns(sketcher, stage, extent, copies * (rows >= 0 ? MOST_ROWS : 1));
     LoopRef lanes = sketch_split_inner(builder, columns, step, ".in");
     LoopList group = rows >= 0 ? write_row_groups(sketcher, stage, rows, last) : (LoopList){0};
     if (group.count + inner.count > 0)
@@ -249,9 +254,12 @@ static void write_scalar_sums(Sketcher *sketcher, const Unit *unit, const Plan *
     for (int i = 0; i < unit->sums.count; i++) {
         const Stage *sum = unit->sums.items[i];
         KnobRef count = sketch_number_knob(sketcher->loops, sum, "unroll", NUMBERS(1, 2, 4));
-        sketch_unroll(sketcher->loops, LOOPS(sketch_split_inner(sketcher->loops, axis_loop(sum, sum->axis_count - 1), chosen(count), ".in")));
+        sketch_unroll(sketcher->loops,
+                      LOOPS(sketch_split_inner(sketcher->loops, axis_loop(sum, sum->axis_count - 1),
+                                               chosen(count), ".in")));
         if (sum != host && last >= 0)
-            sketch_compute_at(sketcher->placements, sum, sketcher->blocks ? axis_loop(host, last) : task_loop(host));
+            sketch_compute_at(sketcher->placements, sum,
+                              sketcher->blocks ? axis_loop(host, last) : task_loop(host));
     }
     share_loops(sketcher, axis_loops(host, 0, host->rank));
 }

@@ -81,8 +81,12 @@ bool cuts_a_triangle(const Stage *stage, const Value *value)
 {
     int sides = 0;
     for (int i = 0; i < stage->axis_count && value->kind == VALUE_TEST; i++)
-        sides += stage->axes[i].var->extent >= SHORTEST_SIDE && value_uses(value, stage->axes[i].var);
+        sides +=
+            stage->axes[i].var->extent >= SHORTEST_SIDE && value_uses(value, stage->axes[i].var);
     for (int i = 0; i < value->operand_count && sides < 2; i++)
-        sides = (value->operands[i]->uses.traits & USES_TEST) && cuts_a_triangle(stage, value->operands[i]) ? 2 : 0;
+        sides = (value->operands[i]->uses.traits & USES_TEST) &&
+                        cuts_a_triangle(stage, value->operands[i])
+                    ? 2
+                    : 0;
     return sides >= 2 && !(value->kind == VALUE_TEST && touches_memory(value->uses));
 }

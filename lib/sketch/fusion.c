@@ -92,8 +92,9 @@ static Cut choose_axes(const Sketcher *sketcher, const Group *group)
         bool halo = has_halo(group, axis);
         int rank = halo ? 4 - (cut.rows >= 0 && has_halo(group, cut.rows)) : 1;
         rank = rows_share_operand(sketcher->arena, group, axis) ? (int)larger(rank, 2) : rank;
-        if (vectors && (halo || host->axes[axis].var->extent <
-                                    FEWEST_BLOCK_VECTORS * (int64_t)stage_lanes(sketcher->schedule, host)))
+        if (vectors &&
+            (halo || host->axes[axis].var->extent <
+                         FEWEST_BLOCK_VECTORS * (int64_t)stage_lanes(sketcher->schedule, host)))
             rank = 0;
         cut.batch |= halo || vectors ? 0 : 1U << axis;
         cut.rows = rank >= best ? axis : cut.rows;
@@ -246,7 +247,10 @@ Error fuse_after_deep_sums(Sketcher *sketcher, Fusion *fusion)
         int64_t rows = host->axes[cut.rows].var->extent;
         int64_t columns = host->axes[cut.strip].var->extent;
         Numbers counts = chunk_counts(sketcher, &group, &cut);
-        add_number(&counts, round_up(ceil_divide(rows, 2 * (int64_t)MOST_TALL_ROWS), sketcher->target->threads), rows);
+        add_number(
+            &counts,
+            round_up(ceil_divide(rows, 2 * (int64_t)MOST_TALL_ROWS), sketcher->target->threads),
+            rows);
         cut.chunks = chosen(sketch_number_knob(builder, host, "row_chunks", counts));
         cut.height = fixed(rows);
         Numbers widths = doublings(DEEP_STRIP / 2, 2 * (int64_t)DEEP_STRIP, columns);

@@ -176,8 +176,10 @@ Group find_group(const Sketcher *sketcher, const Stage *host, uint32_t axes, Sta
         if (!is_inner_sum && (followed != axes || cuts_bins(sketcher, &member)))
             continue;
         for (int i = 0; i < stage->rank && is_inner_sum; i++)
-            member.dimensions[i] = find_member(&group, fusable_consumer(schedule, stage))->dimensions[i];
-        group.bytes += (is_inner_sum ? 0 : stage_bytes(stage)) + reread_bytes(sketcher, &group, stage);
+            member.dimensions[i] =
+                find_member(&group, fusable_consumer(schedule, stage))->dimensions[i];
+        group.bytes +=
+            (is_inner_sum ? 0 : stage_bytes(stage)) + reread_bytes(sketcher, &group, stage);
         PUSH(sketcher->arena, group.members, member);
     }
     return group;
@@ -228,7 +230,8 @@ Numbers chunk_counts(const Sketcher *sketcher, const Group *group, const Cut *cu
     int64_t extent = group->host->axes[cut->rows].var->extent;
     int64_t steps = 1;
     for (int axis = 0; axis < group->host->rank; axis++)
-        steps = steps * (cut->batch >> axis & 1 ? group->host->axes[axis].var->extent % threads : 1) %
+        steps = steps *
+                (cut->batch >> axis & 1 ? group->host->axes[axis].var->extent % threads : 1) %
                 threads;
     Numbers counts = {0};
     add_number(&counts, threads / common_divisor(steps, threads), extent);
@@ -271,7 +274,8 @@ Blocks *write_blocks(const Sketcher *sketcher, const Group *group, const Cut *cu
         add_loop(&shared, parts.items[0]);
         blocks->block = parts.items[1];
     } else {
-        add_loop(&shared, sketch_split_outer(builder, rows, outer_extent(cut->chunks), "rows.chunk"));
+        add_loop(&shared,
+                 sketch_split_outer(builder, rows, outer_extent(cut->chunks), "rows.chunk"));
         blocks->block = sketch_split_outer(builder, rows, cut->height, "rows.block");
     }
     shorten_axis(sketcher->arena, blocks, group, cut->rows, cut->usual_height);

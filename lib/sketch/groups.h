@@ -46,7 +46,7 @@ typedef struct {
     int rows, strip; /* `strip` may be -1 */
     Amount chunks, height, width;
     int64_t usual_height, usual_width; /* for the tiling rules to go by */
-    bool apart; /* each block is a chunk, and `chunks` is not used */
+    bool apart;                        /* each block is a chunk, and `chunks` is not used */
 } Cut;
 
 /* Writes the host's outer loops. */

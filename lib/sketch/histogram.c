@@ -16,7 +16,8 @@ static int64_t product_of(const Stage *sum, uint32_t axes)
 {
     int64_t product = 1;
     for (int i = 0; i < sum->rank; i++)
-        product = smaller(product * (axes >> i & 1 ? extent_product(sum, i, i + 1) : 1), HUGE_EXTENT);
+        product =
+            smaller(product * (axes >> i & 1 ? extent_product(sum, i, i + 1) : 1), HUGE_EXTENT);
     return product;
 }
 

@@ -115,7 +115,8 @@ static bool inlines_by_cost(const InlineRule *rule, const Schedule *schedule, co
 
 static bool is_too_large(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
 {
-    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count && rule->most_cost; i++) {
+    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count && rule->most_cost;
+         i++) {
         const Stage *reader = schedule->stages.items[i];
         if (reader->body && reader->expanded->size > larger(LARGEST_INLINED, reader->body->size))
             return true;

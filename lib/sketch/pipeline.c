@@ -56,7 +56,8 @@ static Cut choose_axes(const Sketcher *sketcher, const Group *group, int columns
         if (!settled) {
             cut.batch |= cut.rows < 0 ? 0 : 1U << cut.rows;
             cut.rows = axis;
-        } else if (cut.strip < 0 && (axis != columns || columns == last_axis(sketcher, host, host->rank))) {
+        } else if (cut.strip < 0 &&
+                   (axis != columns || columns == last_axis(sketcher, host, host->rank))) {
             cut.strip = axis;
         }
     }

@@ -31,7 +31,8 @@ static bool is_window(Arena *arena, const Stage *sum)
     int64_t terms = sum->reducer ? count_short_terms(sum) : -1;
     bool window = terms > 0 && terms <= LARGEST_WINDOW;
     for (int i = sum->rank; i < sum->axis_count && window; i++)
-        window = sum->axes[i].var->extent <= LONGEST_FIXED_TAPS || slides(arena, sum, sum->axes[i].var);
+        window =
+            sum->axes[i].var->extent <= LONGEST_FIXED_TAPS || slides(arena, sum, sum->axes[i].var);
     Values loads = window ? loads_in(arena, sum->body) : (Values){0};
     for (int i = 0; i < loads.count; i++) {
         bool whole = true;
@@ -73,10 +74,12 @@ void take_softmax_online(const Sketcher *sketcher)
         if (find_softmax(sketcher->schedule, peak, &(Softmax){0}).failed)
             continue;
         int64_t length = peak->axes[peak->rank].var->extent;
-        if (length < SHORTEST_ONLINE_ROW || length > (int64_t)MOST_SOFTMAX_BLOCKS * SOFTMAX_BLOCK / 2)
+        if (length < SHORTEST_ONLINE_ROW ||
+            length > (int64_t)MOST_SOFTMAX_BLOCKS * SOFTMAX_BLOCK / 2)
             continue;
-        KnobRef block = sketch_number_knob(sketcher->loops, peak, "block",
-                                           doublings(SOFTMAX_BLOCK / 2, 2 * (int64_t)SOFTMAX_BLOCK, length));
+        KnobRef block =
+            sketch_number_knob(sketcher->loops, peak, "block",
+                               doublings(SOFTMAX_BLOCK / 2, 2 * (int64_t)SOFTMAX_BLOCK, length));
         builder_assume(sketcher->loops, 1);
         sketch_online_softmax(sketcher->loops, peak, chosen(block));
     }

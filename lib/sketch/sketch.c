@@ -24,7 +24,8 @@ typedef struct {
 #define FUSIONS(...) ((FusionRule *const[]){__VA_ARGS__, NULL})
 
 static const Rulebook cpu_rules = {
-    (const Start[]){{&cpu_inlining, FUSIONS(fuse_nested_sums, fuse_in_row_blocks, fuse_epilogues, fuse_after_deep_sums, fuse_in_pipelines)},
+    (const Start[]){{&cpu_inlining, FUSIONS(fuse_nested_sums, fuse_in_row_blocks, fuse_epilogues,
+                                            fuse_after_deep_sums, fuse_in_pipelines)},
                     {&online_inlining, FUSIONS(fuse_in_row_blocks)},
                     {&stencil_inlining, FUSIONS(fuse_in_pipelines)},
                     {&eager_inlining, FUSIONS(fuse_in_pipelines)},

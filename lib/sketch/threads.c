@@ -15,7 +15,8 @@ static bool is_uneven(const Stage *stage)
 {
     for (int i = stage->rank; i < stage->axis_count; i++) {
         Uses uses = stage->axes[i].extent->uses;
-        if (uses.depth > 0 && !touches_memory(uses) && stage->axes[i].var->extent > LONGEST_SHORT_AXIS)
+        if (uses.depth > 0 && !touches_memory(uses) &&
+            stage->axes[i].var->extent > LONGEST_SHORT_AXIS)
             return true;
     }
     return cuts_a_triangle(stage, stage->expanded);
@@ -47,7 +48,8 @@ void offer_threads(Sketcher *sketcher)
     bool uneven = false;
     for (int i = 0; i < sketcher->schedule->stages.count; i++) {
         const Stage *stage = sketcher->schedule->stages.items[i];
-        uneven = uneven || (stage->nest && is_uneven(stage) && count_operations(sketcher, stage) > SMALL_TASK);
+        uneven = uneven || (stage->nest && is_uneven(stage) &&
+                            count_operations(sketcher, stage) > SMALL_TASK);
     }
     if (task->target.threads > 1 && uneven && !sketcher->threads.name)
         sketcher->deal = sketch_knob(sketcher->loops, NULL, "deal", KEYWORDS("runs", "turns"));
@@ -71,12 +73,14 @@ void share_task(const Sketcher *sketcher, const Stage *stage)
         return;
     if (sketcher->deal.name) {
         Builder turns = when(builder, sketcher->deal, "turns");
-        LoopRef thread = sketch_split_inner(turns, task, fixed(sketcher->target->threads), "task.thread");
+        LoopRef thread =
+            sketch_split_inner(turns, task, fixed(sketcher->target->threads), "task.thread");
         sketch_reorder(turns, LOOPS(thread, task));
         sketch_parallel(turns, thread);
         builder = when(builder, sketcher->deal, "runs");
     }
-    sketch_parallel(sketcher->threads.name ? when(builder, sketcher->threads, "all") : builder, task);
+    sketch_parallel(sketcher->threads.name ? when(builder, sketcher->threads, "all") : builder,
+                    task);
 }
 
 void share_loops(const Sketcher *sketcher, LoopList loops)

@@ -24,7 +24,8 @@ Tiling find_tiling(const Sketcher *sketcher, const Stage *sum, int columns)
         int64_t period = axis == columns ? 1
                                          : axis_divisor(sketcher->arena, sum->expanded,
                                                         sum->axes[axis].var, TERM_MOD);
-        tiling.phases[axis] = period <= MOST_PHASES && !is_blocked(sketcher, sum, axis) ? period : 1;
+        tiling.phases[axis] =
+            period <= MOST_PHASES && !is_blocked(sketcher, sum, axis) ? period : 1;
         tiling.extents[axis] = ceil_divide(axis_extent(sketcher, sum, axis), tiling.phases[axis]);
         for (int i = 0; i < loads.count && axis != columns; i++)
             tiling.shares[axis] |= is_vector_operand(loads.items[i], sum, columns) &&

@@ -113,8 +113,7 @@ static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
                                           chosen_part(builder, tile, TILE_ROWS), ".in");
     LoopRef lanes = sketch_split_inner(builder, axis_loop(stage, axis),
                                        chosen_part(builder, tile, TILE_COLUMNS), ".in");
-    LoopList outer =
-        JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, 0, sum->rank));
+    LoopList outer = JOIN(LOOPS(same_loop(stage, part)), axis_loops(stage, 0, sum->rank));
     sketch_reorder(builder, JOIN(outer, LOOPS(same_loop(stage, rounds)),
                                  axis_loops(stage, sum->rank, sum->axis_count),
                                  LOOPS(own_outer, own_rows, lanes)));

@@ -21,8 +21,7 @@ static void offer(const Sketcher *sketcher, Unit *unit, Vectors vectors)
 
 static bool suits_columns(const Sketcher *sketcher, const Stage *sum, int axis)
 {
-    return !is_data_dependent(sum, axis) &&
-           axis_extent(sketcher, sum, axis) >= FEWEST_COLUMNS &&
+    return !is_data_dependent(sum, axis) && axis_extent(sketcher, sum, axis) >= FEWEST_COLUMNS &&
            !find_tiling(sketcher, sum, axis).gathers;
 }
 

@@ -218,8 +218,7 @@ static bool find_convolution(const Sketcher *sketcher, const Unit *unit, Convolu
 {
     const Stage *sum = self->sum = unit->sums.count == 1 ? unit->sums.items[0] : NULL;
     self->host = unit->stage;
-    if (!sum || sketcher->blocks ||
-        find_windows(sketcher->schedule, sum, &self->windows).failed ||
+    if (!sum || sketcher->blocks || find_windows(sketcher->schedule, sum, &self->windows).failed ||
         sum->axis_count - sum->rank != self->windows.count + 1)
         return false;
     self->channel = sum->rank;

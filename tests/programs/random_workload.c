@@ -342,8 +342,8 @@ static Subscript bordered(Maker *maker, Subscript axis, const char *index, int k
         NULL,
         FORMAT("%s - 1 - abs(%s - 1 - abs(%s))", n, n, index),
         FORMAT("(%s + %s) %% %s", index, n, n),
-        FORMAT("(%s < 0 ? -(%s) - 1 : %s >= %s ? 2 * %s - 1 - (%s) : %s)", index, index, index, n, n,
-               index, index),
+        FORMAT("(%s < 0 ? -(%s) - 1 : %s >= %s ? 2 * %s - 1 - (%s) : %s)", index, index, index, n,
+               n, index, index),
     };
     return forms[kind] ? (Subscript){forms[kind], axis.extent, NULL}
                        : guarded(maker, index, axis.extent);
@@ -398,7 +398,8 @@ static const char *draw_histogram(Maker *maker, Subscripts axes, Type type)
     }
     if (one_in(maker, 4))
         text_add(&lands, " && r >= %s", bins[0].text);
-    const char *weight = draw_value(maker, one_in(maker, 4) ? &axes : &others, type, below(maker, 2));
+    const char *weight =
+        draw_value(maker, one_in(maker, 4) ? &axes : &others, type, below(maker, 2));
     return FORMAT(one_in(maker, 4) ? "sum over r < %s: (%s) * %s" : "sum over r < %s: %s ? %s : 0",
                   term.extent.text, lands.data, weight);
 }
@@ -418,7 +419,8 @@ static const char *draw_attention(Maker *maker, const Subscripts *axes, Type typ
     const char *row = draw_axis(maker, &rows).text;
     int form = below(maker, 5);
     if (form < 2)
-        score = FORMAT(form ? "r <= %s ? %s : -inf" : "r > %s - 9 && r %% 7 != 3 ? %s : -inf", row, score);
+        score = FORMAT(form ? "r <= %s ? %s : -inf" : "r > %s - 9 && r %% 7 != 3 ? %s : -inf", row,
+                       score);
     const char *end = form == 2 ? FORMAT("min(%s + 1, %s)", row, key.extent.text) : key.extent.text;
     int n = ++maker->names;
     const char *all = listed(maker, &scores, LIST_AXES);
@@ -429,8 +431,8 @@ static const char *draw_attention(Maker *maker, const Subscripts *axes, Type typ
     text_add(source, "let A%d: %s[%s] = %s\n", n, type_name, all, score);
     text_add(source, "let P%d: %s[%s] = max over r < %s: A%d[%s]\n", n, type_name, each_row, end, n,
              at);
-    text_add(source, "let E%d: %s[%s] = exp((A%d[%s] - P%d[%s]) * 0.75)\n", n, type_name, all, n, at,
-             n, of_row);
+    text_add(source, "let E%d: %s[%s] = exp((A%d[%s] - P%d[%s]) * 0.75)\n", n, type_name, all, n,
+             at, n, of_row);
     text_add(source, "let Z%d: %s[%s] = sum over r < %s: E%d[%s]\n", n, type_name, each_row, end, n,
              at);
     return FORMAT("sum over r < %s: E%d[%s] / Z%d[%s] * %s[r, %s]", end, n, at, n, of_row, values,
