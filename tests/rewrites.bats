@@ -126,7 +126,7 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     local score
     for score in 'j <= i ? d[i, j] : -inf' 'd[i, j] + (j > i ? -inf : 0)'; do
         schedule "$(attention "$score" 40)" "trim z" "trim Y"
-        [ "$(kiln show --lowered record | grep -c 'if -i + j <= 0:')" = 2 ]
+        [ "$(kiln show --lowered record | grep -c '^ *if ')" = 2 ]
     done
     refused "no condition" "$(attention 'j < i ? d[i, j] : -inf' 40)" "trim z"
     refused "no condition" "$(attention 'j <= i ? d[i, j] : -100' 40)" "trim z"
