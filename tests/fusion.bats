@@ -83,9 +83,9 @@ finds() {
 @test "with an online softmax, attention's scratch does not grow with its length" {
     finds '^online' "$(cat "$EXAMPLES/attention.kiln")" -D B=1 -D L=600 -D D=16
     for length in 2048 8192; do
-        kiln task "$EXAMPLES/attention.kiln" --threads 2 -D B=2 -D L=$length >task
-        sketch '^online' <task >online
-        kiln sample --template online --index 0 task | kiln show | grep allocate >"$length"
+        kiln task "$EXAMPLES/attention.kiln" --threads 2 -D B=2 -D L=$length >long
+        sketch '^online' <long >online
+        kiln sample --template online --index 0 long | kiln show | grep allocate >"$length"
     done
     diff 2048 8192
 }

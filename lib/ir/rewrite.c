@@ -118,6 +118,16 @@ const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buf
     return value_load(rewrite->ir, buffer, indices, load->index_count);
 }
 
+const Value *recombine_load(const Rewrite *rewrite, const Value *value)
+{
+    if (value->kind != VALUE_LOAD)
+        return NULL;
+    const Index *indices[MAX_DIMENSIONS] = {0};
+    for (int i = 0; i < value->index_count; i++)
+        indices[i] = index_recombine(rewrite->ir, rewrite_index(rewrite, value->indices[i]));
+    return value_load(rewrite->ir, value->buffer, indices, value->index_count);
+}
+
 static const Value *rewrite_select(const Rewrite *rewrite, const Value *select)
 {
     const Value *condition = rewrite_value(rewrite, select->operands[0]);

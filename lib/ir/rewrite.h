@@ -26,6 +26,9 @@ const Value *rewrite_value(const Rewrite *rewrite, const Value *value);
 /* A load with the rewritten indices of `load`, but from `buffer`. */
 const Value *rewrite_load(const Rewrite *rewrite, const Value *load, Buffer *buffer);
 
+/* As `replace`, puts the indices of every load through index_recombine. */
+const Value *recombine_load(const Rewrite *rewrite, const Value *value);
+
 const Index *index_substitute(Ir *ir, const Index *index, const Var *var, int64_t constant);
 const Value *value_substitute(Ir *ir, const Value *value, const Var *var, const Index *index);
 const Value *value_at_step(Ir *ir, const Value *value, const Var *var, int64_t step);

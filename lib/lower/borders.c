@@ -99,14 +99,6 @@ static void visit_load(const Value *value, void *interior)
         visit_borders(interior, value->indices[0]);
 }
 
-static const Value *recombine_load(const Rewrite *rewrite, const Value *value)
-{
-    if (value->kind != VALUE_LOAD)
-        return NULL;
-    const Index *offset = index_recombine(rewrite->ir, rewrite_index(rewrite, value->indices[0]));
-    return value_load(rewrite->ir, value->buffer, &offset, 1);
-}
-
 /* Without its clamp, a pixel's index may join that of its channel. */
 static const Stmt *simplify(Ir *ir, const Facts *facts, const Stmt *stmt)
 {

@@ -104,16 +104,6 @@ static const Value *guard_identities(Ir *ir, Nest *nest, Op op, const Value *val
     return guard_identities(ir, nest, op, value->operands[when_true ? 1 : 2]);
 }
 
-static const Value *recombine_load(const Rewrite *rewrite, const Value *value)
-{
-    if (value->kind != VALUE_LOAD)
-        return NULL;
-    const Index *indices[MAX_DIMENSIONS] = {0};
-    for (int i = 0; i < value->index_count; i++)
-        indices[i] = index_recombine(rewrite->ir, rewrite_index(rewrite, value->indices[i]));
-    return value_load(rewrite->ir, value->buffer, indices, value->index_count);
-}
-
 /* A companion with fewer dimensions is stored at the start of each of the others. */
 static void bind_companions(Ir *ir, Nest *nest, const Rewrite *binding)
 {

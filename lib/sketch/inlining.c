@@ -94,7 +94,7 @@ static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stag
                               loads_in(arena, body).count <= FEW_LOADS;
 }
 
-static double count_operations(Arena *arena, const Value *body)
+static double cost_of_body(Arena *arena, const Value *body)
 {
     Values nodes = nodes_in(arena, body);
     double operations = 0;
@@ -108,7 +108,7 @@ static double count_operations(Arena *arena, const Value *body)
 
 static bool inlines_by_cost(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
 {
-    double operations = count_operations(schedule->ir->arena, stage->body);
+    double operations = cost_of_body(schedule->ir->arena, stage->body);
     double repeats = count_repeats(schedule, stage);
     return repeats * operations <= rule->most_cost * (operations + STORE_COST + repeats);
 }

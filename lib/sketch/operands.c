@@ -53,7 +53,7 @@ void leave_other_constants(Sketcher *sketcher)
     }
 }
 
-static const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader)
+const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader)
 {
     return derived_stage(sketcher->loops, source,
                          arena_format(sketcher->arena, "for.%s", reader->name));

@@ -180,6 +180,8 @@ void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
 void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened);
 /* What no reduction reads is read once, in its own order. */
 void leave_other_constants(Sketcher *sketcher);
+/* The stage that a copy of `source` for this reader is. */
+const Stage *copy_for(const Sketcher *sketcher, const Stage *source, const Stage *reader);
 /* For `reader`, which is `sum` or its partial sums. */
 void pack_at_root(const Sketcher *sketcher, Builder builder, const Stage *source, const Stage *sum,
                   const Stage *reader);
