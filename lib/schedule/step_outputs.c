@@ -36,16 +36,19 @@ Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_
 static void move_before(Schedule *schedule, Stage *stage, const Stage *host)
 {
     Stages *stages = &schedule->stages;
-    Stages moved = {0};
     Stages stayed = {0};
-    int first = stage_position(schedule, host);
-    for (int i = first; i < stages->count; i++) {
-        Stage *other = stages->items[i];
-        Stages *list = other == stage || depends_on(schedule, stage, other) ? &moved : &stayed;
-        PUSH(schedule->ir->arena, *list, other);
+    int end = stage_position(schedule, host);
+    bool moves[MAX_STAGES] = {0};
+    for (int i = end; i < stages->count; i++)
+        moves[i] = stages->items[i] == stage || depends_on(schedule, stage, stages->items[i]);
+    for (int i = end; i < stages->count; i++) {
+        if (moves[i])
+            stages->items[end++] = stages->items[i];
+        else
+            PUSH(schedule->ir->arena, stayed, stages->items[i]);
     }
-    for (int i = 0; first + i < stages->count; i++)
-        stages->items[first + i] = i < moved.count ? moved.items[i] : stayed.items[i - moved.count];
+    for (int i = 0; i < stayed.count; i++)
+        stages->items[end + i] = stayed.items[i];
 }
 
 /* Bounds inference sees to it that the loops match. */

@@ -111,12 +111,12 @@ static double known_operation(const Value *value, Outcome *outcome)
 {
     const Value *const *operands = value->operands;
     double left = known_value(operands[0], outcome);
-    double right = operands[1] ? known_value(operands[1], outcome) : NAN;
-    switch (value->op) {
-    case OP_NEG:
-        return type_is_float(value->type) ? -left : NAN;
-    case OP_EXP:
+    if (value->op == OP_EXP)
         return left == -INFINITY ? 0 : NAN;
+    if (!operands[1])
+        return value->op == OP_NEG && type_is_float(value->type) ? -left : NAN;
+    double right = known_value(operands[1], outcome);
+    switch (value->op) {
     case OP_SUB:
         outcome->subtracts |= isinf(left);
         return isinf(left) && !isinf(right) ? left : NAN;

@@ -83,14 +83,14 @@ static bool holds_vectors(const Sketcher *sketcher, const Group *group, int axis
 static Cut choose_axes(const Sketcher *sketcher, const Group *group)
 {
     const Stage *host = group->host;
-    Cut cut = {.rows = -1, .strip = -1};
+    Cut cut = {.strip = -1};
     int best = -1;
     for (int axis = 0; axis < host->rank; axis++) {
         if (!(group->axes >> axis & 1))
             continue;
         bool vectors = holds_vectors(sketcher, group, axis);
         bool halo = has_halo(group, axis);
-        int rank = halo ? 4 - (cut.rows >= 0 && has_halo(group, cut.rows)) : 1;
+        int rank = halo ? 4 - (best >= 0 && has_halo(group, cut.rows)) : 1;
         rank = rows_share_operand(sketcher->arena, group, axis) ? (int)larger(rank, 2) : rank;
         if (vectors &&
             (halo || host->axes[axis].var->extent <
