@@ -180,6 +180,19 @@ discerns() {
     [ ! -e out/libk.so ]
 }
 
+@test "export compares every element of an image that a search only samples" {
+    local start='kernel k input I: f32[1540, 2564]
+        let a: f32[y < 1538, x < 2562] = sum over r < 3, s < 3: I[y + r, x + s] * I[y + r, x + s]
+        output Y: f32[y < 1536, x < 2560] = max over r < 3, s < 3: a[y + r, x + s]'
+    echo "$start + (y == 1152 && x == 2559 ? 1 : 0)" >wrong.kiln
+    kiln task wrong.kiln | with_steps | kiln export -o wrong
+    fake_linker "$PWD/wrong/libk.so" '*/libk.so'
+    echo "$start" >right.kiln
+    kiln task right.kiln | with_steps >record
+    PATH=$PWD/bin:$PATH run -1 kiln export -o out record
+    [[ $output == *"Y[1152, 2559] is"* ]]
+}
+
 @test "Winograd is judged by its own error bound, and no other schedule is" {
     kiln task "$EXAMPLES/conv2d.kiln" -D H=20 -D W=20 -D CI=4 -D CO=8 --threads 1 >task.json
     local tile

@@ -97,3 +97,28 @@ finds() {
     grep '^split C k C/block' found
     grep '^compute_at C Y' found
 }
+
+@test "a smaller output joins the loops of a larger one, whichever is written first" {
+    finds '^rows' 'input X: f32[64, 96] let m: f32[i < 64] = max over j < 96: X[i, j]
+        let e: f32[i < 64, j < 96] = exp(X[i, j] - m[i]) let z: f32[i < 64] = sum over j < 96: e[i, j]
+        output Y: f32[i < 64, j < 96] = e[i, j] / z[i] output L: f32[i < 64] = m[i] + log(z[i])'
+    grep '^compute_with L Y' found
+    grep '^compute_at e Y' found
+}
+
+@test "outputs that could share loops also have sketches in which they do not" {
+    finds '^apart-rows' 'input A: f32[300, 300] input p: f32[300] input r: f32[300]
+        output s: f32[j < 300] = sum over i < 300: r[i] * A[i, j]
+        output q: f32[i < 300] = sum over j < 300: A[i, j] * p[j]'
+    grep '^compute_with q s.partial' found
+}
+
+@test "a long chain of outputs is not computed again by each one" {
+    local steps='input x0: f32[100] in [1, 2]' n x
+    for n in 1 2 3 4 5 6; do
+        x="x$((n - 1))[i]"
+        steps+=" output x$n: f32[i < 100] = $x - ($x * $x * $x - 2) / (3 * $x * $x)"
+    done
+    finds '^root' "$steps"
+    grep '^cache_write' found
+}

@@ -87,7 +87,7 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
         output D: f32[i < 9, j < 37] = X[i, j] - Mean[i]
         output Y: f32[i < 9, j < 37] = D[i, j] * D[i, j]'
     refused "cache_write it first" "$norm" "compute_with Mean Y"
-    refused "and a later one" "$norm" "compute_with Y D"
+    refused "cyclic" "$norm" "compute_with Y D"
     refused "D is an output" "$norm" "compute_with D Y" "compute_root D"
     schedule "$norm" "cache_write Mean" "compute_with Mean Y" "compute_with D Y" "vectorize Y j" \
         "parallel Y i" "compute_at Mean.local Y i"
@@ -106,6 +106,7 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     schedule "$HISTOGRAM" "scatter H b"
     outline "allocate H.bins: f64[$(sed -nE 's/.*H.bins: f64\[(.*)\]/\1/p' shown | head -n 1)]" \
         "for b in 0..19" "for i in 0..500" "for b in 0..19"
+    schedule "${HISTOGRAM/== b ? W\[i\] : 0/!= b ? 0 : W[i]}" "scatter H b"
     schedule "$HISTOGRAM" "split H i outer 2 -> p i" "rfactor H p 0" "scatter H.partial b" \
         "parallel H.partial.bins p"
     schedule 'input X: f32[300] in [-1, 9] input I: u8[300] in [0, 4]

@@ -75,6 +75,12 @@ explained() {
     [[ $output == *"GOP/s"*"no share of peak"* && $output != *GFLOP* ]]
 }
 
+@test "--explain says why a scatter is scalar, and rates it against no peak" {
+    run -0 explained 'input I: u8[9000] input W: f32[9000]
+        output H: f32[b < 256] = sum over i < 9000: I[i] == b ? W[i] : 0' 'scatter H b'
+    [[ $output == *measured*"one at a time to the bins"* && $output != *GFLOP* ]]
+}
+
 @test "a prefetch step reaches the assembly" {
     run -0 kiln show --asm <(tile 6)
     [[ $output != *prefetch* ]]

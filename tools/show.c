@@ -47,7 +47,6 @@ static void show_share_of_peak(Showing *showing, double seconds)
 
 static Error show_explanation(Showing *showing)
 {
-    const Task *task = showing->task;
     const char *kind = record_text(showing->record, "result", "kind");
     const json_t *result =
         kind && same_text(kind, "measured") ? json_object_get(showing->record, "result") : NULL;
@@ -58,7 +57,7 @@ static Error show_explanation(Showing *showing)
     Code assembly;
     TRY(compile(showing, CODE_ASSEMBLY, &assembly));
     describe_spills(&showing->text, assembly.bytes);
-    if (seconds > 0 && task->flops > 0)
+    if (seconds > 0 && rated_operations(showing->schedule) > 0)
         show_share_of_peak(showing, seconds);
     return success();
 }

@@ -2,6 +2,7 @@
 #include "cost/gpu.h"
 #include "cost/reasons.h"
 #include "schedule/bounds.h"
+#include "schedule/rewrites.h"
 #include "sketch/access.h"
 
 /* A share above this would print as 100%. */
@@ -189,6 +190,15 @@ Type main_arithmetic(const Schedule *schedule)
     return operations[TYPE_I64] > operations[most] ? TYPE_I64 : most;
 }
 
+double rated_operations(const Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        if (marked_bins(schedule->stages.items[i]))
+            return 0;
+    }
+    return schedule->task->flops;
+}
+
 void explain_program(Text *text, const Program *program, double seconds)
 {
     const Profile *profile = profile_program(program);
@@ -198,7 +208,7 @@ void explain_program(Text *text, const Program *program, double seconds)
         text_add(text, "; measured ");
         add_seconds(text, seconds);
     }
-    if (seconds > 0 && program->schedule->task->flops > 0)
+    if (seconds > 0 && rated_operations(program->schedule) > 0)
         text_add(text, ", %.1f %s", program->schedule->task->flops / seconds / 1e9,
                  main_arithmetic(program->schedule) == TYPE_I64 ? "GOP/s" : "GFLOP/s");
     text_add(text, "\n");

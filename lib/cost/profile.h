@@ -164,6 +164,8 @@ void explain_program(Text *text, const Program *program, double seconds);
 
 /* What most of a schedule's operations are on: TYPE_F32, TYPE_F64, or TYPE_I64 for any integers. */
 Type main_arithmetic(const Schedule *schedule);
+/* The task's `flops`, or 0 for a scatter, which does few of them. */
+double rated_operations(const Schedule *schedule);
 
 /* The body that holds the loops from `level` inwards. */
 static inline const Body *body_at(const Profile *profile, const Store *store, int level)

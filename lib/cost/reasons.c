@@ -2,6 +2,7 @@
 #include "cost/reasons.h"
 
 #include "schedule/bounds.h"
+#include "schedule/rewrites.h"
 #include "schedule/step.h"
 #include "sketch/access.h"
 
@@ -36,6 +37,8 @@ static Uses uses_in_reads(Arena *arena, const Stage *reader, const Stage *stage)
 static const char *why_all_is_needed(Arena *arena, const Stage *stage, const Stage *reader,
                                      const Stage *host, const Loop *loop)
 {
+    if (marked_bins(stage))
+        return "no bin is complete until every term has been placed";
     Uses uses = uses_in_reads(arena, reader, stage);
     for (int axis = 0; axis < reader->rank; axis++) {
         const Var *var = reader->axes[axis].var;
@@ -130,6 +133,8 @@ const char *why_scalar(const Schedule *schedule, const Stage *stage)
                    : "it has only one element";
     if (stage_has_mark(stage, MARK_VECTORIZE) || stage_has_mark(stage, MARK_TENSORIZE))
         return "most of its time goes outside its vectorised loop, or that has one step";
+    if (marked_bins(stage))
+        return "its terms go one at a time to the bins that data gives";
     const char *obstacle = NULL;
     for (int axis = stage->axis_count - 1; axis >= 0; axis--) {
         const char *name = stage->axes[axis].var->name;

@@ -317,12 +317,13 @@ BenchCost bench_cost(const Task *task)
     BenchCost cost = {.scenes = bench.scenes.count};
     for (int i = 0; i < bench.scenes.count; i++) {
         const Scene *scene = bench.scenes.items[i];
-        Coverage coverage = reference_coverage(bench.workload, scene->sizes, EFFORT_EXPORT);
+        Coverage plain = reference_coverage(bench.workload, scene->sizes, EFFORT_FULL);
+        Coverage hard = reference_coverage(bench.workload, scene->sizes, EFFORT_SECOND_PASS);
         bool plain_is_cached =
-            coverage.samples ==
+            plain.samples ==
             reference_coverage(bench.workload, scene->sizes, EFFORT_SEARCH).samples;
         cost.setup += scene_bytes(&bench, scene) * BYTE_SECONDS;
-        cost.export += coverage.seconds * REFERENCE_MARGIN * (plain_is_cached ? 1 : 2);
+        cost.export += ((plain_is_cached ? 0 : plain.seconds) + hard.seconds) * REFERENCE_MARGIN;
     }
     cost.export += 2 * cost.setup;
     bench_free(&bench);

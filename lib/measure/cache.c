@@ -127,14 +127,9 @@ Error cached_reference(const Workload *workload, const int64_t *sizes, const voi
     Arena arena = {0};
     Id id = data_id(&arena, workload, sizes, given, data);
     const char *path = entry_path(&arena, id, coverage);
-    /* An export takes a fuller one that is at hand. A search would pay for it at each candidate. */
-    const char *fuller =
-        effort == EFFORT_EXPORT
-            ? entry_path(&arena, id, reference_coverage(workload, sizes, EFFORT_FULL))
-            : NULL;
     Error error = success();
     *reference = (Reference){0};
-    if (!load(fuller, workload, sizes, reference) && !load(path, workload, sizes, reference)) {
+    if (!load(path, workload, sizes, reference)) {
         error = reference_evaluate(workload, sizes, given, data, coverage, reference);
         if (!error.failed)
             save(&arena, path, workload, sizes, reference);

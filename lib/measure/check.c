@@ -8,10 +8,11 @@ static Error check_natively(Bench *bench, const Task *task, const json_t *record
                             Verdict *verdict, Error *weakness)
 {
     Report report;
-    TRY(bench_prepare(task, 0, EFFORT_EXPORT, bench));
+    TRY(bench_prepare(task, 0, EFFORT_FULL, bench));
     *weakness = bench->weakness;
     TRY(check_on_bench(bench, library, &report));
     if (report.verdict.passed) {
+        bench->effort = EFFORT_SECOND_PASS;
         TRY(bench_fill(bench, hard_data_for(record)));
         TRY(check_on_bench(bench, library, &report));
     }

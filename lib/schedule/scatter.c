@@ -13,6 +13,13 @@ uint32_t marked_bins(const Stage *stage)
     return bins;
 }
 
+static const Value *opposite(Ir *ir, const Value *condition)
+{
+    return value_applies(condition, OP_NE)
+               ? value_apply(ir, OP_EQ, condition->operands[0], condition->operands[1])
+               : value_apply(ir, OP_NOT, condition, NULL);
+}
+
 /* Takes off `term` the conditions under which alone it counts, in the order that they are tested.
  * A factor may bring some too, if it is sure or allowed that 0 times the other factor is 0. */
 static const Value *take_conditions(const Schedule *schedule, Op op, const Value *term,
@@ -24,8 +31,7 @@ static const Value *take_conditions(const Schedule *schedule, Op op, const Value
         bool when_true = is_identity(ir, op, operands[2]);
         if (!when_true && !is_identity(ir, op, operands[1]))
             return term;
-        collect_conjuncts(ir->arena,
-                          when_true ? operands[0] : value_apply(ir, OP_NOT, operands[0], NULL),
+        collect_conjuncts(ir->arena, when_true ? operands[0] : opposite(ir, operands[0]),
                           conditions);
         return take_conditions(schedule, op, operands[when_true ? 1 : 2], conditions);
     }

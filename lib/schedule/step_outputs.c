@@ -32,9 +32,12 @@ Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_
     return success();
 }
 
-/* Puts `stage`, and what it needs, before `host`, which it does not need. */
-static void move_before(Schedule *schedule, Stage *stage, const Stage *host)
+/* Puts `stage`, and what it needs, before `host`. */
+static Error move_before(Schedule *schedule, Stage *stage, const Stage *host)
 {
+    if (host == stage || depends_on(schedule, stage, host))
+        return failure("that would be cyclic: %s must be computed before %s can be", host->name,
+                       stage->name);
     Stages *stages = &schedule->stages;
     Stages stayed = {0};
     int end = stage_position(schedule, host);
@@ -49,6 +52,7 @@ static void move_before(Schedule *schedule, Stage *stage, const Stage *host)
     }
     for (int i = 0; i < stayed.count; i++)
         stages->items[end + i] = stayed.items[i];
+    return success();
 }
 
 /* Bounds inference sees to it that the loops match. */
@@ -60,9 +64,6 @@ static Error share_outer_loops(Step *step, Stage *host)
     TRY(find_loop(schedule, host, step->words.items[1], &position));
     if (stage->role != ROLE_OUTPUT || stage->place != PLACE_ROOT || stage->companions.count > 0)
         return failure("%s is not an output with loops to itself; use compute_at", stage->name);
-    if (host == stage || depends_on(schedule, stage, host))
-        return failure("that would be cyclic: %s must be computed before %s can be", host->name,
-                       stage->name);
     if (host->place != PLACE_ROOT || !host->body)
         return failure("%s has no loops at the root", host->name);
     for (int i = 0; i < schedule->stages.count; i++) {
@@ -70,7 +71,7 @@ static Error share_outer_loops(Step *step, Stage *host)
         if (other->host == stage && other->role == ROLE_OUTPUT)
             return failure("%s shares the loops of %s", other->name, stage->name);
     }
-    move_before(schedule, stage, host);
+    TRY(move_before(schedule, stage, host));
     stage->place = PLACE_AT;
     stage->host = host;
     stage->at = host->loops.items[position];
@@ -88,9 +89,8 @@ Error step_compute_with(Step *step)
     if (step->words.count > 1)
         return share_outer_loops(step, host);
     if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT ||
-        stage->place != PLACE_ROOT ||
-        stage_position(schedule, host) <= stage_position(schedule, stage))
-        return failure("expected an output, and a later one with loops of its own");
+        stage->place != PLACE_ROOT)
+        return failure("expected two outputs with loops of their own");
     if (stage->reducer || host->reducer)
         return failure("%s is a reduction; cache_write it first",
                        stage->reducer ? stage->name : host->name);
@@ -100,6 +100,7 @@ Error step_compute_with(Step *step)
     int dimensions[MAX_AXES] = {0};
     const Index *indices[MAX_AXES] = {0};
     TRY(match_companion(stage, host, dimensions));
+    TRY(move_before(schedule, stage, host));
     for (int i = 0; i < stage->rank; i++)
         indices[i] = index_var(schedule->ir, host->axes[dimensions[i]].var);
     stage->body = stage_body_at(schedule->ir, stage, stage->body, indices, stage->rank);

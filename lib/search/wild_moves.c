@@ -169,9 +169,10 @@ static void slide_all(Wild *wild)
 static void compute_with(Wild *wild)
 {
     const Stages *stages = &wild->schedule->stages;
-    for (int i = 0; i < stage_position(wild->schedule, wild->stage); i++) {
+    for (int i = 0; i < stages->count; i++) {
         const Stage *pair[] = {stages->items[i], wild->stage};
-        if (pair[0]->role != ROLE_OUTPUT || pair[0]->place != PLACE_ROOT || one_in(wild, 4))
+        if (pair[0] == pair[1] || pair[0]->role != ROLE_OUTPUT || pair[0]->place != PLACE_ROOT ||
+            one_in(wild, 4))
             continue;
         for (int j = 0; j < COUNT(pair); j++) {
             if (pair[j]->reducer)

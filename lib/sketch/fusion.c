@@ -241,9 +241,9 @@ Error fuse_after_deep_sums(Sketcher *sketcher, Fusion *fusion)
         for (int axis = 0; axis < cut.rows; axis++)
             cut.batch |= host->axes[axis].var->extent > 1 ? 1U << axis : 0;
         Group group = find_group(sketcher, host, cut.batch | 3U << cut.rows, is_reduction);
-        group.members.count = 2;
-        if (group.members.items[1].stage != sum)
+        if (group.members.count < 2 || group.members.items[1].stage != sum)
             continue;
+        group.members.count = 2;
         int64_t rows = host->axes[cut.rows].var->extent;
         int64_t columns = host->axes[cut.strip].var->extent;
         Numbers counts = chunk_counts(sketcher, &group, &cut);

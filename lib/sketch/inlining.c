@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "sketch/rules.h"
 
+#include <limits.h>
 #include <math.h>
 
 struct InlineRule {
@@ -10,12 +11,14 @@ struct InlineRule {
     int read_once; /* such a body costs nothing to inline, until its reader is slow to compile */
     bool repeats_functions, strict;
     bool rewrites, online;
+    bool apart; /* each output keeps its loops */
     /* If not 0, windows are written out, and a stage is inlined unless that costs so many times
      * more than storing it. */
     int most_cost;
 };
 
 const InlineRule cpu_inlining = {.cheap = 48, .read_once = 960, .rewrites = true};
+const InlineRule apart_inlining = {.cheap = 48, .read_once = 960, .rewrites = true, .apart = true};
 const InlineRule online_inlining = {"online", .cheap = 48, .read_once = 960, .rewrites = true,
                                     .online = true};
 const InlineRule stencil_inlining = {"pipeline", .rewrites = true, .most_cost = 1};
@@ -113,15 +116,17 @@ static bool inlines_by_cost(const InlineRule *rule, const Schedule *schedule, co
     return repeats * operations <= rule->most_cost * (operations + STORE_COST + repeats);
 }
 
-static bool is_too_large(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
+/* Only trying shows it. */
+bool inlining_fits(Schedule *schedule, Stage *stage, int largest)
 {
-    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count && rule->most_cost;
-         i++) {
+    stage->place = PLACE_INLINE;
+    bool fits = !expand_bodies(schedule).failed;
+    for (int i = stage_position(schedule, stage) + 1; i < schedule->stages.count && fits; i++) {
         const Stage *reader = schedule->stages.items[i];
-        if (reader->body && reader->expanded->size > larger(LARGEST_INLINED, reader->body->size))
-            return true;
+        fits = !reader->body || reader->expanded->size <= larger(largest, reader->body->size);
     }
-    return false;
+    stage->place = PLACE_ROOT;
+    return !expand_bodies(schedule).failed && fits;
 }
 
 /* By cost, readers go first, since a stage is read as often as they are computed. */
@@ -134,14 +139,9 @@ static Error inline_stages(const Sketcher *sketcher, const InlineRule *rule, Sch
         if (stage->role != ROLE_LET || stage->reducer ||
             !(rule->most_cost ? inlines_by_cost : inlines)(rule, schedule, stage))
             continue;
-        /* Only trying shows whether a reader would grow too large. */
-        stage->place = PLACE_INLINE;
-        if (expand_bodies(schedule).failed || is_too_large(rule, schedule, stage)) {
-            stage->place = PLACE_ROOT;
-            TRY(expand_bodies(schedule));
-        } else {
+        if (inlining_fits(schedule, stage, rule->most_cost ? LARGEST_INLINED : INT_MAX))
             sketch_compute_inline(sketcher->loops, stage);
-        }
+        TRY(expand_bodies(schedule));
     }
     return success();
 }
@@ -177,15 +177,16 @@ Error start_sketcher(Arena *arena, const Task *task, const char *layout, const I
                            {draft, .section = SECTION_PACKS},
                            {draft, .section = SECTION_LAYOUTS},
                            .layout = layout,
-                           .family = rule->family};
+                           .family = rule->family,
+                           .prefix = rule->apart ? "apart-" : ""};
     if (rule->online)
         take_softmax_online(sketcher);
     if (rule->most_cost)
         unroll_windows(sketcher);
-    if (rule->rewrites) {
+    if (rule->rewrites)
         trim_masked_sums(sketcher);
+    if (rule->rewrites && !rule->apart)
         TRY(join_outputs(sketcher, schedule));
-    }
     TRY(inline_stages(sketcher, rule, schedule));
     if (rule->rewrites) {
         narrow_integers(sketcher, schedule);

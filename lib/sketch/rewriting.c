@@ -7,6 +7,8 @@
 
 /* An axis that does not slide along a dimension may be this long in a window. */
 enum { LONGEST_FIXED_TAPS = 4, LARGEST_WINDOW = 128 };
+/* Nodes of an output that computes another again. */
+enum { LARGEST_REPEATED = 960 };
 /* A shorter row's scores stay in cache anyway. */
 enum { SHORTEST_ONLINE_ROW = 512, SOFTMAX_BLOCK = 256, MOST_SOFTMAX_BLOCKS = 4096 };
 
@@ -102,6 +104,8 @@ static bool gains_by_sharing(const Schedule *schedule, const Stage *stage, const
     mark_sources(schedule, stage, sources[0]);
     mark_sources(schedule, host, sources[1]);
     bool shares = false;
+    if (sources[0][stage_position(schedule, host)])
+        return false;
     for (int i = 0; i < schedule->stages.count; i++)
         shares = shares || (sources[0][i] && sources[1][i]);
     return shares && !match_companion(stage, host, (int[MAX_AXES]){0}).failed;
@@ -128,14 +132,16 @@ Error join_outputs(const Sketcher *sketcher, Schedule *schedule)
         if (schedule->stages.items[i]->role == ROLE_OUTPUT)
             PUSH(sketcher->arena, outputs, schedule->stages.items[i]);
     }
-    for (int last = outputs.count - 1; last > 0; last--) {
+    for (int last = outputs.count - 1; last >= 0; last--) {
         const Stage *host = outputs.items[last];
-        for (int i = last - 1; i >= 0 && host->place == PLACE_ROOT; i--) {
-            const Stage *stage = outputs.items[i];
+        for (int i = outputs.count - 1; i >= 0 && host->place == PLACE_ROOT; i--) {
+            Stage *stage = outputs.items[i];
             TRY(expand_bodies(schedule));
-            if (stage->place != PLACE_ROOT || !gains_by_sharing(schedule, stage, host))
+            if (stage->place != PLACE_ROOT || stage->companions.count > 0 ||
+                !gains_by_sharing(schedule, stage, host))
                 continue;
-            if (stage->reducer || !is_only_read_in_place(schedule, stage))
+            if (stage->reducer || !is_only_read_in_place(schedule, stage) ||
+                !inlining_fits(schedule, stage, LARGEST_REPEATED))
                 sketch_cache_write(sketcher->loops, stage);
             if (host->reducer)
                 sketch_cache_write(sketcher->loops, host);

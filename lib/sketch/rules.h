@@ -39,6 +39,7 @@ typedef struct {
     Builder loops, placements, packs, layouts;
     const char *layout; /* the mode of rewrite_layout */
     const char *family; /* the name of its inlining rule, unless that is the usual one */
+    const char *prefix; /* of its sketches' names */
     bool removes_more;  /* than the rules before it, of stages or loops */
     Stages constants;   /* whose layout is written */
     KnobRef threads;    /* whether to use any, if that is in doubt */
@@ -51,12 +52,16 @@ typedef struct {
 /* Inlining, and the rewriting that goes with it. */
 
 typedef struct InlineRule InlineRule;
-extern const InlineRule cpu_inlining, online_inlining, stencil_inlining, eager_inlining;
+extern const InlineRule cpu_inlining, apart_inlining, online_inlining, stencil_inlining,
+    eager_inlining;
 extern const InlineRule gpu_inlining, ansor_inlining;
 
 /* Starts a sketch by rewriting and inlining each stage that the rule accepts. */
 Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
                      Sketcher *sketcher);
+
+/* Whether no stage would grow beyond so many nodes. */
+bool inlining_fits(Schedule *schedule, Stage *stage, int largest);
 
 void unroll_windows(const Sketcher *sketcher);
 void trim_masked_sums(const Sketcher *sketcher);

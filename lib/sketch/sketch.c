@@ -23,9 +23,12 @@ typedef struct {
 
 #define FUSIONS(...) ((FusionRule *const[]){__VA_ARGS__, NULL})
 
+static FusionRule *const cpu_fusions[] = {fuse_nested_sums,     fuse_in_row_blocks, fuse_epilogues,
+                                          fuse_after_deep_sums, fuse_in_pipelines,  NULL};
+
 static const Rulebook cpu_rules = {
-    (const Start[]){{&cpu_inlining, FUSIONS(fuse_nested_sums, fuse_in_row_blocks, fuse_epilogues,
-                                            fuse_after_deep_sums, fuse_in_pipelines)},
+    (const Start[]){{&cpu_inlining, cpu_fusions},
+                    {&apart_inlining, cpu_fusions},
                     {&online_inlining, FUSIONS(fuse_in_row_blocks)},
                     {&stencil_inlining, FUSIONS(fuse_in_pipelines)},
                     {&eager_inlining, FUSIONS(fuse_in_pipelines)},
@@ -75,7 +78,7 @@ static Error write_sketch(const Sketcher *start, const Fusion *fusion, int varie
                           Sketches *sketches)
 {
     Sketcher sketcher = fork_sketcher(start);
-    const char *name = fusion->name;
+    const char *name = arena_format(sketcher.arena, "%s%s", start->prefix, fusion->name);
     double weight = fusion->weight;
     for (int i = 0; i < fusion->units.count; i++) {
         const Unit *unit = &fusion->units.items[i];

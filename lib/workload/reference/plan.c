@@ -12,7 +12,7 @@ static const struct {
     int64_t most_samples;
 } budgets[] = {
     [EFFORT_FULL] = {7e9, 2.5e9, 1 << 20},
-    [EFFORT_EXPORT] = {1.2e9, 5e8, 1 << 19},
+    [EFFORT_SECOND_PASS] = {1.2e9, 5e8, 1 << 19},
     [EFFORT_SEARCH] = {6e8, 3e8, 1 << 17}, /* each candidate pays to compare them */
 };
 

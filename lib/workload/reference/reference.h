@@ -15,9 +15,9 @@ typedef enum {
 
 /* How long a reference may take before only a sample of the outputs is computed. */
 typedef enum {
-    EFFORT_FULL,   /* some seconds */
-    EFFORT_EXPORT, /* a second or two */
-    EFFORT_SEARCH, /* some tenths of a second */
+    EFFORT_FULL,        /* some seconds */
+    EFFORT_SECOND_PASS, /* a second or two, for other values where every place has had its check */
+    EFFORT_SEARCH,      /* some tenths of a second */
 } Effort;
 
 typedef struct {
