@@ -35,7 +35,7 @@ jq -c 'if .error then . elif any(.schedule.steps[]; startswith("fuse "))
     then .error = {kind: "wrong-answer", message: "planted"} else .result.kind = "checked" end'
 END
     chmod +x faulty/bin/kiln
-    KILN_BUILD=$PWD/faulty FUZZ_FAILURES=$PWD/failures run -1 "$ROOT/tests/fuzz" 6
+    KILN_BUILD=$PWD/faulty FUZZ_FAILURES=$PWD/failures run -1 "$ROOT/tests/fuzz" 18
     [[ $output == *" wrong-answer"* ]]
     for file in failures/*.kiln; do
         [ "$(grep '^# step: ' "$file" | cut -d ' ' -f 3)" = fuse ]

@@ -122,3 +122,9 @@ finds() {
     finds '^root' "$steps"
     grep '^cache_write' found
 }
+
+@test "outputs that lie in different orders keep their own loops" {
+    written 'input I: u8[70, 90] output A: u8[y < 70, x < 90] = I[y, x] + 1
+        output T: u8[x < 90, y < 70] = I[y, x]' | kiln sample --sketches >all
+    run -1 grep compute_with all
+}

@@ -127,10 +127,13 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     local score
     for score in 'j <= i ? d[i, j] : -inf' 'd[i, j] + (j > i ? -inf : 0)'; do
         schedule "$(attention "$score" 40)" "trim z" "trim Y"
-        [ "$(kiln show --lowered record | grep -c '^ *if ')" = 2 ]
+        [ "$(kiln show --lowered record | grep -A 1 'for j in 0..i + 1' | grep -c '[zY].tile')" = 2 ]
     done
     refused "no condition" "$(attention 'j < i ? d[i, j] : -inf' 40)" "trim z"
     refused "no condition" "$(attention 'j <= i ? d[i, j] : -100' 40)" "trim z"
+    refused "no condition" 'input d: f32[9, 9] let e: f32[i < 9, j < 9] = j < i ? exp(d[i, j]) : 0
+        let z: f32[i < 9] = sum over j < 9: e[i, j]
+        output Y: f32[i < 9] = sum over j < 9: e[i, j] / z[i] * d[i, j]' "trim Y"
 }
 
 @test "an online softmax is right with masks, ranges, and blocks or rows that are all -inf" {

@@ -248,9 +248,10 @@ static Error borrow_loops(const Schedule *schedule, Nest *nest)
     const Stage *stage = nest->stage;
     const Stage *host = stage->host;
     nest->borrowed = loop_position(host, stage->at) + 1;
-    if (is_read(schedule, stage_position(schedule, stage)) || host->place != PLACE_ROOT)
-        return failure("%s: %s must have no reader, and its host no host", stage->placed_by,
-                       stage->name);
+    if (is_read(schedule, stage_position(schedule, stage)))
+        return failure("%s: %s must have no reader", stage->placed_by, stage->name);
+    if (host->place != PLACE_ROOT)
+        return failure("%s: %s has since left the root", stage->placed_by, host->name);
     for (int i = 0; i < nest->borrowed; i++) {
         const Loop *lent = host->loops.items[i];
         Loop *own = i < stage->loops.count ? stage->loops.items[i] : NULL;
@@ -264,7 +265,8 @@ static Error borrow_loops(const Schedule *schedule, Nest *nest)
     }
     for (int i = 0; i < nest->host->guards.count; i++) {
         if (nest->host->guards.items[i].level <= nest->host_level)
-            return failure("%s: %s may skip steps of loop %s or of one outside it",
+            return failure("%s: %s may skip steps of loop %s or of one outside it, for a "
+                           "condition, a size, or a last block that is not whole",
                            stage->placed_by, host->name, stage->at->name);
     }
     nest->host->lent = (int)larger(nest->host->lent, nest->host_level + 1);

@@ -280,16 +280,26 @@ static Hull join_hulls(Ir *ir, Hull left, Hull right)
     return both;
 }
 
+/* As the min by which an `even` split places its tiles. */
+static bool places_element(const Nest *nest, const Term *term)
+{
+    bool places = false;
+    for (int i = 0; i < nest->stage->axis_count; i++)
+        places = places || (nest->element[i] && index_coefficient(nest->element[i], term) != 0);
+    return places;
+}
+
 /* `index` with each min and max replaced by the side that it takes away from the borders. */
-static const Index *without_borders(Ir *ir, const Facts *facts, const Index *index)
+static const Index *without_borders(Ir *ir, const Nest *reader, const Facts *facts,
+                                    const Index *index)
 {
     const Index *plain = index;
     for (const Part *part = index->parts; part < index->parts + index->count; part++) {
         const Term *term = part->term;
-        if (!term->right)
+        if (!term->right || places_element(reader, term))
             continue;
-        const Index *left = without_borders(ir, facts, term->left);
-        const Index *right = without_borders(ir, facts, term->right);
+        const Index *left = without_borders(ir, reader, facts, term->left);
+        const Index *right = without_borders(ir, reader, facts, term->right);
         Range gap = facts_range(ir, facts, index_subtract(ir, left, right));
         bool left_is_higher = gap.low / 2 + gap.high / 2 > 0;
         const Index *side = left_is_higher == (term->kind == TERM_MAX) ? left : right;
@@ -313,7 +323,7 @@ static void look_past_borders(Ir *ir, Read *read, int64_t extent, const Nest *ne
         if (!touches_memory(reader->guards.items[i].test->uses))
             facts = facts_assume(ir, facts, reader->guards.items[i].test);
     }
-    const Index *centre = without_borders(ir, facts, index);
+    const Index *centre = without_borders(ir, reader, facts, index);
     if (centre == index || !range_is_overflow_safe(centre->range))
         return;
     for (int i = 0; i < reader->levels.count; i++) {

@@ -102,7 +102,7 @@ bool is_positive_constant(const Value *value)
 typedef struct {
     const Value *condition;
     bool holds;
-    bool subtracts; /* something was taken from an infinity */
+    bool normalises; /* it was set against a maximum or a total, which a masked row lacks */
 } Outcome;
 
 static double known_value(const Value *value, Outcome *outcome);
@@ -118,11 +118,12 @@ static double known_operation(const Value *value, Outcome *outcome)
     double right = known_value(operands[1], outcome);
     switch (value->op) {
     case OP_SUB:
-        outcome->subtracts |= isinf(left);
+        outcome->normalises |= isinf(left);
         return isinf(left) && !isinf(right) ? left : NAN;
     case OP_ADD:
         return isinf(left) == isinf(right) ? NAN : isinf(left) ? left : right;
     case OP_DIV:
+        outcome->normalises |= left == 0 && !is_positive_constant(operands[1]);
         return (left == 0 && right != 0) || (isinf(left) && is_positive_constant(operands[1]))
                    ? left
                    : NAN;
@@ -188,7 +189,7 @@ static void try_condition(const Value *condition, void *context)
         Outcome outcome = {condition, holds, false};
         const Value *needed = holds ? value_apply(ir, OP_NOT, condition, NULL) : condition;
         if (known_value(trimming->term, &outcome) == constant_of(identity) &&
-            (!outcome.subtracts || holds_in_every_row(ir, stage, needed)))
+            (!outcome.normalises || holds_in_every_row(ir, stage, needed)))
             trimming->found = needed;
     }
 }

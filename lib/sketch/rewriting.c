@@ -97,7 +97,20 @@ static void mark_sources(const Schedule *schedule, const Stage *stage, bool *sou
         mark_sources(schedule, loads.items[i]->buffer->stage, sources);
 }
 
-/* Whether they share a tensor, and the host's loops can store the first. */
+/* Whether the host's loops can store the stage, and in the order that it lies in memory. */
+static bool lies_alike(const Stage *stage, const Stage *host)
+{
+    int dimensions[MAX_AXES] = {0};
+    bool alike = !match_companion(stage, host, dimensions).failed;
+    for (int i = 0, last = -1; i < stage->rank && alike; i++) {
+        if (stage->axes[i].var->extent <= LONGEST_SHORT_AXIS)
+            continue;
+        alike = dimensions[i] > last;
+        last = dimensions[i];
+    }
+    return alike;
+}
+
 static bool gains_by_sharing(const Schedule *schedule, const Stage *stage, const Stage *host)
 {
     bool sources[2][MAX_STAGES] = {0};
@@ -108,7 +121,7 @@ static bool gains_by_sharing(const Schedule *schedule, const Stage *stage, const
         return false;
     for (int i = 0; i < schedule->stages.count; i++)
         shares = shares || (sources[0][i] && sources[1][i]);
-    return shares && !match_companion(stage, host, (int[MAX_AXES]){0}).failed;
+    return shares && lies_alike(stage, host);
 }
 
 static bool is_only_read_in_place(const Schedule *schedule, const Stage *stage)
