@@ -105,9 +105,6 @@ rewrite-cooperative-fetch disallow-dynamic-loop verify-gpu-code check-limits" ]
 @test "check-limits rejects too much code and too much scratch" {
     [[ $(candidate "$DENSE" 'unroll Y i j k' | verdict check-limits) == 'postproc rejected check-limits: code size: needs'* ]]
     [ "$(candidate "$DENSE" 'unroll Y k' | verdict check-limits)" = accepted ]
-    local wrap='size W <= 99 input I: u8[64, W] output Y: u8[y < 64, x < W] = I[y, (x + 1) % W]'
-    [ "$(candidate "$wrap" 'vectorize Y x' | verdict check-limits)" = accepted ]
-    [[ $(candidate "$wrap" 'vectorize Y x' 'unroll Y y' | verdict check-limits) == *'code size: needs'* ]]
     local large=${DENSE//32/1024}
     large=${large//f1024/f32}
     [[ $(candidate "$large" 'rfactor Y k' | verdict check-limits) == 'postproc rejected check-limits: scratch: needs 4294967296 bytes'* ]]

@@ -6,7 +6,7 @@
 
 #include <llvm/Config/llvm-config.h>
 
-enum { CACHE_LINE_BYTES = 64 };
+enum { CACHE_LINE_BYTES = 64, FEWEST_LOOPED_LANES = 16 };
 
 /* The constant is added last, where an instruction takes it for nothing. */
 LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset)
@@ -84,6 +84,61 @@ static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef 
         arguments[count++] = LLVMConstNull(type);
     return module_intrinsic(emitter->module, name, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 2,
                             arguments, count);
+}
+
+/* A loop over the lanes, through the stack. Those that are off read or write their own place there.
+ */
+static LLVMValueRef move_by_lanes(Emitter *emitter, LLVMTypeRef type, LLVMValueRef stored,
+                                  LLVMValueRef addresses)
+{
+    Module *module = emitter->module;
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMTypeRef element = LLVMGetElementType(type);
+    LLVMTypeRef pointer = module_pointer(module);
+    if (!emitter->lane_room)
+        emitter->lane_room =
+            entry_alloca(emitter, LLVMArrayType2(pointer, 2 * (uint64_t)MAX_WIDTH));
+    LLVMValueRef places = emitter->lane_room;
+    LLVMValueRef lanes = slot_address(module, places, MAX_WIDTH);
+    LLVMValueRef spare = slot_address(module, places, (2 * MAX_WIDTH) - 1);
+    if (emitter->mask)
+        addresses = LLVMBuildSelect(builder, emitter->mask, addresses, splat(emitter, spare), "");
+    LLVMSetAlignment(LLVMBuildStore(builder, addresses, places), 1);
+    LLVMSetAlignment(LLVMBuildStore(builder, LLVMConstNull(element), spare), 1);
+    if (stored)
+        LLVMSetAlignment(LLVMBuildStore(builder, stored, lanes), 1);
+
+    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(builder), module_block(module)};
+    LLVMBasicBlockRef after = module_block(module);
+    LLVMBuildBr(builder, from[1]);
+    LLVMPositionBuilderAtEnd(builder, from[1]);
+    LLVMValueRef lane =
+        LLVMBuildPhi(builder, module_type(module, TYPE_I64, 1), stored ? "scatter" : "gather");
+    LLVMValueRef far =
+        LLVMBuildLoad2(builder, pointer, LLVMBuildGEP2(builder, pointer, places, &lane, 1, ""), "");
+    LLVMValueRef near = LLVMBuildGEP2(builder, element, lanes, &lane, 1, "");
+    LLVMBuildStore(builder, LLVMBuildLoad2(builder, element, stored ? near : far, ""),
+                   stored ? far : near);
+    LLVMValueRef next = lanes_apply_integer(module, LLVMAdd, lane, 1);
+    LLVMAddIncoming(lane, (LLVMValueRef[]){module_word(module, 0), next}, from, 2);
+    LLVMBuildCondBr(builder, lanes_test_integer(module, LLVMIntNE, next, emitter->width), from[1],
+                    after);
+    LLVMPositionBuilderAtEnd(builder, after);
+    LLVMValueRef loaded = LLVMBuildLoad2(builder, type, lanes, "");
+    LLVMSetAlignment(loaded, 1);
+    return loaded;
+}
+
+/* A gather, or a scatter of `stored`. No instruction does so with narrow lanes, and LLVM would
+ * write out a branch for each, which takes it 50 ms a vector. */
+static LLVMValueRef move_apart(Emitter *emitter, Type type, LLVMValueRef stored,
+                               LLVMValueRef addresses)
+{
+    LLVMTypeRef vector = module_type(emitter->module, type, emitter->width);
+    if (type_info[type].bytes <= 2 && emitter->width >= FEWEST_LOOPED_LANES)
+        return move_by_lanes(emitter, vector, stored, addresses);
+    return call_masked(emitter, stored ? "llvm.masked.scatter" : "llvm.masked.gather", vector,
+                       stored, addresses, emitter->mask);
 }
 
 bool has_masked_moves(const Emitter *emitter, Type type)
@@ -187,7 +242,6 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
                                type_info[type].bytes / type_info[load->type].bytes};
     if (!(load->uses.traits & USES_LANE))
         return load_uniform(emitter, &access);
-    LLVMTypeRef vector = module_type(emitter->module, type, emitter->width);
     const Index *first = index_substitute(emitter->ir, access.offset, emitter->lane, 0);
     int64_t stride = 0;
     bool linear = index_stride(access.offset, emitter->lane, &stride);
@@ -200,10 +254,9 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
     }
     LLVMValueRef lanes =
         access.unit == 1 ? load_shuffled(emitter, &access, first, linear ? stride : 0) : NULL;
-    return lanes
-               ? lanes
-               : call_masked(emitter, "llvm.masked.gather", vector, NULL,
-                             element_address(emitter, access.buffer, access.offset), emitter->mask);
+    return lanes ? lanes
+                 : move_apart(emitter, type, NULL,
+                              element_address(emitter, access.buffer, access.offset));
 }
 
 static void store_plain(Emitter *emitter, const Buffer *buffer, LLVMValueRef address,
@@ -299,8 +352,8 @@ void emit_store(Emitter *emitter, const Stmt *store)
     value = splat(emitter, value);
     int64_t stride = 0;
     if (!index_stride(offset, emitter->lane, &stride) || stride != 1) {
-        call_masked(emitter, "llvm.masked.scatter", LLVMTypeOf(value), value,
-                    splat(emitter, element_address(emitter, buffer, offset)), emitter->mask);
+        move_apart(emitter, buffer->type, value,
+                   splat(emitter, element_address(emitter, buffer, offset)));
         return;
     }
     LLVMValueRef mask = store->loose ? NULL : emitter->mask;

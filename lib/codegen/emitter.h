@@ -26,9 +26,10 @@ typedef struct {
     const Facts *facts;  /* that hold in every lane, masked or not */
     const Var *lane;     /* within a vector loop */
     int width;
-    bool interleaves;             /* as the vector loop says */
-    bool streamed;                /* some store may have gone past the caches */
-    LLVMValueRef mask;            /* the lanes that count, or NULL for all */
+    bool interleaves;       /* as the vector loop says */
+    bool streamed;          /* some store may have gone past the caches */
+    LLVMValueRef lane_room; /* on the stack, for gathers and scatters; NULL until one needs it */
+    LLVMValueRef mask;      /* the lanes that count, or NULL for all */
     const struct GpuBackend *gpu; /* NULL on a CPU */
     const Buffer *filled; /* on a GPU, the one stage in global memory that the launch writes */
     int sites;            /* the barriers and shuffles so far */

@@ -7,8 +7,6 @@ enum { LONGEST_BOUND = 1 << 16 };
 
 /* In nodes of the loop IR. LLVM takes about a second over this many. */
 enum { LARGEST_CODE = 40000 };
-/* LLVM writes out a gather of 8- or 16-bit lanes, with a branch for each. */
-enum { NODES_A_GATHERED_LANE = 32 };
 
 static const double SPARE_SCRATCH = 256 << 20;
 static const double SCRATCH_PER_TENSOR_BYTE = 8;
@@ -54,40 +52,14 @@ static Error within(const char *subject, double needed, const char *unit, double
                : success();
 }
 
-/* Counts those by indices that no shuffle follows, such as a wrap by a run-time size. */
-static double narrow_lanes_gathered(const Nest *nest)
-{
-    double copies = 1;
-    const Var *lane = NULL;
-    for (int i = 0; i < nest->levels.count; i++) {
-        const Level *level = &nest->levels.items[i];
-        lane = level->kind == LOOP_VECTOR ? level->var : lane;
-        if (level->kind == LOOP_VECTOR || level->kind == LOOP_UNROLLED)
-            copies *= (double)level->var->extent;
-    }
-    int gathers = 0;
-    for (int i = 0; i < nest->loads.count && lane; i++) {
-        const Value *load = nest->loads.items[i];
-        bool gathered = false;
-        for (int d = 0; d < load->index_count; d++)
-            gathered |=
-                (load->indices[d]->uses.traits & (USES_OPAQUE | USES_MEMORY)) == USES_OPAQUE &&
-                index_uses(load->indices[d], lane);
-        gathers += gathered && type_info[load->type].bytes <= 2;
-    }
-    return gathers * copies;
-}
-
 static Error verify_size(const Program *program)
 {
     const Task *task = program->schedule->task;
     double scratch = 0;
-    double nodes = (double)program_nodes(program);
     double written = 0; /* nodes of the workload's own expressions */
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
         written += stage->body && stage->role != ROLE_CONST ? stage->body->size : 0;
-        nodes += stage->nest ? NODES_A_GATHERED_LANE * narrow_lanes_gathered(stage->nest) : 0;
         if (stage->nest && stage->role == ROLE_LET)
             scratch += (double)stage->buffer->elements->constant *
                        type_info[stage->buffer->type].bytes *
@@ -95,7 +67,8 @@ static Error verify_size(const Program *program)
     }
     double tensors = (double)workload_bytes(task->workload, NULL, true);
     TRY(within("scratch:", scratch, "bytes", SPARE_SCRATCH + (SCRATCH_PER_TENSOR_BYTE * tensors)));
-    return within("code size:", nodes, "operations", LARGEST_CODE + (2 * written));
+    return within("code size:", (double)program_nodes(program), "operations",
+                  LARGEST_CODE + (2 * written));
 }
 
 static bool is_tensorized(const Schedule *schedule)
