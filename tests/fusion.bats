@@ -128,3 +128,8 @@ finds() {
         output T: u8[x < 90, y < 70] = I[y, x]' | kiln sample --sketches >all
     run -1 grep compute_with all
 }
+
+@test "a histogram's bins may lie between the dimensions that threads share" {
+    finds 'scatter' 'input B: u8[7, 3, 500] in [0, 99]
+        output H: i32[i < 7, b < 100, k < 3] = sum over r < 500: B[i, k, r] == b'
+}

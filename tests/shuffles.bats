@@ -29,7 +29,8 @@ check() {
 
 # Fails if the candidate on stdin moves lanes one by one.
 moves_whole_vectors() {
-    kiln show --asm >assembly
+    tee candidate | kiln show --asm >assembly
+    kiln show --llvm candidate >>assembly
     grep -q 'mov[a-z0-9]*\s.*%[xyz]mm' assembly
     ! grep -E 'gather|scatter|pinsr[bw]|pextr[bw]' assembly
 }

@@ -87,6 +87,7 @@ static void write_histogram(Sketcher *sketcher, const Stage *sum, uint32_t bins)
         add_loop(&marked, axis_loop(stage, bins >> i & 1 ? i : -1));
     const Stage *own = sketch_scatter(builder, marked);
     LoopList outer = {0};
+    LoopList scattered = {0};
     LoopList inner = {0};
     LoopList unrolled = {0};
     if (copied) {
@@ -103,8 +104,8 @@ static void write_histogram(Sketcher *sketcher, const Stage *sum, uint32_t bins)
         for (int j = 0; j < sum->rank; j++)
             picks_bin |= j != i && index_uses(scatter.element[j], sum->axes[i].var);
         if (bins >> i & 1)
-            continue;
-        if (!(outside >> i & 1) && !picks_bin && i == sum->rank - 1)
+            add_loop(&scattered, axis_loop(own, i));
+        else if (!(outside >> i & 1) && !picks_bin && i == sum->rank - 1)
             vector = axis_loop(own, i);
         else if (!(outside >> i & 1) && sum->axes[i].var->extent <= LONGEST_SHORT_AXIS)
             add_loop(&unrolled, axis_loop(own, i));
@@ -115,7 +116,8 @@ static void write_histogram(Sketcher *sketcher, const Stage *sum, uint32_t bins)
     LoopList terms = axis_loops(own, sum->rank, sum->axis_count);
     KnobRef count = sketch_number_knob(builder, sum, "unroll", NUMBERS(1, MOST_UNROLLED));
     LoopRef steps = sketch_split_inner(builder, terms.items[terms.count - 1], chosen(count), ".in");
-    sketch_reorder(builder, JOIN(outer, terms, LOOPS(steps), inner, unrolled, LOOPS(vector)));
+    sketch_reorder(builder,
+                   JOIN(outer, scattered, terms, LOOPS(steps), inner, unrolled, LOOPS(vector)));
     sketch_unroll(builder, JOIN(LOOPS(inner.count > 0 ? (LoopRef){0} : steps), unrolled));
     sketch_vectorize(builder, vector);
     share_loops(sketcher, outer);
