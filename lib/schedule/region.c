@@ -280,12 +280,22 @@ static Hull join_hulls(Ir *ir, Hull left, Hull right)
     return both;
 }
 
+static bool has_term(const Index *index, const Term *term)
+{
+    for (int i = 0; index && i < index->count; i++) {
+        const Term *own = index->parts[i].term;
+        if (own == term || has_term(own->left, term) || has_term(own->right, term))
+            return true;
+    }
+    return false;
+}
+
 /* As the min by which an `even` split places its tiles. */
 static bool places_element(const Nest *nest, const Term *term)
 {
     bool places = false;
     for (int i = 0; i < nest->stage->axis_count; i++)
-        places = places || (nest->element[i] && index_coefficient(nest->element[i], term) != 0);
+        places = places || has_term(nest->element[i], term);
     return places;
 }
 
