@@ -171,7 +171,7 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     local copy='input X: f32[28, 28] let T: f32[p < 784] = X[p / 28, p % 28] * 2
         output Y: f32[y < 28, x < 28] = T[28 * y + x]'
     schedule "$copy" "split Y x even 6 -> xo xi" "compute_at T Y xo"
-    shows "allocate T: f32[6]"
+    shows "for p in 0..6:"
     schedule "$copy" "fuse Y y x -> p" "split Y p even 27 -> po pi" "compute_at T Y po"
-    shows "allocate T: f32[27]"
+    shows "for p in 0..27:"
 }
