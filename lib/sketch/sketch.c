@@ -102,13 +102,14 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
         Unit *unit = &units->items[i];
         if (unit->plans.count > 0) /* the fusion rule has seen to it */
             continue;
-        Sketcher sketcher = *start;
-        sketcher.blocks = unit->blocks;
+        Sketcher *sketcher = NEW(start->arena, Sketcher); /* a plan may keep it */
+        *sketcher = *start;
+        sketcher->blocks = unit->blocks;
         unit->serial = unit->stage->place == PLACE_CREATE || is_tiny(start, unit);
         for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
-            (*rule)(&sketcher, unit);
+            (*rule)(sketcher, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)
-            (*rule)(&sketcher, unit);
+            (*rule)(sketcher, unit);
     }
     int end = sketches->count + MOST_SKETCHES;
     TRY(write_sketch(start, fusion, 0, 0, sketches));
