@@ -168,28 +168,28 @@ discerns() {
     [ "$(verdict "$start X[i, j] * f32(K[i])" "$start min(max(X[i, j], 2), 3) * f32(min(max(K[i], 5), 9))" --hard-data)" = all ]
 }
 
-@test "export refuses a kernel that is wrong on hard data alone" {
-    local start='kernel k input X: f32[64, 16] output Y: f32[i < 64, j < 16] ='
-    echo "$start max(X[i, j], -1000)" >wrong.kiln
+# export_swapped RIGHT WRONG: exports kernel k of the first, with the second's library in its place.
+export_swapped() {
+    echo "$2" >wrong.kiln
     kiln task wrong.kiln | with_steps | kiln export -o wrong
     fake_linker "$PWD/wrong/libk.so" '*/libk.so'
-    echo "$start X[i, j]" >right.kiln
+    echo "$1" >right.kiln
     kiln task right.kiln | with_steps >record
     PATH=$PWD/bin:$PATH run -1 kiln export -o out record
-    [[ $output == *"on hard data is -1000"* ]]
     [ ! -e out/libk.so ]
+}
+
+@test "export refuses a kernel that is wrong on hard data alone" {
+    local start='kernel k input X: f32[64, 16] output Y: f32[i < 64, j < 16] ='
+    export_swapped "$start X[i, j]" "$start max(X[i, j], -1000)"
+    [[ $output == *"on hard data is -1000"* ]]
 }
 
 @test "export compares every element of an image that a search only samples" {
     local start='kernel k input I: f32[1540, 2564]
         let a: f32[y < 1538, x < 2562] = sum over r < 3, s < 3: I[y + r, x + s] * I[y + r, x + s]
         output Y: f32[y < 1536, x < 2560] = max over r < 3, s < 3: a[y + r, x + s]'
-    echo "$start + (y == 1152 && x == 2559 ? 1 : 0)" >wrong.kiln
-    kiln task wrong.kiln | with_steps | kiln export -o wrong
-    fake_linker "$PWD/wrong/libk.so" '*/libk.so'
-    echo "$start" >right.kiln
-    kiln task right.kiln | with_steps >record
-    PATH=$PWD/bin:$PATH run -1 kiln export -o out record
+    export_swapped "$start" "$start + (y == 1152 && x == 2559 ? 1 : 0)"
     [[ $output == *"Y[1152, 2559] is"* ]]
 }
 

@@ -16,8 +16,8 @@ LLVMValueRef emit_cast(Module *module, Type from, Type to, LLVMValueRef value);
 LLVMValueRef emit_operation(Module *module, Op op, Type type, LLVMValueRef left,
                             LLVMValueRef right);
 
-/* left * right + addend, fused where the target can. */
 bool can_fuse(const Module *module);
+/* left * right + addend, fused where the target can. */
 LLVMValueRef emit_multiply_add(Module *module, Type type, LLVMValueRef left, LLVMValueRef right,
                                LLVMValueRef addend);
 

@@ -86,8 +86,7 @@ static LLVMValueRef call_masked(Emitter *emitter, const char *name, LLVMTypeRef 
                             arguments, count);
 }
 
-/* A loop over the lanes, through the stack. Those that are off read or write their own place there.
- */
+/* A loop over the lanes, through the stack. Those that are off use a spare slot there. */
 static LLVMValueRef move_by_lanes(Emitter *emitter, LLVMTypeRef type, LLVMValueRef stored,
                                   LLVMValueRef addresses)
 {
