@@ -122,6 +122,3 @@ Error infer_region(const Schedule *schedule, Nest *nest);
 /* Keeps what earlier steps of the host's loop computed, if the stage asks to and its region slides,
  * and sets `lead`. Needs the region. */
 Error infer_window(const Schedule *schedule, Nest *nest);
-/* The nest that is attached where `nest` is and holds `reader`, or NULL if that is the host's own.
- */
-const Nest *sibling_holding(const Nest *nest, const Nest *reader);

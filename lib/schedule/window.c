@@ -8,7 +8,8 @@
 #include "base/integer.h"
 #include "schedule/bounds.h"
 
-const Nest *sibling_holding(const Nest *nest, const Nest *reader)
+/* The nest that is attached where `nest` is and holds `reader`, or NULL if the host itself does. */
+static const Nest *sibling_holding(const Nest *nest, const Nest *reader)
 {
     while (reader != nest->host && reader->host != nest->host)
         reader = reader->host;

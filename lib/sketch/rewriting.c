@@ -87,14 +87,9 @@ void take_softmax_online(const Sketcher *sketcher)
     }
 }
 
-/* The tensors that a stage depends on, itself included. */
-static void mark_sources(const Schedule *schedule, const Stage *stage, bool *sources)
+static bool is_or_needs(const Schedule *schedule, const Stage *stage, const Stage *source)
 {
-    bool *own = &sources[stage_position(schedule, stage)];
-    Values loads = *own ? (Values){0} : stage_loads(schedule->ir->arena, stage, stage->body);
-    *own = true;
-    for (int i = 0; i < loads.count; i++)
-        mark_sources(schedule, loads.items[i]->buffer->stage, sources);
+    return stage == source || depends_on(schedule, stage, source);
 }
 
 /* Whether the host's loops can store the stage, and in the order that it lies in memory. */
@@ -113,14 +108,13 @@ static bool lies_alike(const Stage *stage, const Stage *host)
 
 static bool gains_by_sharing(const Schedule *schedule, const Stage *stage, const Stage *host)
 {
-    bool sources[2][MAX_STAGES] = {0};
-    mark_sources(schedule, stage, sources[0]);
-    mark_sources(schedule, host, sources[1]);
-    bool shares = false;
-    if (sources[0][stage_position(schedule, host)])
+    if (is_or_needs(schedule, stage, host))
         return false;
-    for (int i = 0; i < schedule->stages.count; i++)
-        shares = shares || (sources[0][i] && sources[1][i]);
+    bool shares = false;
+    for (int i = 0; i < schedule->stages.count && !shares; i++) {
+        const Stage *source = schedule->stages.items[i];
+        shares = is_or_needs(schedule, stage, source) && is_or_needs(schedule, host, source);
+    }
     return shares && lies_alike(stage, host);
 }
 

@@ -2,9 +2,9 @@
  * so that a new rule of one kind combines with every rule of the others:
  *
  *     inlining    which stages lose their loops or are rewritten  inlining.c, rewriting.c
- *     fusion      which of the rest run under which loop          fusion.c, pipeline.c,
- * gpu_fusion.c vectors     their axis, and any dot product to sum with     vectors.c tiling      a
- * unit's loops, for each choice of vectors      a file for each rule
+ *     fusion      which of the rest run under which loop          fusion.c, pipeline.c and others
+ *     vectors     their axis, and any dot product to sum with     vectors.c
+ *     tiling      a unit's loops, for each choice of vectors      a file for each rule
  *
  * Tiling rules leave two more decisions to shared code: which loops threads take (threads.c), and
  * how operands are packed (operands.c). */
