@@ -73,6 +73,13 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     run -1 grep gather llvm
 }
 
+@test "edges share one copy of a window that is unrolled hundreds of times" {
+    schedule 'input X: f32[20, 100] output Y: f32[x < 100] = sum over p < 20, q < 40:
+        X[p, min(max(x + q - 20, 0), 99)]' "split Y x 8 -> xo xi" "reorder Y xo p q xi" \
+        "unroll Y p q" "vectorize Y xi"
+    [[ $(kiln show --after cut_borders record | grep -c 'X\[') == 1600 ]]
+}
+
 @test "a condition on axes shrinks the region of what is read under it, from either side" {
     local product='input A: f32[24, 8] let P: f32[i < 24, j < 24] = sum over k < 8: A[i, k] * A[j, k]'
     schedule "$product output Y: f32[i < 24, j < 24] = j <= i ? P[i, j] : 0" "compute_at P Y i"

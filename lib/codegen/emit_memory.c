@@ -6,7 +6,7 @@
 
 #include <llvm/Config/llvm-config.h>
 
-enum { CACHE_LINE_BYTES = 64, FEWEST_LOOPED_LANES = 16 };
+enum { FEWEST_LOOPED_LANES = 16 };
 
 /* The constant is added last, where an instruction takes it for nothing. */
 LLVMValueRef element_address(Emitter *emitter, const Buffer *buffer, const Index *offset)
@@ -217,7 +217,7 @@ static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *
 {
     int64_t bytes = type_info[buffer->type].bytes;
     if (buffer->prefetch == 0 || buffer->storage == STORAGE_REGISTERS ||
-        first->constant % (CACHE_LINE_BYTES / bytes) != 0 || touches_memory(first->uses))
+        first->constant % (LINE_BYTES / bytes) != 0 || touches_memory(first->uses))
         return;
     const Index *ahead = index_affine(emitter->ir, first, 1, buffer->prefetch / bytes);
     const Value *key = value_load(emitter->ir, (Buffer *)buffer, &ahead, 1);

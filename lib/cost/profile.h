@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cost/domain.h"
 
-enum { CACHE_LEVELS = 3, LINE_BYTES = 64, PAGE_BYTES = 4096 };
+enum { CACHE_LEVELS = 3 };
 
 typedef enum {
     COUNT_MULTIPLY_ADD,

@@ -10,6 +10,7 @@ enum {
     MOST_EDGE_STEPS = 3,    /* that get code of their own, at one edge */
     MOST_PERIODS = 3,       /* of a modulo that only wraps at the ends */
     LARGEST_CUT = 40000,    /* nodes */
+    SPARE_NODES = 8000,     /* for edges' steps, beyond a second copy of the program */
     FEWEST_INNER_STEPS = 2, /* for each at the edge, or it is no mere border */
 };
 
@@ -121,7 +122,7 @@ static const Stmt *edge_steps(Ir *ir, const Facts *facts, const Stmt *stmt, cons
     return steps;
 }
 
-static const Stmt *cut_straight_code(Ir *ir, const Stmt *stmt, const Facts *facts)
+static const Stmt *cut_straight_code(Ir *ir, const Stmt *stmt, const Facts *facts, bool by_steps)
 {
     Interior interior = {ir, facts, .found = true};
     const Stmt *cut = stmt;
@@ -139,7 +140,7 @@ static const Stmt *cut_straight_code(Ir *ir, const Stmt *stmt, const Facts *fact
     const Stmt *edges = NULL;
     for (int i = 0; i < interior.tests.count; i++) {
         const Value *test = interior.tests.items[i];
-        const Stmt *edge = edge_steps(ir, facts, stmt, test->indices[0]);
+        const Stmt *edge = by_steps ? edge_steps(ir, facts, stmt, test->indices[0]) : NULL;
         if (!edge)
             return stmt_if(ir, inside, cut, stmt);
         edges = i == 0 ? edge : stmt_if(ir, test, edges, edge);
@@ -147,16 +148,19 @@ static const Stmt *cut_straight_code(Ir *ir, const Stmt *stmt, const Facts *fact
     return stmt_if(ir, inside, cut, edges);
 }
 
-static const Stmt *cut(Ir *ir, const Stmt *stmt, const Facts *facts, void *context)
+static const Stmt *cut(Ir *ir, const Stmt *stmt, const Facts *facts, void *by_steps)
 {
     bool is_branch = stmt && stmt->kind == STMT_IF && !(stmt->condition->uses.traits & USES_LANE);
     if (!stmt || stmt->has_loop || is_branch)
-        return map_children(ir, stmt, facts, cut, context);
-    return stmt->size > LARGEST_CUT ? stmt : cut_straight_code(ir, stmt, facts);
+        return map_children(ir, stmt, facts, cut, by_steps);
+    return stmt->size > LARGEST_CUT ? stmt : cut_straight_code(ir, stmt, facts, *(bool *)by_steps);
 }
 
 Error cut_borders(Program *program)
 {
-    program->drive = cut(program->ir, program->drive, NULL, NULL);
+    const Stmt *whole = program->drive;
+    program->drive = cut(program->ir, whole, NULL, &(bool){true});
+    if (program->drive && program->drive->size > (2 * whole->size) + SPARE_NODES)
+        program->drive = cut(program->ir, whole, NULL, &(bool){false});
     return success();
 }

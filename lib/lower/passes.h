@@ -78,7 +78,7 @@ Error keep_live_steps(Program *program);
  *     vector l: Y[8 * xo + l] =    ->    else: vector l: Y[8 * xo + l] = X[max(l - 1, 0)]
  *         X[max(8 * xo + l - 1, 0)]
  *
- * Needs FORM_UNROLLED. */
+ * Needs FORM_UNROLLED. If that would make the program too large, one copy serves all edges. */
 Error cut_borders(Program *program);
 
 /* Tests the conditions of hot code once, outside it, and compiles a variant that knows them.

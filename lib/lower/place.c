@@ -4,13 +4,11 @@
 /* LLVM keeps what it can of such a buffer in registers, and spills the rest. */
 enum { LARGEST_IN_REGISTERS = 8192 };
 
-enum { CACHE_LINE_BYTES = 64, PAGE_BYTES = 4096 };
-
 static const int64_t MOST_BYTES = INT64_C(1) << 60;
 
 static int64_t buffer_bytes(const Buffer *buffer)
 {
-    return round_up(buffer->elements->constant * type_info[buffer->type].bytes, CACHE_LINE_BYTES) +
+    return round_up(buffer->elements->constant * type_info[buffer->type].bytes, LINE_BYTES) +
            BUFFER_SLACK;
 }
 

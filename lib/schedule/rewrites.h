@@ -47,4 +47,6 @@ typedef struct {
     const Value *divisor; /* of every term of the mixed sum, or NULL */
 } Softmax;
 
+enum { MOST_SOFTMAX_BLOCKS = 4096 }; /* in a row */
+
 Error find_softmax(const Schedule *schedule, const Stage *peak, Softmax *softmax);

@@ -17,7 +17,6 @@
 #include <math.h>
 
 /* They are added one after another, so a longer run would stray too far. */
-enum { MOST_BLOCKS = 4096 };
 
 /* The dimension of `sum` that each index of `load` is. False if they are not all different ones. */
 static bool find_rows(Ir *ir, const Stage *sum, const Value *load, int *rows)
@@ -271,8 +270,8 @@ Error step_online_softmax(Step *step)
     TRY(find_softmax(step->schedule, self.peak, &self.found));
     const StageAxis *row = &self.peak->axes[self.peak->rank];
     length = larger(smaller(length, row->var->extent), 1);
-    if (ceil_divide(row->var->extent, length) > MOST_BLOCKS)
-        return failure("a row has at most %d blocks", MOST_BLOCKS);
+    if (ceil_divide(row->var->extent, length) > MOST_SOFTMAX_BLOCKS)
+        return failure("a row has at most %d blocks", MOST_SOFTMAX_BLOCKS);
     self.block = ir_variable(ir, "softmax.block", ceil_divide(row->var->extent, length), 1);
     self.step = ir_variable(ir, "softmax.step", length, 1);
     self.position =

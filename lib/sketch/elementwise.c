@@ -12,7 +12,7 @@ enum { MOST_NODES = 2400 };
 enum { FEWEST_ROWS_A_THREAD = 8 };
 
 /* Bytes. Shuffles transpose within this many, and a tile should fill whole lines of the cache. */
-enum { TRANSPOSED_BYTES = 16, LINE_BYTES = 64, MOST_TRANSPOSED_LINES = 4 };
+enum { TRANSPOSED_BYTES = 16, MOST_TRANSPOSED_LINES = 4 };
 /* Of the last cache. A smaller output would gain too little by going round it. */
 enum { SMALLEST_STREAMED_PART = 8 };
 /* Elements that a step takes, where each is looked up alone. */

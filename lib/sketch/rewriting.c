@@ -10,7 +10,7 @@ enum { LONGEST_FIXED_TAPS = 4, LARGEST_WINDOW = 128 };
 /* Nodes of an output that computes another again. */
 enum { LARGEST_REPEATED = 960 };
 /* A shorter row's scores stay in cache anyway. */
-enum { SHORTEST_ONLINE_ROW = 512, SOFTMAX_BLOCK = 256, MOST_SOFTMAX_BLOCKS = 4096 };
+enum { SHORTEST_ONLINE_ROW = 512, SOFTMAX_BLOCK = 256 };
 
 static bool slides(Arena *arena, const Stage *sum, const Var *tap)
 {

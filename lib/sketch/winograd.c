@@ -19,8 +19,6 @@ enum { MOST_OUTPUTS = 4, MOST_TILE_POINTS = 64 };
 /* In multiplications: what is needed to pay for the transforms. */
 static const double LEAST_SAVING = 1.3;
 
-enum { CACHE_LINE = 64 };
-
 typedef struct {
     const Sketcher *sketcher;
     const Stage *sum, *host;
@@ -147,7 +145,7 @@ static void write_inner_transform(const Convolution *self, const Stage *stage, i
 /* Rows and points an odd number of cache lines apart fall into different sets. */
 static void spread_over_sets(const Convolution *self, const Stage *stage)
 {
-    int line = CACHE_LINE / type_info[self->sum->buffer->type].bytes;
+    int line = LINE_BYTES / type_info[self->sum->buffer->type].bytes;
     sketch_storage_align(self->sketcher->loops, tiles_loop(stage), 2 * line, line);
     sketch_storage_align(self->sketcher->loops,
                          window_loop(self, stage, "point", self->windows.count - 1), 2 * line,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum { MAX_THREADS = 4096 };
+enum { LINE_BYTES = 64, PAGE_BYTES = 4096 }; /* of a CPU's caches and memory */
 
 /* What a GPU offers a kernel. The names are those of the record's `target.gpu`. */
 typedef struct {
