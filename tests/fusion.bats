@@ -133,3 +133,9 @@ finds() {
     finds 'scatter' 'input B: u8[7, 3, 500] in [0, 99]
         output H: i32[i < 7, b < 100, k < 3] = sum over r < 500: B[i, k, r] == b'
 }
+
+@test "an output that is moved ahead takes with it the outputs that share its loops" {
+    schedule 'input X: f32[20] output H: f32[i < 20] = X[i] * 3 output O: f32[i < 20] = X[i] + 1
+        output C: f32[i < 20] = O[19 - i] * 2 output S: f32[i < 20] = X[i] * 5' \
+        "compute_with S O i" "compute_with C H"
+}

@@ -138,9 +138,15 @@ output Y: f32[y < 30, x < 100] = sum over r < 3, s < 3: T[${y//N/30}, ${x//N/100
     done
     refused "no condition" "$(attention 'j < i ? d[i, j] : -inf' 40)" "trim z"
     refused "no condition" "$(attention 'j <= i ? d[i, j] : -100' 40)" "trim z"
-    refused "no condition" 'input d: f32[9, 9] let e: f32[i < 9, j < 9] = j < i ? exp(d[i, j]) : 0
-        let z: f32[i < 9] = sum over j < 9: e[i, j]
-        output Y: f32[i < 9] = sum over j < 9: e[i, j] / z[i] * d[i, j]' "trim Y"
+    local term weights='input d: f32[9, 9] let e: f32[i < 9, j < 9] = j < i ? exp(d[i, j]) : 0
+        let z: f32[i < 9] = sum over j < 9: e[i, j] let r: f32[i < 9] = 1 / z[i]
+        let m: f32[i < 9] = max over j < 9: j < i ? d[i, j] : -inf'
+    for term in 'e[i, j] / z[i] * d[i, j]' 'e[i, j] * r[i]' 'e[i, j] * rsqrt(z[i])' \
+        'e[i, j] * (d[i, j] / z[i])' 'e[i, j] * log(z[i])' 'exp(-m[i] + (j < i ? d[i, j] : -inf))' \
+        '(j <= i ? d[i, j] : 0) * r[8 - j]'; do
+        refused "no condition" "$weights output U: f32[i < 9] = r[i] + m[i]
+            output Y: f32[i < 9] = sum over j < 9: $term" "trim Y"
+    done
 }
 
 @test "an online softmax is right with masks, ranges, and blocks or rows that are all -inf" {

@@ -47,6 +47,7 @@ typedef struct {
     const Value *divisor; /* of every term of the mixed sum, or NULL */
 } Softmax;
 
-enum { MOST_SOFTMAX_BLOCKS = 4096 }; /* in a row */
+/* In a row. Blocks are added one after another, so a longer run would stray too far. */
+enum { MOST_SOFTMAX_BLOCKS = 4096 };
 
 Error find_softmax(const Schedule *schedule, const Stage *peak, Softmax *softmax);

@@ -16,8 +16,6 @@
 
 #include <math.h>
 
-/* They are added one after another, so a longer run would stray too far. */
-
 /* The dimension of `sum` that each index of `load` is. False if they are not all different ones. */
 static bool find_rows(Ir *ir, const Stage *sum, const Value *load, int *rows)
 {

@@ -32,18 +32,22 @@ Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_
     return success();
 }
 
-/* Puts `stage`, and what it needs, before `host`. */
+/* Puts `stage`, what it needs, and what shares the loops of those, before `host`. */
 static Error move_before(Schedule *schedule, Stage *stage, const Stage *host)
 {
-    if (host == stage || depends_on(schedule, stage, host))
-        return failure("that would be cyclic: %s must be computed before %s can be", host->name,
-                       stage->name);
     Stages *stages = &schedule->stages;
     Stages stayed = {0};
     int end = stage_position(schedule, host);
     bool moves[MAX_STAGES] = {0};
-    for (int i = end; i < stages->count; i++)
-        moves[i] = stages->items[i] == stage || depends_on(schedule, stage, stages->items[i]);
+    moves[stage_position(schedule, stage)] = true;
+    for (int i = stages->count - 1; i >= end; i--) {
+        for (int j = i + 1; j < stages->count && !moves[i]; j++)
+            moves[i] = moves[j] && (stages->items[i]->host == stages->items[j] ||
+                                    depends_on(schedule, stages->items[j], stages->items[i]));
+    }
+    if (moves[end])
+        return failure("that would be cyclic: %s must be computed before %s can be", host->name,
+                       stage->name);
     for (int i = end; i < stages->count; i++) {
         if (moves[i])
             stages->items[end++] = stages->items[i];

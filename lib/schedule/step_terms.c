@@ -102,12 +102,11 @@ bool is_positive_constant(const Value *value)
 typedef struct {
     const Value *condition;
     bool holds;
-    bool normalises; /* it was set against a maximum or a total, which a masked row lacks */
 } Outcome;
 
-static double known_value(const Value *value, Outcome *outcome);
+static double known_value(const Value *value, const Outcome *outcome);
 
-static double known_operation(const Value *value, Outcome *outcome)
+static double known_operation(const Value *value, const Outcome *outcome)
 {
     const Value *const *operands = value->operands;
     double left = known_value(operands[0], outcome);
@@ -118,12 +117,10 @@ static double known_operation(const Value *value, Outcome *outcome)
     double right = known_value(operands[1], outcome);
     switch (value->op) {
     case OP_SUB:
-        outcome->normalises |= isinf(left);
         return isinf(left) && !isinf(right) ? left : NAN;
     case OP_ADD:
         return isinf(left) == isinf(right) ? NAN : isinf(left) ? left : right;
     case OP_DIV:
-        outcome->normalises |= left == 0 && !is_positive_constant(operands[1]);
         return (left == 0 && right != 0) || (isinf(left) && is_positive_constant(operands[1]))
                    ? left
                    : NAN;
@@ -139,7 +136,7 @@ static double known_operation(const Value *value, Outcome *outcome)
 }
 
 /* Zero, an infinity, or NaN for anything else. */
-static double known_value(const Value *value, Outcome *outcome)
+static double known_value(const Value *value, const Outcome *outcome)
 {
     const Value *const *operands = value->operands;
     if (value == outcome->condition)
@@ -171,33 +168,85 @@ typedef struct {
     Ir *ir;
     const Stage *stage;
     const Value *term, *found;
+    bool normalises; /* it takes a peak or a reciprocal, which is infinite in a row masked whole */
+    bool by_term;    /* and that of a masked reduction differs from term to term */
 } Trimming;
+
+static bool varies_by_term(const Stage *stage, const Value *value)
+{
+    bool varies = false;
+    for (int i = stage->rank; i < stage->axis_count; i++)
+        varies = varies || value_uses(value, stage->axes[i].var);
+    return varies;
+}
 
 static void try_condition(const Value *condition, void *context)
 {
     Trimming *trimming = context;
     Ir *ir = trimming->ir;
     const Stage *stage = trimming->stage;
-    bool varies = false;
-    for (int i = stage->rank; i < stage->axis_count; i++)
-        varies = varies || value_uses(condition, stage->axes[i].var);
-    if (condition->type != TYPE_BOOL || touches_memory(condition->uses) || !varies)
+    if (condition->type != TYPE_BOOL || touches_memory(condition->uses) ||
+        !varies_by_term(stage, condition))
         return;
     const Value *identity =
         reducer_identity(ir, reducer_operation(stage->reducer), stage->body->type);
     for (int holds = 0; holds < 2 && !trimming->found; holds++) {
-        Outcome outcome = {condition, holds, false};
         const Value *needed = holds ? value_apply(ir, OP_NOT, condition, NULL) : condition;
-        if (known_value(trimming->term, &outcome) == constant_of(identity) &&
-            (!outcome.normalises || holds_in_every_row(ir, stage, needed)))
+        if (known_value(trimming->term, &(Outcome){condition, holds}) == constant_of(identity) &&
+            (!trimming->normalises || holds_in_every_row(ir, stage, needed)))
             trimming->found = needed;
     }
 }
 
+static bool is_masked(Ir *ir, const Stage *stage)
+{
+    if (!stage->reducer)
+        return false;
+    Trimming trimming = {.ir = ir, .stage = stage, .term = see_through_stages(ir, stage->body)};
+    visit_value(trimming.term, try_condition, &trimming);
+    for (int i = stage->rank; i < stage->axis_count; i++) {
+        if (stage->axes[i].extent->range.low < 1)
+            return true;
+    }
+    return trimming.found;
+}
+
+/* The part of a value that makes it infinite, if that is a reduction of no terms; or NULL. */
+static const Value *pole_of(const Value *value)
+{
+    if (value->kind == VALUE_LOAD) {
+        Reducer reducer = value->buffer->stage->reducer;
+        return reducer == REDUCE_MAX || reducer == REDUCE_MIN ? value : NULL;
+    }
+    if (value_applies(value, OP_DIV))
+        return value->operands[1];
+    return value_applies(value, OP_RSQRT) || value_applies(value, OP_LOG) ||
+                   value_applies(value, OP_POW)
+               ? value->operands[0]
+               : NULL;
+}
+
+static void note_pole(const Value *value, void *context)
+{
+    Trimming *trimming = context;
+    const Value *pole = type_is_float(value->type) ? pole_of(value) : NULL;
+    if (!pole || is_positive_constant(pole))
+        return;
+    trimming->normalises = true;
+    Values loads = stage_loads(trimming->ir->arena, trimming->stage, pole);
+    for (int i = 0; i < loads.count; i++)
+        trimming->by_term |= varies_by_term(trimming->stage, loads.items[i]) &&
+                             is_masked(trimming->ir, loads.items[i]->buffer->stage);
+}
+
 const Value *find_trimming(const Schedule *schedule, const Stage *stage)
 {
-    Trimming trimming = {schedule->ir, stage, see_through_stages(schedule->ir, stage->body), NULL};
-    if (!schedule->task->exact && !(trimming.term->uses.traits & USES_CHECK))
+    Ir *ir = schedule->ir;
+    Trimming trimming = {.ir = ir, .stage = stage, .term = see_through_stages(ir, stage->body)};
+    if (schedule->task->exact || (trimming.term->uses.traits & USES_CHECK))
+        return NULL;
+    visit_value(trimming.term, note_pole, &trimming);
+    if (!trimming.by_term)
         visit_value(trimming.term, try_condition, &trimming);
     return trimming.found;
 }
