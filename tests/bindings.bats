@@ -8,6 +8,7 @@ setup_file() {
     {
         kiln task "$FIXTURES/export/layers.kiln" --threads 2 | with_steps "parallel Y i"
         kiln task "$FIXTURES/export/shapes.kiln" | with_steps
+        kiln task "$FIXTURES/export/windows.kiln" | with_steps "vectorize C j"
     } | kiln export -o "$ODD_FOLDER"
 }
 
@@ -29,6 +30,15 @@ call_kernels() {
 
 @test "the Python module finds sizes from shapes, and asks for those that they leave open" {
     call_kernels "$ODD_FOLDER" shapes
+}
+
+@test "the Python module takes views whose strides fit, and updates one in place" {
+    call_kernels "$ODD_FOLDER" windows
+}
+
+@test "the Python module takes PyTorch's tensors without a copy" {
+    python3 -c 'import torch' 2>/dev/null || skip "PyTorch is not installed"
+    call_kernels "$ODD_FOLDER" tensors
 }
 
 @test "a plan that has run works in a child of multiprocessing" {

@@ -15,9 +15,10 @@ load helpers
 }
 
 @test "wild schedules use every kind of step" {
-    "$PROGRAMS/random_workload" 0 300
-    { kiln task --target x86-64-v3 w*.kiln && kiln task --target cuda:sm_90 w*.kiln; } | kiln sample --wild -n 4 |
-        jq -r '.schedule.steps[] | split(" ")[0]' | sort -u >drawn
+    for target in x86-64-v3 cuda:sm_90; do
+        "$PROGRAMS/random_workload" 0 300 "$target"
+        kiln task --target "$target" w*.kiln 2>warnings
+    done | kiln sample --wild -n 4 | jq -r '.schedule.steps[] | split(" ")[0]' | sort -u >drawn
     kiln task w0.kiln | jq -c '.schedule.steps = ["help"]' | kiln build |
         jq -r '.error.message | split("there are: ")[1] | split(" ")[]' | sort >known
     diff known drawn

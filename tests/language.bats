@@ -119,7 +119,7 @@ repeat() {
     refused 'duplicate name' 'param N = 4 output Y: f32[N < 4] = 1'
     refused 'duplicate name' 'output Y: f32[i < 4] = sum over i < 4: 1'
     refused 'use before definition' 'output Y: f32[i < 4, j < i] = 1'
-    refused 'its own definition' 'output Y: f32[i < 4] = Y[i]'
+    refused 'the element that it defines' 'output Y: f32[i < 4] = Y[i]'
     refused 'cannot use a size' 'size L <= 4 const W: f32[L] output Y: f32[] = 1'
     refused 'cannot hold' 'input U: u8[4] in [0, 256] output Y: f32[] = 1'
     refused 'size overflow' 'param N = 4294967296 * 4294967296 output Y: f32[i < N] = 1'

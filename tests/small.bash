@@ -31,3 +31,15 @@ small_task() {
     fi
     kiln task "$1" "${flags[@]}" "${@:3}"
 }
+
+# stateful_tasks FOLDER [TASK-FLAG...]: each example in examples/stateful.
+stateful_tasks() {
+    local file
+    local -A settings=(
+        [decode_append]='H=2 D=20 CAP=37' [gru]='T=5 B=3 K=7 N=19' [heat]='N=53 T=9' [iir]='H=9 W=70'
+        [integral_image]='H=19 W=70' [selective_scan]='L=9 D=21 N=8' [top_k]='N=300 K=5 WIDTH=8'
+    )
+    for file in "$1"/stateful/*.kiln; do
+        small_task "$file" "${settings[$(basename "$file" .kiln)]}" "${@:2}" || return
+    done
+}

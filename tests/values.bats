@@ -5,30 +5,6 @@ load exporting
 
 export OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE=1
 
-# holds WORKLOAD PYTHON SCHEDULE...: the Python runs, with `f` the plan, under each schedule. One is
-# a list of steps parted by semicolons. TARGETS lists the targets to do so for.
-holds() {
-    local python=python3 schedule target steps names=()
-    # The python3 on PATH may be one that does not see Debian's modules.
-    python3 -c 'import numpy' 2>/dev/null || python=/usr/bin/python3
-    echo "$1" >k.kiln
-    for target in ${TARGETS:-host}; do
-        for schedule in "${@:3}"; do
-            IFS=';' read -ra steps <<<"$schedule"
-            names+=("k${#names[@]}")
-            kiln task k.kiln --name "${names[-1]}" --target "$target" --threads 2 | with_steps "${steps[@]}"
-        done
-    done >records
-    kiln export -o out records
-    PYTHONPATH=out "$python" -c 'import importlib, sys, numpy as np
-np.seterr(all="ignore")
-rng = np.random.default_rng(1)
-for name in sys.argv[2:]:
-    print(name)
-    f = importlib.import_module(name).Plan()
-    exec(sys.argv[1])' "$2" "${names[@]}"
-}
-
 # The host, and a target that cannot fuse.
 both_targets() {
     TARGETS=host

@@ -231,7 +231,7 @@ static LLVMValueRef real_operation(Module *module, Op op, Type type, LLVMValueRe
     case OP_NEG:
         return lanes_negate(module, left);
     default:
-        return emit_function(module, op, type, left, NULL);
+        return emit_function(module, op, type, left, right);
     }
 }
 

@@ -74,9 +74,10 @@ static LLVMValueRef emit_phase_body(const Emitter *caller, const Stmt *phase, co
     module_mark(module, emitter.function, "noinline", 0);
     for (int i = 0; i < buffers->count; i++) {
         unsigned number = (unsigned)(PHASE_BUFFERS + i);
-        LLVMAddAttributeAtIndex(
-            emitter.function, number + 1,
-            LLVMCreateEnumAttribute(module->context, attribute_kind("noalias"), 0));
+        if (!buffers->items[i]->may_alias)
+            LLVMAddAttributeAtIndex(
+                emitter.function, number + 1,
+                LLVMCreateEnumAttribute(module->context, attribute_kind("noalias"), 0));
         PUSH(emitter.ir->arena, emitter.buffers,
              (Known){buffers->items[i], LLVMGetParam(emitter.function, number)});
     }
@@ -119,8 +120,8 @@ static LLVMValueRef emit_phase_entry(const Emitter *caller, const Stmt *phase, c
     LLVMValueRef *arguments = NEW_ARRAY(arena, LLVMValueRef, count);
     LLVMGetParams(emitter.function, arguments);
     for (int i = 0; i < used.count; i++)
-        arguments[PHASE_BUFFERS + i] =
-            locate(&emitter, used.items[i], arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
+        arguments[PHASE_BUFFERS + i] = locate(&emitter, buffer_memory(used.items[i]),
+                                              arguments[PHASE_FRAME], arguments[PHASE_WORKER]);
     module_call(module, body, module_void(module), arguments, count);
     LLVMBuildRetVoid(module->builder);
     LLVMPositionBuilderAtEnd(module->builder, resume);
@@ -148,20 +149,32 @@ static void count_loop(const Stmt *stmt, void *count)
     *(uint64_t *)count += stmt->kind == STMT_LOOP && stmt->has_parallel;
 }
 
-/* If `create` found a bad index, every thread leaves at once, and so none waits for another. */
-static void heed_verdict(Emitter *emitter, LLVMValueRef frame)
+/* Every thread leaves at once, and so none waits for another. */
+static void leave_unless(Emitter *emitter, LLVMValueRef condition, LLVMValueRef frame, int status)
 {
     Module *module = emitter->module;
-    LLVMValueRef verdict =
-        LLVMBuildLoad2(module->builder, module_type(module, TYPE_U8, 1),
-                       locate(emitter, emitter->program->verdict, frame, NULL), "");
     LLVMBasicBlockRef bad = module_block(module);
     LLVMBasicBlockRef good = module_block(module);
-    LLVMBuildCondBr(module->builder, lanes_test_integer(module, LLVMIntNE, verdict, 0), bad, good);
+    LLVMBuildCondBr(module->builder, condition, good, bad);
     LLVMPositionBuilderAtEnd(module->builder, bad);
-    report_bad_index(emitter, slot_address(module, frame, FRAME_STATUS));
+    report_status(emitter, slot_address(module, frame, FRAME_STATUS), status);
     LLVMBuildRetVoid(module->builder);
     LLVMPositionBuilderAtEnd(module->builder, good);
+}
+
+static void refuse_bad_call(Emitter *emitter, LLVMValueRef frame)
+{
+    Module *module = emitter->module;
+    const Program *program = emitter->program;
+    if (program->schedule->strides_fit)
+        leave_unless(emitter, emit_value(emitter, program->schedule->strides_fit), frame,
+                     STATUS_BAD_SIZE);
+    if (!program->verdict)
+        return;
+    LLVMValueRef verdict = LLVMBuildLoad2(module->builder, module_type(module, TYPE_U8, 1),
+                                          locate(emitter, program->verdict, frame, NULL), "");
+    leave_unless(emitter, lanes_test_integer(module, LLVMIntEQ, verdict, 0), frame,
+                 STATUS_BAD_INDEX);
 }
 
 static LLVMValueRef emit_drive(Module *module, const Program *program)
@@ -178,8 +191,7 @@ static LLVMValueRef emit_drive(Module *module, const Program *program)
     visit_stmt(program->drive, count_loop, &loops);
     driver.outer = entry_alloca(&emitter, LLVMArrayType2(module_type(module, TYPE_I64, 1), loops));
     load_sizes(&emitter, driver.frame);
-    if (program->verdict)
-        heed_verdict(&emitter, driver.frame);
+    refuse_bad_call(&emitter, driver.frame);
     emitter.driver = &driver;
     emit_stmt(&emitter, program->drive);
     LLVMBuildRetVoid(module->builder);
@@ -213,7 +225,6 @@ KernelParts emit_program(Module *module, const Program *program)
 {
     LLVMValueRef prepare = emit_prepare(module, program);
     return (KernelParts){prepare, emit_drive(module, program), program->constant_bytes,
-                         .scratch_bytes =
-                             program->shared_bytes + (program->workers * program->worker_bytes),
+                         .scratch_bytes = program_scratch_bytes(program),
                          .workers = program->workers};
 }

@@ -32,7 +32,7 @@ bool is_readable(const Emitter *emitter, const Buffer *buffer, const Index *star
     Ir *ir = emitter->ir;
     if (buffer->storage == STORAGE_REGISTERS)
         return true;
-    if (touches_memory(start->uses) || !range_is_overflow_safe(start->range))
+    if (buffer->has_gaps || touches_memory(start->uses) || !range_is_overflow_safe(start->range))
         return false;
     int64_t slack =
         buffer->storage == STORAGE_ARGUMENT ? 0 : BUFFER_SLACK / type_info[buffer->type].bytes;
@@ -350,7 +350,19 @@ void emit_store(Emitter *emitter, const Stmt *store)
     }
     value = splat(emitter, value);
     int64_t stride = 0;
-    if (!index_stride(offset, emitter->lane, &stride) || stride != 1) {
+    bool linear = index_stride(offset, emitter->lane, &stride);
+    if (linear && stride == -1 && !emitter->gpu) {
+        int picks[MAX_WIDTH];
+        for (int i = 0; i < emitter->width; i++)
+            picks[i] = emitter->width - 1 - i;
+        LLVMValueRef mask = emitter->mask;
+        store_lanes(emitter, buffer, index_substitute(emitter->ir, offset, emitter->lane, picks[0]),
+                    lanes_shuffle(emitter->module, value, NULL, picks, emitter->width),
+                    mask ? lanes_shuffle(emitter->module, mask, NULL, picks, emitter->width)
+                         : NULL);
+        return;
+    }
+    if (!linear || stride != 1) {
         move_apart(emitter, buffer->type, value,
                    splat(emitter, element_address(emitter, buffer, offset)));
         return;

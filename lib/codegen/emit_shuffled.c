@@ -9,6 +9,27 @@
  * how often its lanes may jump further. */
 enum { WIDEST_WINDOW = 4, MOST_JUMPS = 1 };
 
+/* In a tensor with strides, only the elements that the lanes pick may be read. NULL if that takes a
+ * mask that the target has no load for. */
+static LLVMValueRef load_between_gaps(Emitter *emitter, const LaneAccess *access,
+                                      const Index *start, const int *picks, int count, int length)
+{
+    LLVMValueRef picked[MOST_CHANNELS * MAX_WIDTH];
+    bool all = true;
+    for (int i = 0; i < length; i++) {
+        bool is_picked = false;
+        for (int lane = 0; lane < count; lane++)
+            is_picked |= picks[lane] == i;
+        picked[i] = module_bit(emitter->module, is_picked);
+        all &= is_picked;
+    }
+    if (all)
+        return load_plain(emitter, access, start, length);
+    return has_masked_moves(emitter, access->type)
+               ? load_masked(emitter, access, start, LLVMConstVector(picked, (unsigned)length))
+               : NULL;
+}
+
 /* Lanes at fixed, small distances from lane `from`: one wider load and a shuffle. Those after a
  * long jump, as where an index wraps, may take `spare` more loads. NULL if they would need more. */
 static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, int from, int spare)
@@ -45,7 +66,13 @@ static LLVMValueRef load_window(Emitter *emitter, const LaneAccess *access, int 
     }
     for (int i = 0; i < emitter->width; i++)
         picks[i] -= low;
-    LLVMValueRef window = load_plain(emitter, access, index_affine(ir, first, 1, low), length);
+    const Index *start = index_affine(ir, first, 1, low);
+    LLVMValueRef window =
+        access->buffer->has_gaps
+            ? load_between_gaps(emitter, access, start, picks + from, end - from, length)
+            : load_plain(emitter, access, start, length);
+    if (!window)
+        return NULL;
     window = lanes_shuffle(emitter->module, window, NULL, picks, emitter->width);
     for (int i = 0; i < emitter->width; i++)
         picks[i] = i < end ? i : emitter->width + i;
@@ -77,7 +104,8 @@ static LLVMValueRef load_channel(Emitter *emitter, const LaneAccess *access, con
     LLVMValueRef mask = NULL;
     if (!is_readable(emitter, access->buffer, pixel, 0, length - 1)) {
         /* In a buffer of whole pixels, one channel of a pixel vouches for the rest. */
-        if (!is_multiple(pixel, channels) || !is_multiple(access->buffer->elements, channels))
+        if (access->buffer->has_gaps || !is_multiple(pixel, channels) ||
+            !is_multiple(access->buffer->elements, channels))
             return NULL;
         mask = emitter->mask;
         if (mask && !LLVMIsConstant(mask) && !has_masked_moves(emitter, access->type))
@@ -100,7 +128,7 @@ static LLVMValueRef load_runs(Emitter *emitter, const LaneAccess *access, const 
         LLVMValueRef run = load_plain(emitter, access, start, length);
         /* LLVM merges only a few hundred loads across stores, unless it knows them to be so. */
         const Stage *stage = access->buffer->stage;
-        if (stage && (stage->role == ROLE_INPUT || stage->role == ROLE_CONST))
+        if (stage && !stage->body && !stage->earlier && !stage->buffer->may_alias)
             add_hint(emitter->module, run, "invariant.load", NULL);
         return run;
     }

@@ -39,13 +39,15 @@ static LLVMValueRef emit_choice(Emitter *emitter, const Value *whole, const Valu
                                 const Value *chosen, const Value *other)
 {
     const Value *sides[] = {chosen, other};
-    if (!is_vector(condition) && (touches_memory(chosen->uses) || touches_memory(other->uses)))
+    bool blends = whole->kind == VALUE_SELECT && whole->blends;
+    if (!blends && !is_vector(condition) &&
+        (touches_memory(chosen->uses) || touches_memory(other->uses)))
         return emit_branching(emitter, whole, condition, sides);
     LLVMValueRef test = emit_value(emitter, condition);
     LLVMValueRef values[2];
     for (int side = 0; side < 2; side++) {
         Scope scope = scope_begin(emitter);
-        if (touches_memory(sides[side]->uses))
+        if (!blends && touches_memory(sides[side]->uses))
             scope_mask(emitter, side == 0 ? test : LLVMBuildNot(emitter->builder, test, ""));
         values[side] = emit_like(emitter, sides[side], whole);
         scope_end(emitter, scope);
@@ -161,6 +163,41 @@ static LLVMValueRef emit_reduce(Emitter *emitter, const Value *value)
         LLVMBuildExtractElement(emitter->builder, lanes, module_word(emitter->module, 1), ""));
 }
 
+/* Each lane takes the one `distance` before it, and the first ones take the identity of `op`. */
+static LLVMValueRef shift_lanes(Emitter *emitter, const Value *scan, Op op, LLVMValueRef lanes,
+                                int distance)
+{
+    LLVMValueRef identity = emit_like(emitter, reducer_identity(emitter->ir, op, scan->type), scan);
+    return lanes_slice(emitter->module, identity, lanes, emitter->width - distance, emitter->width);
+}
+
+static LLVMValueRef scan_step(Module *module, const Value *scan, LLVMValueRef term,
+                              LLVMValueRef gain, LLVMValueRef before)
+{
+    if (gain && scan->op == OP_ADD)
+        return emit_multiply_add(module, scan->type, gain, before, term);
+    if (gain)
+        before = emit_operation(module, OP_ADD, scan->type, gain, before);
+    return emit_operation(module, scan->op, scan->type, before, term);
+}
+
+/* Each round doubles the run of lanes that a lane has taken in. */
+static LLVMValueRef emit_scan(Emitter *emitter, const Value *scan)
+{
+    Module *module = emitter->module;
+    Op scales = gain_operation(scan->op);
+    LLVMValueRef term = emit_like(emitter, scan->operands[0], scan);
+    LLVMValueRef gain = scan->operands[2] ? emit_like(emitter, scan->operands[2], scan) : NULL;
+    for (int distance = 1; is_vector(scan) && distance < emitter->width; distance *= 2) {
+        term = scan_step(module, scan, term, gain,
+                         shift_lanes(emitter, scan, scan->op, term, distance));
+        if (gain)
+            gain = emit_operation(module, scales, scan->type, gain,
+                                  shift_lanes(emitter, scan, scales, gain, distance));
+    }
+    return scan_step(module, scan, term, gain, emit_like(emitter, scan->operands[1], scan));
+}
+
 LLVMValueRef emit_value(Emitter *emitter, const Value *value)
 {
     switch (value->kind) {
@@ -184,6 +221,12 @@ LLVMValueRef emit_value(Emitter *emitter, const Value *value)
         return emit_gpu_shuffle(emitter, value);
     case VALUE_CAST:
         return emit_conversion(emitter, value);
+    case VALUE_BITS:
+        return LLVMBuildBitCast(
+            emitter->builder, emit_value(emitter, value->operands[0]),
+            module_type(emitter->module, value->type, is_vector(value) ? emitter->width : 1), "");
+    case VALUE_SCAN:
+        return emit_scan(emitter, value);
     case VALUE_APPLY:
         return emit_apply(emitter, value);
     case VALUE_SELECT:

@@ -99,6 +99,20 @@ void load_sizes(Emitter *emitter, LLVMValueRef frame)
     for (int i = 0; i < emitter->module->task->workload->sizes.count; i++)
         emitter->variables[emitter->program->schedule->sizes[i]->id] =
             load_word(emitter->module, frame, FRAME_SIZES + i);
+    Module *module = emitter->module;
+    const Stages *stages = &emitter->program->schedule->stages;
+    for (int i = 0; i < stages->count; i++) {
+        const Stage *output = stages->items[i];
+        if (!output->over)
+            continue;
+        LLVMValueRef same = LLVMBuildICmp(
+            emitter->builder, LLVMIntEQ,
+            load_word(module, frame, tensor_slot(module->task->workload, output->buffer->tensor)),
+            load_word(module, frame,
+                      tensor_slot(module->task->workload, output->over->buffer->tensor)),
+            "");
+        emitter->variables[output->shares->id] = lanes_convert(module, LLVMZExt, same, TYPE_I64);
+    }
 }
 
 void watch_for_stray_index(Emitter *emitter)
@@ -108,10 +122,10 @@ void watch_for_stray_index(Emitter *emitter)
     LLVMBuildStore(emitter->builder, no, emitter->stray);
 }
 
-void report_bad_index(Emitter *emitter, LLVMValueRef status)
+void report_status(Emitter *emitter, LLVMValueRef status, int code)
 {
-    LLVMValueRef store = LLVMBuildStore(
-        emitter->builder, emit_integer(emitter->module, TYPE_I32, 1, STATUS_BAD_INDEX), status);
+    LLVMValueRef store =
+        LLVMBuildStore(emitter->builder, emit_integer(emitter->module, TYPE_I32, 1, code), status);
     LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
 }
 
@@ -125,7 +139,7 @@ void report_stray_index(Emitter *emitter, LLVMValueRef status)
                                    emitter->stray, ""),
                     report, done);
     LLVMPositionBuilderAtEnd(builder, report);
-    report_bad_index(emitter, status);
+    report_status(emitter, status, STATUS_BAD_INDEX);
     LLVMBuildBr(builder, done);
     LLVMPositionBuilderAtEnd(builder, done);
 }

@@ -80,12 +80,13 @@ LLVMValueRef splat(Emitter *emitter, LLVMValueRef value);
 /* From an array of 8-byte slots. `space` is the address space of the pointer that is loaded. */
 LLVMValueRef load_word(Module *module, LLVMValueRef array, int slot);
 LLVMValueRef load_pointer(Module *module, LLVMValueRef array, int slot, unsigned space);
+/* And whatever else a call decides. */
 void load_sizes(Emitter *emitter, LLVMValueRef frame);
 
 /* At the start of a function, and at its end, where `status` points to the call's i32. */
 void watch_for_stray_index(Emitter *emitter);
 void report_stray_index(Emitter *emitter, LLVMValueRef status);
 /* Whatever the function has seen. */
-void report_bad_index(Emitter *emitter, LLVMValueRef status);
+void report_status(Emitter *emitter, LLVMValueRef status, int code);
 
 enum { MAX_WIDTH = 64 };

@@ -53,6 +53,11 @@ Domain domain_of(const Program *program)
         domain.values[size->id] = llround(sum / task->point_count);
         domain.sizes |= variable_bit(size);
     }
+    for (int i = task->workload->sizes.count; i < program->schedule->givens.count; i++) {
+        domain.values[program->schedule->givens.items[i]->id] =
+            1; /* an output lies over its input */
+        domain.sizes |= variable_bit(program->schedule->givens.items[i]);
+    }
     visit_stmt(program->drive, note_loop, &domain);
     visit_stmt(program->drive, shorten_data_dependent_loops, &domain);
     for (int id = 0; id < count; id++)

@@ -26,7 +26,7 @@ static const struct {
     [OP_SIN] = {COUNT_MATHS, 16},   [OP_COS] = {COUNT_MATHS, 18},
     [OP_SQRT] = {COUNT_MATHS, 10},  [OP_RSQRT] = {COUNT_MATHS, 18},
     [OP_TANH] = {COUNT_MATHS, 30},  [OP_SIGMOID] = {COUNT_MATHS, 24},
-    [OP_ERF] = {COUNT_MATHS, 30},
+    [OP_ERF] = {COUNT_MATHS, 30},   [OP_ATAN2] = {COUNT_MATHS, 36},
 };
 
 typedef struct {
@@ -288,8 +288,9 @@ static void count_value(const Counter *counter, const Value *value, double deman
     } else if (value->kind == VALUE_CAST) {
         store->operations.arithmetic[type_is_float(value->type)][COUNT_OTHER] += copies;
         store->operations.vector_slots += copies * (type_only_stores(value->type) ? 4 : 1);
-    } else if (value->kind == VALUE_REDUCE) {
-        double halvings = log2(vector_width(value->lane));
+    } else if (value->kind == VALUE_REDUCE || value->kind == VALUE_SCAN) {
+        double halvings =
+            log2(value->kind == VALUE_SCAN ? store->lanes : vector_width(value->lane));
         store->operations.arithmetic[type_is_float(value->type)][COUNT_ADD] += copies * halvings;
         store->operations.vector_slots += copies * 2 * halvings;
     } else if (value->index_count > 0 && value->uses.variables) {

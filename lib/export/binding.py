@@ -3,18 +3,30 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Self = TypeVar("_Self", bound="_Plan[Any]")  # typing.Self needs Python 3.11
 _Result = TypeVar("_Result")
-_BAD_INDEX = 2
+_BAD_SIZE, _BAD_INDEX = 1, 2
+_MOST_CALLS = 256  # that a plan remembers having checked
+# In NumPy's C interface an array's address follows the object's header. Reading it
+# there is several times quicker than `array.ctypes.data`.
+_ADDRESS_AT = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
+
+
+class _Torch(Protocol):
+    """A PyTorch tensor."""
+
+    def data_ptr(self) -> int: ...
 
 
 class _Extent(NamedTuple):
@@ -28,9 +40,22 @@ class _Tensor(NamedTuple):
     declared: str
     dtype: type[np.generic]
     extents: list[_Extent]
+    strides: Sequence[_Extent] = ()  # in elements; none if it is dense
+    over: str = ""  # the input that an output may be
 
     def shape(self, sizes: Sequence[int]) -> tuple[int, ...]:
         return tuple(extent.value(sizes) for extent in self.extents)
+
+    def steps(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        return tuple(stride.value(sizes) for stride in self.strides)
+
+    def allocate(self, sizes: Sequence[int]) -> Callable[[], NDArray[Any]]:
+        shape, steps, dtype = self.shape(sizes), self.steps(sizes), np.dtype(self.dtype)
+        if not steps or 0 in shape:
+            return lambda: np.empty(shape, dtype)
+        span = 1 + sum(step * (length - 1) for step, length in zip(steps, shape))
+        strides = [step * dtype.itemsize for step in steps]
+        return lambda: np.ndarray(shape, dtype, np.zeros(span, dtype), 0, strides)
 
 
 class _Library:
@@ -64,6 +89,7 @@ class _Kernel(NamedTuple):
     name: str
     library: _Library
     sizes: list[tuple[str, int]]  # with their bounds
+    only_strides: list[int]  # the sizes that nothing else uses
     constants: list[_Tensor]
     inputs: list[_Tensor]
     outputs: list[_Tensor]
@@ -88,10 +114,50 @@ def _modulo(left: int, right: int) -> int:
     return left % right if right else 0
 
 
-def _check_layout(tensor: _Tensor, array: object) -> None:
+def _as_array(tensor: _Tensor, given: Any) -> NDArray[Any]:
+    """Never a copy."""
+    if isinstance(given, np.ndarray):
+        return given
+    torch = sys.modules.get("torch")
+    if not torch or not isinstance(given, torch.Tensor):
+        raise TypeError(
+            f"{tensor.name} must be a NumPy array, not {type(given).__name__}; "
+            "a PyTorch tensor will do too"
+        )
+    if not given.is_cpu:
+        raise TypeError(f"{tensor.name} must be on the CPU, not on {given.device}")
+    plain = given.detach()
+    if plain.dtype == torch.bfloat16 and tensor.declared.startswith("bf16"):
+        return cast("NDArray[Any]", plain.view(torch.int16).numpy().view(np.uint16))
+    return cast("NDArray[Any]", plain.numpy())
+
+
+def _describe(given: Any) -> object:
+    """All that a call's checks depend on, quickly."""
+    if isinstance(given, np.ndarray):
+        address = _word_at(id(given) + _ADDRESS_AT).value
+        return address, given.shape, given.strides, given.dtype
+    if hasattr(given, "data_ptr"):
+        return (
+            given.data_ptr(),
+            given.shape,
+            given.stride(),
+            given.dtype,
+            given.is_neg(),
+        )
+    return None if given is None else object()
+
+
+def _steps(array: NDArray[Any]) -> list[int | None]:
+    """Its strides in elements, where they matter."""
+    return [
+        stride // array.itemsize if length > 1 and array.size else None
+        for stride, length in zip(array.strides, array.shape)
+    ]
+
+
+def _check_layout(tensor: _Tensor, array: NDArray[Any]) -> None:
     name = tensor.name
-    if not isinstance(array, np.ndarray):
-        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if array.dtype != tensor.dtype:
         raise TypeError(
             f"{name} must have dtype {np.dtype(tensor.dtype)}, not {array.dtype}"
@@ -100,7 +166,7 @@ def _check_layout(tensor: _Tensor, array: object) -> None:
         raise ValueError(
             f"{name} must be {tensor.declared}, but has shape {array.shape}"
         )
-    if not array.flags.c_contiguous:
+    if not tensor.strides and not array.flags.c_contiguous:
         raise ValueError(
             f"{name} must be C-contiguous; np.ascontiguousarray makes such a copy"
         )
@@ -116,6 +182,13 @@ def _check_shape(
     if array.shape != tensor.shape(sizes):
         raise ValueError(
             f"{tensor.name} must have shape {tensor.shape(sizes)}, not {array.shape}: "
+            f"it is {tensor.declared}{why}"
+        )
+    steps = tensor.steps(sizes)
+    if any(have not in (None, step) for have, step in zip(_steps(array), steps)):
+        have = tuple(stride // array.itemsize for stride in array.strides)
+        raise ValueError(
+            f"{tensor.name} must have strides of {steps} elements, not {have}: "
             f"it is {tensor.declared}{why}"
         )
 
@@ -142,10 +215,16 @@ def _find_sizes(
     }
     for _ in given:
         for tensor, array in arrays:
-            for extent, length in zip(tensor.extents, array.shape):
-                if len(known) < len(given):
+            facts = [
+                *zip(tensor.extents, array.shape),
+                *zip(tensor.strides, _steps(array)),
+            ]
+            for extent, length in facts:
+                if length is not None and len(known) < len(given):
                     _solve(extent, length, known, len(given))
     for i, (name, bound) in enumerate(kernel.sizes):
+        if i in kernel.only_strides:  # of a single row, or of a new array
+            known.setdefault(i, bound)
         if i not in known:
             raise TypeError(
                 f"the arrays' shapes do not settle the size {name}; pass {name}="
@@ -164,15 +243,66 @@ def _check_output(
     if not array.flags.writeable:
         raise ValueError(f"{tensor.name} must be writeable")
     for other, elements in others:
-        if other is not tensor and np.may_share_memory(array, elements):
-            raise ValueError(f"{tensor.name} must not overlap {other.name}")
+        if other.name == tensor.over and array.ctypes.data == elements.ctypes.data:
+            continue
+        if other is not tensor and np.shares_memory(array, elements):
+            exception = (
+                ", unless they are one array" if other.name == tensor.over else ""
+            )
+            raise ValueError(f"{tensor.name} must not overlap {other.name}{exception}")
+
+
+class _Call(NamedTuple):
+    """What a call passes, once it is checked."""
+
+    arguments: list[Any]  # all but the plan
+    new: list[tuple[int, Callable[[], NDArray[Any]]]]  # outputs, counted from the end
+
+
+def _check_call(
+    kernel: _Kernel,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    given_sizes: Sequence[int | None],
+) -> _Call:
+    read = [(t, _as_array(t, given)) for t, given in zip(kernel.inputs, inputs)]
+    kept = [
+        (t, _as_array(t, given))
+        for t, given in zip(kernel.outputs, outputs)
+        if given is not None
+    ]
+    arrays = [*read, *kept]
+    for tensor, array in arrays:
+        _check_layout(tensor, array)
+    sizes = _find_sizes(kernel, given_sizes, arrays)
+    why = "".join(
+        f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes)
+    )
+    for tensor, array in arrays:
+        _check_shape(tensor, array, sizes, why)
+    for tensor, array in kept:
+        _check_output(tensor, array, arrays)
+    addresses = {tensor.name: array.ctypes.data for tensor, array in arrays}
+    tensors = [*kernel.inputs, *kernel.outputs]
+    return _Call(
+        [
+            *map(ctypes.c_int64, sizes),
+            *(ctypes.c_void_p(addresses.get(t.name)) for t in tensors),
+        ],
+        [
+            (i - len(outputs), tensor.allocate(sizes))
+            for i, tensor in enumerate(kernel.outputs)
+            if outputs[i] is None
+        ],
+    )
 
 
 class _Plan(Generic[_Result]):
     _kernel: _Kernel
 
-    def _create(self, constants: Sequence[NDArray[Any]]) -> None:
+    def _create(self, given: Sequence[Any]) -> None:
         kernel = self._kernel
+        constants = [_as_array(*pair) for pair in zip(kernel.constants, given)]
         for tensor, array in zip(kernel.constants, constants):
             _check_layout(tensor, array)
             _check_shape(tensor, array, [], "")
@@ -193,6 +323,7 @@ class _Plan(Generic[_Result]):
         tensors = [pointer] * (len(kernel.inputs) + len(kernel.outputs))
         parameters = [pointer, *[ctypes.c_int64] * len(kernel.sizes), *tensors]
         self._plan = plan
+        self._calls: dict[object, _Call] = {}
         self._function = kernel.function("run", ctypes.c_int, parameters)
         self._locks: dict[int, threading.Lock] = {}
         self._destroy = weakref.finalize(
@@ -203,7 +334,10 @@ class _Plan(Generic[_Result]):
     @property
     def _lock(self) -> threading.Lock:
         """One for each process: a fork copies a held lock, but not its holder."""
-        return self._locks.setdefault(os.getpid(), threading.Lock())
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(
+            process, threading.Lock()
+        )
 
     def _open_plan(self) -> int:
         if not self._destroy.alive:
@@ -211,35 +345,29 @@ class _Plan(Generic[_Result]):
         return self._plan
 
     def _run(
-        self,
-        inputs: Sequence[NDArray[Any]],
-        given_outputs: Sequence[NDArray[Any] | None],
-        given_sizes: Sequence[int | None],
+        self, inputs: list[Any], outputs: list[Any], sizes: Sequence[int | None]
     ) -> _Result:
         kernel = self._kernel
-        kept = [
-            (t, array)
-            for t, array in zip(kernel.outputs, given_outputs)
-            if array is not None
-        ]
-        arrays = [*zip(kernel.inputs, inputs), *kept]
-        for tensor, array in arrays:
-            _check_layout(tensor, array)
-        sizes = _find_sizes(kernel, given_sizes, arrays)
-        why = "".join(
-            f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes)
-        )
-        for tensor, array in arrays:
-            _check_shape(tensor, array, sizes, why)
-        for tensor, array in kept:
-            _check_output(tensor, array, arrays)
-        outputs = [
-            np.empty(tensor.shape(sizes), tensor.dtype) if given is None else given
-            for tensor, given in zip(kernel.outputs, given_outputs)
-        ]
-        addresses = [array.ctypes.data for array in (*inputs, *outputs)]
+        key = [*map(_describe, inputs + outputs)]
+        for size in sizes:
+            key.append(size if size is None else operator.index(size))
+        for output in outputs:
+            key.append(isinstance(output, np.ndarray) and output.flags.writeable)
+        call = self._calls.get(tuple(key))
+        if call is None:
+            if len(self._calls) >= _MOST_CALLS:
+                self._calls.clear()
+            call = self._calls[tuple(key)] = _check_call(kernel, inputs, outputs, sizes)
+        arguments = call.arguments.copy()
+        for place, allocate in call.new:
+            outputs[place] = allocate()
+            arguments[place] = _word_at(id(outputs[place]) + _ADDRESS_AT).value
         with self._lock:
-            status = self._function(self._open_plan(), *sizes, *addresses)
+            status = self._function(self._open_plan(), *arguments)
+        if status == _BAD_SIZE:
+            raise ValueError(
+                f"{kernel.name}: the strides make elements of an output coincide"
+            )
         if status == _BAD_INDEX:
             raise IndexError(
                 f"{kernel.name}: an index read from the data is out of range"

@@ -169,7 +169,9 @@ static Error make_and_publish(Delivery *delivery)
     TRY(error);
     Arena *arena = delivery->arena;
     const Fleet *fleet = delivery->fleet;
-    finish_text(delivery, fleet->name, "h", export_header(arena, fleet, delivery->openmp));
+    const char *header = NULL;
+    TRY(export_header(arena, fleet, delivery->openmp, &header));
+    finish_text(delivery, fleet->name, "h", header);
     finish_text(delivery, fleet->name, "pc", pkg_config_text(delivery));
     const char *module = NULL;
     if (!target_is_gpu(&fleet->members.items[0].task->target)) /* NumPy's arrays are on the host */

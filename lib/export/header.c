@@ -2,8 +2,10 @@
  * name, `int`, `class` or any macro of the user's would break the header. */
 #include "export/header.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "lower/lower.h"
 #include "record/record.h"
 #include "runtime/kernel.h"
 
@@ -44,7 +46,12 @@ const char *shape_text(Arena *arena, const Workload *workload, const Tensor *ten
     for (int dimension = 0; dimension < tensor->rank; dimension++)
         text_add(&text, "%s%s", dimension > 0 ? ", " : "",
                  extent_text(arena, workload, tensor->axes[dimension].extent, false));
+    for (int dimension = 0; dimension < tensor->rank && tensor->strides[0]; dimension++)
+        text_add(&text, "%s%s", dimension > 0 ? ", " : "] stride [",
+                 extent_text(arena, workload, tensor->strides[dimension], false));
     text_add(&text, "]");
+    if (tensor->over >= 0)
+        text_add(&text, " over %s", workload->tensors.items[tensor->over].name);
     return text_string(&text);
 }
 
@@ -109,7 +116,8 @@ static void write_types(Text *text, const char *name, bool gpu)
         text,
         "enum {\n"
         "    %1$s_OK = %2$d,\n"
-        "    %1$s_BAD_SIZE = %3$d, /* a size is out of range; nothing was written */\n"
+        "    %1$s_BAD_SIZE = %3$d, /* a size is out of range, or unfit for a stride; nothing was "
+        "written */\n"
         "    %1$s_BAD_INDEX = %4$d%5$s /* an index from the data is out of range; the outputs mean "
         "nothing */\n",
         name, STATUS_OK, STATUS_BAD_SIZE, STATUS_BAD_INDEX, gpu ? "," : "");
@@ -174,7 +182,35 @@ static void write_functions(Text *text, const Workload *workload, const char *na
              constants.length > 0 ? constants.data + strlen(",") : "void", text_string(&call));
 }
 
-const char *export_header(Arena *arena, const Fleet *fleet, bool openmp)
+static void write_layouts(Text *text, const Workload *workload)
+{
+    bool strided = false;
+    bool over = false;
+    for (int i = 0; i < workload->tensors.count; i++) {
+        strided |= workload->tensors.items[i].strides[0] != NULL;
+        over |= workload->tensors.items[i].over >= 0;
+    }
+    if (strided)
+        text_add(text,
+                 " * But `stride` gives distances in elements, and the gaps are never touched.\n");
+    if (over)
+        text_add(text, " * But an output `over` an input may be the very same buffer as that.\n");
+}
+
+/* The most of any member. */
+static Error count_scratch(Arena *arena, const Fleet *fleet, int64_t *bytes)
+{
+    for (int i = 0; i < fleet->members.count; i++) {
+        Strings steps = {0};
+        Program *program = NULL;
+        TRY(record_steps(arena, fleet->members.items[i].record, &steps));
+        TRY(lower_steps(arena, fleet->members.items[i].task, &steps, &program));
+        *bytes = larger(*bytes, program_scratch_bytes(program));
+    }
+    return success();
+}
+
+Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **header)
 {
     const char *name = fleet->name;
     const Task *task = fleet->members.items[0].task;
@@ -184,16 +220,26 @@ const char *export_header(Arena *arena, const Fleet *fleet, bool openmp)
     text_add(&text,
              " *\n"
              " * Tensors are dense and row-major, at any address natural for their element.\n"
-             " * f16 and bf16 are held as their bits. An output overlaps no other tensor.\n"
+             " * f16 and bf16 are held as their bits. An output overlaps no other tensor.\n");
+    write_layouts(&text, task->workload);
+    text_add(&text,
              "%2$s */\n"
              "#ifndef KILN_KERNEL_%1$s_H\n#define KILN_KERNEL_%1$s_H\n\n#include <stdint.h>\n\n"
              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
              name, winograd_caveat(arena, fleet, " * "));
+    int64_t scratch = 0;
+    TRY(count_scratch(arena, fleet, &scratch));
+    text_add(&text,
+             "/* The scratch that each plan allocates: %2$" PRId64
+             " bytes, beside the constants. */\n"
+             "#define %1$s_SCRATCH_BYTES INT64_C(%2$" PRId64 ")\n\n",
+             name, scratch);
     write_types(&text, name, target_is_gpu(&task->target));
     write_functions(&text, task->workload, name, target_is_gpu(&task->target));
     text_add(&text,
              "/* Does nothing with NULL. */\nvoid %1$s_destroy(%1$s_plan *);\n\n"
              "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
              name);
-    return text_string(&text);
+    *header = text_string(&text);
+    return success();
 }

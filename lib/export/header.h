@@ -4,7 +4,7 @@
 #include "export/fleet.h"
 
 /* `openmp` says whether the library needs libgomp. */
-const char *export_header(Arena *arena, const Fleet *fleet, bool openmp);
+Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **header);
 const char *export_python(Arena *arena, const Fleet *fleet);
 
 /* As the language spells it: "f32[M, 768]". */

@@ -100,10 +100,9 @@ static void print_operands(Text *text, const char *name, const Value *value, con
 
 void print_value(Text *text, const Value *value)
 {
-    static const char *const calls[] = {[VALUE_CHECK] = "checked",
-                                        [VALUE_REDUCE] = "across_lanes",
-                                        [VALUE_DOT] = "dot",
-                                        [VALUE_SHUFFLE] = "shuffle_xor"};
+    static const char *const calls[] = {[VALUE_CHECK] = "checked", [VALUE_REDUCE] = "across_lanes",
+                                        [VALUE_BITS] = "bits",     [VALUE_SCAN] = "scan",
+                                        [VALUE_DOT] = "dot",       [VALUE_SHUFFLE] = "shuffle_xor"};
     switch (value->kind) {
     case VALUE_INTEGER:
         text_add(text, "%" PRId64, value->integer);

@@ -134,8 +134,8 @@ static const Value *rewrite_select(const Rewrite *rewrite, const Value *select)
     if (condition->kind == VALUE_INTEGER)
         return rewrite_value(rewrite, select->operands[condition->integer ? 1 : 2]);
     const Value *chosen = rewrite_value(rewrite, select->operands[1]);
-    return value_select(rewrite->ir, condition, chosen,
-                        rewrite_value(rewrite, select->operands[2]));
+    return (select->blends ? value_blend : value_select)(
+        rewrite->ir, condition, chosen, rewrite_value(rewrite, select->operands[2]));
 }
 
 const Value *rewrite_value(const Rewrite *rewrite, const Value *value)
@@ -160,6 +160,11 @@ const Value *rewrite_value(const Rewrite *rewrite, const Value *value)
         return rewrite_load(rewrite, value, value->buffer);
     case VALUE_CAST:
         return value_cast(ir, value->type, operands[0]);
+    case VALUE_BITS:
+        return value_bits(ir, value->type, operands[0]);
+    case VALUE_SCAN:
+        return value_scan(ir, value->op, operands[0], operands[1], operands[2],
+                          rewrite_index(rewrite, value->indices[0]));
     case VALUE_APPLY:
         return value_reapply(ir, value, operands[0], operands[1]);
     case VALUE_CHECK:

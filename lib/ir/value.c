@@ -119,6 +119,11 @@ const Value *value_cast(Ir *ir, Type type, const Value *operand)
     return make(ir, &(Value){VALUE_CAST, type, .operands = {operand}}, NULL, 0);
 }
 
+const Value *value_bits(Ir *ir, Type type, const Value *operand)
+{
+    return make(ir, &(Value){VALUE_BITS, type, .operands = {operand}}, NULL, 0);
+}
+
 /* Small enough that the product of two is overflow-safe. */
 static bool is_small(const Index *index)
 {
@@ -278,12 +283,24 @@ const Value *value_fused_sum(Ir *ir, const Value *left, const Value *right)
     return value_apply(ir, OP_ADD, value_fusing(ir, left), right);
 }
 
-const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other)
+static const Value *make_select(Ir *ir, const Value *condition, const Value *chosen,
+                                const Value *other, bool blends)
 {
     if (condition->kind == VALUE_INTEGER || chosen == other)
         return value_is_false(condition) ? other : chosen;
-    return make(ir, &(Value){VALUE_SELECT, chosen->type, .operands = {condition, chosen, other}},
-                NULL, 0);
+    const Value draft = {VALUE_SELECT, chosen->type, .blends = blends,
+                         .operands = {condition, chosen, other}};
+    return make(ir, &draft, NULL, 0);
+}
+
+const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other)
+{
+    return make_select(ir, condition, chosen, other, false);
+}
+
+const Value *value_blend(Ir *ir, const Value *condition, const Value *chosen, const Value *other)
+{
+    return make_select(ir, condition, chosen, other, true);
 }
 
 const Value *value_check(Ir *ir, const Value *operand, const Index *extent)
@@ -296,6 +313,13 @@ const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand)
 {
     const Value draft = {VALUE_REDUCE, operand->type, op, .lane = lane, .operands = {operand}};
     return make(ir, &draft, NULL, 0);
+}
+
+const Value *value_scan(Ir *ir, Op op, const Value *term, const Value *start, const Value *gain,
+                        const Index *place)
+{
+    return make(ir, &(Value){VALUE_SCAN, term->type, op, .operands = {term, start, gain}}, &place,
+                1);
 }
 
 const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *left,
@@ -361,10 +385,9 @@ const Index *index_multiply(Ir *ir, const Index *left, const Index *right)
 
 Op reducer_operation(Reducer reducer)
 {
-    static const Op operations[] = {[REDUCE_SUM] = OP_ADD,
-                                    [REDUCE_PROD] = OP_MUL,
-                                    [REDUCE_MAX] = OP_MAX,
-                                    [REDUCE_MIN] = OP_MIN};
+    static const Op operations[] = {
+        [REDUCE_SUM] = OP_ADD, [REDUCE_PROD] = OP_MUL,   [REDUCE_MAX] = OP_MAX,
+        [REDUCE_MIN] = OP_MIN, [REDUCE_ARGMAX] = OP_MAX, [REDUCE_ARGMIN] = OP_MIN};
     return operations[reducer];
 }
 

@@ -22,7 +22,7 @@ typedef enum {
     STORAGE_THREAD,    /* a GPU thread's own */
 } Storage;
 
-typedef struct {
+typedef struct Buffer {
     const char *name;
     Type type;
     Storage storage;
@@ -35,8 +35,18 @@ typedef struct {
     int64_t offset;   /* in bytes, within the block of its storage */
     int64_t prefetch; /* how many bytes ahead of each vector load to fetch, or 0 */
     bool streams;     /* whole vectors are stored past the caches */
+    bool has_gaps;    /* between its elements lies memory that may not be touched */
+    bool may_alias;   /* the caller may pass the same memory for another */
+    /* If set, this is that buffer as a recurrence reads its earlier steps, which no store of the
+     * current step changes. */
+    struct Buffer *original;
     const Var *skew; /* on a GPU: how many elements past a multiple of 16 bytes the caller put it */
 } Buffer;
+
+static inline Buffer *buffer_memory(Buffer *buffer)
+{
+    return buffer->original ? buffer->original : buffer;
+}
 
 typedef enum {
     VALUE_INTEGER, /* `integer`; an i64 is a VALUE_INDEX instead */
@@ -45,10 +55,12 @@ typedef enum {
     VALUE_TEST,    /* indices[0] >= 0 */
     VALUE_LOAD,    /* buffer[indices]; one flat index once storage is flattened */
     VALUE_CAST,
+    VALUE_BITS,    /* those of operands[0], as another type */
     VALUE_APPLY,   /* `op`; comparisons and logic give TYPE_BOOL; a shift's count has its type */
     VALUE_SELECT,  /* only the chosen side is evaluated */
     VALUE_CHECK,   /* operands[0] if it lies below indices[0]; else 0, and the call fails */
     VALUE_REDUCE,  /* `op` across the lanes of `lane` */
+    VALUE_SCAN,    /* see value_scan */
     VALUE_DOT,     /* operands[0] + a dot product of the groups that start at two values */
     VALUE_SHUFFLE, /* operands[0] of the thread whose place in the warp differs by xor `integer` */
 } ValueKind;
@@ -65,7 +77,8 @@ typedef struct Value {
         double real;
         Buffer *buffer;
         const Var *lane;
-        int64_t fuses; /* of a product: see value_fusing. A bool would leave padding. */
+        int64_t blends; /* of a select: see value_blend */
+        int64_t fuses;  /* of a product: see value_fusing. A bool would leave padding. */
     };
     const struct Value *operands[3];
     const Index *indices[];
@@ -80,6 +93,7 @@ const Value *value_test(Ir *ir, const Index *index);
 const Value *value_at_most(Ir *ir, const Index *index, int64_t limit);
 const Value *value_load(Ir *ir, Buffer *buffer, const Index *const *indices, int count);
 const Value *value_cast(Ir *ir, Type type, const Value *operand);
+const Value *value_bits(Ir *ir, Type type, const Value *operand);
 /* `right` is NULL for an operation that takes one operand. */
 const Value *value_apply(Ir *ir, Op op, const Value *left, const Value *right);
 /* If `value` is a float product, the same one, which a sum of it takes unrounded.
@@ -91,8 +105,19 @@ const Value *value_fused_sum(Ir *ir, const Value *left, const Value *right);
 /* The operation of `model`, on other operands. */
 const Value *value_reapply(Ir *ir, const Value *model, const Value *left, const Value *right);
 const Value *value_select(Ir *ir, const Value *condition, const Value *chosen, const Value *other);
+/* A select of which both sides are safe to evaluate, so that it needs no branch and no mask. */
+const Value *value_blend(Ir *ir, const Value *condition, const Value *chosen, const Value *other);
 const Value *value_check(Ir *ir, const Value *operand, const Index *extent);
 const Value *value_reduce(Ir *ir, Op op, const Var *lane, const Value *operand);
+/* As `place` goes on, each value is `term` op (`gain` x the one before), from `start`. The gain may
+ * be NULL. It multiplies in a sum, and is added in a maximum or minimum. */
+const Value *value_scan(Ir *ir, Op op, const Value *term, const Value *start, const Value *gain,
+                        const Index *place);
+static inline Op gain_operation(Op op)
+{
+    return op == OP_ADD ? OP_MUL : OP_ADD;
+}
+
 const Value *value_dot(Ir *ir, int intrinsic, const Value *sum, const Value *left,
                        const Value *right);
 const Value *value_shuffle(Ir *ir, const Value *operand, int64_t distance);

@@ -38,7 +38,7 @@ static Error verify_index(Verifier *verifier, const Index *index)
 
 static Error verify_load(const Verifier *verifier, const Value *load)
 {
-    const Buffer *buffer = load->buffer;
+    const Buffer *buffer = buffer_memory(load->buffer);
     if (buffer->storage != STORAGE_ARGUMENT && buffer->storage != STORAGE_CONSTANT &&
         !HOLDS(verifier->within.buffers, buffer))
         return bad_value(verifier, load, "the buffer is not allocated");

@@ -13,11 +13,8 @@ static void note_varying_load(const Value *value, void *varies)
 
 static bool is_known_in_create(const Slicer *slicer, const Value *value)
 {
-    const Schedule *schedule = slicer->program->schedule;
-    bool varies = false;
+    bool varies = uses_givens(slicer->program->schedule, value);
     visit_value(value, note_varying_load, &varies);
-    for (int i = 0; i < schedule->task->workload->sizes.count; i++)
-        varies = varies || value_uses(value, schedule->sizes[i]);
     return !varies;
 }
 

@@ -55,8 +55,8 @@ static Environment given_to_kernel(const Schedule *schedule)
 {
     Arena *arena = schedule->ir->arena;
     Environment given = {0};
-    for (int i = 0; i < schedule->task->workload->sizes.count; i++)
-        PUSH(arena, given.variables, schedule->sizes[i]);
+    for (int i = 0; i < schedule->givens.count; i++)
+        PUSH(arena, given.variables, schedule->givens.items[i]);
     for (int i = 0; i < schedule->stages.count && schedule_is_for_gpu(schedule); i++) {
         const Stage *stage = schedule->stages.items[i];
         PUSH(arena, given.variables, stage->buffer->skew);

@@ -11,6 +11,7 @@ typedef struct Program {
     const Schedule *schedule;
     const Stmt *prepare, *drive; /* what `create` and `run` do */
     LIST(Buffer *) kept;         /* constants that `create` copies as they are */
+    Buffers old;                 /* copies of inputs that an output may overwrite */
     Buffer *verdict;             /* a byte that `create` may set, to fail every call */
     int64_t constant_bytes, shared_bytes, worker_bytes;
     int workers;
@@ -35,6 +36,11 @@ Error lower_through_pass(const Schedule *schedule, const char *name, Program **p
 
 /* Replays `steps` and runs every pass. An error means that the schedule is invalid. */
 Error lower_steps(Arena *arena, const Task *task, const Strings *steps, Program **program);
+
+static inline int64_t program_scratch_bytes(const Program *program)
+{
+    return program->shared_bytes + (program->workers * program->worker_bytes);
+}
 
 /* As text for people. */
 void print_program(Text *text, const Program *program);

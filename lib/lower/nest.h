@@ -30,7 +30,7 @@ typedef struct {
     const Nest *nest;
     const Launch *launch;        /* that the nest runs in; NULL on a CPU */
     const Value *element, *body; /* in their buffers' coordinates */
-    LIST(Guard) guards;
+    Guards guards;
     int obeys[PART_COUNT]; /* the kinds of guard that each part is written under */
 
     /* Levels. Each is the count of levels if there is none. */
@@ -56,6 +56,8 @@ void add_guard(NestBuilder *builder, Guard guard);
 Error wrap_levels(const NestBuilder *builder, NestPart part, int first, int end, const Stmt **stmt);
 /* The same for all that lies before the reduction. */
 Error wrap_outer_levels(const NestBuilder *builder, const Stmt **stmt);
+/* The tests of this part's guards that stand just within a level. */
+Values guards_at(const NestBuilder *builder, NestPart part, int level);
 /* The loop of one level, with its guards and then `body` inside. */
 const Stmt *level_loop(const NestBuilder *builder, int level, LoopKind kind, const Values *guards,
                        const Stmt *body);
@@ -68,6 +70,19 @@ const Stmt *allocate_stages(Ir *ir, const Stages *stages, const Stmt *body);
 Error build_reduction(const NestBuilder *builder, const Stmt **stmt);
 /* All the levels of a stage for which stage_reduces_in_place holds. */
 Error build_in_place(const NestBuilder *builder, const Stmt **stmt);
+/* Likewise for an argmax. */
+Error build_argmax(const NestBuilder *builder, const Stmt **stmt);
+/* All the levels of a stage that scans. */
+Error build_scan(const NestBuilder *builder, const Stmt **stmt);
+/* The accumulators for the levels from `first` inwards, as a load of them. */
+Error make_accumulators(const NestBuilder *builder, int first, const char *part, Type type,
+                        const Value **sum);
+/* One element's share of `value`, which has one for each accumulator of the tile. */
+const Value *tile_result(const NestBuilder *builder, Op op, const Value *value);
+bool lanes_skip_updates(const NestBuilder *builder);
+/* If `loose`, nothing will read the lanes that are masked off. */
+const Stmt *nest_store(const NestBuilder *builder, const Value *target, const Value *value,
+                       bool loose);
 /* Whether a CPU's tile has an accumulator for each step of this reduction loop. */
 bool is_across_lanes(const NestBuilder *builder, const Level *level);
 /* Whether `guard` could skip the step that would set the elements rather than add to them. */

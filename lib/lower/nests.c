@@ -47,7 +47,7 @@ static Error add_stages(Program *program, const Stages *stages, const Stmt **stm
     return success();
 }
 
-static Values guards_at(const NestBuilder *builder, NestPart part, int level)
+Values guards_at(const NestBuilder *builder, NestPart part, int level)
 {
     Values tests = {0};
     for (int i = 0; i < builder->guards.count; i++) {
@@ -182,6 +182,13 @@ static void plan_for_cpu(NestBuilder *builder)
         nest->host && nest->stage->role == ROLE_LET ? SPLIT_GUARDS : SPATIAL_GUARDS;
 }
 
+static void take_guard(NestBuilder *builder, Guard guard)
+{
+    guard.test = address_loads(builder->program, builder->nest, guard.test);
+    add_projections(builder, &guard);
+    add_guard(builder, guard);
+}
+
 NestBuilder start_nest(Program *program, const Launch *launch, const Nest *nest)
 {
     const Stage *stage = nest->stage;
@@ -201,12 +208,8 @@ NestBuilder start_nest(Program *program, const Launch *launch, const Nest *nest)
     else
         plan_for_cpu(&builder);
     for (int i = 0; i < nest->guards.count; i++) {
-        Guard guard = nest->guards.items[i];
-        if (guard.kind == GUARD_REGION && builder.drops_region)
-            continue;
-        guard.test = address_loads(program, nest, guard.test);
-        add_projections(&builder, &guard);
-        add_guard(&builder, guard);
+        if (nest->guards.items[i].kind != GUARD_REGION || !builder.drops_region)
+            take_guard(&builder, nest->guards.items[i]);
     }
     return builder;
 }
@@ -216,34 +219,99 @@ static const Stmt *build_stores(const NestBuilder *builder)
     Program *program = builder->program;
     Ir *ir = builder->ir;
     const Nest *nest = builder->nest;
-    const Stmt *stores = stmt_store(ir, nest->stage->name, builder->element, builder->body);
+    const Stmt *stores = nest_store(builder, builder->element, builder->body, false);
     for (int i = 0; i < nest->companions.count; i++) {
         const SideStore *side = &nest->companions.items[i];
-        const Stmt *store = stmt_store(ir, nest->stage->name, side->target,
-                                       address_loads(program, nest, side->value));
+        const Stmt *store =
+            nest_store(builder, side->target, address_loads(program, nest, side->value), false);
         stores = stmt_pair(ir, stores, stmt_if(ir, side->condition, store, NULL));
     }
     return stores;
 }
 
+/* For a call that passes one buffer for the output and its input. */
+static Error build_changes(NestBuilder builder, const Stmt **stmt)
+{
+    const Nest *nest = builder.nest;
+    builder.guards.capacity = 0; /* so that they are copied as they grow */
+    for (int i = 0; i < nest->guards_in_place.count; i++)
+        take_guard(&builder, nest->guards_in_place.items[i]);
+    *stmt = stmt_if(builder.ir, address_loads(builder.program, nest, nest->changes),
+                    build_stores(&builder), NULL);
+    return wrap_outer_levels(&builder, stmt);
+}
+
 Error build_nest(Program *program, const Launch *launch, const Nest *nest, const Stmt **stmt)
 {
+    Ir *ir = program->ir;
+    const Stage *stage = nest->stage;
     NestBuilder builder = start_nest(program, launch, nest);
-    if (stage_reduces_in_place(nest->stage))
+    if (stage_reduces_in_place(stage))
         return build_in_place(&builder, stmt);
-    if (nest->stage->reducer)
-        TRY(build_reduction(&builder, stmt));
+    if (stage_scans(stage))
+        return build_scan(&builder, stmt);
+    if (stage->reducer)
+        TRY((finds_index(stage->reducer) ? build_argmax : build_reduction)(&builder, stmt));
     else
         *stmt = build_stores(&builder);
-    return wrap_outer_levels(&builder, stmt);
+    TRY(wrap_outer_levels(&builder, stmt));
+    if (nest->changes) {
+        const Stmt *changes = NULL;
+        TRY(build_changes(builder, &changes));
+        *stmt = stmt_if(ir, value_at_most(ir, index_var(ir, stage->shares), 0), *stmt, changes);
+    }
+    return success();
+}
+
+/* The loop just within `outer` on the way to `loop`, or NULL if that is not within it. */
+static const RecurLoop *next_within(const RecurLoop *outer, const RecurLoop *loop)
+{
+    while (loop && loop->outer != outer)
+        loop = loop->outer;
+    return loop;
+}
+
+/* The stages at the root that run within a loop of a recurrence, or with none in `run` itself. An
+ * inner loop stands where its last stage does. */
+static Error build_within(Program *program, const Stages *all, const RecurLoop *loop,
+                          const Stmt **stmt)
+{
+    Ir *ir = program->ir;
+    Stages own = {0};
+    Stmts stmts = {0};
+    for (int i = 0; i < all->count; i++) {
+        const Nest *nest = all->items[i]->nest;
+        const RecurLoop *inner = next_within(loop, nest->recur);
+        for (int j = i + 1; j < all->count && inner; j++)
+            inner = next_within(loop, all->items[j]->nest->recur) == inner ? NULL : inner;
+        const Stmt *next = NULL;
+        if (nest->recur == loop) {
+            PUSH(ir->arena, own, all->items[i]);
+            TRY(build_nest(program, NULL, nest, &next));
+        } else if (inner) {
+            TRY(build_within(program, all, inner, &next));
+            next = stmt_loop(ir, inner->parallel ? LOOP_PARALLEL : LOOP_SERIAL, inner->var,
+                             stmt_if(ir, inner->runs, next, NULL));
+        }
+        PUSH(ir->arena, stmts, next);
+    }
+    *stmt = allocate_stages(ir, &own, stmt_block(ir, stmts.items, stmts.count));
+    return success();
 }
 
 Error build_loop_nests(Program *program)
 {
-    if (schedule_is_for_gpu(program->schedule))
+    const Schedule *schedule = program->schedule;
+    if (schedule_is_for_gpu(schedule))
         return build_launches(program);
     Stages in_create = stages_at(program, PLACE_CREATE, NULL, 0);
     Stages in_run = stages_at(program, PLACE_ROOT, NULL, 0);
     TRY(add_stages(program, &in_create, &program->prepare));
-    return add_stages(program, &in_run, &program->drive);
+    TRY(build_within(program, &in_run, NULL, &program->drive));
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *whole = schedule->stages.items[i];
+        if (whole->earlier && whole->buffer->tensor < 0)
+            program->drive = stmt_allocate(program->ir, whole->buffer, program->drive);
+    }
+    return add_old_copies(program);
 }

@@ -146,6 +146,11 @@ Error place_buffers(Program *program);
 /* `value` with loads in the coordinates of their buffers rather than of their tensors. */
 const Value *address_loads(Program *program, const Nest *reader, const Value *value);
 
+/* The buffer that holds an input as it was when the call began. */
+Buffer *old_copy(Program *program, const Stage *input);
+/* Fills each of those before `drive`. */
+Error add_old_copies(Program *program);
+
 /* A buffer of one dimension that belongs to no stage. */
 Buffer *new_buffer(Ir *ir, const char *name, Type type, Storage storage, int64_t elements);
 

@@ -2,8 +2,25 @@
 #include "base/integer.h"
 #include "lower/passes.h"
 
+static void note_steps(const Stmt *stmt, void *has_steps)
+{
+    *(bool *)has_steps |= stmt->kind == STMT_LOOP && stmt->var->depth == 0;
+}
+
+static const Value *load_original(const Rewrite *rewrite, const Value *value)
+{
+    return value->kind == VALUE_LOAD && value->buffer->original
+               ? rewrite_load(rewrite, value, value->buffer->original)
+               : NULL;
+}
+
 static const Stmt *make_phase(Ir *ir, const Stmt *body, int workers)
 {
+    /* A phase that takes several steps of a recurrence reads what it has stored. */
+    bool has_steps = false;
+    visit_stmt(body, note_steps, &has_steps);
+    if (has_steps)
+        body = rewrite_stmt(&(Rewrite){.ir = ir, .replace = load_original}, body);
     const char *stage = stmt_last_stage(body);
     return stmt_make(ir, (Stmt){STMT_PHASE, .body = body, .workers = workers, .stage = stage});
 }
@@ -20,7 +37,8 @@ static const Stmt *form(Ir *ir, const Stmt *stmt, const Facts *facts, void *cont
 {
     Program *program = context;
     int threads = program->schedule->task->target.threads;
-    if (!stmt || !stmt->has_parallel || threads == 1 || reads_memory(stmt))
+    bool may_part = threads > 1 || program->schedule->task->workload->recurrences.count > 0;
+    if (!stmt || !stmt->has_parallel || !may_part || reads_memory(stmt))
         return make_phase(ir, stmt, 1);
     if (stmt->kind == STMT_LOOP && stmt->loop == LOOP_PARALLEL) {
         int workers = (int)smaller(threads, stmt->var->extent);

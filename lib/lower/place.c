@@ -23,9 +23,10 @@ static void propose_registers(const Stmt *stmt, void *unused)
 static void refuse_varying_load(const Value *value, void *unused)
 {
     (void)unused;
-    if (value->kind == VALUE_LOAD && value->buffer->storage == STORAGE_REGISTERS &&
-        !load_has_fixed_place(value))
-        value->buffer->storage = STORAGE_WORKER;
+    Buffer *buffer = value->kind == VALUE_LOAD ? buffer_memory(value->buffer) : NULL;
+    if (buffer && buffer->storage == STORAGE_REGISTERS &&
+        (buffer != value->buffer || !load_has_fixed_place(value)))
+        buffer->storage = STORAGE_WORKER;
 }
 
 typedef struct {
@@ -41,13 +42,14 @@ static Lives find_lives(Arena *arena, const Stmt *const *stmts, int count, Stora
     for (int step = 0; step < count; step++) {
         Buffers buffers = stmt_buffers(arena, stmts[step]);
         for (int i = 0; i < buffers.count; i++) {
-            if (buffers.items[i]->storage != storage)
+            Buffer *buffer = buffer_memory(buffers.items[i]);
+            if (buffer->storage != storage)
                 continue;
             int at = 0;
-            while (at < lives.count && lives.items[at].buffer != buffers.items[i])
+            while (at < lives.count && lives.items[at].buffer != buffer)
                 at++;
             if (at == lives.count)
-                PUSH(arena, lives, (Life){buffers.items[i], step, step});
+                PUSH(arena, lives, (Life){buffer, step, step});
             lives.items[at].last = step;
         }
     }

@@ -54,17 +54,17 @@ static bool needs_clearing(const NestBuilder *builder)
 }
 
 /* On a CPU they have a dimension for each loop from level `first` inwards, in whole vectors. */
-static Error make_accumulators(const NestBuilder *builder, int first, const Value **sum)
+Error make_accumulators(const NestBuilder *builder, int first, const char *part, Type type,
+                        const Value **sum)
 {
     if (builder->launch) {
-        *sum = thread_tile(builder, first, builder->body->type);
+        *sum = thread_tile(builder, first, type);
         return success();
     }
     Ir *ir = builder->ir;
     const Nest *nest = builder->nest;
     Buffer *buffer = NEW(ir->arena, Buffer);
-    const char *part = first == builder->tile ? "tile" : arena_format(ir->arena, "blocks%d", first);
-    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name, part), nest->body->type,
+    *buffer = (Buffer){arena_format(ir->arena, "%s.%s", nest->stage->name, part), type,
                        STORAGE_WORKER, .tensor = -1};
     const Index *indices[MAX_DIMENSIONS] = {0};
     for (int i = first; i < nest->levels.count; i++) {
@@ -83,8 +83,8 @@ static Error make_accumulators(const NestBuilder *builder, int first, const Valu
     return set_dense_strides(ir, buffer);
 }
 
-/* One element's share of the tile: the accumulator, combined over a vectorised reduction loop. */
-static const Value *tile_result(const NestBuilder *builder, Op op, const Value *value)
+/* It is combined over a vectorised reduction loop. */
+const Value *tile_result(const NestBuilder *builder, Op op, const Value *value)
 {
     Ir *ir = builder->ir;
     for (int i = builder->tile; i < builder->nest->levels.count; i++) {
@@ -105,7 +105,7 @@ static const Value *tile_result(const NestBuilder *builder, Op op, const Value *
     return value;
 }
 
-static bool lanes_skip_updates(const NestBuilder *builder)
+bool lanes_skip_updates(const NestBuilder *builder)
 {
     for (int i = 0; i < builder->guards.count; i++) {
         const Guard *guard = &builder->guards.items[i];
@@ -115,8 +115,8 @@ static bool lanes_skip_updates(const NestBuilder *builder)
     return false;
 }
 
-static const Stmt *store(const NestBuilder *builder, const Value *target, const Value *value,
-                         bool loose)
+const Stmt *nest_store(const NestBuilder *builder, const Value *target, const Value *value,
+                       bool loose)
 {
     return stmt_make(builder->ir, (Stmt){STMT_STORE, .target = target, .value = value,
                                          .loose = loose, .stage = builder->nest->stage->name});
@@ -132,10 +132,10 @@ static Error hand_over(const NestBuilder *builder, int first, const Value *resul
     const Stmt *set = NULL;
     const Stmt *add = NULL;
     if (!value_is_false(sets))
-        set = in_first_thread(builder,
-                              store(builder, target, value_cast(ir, target->type, result), false));
+        set = in_first_thread(
+            builder, nest_store(builder, target, value_cast(ir, target->type, result), false));
     if (!value_is_true(sets))
-        add = store(builder, target, value_apply(ir, op, target, result), false);
+        add = nest_store(builder, target, value_apply(ir, op, target, result), false);
     TRY(wrap_levels(builder, part, first, builder->nest->levels.count, &set));
     TRY(wrap_levels(builder, part, first, builder->nest->levels.count, &add));
     *stmt = stmt_if(ir, sets, set, add);
@@ -154,17 +154,20 @@ static Error build_sum(const NestBuilder *builder, int first, const Value *targe
     bool in_place = outermost && builder->in_place;
     const Value *sum = target;
     if (!in_place)
-        TRY(make_accumulators(builder, first, &sum));
+        TRY(make_accumulators(builder, first,
+                              first == builder->tile ? "tile"
+                                                     : arena_format(ir->arena, "blocks%d", first),
+                              builder->body->type, &sum));
 
     const Stmt *parts[PART_COUNT] = {
-        [PART_START] = store(builder, sum, reducer_identity(ir, op, sum->type), true),
+        [PART_START] = nest_store(builder, sum, reducer_identity(ir, op, sum->type), true),
         [PART_COMBINE] =
             outermost && builder->launch ? reduce_across_threads(builder, op, sum) : NULL};
     if (next < end)
         TRY(build_sum(builder, next, sum, value_bool(ir, false), &parts[PART_UPDATE]));
     else
-        parts[PART_UPDATE] = store(builder, sum, value_apply(ir, op, sum, builder->body),
-                                   !lanes_skip_updates(builder));
+        parts[PART_UPDATE] = nest_store(builder, sum, value_apply(ir, op, sum, builder->body),
+                                        !lanes_skip_updates(builder));
     TRY(wrap_levels(builder, PART_START, first, end, &parts[PART_START]));
     TRY(wrap_levels(builder, PART_UPDATE, first, next, &parts[PART_UPDATE]));
     TRY(wrap_levels(builder, PART_COMBINE, first, end, &parts[PART_COMBINE]));
@@ -190,11 +193,11 @@ Error build_reduction(const NestBuilder *builder, const Stmt **stmt)
         TRY(build_sum(builder, builder->first_sum, element, sets, stmt));
     } else {
         const Value *before = value_select(ir, sets, identity, element);
-        *stmt = store(builder, element, value_apply(ir, op, before, builder->body), false);
+        *stmt = nest_store(builder, element, value_apply(ir, op, before, builder->body), false);
     }
     TRY(wrap_levels(builder, PART_OUTER, builder->first_reduction, builder->first_sum, stmt));
     if (clears) {
-        const Stmt *clear = store(builder, element, identity, false);
+        const Stmt *clear = nest_store(builder, element, identity, false);
         TRY(wrap_levels(builder, PART_CLEAR, builder->first_reduction, end, &clear));
         *stmt = stmt_pair(ir, clear, *stmt);
     }

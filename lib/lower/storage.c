@@ -48,6 +48,27 @@ static void shape_argument(Ir *ir, const Stage *stage)
         buffer->strides[i] = buffer->elements;
         buffer->elements = index_multiply(ir, buffer->shape[i], buffer->elements);
     }
+    buffer->has_gaps = stage->strides[0];
+    for (int i = 0; i < stage->rank && buffer->has_gaps; i++)
+        buffer->strides[i] = stage->strides[i];
+}
+
+/* Folded storage has its slots outermost. */
+static int dimension_stored_at(const Stage *stage, int place)
+{
+    if (!stage->folding.slots || place > stage->folding.axis)
+        return place;
+    return place == 0 ? stage->folding.axis : place - 1;
+}
+
+static int64_t stored_extent(const Stage *stage, int place)
+{
+    int dimension = dimension_stored_at(stage, place);
+    if (stage->layout.count)
+        return stage->layout.items[place]->extent;
+    if (stage->folding.slots && place == 0)
+        return stage->folding.slots;
+    return stage->nest ? stage->nest->spans[dimension].size : stage->axes[dimension].var->extent;
 }
 
 static Error shape_scratch(const Program *program, const Stage *stage)
@@ -60,8 +81,7 @@ static Error shape_scratch(const Program *program, const Stage *stage)
     int64_t lanes =
         target_is_gpu(target) ? 1 : larger(target->vector_bytes / type_info[buffer->type].bytes, 1);
     for (int i = 0; i < buffer->rank; i++) {
-        int64_t extent =
-            stage->layout.count ? stage->layout.items[i]->extent : stage->nest->spans[i].size;
+        int64_t extent = stored_extent(stage, i);
         /* Rows start on a vector, where that wastes less than half. A pack is read as it lies. */
         if (i == buffer->rank - 1 && 2 * extent > lanes && (!stage->layout.count || extent > lanes))
             extent = round_up(extent, lanes);
@@ -74,10 +94,14 @@ Error shape_buffers(Program *program)
 {
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
-        if (stage->role != ROLE_LET)
+        if (stage->buffer->tensor >= 0 || stage->view.whole)
             shape_argument(program->ir, stage);
-        else if (stage->nest)
+        else if (stage->nest || stage->earlier)
             TRY(shape_scratch(program, stage));
+        if (stage->earlier) {
+            *stage->earlier = *stage->buffer;
+            stage->earlier->original = stage->buffer;
+        }
     }
     return success();
 }
@@ -120,6 +144,36 @@ typedef struct {
     const Nest *reader;
 } Addressing;
 
+/* Given the `coordinates` that it would have if the storage were not folded. */
+static const Value *load_folded(Ir *ir, const Stage *stage, Buffer *buffer,
+                                const Index *const *coordinates)
+{
+    const Index *indices[MAX_DIMENSIONS] = {0};
+    for (int i = 0; i < stage->rank; i++)
+        indices[i] = coordinates[dimension_stored_at(stage, i)];
+    if (stage->folding.slots) {
+        const Binding slice = {stage->axes[stage->folding.axis].var, indices[0]};
+        indices[0] = rewrite_index(&(Rewrite){ir, &slice, .binding_count = 1}, stage->folding.slot);
+    }
+    return value_load(ir, buffer, indices, stage->rank);
+}
+
+/* Of a tensor that a recurrence fills in steps, or of a view into one. */
+static const Value *address_whole(const Rewrite *rewrite, const Value *load)
+{
+    const Stage *stage = load->buffer->stage;
+    const Stage *whole = stage->view.whole ? stage->view.whole : stage;
+    const Index *coordinates[MAX_DIMENSIONS] = {0};
+    for (int i = 0; i < stage->rank; i++) {
+        coordinates[i] = rewrite_index(rewrite, load->indices[i]);
+        if (stage != whole)
+            coordinates[i] = index_add(rewrite->ir, stage->view.origin[i], coordinates[i]);
+    }
+    bool is_earlier = stage != whole && !stage->body;
+    return load_folded(rewrite->ir, whole, is_earlier ? whole->earlier : whole->buffer,
+                       coordinates);
+}
+
 static const Value *address_load(const Rewrite *rewrite, const Value *value)
 {
     if (value->kind != VALUE_LOAD)
@@ -129,6 +183,10 @@ static const Value *address_load(const Rewrite *rewrite, const Value *value)
     const Stage *stage = value->buffer->stage;
     if (stage->role == ROLE_CONST && !addressing->reader->in_create)
         return rewrite_load(rewrite, value, kept_copy(addressing->program, value->buffer));
+    if (stage->view.whole || stage->earlier)
+        return address_whole(rewrite, value);
+    if (stage->role == ROLE_INPUT && (addressing->reader->reads_old >> value->buffer->tensor & 1))
+        return rewrite_load(rewrite, value, old_copy(addressing->program, stage));
     if (stage->role != ROLE_LET)
         return NULL;
     const Index *coordinates[MAX_DIMENSIONS] = {0};
@@ -143,11 +201,12 @@ static const Value *address_load(const Rewrite *rewrite, const Value *value)
             coordinates[i] = index_modulo(ir, index, span->size);
         }
     }
+    if (!stage->layout.count)
+        return load_folded(ir, stage, value->buffer, coordinates);
     const Index *cut[MAX_DIMENSIONS] = {0};
-    for (int i = 0; i < stage->rank && stage->layout.count; i++)
+    for (int i = 0; i < stage->rank; i++)
         cut_into_layout(ir, stage, stage->axes[i].loop, coordinates[i], cut);
-    return value_load(ir, value->buffer, stage->layout.count ? cut : coordinates,
-                      stage->layout.count ? stage->layout.count : stage->rank);
+    return value_load(ir, value->buffer, cut, stage->layout.count);
 }
 
 const Value *address_loads(Program *program, const Nest *reader, const Value *value)

@@ -1,11 +1,30 @@
 #include "lower/passes.h"
 
+static void note_unsteady_load(const Value *value, void *unsteady)
+{
+    if (value->kind != VALUE_LOAD)
+        return;
+    const Stage *stage = value->buffer->stage;
+    Range place = value->indices[0]->range;
+    *(bool *)unsteady |= !stage || stage->body || stage->earlier || value->buffer->may_alias ||
+                         value->buffer->has_gaps || place.low < 0 ||
+                         place.high >= value->buffer->elements->range.low;
+}
+
+/* Whether it reads only what the caller gave, at places that are in bounds under any guards. */
+static bool is_steady(const Value *test)
+{
+    bool unsteady = test->uses.traits & USES_CHECK;
+    visit_value(test, note_unsteady_load, &unsteady);
+    return !unsteady;
+}
+
 /* Narrows the loop's range to where `test` holds, if that is an interval of its counter. */
 static bool narrow(Ir *ir, Stmt *loop, const Value *test)
 {
     int64_t stride = 0;
     if (test->kind != VALUE_TEST || !range_is_overflow_safe(test->indices[0]->range) ||
-        (touches_memory(test->uses) && !loop->reduces) ||
+        (touches_memory(test->uses) && !loop->reduces && !is_steady(test)) ||
         !index_stride(test->indices[0], loop->var, &stride) || stride == 0)
         return false;
     const Index *rest = index_substitute(ir, test->indices[0], loop->var, 0);

@@ -3,8 +3,10 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/text.h"
+#include "measure/strided.h"
 #include "record/record.h"
 #include "target/host.h"
+#include "workload/tree.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -43,9 +45,30 @@ static Scene *new_scene(Bench *bench, const int64_t *sizes)
     return scene;
 }
 
-static void add_scene(Bench *bench, const int64_t *sizes)
+/* Raises the sizes that outputs' strides use until no elements coincide. False if that fails. */
+static bool fit_strides(const Workload *workload, int64_t *sizes)
 {
+    unsigned uses = 0;
+    for (int t = 0; t < workload->tensors.count; t++) {
+        const Tensor *tensor = &workload->tensors.items[t];
+        for (int d = 0; d < tensor->rank && tensor->strides[0] && tensor->body; d++)
+            uses |= tree_uses(tensor->strides[d]);
+    }
+    for (int64_t slack = 1; slack >= 0 && !workload_strides_fit(workload, sizes); slack--) {
+        for (int s = 0; s < workload->sizes.count; s++) {
+            if (uses >> (FIRST_SIZE + s) & 1)
+                sizes[s] = larger(workload->sizes.items[s].bound - slack, 0);
+        }
+    }
+    return workload_strides_fit(workload, sizes);
+}
+
+static void add_scene(Bench *bench, const int64_t *wanted)
+{
+    int64_t sizes[MAX_SIZES];
     size_t bytes = sizeof *sizes * (size_t)bench->workload->sizes.count;
+    if (!fit_strides(bench->workload, memcpy(sizes, wanted, bytes)))
+        return;
     for (int i = 0; i < bench->scenes.count; i++) {
         if (memcmp(bench->scenes.items[i]->sizes, sizes, bytes) == 0)
             return;
@@ -90,6 +113,12 @@ static bool has_buffer(const Bench *bench, const Scene *scene, const Tensor *ten
            (tensor->role != ROLE_CONST || scene == bench->scenes.items[0]);
 }
 
+static size_t spanned_bytes(const Bench *bench, const Scene *scene, const Tensor *tensor)
+{
+    return (size_t)tensor_span(bench->workload, tensor, scene->sizes) *
+           (size_t)type_info[tensor->type].bytes;
+}
+
 static double scene_bytes(const Bench *bench, const Scene *scene)
 {
     double total = 0;
@@ -97,7 +126,9 @@ static double scene_bytes(const Bench *bench, const Scene *scene)
         const Tensor *tensor = &bench->workload->tensors.items[t];
         if (!has_buffer(bench, scene, tensor))
             continue;
-        size_t bytes = tensor_bytes(bench->workload, tensor, scene->sizes);
+        size_t bytes = spanned_bytes(bench, scene, tensor);
+        if (tensor->strides[0])
+            total += (double)tensor_bytes(bench->workload, tensor, scene->sizes);
         if (tensor->role == ROLE_OUTPUT) /* with its bounds, and a bit for each element */
             total += (double)bytes * (bytes < HUGE_BYTES ? 3.125 : 1.125);
         else /* a plan copies the constants */
@@ -114,7 +145,9 @@ static void add_peak_scenes(Bench *bench)
     for (Reducer peak = REDUCE_MAX; affordable && peak <= REDUCE_MIN; peak++) {
         bool used = false;
         for (int t = 0; t < bench->workload->tensors.count; t++)
-            used |= bench->workload->tensors.items[t].reducer == peak;
+            used |=
+                bench->workload->tensors.items[t].reducer == peak ||
+                bench->workload->tensors.items[t].reducer == peak + (REDUCE_ARGMAX - REDUCE_MAX);
         if (used)
             new_scene(bench, bench->task->points[0])->peak = peak;
     }
@@ -176,6 +209,18 @@ static Error out_of_memory(const Tensor *tensor)
     return failure("its tensors do not fit in memory: there is no room for '%s'", tensor->name);
 }
 
+/* Its gaps are NaN. Where its elements coincide, the last one drawn stands for them all. */
+static Error fill_strided(const Bench *bench, const Scene *scene, int index, const Region *region)
+{
+    const Tensor *tensor = &bench->workload->tensors.items[index];
+    char *dense = scene->buffers[index].dense;
+    TRY(fill_input(bench, scene, index, dense));
+    memset(region->start, 0xFF, region->bytes);
+    copy_strided(bench->workload, tensor, scene->sizes, INTO_STRIDES, dense, region->start);
+    copy_strided(bench->workload, tensor, scene->sizes, OUT_OF_STRIDES, dense, region->start);
+    return success();
+}
+
 static Error place_input(const Bench *bench, Scene *scene, int index)
 {
     const Tensor *tensor = &bench->workload->tensors.items[index];
@@ -192,7 +237,8 @@ static Error place_input(const Bench *bench, Scene *scene, int index)
             return out_of_memory(tensor);
         buffer->at[place] = region->start + offsets[place];
         if (place == PLACE_AT_START) {
-            TRY(fill_input(bench, scene, index, region->start));
+            TRY(buffer->dense ? fill_strided(bench, scene, index, region)
+                              : fill_input(bench, scene, index, region->start));
         } else {
             /* NaN beside the data shows a stray read whose value is used. */
             memset(region->start, 0xFF, region->bytes);
@@ -220,6 +266,8 @@ static void free_scene(const Bench *bench, Scene *scene)
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         for (int place = 0; place < PLACE_COUNT; place++)
             region_unmap(&scene->buffers[t].regions[place]);
+        free(scene->buffers[t].dense);
+        scene->buffers[t].dense = NULL;
     }
     reference_free(&scene->reference);
 }
@@ -231,12 +279,17 @@ static Error prepare_scene(const Bench *bench, Scene *scene)
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         const Tensor *tensor = &bench->workload->tensors.items[t];
         if (has_buffer(bench, scene, tensor)) {
-            scene->buffers[t].bytes = tensor_bytes(bench->workload, tensor, scene->sizes);
+            scene->buffers[t].bytes = spanned_bytes(bench, scene, tensor);
+            if (tensor->strides[0])
+                scene->buffers[t].dense =
+                    malloc(tensor_bytes(bench->workload, tensor, scene->sizes) + 1);
+            if (tensor->strides[0] && !scene->buffers[t].dense)
+                return out_of_memory(tensor);
             TRY(tensor->body ? place_output(tensor, &scene->buffers[t])
                              : place_input(bench, scene, t));
         }
         const Scene *owner = tensor->role == ROLE_CONST ? bench->scenes.items[0] : scene;
-        given[t] = tensor->body ? NULL : owner->buffers[t].at[PLACE_AT_START];
+        given[t] = tensor->body ? NULL : memory_elements(&owner->buffers[t], PLACE_AT_START);
     }
     /* Several times what a plain loop nest that misses the cache would take. */
     double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);

@@ -15,12 +15,18 @@ typedef enum {
 } Placement;
 
 typedef struct {
-    size_t bytes;
+    size_t bytes; /* from the first element to past the last */
+    char *dense;  /* of a tensor with strides: room for its elements without them */
     char *at[PLACE_COUNT];
     /* Read-only copies of an input, some unmapped where two placements share one. An output has
      * only the first. */
     Region regions[PLACE_COUNT];
 } TensorMemory;
+
+static inline char *memory_elements(const TensorMemory *memory, Placement placement)
+{
+    return memory->dense ? memory->dense : memory->at[placement];
+}
 
 /* A scene is one test case: the tensors, and what is expected, for one value of each size. */
 typedef struct {

@@ -93,6 +93,10 @@ static bool add_tensors(Arguments *arguments, const LoadedKernel *kernel, const 
             continue;
         Word *word = &arguments->words[arguments->count++];
         *word = (Word)scene->buffers[t].at[placement];
+        for (int output = t; kernel->in_place && output < workload->tensors.count; output++) {
+            if (workload->tensors.items[output].over == t)
+                *word = (Word)scene->buffers[output].at[placement];
+        }
         if (kernel->device_error &&
             !child_try(kernel->child, card_address(&scene->buffers[t], placement, word)))
             return false;

@@ -10,6 +10,7 @@ typedef struct {
     void *library, *create, *run, *destroy;
     void *device_error; /* NULL unless it launches on a GPU, and so takes its tensors there */
     void *plan;
+    bool in_place; /* an output that may lie over an input is passed for that too */
 } LoadedKernel;
 
 bool kernel_load(Child *child, int runner, const char *path, const char *name,
@@ -31,9 +32,9 @@ bool kernel_call(const LoadedKernel *kernel, int scene, Placement placement, int
                  double *seconds);
 
 /* verify.c: calls the kernel once in each placement and compares its outputs, leaving it with a
- * plan. One slower than `too_slow` seconds gets only the calls that show every element right and
- * written. Unless `thorough`, large constants are packed from one placement only. `seconds` is the
- * time of its quickest call. */
+ * plan, ready to be timed. One slower than `too_slow` seconds gets only the calls that show every
+ * element right and written. Unless `thorough`, large constants are packed from one placement only.
+ * `seconds` is the time of its quickest call. */
 bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds);
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "measure/kernel.h"
+#include "measure/strided.h"
 #include "workload/reference/element.h"
 
 #include <inttypes.h>
@@ -29,6 +30,7 @@ typedef struct {
     const Tensor *tensor;
     const TensorMemory *buffer;
     Placement placement;
+    bool in_place;
 } Output;
 
 /* "Y[3, 4] with M=5" */
@@ -46,8 +48,8 @@ static const char *element_label(const Output *output, int64_t offset)
     text_add(&text, "%s[", tensor->name);
     for (int d = 0; d < tensor->rank; d++)
         text_add(&text, "%s%" PRId64, d ? ", " : "", at[d]);
-    text_add(&text, "]%s%s", scene_label(text.arena, bench, output->scene),
-             bench->data == DATA_PLAIN ? "" : " on hard data");
+    text_add(&text, "]%s%s%s", scene_label(text.arena, bench, output->scene),
+             bench->data == DATA_PLAIN ? "" : " on hard data", output->in_place ? " in place" : "");
     return text_string(&text);
 }
 
@@ -89,7 +91,7 @@ static bool check_gaps(const Output *output, const Expected *expected, const cha
 static bool check_values(const Output *output, const Expected *expected)
 {
     Type type = output->tensor->type;
-    const char *elements = output->buffer->at[output->placement];
+    const char *elements = memory_elements(output->buffer, output->placement);
     int64_t miss = expected_first_miss(expected, type, elements);
     if (miss < 0)
         return check_gaps(output, expected, elements);
@@ -107,6 +109,31 @@ static bool check_values(const Output *output, const Expected *expected)
         failure("%s is %s, but must be %s%s", element_label(output, offset),
                 value_text(arena, type, elements, offset), range,
                 output->placement == PLACE_AT_END ? "" : " (not on the first call)"));
+}
+
+/* Leaves the elements in the buffer's `dense`. With poison in their places, all must be poison. */
+static bool check_between_strides(const Output *output)
+{
+    const Workload *workload = output->child->bench->workload;
+    const TensorMemory *buffer = output->buffer;
+    const int64_t *sizes = output->scene->sizes;
+    char *start = buffer->at[output->placement];
+    size_t bytes = tensor_bytes(workload, output->tensor, sizes);
+    unsigned char poison = poisons[output->placement];
+    copy_strided(workload, output->tensor, sizes, OUT_OF_STRIDES, buffer->dense, start);
+    char *filler = malloc(bytes + 1);
+    if (!filler)
+        return child_try(output->child, failure("out of memory"));
+    copy_strided(workload, output->tensor, sizes, INTO_STRIDES, memset(filler, poison, bytes),
+                 start);
+    free(filler);
+    bool untouched = all_are(start, buffer->bytes, poison);
+    copy_strided(workload, output->tensor, sizes, INTO_STRIDES, buffer->dense, start);
+    return untouched || child_blame(output->child, FAULT_RUNTIME,
+                                    failure("run%s wrote in a gap between the elements of '%s'",
+                                            scene_label(&output->child->arena, output->child->bench,
+                                                        output->scene),
+                                            output->tensor->name));
 }
 
 /* The guards are whole pages, so beside the tensor lie bytes that only their poison protects. */
@@ -158,14 +185,15 @@ static bool track_unwritten(const Output *output, Unwritten *unwritten)
         return true;
     const TensorMemory *buffer = output->buffer;
     int width = type_info[output->tensor->type].bytes;
-    int64_t count = (int64_t)buffer->bytes / width;
+    int64_t count =
+        tensor_elements(output->child->bench->workload, output->tensor, output->scene->sizes);
     unwritten->first = -1;
     for (int64_t start = 0; start < count; start += WORD_BITS) {
         if (!first_call && !unwritten->bits[start / WORD_BITS])
             continue;
-        uint64_t bits = poison_finders[width](buffer->at[output->placement] + (start * width),
-                                              (int)smaller(WORD_BITS, count - start),
-                                              poisons[output->placement]);
+        uint64_t bits = poison_finders[width](
+            memory_elements(buffer, output->placement) + (start * width),
+            (int)smaller(WORD_BITS, count - start), poisons[output->placement]);
         if (first_call && !bits)
             continue;
         if (!unwritten->bits) /* it lasts as long as the child */
@@ -193,16 +221,25 @@ static bool check_call(const LoadedKernel *kernel, int index, Placement placemen
         if (placement == PLACE_AT_END)
             region_populate(region);
         memset(region->start, poisons[placement], region->bytes);
+        const Tensor *tensor = &bench->workload->tensors.items[t];
+        if (kernel->in_place && tensor->over >= 0)
+            copy_strided(bench->workload, tensor, scene->sizes, INTO_STRIDES,
+                         memory_elements(&scene->buffers[tensor->over], placement),
+                         scene->buffers[t].at[placement]);
     }
     if (!kernel_call_once(kernel, index, placement, seconds))
         return false;
     for (int t = 0; t < bench->workload->tensors.count; t++) {
-        Output output = {kernel->child, scene, &bench->workload->tensors.items[t],
-                         &scene->buffers[t], placement};
+        Output output = {kernel->child,      scene,     &bench->workload->tensors.items[t],
+                         &scene->buffers[t], placement, kernel->in_place};
         if (output.tensor->role != ROLE_OUTPUT)
             continue;
-        if (!check_margins(&output) || !check_values(&output, &scene->reference.outputs[t]) ||
-            !track_unwritten(&output, &unwritten[t]))
+        if (!check_margins(&output) || (output.buffer->dense && !check_between_strides(&output)) ||
+            !check_values(&output, &scene->reference.outputs[t]))
+            return false;
+        if (kernel->in_place)
+            continue;
+        if (!track_unwritten(&output, &unwritten[t]))
             return false;
         if (unwritten[t].first >= 0 && placement == PLACE_AT_START)
             return blame_unwritten(&output, unwritten[t].first);
@@ -227,11 +264,10 @@ static bool check_scenes(const LoadedKernel *kernel, Placement placement, Unwrit
     return true;
 }
 
-bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds)
+static bool verify_apart(LoadedKernel *kernel, bool thorough, double too_slow, Unwritten *unwritten,
+                         double *seconds)
 {
     const Bench *bench = kernel->child->bench;
-    Unwritten *unwritten = NEW_ARRAY(&kernel->child->arena, Unwritten,
-                                     bench->scenes.count * bench->workload->tensors.count);
     size_t constants = 0;
     for (int t = 0; t < bench->workload->tensors.count; t++) {
         if (bench->workload->tensors.items[t].role == ROLE_CONST)
@@ -254,6 +290,33 @@ bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double 
             kernel_destroy(kernel);
         }
     }
+    return true;
+}
+
+/* A kernel that can work in place is timed so, unless that would change its indices from call to
+ * call. */
+bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds)
+{
+    const Bench *bench = kernel->child->bench;
+    const Workload *workload = bench->workload;
+    Unwritten *unwritten =
+        NEW_ARRAY(&kernel->child->arena, Unwritten, bench->scenes.count * workload->tensors.count);
+    TensorSet overwritten = 0;
+    for (int t = 0; t < workload->tensors.count; t++)
+        overwritten |= workload->tensors.items[t].over < 0
+                           ? 0
+                           : (TensorSet)1 << workload->tensors.items[t].over;
+    kernel->in_place = false;
+    if (!verify_apart(kernel, thorough, too_slow, unwritten, seconds))
+        return false;
+    if (!overwritten)
+        return true;
+    kernel->in_place = true;
+    double in_place = INFINITY;
+    if (!check_scenes(kernel, PLACE_AT_START, unwritten, &(bool){false}, &in_place))
+        return false;
+    kernel->in_place = !(overwritten & workload_index_data(workload));
+    *seconds = kernel->in_place ? in_place : *seconds;
     return true;
 }
 

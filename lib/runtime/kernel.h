@@ -30,7 +30,7 @@ enum {
     /* `scratch_bytes` that no one else uses during the call. They may hold anything at its start:
      * no result depends on a byte that the call has not written. */
     FRAME_SCRATCH,
-    /* STATUS_OK at first. Any thread of the team may set it to STATUS_BAD_INDEX. */
+    /* STATUS_OK at first. Any thread of the team may set it to another. */
     FRAME_STATUS,
     /* From here, each of the workload's sizes, which the caller must keep within their bounds, and
      * then a pointer for each of its tensors, all in the order of their declarations. */

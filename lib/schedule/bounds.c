@@ -1,6 +1,7 @@
 #include "schedule/bounds.h"
 
 #include "base/integer.h"
+#include "schedule/recur.h"
 #include "schedule/rewrites.h"
 
 void nest_add_guard(Ir *ir, Nest *nest, const Value *test, GuardKind kind, int outermost)
@@ -21,8 +22,11 @@ static void bind_dimension(Ir *ir, Nest *nest, int dimension)
 {
     const RegionAxis *span = &nest->spans[dimension];
     const Index *start = index_affine(ir, span->base, 1, span->kept);
-    const Index *element = nest->element[dimension] = index_recombine(
-        ir, index_add_scaled(ir, start, nest->stage->axes[dimension].loop->value, span->step));
+    const Index *steps = nest->stage->axes[dimension].loop->value;
+    if (nest->stage->order.down >> dimension & 1)
+        steps = index_affine(ir, steps, -1, span->size - 1);
+    const Index *element = nest->element[dimension] =
+        index_recombine(ir, index_add_scaled(ir, start, steps, span->step));
     nest_add_guard(ir, nest, value_test(ir, index_subtract(ir, element, span->first)), GUARD_REGION,
                    -1);
     for (int i = 0; i < span->lasts.count; i++)
@@ -58,15 +62,17 @@ static Error bind_reduction_axis(Ir *ir, Nest *nest, const Rewrite *binding, int
     int first = -1;
     if (axis_is_data_dependent(nest->stage, axis))
         TRY(first_level_after_deciding_axes(nest, axis, &first));
-    const Index *rest =
-        index_subtract(ir, rewrite_index(binding, extent->indices[0]), own->loop->value);
+    const Index *terms = rewrite_index(binding, extent->indices[0]);
+    const Index *rest = index_subtract(ir, terms, own->loop->value);
+    if (finds_index(nest->stage->reducer))
+        nest->has_terms = value_test(ir, index_affine(ir, terms, 1, -1));
     const Value *test = value_test(ir, index_affine(ir, rest, 1, -1));
     nest_add_guard(ir, nest, test, GUARD_UPDATE, first);
     Values loads = {0};
     collect_loads(ir->arena, test, &loads);
     for (int i = 0; i < loads.count; i++) {
         const Stage *source = loads.items[i]->buffer->stage;
-        if (source->place == PLACE_AT)
+        if (source->place == PLACE_AT && source != nest->stage)
             return failure("%s: %s decides an extent of %s, so it cannot be attached to a loop",
                            source->placed_by, source->name, nest->stage->name);
     }
@@ -169,6 +175,12 @@ static Error bind_body(const Schedule *schedule, Nest *nest)
         TRY(bind_scatter(schedule, nest, &binding));
     else if (stage->reducer)
         nest->body = guard_identities(ir, nest, reducer_operation(stage->reducer), nest->body);
+    Values exists = {0};
+    if (stage->exists)
+        collect_conjuncts(ir->arena, rewrite_value(&binding, stage->exists), &exists);
+    for (int i = 0; i < exists.count; i++)
+        nest_add_guard(ir, nest, exists.items[i], GUARD_SPLIT, -1);
+    bind_changes(ir, nest, &binding);
     bind_companions(ir, nest, &binding);
     collect_loads(ir->arena, nest->body, &nest->loads);
     return success();
@@ -302,6 +314,9 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
     TRY(stage_size_loops(stage, sizes));
     if (stage->place == PLACE_AT && stage->role == ROLE_OUTPUT)
         TRY(borrow_loops(schedule, nest));
+    TRY(check_order(ir, stage));
+    if (stage->order.count)
+        infer_folding(schedule, stage);
     add_levels(schedule, nest, in_blocks);
     TRY(bind_body(schedule, nest));
     stage->nest = nest;
@@ -356,5 +371,8 @@ Error infer_bounds_from(Schedule *schedule, int first, bool in_blocks)
 
 Error infer_bounds(Schedule *schedule)
 {
-    return infer_bounds_from(schedule, 0, true);
+    TRY(infer_bounds_from(schedule, 0, true));
+    TRY(infer_recur_loops(schedule));
+    infer_old_reads(schedule);
+    return success();
 }

@@ -4,6 +4,10 @@
 
 #include "schedule/schedule.h"
 
+/* Equal terms round the same way, so n additions into one f32 can stray by 2.3e-8 n of their sum.
+ * This many stay within the tolerance of 1e-4. */
+enum { LONGEST_RUN = 4096 };
+
 /* A loop as it will run. A vectorised loop gives two, which sink to the inside: vectors, lanes.
  * A loop of a long sum gives one more, which counts blocks of its steps. */
 typedef struct {
@@ -41,6 +45,8 @@ typedef struct {
     const Value *condition, *target, *value;
 } SideStore;
 
+typedef LIST(Guard) Guards;
+
 typedef struct Nest {
     Stage *stage;
     struct Nest *host;
@@ -52,16 +58,24 @@ typedef struct Nest {
     uint32_t serves;
     bool together;
     LIST(Level) levels;
-    LIST(Guard) guards;
+    Guards guards;
     RegionAxis spans[MAX_AXES];
     const Index *element[MAX_AXES]; /* the place being computed, in the tensor's coordinates */
     const Value *body;              /* in terms of levels; loads are in tensors' coordinates */
     LIST(SideStore) companions;
-    SideStore scatter; /* its target is NULL unless the stage has bins; its value is `body` */
-    Values loads;      /* in all of those and the guards */
-    int borrowed;      /* of an attached output: how many of its loops are its host's */
-    int lent;          /* the levels of its own that such an output shares */
-    int64_t lead;      /* the steps before the first of its host's loop in which it runs */
+    SideStore scatter;      /* its target is NULL unless the stage has bins; its value is `body` */
+    Values loads;           /* in all of those and the guards */
+    int borrowed;           /* of an attached output: how many of its loops are its host's */
+    int lent;               /* the levels of its own that such an output shares */
+    int64_t lead;           /* the steps before the first of its host's loop in which it runs */
+    const RecurLoop *recur; /* the innermost that it must run within, or NULL */
+    const Value *has_terms; /* of an argmax */
+    /* Of an output over an input: where it differs from that, or NULL for everywhere. In a call
+     * that passes one buffer for both, the guards skip most of the rest. */
+    const Value *changes;
+    Guards guards_in_place;
+    TensorSet
+        reads_old; /* the inputs that may be overwritten by then, and so are read from a copy */
 } Nest;
 
 /* Sets each stage's `nest`, or fails with the step that makes the schedule illegal. */

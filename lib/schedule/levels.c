@@ -7,10 +7,9 @@
 /* A vectorised loop longer than this many vectors stays a loop over them. */
 enum { MOST_UNROLLED_VECTORS = 16 };
 
-/* Equal terms round the same way, so n additions into one f32 can stray by 2.3e-8 n of their sum.
- * The longest run stays within the tolerance of 1e-4. A longer one is cut into shorter blocks,
- * which leaves room for the error of adding those up. */
-enum { LONGEST_RUN = 4096, BLOCK_STEPS = 1024 };
+/* A sum longer than LONGEST_RUN is cut into shorter blocks, which leaves room for the error of
+ * adding those up. */
+enum { BLOCK_STEPS = 1024 };
 
 /* So many steps of a reduction in registers make one test and one store negligible. */
 enum { STEPS_THAT_HIDE_A_TEST = 16 };
@@ -143,11 +142,11 @@ static void unroll_by_pragma(const Schedule *schedule, const Nest *nest, Drafts 
 }
 
 /* A CPU's tile of accumulators starts at the innermost run of reduction loops that has no rolled
- * spatial loop inside it. Partial sums may not be rounded to a type that only stores, so there it
- * starts at the first. */
+ * spatial loop inside it. Partial sums may not be rounded to a type that only stores, nor to an
+ * index, so there it starts at the first. */
 static void mark_tile(const Stage *stage, Drafts *drafts)
 {
-    bool narrows = stage->expanded->type != stage->buffer->type;
+    bool narrows = stage->expanded->type != stage->buffer->type || finds_index(stage->reducer);
     Draft *tile = NULL;
     for (int i = drafts->count - 1; i >= 0; i--) {
         Draft *level = &drafts->items[i];

@@ -179,9 +179,10 @@ static Range reduction_range(const Stage *stage, Range term)
 Range stage_range(Stage *stage)
 {
     if (!stage->has_range) {
-        Range range = stage->body ? value_range(stage->body) : ANY_INTEGER;
-        stage->range = within_type(stage->buffer->type,
-                                   stage->reducer ? reduction_range(stage, range) : range);
+        bool follows = stage->body && !stage->order.count && !finds_index(stage->reducer);
+        Range range = follows ? value_range(stage->body) : ANY_INTEGER;
+        stage->range = within_type(
+            stage->buffer->type, follows && stage->reducer ? reduction_range(stage, range) : range);
         stage->has_range = true;
     }
     return stage->range;

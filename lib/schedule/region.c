@@ -475,8 +475,10 @@ Error infer_region(const Schedule *schedule, Nest *nest)
              reader = reader->host)
             nest->together |= reader->together;
     }
+    uint32_t free_axes = stage_free_axes(schedule->ir, nest->stage);
     for (int i = 0; i < nest->stage->rank && reads.count > 0; i++) {
-        if (nest->stage->axes[i].loop->mark != MARK_SCATTER) /* a term may land in any bin */
+        /* A term may land in any bin, and a recurrence needs all that comes before. */
+        if (nest->stage->axes[i].loop->mark != MARK_SCATTER && (free_axes >> i & 1))
             infer_span(schedule, nest, &reads, i);
     }
     return success();

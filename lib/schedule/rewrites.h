@@ -14,8 +14,16 @@ const Value *see_through_stages(Ir *ir, const Value *value);
 /* Whether it is a finite constant above 0. */
 bool is_positive_constant(const Value *value);
 
+/* Fails unless the loops of `host` may store `stage`, as far as recurrences and `over` go. */
+Error check_joinable(const Schedule *schedule, const Stage *stage, const Stage *host);
 /* The dimension of `host` for each of `stage`, if the first's loops can store the second. */
 Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_AXES]);
+
+/* Whether steps may take its reduction apart: it is no argmax, and does not read itself. */
+static inline bool is_plain_reduction(const Stage *stage)
+{
+    return stage->reducer && !finds_index(stage->reducer) && !stage->order.count;
+}
 
 /* The terms of a reduction whose extents are constants, or -1 if it has others or too many. */
 int64_t count_short_terms(const Stage *stage);

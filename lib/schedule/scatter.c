@@ -118,6 +118,8 @@ static int place_by(Ir *ir, const Stage *stage, uint32_t bins, const Value *cond
 Error find_scatter(const Schedule *schedule, const Stage *stage, uint32_t bins, Scatter *scatter)
 {
     Ir *ir = schedule->ir;
+    if (!is_plain_reduction(stage))
+        return failure("%s is no plain reduction", stage->name);
     for (int i = stage->rank; i < stage->axis_count; i++) {
         if (bin_used(stage, bins, value_index(ir, stage->axes[i].extent)) >= 0)
             return failure("the extent of %s depends on the bin", stage->axes[i].var->name);

@@ -1,6 +1,7 @@
 #include "schedule/schedule.h"
 
 #include "base/text.h"
+#include "schedule/recur.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -102,6 +103,14 @@ bool loop_is_data_dependent(const Stage *stage, const Loop *loop)
             return true;
     }
     return false;
+}
+
+bool uses_givens(const Schedule *schedule, const Value *value)
+{
+    bool uses = false;
+    for (int i = 0; i < schedule->givens.count && !uses; i++)
+        uses = value_uses(value, schedule->givens.items[i]);
+    return uses;
 }
 
 const Stage *stage_root(const Stage *stage)
@@ -234,6 +243,7 @@ const Value *expand_value(Ir *ir, const Value *value)
 
 Error expand_bodies(Schedule *schedule)
 {
+    TRY(slice_groups(schedule));
     for (int i = 0; i < schedule->stages.count; i++) {
         Stage *stage = schedule->stages.items[i];
         if (!stage->body)

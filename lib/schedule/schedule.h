@@ -80,6 +80,27 @@ typedef struct {
     int64_t factor, offset;
 } Alignment;
 
+/* A loop that the step `recur` puts round stages. Like a size, its counter has depth 0. */
+typedef struct RecurLoop {
+    const Var *var;
+    const Value *runs; /* whether a step of it does */
+    bool parallel;
+    const struct RecurLoop *outer;
+} RecurLoop;
+
+/* Where a stage lies within a whole tensor: it is one step's slice, or what earlier steps left. */
+typedef struct {
+    struct Stage *whole; /* NULL for a stage with storage of its own */
+    const Index *origin[MAX_RANK];
+} SliceView;
+
+/* Storage that has only the latest slices along an axis, outermost. */
+typedef struct {
+    int64_t slots; /* 0 if it has all */
+    int axis;
+    const Index *slot; /* of the slice that the axis's variable names */
+} Folding;
+
 typedef struct Stage {
     const char *name;
     Role role;
@@ -90,6 +111,20 @@ typedef struct Stage {
     const Value *body; /* NULL for an input or constant */
     /* If set, the body is v x exp(k), and stands for v x exp((k - the largest k) x rate). */
     const Value *rate;
+
+    /* It reads itself in this order, or its body is a VALUE_SCAN along that axis. */
+    Order order;
+    const Value *exists;    /* if set, `body` is defined only where this test of the axes holds */
+    int group;              /* its `recur` group, until that is cut into slices */
+    bool in_steps;          /* it is a slice, or was made from one */
+    const RecurLoop *recur; /* of a slice or view: the innermost loop round it */
+    SliceView view;
+    Folding folding;
+    Buffer *earlier; /* of a whole tensor: its buffer as the views of earlier steps read it */
+
+    const Index *strides[MAX_RANK]; /* of the caller's tensor; all NULL if it is dense */
+    struct Stage *over;             /* the input whose memory an output may share */
+    const Var *shares;              /* 1 in a call in which it does */
 
     Loops loops; /* outermost first */
     LIST(Relation) relations;
@@ -127,9 +162,11 @@ typedef struct {
     Ir *ir;
     const Task *task;
     const Var *sizes[MAX_SIZES];
-    Stages stages;    /* each reads only earlier ones */
-    Strings steps;    /* applied so far */
-    const char *step; /* the one being applied, as errors name it */
+    LIST(const Var *) givens; /* what a call decides: the sizes, and the outputs' `shares` */
+    const Value *strides_fit; /* for the sizes of a call */
+    Stages stages;            /* each reads only itself and earlier ones, once no group is left */
+    Strings steps;            /* applied so far */
+    const char *step;         /* the one being applied, as errors name it */
 } Schedule;
 
 /* Every stage at root, with a loop for each axis. */
@@ -164,6 +201,9 @@ const Index *add_fixed_axis(Schedule *schedule, Stage *stage, const Var *var, bo
 bool axis_is_data_dependent(const Stage *stage, int axis);
 bool loop_is_data_dependent(const Stage *stage, const Loop *loop);
 
+/* Whether `value` uses what only a call decides. */
+bool uses_givens(const Schedule *schedule, const Value *value);
+
 /* The stage itself, or the outermost of the hosts that it is attached within. */
 const Stage *stage_root(const Stage *stage);
 /* Whether some stage is computed at the loop. */
@@ -172,6 +212,14 @@ bool stage_has_mark(const Stage *stage, Mark mark);
 
 /* Whether each term of its reduction goes straight to the elements, with no accumulators. */
 bool stage_reduces_in_place(const Stage *stage);
+
+static inline bool stage_scans(const Stage *stage)
+{
+    return stage->body && stage->body->kind == VALUE_SCAN;
+}
+
+/* A bit for each dimension along which its elements do not depend on one another. */
+uint32_t stage_free_axes(Ir *ir, const Stage *stage);
 
 bool schedule_is_for_gpu(const Schedule *schedule);
 /* Whether the loop is bound to an axis of threadIdx. */

@@ -106,7 +106,7 @@ Error find_softmax(const Schedule *schedule, const Stage *peak, Softmax *softmax
     Type type = peak->buffer->type;
     if (schedule->task->exact)
         return failure("the task is --exact, and this rounds otherwise");
-    if (peak->reducer != REDUCE_MAX || peak->axis_count != peak->rank + 1 ||
+    if (peak->reducer != REDUCE_MAX || peak->order.count || peak->axis_count != peak->rank + 1 ||
         peak->axis_count + 2 > MAX_AXES || (type != TYPE_F32 && type != TYPE_F64) ||
         axis_is_data_dependent(peak, peak->rank))
         return failure("%s is not a maximum of floats over one axis", peak->name);

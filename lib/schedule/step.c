@@ -1,7 +1,7 @@
 #include "schedule/step.h"
 
 #include "base/text.h"
-#include "schedule/bounds.h"
+#include "schedule/recur.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -84,6 +84,11 @@ static const StepKind kinds[] = {
     {"scatter", step_scatter, ON_LOOPS, 1, MANY, "STAGE AXIS... -> STAGE", .words = {LOOP}},
     {"trim", step_trim, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"online_softmax", step_online_softmax, ON_LOOPS, 1, 1, "PEAK BLOCK", .words = {NUMBER}},
+    {"recur", step_recur, ON_LOOPS, 0, MANY,
+     "STAGE [with STAGE]... [across AXIS WIDTH] [unroll STEPS|blocks STEPS]",
+     {KEYWORD, STAGE | LOOP | NUMBER | KEYWORD}, .keywords = "@(with|across|unroll|blocks)"},
+    {"scan", step_scan, ON_LOOPS, 0, 1, "STAGE [BLOCK]", .words = {NUMBER}},
+    {"skew", step_skew, ON_LOOPS, 0, 0, .usage = "STAGE -> STAGE"},
     {"narrow", step_narrow, ON_LOOPS, 0, 0, .usage = "STAGE"},
     {"winograd", step_winograd, ON_LOOPS, 1, 1, "STAGE TILE", .words = {NUMBER}},
 };
@@ -168,6 +173,8 @@ static Error apply_line(Schedule *schedule, const char *line)
     if (all.count < 2 || step.words.count < kind->fewest || step.words.count > kind->most ||
         (arrow && (!strstr(kind->usage, "->") || step.names.count == 0)))
         return failure("expected `%s %s`", kind->verb, kind->usage);
+    if (kind->apply != step_recur)
+        TRY(slice_groups(schedule));
     TRY(find_stage(schedule, all.items[1], &step.stage));
     if (kind->subject != ON_TENSOR && !step.stage->body)
         return failure("%s is given, not computed", step.stage->name);

@@ -51,6 +51,8 @@ Error step_widening(Step *step, Type *type);
 Error check_for_cpu(const Step *step);
 /* Fails if a stage is attached to any loop of this one, or only to a reduction loop. */
 Error check_unattached(const Schedule *schedule, const Stage *stage, bool reduction_only);
+/* Fails if the stage reads itself or scans. */
+Error check_unordered(const Stage *stage);
 /* Fails unless the stage has an ordinary reduction, to whose loops nothing is attached. */
 Error check_plain_reduction(const Schedule *schedule, const Stage *stage);
 /* Makes the stage elementwise, with this body. What was done to its other loops stays. */
@@ -92,5 +94,8 @@ Error step_unroll_reduction(Step *step);
 Error step_scatter(Step *step);
 Error step_trim(Step *step);
 Error step_online_softmax(Step *step);
+Error step_recur(Step *step);
+Error step_scan(Step *step);
+Error step_skew(Step *step);
 Error step_narrow(Step *step);
 Error step_winograd(Step *step);

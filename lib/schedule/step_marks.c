@@ -12,6 +12,11 @@ static Error mark_loop(const Step *step, int word, Mark mark, const char *detail
         return failure(
             "%s is a reduction loop, so threads would race on one element; rfactor it first",
             loop->name);
+    const Stage *whole = step->stage->view.whole;
+    for (int i = 0; whole && i < whole->rank && mark != MARK_UNROLL; i++) {
+        if (loop == step->stage->axes[i].loop && i == whole->folding.axis)
+            return failure("%s is a step of a recurrence, and steps must run in order", loop->name);
+    }
     if (mark == MARK_TENSORIZE && !loop->reduces)
         return failure("%s is not a reduction loop", loop->name);
     for (int i = 0; i < step->stage->loops.count; i++) {

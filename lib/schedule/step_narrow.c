@@ -21,6 +21,9 @@ static int64_t operation_bytes(const Value *value)
 static Error narrow(Ir *ir, Stage *stage, const Value **body, Type *stored)
 {
     Type own = *stored = stage->buffer->type;
+    TRY(check_unordered(stage));
+    if (stage->over || finds_index(stage->reducer))
+        return failure("%s %s", stage->name, stage->over ? "lies over an input" : "gives an index");
     if (type_is_float(own)) {
         *body = value_narrowed(ir, stage->expanded);
     } else {

@@ -1,4 +1,5 @@
 /* Outputs that share the loops of another stage: all of them, or just the outer ones. */
+#include "base/integer.h"
 #include "base/text.h"
 #include "schedule/rewrites.h"
 #include "schedule/step.h"
@@ -28,6 +29,21 @@ Error match_companion(const Stage *stage, const Stage *host, int dimensions[MAX_
     for (int i = 0; i < host->rank; i++) {
         if (!(taken >> i & 1) && host->axes[i].extent->range.low < 1)
             return failure("%s may be empty where %s is not", host->name, stage->name);
+    }
+    return success();
+}
+
+Error check_joinable(const Schedule *schedule, const Stage *stage, const Stage *host)
+{
+    TRY(check_unordered(stage));
+    TRY(check_unordered(host));
+    if (stage->over || host->over)
+        return failure("%s lies over an input, so it keeps its loops to itself",
+                       stage->over ? stage->name : host->name);
+    int ends[] = {stage_position(schedule, stage), stage_position(schedule, host)};
+    for (int64_t i = smaller(ends[0], ends[1]); i <= larger(ends[0], ends[1]); i++) {
+        if (schedule->stages.items[i]->in_steps || schedule->stages.items[i]->recur)
+            return failure("%s runs in the steps of a recurrence", schedule->stages.items[i]->name);
     }
     return success();
 }
@@ -90,6 +106,7 @@ Error step_compute_with(Step *step)
     Stage *host = NULL;
     TRY(check_for_cpu(step));
     TRY(find_stage(schedule, step->words.items[0], &host));
+    TRY(check_joinable(schedule, stage, host));
     if (step->words.count > 1)
         return share_outer_loops(step, host);
     if (stage->role != ROLE_OUTPUT || host->role != ROLE_OUTPUT || host->place != PLACE_ROOT ||

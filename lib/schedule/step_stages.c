@@ -1,5 +1,6 @@
 /* Steps that place stages, and that add them. */
 #include "base/text.h"
+#include "schedule/recur.h"
 #include "schedule/rewrites.h"
 #include "schedule/step.h"
 
@@ -48,10 +49,20 @@ Error check_for_cpu(const Step *step)
     return schedule_is_for_gpu(step->schedule) ? failure("this step is for CPUs only") : success();
 }
 
+Error check_unordered(const Stage *stage)
+{
+    return stage->order.count ? failure("each element of %s needs those before it along %s",
+                                        stage->name, stage->axes[stage->order.axes[0]].var->name)
+                              : success();
+}
+
 Error check_plain_reduction(const Schedule *schedule, const Stage *stage)
 {
     if (!stage->reducer)
         return failure("%s is not a reduction", stage->name);
+    if (finds_index(stage->reducer))
+        return failure("%s gives an index, and parts of that cannot be combined", stage->name);
+    TRY(check_unordered(stage));
     if (stage_reduces_in_place(stage))
         return failure("the reduction of %s is already rewritten", stage->name);
     return check_unattached(schedule, stage, true);
@@ -61,6 +72,7 @@ Error step_compute_inline(Step *step)
 {
     if (step->stage->reducer && step->stage->role != ROLE_OUTPUT)
         return failure("%s is a reduction, so it needs loops of its own", step->stage->name);
+    TRY(check_unordered(step->stage));
     TRY(place_stage(step, PLACE_INLINE, NULL, NULL));
     return check_unattached(step->schedule, step->stage, false);
 }
@@ -126,10 +138,15 @@ static Error redirect_reader(const Step *step, const char *name, Redirect *redir
     Schedule *schedule = step->schedule;
     Stage *reader = NULL;
     TRY(find_stage(schedule, name, &reader));
+    TRY(expand_bodies(schedule));
+    if (reader->over == step->stage && keeps_elements(schedule->ir, reader))
+        return failure("%s leaves elements of %s untouched, so it must read them where they are",
+                       name, step->stage->name);
+    if (reader == step->stage && reader->order.count)
+        return failure("%s reads itself as it goes, so a copy would be out of date", name);
     const Rewrite rewrite = {.ir = schedule->ir, .replace = redirect_load, .context = redirect};
     const Value *body = reader->body ? rewrite_value(&rewrite, reader->body) : NULL;
     if (body && body == reader->body) { /* it may read the tensor through an inlined stage */
-        TRY(expand_bodies(schedule));
         body = rewrite_value(&rewrite, reader->expanded);
         body = body == reader->expanded ? NULL : body;
     }
@@ -185,13 +202,14 @@ void replace_reduction(Ir *ir, Stage *stage, const Value *body)
 
 static Error add_producer(const Step *step, const char *suffix, Stage **added)
 {
+    const Stage *stage = step->stage;
     const char *name = NULL;
-    if (step->stage->reducer)
-        TRY(check_plain_reduction(step->schedule, step->stage));
     TRY(step_new_name(step, suffix, &name));
-    TRY(add_stage(step->schedule, name, step->stage->body->type,
-                  stage_position(step->schedule, step->stage), added));
-    (*added)->reducer = step->stage->reducer;
+    TRY(add_stage(step->schedule, name,
+                  finds_index(stage->reducer) ? stage->buffer->type : stage->body->type,
+                  stage_position(step->schedule, stage), added));
+    (*added)->reducer = stage->reducer;
+    (*added)->in_steps = stage->in_steps;
     return success();
 }
 
@@ -201,15 +219,33 @@ static Error write_through(Step *step, const char *suffix, Stage **local)
     Ir *ir = step->schedule->ir;
     Stage *stage = step->stage;
     TRY(add_producer(step, suffix, local));
+    Redirect own = {stage->buffer, (*local)->buffer};
+    const Rewrite rewrite = {.ir = ir, .replace = redirect_load, .context = &own};
     copy_axes(step->schedule, *local, stage, 0, stage->axis_count);
-    (*local)->body = stage->body;
+    for (int i = stage->rank; i < stage->axis_count && stage->order.count; i++)
+        (*local)->axes[i].extent = rewrite_index(&rewrite, stage->axes[i].extent);
+    (*local)->body = stage->order.count ? rewrite_value(&rewrite, stage->body) : stage->body;
+    (*local)->order = stage->order;
+    (*local)->exists = stage->exists;
+    put_loops_in_order(ir, *local);
+    stage->order = (Order){0};
     replace_reduction(ir, stage, stage_element(ir, *local, (*local)->buffer));
     return success();
 }
 
 Error step_cache_write(Step *step)
 {
+    const Stage *stage = step->stage;
     Stage *local = NULL;
+    TRY(expand_bodies(step->schedule));
+    if (stage_scans(stage) || (stage->order.count && stage->body->type != stage->buffer->type))
+        TRY(check_unordered(stage));
+    if (keeps_elements(step->schedule->ir, stage))
+        return failure("%s leaves elements of %s untouched, and a copy would store them",
+                       stage->name, stage->over->name);
+    if (stage_reduces_in_place(stage))
+        TRY(check_plain_reduction(step->schedule, stage));
+    TRY(check_unattached(step->schedule, stage, !stage->order.count));
     return write_through(step, "local", &local);
 }
 
@@ -302,6 +338,7 @@ Error step_rfactor(Step *step)
     if (position > stage->rank)
         return failure("the new axis goes at a position from 0 to %d", stage->rank);
     TRY(check_factorable(stage, factor));
+    TRY(check_plain_reduction(schedule, stage));
     TRY(stage_size_loops(stage, NULL));
 
     Stage *partial = NULL;

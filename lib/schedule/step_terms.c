@@ -16,7 +16,7 @@ int64_t count_short_terms(const Stage *stage)
             return -1;
         terms *= extent->constant;
     }
-    return terms;
+    return is_plain_reduction(stage) ? terms : -1;
 }
 
 /* A product that a select or a sum's first place holds would fuse in some copies and not others. */
@@ -59,7 +59,8 @@ static const Value *see_through_load(const Rewrite *rewrite, const Value *value)
 {
     int *room = rewrite->context;
     const Stage *source = value->kind == VALUE_LOAD ? value->buffer->stage : NULL;
-    if (!source || !source->body || source->reducer || source->body->size > *room)
+    if (!source || !source->body || source->reducer || source->order.count ||
+        source->body->size > *room)
         return NULL;
     *room -= source->body->size;
     return rewrite_value(
@@ -243,7 +244,8 @@ const Value *find_trimming(const Schedule *schedule, const Stage *stage)
 {
     Ir *ir = schedule->ir;
     Trimming trimming = {.ir = ir, .stage = stage, .term = see_through_stages(ir, stage->body)};
-    if (schedule->task->exact || (trimming.term->uses.traits & USES_CHECK))
+    if (!is_plain_reduction(stage) || schedule->task->exact ||
+        (trimming.term->uses.traits & USES_CHECK))
         return NULL;
     visit_value(trimming.term, note_pole, &trimming);
     if (!trimming.by_term)

@@ -110,8 +110,8 @@ static bool is_name(const Parser *parser, WordKinds kinds, const char *word)
         strpbrk(word, "@.") || ((kinds & WORD_STAGE) && workload_tensor(workload, word) >= 0);
     for (int i = 0; !found && (kinds & WORD_LOOP) && i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
-        for (int j = 0; tensor->body && j < tensor->rank + tensor->reduce_rank; j++)
-            found |= same_text(tensor->axes[j].name, word);
+        for (int j = 0; j < tensor->rank + tensor->reduce_rank; j++)
+            found |= tensor->axes[j].name && same_text(tensor->axes[j].name, word);
     }
     for (int i = 0; !found && i < parser->template->lines.count; i++) {
         const Strings *words = &parser->template->lines.items[i].words;

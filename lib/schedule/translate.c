@@ -1,5 +1,6 @@
 /* From a workload's expressions to the initial schedule's values. */
 #include "base/integer.h"
+#include "schedule/recur.h"
 #include "schedule/schedule.h"
 
 typedef struct {
@@ -102,6 +103,8 @@ static const Value *translate(const Translator *translator, const Expr *expr)
         return translate_read(translator, expr);
     case EXPR_CAST:
         return value_cast(ir, expr->type, translate(translator, expr->operands[0]));
+    case EXPR_BITS:
+        return value_bits(ir, expr->type, translate(translator, expr->operands[0]));
     case EXPR_APPLY:
         return translate_apply(translator, expr);
     default: {
@@ -155,6 +158,51 @@ static void translate_axis(Schedule *schedule, Stage *stage, const Axis *axis, b
     add_axis(schedule, stage, ir_variable(ir, name, bound, 1), extent, reduces);
 }
 
+static void declare_stage(Schedule *schedule, int index)
+{
+    Ir *ir = schedule->ir;
+    const Workload *workload = schedule->task->workload;
+    const Tensor *tensor = &workload->tensors.items[index];
+    Stage *stage = NULL;
+    if (add_stage(schedule, tensor->name, tensor->type, index, &stage).failed)
+        return; /* never: a workload's names are distinct, and few enough */
+    stage->role = tensor->role;
+    stage->reducer = tensor->reducer;
+    stage->group = tensor->group;
+    const Recurrence *recurrence = recurrence_of(workload, index);
+    for (int i = 0; recurrence && i < recurrence->members; i++)
+        stage->order = recurrence->stages.items[i] == index ? tensor->order : stage->order;
+    if (tensor->role != ROLE_LET) {
+        stage->buffer->tensor = index;
+        stage->buffer->storage = STORAGE_ARGUMENT;
+    }
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        translate_axis(schedule, stage, &tensor->axes[axis], false);
+        if (tensor->strides[0])
+            stage->strides[axis] = value_as_index(
+                ir, translate(&(Translator){schedule, stage}, tensor->strides[axis]));
+    }
+    if (tensor->over >= 0) {
+        stage->over = schedule->stages.items[tensor->over];
+        stage->buffer->may_alias = stage->over->buffer->may_alias = true;
+        stage->shares = ir_variable(ir, arena_format(ir->arena, "%s.in_place", stage->name), 2, 0);
+        PUSH(ir->arena, schedule->givens, stage->shares);
+    }
+}
+
+static void define_stage(Schedule *schedule, int index)
+{
+    const Tensor *tensor = &schedule->task->workload->tensors.items[index];
+    Stage *stage = schedule->stages.items[index];
+    for (int axis = tensor->rank; axis < tensor->rank + tensor->reduce_rank; axis++)
+        translate_axis(schedule, stage, &tensor->axes[axis], true);
+    if (tensor->body)
+        stage->body = translate(&(Translator){schedule, stage}, tensor->body);
+    if (tensor->reducer == REDUCE_SUM)
+        stage->body = as_term(schedule->ir, stage->body);
+    put_loops_in_order(schedule->ir, stage);
+}
+
 Schedule *schedule_new(Arena *arena, const Task *task)
 {
     Schedule *schedule = NEW(arena, Schedule);
@@ -165,24 +213,17 @@ Schedule *schedule_new(Arena *arena, const Task *task)
     for (int i = 0; i < workload->sizes.count; i++) {
         const Size *size = &workload->sizes.items[i];
         schedule->sizes[i] = ir_variable(schedule->ir, size->name, size->bound + 1, 0);
+        PUSH(arena, schedule->givens, schedule->sizes[i]);
     }
-    for (int i = 0; i < workload->tensors.count; i++) {
-        const Tensor *tensor = &workload->tensors.items[i];
-        Stage *stage = NULL;
-        if (add_stage(schedule, tensor->name, tensor->type, i, &stage).failed)
-            break; /* never: a workload's names are distinct, and few enough */
-        stage->role = tensor->role;
-        stage->reducer = tensor->reducer;
-        if (tensor->role != ROLE_LET) {
-            stage->buffer->tensor = i;
-            stage->buffer->storage = STORAGE_ARGUMENT;
-        }
-        for (int axis = 0; axis < tensor->rank + tensor->reduce_rank; axis++)
-            translate_axis(schedule, stage, &tensor->axes[axis], axis >= tensor->rank);
-        if (tensor->body)
-            stage->body = translate(&(Translator){schedule, stage}, tensor->body);
-        if (tensor->reducer == REDUCE_SUM)
-            stage->body = as_term(schedule->ir, stage->body);
+    const Tensor *tensors = workload->tensors.items;
+    for (int i = 0, declared = 0; i < workload->tensors.count; i++) {
+        while (declared < workload->tensors.count &&
+               (declared == i || (tensors[i].group && tensors[declared].group == tensors[i].group)))
+            declare_stage(schedule, declared++);
+        define_stage(schedule, i);
     }
+    if (workload->strides_fit)
+        schedule->strides_fit =
+            translate_condition(&(Translator){schedule, NULL}, workload->strides_fit);
     return schedule;
 }

@@ -113,7 +113,7 @@ Error find_windows(const Schedule *schedule, const Stage *stage, Windows *window
     const Value *body = stage->body;
     if (schedule->task->exact)
         return failure("the task is exact, and Winograd assumes finite data");
-    if (stage->reducer != REDUCE_SUM || !value_applies(body, OP_MUL) ||
+    if (stage->reducer != REDUCE_SUM || stage->order.count || !value_applies(body, OP_MUL) ||
         stage->buffer->type != body->type || !type_is_float(body->type) ||
         (body->uses.traits & USES_OPAQUE) || stage->axis_count > MAX_RANK + 4)
         return failure("%s is not a sum of products of floats", stage->name);

@@ -84,9 +84,30 @@ static Stage *draw_stage(const Schedule *schedule, Random *random)
     return drawn;
 }
 
+/* Any other step would cut a group into slices as it stands, so these come first. */
+static Strings draw_groups(Arena *arena, const Task *task, Random *random)
+{
+    enum { TRIES = 3 };
+    Strings steps = {0};
+    for (int i = 0; i < TRIES * task->workload->recurrences.count; i++) {
+        SCOPED_ARENA(trial);
+        const Recurrence *recurrence = &task->workload->recurrences.items[i / TRIES];
+        Wild wild = {schedule_new(&trial, task), random, .refused = false};
+        wild.stage = wild.schedule->stages.items[recurrence->stages.items[0]];
+        for (int j = 0; j < steps.count; j++)
+            step(&wild, "%s", steps.items[j]);
+        if (!wild.stage->group)
+            continue;
+        wild_recur(&wild);
+        if (!wild.refused)
+            PUSH(arena, steps, arena_text(arena, wild.schedule->steps.items[steps.count]));
+    }
+    return steps;
+}
+
 Strings wild_steps(Arena *arena, const Task *task, Random *random)
 {
-    Strings steps = {0};
+    Strings steps = draw_groups(arena, task, random);
     Arena trial = {0};
     Wild wild = {.random = random};
     Cost cost = {0};

@@ -17,6 +17,8 @@ typedef struct {
 
 /* Applies the steps of a random move. */
 void wild_move(Wild *wild);
+/* The step `recur`, with random clauses. */
+void wild_recur(Wild *wild);
 /* One of those that only a GPU has. */
 void wild_gpu_move(Wild *wild);
 

@@ -1,5 +1,6 @@
 /* No move checks that its steps are legal. Refusing them is the schedule's job, and under test. */
 #include "schedule/intrinsics.h"
+#include "schedule/recur.h"
 #include "schedule/rewrites.h"
 #include "schedule/winograd.h"
 #include "search/wild_draw.h"
@@ -428,6 +429,41 @@ static const Move moves[] = {
     {across_pixels, 10},
 };
 
+void wild_recur(Wild *wild)
+{
+    const Workload *workload = wild->schedule->task->workload;
+    const Stage *stage = wild->stage;
+    int tensor = workload_tensor(workload, stage->name);
+    const Recurrence *recurrence = tensor < 0 ? NULL : recurrence_of(workload, tensor);
+    Text clauses = {.arena = arena_of(wild)};
+    for (int i = recurrence ? recurrence->members : 0;
+         recurrence && i < recurrence->stages.count && !one_in(wild, 5); i++)
+        text_add(&clauses, " with %s", workload->tensors.items[recurrence->stages.items[i]].name);
+    if (one_in(wild, 3)) {
+        text_add(&clauses, " across %s",
+                 stage->axes[stage->rank - 1 - below(wild, stage->rank)].var->name);
+        text_add(&clauses, " %d", draw_factor(wild));
+    }
+    if (one_in(wild, 3))
+        text_add(&clauses, " unroll %d", 1 + below(wild, 4));
+    else if (one_in(wild, 3))
+        text_add(&clauses, " blocks %d", draw_factor(wild));
+    step(wild, "recur %s%s", stage->name, text_string(&clauses));
+}
+
+static void reshape_recurrence(Wild *wild)
+{
+    const Stage *stage = wild->stage;
+    if (stage->order.count && !stage->in_steps && !one_in(wild, 3))
+        wild_recur(wild);
+    else if (stage->order.count > 1)
+        step(wild, "skew %s", stage->name);
+    else if (one_in(wild, 2))
+        step(wild, "scan %s %d", stage->name, draw_factor(wild));
+    else
+        step(wild, "scan %s", stage->name);
+}
+
 /* These suit few stages, so they are not left to the table's odds. Returns whether it made one. */
 static bool rewrite_formula(Wild *wild)
 {
@@ -439,7 +475,9 @@ static bool rewrite_formula(Wild *wild)
             stage->axes[i].var->extent > 1)
             PUSH(arena_of(wild), bins, stage->axes[i].var->name);
     }
-    if (!find_windows(schedule, stage, &(Windows){0}).failed)
+    if (stage->order.count || is_running_reduction(schedule->ir, stage, &(int){0}))
+        reshape_recurrence(wild);
+    else if (!find_windows(schedule, stage, &(Windows){0}).failed)
         step(wild, "winograd %s %d", stage->name, 2 + below(wild, 3));
     else if (!find_softmax(schedule, stage, &(Softmax){0}).failed)
         step(wild, "online_softmax %s %d", stage->name, draw_factor(wild));

@@ -1,6 +1,7 @@
 #include "sketch/access.h"
 
 #include "base/integer.h"
+#include "sketch/rules.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -67,8 +68,8 @@ static bool reads_simply(Arena *arena, const Stage *stage, bool in_order)
 
 bool is_costly_function(const Value *value)
 {
-    return value->kind == VALUE_APPLY &&
-           (value->op == OP_POW || (value->op >= OP_EXP && value->op <= OP_SIGMOID));
+    return value->kind == VALUE_APPLY && (value->op == OP_POW || value->op == OP_ATAN2 ||
+                                          (value->op >= OP_EXP && value->op <= OP_SIGMOID));
 }
 
 Contents contents_of(Arena *arena, const Value *value)
@@ -155,6 +156,8 @@ Stage *fusable_consumer(const Schedule *schedule, const Stage *stage)
 {
     Stages readers = stage_readers(schedule, stage);
     bool fusable = stage->role == ROLE_LET && readers.count == 1 && !readers.items[0]->reducer &&
+                   !stage->order.count &&
+                   !(stage->reducer && keeps_its_order(schedule, readers.items[0])) &&
                    matches_elementwise(schedule->ir->arena, stage, readers.items[0]);
     return fusable ? readers.items[0] : NULL;
 }
@@ -197,6 +200,8 @@ Walk load_walk(const Value *load, const Var *var)
         const Index *index = load->indices[i];
         int64_t stride = 0;
         Walk own = WALK_STRIDED;
+        if (source->strides[0])
+            innermost = index_is_constant(source->strides[i]) && source->strides[i]->constant <= 1;
         if (!index_uses(index, var))
             own = WALK_NONE;
         else if (only_divided(index, var))

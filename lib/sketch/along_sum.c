@@ -33,7 +33,8 @@ static void write_added_rows(Sketcher *sketcher, const Unit *unit, const Plan *p
 static bool suits_adding(const Sketcher *sketcher, const Stage *sum)
 {
     int64_t bytes = extent_product(sum, 0, sum->rank) * type_info[sum->body->type].bytes;
-    return !sum->rate && bytes <= sketcher->target->caches[1] / PARTS_OF_CACHE &&
+    return is_plain_reduction(sum) && !sum->rate &&
+           bytes <= sketcher->target->caches[1] / PARTS_OF_CACHE &&
            sum->axes[sum->rank].var->extent >=
                (int64_t)MOST_ADDED_ROWS * sketcher->target->threads &&
            !is_data_dependent(sum, ANY_AXIS) && !find_bins(sketcher->schedule, sum) &&
@@ -70,7 +71,8 @@ static Unit *find_sibling(const Sketcher *sketcher, const Stage *sum, const Unit
             reader != sum && stage->rank > 0 && stage->companions.count == 0 &&
             stage->axes[0].extent == sum->axes[sum->rank].extent &&
             stage_readers(schedule, stage).count == 0 && !depends_on(schedule, stage, sum) &&
-            !find_bins(schedule, reader) && reads_same_rows(sketcher, sum, reader))
+            !check_joinable(schedule, stage, sum).failed && !find_bins(schedule, reader) &&
+            reads_same_rows(sketcher, sum, reader))
             return unit;
     }
     return NULL;

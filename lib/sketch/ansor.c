@@ -74,7 +74,7 @@ static bool can_factor(const Sketcher *sketcher, const Stage *stage, bool tiled)
 {
     int64_t spatial = extent_product(stage, 0, stage->rank);
     int64_t steps = extent_product(stage, stage->rank, stage->axis_count);
-    if (!stage->reducer || is_data_dependent(stage, ANY_AXIS) || steps >= HUGE_EXTENT)
+    if (!is_plain_reduction(stage) || is_data_dependent(stage, ANY_AXIS) || steps >= HUGE_EXTENT)
         return false;
     return tiled ? spatial <= steps &&
                        spatial <= (int64_t)TASKS_PER_THREAD * sketcher->target->threads

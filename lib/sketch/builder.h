@@ -243,6 +243,17 @@ void sketch_unroll_reduction(Builder builder, const Stage *stage);
 void sketch_trim(Builder builder, const Stage *stage);
 const Stage *sketch_scatter(Builder builder, LoopList bins);
 void sketch_online_softmax(Builder builder, const Stage *peak, Amount block);
+/* The clauses of `recur`; each is left out if it is zeroed. */
+typedef struct {
+    Strings followers;
+    LoopRef across;
+    Amount width, unroll, block;
+} RecurClauses;
+
+void sketch_recur(Builder builder, const Stage *stage, const RecurClauses *clauses);
+/* A `block` of 0 is none. */
+void sketch_scan(Builder builder, const Stage *stage, int64_t block);
+void sketch_skew(Builder builder, const Stage *stage);
 void sketch_winograd(Builder builder, const Stage *stage, int outputs);
 
 void sketch_layout(Builder builder, LoopList loops);

@@ -248,6 +248,37 @@ void sketch_online_softmax(Builder builder, const Stage *peak, Amount block)
     builder_write(builder, "online_softmax %s %s", peak->name, spell_amount(builder, block));
 }
 
+static bool is_given(Amount amount)
+{
+    return amount.number || amount.knob.name;
+}
+
+void sketch_recur(Builder builder, const Stage *stage, const RecurClauses *clauses)
+{
+    Text text = {.arena = builder.draft->arena};
+    for (int i = 0; i < clauses->followers.count; i++)
+        text_add(&text, " with %s", clauses->followers.items[i]);
+    if (clauses->across.stage)
+        text_add(&text, " across %s %s", clauses->across.name,
+                 spell_amount(builder, clauses->width));
+    if (is_given(clauses->unroll))
+        text_add(&text, " unroll %s", spell_amount(builder, clauses->unroll));
+    if (is_given(clauses->block))
+        text_add(&text, " blocks %s", spell_amount(builder, clauses->block));
+    builder_write(builder, "recur %s%s", stage->name, text_string(&text));
+}
+
+void sketch_scan(Builder builder, const Stage *stage, int64_t block)
+{
+    builder_write(builder, "scan %s%s", stage->name,
+                  block ? FORMAT(builder, " %" PRId64, block) : "");
+}
+
+void sketch_skew(Builder builder, const Stage *stage)
+{
+    builder_write(builder, "skew %s", stage->name);
+}
+
 void sketch_winograd(Builder builder, const Stage *stage, int outputs)
 {
     builder_write(builder, "winograd %s %d", stage->name, outputs);

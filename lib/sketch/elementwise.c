@@ -60,11 +60,13 @@ static int neighbour_axis(const Sketcher *sketcher, const Stage *stage, int colu
     return -1;
 }
 
-/* Scratch has rows of whole vectors, unless they are very short. */
+/* Scratch has rows of whole vectors, unless they are very short, and strides may leave gaps. */
 static bool is_padded(const Sketcher *sketcher, const Stage *stage)
 {
-    int64_t bytes = stage->axes[stage->rank - 1].var->extent * type_info[stage->buffer->type].bytes;
-    return stage->role == ROLE_LET && 2 * bytes > sketcher->target->vector_bytes;
+    const Stage *whole = stage->view.whole ? stage->view.whole : stage;
+    int64_t bytes = whole->axes[whole->rank - 1].var->extent * type_info[whole->buffer->type].bytes;
+    return whole->strides[0] ||
+           (whole->buffer->tensor < 0 && 2 * bytes > sketcher->target->vector_bytes);
 }
 
 /* How many of the last dimensions every load walks as the stage does, or not at all. The outermost
@@ -169,13 +171,14 @@ static Amount offer_columns(const Sketcher *sketcher, const Stage *stage, int64_
                                      doublings(width, most * width, extent)));
 }
 
-/* An output that the caches cannot hold need not be read in before it is written. */
-static void offer_streaming(const Sketcher *sketcher, const Stage *stage)
+/* It then need not be read in before it is written. */
+void offer_streaming(const Sketcher *sketcher, const Stage *stage)
 {
     int64_t bytes = (int64_t)stage_bytes(stage);
     int64_t all = workload_bytes(sketcher->schedule->task->workload, NULL, false);
     int64_t cache = larger(sketcher->target->caches[1], sketcher->target->caches[2]);
-    if (stage->role != ROLE_OUTPUT || all < cache / 2 || bytes < cache / SMALLEST_STREAMED_PART)
+    if (stage->buffer->tensor < 0 || stage->over || all < cache / 2 ||
+        bytes < cache / SMALLEST_STREAMED_PART)
         return;
     KnobRef stores = sketch_knob(sketcher->loops, stage, "stores", KEYWORDS("cached", "streamed"));
     Builder streamed = when(sketcher->loops, stores, "streamed");

@@ -163,13 +163,15 @@ Group find_group(const Sketcher *sketcher, const Stage *host, uint32_t axes, Sta
     for (int position = stage_position(schedule, host) - 1; position >= 0; position--) {
         const Stage *stage = schedule->stages.items[position];
         if (!stage->nest || stage->role != ROLE_LET || stage->place != PLACE_ROOT ||
-            (admits && !admits(stage)) || !only_group_reads(sketcher, &group, stage))
+            stage->nest->recur != host->nest->recur || (admits && !admits(stage)) ||
+            !only_group_reads(sketcher, &group, stage))
             continue;
         Member member = {.stage = stage};
         uint32_t followed = 0;
+        uint32_t cuttable = cuttable_axes(schedule, stage);
         for (int i = 0; i < MAX_AXES; i++) {
-            member.dimensions[i] = i < stage->rank ? follow_dimension(sketcher, &group, stage, i)
-                                                   : (Following){-1, 0, false};
+            member.dimensions[i] = cuttable >> i & 1 ? follow_dimension(sketcher, &group, stage, i)
+                                                     : (Following){-1, 0, false};
             followed |= member.dimensions[i].axis < 0 ? 0 : 1U << member.dimensions[i].axis;
         }
         bool is_inner_sum = stage->reducer && fusable_consumer(schedule, stage);
@@ -207,7 +209,8 @@ Group best_group(const Sketcher *sketcher, const Stage *host, StageTest *admits)
     best.bytes = 0;
     uint32_t usable = 0;
     for (int axis = 0; axis < host->rank; axis++) {
-        if (host->axes[axis].var->extent <= 1)
+        if (host->axes[axis].var->extent <= 1 ||
+            !(cuttable_axes(sketcher->schedule, host) >> axis & 1))
             continue;
         Group group = find_group(sketcher, host, 1U << axis, admits);
         if (cuts_columns(sketcher, &group, axis))

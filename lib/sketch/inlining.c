@@ -136,7 +136,7 @@ static Error inline_stages(const Sketcher *sketcher, const InlineRule *rule, Sch
     int count = schedule->stages.count;
     for (int i = 0; i < count; i++) {
         Stage *stage = schedule->stages.items[rule->most_cost ? count - 1 - i : i];
-        if (stage->role != ROLE_LET || stage->reducer ||
+        if (stage->role != ROLE_LET || stage->reducer || stage->order.count ||
             !(rule->most_cost ? inlines_by_cost : inlines)(rule, schedule, stage))
             continue;
         if (inlining_fits(schedule, stage, rule->most_cost ? LARGEST_INLINED : INT_MAX))
@@ -152,10 +152,9 @@ static void make_tables(const Sketcher *sketcher, const Schedule *schedule)
     for (int i = 0; i < schedule->stages.count; i++) {
         const Stage *stage = schedule->stages.items[i];
         bool fixed = stage->role == ROLE_LET && stage->place == PLACE_ROOT && !stage->reducer &&
-                     !touches_memory(stage->expanded->uses) &&
+                     !stage->in_steps && !touches_memory(stage->expanded->uses) &&
+                     !uses_givens(schedule, stage->expanded) &&
                      extent_product(stage, 0, stage->rank) <= LARGEST_TABLE;
-        for (int j = 0; j < schedule->task->workload->sizes.count && fixed; j++)
-            fixed = !value_uses(stage->expanded, schedule->sizes[j]);
         for (int j = 0; j < stage->rank && fixed; j++)
             fixed = index_is_constant(stage->axes[j].extent);
         if (fixed)
@@ -164,21 +163,25 @@ static void make_tables(const Sketcher *sketcher, const Schedule *schedule)
 }
 
 Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
-                     Sketcher *sketcher)
+                     const Treatments *treatments, Sketcher *sketcher)
 {
     Builder loops = builder_start(arena, task);
     SketchDraft *draft = loops.draft;
     Schedule *schedule = draft->live;
-    *sketcher = (Sketcher){arena,
-                           schedule,
-                           &task->target,
-                           loops,
-                           {draft, .section = SECTION_PLACEMENTS},
-                           {draft, .section = SECTION_PACKS},
-                           {draft, .section = SECTION_LAYOUTS},
-                           .layout = layout,
-                           .family = rule->family,
-                           .prefix = rule->apart ? "apart-" : ""};
+    *sketcher = (Sketcher){
+        arena,
+        schedule,
+        &task->target,
+        loops,
+        {draft, .section = SECTION_PLACEMENTS},
+        {draft, .section = SECTION_PACKS},
+        {draft, .section = SECTION_LAYOUTS},
+        .layout = layout,
+        .family = rule->family,
+        .prefix = arena_format(arena, "%s%s", treatments->prefix, rule->apart ? "apart-" : "")};
+    treat_recurrences(sketcher, treatments);
+    if (rule->rewrites)
+        scan_running_reductions(sketcher);
     if (rule->online)
         take_softmax_online(sketcher);
     if (rule->most_cost)

@@ -212,7 +212,8 @@ static void write_constant(const Sketcher *sketcher, const TiledSums *sums, cons
 }
 
 /* The copies of what is not a constant. */
-static void write_copies(const Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum)
+static void write_copies(const Sketcher *sketcher, const TiledSums *sums, const TiledSum *sum,
+                         LoopRef tile)
 {
     Values loads = loads_in(sketcher->arena, sum->term);
     for (int i = 0; i < loads.count; i++) {
@@ -226,6 +227,10 @@ static void write_copies(const Sketcher *sketcher, const TiledSums *sums, const 
             const Stage *copy = derived_stage(sketcher->loops, source, sum->stage->name);
             sketch_copy(sketcher->packs, READER_ORDER, source, sum->stage, SAME_TYPE, copy);
             share_large_copy(sketcher, sketcher->packs, copy);
+        } else if (is_turned(sketcher, sum, load)) {
+            const Stage *copy = derived_stage(sketcher->loops, source, sum->stage->name);
+            sketch_copy(sketcher->packs, READER_ORDER, source, sum->stage, SAME_TYPE, copy);
+            sketch_compute_at(sketcher->packs, copy, tile);
         }
     }
 }
@@ -246,7 +251,7 @@ static void write_nested_sums(Sketcher *sketcher, const Unit *unit, const Plan *
         if (sum->stage != unit->stage)
             write_attached(sketcher, sum,
                            reader ? axis_loop(reader, reader->axis_count - 1) : tile);
-        write_copies(sketcher, sums, sum);
+        write_copies(sketcher, sums, sum, tile);
     }
     /* Last, since packing through an inlined stage puts all such stages into the reader. */
     for (int i = 0; i < sums->count; i++) {

@@ -32,7 +32,8 @@ static int dimension_at(Ir *ir, const Value *load, const Var *var)
 static bool reads_inner_sum(const Sketcher *sketcher, const Stage *reader, const Value *load)
 {
     const Stage *inner = load->buffer->stage;
-    if (!inner->reducer || inner->role != ROLE_LET || is_data_dependent(inner, ANY_AXIS) ||
+    if (!inner->reducer || inner->order.count || inner->nest->recur != reader->nest->recur ||
+        inner->role != ROLE_LET || is_data_dependent(inner, ANY_AXIS) ||
         stage_readers(sketcher->schedule, inner).count != 1)
         return false;
     Values loads = stage_loads(sketcher->arena, reader, reader->expanded);
@@ -54,6 +55,12 @@ bool is_laid_out(const Sketcher *sketcher, const Value *load)
     const Stage *source = load->buffer->stage;
     return source->role == ROLE_CONST && source->rank > 1 && !same_text(sketcher->layout, "none") &&
            !(load->uses.traits & USES_OPAQUE);
+}
+
+bool is_turned(const Sketcher *sketcher, const TiledSum *sum, const Value *load)
+{
+    return sum->reader && load_walk(load, columns_of(sum)) == WALK_STRIDED &&
+           load->buffer->stage->role == ROLE_INPUT && is_worth_packing(sketcher, sum->stage, load);
 }
 
 /* Whether the groups of a load lie together: as it is, or else once it is packed. The variable
@@ -209,8 +216,8 @@ static bool add_sums(const Sketcher *sketcher, TiledSum draft, TiledSums *sums)
     for (int i = 0; i < loads.count && suits; i++) {
         const Value *load = loads.items[i];
         if (!reads_inner_sum(sketcher, stage, load)) {
-            gathers |=
-                load_walk(load, columns_of(sum)) == WALK_STRIDED && !is_laid_out(sketcher, load);
+            gathers |= load_walk(load, columns_of(sum)) == WALK_STRIDED &&
+                       !is_laid_out(sketcher, load) && !is_turned(sketcher, sum, load);
             continue;
         }
         sum->has_inner = true;
@@ -237,7 +244,7 @@ TiledSums find_tiled_sums(const Sketcher *sketcher, const Unit *unit)
 {
     TiledSums best = {0};
     const Stage *host = unit->stage;
-    for (int columns = host->rank - 1; columns >= 0; columns--) {
+    for (int columns = host->rank - 1; columns >= 0 && !host->order.count; columns--) {
         int rows = last_axis(sketcher, host, host->rank);
         rows = rows == columns ? last_axis(sketcher, host, columns) : rows;
         TiledSums sums = {0};

@@ -22,6 +22,9 @@ const Var *columns_of(const TiledSum *sum);
 
 bool is_laid_out(const Sketcher *sketcher, const Value *load);
 
+/* Whether an inner sum reads the input across its rows so often that each tile transposes it. */
+bool is_turned(const Sketcher *sketcher, const TiledSum *sum, const Value *load);
+
 /* Whether a sum with a dot product reads a copy in its own order of what is not a constant. */
 bool needs_pack(const TiledSum *sum, const Value *load);
 

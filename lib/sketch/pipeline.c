@@ -17,7 +17,7 @@ enum { NARROWEST_STRIP = 32, WIDEST_STRIP = 64, SHALLOWEST_SLAB = 16, DEEPEST_SL
 
 static bool is_elementwise(const Stage *stage)
 {
-    return !stage->reducer;
+    return !stage->reducer && !stage->order.count;
 }
 
 static KnobRef offer_tiles(const Sketcher *sketcher, const Group *group, bool has_rows)
@@ -121,7 +121,8 @@ Error fuse_in_pipelines(Sketcher *sketcher, Fusion *fusion)
     for (int i = units.count - 1; i >= 0; i--) {
         const Unit *unit = &units.items[i];
         reduces = reduces || unit->sums.count > 0;
-        if (unit->blocks || unit->sums.count > 0 || unit->stage->place != PLACE_ROOT)
+        if (unit->blocks || unit->sums.count > 0 || unit->stage->order.count ||
+            unit->stage->place != PLACE_ROOT)
             continue;
         Group group = best_group(sketcher, unit->stage, is_elementwise);
         chained |= group.bytes > 0 && write_pipeline(sketcher, &group, &units);

@@ -118,7 +118,7 @@ bool is_deep(const Stage *sum)
     int axis = longest_axis(sum);
     return extent_product(sum, sum->rank, sum->axis_count) >= SHALLOWEST_BLOCKED_SUM &&
            sum->axes[axis].var->extent >= SHORTEST_BLOCKED_AXIS && !is_data_dependent(sum, axis) &&
-           sum->body->type == sum->buffer->type;
+           sum->body->type == sum->buffer->type && !finds_index(sum->reducer);
 }
 
 /* Cuts a long reduction into blocks whose panels fit a cache. Returns their loop, if any. */

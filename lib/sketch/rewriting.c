@@ -108,7 +108,7 @@ static bool lies_alike(const Stage *stage, const Stage *host)
 
 static bool gains_by_sharing(const Schedule *schedule, const Stage *stage, const Stage *host)
 {
-    if (is_or_needs(schedule, stage, host))
+    if (is_or_needs(schedule, stage, host) || check_joinable(schedule, stage, host).failed)
         return false;
     bool shares = false;
     for (int i = 0; i < schedule->stages.count && !shares; i++) {

@@ -1,6 +1,7 @@
 /* What the sketch rules share. A sketch is made by separate decisions, listed in sketch.c,
  * so that a new rule of one kind combines with every rule of the others:
  *
+ *     treatment   how each recurrence takes its steps             treatments.c
  *     inlining    which stages lose their loops or are rewritten  inlining.c, rewriting.c
  *     fusion      which of the rest run under which loop          fusion.c, pipeline.c and others
  *     vectors     their axis, and any dot product to sum with     vectors.c
@@ -11,6 +12,7 @@
 #pragma once
 
 #include "schedule/bounds.h"
+#include "schedule/rewrites.h"
 #include "sketch/access.h"
 #include "sketch/builder.h"
 
@@ -43,11 +45,35 @@ typedef struct {
     bool removes_more;  /* than the rules before it, of stages or loops */
     Stages constants;   /* whose layout is written */
     KnobRef threads;    /* whether to use any, if that is in doubt */
+    bool steps_alone;   /* one thread takes all the steps of each recurrence */
     KnobRef deal;       /* whether they take runs of steps or take turns, if the work is uneven */
     /* Of the unit that is being planned or written. */
     const Blocks *blocks; /* or NULL */
     bool serial;          /* it is too small to share among threads */
 } Sketcher;
+
+/* Recurrences. */
+
+/* One way to treat each of a task's recurrences, in their order. */
+typedef struct {
+    const struct Treatment **ways;
+    const char *prefix; /* of its sketches' names */
+    double weight;
+} Treatments;
+
+typedef LIST(Treatments) TreatmentList;
+
+/* Every way for each recurrence is in one of them. A task without recurrences has one. */
+TreatmentList list_treatments(Arena *arena, const Task *task);
+void treat_recurrences(Sketcher *sketcher, const Treatments *treatments);
+/* Makes a scan of each reduction that runs up to its own place. */
+void scan_running_reductions(const Sketcher *sketcher);
+
+/* The dimensions that may be cut into blocks, as bits. A recurrence's ordered axes may not, and nor
+ * may any of an output that changes only a few places of its input. */
+uint32_t cuttable_axes(const Schedule *schedule, const Stage *stage);
+/* Whether plan_ordered alone may write its loops. */
+bool keeps_its_order(const Schedule *schedule, const Stage *stage);
 
 /* Inlining, and the rewriting that goes with it. */
 
@@ -58,7 +84,7 @@ extern const InlineRule gpu_inlining, ansor_inlining;
 
 /* Starts a sketch by rewriting and inlining each stage that the rule accepts. */
 Error start_sketcher(Arena *arena, const Task *task, const char *layout, const InlineRule *rule,
-                     Sketcher *sketcher);
+                     const Treatments *treatments, Sketcher *sketcher);
 
 /* Whether no stage would grow beyond so many nodes. */
 bool inlining_fits(Schedule *schedule, Stage *stage, int largest);
@@ -139,12 +165,14 @@ struct Plan {
 /* Adds the plans that it has for a unit and its vectors. It sees those of the rules before it. */
 typedef void TilingRule(const Sketcher *sketcher, Unit *unit);
 TilingRule plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
-TilingRule plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
+TilingRule plan_ordered, plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
 
 /* The dimensions that the stage's terms each give, as bits; 0 if it is no histogram. */
 uint32_t find_bins(const Schedule *schedule, const Stage *sum);
 /* The dimension along which an elementwise stage's vectors lie, or -1. */
 int vector_axis(const Sketcher *sketcher, const Stage *stage);
+/* Lets an output that the caches cannot hold be stored past them. */
+void offer_streaming(const Sketcher *sketcher, const Stage *stage);
 /* Whether a register tile's reduction is long enough to cut into blocks. */
 bool is_deep(const Stage *sum);
 

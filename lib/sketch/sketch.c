@@ -106,6 +106,10 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
         *sketcher = *start;
         sketcher->blocks = unit->blocks;
         unit->serial = unit->stage->place == PLACE_CREATE || is_tiny(start, unit);
+        if (keeps_its_order(sketcher->schedule, unit->stage)) {
+            plan_ordered(sketcher, unit);
+            continue;
+        }
         for (VectorRule *const *rule = rules->vectors; *rule && unit->sums.count > 0; rule++)
             (*rule)(sketcher, unit);
         for (TilingRule *const *rule = rules->tilings; *rule; rule++)
@@ -122,10 +126,10 @@ static Error write_family(const Sketcher *start, const Rulebook *rules, const Fu
 }
 
 static Error add_ansor_sketches(Arena *arena, const Task *task, const char *layout,
-                                Sketches *sketches)
+                                const Treatments *none, Sketches *sketches)
 {
     Sketcher start;
-    TRY(start_sketcher(arena, task, layout, &ansor_inlining, &start));
+    TRY(start_sketcher(arena, task, layout, &ansor_inlining, none, &start));
     int first = sketches->count;
     double total = 0;
     for (int i = 0; i < first; i++)
@@ -165,14 +169,15 @@ static Error add_families(Sketcher *start, const Rulebook *rules, FusionRule *co
     return success();
 }
 
-Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
+static Error add_starts(Arena *arena, const Task *task, const char *layout,
+                        const Treatments *treatments, Sketches *sketches)
 {
-    bool on_gpu = target_is_gpu(&task->target);
-    const Rulebook *rules = on_gpu ? &gpu_rules : &cpu_rules;
+    const Rulebook *rules = target_is_gpu(&task->target) ? &gpu_rules : &cpu_rules;
     LIST(Strings) known = {0};
+    int first = sketches->count;
     for (const Start *own = rules->starts; own->inlining; own++) {
         Sketcher start;
-        TRY(start_sketcher(arena, task, layout, own->inlining, &start));
+        TRY(start_sketcher(arena, task, layout, own->inlining, treatments, &start));
         bool repeated = false;
         start.removes_more = known.count > 0;
         for (int i = 0; i < known.count; i++) {
@@ -184,5 +189,22 @@ Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches
         if (!repeated)
             TRY(add_families(&start, rules, own->fusions, sketches));
     }
-    return on_gpu ? success() : add_ansor_sketches(arena, task, layout, sketches);
+    for (int i = first; i < sketches->count; i++)
+        sketches->items[i].weight *= treatments->weight;
+    return success();
+}
+
+Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches *sketches)
+{
+    TreatmentList treatments = list_treatments(arena, task);
+    for (int i = 0; i < treatments.count; i++)
+        TRY(add_starts(arena, task, layout, &treatments.items[i], sketches));
+    /* Ansor's rules know of no order among a stage's elements, and of no update in place. */
+    bool suits_ansor = !target_is_gpu(&task->target);
+    for (int i = 0; i < task->workload->tensors.count; i++) {
+        const Tensor *tensor = &task->workload->tensors.items[i];
+        suits_ansor = suits_ansor && !tensor->order.count && tensor->over < 0;
+    }
+    return suits_ansor ? add_ansor_sketches(arena, task, layout, &treatments.items[0], sketches)
+                       : success();
 }

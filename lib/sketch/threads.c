@@ -33,7 +33,7 @@ bool is_tiny(const Sketcher *sketcher, const Unit *unit)
     double operations = count_operations(sketcher, unit->stage);
     for (int i = 0; i < unit->sums.count; i++)
         operations += count_operations(sketcher, unit->sums.items[i]);
-    return operations < TINY_STAGE && !sketcher->threads.name;
+    return operations < TINY_STAGE && (!sketcher->threads.name || unit->stage->nest->recur);
 }
 
 void offer_threads(Sketcher *sketcher)
@@ -65,11 +65,21 @@ void fuse_into_task(Builder builder, LoopList loops)
     sketch_fuse(builder, loops, task_loop(NULL).name);
 }
 
+static bool steps_on_one_thread(const Sketcher *sketcher, const Stage *stage)
+{
+    for (const RecurLoop *loop = stage->nest ? stage->nest->recur : NULL; loop;
+         loop = loop->outer) {
+        if (loop->parallel || sketcher->steps_alone)
+            return true;
+    }
+    return false;
+}
+
 void share_task(const Sketcher *sketcher, const Stage *stage)
 {
     Builder builder = sketcher->loops;
     LoopRef task = task_loop(stage);
-    if (sketcher->serial)
+    if (sketcher->serial || steps_on_one_thread(sketcher, stage))
         return;
     if (sketcher->deal.name) {
         Builder turns = when(builder, sketcher->deal, "turns");

@@ -18,7 +18,7 @@ enum { MOST_RIVAL_ROWS = 16 };
 static int axis_to_factor(const Sketcher *sketcher, const Stage *sum)
 {
     int threads = sketcher->target->threads;
-    if (sketcher->blocks || threads == 1 ||
+    if (sketcher->blocks || threads == 1 || !is_plain_reduction(sum) ||
         block_product(sketcher, sum, 0, sum->rank) >= (int64_t)FEWEST_ROWS_A_THREAD * threads ||
         block_product(sketcher, sum, sum->rank, sum->axis_count) < SHORTEST_CUT_SUM)
         return -1;

@@ -55,7 +55,7 @@ static Error check_memory(const File *file)
     double most = 0;
     for (int i = 0; i < file->workload->tensors.count; i++) {
         const Tensor *tensor = &file->workload->tensors.items[i];
-        double bytes = type_info[tensor->type].bytes;
+        double bytes = type_info[tensor->type].bytes * tensor_kept_share(tensor);
         for (int axis = 0; axis < tensor->rank; axis++)
             bytes *= (double)tensor->axes[axis].bound;
         total += bytes;
@@ -135,6 +135,8 @@ static Error add_record(const Job *job, const File *file, json_t *records)
     TRY(add_inputs(job, &task));
     TRY(check_index_data(job->arena, file, &task));
     TRY(task_finish(job->arena, &task, values));
+    for (int i = 0; i < file->workload->warnings.count; i++)
+        (void)fprintf(stderr, "kiln task: %s\n", file->workload->warnings.items[i]);
     json_t *json = task_to_json(&task);
     if (!json)
         return failure("%s: the workload or the path of an input is not valid UTF-8", file->path);

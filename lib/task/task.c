@@ -80,9 +80,39 @@ static Id identify(const Task *task)
     return id_of_text(text_string(&text));
 }
 
+/* What the workload uses that a GPU cannot do, or NULL. */
+static const char *beyond_a_gpu(const Tensor *tensor)
+{
+    if (tensor->order.count)
+        return "is a recurrence";
+    if (finds_index(tensor->reducer))
+        return "is an argmax or argmin";
+    if (tensor->strides[0])
+        return "has strides";
+    return tensor->over >= 0 ? "lies over an input" : NULL;
+}
+
+static Error check_fit(const Task *task)
+{
+    const Workload *workload = task->workload;
+    for (int i = 0; i < workload->tensors.count && target_is_gpu(&task->target); i++) {
+        const char *use = beyond_a_gpu(&workload->tensors.items[i]);
+        if (use)
+            return failure("`%s` %s, and kiln compiles that for CPUs only",
+                           workload->tensors.items[i].name, use);
+    }
+    for (int point = 0; point < task->point_count; point++) {
+        if (!workload_strides_fit(workload, task->points[point]))
+            return failure("overlapping strides: at the sizes to tune for, elements of an output "
+                           "would coincide; choose others with --at");
+    }
+    return success();
+}
+
 Error task_finish(Arena *arena, Task *task, const SizeValues values[MAX_SIZES])
 {
     TRY(set_points(arena, task, values));
+    TRY(check_fit(task));
     double mean = 1; /* geometric, as a result's time over several points is */
     for (int point = 0; point < task->point_count; point++)
         mean *= pow(workload_flops(task->workload, task->points[point]), 1.0 / task->point_count);

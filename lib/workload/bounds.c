@@ -8,8 +8,9 @@
 typedef struct {
     Source *source;
     Arena *arena; /* the workload's */
-    const Workload *workload;
+    Workload *workload;
     ProofSite site;
+    SitedReads reads; /* of stages, from the first recurrence on */
 } Walk;
 
 static bool proves_against(Walk *walk, const Expr *expr, Op op, int64_t value)
@@ -63,8 +64,29 @@ static void check_index(Walk *walk, Expr *read, int dimension)
                     dimension + 1, tensor->name);
 }
 
+static const PathCondition *keep_path(Arena *arena, const PathCondition *path)
+{
+    if (!path)
+        return NULL;
+    PathCondition copy = {path->condition, path->holds, keep_path(arena, path->outer)};
+    return arena_copy(arena, &copy, sizeof copy);
+}
+
+static void note_read(Walk *walk, const Expr *read)
+{
+    const Tensor *source = &walk->workload->tensors.items[read->index];
+    if (!source->body || (walk->reads.count == 0 && !source->group && source != walk->site.tensor))
+        return;
+    SitedRead noted = {read, walk->site};
+    noted.site.path = keep_path(walk->source->arena, walk->site.path);
+    PUSH(walk->source->arena, walk->reads, noted);
+}
+
 static void check_reads(Walk *walk, Expr *expr)
 {
+    if (expr->kind == EXPR_READ)
+        note_read(walk, expr);
+    warn_of_wrapping(walk->source, &walk->site, expr);
     bool chooses = expr->kind == EXPR_SELECT ||
                    (expr->kind == EXPR_APPLY && (expr->op == OP_BOTH || expr->op == OP_EITHER));
     const PathCondition *outer = walk->site.path;
@@ -141,6 +163,10 @@ static Span element_span(ProofSite *site)
 {
     const Tensor *tensor = site->tensor;
     Span limits = span_of_type(tensor->type);
+    if (finds_index(tensor->reducer)) {
+        const Axis *axis = &tensor->axes[tensor->rank];
+        return (Span){span_of(&site->scope, axis->extent).low > 0 ? 0 : -1, axis->bound - 1};
+    }
     if (type_info[tensor->type].is_float || tensor->reducer == REDUCE_PROD)
         return limits;
     Span span = span_of(&site->scope, tensor->body);
@@ -159,14 +185,32 @@ static Span element_span(ProofSite *site)
     return span;
 }
 
+static void check_shape(Walk *walk, Tensor *tensor)
+{
+    walk->site.tensor = tensor;
+    walk->site.axis_count = 0;
+    for (int i = 0; i < tensor->rank; i++)
+        bound_dimension(walk, &tensor->axes[i]);
+    check_size(walk, tensor, 0, tensor->rank, "elements");
+    check_memory_clauses(walk->source, walk->arena, walk->workload, walk->site);
+}
+
+static void check_reducer(Walk *walk, const Tensor *tensor)
+{
+    int64_t terms = tensor->axes[tensor->rank].bound;
+    if (finds_index(tensor->reducer) && terms - 1 > type_info[tensor->type].highest)
+        source_fail(walk->source, tensor->position,
+                    "`%s` may be any index below %" PRId64 ", which %s cannot hold", tensor->name,
+                    terms, type_info[tensor->type].name);
+    if (tensor->reducer == REDUCE_SUM)
+        warn_of_idle_terms(walk->source, tensor);
+}
+
 static Span check_tensor(Walk *walk, Tensor *tensor)
 {
     ProofSite *site = &walk->site;
     site->tensor = tensor;
     site->axis_count = 0;
-    for (int i = 0; i < tensor->rank; i++)
-        bound_dimension(walk, &tensor->axes[i]);
-    check_size(walk, tensor, 0, tensor->rank, "elements");
     bool runs = true;
     for (int i = 0; i < tensor->rank + tensor->reduce_rank; i++) {
         if (i >= tensor->rank) {
@@ -177,18 +221,38 @@ static Span check_tensor(Walk *walk, Tensor *tensor)
         runs &= enter_loop(site);
     }
     check_size(walk, tensor, tensor->rank, site->axis_count, "terms in its reduction");
+    check_reducer(walk, tensor);
     if (!tensor->body || !runs)
         return span_of_type(tensor->type);
     check_reads(walk, tensor->body);
     return element_span(site);
 }
 
+/* What a stage of a recurrence may be, before its own definition is seen. */
+static Span span_ahead(const Tensor *tensor)
+{
+    const Expr *extent = tensor->axes[tensor->rank].extent;
+    return finds_index(tensor->reducer) && extent->kind == EXPR_INTEGER && extent->integer > 0
+               ? (Span){0, extent->integer - 1}
+               : span_of_type(tensor->type);
+}
+
 void workload_prove_bounds(Source *source, Arena *arena, Workload *workload)
 {
     Span elements[MAX_TENSORS];
-    Walk walk = {
-        source, arena, workload, {.scope = span_scope(workload), .work_limit = WORK_FOR_WORKLOAD}};
+    Walk walk = {source, arena, workload,
+                 .site = {.scope = span_scope(workload), .work_limit = WORK_FOR_WORKLOAD}};
     walk.site.scope.tensors = elements;
-    for (int i = 0; i < workload->tensors.count && !source->error.failed; i++)
-        elements[i] = check_tensor(&walk, &workload->tensors.items[i]);
+    Tensor *tensors = workload->tensors.items;
+    for (int i = 0, shaped = 0; i < workload->tensors.count && !source->error.failed; i++) {
+        for (; shaped < workload->tensors.count &&
+               (shaped == i || (tensors[i].group && tensors[shaped].group == tensors[i].group));
+             shaped++) {
+            check_shape(&walk, &tensors[shaped]);
+            elements[shaped] = span_ahead(&tensors[shaped]);
+        }
+        elements[i] = check_tensor(&walk, &tensors[i]);
+    }
+    if (!source->error.failed)
+        find_recurrences(source, arena, workload, &walk.reads);
 }

@@ -53,6 +53,8 @@ double constant_real(Op op, double left, double right)
         return fmin(left, right);
     case OP_MAX:
         return fmax(left, right);
+    case OP_ATAN2:
+        return atan2(left, right);
     case OP_POW:
         return pow(left, right);
     case OP_NEG:

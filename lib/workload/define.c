@@ -37,7 +37,10 @@ static bool value_of(Typer *typer, const Statement *statement, const Param *defi
 {
     refuse_inf(typer, statement->name, statement->position);
     typer->strict = !define;
-    const Expr *expr = typer_expression(typer, statement->value).expr;
+    PendingExpr value = typer_expression(typer, statement->value);
+    const Expr *expr = value.expr;
+    if (statement->kind == STATEMENT_PARAM)
+        typer->fractions[typer->workload->params.count] = define ? NULL : value.fraction;
     if (tree_uses(expr) & USES_DATA)
         source_fail(typer->source, statement->position, "`%s` cannot depend on a tensor",
                     statement->name);
@@ -56,7 +59,7 @@ static void define_param(Typer *typer, const Statement *statement, const Param *
     Param param;
     int count = typer->defined - typer->workload->tensors.count - typer->workload->sizes.count -
                 (typer->workload->name != NULL);
-    if (has_room(typer, statement, count, MAX_PARAMS, "params") &&
+    if (has_room(typer, statement, count, MAX_PARAMS, "params and defs") &&
         value_of(typer, statement, define, &param))
         PUSH(typer->arena, typer->workload->params, param);
 }
@@ -85,7 +88,7 @@ static void check_axis_name(Typer *typer, const Statement *statement, int index)
     const AxisSyntax *axis = &statement->axes.items[index];
     refuse_inf(typer, axis->name, axis->position);
     const Statement *known = typer_find(typer, axis->name);
-    if (known && known->kind != STATEMENT_TENSOR)
+    if (known && known->kind < STATEMENT_TENSOR)
         refuse_duplicate(typer, axis->name, axis->position, known->position);
     for (int i = 0; i < index; i++)
         if (same_text(statement->axes.items[i].name, axis->name))
@@ -152,11 +155,25 @@ static void define_range(Typer *typer, const Statement *statement, Tensor *tenso
                     tensor->high);
 }
 
+/* An argmax compares its terms in their own type. */
+static Type term_type(Typer *typer, const Statement *statement, PendingExpr value)
+{
+    const TypeInfo *type = &type_info[statement->type];
+    if (type->lowest >= 0)
+        source_fail(typer->source, statement->position,
+                    "`%s` gives an index, or -1 for no terms, so `%s` needs a signed integer type, "
+                    "not %s",
+                    reducer_name(statement->reducer), statement->name, type->name);
+    return type_only_stores(value.expr->type) ? TYPE_F32 : value.expr->type;
+}
+
 static Expr *define_body(Typer *typer, const Statement *statement)
 {
     typer->strict = false;
     typer->visible_axes = statement->axes.count;
     PendingExpr value = typer_expression(typer, statement->value);
+    if (finds_index(statement->reducer))
+        return typer_convert(typer, value, term_type(typer, statement, value));
     Type type = statement->type;
     Type body_type = statement->reducer != REDUCE_NONE && type_only_stores(type) ? TYPE_F32 : type;
     if (value.kind == PENDING_TYPED && value.expr->type != type && value.expr->type != body_type)
@@ -164,10 +181,28 @@ static Expr *define_body(Typer *typer, const Statement *statement)
                     "mixed types: `%s` is %s but its value is %s; cast, as in `%s(...)`",
                     statement->name, type_info[type].name, type_info[value.expr->type].name,
                     type_info[type].name);
-    return pending_as(typer->arena, value, body_type);
+    return typer_convert(typer, value, body_type);
 }
 
-static void define_tensor(Typer *typer, const Statement *statement)
+static void define_strides(Typer *typer, const Statement *statement, Tensor *tensor)
+{
+    const Syntax *list = statement->strides;
+    if (tensor->role != ROLE_INPUT && tensor->role != ROLE_OUTPUT)
+        source_fail(typer->source, list->position,
+                    "only an input or output has strides: kiln lays out `%s` itself", tensor->name);
+    else if (list->operands.count != tensor->rank)
+        source_fail(typer->source, list->position, "wrong rank: `%s` needs %d strides, not %d",
+                    tensor->name, tensor->rank, list->operands.count);
+    for (int i = 0; i < tensor->rank && !typer->source->error.failed; i++) {
+        tensor->strides[i] = typer_integer(typer, list->operands.items[i], "stride");
+        if (tree_uses(tensor->strides[i]) & (USES_DATA | USES_FLOATS))
+            source_fail(typer->source, list->operands.items[i]->position,
+                        "a stride is made of integers, params and sizes alone");
+    }
+}
+
+/* Declares a tensor, so that it can be read. */
+static void declare_tensor(Typer *typer, const Statement *statement)
 {
     if (!has_room(typer, statement, typer->workload->tensors.count, MAX_TENSORS,
                   "tensors (inputs, constants and stages)"))
@@ -179,17 +214,51 @@ static void define_tensor(Typer *typer, const Statement *statement)
         .rank = statement->rank,
         .reduce_rank = statement->axes.count - statement->rank,
         .reducer = statement->reducer,
+        .over = statement->over ? workload_tensor(typer->workload, statement->over->name) : -1,
+        .group = statement->group,
         .position = statement->position,
     };
     typer->strict = true;
-    for (int i = 0; i < statement->axes.count; i++)
+    for (int i = 0; i < statement->rank; i++)
         tensor.axes[i] = define_axis(typer, statement, i);
+    if (statement->strides)
+        define_strides(typer, statement, &tensor);
     if (statement->low)
         define_range(typer, statement, &tensor);
-    if (statement->value)
-        tensor.body = define_body(typer, statement);
-    typer->visible_axes = 0;
+    if (statement->over && tensor.over < 0)
+        source_fail(typer->source, statement->over->position,
+                    "unknown name `%s`: `over` needs an input that is defined before `%s`",
+                    statement->over->name, tensor.name);
     PUSH(typer->arena, typer->workload->tensors, tensor);
+}
+
+/* The stages of a group are all declared before the first is defined. */
+static void declare_with_group(Typer *typer, const Statement *first)
+{
+    const Statement *all = typer->tree->statements.items;
+    int defined = typer->defined;
+    do
+        declare_tensor(typer, &all[typer->defined]);
+    while (++typer->defined < typer->tree->statements.count && first->group &&
+           all[typer->defined].group == first->group);
+    typer->defined = defined;
+}
+
+static void define_tensor(Typer *typer, const Statement *statement)
+{
+    if (workload_tensor(typer->workload, statement->name) < 0)
+        declare_with_group(typer, statement);
+    if (typer->source->error.failed || !statement->value)
+        return;
+    Tensor *tensor =
+        &typer->workload->tensors.items[workload_tensor(typer->workload, statement->name)];
+    typer->strict = true;
+    for (int i = statement->rank; i < statement->axes.count; i++)
+        tensor->axes[i] = define_axis(typer, statement, i);
+    tensor->body = statement->value->kind == SYNTAX_LIST
+                       ? typer_table(typer, tensor, statement->value)
+                       : define_body(typer, statement);
+    typer->visible_axes = 0;
 }
 
 static void define_statement(Typer *typer, const Statement *statement, const Param *define)
@@ -208,6 +277,8 @@ static void define_statement(Typer *typer, const Statement *statement, const Par
         define_param(typer, statement, define);
     else if (statement->kind == STATEMENT_SIZE)
         define_size(typer, statement, define);
+    else if (statement->kind == STATEMENT_DEF)
+        typer_check_def(typer, statement);
     else
         define_tensor(typer, statement);
 }

@@ -37,13 +37,47 @@ size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_
     return (size_t)tensor_elements(workload, tensor, sizes) * (size_t)type_info[tensor->type].bytes;
 }
 
+int64_t tensor_stride(const Workload *workload, const Tensor *tensor, int dimension,
+                      const int64_t *sizes)
+{
+    SpanScope scope = scope_at(workload, sizes);
+    if (tensor->strides[0])
+        return span_of(&scope, tensor->strides[dimension]).low;
+    int64_t stride = 1;
+    for (int i = dimension + 1; i < tensor->rank; i++)
+        stride *= tensor_extent(workload, tensor, i, sizes);
+    return stride;
+}
+
+int64_t tensor_span(const Workload *workload, const Tensor *tensor, const int64_t *sizes)
+{
+    int64_t last = 0;
+    for (int i = 0; i < tensor->rank; i++)
+        last += tensor_stride(workload, tensor, i, sizes) *
+                (tensor_extent(workload, tensor, i, sizes) - 1);
+    return tensor_elements(workload, tensor, sizes) > 0 ? last + 1 : 0;
+}
+
+bool workload_strides_fit(const Workload *workload, const int64_t *sizes)
+{
+    SpanScope scope = scope_at(workload, sizes);
+    return !workload->strides_fit || span_truth(&scope, workload->strides_fit) == SURELY;
+}
+
+double tensor_kept_share(const Tensor *tensor)
+{
+    int64_t steps = tensor->axes[tensor->order.axes[0]].bound;
+    return tensor->slices ? (double)tensor->slices / (double)larger(steps, tensor->slices) : 1;
+}
+
 int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets)
 {
     int64_t bytes = 0;
     for (int i = 0; i < workload->tensors.count; i++) {
         const Tensor *tensor = &workload->tensors.items[i];
         if (with_lets || tensor->role != ROLE_LET)
-            bytes += (int64_t)tensor_bytes(workload, tensor, sizes);
+            bytes += (int64_t)((double)tensor_bytes(workload, tensor, sizes) *
+                               tensor_kept_share(tensor));
     }
     return bytes;
 }

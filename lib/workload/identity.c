@@ -2,8 +2,8 @@
  * comes from the syntax, which no improvement to typing or folding can touch, and holds only the
  * language's own words.
  *
- * The family's text has a line for each size and tensor, in order, with expressions in prefix form.
- * The id's text adds a line for each param and size with its value, sorted by name. */
+ * The family's text has a line for each size, def and tensor, in order, with expressions in prefix
+ * form. The id's text adds a line for each param and size with its value, sorted by name. */
 #include "base/text.h"
 #include "workload/syntax.h"
 
@@ -46,8 +46,16 @@ static void add_axes(Text *text, const Statement *tensor, int first, int end)
 
 static void add_tensor(Text *text, const Statement *tensor)
 {
+    if (tensor->group)
+        text_add(text, "recur %d ", tensor->group);
     text_add(text, "%s %s %s", role_name(tensor->role), tensor->name, type_info[tensor->type].name);
     add_axes(text, tensor, 0, tensor->rank);
+    if (tensor->strides) {
+        text_add(text, " stride");
+        add_syntax(text, tensor->strides);
+    }
+    if (tensor->over)
+        text_add(text, " over %s", tensor->over->name);
     if (tensor->low) {
         text_add(text, " in");
         add_syntax(text, tensor->low);
@@ -68,6 +76,13 @@ static void add_statement(Text *text, const Statement *statement, const Workload
 {
     if (statement->kind == STATEMENT_TENSOR) {
         add_tensor(text, statement);
+    } else if (statement->kind == STATEMENT_DEF) {
+        text_add(text, "def %s", statement->name);
+        for (int i = 0; i < statement->axes.count; i++)
+            text_add(text, " %s", statement->axes.items[i].name);
+        text_add(text, " =");
+        add_syntax(text, statement->value);
+        text_add(text, "\n");
     } else if (statement->kind == STATEMENT_SIZE) {
         text_add(text, "size %s\n", statement->name);
     } else if (statement->kind == STATEMENT_PARAM &&

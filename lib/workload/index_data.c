@@ -45,10 +45,9 @@ static int64_t longest_harmless(const Workload *workload)
     return longest;
 }
 
-TensorSet workload_index_data(const Workload *workload)
+static TensorSet add_index_data(const Workload *workload, TensorSet found)
 {
     int64_t harmless = longest_harmless(workload);
-    TensorSet found = 0;
     for (int i = workload->tensors.count - 1; i >= 0; i--) {
         const Tensor *tensor = &workload->tensors.items[i];
         if (!tensor->body)
@@ -62,5 +61,14 @@ TensorSet workload_index_data(const Workload *workload)
         found |=
             (is_index_data ? tensors_read(tensor->body) : 0) | behind_checks(tensor, tensor->body);
     }
+    return found;
+}
+
+/* A recurrence reads forwards, so one pass may not find it all. */
+TensorSet workload_index_data(const Workload *workload)
+{
+    TensorSet found = 0;
+    for (TensorSet more = add_index_data(workload, 0); more != found;)
+        more = add_index_data(workload, found = more);
     return found;
 }

@@ -107,7 +107,7 @@ static Token read_token(Lexer *lexer)
         source_fail(lexer->source, token.position,
                     "unexpected `%.2s`: comments start with `#`, and `/` rounds integers down",
                     start);
-    } else if (!strchr("+-*/%&|^<>=!?:,()[]", *start)) {
+    } else if (!strchr("+-*/%&|^<>=!?:,()[]{}", *start)) {
         refuse_character(lexer);
     }
     token.text = arena_string(lexer->source->arena, start, length);

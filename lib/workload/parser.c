@@ -1,10 +1,14 @@
 /* Recursive descent over this grammar, in which lists may end with a comma:
  *
  *   statement = "kernel" name | "param" name "=" expr, ... | "size" name "<=" expr, ...
- *             | ("input" | "const") name ":" type "[" expr, ... "]" ["in" "[" expr "," expr "]"]
- *             | ("let" | "output") name ":" type "[" axis, ... "]" "=" [reduction] expr
- *   reduction = reducer "over" axis, ... ":"
+ *             | ("input" | "const") name ":" type list ["stride" list] ["in" list]
+ *             | "table" name ":" type list "=" list
+ *             | "def" name "(" name, ... ")" "=" expr
+ *             | stage | "recur" "{" stage ... "}"
+ *   stage     = ("let" | "output") name ":" type "[" axis, ... "]" ["stride" list] ["over" name]
+ *               "=" [reducer "over" axis, ... ":"] expr
  *   axis      = name "<" expr        (of operators that bind tighter than "<")
+ *   list      = "[" (expr | list), ... "]"
  */
 #include "base/text.h"
 #include "workload/syntax.h"
@@ -14,7 +18,7 @@
 typedef struct {
     Source *source;
     const Token *first, *next;
-    int nesting;
+    int nesting, groups;
     SyntaxTree tree;
 } Parser;
 
@@ -73,7 +77,7 @@ static void expect(Parser *parser, const char *text)
 {
     if (!accept_token(parser, text))
         refuse_next(parser, arena_format(parser->source->arena, "%sexpected `%s`",
-                                         strchr("[]()", *text) ? "missing bracket: " : "", text));
+                                         strchr("[](){}", *text) ? "missing bracket: " : "", text));
 }
 
 static const char *expect_name(Parser *parser, const char *complaint)
@@ -150,8 +154,8 @@ static const Syntax *parse_named(Parser *parser)
             add_operand(parser, syntax, nested(parser, parse_expression));
     } else if (at(parser, "over")) {
         source_fail(parser->source, syntax->position,
-                    "a reduction is `sum`, `prod`, `max` or `min`, and stands only at the top of a "
-                    "definition: give it a `let` of its own");
+                    "a reduction is `sum`, `prod`, `max`, `min`, `argmax` or `argmin`, and stands "
+                    "only at the top of a definition: give it a `let` of its own");
     } else if (same_text(syntax->name, "inf")) {
         syntax->kind = SYNTAX_FLOAT;
         syntax->real = INFINITY;
@@ -220,6 +224,22 @@ static const Syntax *parse_expression(Parser *parser)
     return select;
 }
 
+static const Syntax *parse_list(Parser *parser)
+{
+    Syntax *list = new_syntax(parser, SYNTAX_LIST, peek(parser));
+    expect(parser, "[");
+    while (more_items(parser, list->operands.count, "]"))
+        add_operand(parser, list, nested(parser, at(parser, "[") ? parse_list : parse_expression));
+    return list;
+}
+
+static void refuse_scatter(Parser *parser, Position position)
+{
+    source_fail(parser->source, position,
+                "elements are defined, not assigned: write a scatter as a sum, as in "
+                "`output H: f32[b < B] = sum over i < N: Bin[i] == b ? W[i] : 0`");
+}
+
 static int parse_axes(Parser *parser, Statement *tensor, bool named, const char *closer)
 {
     int count = 0;
@@ -227,6 +247,8 @@ static int parse_axes(Parser *parser, Statement *tensor, bool named, const char 
         AxisSyntax axis = {.position = peek(parser)->position};
         if (named) {
             axis.name = expect_name(parser, "expected an axis, as in `i < N`");
+            if (at(parser, "["))
+                refuse_scatter(parser, axis.position);
             expect(parser, "<");
         }
         axis.extent = named ? parse_binary(parser, SHIFTS) : parse_expression(parser);
@@ -247,7 +269,7 @@ static void parse_range(Parser *parser, Statement *tensor)
 
 static void parse_reduction(Parser *parser, Statement *tensor)
 {
-    for (int reducer = REDUCE_SUM; reducer <= REDUCE_MIN; reducer++)
+    for (int reducer = REDUCE_SUM; reducer <= REDUCE_ARGMIN; reducer++)
         if (at(parser, reducer_name((Reducer)reducer)) && same_text(parser->next[1].text, "over"))
             tensor->reducer = (Reducer)reducer;
     if (tensor->reducer == REDUCE_NONE)
@@ -255,7 +277,11 @@ static void parse_reduction(Parser *parser, Statement *tensor)
     parser->next += 2;
     if (at(parser, ":"))
         refuse_next(parser, "expected an axis, as in `k < K`");
-    if (parse_axes(parser, tensor, true, ":") > MAX_REDUCE_AXES)
+    int count = parse_axes(parser, tensor, true, ":");
+    if (count > 1 && finds_index(tensor->reducer))
+        source_fail(parser->source, tensor->axes.items[tensor->rank + 1].position,
+                    "`%s` gives one index, so it takes one axis", reducer_name(tensor->reducer));
+    if (count > MAX_REDUCE_AXES)
         source_fail(parser->source, tensor->position,
                     "`%s` reduces over too many axes: the limit is %d", tensor->name,
                     MAX_REDUCE_AXES);
@@ -268,21 +294,45 @@ static Statement begin_statement(Parser *parser, StatementKind kind)
     return statement;
 }
 
-static void parse_tensor(Parser *parser, Role role)
+static Statement parse_heading(Parser *parser, Role role, bool named)
 {
     Statement tensor = begin_statement(parser, STATEMENT_TENSOR);
     tensor.role = role;
+    if (at(parser, "[") && peek(parser)[1].kind == TOKEN_NAME &&
+        same_text(peek(parser)[2].text, "["))
+        refuse_scatter(parser, peek(parser)->position);
+    if (at(parser, "[") && named)
+        refuse_next(parser, "expected the type and then the axes, as in `Y: f32[i < N]`");
     expect(parser, ":");
     if (!type_from_name(peek(parser)->text, &tensor.type))
         refuse_next(parser, "unknown type: expected f64, f32, f16, bf16, i64, i32, i16, i8, u32, "
                             "u16 or u8");
-    take(parser);
-    expect(parser, "[");
-    bool computed = role == ROLE_LET || role == ROLE_OUTPUT;
-    tensor.rank = parse_axes(parser, &tensor, computed, "]");
+    const char *type = take(parser)->text;
+    if (!accept_token(parser, "["))
+        refuse_next(parser, arena_format(parser->source->arena,
+                                         "missing bracket: a single number is `%s[]`, so "
+                                         "expected `[`",
+                                         type));
+    tensor.rank = parse_axes(parser, &tensor, named, "]");
     if (tensor.rank > MAX_RANK)
         source_fail(parser->source, tensor.position, "`%s` has rank %d: the limit is %d",
                     tensor.name, tensor.rank, MAX_RANK);
+    return tensor;
+}
+
+static void parse_tensor(Parser *parser, Role role, int group)
+{
+    bool computed = role == ROLE_LET || role == ROLE_OUTPUT;
+    Statement tensor = parse_heading(parser, role, computed);
+    tensor.group = group;
+    if (accept_token(parser, "stride"))
+        tensor.strides = parse_list(parser);
+    if (computed && accept_token(parser, "over")) {
+        tensor.over = new_syntax(parser, SYNTAX_NAME, peek(parser));
+        expect_name(parser, "expected the name of an input");
+    }
+    if (computed && at(parser, "+"))
+        refuse_scatter(parser, peek(parser)->position);
     if (computed) {
         expect(parser, "=");
         parse_reduction(parser, &tensor);
@@ -291,6 +341,41 @@ static void parse_tensor(Parser *parser, Role role)
         parse_range(parser, &tensor);
     }
     PUSH(parser->source->arena, parser->tree.statements, tensor);
+}
+
+static void parse_table(Parser *parser)
+{
+    Statement table = parse_heading(parser, ROLE_LET, false);
+    expect(parser, "=");
+    table.value = parse_list(parser);
+    PUSH(parser->source->arena, parser->tree.statements, table);
+}
+
+static void parse_def(Parser *parser)
+{
+    Statement def = begin_statement(parser, STATEMENT_DEF);
+    expect(parser, "(");
+    while (more_items(parser, def.axes.count, ")")) {
+        AxisSyntax parameter = {.position = peek(parser)->position};
+        parameter.name = expect_name(parser, "expected the name of a parameter");
+        PUSH(parser->source->arena, def.axes, parameter);
+    }
+    expect(parser, "=");
+    def.value = parse_expression(parser);
+    PUSH(parser->source->arena, parser->tree.statements, def);
+}
+
+static void parse_group(Parser *parser)
+{
+    int group = ++parser->groups;
+    expect(parser, "{");
+    do {
+        bool is_let = accept_token(parser, role_name(ROLE_LET));
+        if (!is_let && !accept_token(parser, role_name(ROLE_OUTPUT)))
+            refuse_next(parser, "expected `let` or `output` in the `recur` group");
+        parse_tensor(parser, is_let ? ROLE_LET : ROLE_OUTPUT, group);
+    } while (!at(parser, "}") && peek(parser)->kind != TOKEN_END);
+    expect(parser, "}");
 }
 
 static void parse_values(Parser *parser, StatementKind kind, const char *sign)
@@ -306,12 +391,14 @@ static void parse_values(Parser *parser, StatementKind kind, const char *sign)
 static void refuse_statement(Parser *parser)
 {
     const Token *token = peek(parser);
-    if (at(parser, "]") || at(parser, ")"))
+    if (token->kind == TOKEN_NAME && same_text(token[1].text, "["))
+        refuse_scatter(parser, token->position);
+    if (at(parser, "]") || at(parser, ")") || at(parser, "}"))
         source_fail(parser->source, token->position, "missing bracket: this `%s` closes nothing",
                     token->text);
     source_fail(parser->source, token->position,
-                "expected `kernel`, `param`, `size`, `input`, `const`, `let` or `output`, found "
-                "`%.64s`",
+                "expected `kernel`, `param`, `size`, `input`, `const`, `table`, `def`, `recur`, "
+                "`let` or `output`, found `%.64s`",
                 token->text);
 }
 
@@ -319,7 +406,7 @@ static void parse_statement(Parser *parser)
 {
     for (int role = ROLE_INPUT; role <= ROLE_OUTPUT; role++) {
         if (accept_token(parser, role_name((Role)role))) {
-            parse_tensor(parser, (Role)role);
+            parse_tensor(parser, (Role)role, 0);
             return;
         }
     }
@@ -330,6 +417,12 @@ static void parse_statement(Parser *parser)
         parse_values(parser, STATEMENT_PARAM, "=");
     else if (accept_token(parser, "size"))
         parse_values(parser, STATEMENT_SIZE, "<=");
+    else if (accept_token(parser, "table"))
+        parse_table(parser);
+    else if (accept_token(parser, "def"))
+        parse_def(parser);
+    else if (accept_token(parser, "recur"))
+        parse_group(parser);
     else
         refuse_statement(parser);
 }

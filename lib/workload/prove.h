@@ -4,7 +4,7 @@
 #include "workload/source.h"
 #include "workload/span.h"
 
-/* Sets every axis's bound and every read's `checked`, or refuses the workload. */
+/* Sets every axis's bound, every read's `checked` and the recurrences, or refuses the workload. */
 void workload_prove_bounds(Source *source, Arena *arena, Workload *workload);
 
 /* A condition that is known to be true, or false, on the way to an expression. */
@@ -25,6 +25,29 @@ typedef struct {
 
 /* Whether `left op right` is proven at the site, for integers and a comparison. */
 bool site_proves(ProofSite *site, const Expr *left, Op op, const Expr *right);
+
+/* A read of a stage, with what is known there. */
+typedef struct {
+    const Expr *read;
+    ProofSite site;
+} SitedRead;
+
+typedef LIST(SitedRead) SitedReads;
+
+/* order.c: finds the recurrences and their orders, given every read of a stage. */
+void find_recurrences(Source *source, Arena *arena, Workload *workload, const SitedReads *reads);
+/* Whether the read's index along `dimension` is proven at least `least` steps before the reader's
+ * `axis`, which runs up or down. */
+bool reads_before(const SitedRead *read, int dimension, int axis, bool down, int64_t least);
+/* slices.c: lets later stages follow the recurrence, and sets the `slices` of its lets. */
+void fold_slices(Arena *arena, Workload *workload, Recurrence *recurrence, const SitedReads *reads);
+
+/* strides.c: checks the `stride` and `over` of the site's tensor. */
+void check_memory_clauses(Source *source, Arena *arena, Workload *workload, ProofSite site);
+
+/* warnings.c: of one operation at the site, and of a sum's terms. */
+void warn_of_wrapping(Source *source, const ProofSite *site, const Expr *expr);
+void warn_of_idle_terms(Source *source, const Tensor *sum);
 
 typedef enum { SEARCH_INSIDE, SEARCH_OUTSIDE, SEARCH_UNDECIDED } SearchOutcome;
 

@@ -7,6 +7,7 @@
 
 /* Of a long line, this many characters are shown on each side of the caret. */
 enum { CONTEXT = 100 };
+enum { MOST_WARNINGS = 20 };
 
 static const char *skip_characters(const char *text, int count)
 {
@@ -33,18 +34,37 @@ static void add_excerpt(Text *message, const char *text, Position position)
              *end && *end != '\n' ? "..." : "", 4 + position.column - hidden, "^");
 }
 
+PRINTF_LIKE(4, 0)
+static const char *describe(const Source *source, Position position, const char *label,
+                            const char *format, va_list arguments)
+{
+    Text message = {.arena = source->arena};
+    text_add(&message, "%s:%d:%d: %s", source->path, position.line, position.column, label);
+    text_add_list(&message, format, arguments);
+    add_excerpt(&message, source->text, position);
+    return text_string(&message);
+}
+
 void source_fail(Source *source, Position position, const char *format, ...)
 {
     if (source->error.failed)
         return;
-    Text message = {.arena = source->arena};
-    text_add(&message, "%s:%d:%d: ", source->path, position.line, position.column);
     va_list arguments;
     va_start(arguments, format);
-    text_add_list(&message, format, arguments);
+    source->error = failure("%s", describe(source, position, "", format, arguments));
     va_end(arguments);
-    add_excerpt(&message, source->text, position);
-    source->error = failure("%s", text_string(&message));
+}
+
+void source_warn(Source *source, Position position, const char *format, ...)
+{
+    if (source->warnings.count == MOST_WARNINGS)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *warning = describe(source, position, "warning: ", format, arguments);
+    va_end(arguments);
+    if (!is_among(warning, &source->warnings))
+        PUSH(source->arena, source->warnings, warning);
 }
 
 const char *source_suggestion(Arena *arena, const char *name, const Strings *names)

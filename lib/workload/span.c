@@ -192,6 +192,8 @@ Span span_of(SpanScope *scope, const Expr *expr)
                                                 : span_of_type(expr->type);
     case EXPR_CAST:
         return cast_span(scope, expr->type, expr->operands[0]);
+    case EXPR_BITS:
+        return span_of_type(expr->type);
     case EXPR_APPLY:
         return apply_span(scope, expr);
     case EXPR_SELECT:

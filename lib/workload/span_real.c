@@ -94,6 +94,9 @@ static RealSpan operation(Op op, Type type, RealSpan left, RealSpan right)
         return corners(op, left, left);
     case OP_ABS:
         return (RealSpan){fmax(0, fmax(left.low, -left.high)), magnitude(left), left.maybe_nan};
+    case OP_ATAN2:
+        return widened(type, (RealSpan){-M_PI, M_PI, left.maybe_nan || right.maybe_nan}, M_PI,
+                       M_PI);
     case OP_SIN:
     case OP_COS:
         return widened(type, (RealSpan){-1, 1, left.maybe_nan || isinf(magnitude(left))}, 1, 1);

@@ -28,6 +28,7 @@ typedef enum {
     SYNTAX_CALL,     /* name(operands) */
     SYNTAX_OPERATOR, /* `op`, spelt `name`, on one or two operands */
     SYNTAX_SELECT,
+    SYNTAX_LIST, /* [operands], in a table or of strides */
 } SyntaxKind;
 
 typedef struct Syntax {
@@ -48,20 +49,27 @@ typedef struct {
     Position position;
 } AxisSyntax;
 
-typedef enum { STATEMENT_KERNEL, STATEMENT_PARAM, STATEMENT_SIZE, STATEMENT_TENSOR } StatementKind;
+typedef enum {
+    STATEMENT_KERNEL,
+    STATEMENT_PARAM,
+    STATEMENT_SIZE,
+    STATEMENT_TENSOR, /* a table is a `let` whose value is a list */
+    STATEMENT_DEF,
+} StatementKind;
 
 /* One for each name that is defined, so `param A = 1, B = 2` gives two. */
 typedef struct {
     StatementKind kind;
     const char *name;
     Position position;
-    const Syntax *value; /* of a param, a size's bound, or a tensor's body */
+    const Syntax *value; /* of a param, a size's bound, or the body of a tensor or def */
     Role role;
     Type type;
     Reducer reducer;
     int rank;
-    LIST(AxisSyntax) axes; /* the dimensions, then the reduction's axes */
-    const Syntax *low, *high;
+    LIST(AxisSyntax) axes; /* the dimensions, then the reduction's axes; a def's parameters */
+    const Syntax *low, *high, *strides, *over;
+    int group; /* its `recur` group, from 1, or 0 */
 } Statement;
 
 typedef struct {

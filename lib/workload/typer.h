@@ -1,5 +1,5 @@
-/* From syntax to the typed tree: define.c takes the statements, names.c resolves names, and
- * typing.c types and folds expressions. */
+/* From syntax to the typed tree: define.c takes the statements, names.c resolves names,
+ * typing.c types and folds expressions, defs.c expands defs, and table.c writes tables out. */
 #pragma once
 
 #include "workload/syntax.h"
@@ -15,7 +15,15 @@ typedef enum {
 typedef struct {
     Expr *expr;
     PendingKind kind;
+    const Syntax *fraction; /* a division of integers within it, which was surely meant as floats */
 } PendingExpr;
+
+/* A call of a def whose body is being typed. */
+typedef struct Expansion {
+    const Statement *def;
+    const Syntax *call;
+    const struct Expansion *caller; /* in which the arguments are written, or NULL */
+} Expansion;
 
 typedef struct {
     Source *source;
@@ -27,6 +35,8 @@ typedef struct {
     /* In params and extents, constants that divide by zero or overflow are mistakes. */
     bool strict;
     int depth, nodes;
+    const Expansion *expansion;
+    const Syntax *fractions[MAX_PARAMS]; /* of each param's value */
 } Typer;
 
 /* Fills the workload's params, sizes and tensors, all but the axes' bounds. */
@@ -43,11 +53,27 @@ PendingExpr typer_number(Typer *typer, Param number, Position position);
 /* What stands for a value after an error. */
 PendingExpr typer_stand_in(Typer *typer);
 
-/* The statement that defined a name before the current one, or NULL. */
+/* The statement that defined a name before the current one, or before the def being expanded; or
+ * NULL. */
 const Statement *typer_find(const Typer *typer, const char *name);
 
 /* An axis, size or param. */
 PendingExpr typer_scalar(Typer *typer, const Syntax *name);
+
+/* The argument that a name stands for, or NULL. `*within` goes from the name's expansion to the
+ * argument's. */
+const Syntax *expansion_argument(const Expansion **within, const char *name);
+PendingExpr typer_expression_in(Typer *typer, const Expansion *expansion, const Syntax *syntax);
+PendingExpr typer_expand_call(Typer *typer, const Statement *def, const Syntax *call);
+/* Refuses a def whose body has a name that no call could resolve. */
+void typer_check_def(Typer *typer, const Statement *def);
+/* Refuses a call that has another number of arguments. */
+bool typer_has_arguments(Typer *typer, const Syntax *call, int wanted);
+/* Those of the language, types included. */
+Strings function_names(Arena *arena);
+
+/* The body of a table whose axes are defined: a choice among its values. */
+Expr *typer_table(Typer *typer, const Tensor *table, const Syntax *list);
 
 /* Says why a name cannot be used as it is. */
 PendingExpr typer_refuse_name(Typer *typer, const Syntax *use);
@@ -55,3 +81,6 @@ PendingExpr typer_refuse_name(Typer *typer, const Syntax *use);
 /* Gives the value a type, and uses it up. A subtree that had no type is computed in the new one
  * where the result is the same, since 64-bit lanes would halve a vector's speed. */
 Expr *pending_as(Arena *arena, PendingExpr value, Type type);
+/* The same where no cast is written, which is when a fraction that was rounded away is a mistake.
+ */
+Expr *typer_convert(Typer *typer, PendingExpr value, Type type);

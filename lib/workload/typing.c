@@ -3,6 +3,8 @@
 #include "workload/span.h"
 #include "workload/typer.h"
 
+#include <math.h>
+
 /* What two operands are converted to. */
 typedef struct {
     PendingKind kind;
@@ -38,7 +40,7 @@ static Expr *retype_integer(Arena *arena, Expr *expr, Type type)
         expr->type = type;
         return expr;
     }
-    if (to_float && pending_fits((PendingExpr){expr, PENDING_INTEGER}, TYPE_I32))
+    if (to_float && pending_fits((PendingExpr){expr, .kind = PENDING_INTEGER}, TYPE_I32))
         expr = retype_integer(arena, expr, TYPE_I32);
     return tree_cast(arena, type, expr);
 }
@@ -77,6 +79,15 @@ Expr *pending_as(Arena *arena, PendingExpr value, Type type)
     if (value.kind == PENDING_FLOAT && type == TYPE_F32 && !needs_f64(value.expr))
         retype_as_f32(value.expr);
     return tree_cast(arena, type, value.expr);
+}
+
+Expr *typer_convert(Typer *typer, PendingExpr value, Type type)
+{
+    if (value.fraction && type_info[type].is_float)
+        source_warn(typer->source, value.fraction->position,
+                    "this divides integers, so it rounds down before it meets a float; write one "
+                    "as a float, as in `1.0 / 12`, or cast the quotient");
+    return pending_as(typer->arena, value, type);
 }
 
 PendingExpr typer_stand_in(Typer *typer)
@@ -172,7 +183,7 @@ static PendingExpr as_float(Typer *typer, PendingExpr value)
 {
     return is_float(value)
                ? value
-               : (PendingExpr){pending_as(typer->arena, value, TYPE_F64), PENDING_FLOAT};
+               : (PendingExpr){typer_convert(typer, value, TYPE_F64), .kind = PENDING_FLOAT};
 }
 
 static PendingExpr type_logical(Typer *typer, const Syntax *syntax)
@@ -186,18 +197,40 @@ static PendingExpr type_logical(Typer *typer, const Syntax *syntax)
     }
     return (PendingExpr){
         tree_apply(typer->arena, syntax->op, TYPE_I64, left, right, syntax->position),
-        PENDING_INTEGER};
+        .kind = PENDING_INTEGER};
 }
 
-static PendingExpr type_unary(Typer *typer, const Syntax *syntax, Op op)
+static PendingExpr apply_unary(Typer *typer, const Syntax *syntax, Op op, PendingExpr operand)
 {
-    PendingExpr operand = computable(typer, syntax->operands.items[0]);
     if (op >= OP_EXP)
         operand = as_float(typer, operand);
     check_constants(typer, syntax, op, operand, operand);
     operand.expr =
         tree_apply(typer->arena, op, operand.expr->type, operand.expr, NULL, syntax->position);
     return operand;
+}
+
+static PendingExpr type_unary(Typer *typer, const Syntax *syntax, Op op)
+{
+    return apply_unary(typer, syntax, op, computable(typer, syntax->operands.items[0]));
+}
+
+static bool is_literal(const Syntax *syntax)
+{
+    return syntax->kind == SYNTAX_INTEGER ||
+           (syntax->kind == SYNTAX_OPERATOR && syntax->op == OP_NEG &&
+            is_literal(syntax->operands.items[0]));
+}
+
+/* `2 / 3` and `1 / N`, but not `N / 2`, which is often meant to round. */
+static const Syntax *find_fraction(const Syntax *syntax, Op op, PendingExpr left, PendingExpr right)
+{
+    if (op != OP_DIV || left.expr->kind != EXPR_INTEGER || right.expr->kind != EXPR_INTEGER ||
+        constant_integer(OP_MOD, left.expr->integer, right.expr->integer) == 0)
+        return left.fraction ? left.fraction : right.fraction;
+    bool literals = is_literal(syntax->operands.items[0]) && is_literal(syntax->operands.items[1]);
+    return literals || fabs(tree_constant(left.expr)) < fabs(tree_constant(right.expr)) ? syntax
+                                                                                        : NULL;
 }
 
 static PendingExpr combine(Typer *typer, const Syntax *syntax, Op op, PendingExpr left,
@@ -208,19 +241,21 @@ static PendingExpr combine(Typer *typer, const Syntax *syntax, Op op, PendingExp
     if (typer->source->error.failed)
         return typer_stand_in(typer);
     Type working = working_type(op, common, left, right);
-    Expr *result = tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working,
-                              pending_as(arena, left, working), pending_as(arena, right, working),
-                              syntax->position);
+    const Syntax *fraction =
+        common.kind == PENDING_INTEGER ? find_fraction(syntax, op, left, right) : NULL;
+    Expr *first = typer_convert(typer, left, working);
+    Expr *result = tree_apply(arena, op, op_compares(op) ? TYPE_I64 : working, first,
+                              typer_convert(typer, right, working), syntax->position);
     if (op_compares(op))
-        return (PendingExpr){result, PENDING_INTEGER};
-    return (PendingExpr){tree_cast(arena, common.type, result), common.kind};
+        return (PendingExpr){result, .kind = PENDING_INTEGER};
+    return (PendingExpr){tree_cast(arena, common.type, result), common.kind, fraction};
 }
 
 static PendingExpr type_binary(Typer *typer, const Syntax *syntax, Op op)
 {
     PendingExpr left = computable(typer, syntax->operands.items[0]);
     PendingExpr right = computable(typer, syntax->operands.items[1]);
-    if (op == OP_POW) {
+    if (op == OP_POW || op == OP_ATAN2) {
         if (left.kind == PENDING_TYPED && right.kind == PENDING_TYPED)
             common_type(typer, syntax, left, right);
         left = as_float(typer, left);
@@ -247,8 +282,65 @@ static PendingExpr type_operator(Typer *typer, const Syntax *syntax)
                                 : type_binary(typer, syntax, syntax->op);
 }
 
+static PendingExpr type_cast(Typer *typer, const Syntax *syntax, Type type)
+{
+    PendingExpr operand = typer_expression(typer, syntax->operands.items[0]);
+    Expr *cast = pending_as(typer->arena, operand, type);
+    cast->by_cast = true;
+    return (PendingExpr){cast, .kind = PENDING_TYPED};
+}
+
+static PendingExpr type_bitcast(Typer *typer, const Syntax *syntax)
+{
+    const Syntax *target = syntax->operands.items[0];
+    Type type = TYPE_F32;
+    if (target->kind != SYNTAX_NAME || !type_from_name(target->name, &type))
+        source_fail(typer->source, target->position, "expected a type, as in `bitcast(f16, x)`");
+    PendingExpr operand = typer_expression(typer, syntax->operands.items[1]);
+    if (operand.kind != PENDING_TYPED)
+        source_fail(typer->source, syntax->position,
+                    "`bitcast` needs a value that has a type; cast it, as in `u16(...)`");
+    if (type_info[operand.expr->type].bytes != type_info[type].bytes)
+        source_fail(typer->source, syntax->position,
+                    "`bitcast` keeps the bits, but %s has %d and %s has %d", type_name(operand),
+                    8 * type_info[operand.expr->type].bytes, type_info[type].name,
+                    8 * type_info[type].bytes);
+    Expr *bits = tree_cast(typer->arena, type, operand.expr);
+    if (type != operand.expr->type && (type_info[type].is_float || is_float(operand))) {
+        bits = tree_node(typer->arena, EXPR_BITS, type, 1, syntax->position);
+        bits->operands[0] = operand.expr;
+    }
+    return (PendingExpr){bits, .kind = PENDING_TYPED};
+}
+
+static PendingExpr type_clamp(Typer *typer, const Syntax *syntax)
+{
+    PendingExpr value = type_binary(typer, syntax, OP_MAX);
+    return combine(typer, syntax, OP_MIN, value, computable(typer, syntax->operands.items[2]));
+}
+
+static PendingExpr type_ceil(Typer *typer, const Syntax *syntax)
+{
+    PendingExpr value = as_float(typer, computable(typer, syntax->operands.items[0]));
+    value = apply_unary(typer, syntax, OP_FLOOR, apply_unary(typer, syntax, OP_NEG, value));
+    return apply_unary(typer, syntax, OP_NEG, value);
+}
+
 static PendingExpr type_call(Typer *typer, const Syntax *syntax)
 {
+    static const struct {
+        const char *name;
+        int arguments;
+        PendingExpr (*type)(Typer *, const Syntax *);
+    } derived[] = {{"clamp", 3, type_clamp}, {"ceil", 1, type_ceil}, {"bitcast", 2, type_bitcast}};
+    const Statement *known = typer_find(typer, syntax->name);
+    if (known && known->kind == STATEMENT_DEF)
+        return typer_expand_call(typer, known, syntax);
+    for (int i = 0; i < COUNT(derived); i++)
+        if (same_text(syntax->name, derived[i].name))
+            return typer_has_arguments(typer, syntax, derived[i].arguments)
+                       ? derived[i].type(typer, syntax)
+                       : typer_stand_in(typer);
     Type type = TYPE_F32;
     bool is_cast = type_from_name(syntax->name, &type);
     Op op = 0;
@@ -256,16 +348,11 @@ static PendingExpr type_call(Typer *typer, const Syntax *syntax)
         op++;
     if (!is_cast && op == OP_COUNT)
         return typer_refuse_name(typer, syntax);
-    int wanted = op <= OP_POW ? 2 : 1;
-    if (syntax->operands.count != wanted) {
-        source_fail(typer->source, syntax->position, "`%s` takes %s, not %d", syntax->name,
-                    wanted == 1 ? "1 argument" : "2 arguments", syntax->operands.count);
+    if (!typer_has_arguments(typer, syntax, op <= OP_POW ? 2 : 1))
         return typer_stand_in(typer);
-    }
-    if (!is_cast)
-        return wanted == 1 ? type_unary(typer, syntax, op) : type_binary(typer, syntax, op);
-    PendingExpr operand = typer_expression(typer, syntax->operands.items[0]);
-    return (PendingExpr){pending_as(typer->arena, operand, type), PENDING_TYPED};
+    if (is_cast)
+        return type_cast(typer, syntax, type);
+    return op <= OP_POW ? type_binary(typer, syntax, op) : type_unary(typer, syntax, op);
 }
 
 static bool is_plain_number(PendingExpr value)
@@ -284,10 +371,10 @@ static PendingExpr type_select(Typer *typer, const Syntax *syntax)
     if (decided && is_plain_number(first) && is_plain_number(second))
         return holds ? first : second;
     CommonType common = common_type(typer, syntax, first, second);
-    return (PendingExpr){
-        tree_select(typer->arena, condition, pending_as(typer->arena, first, common.type),
-                    pending_as(typer->arena, second, common.type), syntax->position),
-        common.kind};
+    Expr *chosen = typer_convert(typer, first, common.type);
+    Expr *other = typer_convert(typer, second, common.type);
+    return (PendingExpr){tree_select(typer->arena, condition, chosen, other, syntax->position),
+                         .kind = common.kind};
 }
 
 Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what)
@@ -304,9 +391,19 @@ Expr *typer_integer(Typer *typer, const Syntax *syntax, const char *what)
 
 static PendingExpr type_read(Typer *typer, const Syntax *syntax)
 {
-    int index = workload_tensor(typer->workload, syntax->name);
+    /* A def's parameter may stand for a tensor. */
+    const Expansion *within = typer->expansion;
+    Syntax use = *syntax;
+    for (const Syntax *argument = expansion_argument(&within, use.name); argument;
+         argument = expansion_argument(&within, use.name)) {
+        if (argument->kind != SYNTAX_NAME)
+            source_fail(typer->source, argument->position,
+                        "`%s` is read as a tensor, so this must be a tensor's name", syntax->name);
+        use.name = argument->name;
+    }
+    int index = workload_tensor(typer->workload, use.name);
     if (index < 0)
-        return typer_refuse_name(typer, syntax);
+        return typer_refuse_name(typer, &use);
     const Tensor *tensor = &typer->workload->tensors.items[index];
     int count = syntax->operands.count;
     if (count != tensor->rank)
@@ -317,16 +414,16 @@ static PendingExpr type_read(Typer *typer, const Syntax *syntax)
     read->index = index;
     for (int i = 0; i < count; i++)
         read->operands[i] = typer_integer(typer, syntax->operands.items[i], "index");
-    return (PendingExpr){read, PENDING_TYPED};
+    return (PendingExpr){read, .kind = PENDING_TYPED};
 }
 
 PendingExpr typer_number(Typer *typer, Param number, Position position)
 {
     if (number.is_float)
         return (PendingExpr){tree_real(typer->arena, TYPE_F64, number.real, position),
-                             PENDING_FLOAT};
+                             .kind = PENDING_FLOAT};
     return (PendingExpr){tree_integer(typer->arena, TYPE_I64, number.integer, position),
-                         PENDING_INTEGER};
+                         .kind = PENDING_INTEGER};
 }
 
 static PendingExpr type_literal(Typer *typer, const Syntax *syntax)
@@ -335,16 +432,22 @@ static PendingExpr type_literal(Typer *typer, const Syntax *syntax)
     return typer_number(typer, number, syntax->position);
 }
 
+static PendingExpr refuse_list(Typer *typer, const Syntax *syntax)
+{
+    source_fail(typer->source, syntax->position, "expected a value, found a list");
+    return typer_stand_in(typer);
+}
+
 static PendingExpr (*const rules[])(Typer *, const Syntax *) = {
     [SYNTAX_INTEGER] = type_literal, [SYNTAX_FLOAT] = type_literal,
     [SYNTAX_NAME] = typer_scalar,    [SYNTAX_READ] = type_read,
     [SYNTAX_CALL] = type_call,       [SYNTAX_OPERATOR] = type_operator,
-    [SYNTAX_SELECT] = type_select,
+    [SYNTAX_SELECT] = type_select,   [SYNTAX_LIST] = refuse_list,
 };
 
 PendingExpr typer_expression(Typer *typer, const Syntax *syntax)
 {
-    /* The parser has limited the depth, but params that follow a size are expanded here. */
+    /* The parser has limited the depth, but defs and some params are expanded here. */
     if (typer->depth >= MAX_NESTING || ++typer->nodes > MAX_OPERATIONS)
         source_fail(typer->source, syntax->position,
                     "the workload is too large: the limits are %d operations and values, nested "

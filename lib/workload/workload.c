@@ -21,7 +21,7 @@ const char *op_name(Op op)
         [OP_EITHER] = "||",       [OP_NOT] = "!",       [OP_NEG] = "-",       [OP_ABS] = "abs",
         [OP_EXP] = "exp",         [OP_LOG] = "log",     [OP_SIN] = "sin",     [OP_COS] = "cos",
         [OP_SQRT] = "sqrt",       [OP_RSQRT] = "rsqrt", [OP_TANH] = "tanh",   [OP_ERF] = "erf",
-        [OP_SIGMOID] = "sigmoid", [OP_FLOOR] = "floor", [OP_ROUND] = "round",
+        [OP_SIGMOID] = "sigmoid", [OP_FLOOR] = "floor", [OP_ROUND] = "round", [OP_ATAN2] = "atan2",
     };
     return names[op];
 }
@@ -37,11 +37,10 @@ const char *role_name(Role role)
 
 const char *reducer_name(Reducer reducer)
 {
-    static const char *const names[] = {[REDUCE_NONE] = "",
-                                        [REDUCE_SUM] = "sum",
-                                        [REDUCE_PROD] = "prod",
-                                        [REDUCE_MAX] = "max",
-                                        [REDUCE_MIN] = "min"};
+    static const char *const names[] = {
+        [REDUCE_NONE] = "",        [REDUCE_SUM] = "sum", [REDUCE_PROD] = "prod",
+        [REDUCE_MAX] = "max",      [REDUCE_MIN] = "min", [REDUCE_ARGMAX] = "argmax",
+        [REDUCE_ARGMIN] = "argmin"};
     return names[reducer];
 }
 
@@ -155,6 +154,8 @@ static Error read_source(Source *source, Arena *arena, const Param *defines, int
     workload_prove_bounds(source, arena, workload);
     TRY(source->error);
     syntax_identify(source->arena, &tree, workload);
+    for (int i = 0; i < source->warnings.count; i++)
+        PUSH(arena, workload->warnings, arena_text(arena, source->warnings.items[i]));
     return success();
 }
 

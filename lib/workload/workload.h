@@ -29,6 +29,7 @@ typedef enum {
     OP_XOR,
     OP_MIN,
     OP_MAX,
+    OP_ATAN2,
     OP_POW,
     /* The count may have any integer type. */
     OP_SHL,
@@ -72,6 +73,7 @@ typedef enum {
     EXPR_SIZE,    /* sizes[index]; i64 */
     EXPR_READ,    /* tensors[index], at one i64 operand for each dimension */
     EXPR_CAST,    /* every change of type, written or implied */
+    EXPR_BITS,    /* the operand's bits, where either type is a float */
     EXPR_APPLY,   /* `op` on one or two operands; none is f16 or bf16 */
     EXPR_SELECT,  /* operands: a condition of any computing type, then the two sides */
 } ExprKind;
@@ -88,6 +90,7 @@ typedef struct Expr {
     int64_t integer;
     double real;
     unsigned checked; /* of a read: bit d is set if index d must be checked as the kernel runs */
+    bool by_cast;     /* a written cast gave it, or left it as it was */
     int count;
     struct Expr **operands;
     Position position;
@@ -103,7 +106,36 @@ typedef struct {
 } Axis;
 
 typedef enum { ROLE_INPUT, ROLE_CONST, ROLE_LET, ROLE_OUTPUT } Role;
-typedef enum { REDUCE_NONE, REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN } Reducer;
+typedef enum {
+    REDUCE_NONE,
+    REDUCE_SUM,
+    REDUCE_PROD,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_ARGMAX,
+    REDUCE_ARGMIN,
+} Reducer;
+
+static inline bool finds_index(Reducer reducer)
+{
+    return reducer >= REDUCE_ARGMAX;
+}
+
+/* The axes of a stage that run in order, outermost first. Each element that it reads of itself
+ * comes earlier in this order, whatever the other axes are. */
+typedef struct {
+    int count;
+    int axes[MAX_RANK];
+    unsigned down; /* a bit for each axis that runs from its last value to 0 */
+} Order;
+
+static inline bool order_has(const Order *order, int axis)
+{
+    bool has = false;
+    for (int i = 0; i < order->count; i++)
+        has = has || order->axes[i] == axis;
+    return has;
+}
 
 /* As the language spells them: "const", "sum". */
 const char *role_name(Role role);
@@ -117,9 +149,15 @@ typedef struct {
     Axis axes[MAX_RANK + MAX_REDUCE_AXES]; /* the dimensions, then the reduction's axes */
     Reducer reducer;
     /* NULL in an input or constant. It has the tensor's type, except that a reduction into f16 or
-     * bf16 has an f32 body, accumulates in f32 and is rounded once. */
+     * bf16 has an f32 body, accumulates in f32 and is rounded once, and that an argmax's terms
+     * have a type of their own. */
     Expr *body;
-    bool has_range; /* `in [low, high]`, for test data */
+    Expr *strides[MAX_RANK]; /* in elements, of sizes alone; all NULL if it is dense */
+    int over;                /* the input whose memory an output may share, or -1 */
+    int group;               /* its `recur` group, from 1, or 0 */
+    Order order;             /* in a recurrence, whose steps go along its first axis */
+    int64_t slices;          /* along that axis, that a `let` must keep; 0 for all */
+    bool has_range;          /* `in [low, high]`, for test data */
     double low, high;
     Position position;
 } Tensor;
@@ -136,13 +174,22 @@ typedef struct {
     int64_t bound;
 } Size;
 
+/* A stage that reads itself, or a `recur` group. A step computes a slice of each stage in turn. */
+typedef struct {
+    LIST(int) stages; /* the members, and then later stages that let them keep fewer slices */
+    int members;
+} Recurrence;
+
 typedef struct {
     const char *name;
     const char *source;
     Id id, family;
     LIST(Param) params; /* in order; derived ones too, unless they follow a size */
     LIST(Size) sizes;
-    LIST(Tensor) tensors; /* in order of definition, so each reads only earlier ones */
+    LIST(Tensor) tensors; /* in order of definition; only in a recurrence is a later one read */
+    LIST(Recurrence) recurrences;
+    Expr *strides_fit; /* of sizes: no two elements of an output coincide; NULL if they never do */
+    Strings warnings;
 } Workload;
 
 /* `path` labels errors and names a kernel without a `kernel` line. `defines` override params. */
@@ -158,6 +205,18 @@ int64_t tensor_extent(const Workload *workload, const Tensor *tensor, int dimens
                       const int64_t *sizes);
 int64_t tensor_elements(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
 size_t tensor_bytes(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
+
+/* The distance between neighbours along a dimension, and from the first element to past the last.
+ * Both are in elements. */
+int64_t tensor_stride(const Workload *workload, const Tensor *tensor, int dimension,
+                      const int64_t *sizes);
+int64_t tensor_span(const Workload *workload, const Tensor *tensor, const int64_t *sizes);
+bool workload_strides_fit(const Workload *workload, const int64_t *sizes);
+
+/* The recurrence that has the tensor among its stages, or NULL. */
+const Recurrence *recurrence_of(const Workload *workload, int tensor);
+/* The share of its slices that a tensor keeps, at the sizes' bounds. */
+double tensor_kept_share(const Tensor *tensor);
 
 /* Of the tensors that a caller passes, and of the others too if `with_lets`. */
 int64_t workload_bytes(const Workload *workload, const int64_t *sizes, bool with_lets);

@@ -1,6 +1,7 @@
 /* The workload language: reading, parsing, typing and the proofs of bounds. */
 // folders: workload base
-// seeds: examples/*.kiln tests/fixtures/*/*.kiln tests/fixtures/edge-cases/refused/*.kiln
+// seeds: examples/*.kiln examples/stateful/*.kiln tests/fixtures/*/*.kiln
+// tests/fixtures/edge-cases/refused/*.kiln
 #include "workload/workload.h"
 
 #include "base/file.h"

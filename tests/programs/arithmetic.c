@@ -174,6 +174,8 @@ static Number precise_real(Op op, Number a, Number b)
         return a / b;
     case OP_MOD:
         return floored_modulo(a, b);
+    case OP_ATAN2:
+        return atan2l(a, b);
     case OP_POW:
         return powl(a, b);
     case OP_NEG:
@@ -236,7 +238,7 @@ static Number expected(const Case *test, Number a, Number b)
 
 static bool is_approximate(Op op)
 {
-    return op == OP_POW || (op >= OP_EXP && op <= OP_SIGMOID && op != OP_SQRT);
+    return op == OP_POW || op == OP_ATAN2 || (op >= OP_EXP && op <= OP_SIGMOID && op != OP_SQRT);
 }
 
 /* Infinity, NaN, the sign of zero, and what a function tends to at infinity must be exact. */
@@ -378,6 +380,8 @@ static void draw_operands(const Case *test, Random *random, int index)
     if (hard && (test->op == OP_LOG || test->op == OP_POW) && random_below(random, 2))
         left = 1 + ldexp(random_unit(random) - 0.5,
                          random_below(random, 2) ? 0 : -(int)random_below(random, 24));
+    if (hard && test->op == OP_ATAN2)
+        right = left * 4 * (random_unit(random) - 0.5);
     if (hard && test->op == OP_POW)
         right = hard_exponent(type, left, random);
     set_bits(type, batch.left, index, real_bits(type, left));
@@ -394,7 +398,7 @@ static bool check_function(const Case *test, const Caller *caller, Random *rando
             draw_operands(test, random, i);
         passed = check_batch(test, caller, tally);
     }
-    bool sweeps = test->from == TYPE_F32 && test->op != OP_POW;
+    bool sweeps = test->from == TYPE_F32 && test->op > OP_POW;
     for (uint64_t bits = 0; passed && sweeps && bits <= UINT32_MAX;) {
         for (int i = 0; i < BATCH; i++, bits += stride)
             set_bits(TYPE_F32, batch.left, i, bits + (random_bits(random) % stride));
@@ -438,7 +442,7 @@ static bool applies(Op op, Type type)
         return false;
     if (type_info[type].is_float)
         return op != OP_SHL && op != OP_SHR && (op < OP_AND || op > OP_XOR);
-    return op != OP_POW && op < OP_EXP;
+    return op != OP_POW && op != OP_ATAN2 && op < OP_EXP;
 }
 
 static void add_operation(Arena *arena, Cases *cases, Op op, Type type)

@@ -37,6 +37,7 @@ typedef struct {
     LIST(Defined) tensors;
     LIST(Extent) sizes;
     int names, stages_left;
+    bool for_gpu; /* so it draws nothing that only CPUs have */
 } Maker;
 
 #define FORMAT(...) arena_format(maker->arena, __VA_ARGS__)
@@ -50,6 +51,11 @@ static int below(Maker *maker, int count)
 static bool one_in(Maker *maker, int count)
 {
     return below(maker, count) == 0;
+}
+
+static bool on_cpu_one_in(Maker *maker, int count)
+{
+    return !maker->for_gpu && one_in(maker, count);
 }
 
 static Extent fixed(Maker *maker, int extent)
@@ -113,15 +119,40 @@ static const char *listed(Maker *maker, const Subscripts *list, ListForm form)
     return text_string(&text);
 }
 
+/* A `stride` clause, with gaps and perhaps the axes in another order; or mostly nothing. */
+static const char *draw_strides(Maker *maker, const Subscripts *shape, bool may_repeat)
+{
+    if (shape->count == 0 || !on_cpu_one_in(maker, 8))
+        return "";
+    Subscripts strides = {NEW_ARRAY(maker->arena, Subscript, shape->count), shape->count, 0};
+    const char *stride = FORMAT("%d", one_in(maker, 2) ? 1 : 2 + below(maker, 3));
+    int turn = one_in(maker, 3) ? below(maker, shape->count) : 0;
+    for (int i = shape->count - 1; i >= 0; i--) {
+        int axis = (i + turn) % shape->count;
+        strides.items[axis].text = may_repeat && one_in(maker, 8) ? "0" : stride;
+        stride = FORMAT("(%s * max(%s, 0) + %d)", stride, shape->items[axis].extent.text,
+                        below(maker, 4));
+    }
+    return FORMAT(" stride [%s]", listed(maker, &strides, LIST_INDICES));
+}
+
+static const char *declare_as(Maker *maker, const char *role, Type type, const Subscripts *shape,
+                              const char *clauses)
+{
+    const char *name = FORMAT("%c%d", role[0] == 'c' ? 'W' : 'X', ++maker->names);
+    text_add(&maker->source, "%s %s: %s[%s]%s\n", role, name, type_info[type].name,
+             listed(maker, shape, LIST_EXTENTS), clauses);
+    return name;
+}
+
 static const char *declare(Maker *maker, Type type, const Subscripts *shape, const char *range)
 {
     bool constant = one_in(maker, 3);
     for (int i = 0; i < shape->count; i++)
         constant = constant && !shape->items[i].extent.varies;
-    const char *name = FORMAT("%c%d", constant ? 'W' : 'X', ++maker->names);
-    text_add(&maker->source, "%s %s: %s[%s]%s\n", constant ? "const" : "input", name,
-             type_info[type].name, listed(maker, shape, LIST_EXTENTS), range);
-    return name;
+    return constant ? declare_as(maker, "const", type, shape, range)
+                    : declare_as(maker, "input", type, shape,
+                                 FORMAT("%s%s", draw_strides(maker, shape, true), range));
 }
 
 /* A value from `low` to `high` in the test data, about which the compiler knows nothing. */

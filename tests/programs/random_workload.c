@@ -1,164 +1,12 @@
-/* random_workload FIRST COUNT writes wSEED.kiln for each of COUNT seeds. A workload grows from its
- * outputs back: a read either makes a tensor to fit its indices, or fits indices to an old one.
- * The order in which C evaluates arguments is open, so at most one of them may draw a number. */
+/* random_workload FIRST COUNT TARGET writes wSEED.kiln for each of COUNT seeds. A workload grows
+ * from its outputs back: a read either makes a tensor to fit its indices, or fits indices to an old
+ * one. The order in which C evaluates arguments is open, so at most one of them may draw a number.
+ */
 #include "base/file.h"
-#include "random_subscripts.h"
+#include "random_recurrences.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static const char *read_tensor(Maker *maker, const Defined *tensor, const Subscripts *at, Type type)
-{
-    const char *value = cast(maker, tensor->type, type,
-                             FORMAT("%s[%s]", tensor->name, listed(maker, at, LIST_INDICES)));
-    Text guard = {.arena = maker->arena};
-    for (int i = 0; i < at->count; i++) {
-        if (at->items[i].guard)
-            text_add(&guard, "%s%s", guard.length ? " && " : "", at->items[i].guard);
-    }
-    return guard.length ? FORMAT("(%s ? %s : %d)", guard.data, value, one_in(maker, 5)) : value;
-}
-
-static Defined define(Maker *maker, const char *role, Type type, Subscripts shape);
-
-static const char *read_new(Maker *maker, const Subscripts *at, Type stored, Type type)
-{
-    Defined tensor = {NULL, stored, *at};
-    if (maker->stages_left > 0 && !one_in(maker, 3)) {
-        maker->stages_left--;
-        tensor = define(maker, one_in(maker, 8) ? "output" : "let", stored, *at);
-    } else {
-        bool wide = type_info[stored].lowest < INT8_MIN && !type_info[stored].is_float;
-        tensor.name =
-            declare(maker, stored, at, wide && one_in(maker, 2) ? " in [-32768, 32767]" : "");
-        PUSH(maker->arena, maker->tensors, tensor);
-    }
-    return read_tensor(maker, &tensor, at, type);
-}
-
-static const char *draw_read(Maker *maker, const Subscripts *axes, Type type)
-{
-    if (maker->tensors.count == 0 || !one_in(maker, 3)) {
-        Subscripts at = draw_subscripts(maker, axes);
-        return read_new(maker, &at, one_in(maker, 4) ? draw_type(maker) : type, type);
-    }
-    int back = one_in(maker, 2) ? 0 : below(maker, maker->tensors.count);
-    Defined tensor = maker->tensors.items[maker->tensors.count - 1 - back];
-    Subscripts at = {0};
-    for (int i = 0; i < tensor.shape.count; i++) {
-        Subscript next = fit_subscript(maker, axes, tensor.shape.items[i].extent);
-        PUSH(maker->arena, at, next);
-    }
-    return read_tensor(maker, &tensor, &at, type);
-}
-
-/* In a form, @ is a value, ` a read, $ an axis, ~ arithmetic on axes, # a small number, B a byte
- * read as an i32 and T the type. Floats are kept modest, so that the tolerance hides little. */
-static const char *const common_forms[] = {
-    "(@ + @)",
-    "(@ + @)",
-    "(@ - @)",
-    "(@ * @)",
-    "(@ * @)",
-    "(@ * @ + `)",
-    "(` - @ * `)",
-    "(-@)",
-    "min(@, @)",
-    "max(@, #)",
-    "abs(@)",
-    "(@ * #)",
-    "(@ + T($))",
-    "(` * 0 + @)",
-    "(@ * -1)",
-    "(` < ` ? @ : `)",
-    "(` >= # ? ` : @)",
-    "($ <= $ ? @ : 0)",
-    "($ % # == 0 ? @ : `)",
-    "($ > # || $ != $ ? @ : 1)",
-    "(` > 0 && ` <= 1 ? @ : #)",
-    "(!($ < #) || ` != 0 ? ` : @)",
-    "(@ + (` == `))",
-    "(~ < ~ ? @ : 0)",
-    "(~ >= # ? ` : @)",
-    "(@ + T(~ % 7))",
-    "(T(($ - #) / # + $ * $) + @)",
-};
-static const char *const real_forms[] = {
-    "(@ / (abs(`) + 1))",
-    "exp(min(@, 2))",
-    "log(abs(@) + 0.5)",
-    "sin(@)",
-    "cos(@)",
-    "sqrt(abs(@))",
-    "rsqrt(abs(@) + 0.25)",
-    "tanh(@)",
-    "erf(@)",
-    "sigmoid(@)",
-    "pow(abs(@) + 0.5, tanh(`))",
-    "floor(@ * #)",
-    "round(@ * #)",
-    "(@ / #)",
-};
-static const char *const whole_forms[] = {
-    "(@ / `)",       "(@ % `)",
-    "(@ / #)",       "(@ % #)",
-    "(@ << `)",      "(@ >> `)",
-    "(@ << #)",      "(@ >> #)",
-    "(@ & @)",       "(@ | `)",
-    "(@ ^ @)",       "(@ & 15)",
-    "(@ >> $)",      "(@ * 1000003 + 77)",
-    "T(~ + i64(`))", "(@ + T(~))",
-};
-
-/* Much of these fits 16 bits or 8, and some of it just does not. */
-static const char *const narrow_forms[] = {
-    "T((B + B * # + B) / 9)",
-    "T(min(max(B * 100 - B * 29 >> #, 0), 255))",
-    "T(abs(B - B) % # ^ -B)",
-    "T((B << B % 11) / (B | 1) - B % (B - 3))",
-    "(B * B > B * 128 ? T(B >> B) : T(B & i32($)))",
-};
-
-static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth);
-
-static const char *fill_form(Maker *maker, const Subscripts *axes, Type type, int depth,
-                             const char *form)
-{
-    Text text = {.arena = maker->arena};
-    for (; *form; form++) {
-        if (*form == '@' || *form == '`')
-            text_add(&text, "%s",
-                     draw_value(maker, axes, type, *form == '@' ? below(maker, depth) : 0));
-        else if (*form == '$')
-            text_add(&text, "%s", axes->count ? draw_axis(maker, axes).text : "i64(1)");
-        else if (*form == '~')
-            text_add(&text, "%s", draw_arithmetic(maker, axes, 1 + below(maker, 4)));
-        else if (*form == '#')
-            text_add(&text, "%d", 1 + below(maker, 5));
-        else if (*form == 'T')
-            text_add(&text, "%s", type_info[type].name);
-        else if (*form == 'B')
-            text_add(&text, "i32(%s)",
-                     draw_read(maker, axes, one_in(maker, 3) ? TYPE_I8 : TYPE_U8));
-        else
-            text_add(&text, "%c", *form);
-    }
-    return text_string(&text);
-}
-
-static const char *draw_value(Maker *maker, const Subscripts *axes, Type type, int depth)
-{
-    if (depth == 0)
-        return draw_read(maker, axes, type);
-    const char *form = NULL;
-    if (!type_info[type].is_float && one_in(maker, 4))
-        form = PICK(narrow_forms);
-    else if (!one_in(maker, 3))
-        form = PICK(common_forms);
-    else
-        form = type_info[type].is_float ? PICK(real_forms) : PICK(whole_forms);
-    return fill_form(maker, axes, type, depth, form);
-}
 
 /* Adds an axis to `axes`, and returns it as `over` declares it. */
 static const char *add_reduction_axis(Maker *maker, Subscripts *axes, const char *name)
@@ -194,6 +42,47 @@ static const char *draw_reduction(Maker *maker, Subscripts axes, Type type)
         term = type_info[type].is_float ? FORMAT("1 + min(max(%s, -1), 1) / 16", term)
                                         : FORMAT("%s | 1", term);
     return FORMAT("%s over %s: %s", reducer, over.data, term);
+}
+
+/* The same terms up to each place along an axis, or from there on. */
+static const char *draw_running_reduction(Maker *maker, const Subscripts *axes, Type type)
+{
+    Subscripts terms = {
+        arena_copy(maker->arena, axes->items, sizeof *axes->items * (size_t)axes->count),
+        axes->count, 0};
+    Subscript *along = &terms.items[below(maker, axes->count)];
+    const char *own = along->text;
+    along->text = "r";
+    const char *term = draw_value(maker, &terms, type, below(maker, 2));
+    if (one_in(maker, 2))
+        return FORMAT("sum over r < %s: r %s %s ? %s : 0", along->extent.text,
+                      one_in(maker, 2) ? "<=" : ">", own, term);
+    int extra = below(maker, 2);
+    return FORMAT("%s over r < %s + %d: %s", one_in(maker, 3) ? "max" : "sum", own, extra, term);
+}
+
+static const char *draw_argmax(Maker *maker, Subscripts axes)
+{
+    const char *over = add_reduction_axis(maker, &axes, "r") + strlen("r < ");
+    Type type = computing(draw_type(maker));
+    const char *term = draw_value(maker, &axes, type, below(maker, 2));
+    return FORMAT("%s over r < min(%s, 30000): %s", one_in(maker, 2) ? "argmax" : "argmin", over,
+                  term);
+}
+
+/* Most elements stay those of the input that the stage lies over. */
+static const char *draw_update(Maker *maker, const Defined *old, const Subscripts *axes)
+{
+    static const char *const places[] = {"$ == #", "$ >= # && $ < 7", "$ % 3 != 1", "` > 0"};
+    Type type = computing(old->type);
+    const char *value =
+        cast(maker, type, old->type, draw_value(maker, axes, type, below(maker, 2)));
+    const char *place = fill_form(maker, axes, type, 1, PICK(places));
+    if (axes->count > 0 && one_in(maker, 3))
+        place = FORMAT("%s == %s", axes->items[0].text,
+                       index_data_read(maker, draw_axis(maker, &(Subscripts){0}), -1,
+                                       axes->items[0].extent.bound));
+    return FORMAT("%s ? %s : %s", place, value, read_tensor(maker, old, axes, old->type));
 }
 
 /* What may follow a factor's read. */
@@ -439,38 +328,56 @@ static const char *draw_attention(Maker *maker, const Subscripts *axes, Type typ
                   pair[1].text);
 }
 
-static Defined define(Maker *maker, const char *role, Type type, Subscripts shape)
+static const char *draw_body(Maker *maker, Subscripts axes, Type type)
 {
-    Subscripts axes = {0};
-    for (int i = 0; i < shape.count; i++)
-        PUSH(maker->arena, axes, (Subscript){FORMAT("%c", 'i' + i), shape.items[i].extent, NULL});
-    const char *declared = listed(maker, &axes, LIST_AXES);
-    const char *body = NULL;
     int form = below(maker, 7);
     bool is_float = type_info[type].is_float;
-    if (is_float && axes.count > 0 && one_in(maker, 4)) {
-        body = FORMAT("%s(%s)", type_info[computing(type)].name,
-                      draw_rereading(maker, &axes, computing(type)));
-        body = cast(maker, computing(type), type, body);
-    } else if (is_float && elements(&axes) <= 64 && one_in(maker, 8)) {
-        body = draw_long_sum(maker, &axes, computing(type));
-    } else if (axes.count > 0 && one_in(maker, 6) && type == computing(type)) {
-        body = draw_stencil(maker, &axes, type);
-    } else if (axes.count > 0 && one_in(maker, 14)) {
-        body = draw_histogram(maker, axes, computing(type));
-    } else if (is_float && axes.count > 0 && one_in(maker, 10)) {
-        body = draw_attention(maker, &axes, computing(type));
-    } else if (form < 2 && axes.count < MOST_RANK) {
-        body = draw_contraction(maker, &axes, computing(type));
-    } else if (form < 4) {
-        body = draw_reduction(maker, axes, computing(type));
-    } else {
-        body = draw_value(maker, &axes, computing(type), below(maker, 3));
-        body = cast(maker, computing(type), type, body);
+    Type wide = computing(type);
+    if (is_float && axes.count > 0 && one_in(maker, 4))
+        return cast(maker, wide, type,
+                    FORMAT("%s(%s)", type_info[wide].name, draw_rereading(maker, &axes, wide)));
+    if (is_float && elements(&axes) <= 64 && one_in(maker, 8))
+        return draw_long_sum(maker, &axes, wide);
+    if (axes.count > 0 && one_in(maker, 6) && type == wide)
+        return draw_stencil(maker, &axes, type);
+    if (axes.count > 0 && one_in(maker, 14))
+        return draw_histogram(maker, axes, wide);
+    if (is_float && axes.count > 0 && one_in(maker, 10))
+        return draw_attention(maker, &axes, wide);
+    if (axes.count < MOST_RANK && on_cpu_one_in(maker, 10))
+        return draw_time_loop(maker, &axes, type);
+    if (axes.count > 0 && elements(&axes) <= MOST_ELEMENTS / 4 && one_in(maker, 16))
+        return draw_running_reduction(maker, &axes, wide);
+    if (!is_float && type_info[type].lowest < INT8_MIN && on_cpu_one_in(maker, 6))
+        return draw_argmax(maker, axes);
+    if (form < 2 && axes.count < MOST_RANK)
+        return draw_contraction(maker, &axes, wide);
+    if (form < 4)
+        return draw_reduction(maker, axes, wide);
+    return cast(maker, wide, type, draw_value(maker, &axes, wide, below(maker, 3)));
+}
+
+static Defined define(Maker *maker, const char *role, Type type, Subscripts shape)
+{
+    bool is_output = role[0] == 'o';
+    Defined tensor = {FORMAT("%c%d", is_output ? 'Y' : 'T', ++maker->names), .type = type};
+    for (int i = 0; i < shape.count; i++)
+        PUSH(maker->arena, tensor.shape,
+             (Subscript){FORMAT("%c", 'i' + i), shape.items[i].extent, NULL});
+    const char *clauses = is_output ? draw_strides(maker, &shape, false) : "";
+    Defined old = {NULL, type, shape};
+    if (is_output && on_cpu_one_in(maker, 6)) {
+        old.name = declare_as(maker, "input", type, &shape, clauses);
+        clauses = FORMAT("%s over %s", clauses, old.name);
+        PUSH(maker->arena, maker->tensors, old);
     }
-    Defined tensor = {FORMAT("%c%d", role[0] == 'o' ? 'Y' : 'T', ++maker->names), type, shape};
-    text_add(&maker->source, "%s %s: %s[%s] = %s\n", role, tensor.name, type_info[type].name,
-             declared, body);
+    if (shape.count > 0 && on_cpu_one_in(maker, 7))
+        define_recurrence(maker, role, tensor, clauses, false);
+    else
+        text_add(&maker->source, "%s %s: %s[%s]%s = %s\n", role, tensor.name, type_info[type].name,
+                 listed(maker, &tensor.shape, LIST_AXES), clauses,
+                 old.name && one_in(maker, 2) ? draw_update(maker, &old, &tensor.shape)
+                                              : draw_body(maker, tensor.shape, type));
     PUSH(maker->arena, maker->tensors, tensor);
     return tensor;
 }
@@ -478,6 +385,7 @@ static Defined define(Maker *maker, const char *role, Type type, Subscripts shap
 static void make_workload(Maker *maker)
 {
     static const int ranks[] = {0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5};
+    text_add(&maker->source, "%s", preamble);
     for (int i = 0; i < 2 && one_in(maker, 4); i++) {
         Extent size = {i ? "N" : "M", 2 + below(maker, 38), true};
         text_add(&maker->source, "size %s <= %d\n", size.text, size.bound);
@@ -501,15 +409,16 @@ static void make_workload(Maker *maker)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3) {
-        (void)fputs("usage: random_workload FIRST_SEED COUNT\n", stderr);
+    if (argc != 4) {
+        (void)fputs("usage: random_workload FIRST_SEED COUNT TARGET\n", stderr);
         return 2;
     }
     unsigned long long first = strtoull(argv[1], NULL, 10);
     Error error = success();
     for (unsigned long long i = 0; i < strtoull(argv[2], NULL, 10) && !error.failed; i++) {
         Arena arena = {0};
-        Maker maker = {&arena, random_stream(first + i, "workload"), .source.arena = &arena};
+        Maker maker = {&arena, random_stream(first + i, "workload"), .source.arena = &arena,
+                       .for_gpu = strncmp(argv[3], "cuda", 4) == 0};
         make_workload(&maker);
         error = file_write(arena_format(&arena, "w%llu.kiln", first + i), maker.source.data,
                            maker.source.length);

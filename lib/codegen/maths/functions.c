@@ -28,13 +28,15 @@ static LLVMValueRef write_function(Module *module, Op op, LLVMValueRef left, LLV
         [OP_COS] = real_cos,   [OP_ERF] = real_erf,         [OP_RSQRT] = real_rsqrt,
         [OP_TANH] = real_tanh, [OP_SIGMOID] = real_sigmoid,
     };
-    return op == OP_POW ? real_pow(module, left, right) : functions[op](module, left);
+    if (right)
+        return (op == OP_POW ? real_pow : real_atan2)(module, left, right);
+    return functions[op](module, left);
 }
 
 /* The others are short, have no branch, and do without a fused multiply-add. */
 static bool is_long(Op op, Type type)
 {
-    return type == TYPE_F64 || op == OP_SIN || op == OP_COS || op == OP_POW;
+    return type == TYPE_F64 || op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_ATAN2;
 }
 
 static LLVMValueRef apply(Module *module, Op op, LLVMValueRef left, LLVMValueRef right)
@@ -98,7 +100,7 @@ LLVMValueRef emit_function(Module *module, Op op, Type type, LLVMValueRef left, 
 
 void replace_libm(Module *module)
 {
-    static const Op ops[] = {OP_EXP, OP_LOG, OP_POW, OP_TANH, OP_ERF, OP_SIN, OP_COS};
+    static const Op ops[] = {OP_EXP, OP_LOG, OP_POW, OP_TANH, OP_ERF, OP_SIN, OP_COS, OP_ATAN2};
     module->fuses_by_libm = true;
     for (int i = 0; i < 2 * COUNT(ops); i++) {
         Op op = ops[i / 2];

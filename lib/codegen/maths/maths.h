@@ -12,6 +12,7 @@
 
 typedef LLVMValueRef RealFunction(Module *module, LLVMValueRef value);
 RealFunction real_exp, real_sigmoid, real_tanh, real_log, real_erf, real_sin, real_cos;
+LLVMValueRef real_atan2(Module *module, LLVMValueRef y, LLVMValueRef x);
 LLVMValueRef real_pow(Module *module, LLVMValueRef base, LLVMValueRef exponent);
 
 typedef struct {
@@ -42,7 +43,7 @@ LLVMValueRef moderate_exp(Module *module, LLVMValueRef value);
 /* 1 / (1 + e^-x), given `small`, which is e^-|x|. */
 LLVMValueRef sigmoid_from(Module *module, LLVMValueRef value, LLVMValueRef small);
 
-/* Fused where the target can. sin, cos, pow and all f64 code are right only if it is. */
+/* Fused where the target can. sin, cos, pow, atan2 and all f64 code are right only if it is. */
 LLVMValueRef multiply_add(Module *module, LLVMValueRef left, LLVMValueRef right,
                           LLVMValueRef addend);
 LLVMValueRef add_multiple(Module *module, LLVMValueRef addend, double factor, LLVMValueRef value);
@@ -82,5 +83,5 @@ typedef struct {
     bool stays_a_call; /* on a CPU; a GPU inlines everything */
 } Routine;
 
-/* `type` is that of the result and of the operands, of which only OP_POW has two. */
+/* `type` is that of the result and of the operands, of which `pow` and `atan2` have two. */
 LLVMValueRef routine_function(Module *module, const Routine *routine, Op op, LLVMTypeRef type);

@@ -108,7 +108,7 @@ LLVMValueRef routine_function(Module *module, const Routine *routine, Op op, LLV
     LLVMValueRef function = LLVMGetNamedFunction(module->module, module_symbol(module, suffix));
     if (function)
         return function;
-    unsigned arity = op == OP_POW ? 2 : 1;
+    unsigned arity = op <= OP_POW ? 2 : 1;
     function = module_function(module, suffix,
                                LLVMFunctionType(type, (LLVMTypeRef[]){type, type}, arity, false));
     module_mark_pure(module, function);

@@ -53,8 +53,9 @@ static Error vectorize_innermost(Finishing *finishing, const Stage *stage)
            !loop_has_attached(finishing->schedule, stage->loops.items[position]))
         position--;
     const Loop *loop = position >= 0 ? stage->loops.items[position] : NULL;
-    if (!loop || !loop_is_free(loop) || loop_has_attached(finishing->schedule, loop) ||
-        decides_extent(stage, loop) || stage->auto_vectorize < 2)
+    if (!loop || !loop_is_free(finishing->schedule, stage, loop) ||
+        loop_has_attached(finishing->schedule, loop) || decides_extent(stage, loop) ||
+        stage->auto_vectorize < 2)
         return success();
     if (loop->extent <= stage->auto_vectorize)
         return add_step(finishing, "vectorize %s %s", stage->name, loop->name);
@@ -66,7 +67,8 @@ static Error parallelize_outermost(Finishing *finishing, const Stage *stage)
 {
     int64_t steps = 1;
     int count = 0;
-    while (count < stage->loops.count && loop_is_free(stage->loops.items[count]) &&
+    while (count < stage->loops.count &&
+           loop_is_free(finishing->schedule, stage, stage->loops.items[count]) &&
            steps < stage->auto_parallel) {
         const Loop *loop = stage->loops.items[count++];
         if (__builtin_mul_overflow(steps, loop->extent, &steps) ||

@@ -44,7 +44,7 @@ static bool fetches_ahead(const Schedule *schedule, const Loop *loop)
 static int count_free_loops(const Schedule *schedule, const Stage *stage)
 {
     int count = 0;
-    while (count < stage->loops.count && loop_is_free(stage->loops.items[count]) &&
+    while (count < stage->loops.count && loop_is_free(schedule, stage, stage->loops.items[count]) &&
            !fetches_ahead(schedule, stage->loops.items[count])) {
         if (loop_has_attached(schedule, stage->loops.items[count++]))
             break;

@@ -60,7 +60,7 @@ static Error verify_size(const Program *program)
     for (int i = 0; i < program->schedule->stages.count; i++) {
         const Stage *stage = program->schedule->stages.items[i];
         written += stage->body && stage->role != ROLE_CONST ? stage->body->size : 0;
-        if (stage->nest && stage->role == ROLE_LET)
+        if ((stage->nest && stage->role == ROLE_LET) || (stage->earlier && stage->folding.slots))
             scratch += (double)stage->buffer->elements->constant *
                        type_info[stage->buffer->type].bytes *
                        (stage->place == PLACE_AT ? task->target.threads : 1);

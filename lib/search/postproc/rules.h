@@ -19,9 +19,9 @@ Postprocessor rewrite_unbound_block, rewrite_cooperative_fetch;
 Postprocessor disallow_dynamic_loop, verify_gpu_code, check_limits;
 
 /* Spatial, and without a mark. */
-static inline bool loop_is_free(const Loop *loop)
+static inline bool loop_is_free(const Schedule *schedule, const Stage *stage, const Loop *loop)
 {
-    return !loop->reduces && !loop->mark;
+    return !loop->reduces && !loop->mark && !(loop->axes & ~stage_free_axes(schedule->ir, stage));
 }
 
 static inline int64_t program_nodes(const Program *program)

@@ -60,6 +60,11 @@ typedef struct {
     bool kept;       /* computed whole, into `values`; otherwise as its elements are read */
     bool remembered; /* elements computed on demand go into the memo */
     Sample sample;   /* of an output that is not kept */
+    /* In a recurrence, whose stages are all kept. */
+    bool recurs;
+    bool by_intervals, by_trace; /* how it is evaluated: one of these, or both */
+    int along;                   /* the axis, free within a step, along which lanes lie; or -1 */
+    int64_t slices;              /* along its first ordered axis, that `values` has room for */
     Interval *values;
 } StagePlan;
 
@@ -196,8 +201,12 @@ typedef struct {
     double drift;     /* the furthest that has strayed */
     /* A float product: the extremes that its factors could reach in any order. */
     double largest, smallest;
+    /* An argmax: the terms so far, and those that may have won. `value` is the winner's. */
+    int64_t position;
+    Span winners;
 } Fold;
 
+Op fold_operation(Reducer reducer);
 Fold fold_start(const Tensor *tensor);
 void fold_term(const Evaluator *evaluator, const Tensor *tensor, Fold *fold, const Interval *term);
 /* Folds each lane into its own fold, or with a `step` of 0 all of them into the first. */
@@ -213,6 +222,32 @@ bool evaluate_contraction(Evaluator *evaluator, int tensor);
 /* tally.c, likewise. */
 Tally find_tally(const Tensor *tensor, const StagePlan *stage);
 bool evaluate_tally(Evaluator *evaluator, int tensor);
+
+/* steps.c: decides how a recurrence is evaluated, once its stages are described. Returns the cost.
+ */
+double plan_recurrence(Evaluator *evaluator, const Recurrence *recurrence);
+/* Fills the values of its stages. False if memory ran out. */
+bool evaluate_recurrence(Evaluator *evaluator, const Recurrence *recurrence);
+/* Where an element of a stage that keeps only some slices lies among its values. */
+int64_t folded_offset(const Tensor *tensor, const StagePlan *stage, int64_t offset);
+int64_t kept_elements(const Tensor *tensor, const StagePlan *stage);
+
+/* The elements of one slice come in order, in runs of up to LANES along the stage's `along`. */
+typedef struct {
+    int tensor;
+    int64_t at[MAX_RANK];
+    int count;
+    bool ends_slice;
+} SliceRun;
+
+typedef void RunVisitor(Evaluator *evaluator, const SliceRun *run, void *context);
+void visit_runs(Evaluator *evaluator, const Recurrence *recurrence, RunVisitor *visit,
+                void *context);
+
+/* trace.c: whether a trace can evaluate the tensor. */
+bool is_traceable(const Tensor *tensor, const StagePlan *stage);
+/* Sets the values, or narrows those that intervals gave. False if memory ran out. */
+bool trace_recurrence(Evaluator *evaluator, const Recurrence *recurrence);
 
 /* sample.c: a sample of at most `most` elements, and the offsets of the stage's own. */
 Sample shape_sample(const Tensor *tensor, const StagePlan *stage, int64_t most);

@@ -1,8 +1,13 @@
 /* Reductions, and how far a kernel that takes their terms in any order may stray. */
 #include "workload/reference/evaluator.h"
 
-static const Op combining[] = {
-    [REDUCE_SUM] = OP_ADD, [REDUCE_PROD] = OP_MUL, [REDUCE_MAX] = OP_MAX, [REDUCE_MIN] = OP_MIN};
+Op fold_operation(Reducer reducer)
+{
+    static const Op combining[] = {
+        [REDUCE_SUM] = OP_ADD, [REDUCE_PROD] = OP_MUL,   [REDUCE_MAX] = OP_MAX,
+        [REDUCE_MIN] = OP_MIN, [REDUCE_ARGMAX] = OP_MAX, [REDUCE_ARGMIN] = OP_MIN};
+    return combining[reducer];
+}
 
 /* A kernel adds at most 4,096 terms in a row, and four such levels hold any sum. */
 static const double MOST_ROUNDINGS = 4 * 4096;
@@ -10,7 +15,7 @@ static const double MOST_ROUNDINGS = 4 * 4096;
 Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
-    Fold fold = {.reordered = 0.25, .largest = 1, .smallest = 1};
+    Fold fold = {.reordered = 0.25, .largest = 1, .smallest = 1, .winners = {-1, -1}};
     double far = tensor->reducer == REDUCE_MAX ? -INFINITY : INFINITY;
     double identity = tensor->reducer == REDUCE_PROD ? 1 : far;
     if (tensor->reducer != REDUCE_SUM) /* a cast takes an infinity to an integer type's limit */
@@ -63,6 +68,36 @@ static void add_exact_wholes(Type type, Fold *fold, const Row *row, int count)
     fold->value.whole = whole_apply(OP_ADD, type, fold->value.whole, (Span){term, term});
 }
 
+/* Whether a term takes the place of the best so far: by being beyond it, or the first NaN. */
+static Certainty beats(Op op, Type type, const Interval *term, const Interval *best)
+{
+    Op beyond = op == OP_MAX ? OP_GT : OP_LT;
+    if (!type_info[type].is_float)
+        return compare_orders(beyond, POSSIBLE_ORDERS(term->whole, best->whole));
+    if (isnan(best->real.low) || same_value(term, best))
+        return NEVER;
+    if (isnan(term->real.low))
+        return real_is_any(best->real) ? PERHAPS : SURELY;
+    return real_compare(beyond, term->real, best->real);
+}
+
+static void fold_index(Scenario *scenario, Op op, Type type, Fold *fold, const Interval *term)
+{
+    int64_t position = fold->position++;
+    Certainty wins = position == 0 ? SURELY : beats(op, type, term, &fold->value);
+    if (wins == PERHAPS && scenario)
+        wins = take_side(scenario, 2) ? SURELY : NEVER;
+    if (wins == NEVER)
+        return;
+    fold->winners = (Span){wins == SURELY ? position : fold->winners.low, position};
+    if (wins == SURELY)
+        fold->value = *term;
+    else if (type_info[type].is_float)
+        fold->value = (Interval){.real = real_apply(op, type, false, &fold->value, term).real};
+    else
+        fold->value.whole = whole_apply(op, type, fold->value.whole, term->whole);
+}
+
 static inline void fold_in(Scenario *scenario, Op op, Type type, Fold *fold, const Interval *term)
 {
     if (!type_info[type].is_float)
@@ -75,20 +110,24 @@ static inline void fold_in(Scenario *scenario, Op op, Type type, Fold *fold, con
 
 void fold_term(const Evaluator *evaluator, const Tensor *tensor, Fold *fold, const Interval *term)
 {
-    fold_in(evaluator->scenario, combining[tensor->reducer], tensor->body->type, fold, term);
+    fold_in(evaluator->scenario, fold_operation(tensor->reducer), tensor->body->type, fold, term);
 }
 
 void fold_row(const Evaluator *evaluator, const Tensor *tensor, Fold *folds, int step,
               const Row *row, int count, const Mask *mask)
 {
     Type type = tensor->body->type;
-    Op op = combining[tensor->reducer];
+    Op op = fold_operation(tensor->reducer);
     if (!type_info[type].is_float && op == OP_ADD && step == 0 && row->exact && !mask) {
         add_exact_wholes(type, folds, row, count);
         return;
     }
     for (int lane = 0; lane < count; lane++, folds += step) {
-        if (mask_at(mask, lane) != NEVER)
+        if (mask_at(mask, lane) == NEVER)
+            continue;
+        if (finds_index(tensor->reducer))
+            fold_index(evaluator->scenario, op, type, folds, lane_of(row, lane));
+        else
             fold_in(evaluator->scenario, op, type, folds, lane_of(row, lane));
     }
 }
@@ -158,6 +197,8 @@ Interval fold_finish(const Evaluator *evaluator, const Tensor *tensor, const Fol
     Interval value = fold->value;
     if (fold->unknown)
         return interval_any(tensor->type);
+    if (finds_index(tensor->reducer))
+        return (Interval){.whole = fold->winners};
     if (type_info[type].is_float && tensor->reducer == REDUCE_SUM)
         value.real = finish_sum(evaluator, type, fold);
     if (type_info[type].is_float && tensor->reducer == REDUCE_PROD)

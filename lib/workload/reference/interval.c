@@ -1,6 +1,6 @@
 /* Intervals of integers, and what is done to intervals of either kind. An integer's is wider than a
  * point only downstream of a float's near-tie. */
-#include "workload/reference/interval.h"
+#include "workload/reference/element.h"
 
 /* Operands with fewer values are tried one by one, which is exact and, for points, quick. */
 enum { FEW_VALUES = 8 };
@@ -68,6 +68,32 @@ Interval interval_cast(Type from, Type to, Interval value)
     if (type_info[to].is_float)
         return (Interval){.real = {to_real(to, whole.low), to_real(to, whole.high)}};
     return (Interval){.whole = span_wrapped(to, whole.low, whole.high)};
+}
+
+/* Among floats of one sign, and the integers that have their bits, the order is kept or reversed.
+ */
+Interval interval_bits(Type from, Type to, Interval value, bool signed_zero)
+{
+    bool is_float = type_info[from].is_float;
+    Real real = value.real;
+    if (is_float ? !(real.low > 0 || real.high < 0 || (signed_zero && real.low == real.high))
+                 : value.whole.low != value.whole.high)
+        return interval_any(to);
+    Interval ends[2];
+    for (int end = 0; end < 2; end++) {
+        union {
+            double real;
+            int64_t whole;
+        } room;
+        if (is_float)
+            store_real(from, &room, 0, end ? real.high : real.low);
+        else
+            store_whole(from, &room, 0, value.whole.low);
+        char bytes[sizeof room] __attribute__((aligned(sizeof room)));
+        memcpy(bytes, &room, sizeof room);
+        ends[end] = load_interval(to, bytes, 0);
+    }
+    return interval_either(to, ends[0], ends[1]);
 }
 
 Interval interval_any(Type type)

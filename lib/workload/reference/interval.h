@@ -33,6 +33,7 @@ typedef struct {
 Precision precision_of(Type type);
 
 #define ANY_REAL ((Real){-INFINITY, INFINITY})
+#define ANY_ANGLE ((Real){-3.1416, 3.1416})
 
 static inline bool real_is_any(Real real)
 {
@@ -90,6 +91,8 @@ void real_apply_lanes(Op op, Type type, bool loose, const Interval *left, int le
 Certainty real_compare(Op op, Real left, Real right);
 
 Interval interval_cast(Type from, Type to, Interval value);
+/* Unless `signed_zero`, a float that is 0 may have either sign. */
+Interval interval_bits(Type from, Type to, Interval value, bool signed_zero);
 Interval interval_any(Type type);
 Interval interval_of_certainty(Type type, Certainty certainty);
 Certainty interval_is_true(Type type, Interval value);

@@ -25,7 +25,7 @@ double expression_cost(const Expr *expr)
 {
     double cost = expr->kind == EXPR_READ ? 4 : 0;
     if (expr->kind == EXPR_APPLY && type_info[expr->type].is_float)
-        cost = expr->op >= OP_EXP || expr->op == OP_POW ? 40 : 12;
+        cost = expr->op >= OP_EXP || expr->op == OP_POW || expr->op == OP_ATAN2 ? 40 : 12;
     else if (expr->kind >= EXPR_CAST)
         cost = 2;
     for (int i = 0; i < expr->count; i++)
@@ -39,7 +39,7 @@ bool signs_zeros(const Evaluator *evaluator, const Expr *expr)
     if (expr->kind == EXPR_READ)
         return evaluator->stages[expr->index].signs_zeros;
     bool applies = expr->kind == EXPR_APPLY;
-    if (!type_info[expr->type].is_float ||
+    if (!type_info[expr->type].is_float || expr->kind == EXPR_BITS ||
         (applies && (expr->op == OP_ABS || op_compares(expr->op))))
         return true;
     bool certain = !applies || expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_NEG;
@@ -64,6 +64,9 @@ static void find_ties(const Evaluator *evaluator, const Expr *expr, StagePlan *s
         stage->forks |= evaluator->stages[expr->index].forks;
     }
     stage->forks |= expr->kind == EXPR_APPLY && (expr->op == OP_MIN || expr->op == OP_MAX);
+    stage->jumps |= expr->kind == EXPR_BITS;
+    for (int i = 1; i < expr->count && tree_is_truth(expr); i++)
+        stage->jumps |= type_info[expr->operands[i]->type].is_float;
     if (expr->count > 0 && type_info[expr->operands[0]->type].is_float) {
         bool narrows = !type_info[expr->type].is_float || type_info[expr->type].bytes == 2;
         bool steps = expr->op >= OP_FLOOR || tree_is_truth(expr);
@@ -82,7 +85,7 @@ static void count_reads(const Expr *expr, int *sites)
         count_reads(expr->operands[i], sites);
 }
 
-static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan *stage, int *sites)
+static void describe_shape(Evaluator *evaluator, const Tensor *tensor, StagePlan *stage, int *sites)
 {
     stage->elements = tensor_elements(evaluator->workload, tensor, evaluator->sizes);
     stage->rectangular = true;
@@ -102,18 +105,25 @@ static void describe_stage(Evaluator *evaluator, const Tensor *tensor, StagePlan
         stage->rectangular &= row->exact;
         row_release(evaluator, row);
     }
+    if (!tensor->body)
+        return;
+    count_reads(tensor->body, sites);
+    stage->contraction = find_contraction(tensor, stage);
+    stage->tally = find_tally(tensor, stage);
+}
+
+static void describe_values(const Evaluator *evaluator, const Tensor *tensor, StagePlan *stage)
+{
     stage->signs_zeros = !tensor->body;
     stage->sources = tensor->body ? sources_of(evaluator, tensor->body)
                                   : (TensorSet)1 << (stage - evaluator->stages);
     if (!tensor->body)
         return;
-    count_reads(tensor->body, sites);
     stage->signs_zeros = !tensor->reducer && signs_zeros(evaluator, tensor->body);
     find_ties(evaluator, tensor->body, stage);
     stage->jumps |= tensor->type != tensor->body->type;
-    stage->forks |= stage->jumps || tensor->reducer == REDUCE_MAX || tensor->reducer == REDUCE_MIN;
-    stage->contraction = find_contraction(tensor, stage);
-    stage->tally = find_tally(tensor, stage);
+    stage->forks |= stage->jumps || tensor->reducer >= REDUCE_MAX;
+    stage->forks &= !tensor->order.count; /* an element cannot be computed afresh */
 }
 
 /* The product of the extents of `axes`. */
@@ -278,11 +288,16 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
         bool streams = !tensor->reducer && sites[t] == 1 && tensor->role == ROLE_LET;
         stage->kept = needed > 0 && (needed == elements || whole <= needed * each) &&
                       elements <= room && !(streams && elements > LARGE_STAGE);
+        if (stage->recurs) { /* its cost is the same in every plan */
+            stage->kept = true;
+            needed = elements;
+            whole = 0;
+        }
         stage->remembered =
             !stage->kept && (!streams || needed < lesser(wanted, elements)) && sites[t] > 0;
         if (!stage->kept && compared > MOST_SAMPLES)
             return INFINITY;
-        room -= stage->kept ? elements : 0;
+        room -= stage->kept && !stage->recurs ? elements : 0;
         cost += stage->kept ? whole : needed * each;
         cost += ACCEPT_COST * (stage->kept && compared > 0 ? elements : compared);
         if (needed == 0)
@@ -297,13 +312,22 @@ static double plan_for(Evaluator *evaluator, const int *sites, int64_t samples)
     return cost;
 }
 
-static void describe_stages(Evaluator *evaluator, int *sites)
+/* Returns the cost of the recurrences. What holds of one stage of a group may reach the others. */
+static double describe_stages(Evaluator *evaluator, int *sites)
 {
-    int count = evaluator->workload->tensors.count;
+    const Workload *workload = evaluator->workload;
+    int count = workload->tensors.count;
     evaluator->stages = NEW_ARRAY(&evaluator->arena, StagePlan, count);
     for (int t = 0; t < count; t++)
-        describe_stage(evaluator, &evaluator->workload->tensors.items[t], &evaluator->stages[t],
-                       sites);
+        describe_shape(evaluator, &workload->tensors.items[t], &evaluator->stages[t], sites);
+    for (int round = 0; round < (workload->recurrences.count > 0 ? count : 1); round++) {
+        for (int t = 0; t < count; t++)
+            describe_values(evaluator, &workload->tensors.items[t], &evaluator->stages[t]);
+    }
+    double cost = 0;
+    for (int i = 0; i < workload->recurrences.count; i++)
+        cost += plan_recurrence(evaluator, &workload->recurrences.items[i]);
+    return cost;
 }
 
 void plan_stages(Evaluator *evaluator, int64_t samples)
@@ -317,7 +341,7 @@ Coverage reference_coverage(const Workload *workload, const int64_t *sizes, Effo
 {
     Evaluator evaluator = {.workload = workload, .sizes = sizes};
     int sites[MAX_TENSORS] = {0};
-    describe_stages(&evaluator, sites);
+    double fixed = describe_stages(&evaluator, sites);
     /* Where even the smallest sample is dear, a larger one that adds little is worth having. */
     double least = plan_for(&evaluator, sites, FEWEST_SAMPLES);
     int64_t samples = INT64_MAX;
@@ -329,5 +353,5 @@ Coverage reference_coverage(const Workload *workload, const int64_t *sizes, Effo
             samples /= 2;
     }
     arena_free(&evaluator.arena);
-    return (Coverage){samples, cost * 1e-9};
+    return (Coverage){samples, (fixed + cost) * 1e-9};
 }

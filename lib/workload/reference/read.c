@@ -85,7 +85,8 @@ static int scenario_for(Evaluator *evaluator, int tensor, int count)
 void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, Interval *values)
 {
     const Tensor *source = &evaluator->workload->tensors.items[tensor];
-    const Interval *kept = evaluator->stages[tensor].values;
+    const StagePlan *stage = &evaluator->stages[tensor];
+    const Interval *kept = stage->values;
     const void *given = evaluator->given[tensor];
     Type type = source->type;
     int scenario = scenario_for(evaluator, tensor, count);
@@ -95,7 +96,12 @@ void fetch(Evaluator *evaluator, int tensor, const int64_t *offsets, int count, 
                                                     : load_interval(type, given, offsets[lane]);
         return;
     }
-    if (kept && !scenario) {
+    if (stage->recurs) {
+        for (int lane = 0; lane < count; lane++)
+            values[lane] = offsets[lane] == NOWHERE
+                               ? (Interval){0}
+                               : kept[folded_offset(source, stage, offsets[lane])];
+    } else if (kept && !scenario) {
         for (int lane = 0; lane < count; lane++)
             values[lane] = offsets[lane] == NOWHERE ? (Interval){0} : kept[offsets[lane]];
     } else {

@@ -180,6 +180,15 @@ static Real apply_wave(Op op, Type type, Real operand)
     return approximate(type, (Real){greater(value - reach, -1), lesser(value + reach, 1)});
 }
 
+/* Away from its cut, the extremes of an angle lie at the corners of a box. */
+static Real angle(Type type, Real y, Real x)
+{
+    if (holds_zero(y) && x.low <= 0 && !(is_point(y) && (is_point(x) || x.high < 0)))
+        return ANY_ANGLE;
+    return approximate(type, hull_of(atan2(y.low, x.low), atan2(y.low, x.high),
+                                     atan2(y.high, x.low), atan2(y.high, x.high)));
+}
+
 static Real apply_extreme(Op op, Real left, Real right)
 {
     if (isnan(left.low) && isnan(right.low))
@@ -210,6 +219,8 @@ static Real apply_to_ends(Op op, Type type, bool loose, Real left, Real right)
         return multiply(type, loose, left, right);
     case OP_DIV:
         return divide(type, left, right);
+    case OP_ATAN2:
+        return angle(type, left, right);
     case OP_NEG:
         return negated(left);
     case OP_ABS:

@@ -64,9 +64,24 @@ static Error expect_output(Evaluator *evaluator, int index, Expected *expected)
     return accept_values(evaluator, index, values, expected) ? success() : out_of_memory(tensor);
 }
 
+/* It is evaluated with the last of its stages, when all that they read is ready. */
+static Error keep_recurrence(Evaluator *evaluator, int index)
+{
+    const Recurrence *recurrence = recurrence_of(evaluator->workload, index);
+    for (int i = 0; i < recurrence->stages.count; i++) {
+        if (recurrence->stages.items[i] > index)
+            return success();
+    }
+    return evaluate_recurrence(evaluator, recurrence)
+               ? evaluator->fault
+               : out_of_memory(&evaluator->workload->tensors.items[index]);
+}
+
 static Error keep_stage(Evaluator *evaluator, int index)
 {
     StagePlan *stage = &evaluator->stages[index];
+    if (stage->recurs)
+        return keep_recurrence(evaluator, index);
     stage->values = calloc((size_t)stage->elements, sizeof *stage->values);
     bool has_room = stage->values;
     if (has_room && stage->tally.key)
@@ -86,12 +101,13 @@ static Error evaluate_stages(Evaluator *evaluator, Reference *reference)
             return out_of_memory(&tensors[evaluator->windows.items[i].read->index]);
     }
     for (int t = 0; t < evaluator->workload->tensors.count; t++) {
-        const Tensor *tensor = &tensors[t];
         if (evaluator->stages[t].remembered && !open_memo(evaluator))
-            return out_of_memory(tensor);
+            return out_of_memory(&tensors[t]);
         if (evaluator->stages[t].kept)
             TRY(keep_stage(evaluator, t));
-        if (tensor->role == ROLE_OUTPUT)
+    }
+    for (int t = 0; t < evaluator->workload->tensors.count; t++) {
+        if (tensors[t].role == ROLE_OUTPUT)
             TRY(expect_output(evaluator, t, &reference->outputs[t]));
     }
     return success();

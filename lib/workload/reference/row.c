@@ -104,6 +104,20 @@ static void doubt_poles(const Evaluator *evaluator, const Expr *expr, const Row 
     }
 }
 
+/* So it does along the cut of atan2, whether the angle is pi or -pi. */
+static void doubt_cut(const Evaluator *evaluator, const Expr *expr, const Row *left,
+                      const Row *right, Row *result, int count)
+{
+    for (int lane = 0; lane < count; lane++) {
+        Real y = lane_of(left, lane)->real;
+        Real x = lane_of(right, lane)->real;
+        if (y.low == 0 && y.high == 0 && x.low <= 0 &&
+            !(signs_zeros(evaluator, expr->operands[0]) &&
+              (x.high < 0 || signs_zeros(evaluator, expr->operands[1]))))
+            result->lanes[lane] = (Interval){.real = ANY_ANGLE};
+    }
+}
+
 /* Notes which tensors led a function or a divisor out of its domain. */
 static void note_undefined(Evaluator *evaluator, const Expr *cause, const Row *operand,
                            const Row *result, const Mask *mask, int count)
@@ -169,6 +183,8 @@ static Row *evaluate_apply(Evaluator *evaluator, const Points *points, const Exp
         doubt_poles(evaluator, expr, limited, result, count);
     if (is_float && (has_pole || expr->op == OP_SQRT || expr->op == OP_LOG))
         note_undefined(evaluator, expr->operands[expr->op == OP_DIV], limited, result, mask, count);
+    if (expr->op == OP_ATAN2)
+        doubt_cut(evaluator, expr, left, right, result, count);
     if (evaluator->scenario)
         settle_row(evaluator->scenario, expr, left, right, result, mask, count);
     row_release(evaluator, left);
@@ -194,6 +210,20 @@ static Row *evaluate_cast(Evaluator *evaluator, const Points *points, const Expr
     if (evaluator->scenario)
         settle_row(evaluator->scenario, expr, operand, operand, result, mask,
                    lanes_set(result, points));
+    row_release(evaluator, operand);
+    return row_finish(result, expr->type, points->count);
+}
+
+static Row *evaluate_bits(Evaluator *evaluator, const Points *points, const Expr *expr,
+                          const Mask *mask)
+{
+    const Expr *source = expr->operands[0];
+    Row *operand = evaluate_row(evaluator, points, source, mask);
+    Row *result = row_new(evaluator, operand->uniform);
+    bool signed_zero = signs_zeros(evaluator, source);
+    for (int lane = 0; lane < lanes_set(result, points); lane++)
+        result->lanes[lane] =
+            interval_bits(source->type, expr->type, operand->lanes[lane], signed_zero);
     row_release(evaluator, operand);
     return row_finish(result, expr->type, points->count);
 }
@@ -298,6 +328,8 @@ static Row *evaluate(Evaluator *evaluator, const Points *points, const Expr *exp
         return evaluate_read(evaluator, points, expr, mask);
     case EXPR_CAST:
         return evaluate_cast(evaluator, points, expr, mask, loose);
+    case EXPR_BITS:
+        return evaluate_bits(evaluator, points, expr, mask);
     case EXPR_SELECT:
         return evaluate_select(evaluator, points, expr, mask, loose);
     default:
