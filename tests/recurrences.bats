@@ -49,6 +49,15 @@ assert np.allclose(f(m, b), np.linalg.solve(np.tril(m, -1) + np.eye(50), b), 1e-
         '' 'recur x' 'recur x blocks 16;parallel x.far i'
 }
 
+@test "several pivots take one pass over the matrix" {
+    holds 'input D: f32[21, 21] in [1, 100] let P: f32[k < 22, i < 21, j < 21] = k == 0 ? D[i, j]
+        : min(P[k - 1, i, j], P[k - 1, i, k - 1] + P[k - 1, k - 1, j]) output E: f32[i < 21, j < 21] = P[21, i, j]' \
+        'p = rng.uniform(1, 100, (21, 21)).astype("f4"); got = f(p)
+for k in range(21): p = np.minimum(p, p[:, [k]] + p[k])
+assert (got == p).all()' '' 'recur P unroll 3;compute_inline P.step0;compute_inline P.step1'
+    tail -n 1 records | kiln show --lowered | grep -F 'allocate P.all: f32[1, 21, '
+}
+
 @test "the stages of a group read one another, also forwards" {
     holds "$LAYER" 'x, w = rng.normal(size=(6, 3, 19)).astype("f4"), rng.normal(size=(19, 19)).astype("f4") / 9
 h = np.zeros((3, 19))

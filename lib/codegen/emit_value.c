@@ -167,7 +167,11 @@ static LLVMValueRef emit_reduce(Emitter *emitter, const Value *value)
 static LLVMValueRef shift_lanes(Emitter *emitter, const Value *scan, Op op, LLVMValueRef lanes,
                                 int distance)
 {
-    LLVMValueRef identity = emit_like(emitter, reducer_identity(emitter->ir, op, scan->type), scan);
+    /* LLVM would shift in +0 with an expanding move, which waits for its register's old value. */
+    LLVMValueRef identity =
+        op == OP_ADD && type_is_float(scan->type)
+            ? emit_real(emitter->module, scan->type, emitter->width, -0.0)
+            : emit_like(emitter, reducer_identity(emitter->ir, op, scan->type), scan);
     return lanes_slice(emitter->module, identity, lanes, emitter->width - distance, emitter->width);
 }
 
@@ -181,7 +185,7 @@ static LLVMValueRef scan_step(Module *module, const Value *scan, LLVMValueRef te
     return emit_operation(module, scan->op, scan->type, before, term);
 }
 
-/* Each round doubles the run of lanes that a lane has taken in. */
+/* Each round doubles the run of lanes that a lane has taken in. Lowering has seen to the start. */
 static LLVMValueRef emit_scan(Emitter *emitter, const Value *scan)
 {
     Module *module = emitter->module;
@@ -195,7 +199,7 @@ static LLVMValueRef emit_scan(Emitter *emitter, const Value *scan)
             gain = emit_operation(module, scales, scan->type, gain,
                                   shift_lanes(emitter, scan, scales, gain, distance));
     }
-    return scan_step(module, scan, term, gain, emit_like(emitter, scan->operands[1], scan));
+    return term;
 }
 
 LLVMValueRef emit_value(Emitter *emitter, const Value *value)

@@ -21,6 +21,7 @@ _MOST_CALLS = 256  # that a plan remembers having checked
 # there is several times quicker than `array.ctypes.data`.
 _ADDRESS_AT = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
+_pointer = ctypes.c_void_p.from_param
 
 
 class _Torch(Protocol):
@@ -286,8 +287,8 @@ def _check_call(
     tensors = [*kernel.inputs, *kernel.outputs]
     return _Call(
         [
-            *map(ctypes.c_int64, sizes),
-            *(ctypes.c_void_p(addresses.get(t.name)) for t in tensors),
+            *map(ctypes.c_int64.from_param, sizes),
+            *(_pointer(addresses.get(t.name)) for t in tensors),
         ],
         [
             (i - len(outputs), tensor.allocate(sizes))
@@ -319,15 +320,13 @@ class _Plan(Generic[_Result]):
         kernel = self._kernel
         if not plan:
             raise MemoryError(f"there is no memory for a plan of {kernel.name}")
-        pointer = ctypes.c_void_p
-        tensors = [pointer] * (len(kernel.inputs) + len(kernel.outputs))
-        parameters = [pointer, *[ctypes.c_int64] * len(kernel.sizes), *tensors]
-        self._plan = plan
+        self._plan = _pointer(plan)
         self._calls: dict[object, _Call] = {}
-        self._function = kernel.function("run", ctypes.c_int, parameters)
+        # Its arguments come converted, which is quicker than declaring their types.
+        self._function = kernel.function("run", ctypes.c_int, [])
         self._locks: dict[int, threading.Lock] = {}
         self._destroy = weakref.finalize(
-            self, kernel.function("destroy", None, [pointer]), plan
+            self, kernel.function("destroy", None, [ctypes.c_void_p]), plan
         )
         self._destroy.atexit = False  # a daemon thread may still be running it
 
@@ -339,7 +338,7 @@ class _Plan(Generic[_Result]):
             process, threading.Lock()
         )
 
-    def _open_plan(self) -> int:
+    def _open_plan(self) -> object:
         if not self._destroy.alive:
             raise ValueError("the plan is closed")
         return self._plan
@@ -348,22 +347,27 @@ class _Plan(Generic[_Result]):
         self, inputs: list[Any], outputs: list[Any], sizes: Sequence[int | None]
     ) -> _Result:
         kernel = self._kernel
-        key = [*map(_describe, inputs + outputs)]
+        facts = [*map(_describe, inputs), *map(_describe, outputs)]
         for size in sizes:
-            key.append(size if size is None else operator.index(size))
+            facts.append(size if size is None else operator.index(size))
         for output in outputs:
-            key.append(isinstance(output, np.ndarray) and output.flags.writeable)
-        call = self._calls.get(tuple(key))
+            facts.append(isinstance(output, np.ndarray) and output.flags.writeable)
+        key = tuple(facts)
+        call = self._calls.get(key)
         if call is None:
             if len(self._calls) >= _MOST_CALLS:
                 self._calls.clear()
-            call = self._calls[tuple(key)] = _check_call(kernel, inputs, outputs, sizes)
-        arguments = call.arguments.copy()
-        for place, allocate in call.new:
+            call = self._calls[key] = _check_call(kernel, inputs, outputs, sizes)
+        arguments, new = call
+        for place, allocate in new:
             outputs[place] = allocate()
-            arguments[place] = _word_at(id(outputs[place]) + _ADDRESS_AT).value
+            arguments = arguments.copy()
+            address = _word_at(id(outputs[place]) + _ADDRESS_AT).value
+            arguments[place] = _pointer(address)
         with self._lock:
             status = self._function(self._open_plan(), *arguments)
+        if status == 0:
+            return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
             raise ValueError(
                 f"{kernel.name}: the strides make elements of an output coincide"
@@ -372,9 +376,7 @@ class _Plan(Generic[_Result]):
             raise IndexError(
                 f"{kernel.name}: an index read from the data is out of range"
             )
-        if status != 0:
-            raise RuntimeError(f"{kernel.name}_run returned {status}")
-        return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
+        raise RuntimeError(f"{kernel.name}_run returned {status}")
 
     def clone(self: _Self) -> _Self:  # noqa: PYI019
         """A plan that shares the constants, and may run at the same time as this one."""

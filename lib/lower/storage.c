@@ -67,7 +67,7 @@ static int64_t stored_extent(const Stage *stage, int place)
     if (stage->layout.count)
         return stage->layout.items[place]->extent;
     if (stage->folding.slots && place == 0)
-        return stage->folding.slots;
+        return stage->folding.replaces ? 1 : stage->folding.slots;
     return stage->nest ? stage->nest->spans[dimension].size : stage->axes[dimension].var->extent;
 }
 
@@ -153,7 +153,10 @@ static const Value *load_folded(Ir *ir, const Stage *stage, Buffer *buffer,
         indices[i] = coordinates[dimension_stored_at(stage, i)];
     if (stage->folding.slots) {
         const Binding slice = {stage->axes[stage->folding.axis].var, indices[0]};
-        indices[0] = rewrite_index(&(Rewrite){ir, &slice, .binding_count = 1}, stage->folding.slot);
+        indices[0] =
+            stage->folding.replaces
+                ? index_constant(ir, 0)
+                : rewrite_index(&(Rewrite){ir, &slice, .binding_count = 1}, stage->folding.slot);
     }
     return value_load(ir, buffer, indices, stage->rank);
 }
@@ -169,7 +172,7 @@ static const Value *address_whole(const Rewrite *rewrite, const Value *load)
         if (stage != whole)
             coordinates[i] = index_add(rewrite->ir, stage->view.origin[i], coordinates[i]);
     }
-    bool is_earlier = stage != whole && !stage->body;
+    bool is_earlier = stage != whole && !stage->body && !whole->folding.replaces;
     return load_folded(rewrite->ir, whole, is_earlier ? whole->earlier : whole->buffer,
                        coordinates);
 }

@@ -63,9 +63,22 @@ static void *find_function(const LoadedKernel *kernel, const char *name, const c
     return dlsym(kernel->library, arena_format(&kernel->child->arena, "%s_%s", name, suffix));
 }
 
+TensorSet overwritten_inputs(const Workload *workload)
+{
+    TensorSet inputs = 0;
+    for (int t = 0; t < workload->tensors.count; t++)
+        inputs |= workload->tensors.items[t].over < 0
+                      ? 0
+                      : (TensorSet)1 << workload->tensors.items[t].over;
+    return inputs;
+}
+
 bool kernel_load(Child *child, int runner, const char *path, const char *name, LoadedKernel *kernel)
 {
     *kernel = (LoadedKernel){.child = child, .runner = runner};
+    /* It is timed in place, unless that would change its indices from call to call. */
+    TensorSet overwritten = overwritten_inputs(child->bench->workload);
+    kernel->in_place = overwritten && !(overwritten & workload_index_data(child->bench->workload));
     begin_step(kernel, STEP_LOAD, setup_limit(child->bench));
     /* Without a slash, dlopen would search the system's folders. */
     const char *file = strchr(path, '/') ? path : arena_format(&child->arena, "./%s", path);

@@ -13,6 +13,7 @@ typedef struct {
     bool in_place; /* an output that may lie over an input is passed for that too */
 } LoadedKernel;
 
+TensorSet overwritten_inputs(const Workload *workload);
 bool kernel_load(Child *child, int runner, const char *path, const char *name,
                  LoadedKernel *kernel);
 

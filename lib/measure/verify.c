@@ -293,29 +293,23 @@ static bool verify_apart(LoadedKernel *kernel, bool thorough, double too_slow, U
     return true;
 }
 
-/* A kernel that can work in place is timed so, unless that would change its indices from call to
- * call. */
 bool verify_kernel(LoadedKernel *kernel, bool thorough, double too_slow, double *seconds)
 {
     const Bench *bench = kernel->child->bench;
     const Workload *workload = bench->workload;
     Unwritten *unwritten =
         NEW_ARRAY(&kernel->child->arena, Unwritten, bench->scenes.count * workload->tensors.count);
-    TensorSet overwritten = 0;
-    for (int t = 0; t < workload->tensors.count; t++)
-        overwritten |= workload->tensors.items[t].over < 0
-                           ? 0
-                           : (TensorSet)1 << workload->tensors.items[t].over;
+    bool is_timed_in_place = kernel->in_place;
     kernel->in_place = false;
     if (!verify_apart(kernel, thorough, too_slow, unwritten, seconds))
         return false;
-    if (!overwritten)
+    if (!overwritten_inputs(workload))
         return true;
     kernel->in_place = true;
     double in_place = INFINITY;
     if (!check_scenes(kernel, PLACE_AT_START, unwritten, &(bool){false}, &in_place))
         return false;
-    kernel->in_place = !(overwritten & workload_index_data(workload));
+    kernel->in_place = is_timed_in_place;
     *seconds = kernel->in_place ? in_place : *seconds;
     return true;
 }

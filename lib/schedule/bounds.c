@@ -374,5 +374,6 @@ Error infer_bounds(Schedule *schedule)
     TRY(infer_bounds_from(schedule, 0, true));
     TRY(infer_recur_loops(schedule));
     infer_old_reads(schedule);
+    infer_replacing(schedule);
     return success();
 }

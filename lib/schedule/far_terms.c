@@ -72,8 +72,9 @@ static bool reads_within_block(const Slicing *slicing, const Value *term)
 }
 
 /* The term of step `row` of the block that reads step `earlier`, which runs forwards in memory. */
-static const Value *far_term(Slicing *slicing, const Stage *slice, const Index *position,
-                             int64_t sign, const Index *start, const Var *row, const Var *earlier)
+static const Value *far_term(Slicing *slicing, const Stage *slice, const Value *body,
+                             const Index *position, int64_t sign, const Index *start,
+                             const Var *row, const Var *earlier)
 {
     Ir *ir = slicing->schedule->ir;
     const StageAxis *terms = &slice->axes[slice->rank];
@@ -97,7 +98,20 @@ static const Value *far_term(Slicing *slicing, const Stage *slice, const Index *
                          value_at_most(ir, bindings[1].index, terms->var->extent - 1));
     const Value *identity =
         reducer_identity(ir, reducer_operation(slice->reducer), slice->body->type);
-    return rewrite_value(&rewrite, value_select(ir, exists, slice->body, identity));
+    return rewrite_value(&rewrite, value_select(ir, exists, body, identity));
+}
+
+/* A divisor that all the terms of a sum share. Dividing once is much quicker. */
+static const Value *common_divisor(const Slicing *slicing, const Stage *slice)
+{
+    const StageAxis *terms = &slice->axes[slice->rank];
+    const Value *body = slice->body;
+    bool divides =
+        slice->reducer == REDUCE_SUM && type_is_float(body->type) && value_applies(body, OP_DIV);
+    return divides && !slicing->schedule->task->exact && terms->extent->range.low > 0 &&
+                   !value_uses(body->operands[1], terms->var)
+               ? body->operands[1]
+               : NULL;
 }
 
 static Error split_slice(Slicing *slicing, const Sliced *stage, bool *split)
@@ -116,7 +130,9 @@ static Error split_slice(Slicing *slicing, const Sliced *stage, bool *split)
     const Index *start = index_substitute(ir, slicing->first, slicing->steps->var, 0);
     const Var *row = ir_variable(ir, steps->var->name, slicing->steps->var->extent, 1);
     const Var *earlier = ir_variable(ir, slice->axes[slice->rank].var->name, start->range.high, 1);
-    const Value *term = far_term(slicing, slice, position, sign, start, row, earlier);
+    const Value *divisor = common_divisor(slicing, slice);
+    const Value *body = divisor ? value_fusing(ir, slice->body->operands[0]) : slice->body;
+    const Value *term = far_term(slicing, slice, body, position, sign, start, row, earlier);
     if (reads_within_block(slicing, term))
         return success();
 
@@ -139,12 +155,12 @@ static Error split_slice(Slicing *slicing, const Sliced *stage, bool *split)
     copy_axes(schedule, near, slice, 0, slice->axis_count);
     far->reducer = near->reducer = slice->reducer;
     far->body = term;
-    near->body = value_select(ir, value_test(ir, index_subtract(ir, position, start)), slice->body,
+    near->body = value_select(ir, value_test(ir, index_subtract(ir, position, start)), body,
                               reducer_identity(ir, op, term->type));
     const Value *own_row = value_substitute(ir, stage_element(ir, far, far->buffer), row,
                                             index_var(ir, slicing->steps->var));
-    replace_reduction(ir, slice,
-                      value_apply(ir, op, own_row, stage_element(ir, near, near->buffer)));
+    const Value *all = value_apply(ir, op, own_row, stage_element(ir, near, near->buffer));
+    replace_reduction(ir, slice, divisor ? value_apply(ir, OP_DIV, all, divisor) : all);
     *split = true;
     return success();
 }

@@ -242,7 +242,8 @@ void infer_folding(const Schedule *schedule, Stage *stage)
         }
     }
     if (slots <= MOST_SLICES && slots < steps->var->extent)
-        stage->folding = (Folding){slots, axis, index_modulo(ir, index_var(ir, steps->var), slots)};
+        stage->folding =
+            (Folding){slots, axis, .slot = index_modulo(ir, index_var(ir, steps->var), slots)};
 }
 
 static const RecurLoop *inner_loop(const RecurLoop *first, const RecurLoop *second)

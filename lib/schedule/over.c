@@ -124,7 +124,8 @@ static bool stays_in_place(const Schedule *schedule, const Stage *stage, int axi
 
 /* Whether each step of the loop that `guest` is attached to reads only what that step overwrites.
  */
-static bool reads_own_tile(const Schedule *schedule, const Stage *output, const Stage *guest)
+static bool reads_own_tile(const Schedule *schedule, const Stage *output, const Stage *input,
+                           const Stage *guest)
 {
     while (guest->host != output)
         guest = guest->host;
@@ -133,24 +134,26 @@ static bool reads_own_tile(const Schedule *schedule, const Stage *output, const 
         axes |= output->loops.items[i]->extent > 1 ? output->loops.items[i]->axes : 0;
     for (int axis = 0; axis < output->axis_count; axis++) {
         if ((axes >> axis & 1) && output->axes[axis].var->extent > 1 &&
-            (axis >= output->rank || !stays_in_place(schedule, output, axis, output->over, axis)))
+            (axis >= output->rank || !stays_in_place(schedule, output, axis, input, axis)))
             return false;
     }
     return true;
 }
 
-static bool reads_in_time(const Schedule *schedule, const Stage *output, const Nest *reader)
+static bool reads_in_time(const Schedule *schedule, const Stage *output, const Stage *input,
+                          const Nest *reader)
 {
+    if (!reader || !find_load(&reader->loads, input->buffer))
+        return true;
     const Stage *root = stage_root(reader->stage);
-    if (!output->nest || root->nest->recur ||
+    if (!output->nest || root->nest->recur != output->nest->recur ||
         (reader->body->uses.traits & USES_CHECK && reader->host))
         return false;
     if (root != output)
         return stage_position(schedule, root) < stage_position(schedule, output);
     if (reader->stage != output)
-        return reads_own_tile(schedule, output, reader->stage);
-    const Value *own =
-        value_load(schedule->ir, output->over->buffer, reader->element, output->rank);
+        return reads_own_tile(schedule, output, input, reader->stage);
+    const Value *own = value_load(schedule->ir, input->buffer, reader->element, output->rank);
     for (int i = 0; i < reader->loads.count; i++) {
         const Value *load = reader->loads.items[i];
         if (load->buffer == own->buffer && (load != own || output->reducer))
@@ -165,9 +168,23 @@ void infer_old_reads(const Schedule *schedule)
         const Stage *output = schedule->stages.items[i];
         for (int j = 0; j < schedule->stages.count && output->over; j++) {
             Nest *reader = schedule->stages.items[j]->nest;
-            if (reader && find_load(&reader->loads, output->over->buffer) &&
-                !reads_in_time(schedule, output, reader))
+            if (!reads_in_time(schedule, output, output->over, reader))
                 reader->reads_old |= (TensorSet)1 << output->over->buffer->tensor;
         }
+    }
+}
+
+void infer_replacing(const Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *before = schedule->stages.items[i];
+        Folding *folding =
+            before->view.whole && !before->body ? &before->view.whole->folding : NULL;
+        if (!folding || !folding->sole_slice)
+            continue;
+        folding->replaces = true;
+        for (int j = 0; j < schedule->stages.count; j++)
+            folding->replaces &= reads_in_time(schedule, folding->sole_slice, before,
+                                               schedule->stages.items[j]->nest);
     }
 }

@@ -52,6 +52,10 @@ Stage *view_of_all(Slicing *slicing, const Sliced *stage, const RecurLoop *loop)
  * has such terms. */
 Error split_far_terms(Slicing *slicing);
 
+/* excerpts.c: gives a stage of its own to each row or column of another slice that this one reads.
+ */
+Error add_excerpts(Slicing *slicing, Stage *slice);
+
 /* step_recur.c: cuts every group that no step has cut yet. */
 Error slice_groups(Schedule *schedule);
 
@@ -78,3 +82,5 @@ bool keeps_elements(Ir *ir, const Stage *stage);
 Values tests_of_change(Ir *ir, const Stage *stage);
 /* Sets each nest's `reads_old`. */
 void infer_old_reads(const Schedule *schedule);
+/* Sets each folding's `replaces`, by the same reasoning. */
+void infer_replacing(const Schedule *schedule);

@@ -99,6 +99,10 @@ typedef struct {
     int64_t slots; /* 0 if it has all */
     int axis;
     const Index *slot; /* of the slice that the axis's variable names */
+    /* If a round of `recur` stores one slice and reads only the one before: that stage, and
+     * whether its loops let it overwrite the old one, so that one slot will do. */
+    const struct Stage *sole_slice;
+    bool replaces;
 } Folding;
 
 typedef struct Stage {
@@ -114,9 +118,10 @@ typedef struct Stage {
 
     /* It reads itself in this order, or its body is a VALUE_SCAN along that axis. */
     Order order;
-    const Value *exists;    /* if set, `body` is defined only where this test of the axes holds */
-    int group;              /* its `recur` group, until that is cut into slices */
-    bool in_steps;          /* it is a slice, or was made from one */
+    const Value *exists; /* if set, `body` is defined only where this test of the axes holds */
+    int group;           /* its `recur` group, until that is cut into slices */
+    bool in_steps;       /* it is a slice, or was made from one */
+    bool is_excerpt;     /* a row or column of a slice, so that the rest of that can be inlined */
     const RecurLoop *recur; /* of a slice or view: the innermost loop round it */
     SliceView view;
     Folding folding;

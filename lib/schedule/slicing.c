@@ -250,7 +250,8 @@ static void store_slices(const Slicing *slicing, const Sliced *stage)
     const Index *round = index_modulo(ir, index_divide(ir, position, unroll), rounds);
     const Index *place = index_modulo(ir, index_modulo(ir, position, unroll), stored);
     whole->folding =
-        (Folding){rounds * stored, stage->axis, index_add_scaled(ir, place, round, stored)};
+        (Folding){rounds * stored, stage->axis, index_add_scaled(ir, place, round, stored),
+                  .sole_slice = stage->reach == 1 && after <= 1 ? stage->slices[unroll - 1] : NULL};
 }
 
 /* It stands after the slices, and to those that read it, it is given. */
@@ -295,6 +296,8 @@ Error cut_into_slices(Slicing *slicing)
             TRY(slicing->error);
             define_slice(slicing, stage, copy);
             TRY(slicing->error);
+            if (slicing->unroll > 1)
+                TRY(add_excerpts(slicing, stage->slices[copy]));
         }
     }
     for (const Sliced *stage = stages; stage < end; stage++)

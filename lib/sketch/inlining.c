@@ -83,6 +83,33 @@ static bool is_looked_up(const Schedule *schedule, const Stage *stage)
     return picked && count_repeats(schedule, stage) > FEW_LOADS;
 }
 
+static bool moves_with_steps(const Schedule *schedule, const Stage *reader, const Value *load)
+{
+    bool moves = false;
+    for (int i = 0; i < reader->order.count; i++)
+        moves = moves || value_uses(load, reader->axes[reader->order.axes[i]].var);
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const RecurLoop *steps = schedule->stages.items[i]->recur;
+        moves = moves || (steps && value_uses(load, steps->var));
+    }
+    return moves;
+}
+
+/* Every step of a recurrence would compute the same elements again. */
+static bool is_reread_by_steps(const Schedule *schedule, const Stage *stage)
+{
+    Stages readers = stage->in_steps ? (Stages){0} : stage_readers(schedule, stage);
+    for (int i = 0; i < readers.count; i++) {
+        const Stage *reader = readers.items[i];
+        Values loads = loads_in(schedule->ir->arena, reader->expanded);
+        const Value *load = find_load(&loads, stage->buffer);
+        if (load && (reader->in_steps || reader->order.count) &&
+            !moves_with_steps(schedule, reader, load))
+            return true;
+    }
+    return false;
+}
+
 static bool inlines(const InlineRule *rule, const Schedule *schedule, const Stage *stage)
 {
     Arena *arena = schedule->ir->arena;
@@ -136,7 +163,9 @@ static Error inline_stages(const Sketcher *sketcher, const InlineRule *rule, Sch
     int count = schedule->stages.count;
     for (int i = 0; i < count; i++) {
         Stage *stage = schedule->stages.items[rule->most_cost ? count - 1 - i : i];
-        if (stage->role != ROLE_LET || stage->reducer || stage->order.count ||
+        if (stage->role != ROLE_LET || stage->reducer || stage->order.count || stage->is_excerpt ||
+            (schedule->task->workload->recurrences.count > 0 &&
+             is_reread_by_steps(schedule, stage)) ||
             !(rule->most_cost ? inlines_by_cost : inlines)(rule, schedule, stage))
             continue;
         if (inlining_fits(schedule, stage, rule->most_cost ? LARGEST_INLINED : INT_MAX))

@@ -47,8 +47,9 @@ static const char *read_earlier(Maker *maker, const Recurring *recurring, int re
     for (int i = 0; i < axes->count; i++) {
         Subscript axis = axes->items[i];
         if (strays && one_in(maker, 2))
-            axis = one_in(maker, 4) ? fit_subscript(maker, axes, axis.extent)
-                                    : steps_back(maker, recurring, i, below(maker, 4) - 2);
+            axis = one_in(maker, 4) ? guarded(maker, axes->items[order->axes[0]].text, axis.extent)
+                   : one_in(maker, 4) ? fit_subscript(maker, axes, axis.extent)
+                                      : steps_back(maker, recurring, i, below(maker, 4) - 2);
         PUSH(maker->arena, at, axis);
     }
     int level = member == reader ? below(maker, order->count) : 0;
