@@ -8,9 +8,15 @@
 /* Elements of a slice. Steps that are fewer are not worth sharing, and with more one thread is not
  * worth trying. */
 enum { SMALLEST_SHARED = 2048, LARGEST_UNSHARED = 1 << 19 };
-/* Along a scan: the least that is worth threads, and the places of a block that has gains. */
-enum { SHORTEST_SHARED_SCAN = 1 << 14, WEIGHTED_BLOCK = 4096, SHORTEST_SCAN = 32 };
-enum { SHORTEST_BLOCK = 32, LONGEST_BLOCK = 128, MOST_ACROSS = 16 };
+/* Along a scan: the least that is worth threads, the most that is tried without, and the places of
+ * a block that has gains. */
+enum {
+    SHORTEST_SHARED_SCAN = 1 << 14,
+    LONGEST_LONE_SCAN = 1 << 21,
+    WEIGHTED_BLOCK = 4096,
+    SHORTEST_SCAN = 32
+};
+enum { SHORTEST_BLOCK = 32, LONGEST_BLOCK = 256, MOST_ACROSS = 16 };
 
 typedef enum { WITHIN_PLAIN, WITHIN_SCAN, WITHIN_SHARED_SCAN, WITHIN_SKEW } Within;
 
@@ -102,7 +108,7 @@ static void write_recur(Builder builder, const Recurrence *recurrence, const Tre
     if (treatment->blocks) {
         clauses.block = chosen(sketch_number_knob(
             builder, stage, "steps", doublings(SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_BLOCK)));
-        builder_assume(builder, 1);
+        builder_assume(builder, 2);
     }
     clauses.unroll = fixed(treatment->unroll);
     sketch_recur(builder, stage, &clauses);
@@ -138,8 +144,9 @@ static bool write_within(Builder builder, const Recurrence *recurrence, int turn
     Builder trial = builder_fork(builder);
     sketch_scan(trial, stage, 0);
     bool shared = within == WITHIN_SHARED_SCAN;
+    bool has_blocks = needs_blocks(&builder.draft->task->target, stage, axis);
     if (trial.draft->refusal.failed || axis != last_axis(&(Sketcher){0}, stage, stage->rank) ||
-        (shared && !needs_blocks(&builder.draft->task->target, stage, axis)))
+        (shared ? !has_blocks : has_blocks && stage->axes[axis].var->extent > LONGEST_LONE_SCAN))
         return false;
     bool has_gain = stage_of(trial, recurrence, turn)->body->operands[2];
     sketch_scan(builder, stage, shared ? scan_block(builder, stage, axis, has_gain) : 0);

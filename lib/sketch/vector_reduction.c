@@ -40,7 +40,9 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, int axis,
         outer_rows < 0 ? 1 : smaller(axis_extent(sketcher, sum, outer_rows), MOST_OUTER_ROWS);
     int64_t most_vectors =
         smaller(larger(ceil_divide(sum->axes[axis].var->extent, lanes), 1), MOST_SUMS);
-    int64_t fewest = smaller(FEWEST_SUMS, most_rows * most_vectors / 2);
+    /* The next step of a recurrence waits for a lone sum, and so for joining its accumulators. */
+    int64_t fewest =
+        sum->in_steps && rows < 0 ? 1 : smaller(FEWEST_SUMS, most_rows * most_vectors / 2);
     KnobChoices choices = {0};
     for (int64_t outer = 1; outer <= most_outer; outer++) {
         /* A quarter of the registers are left to the operands. */
