@@ -53,8 +53,8 @@ assert np.array_equal(f(w), want, equal_nan=True)' '' 'vectorize scale n;vectori
 @test "no example gets a warning" {
     local file
     for file in "$EXAMPLES"/*.kiln "$EXAMPLES"/stateful/*.kiln; do
-        [[ $file == */sparse_dense.kiln ]] || kiln task "$file" 2>&1 >/dev/null
-    done >said
+        [[ $file == */sparse_dense.kiln ]] || kiln task "$file"
+    done >tasks 2>said
     [ ! -s said ]
 }
 

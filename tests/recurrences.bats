@@ -41,6 +41,22 @@ for i, j in np.ndindex(9, 21):
 assert (f(x) == d[1:, 1:22]).all()' '' 'recur D' 'skew D;vectorize D.skewed i'
 }
 
+@test "three ordered axes may be skewed twice" {
+    schedule 'input A: i32[9, 7] output U: i32[t < 5, i < 9, j < 7] = t == 0 || i == 0 || j == 0 ? A[i, j]
+        : U[t, i - 1, j] + U[t, i, j - 1] + U[t - 1, i, j]' 'skew U' 'skew U.skewed'
+}
+
+@test "a scan of floats takes no restart, and its header states what a gain assumes" {
+    local restarts='input X: f32[50] output S: f32[j < 50] = j % 10 == 0 ? X[j] : S[j - 1] + X[j]'
+    refused 'would carry a NaN across' "$restarts" 'scan S'
+    schedule "${restarts//f32/i32}" 'scan S'
+    candidate "${restarts/j % 10/j}" 'scan S' | kiln export -o plain
+    run ! grep Regroups plain/w.h
+    candidate 'input X: f32[50] output S: f32[j < 50] = j == 0 ? X[j] : S[j - 1] / 2 + X[j]' 'scan S' |
+        kiln export -o gained
+    grep Regroups gained/w.h
+}
+
 @test "a triangular solve is right whole and in blocks" {
     holds 'input L: f64[50, 50] in [-0.1, 0.1] input b: f64[50]
         output x: f64[i < 50] = sum over j < i + 1: j < i ? -L[i, j] * x[j] : b[i]' \

@@ -356,7 +356,8 @@ void emit_store(Emitter *emitter, const Stmt *store)
         for (int i = 0; i < emitter->width; i++)
             picks[i] = emitter->width - 1 - i;
         LLVMValueRef mask = emitter->mask;
-        store_lanes(emitter, buffer, index_substitute(emitter->ir, offset, emitter->lane, picks[0]),
+        store_lanes(emitter, buffer,
+                    index_substitute(emitter->ir, offset, emitter->lane, emitter->width - 1),
                     lanes_shuffle(emitter->module, value, NULL, picks, emitter->width),
                     mask ? lanes_shuffle(emitter->module, mask, NULL, picks, emitter->width)
                          : NULL);

@@ -24,7 +24,7 @@ _word_at = ctypes.c_size_t.from_address
 _pointer = ctypes.c_void_p.from_param
 
 
-class _Torch(Protocol):
+class _Torch(Protocol):  # noqa: PYI046 (the generated signatures use it)
     """A PyTorch tensor."""
 
     def data_ptr(self) -> int: ...

@@ -197,8 +197,18 @@ static void write_layouts(Text *text, const Workload *workload)
         text_add(text, " * But an output `over` an input may be the very same buffer as that.\n");
 }
 
-/* The most of any member. */
-static Error count_scratch(Arena *arena, const Fleet *fleet, int64_t *bytes)
+static bool multiplies_gains(const Schedule *schedule)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *stage = schedule->stages.items[i];
+        if (stage_scans(stage) && stage->body->operands[2] && type_is_float(stage->body->type))
+            return true;
+    }
+    return false;
+}
+
+/* The most scratch of any member, and whether any multiplies gains. */
+static Error survey_kernels(Arena *arena, const Fleet *fleet, int64_t *bytes, bool *has_gains)
 {
     for (int i = 0; i < fleet->members.count; i++) {
         Strings steps = {0};
@@ -206,6 +216,7 @@ static Error count_scratch(Arena *arena, const Fleet *fleet, int64_t *bytes)
         TRY(record_steps(arena, fleet->members.items[i].record, &steps));
         TRY(lower_steps(arena, fleet->members.items[i].task, &steps, &program));
         *bytes = larger(*bytes, program_scratch_bytes(program));
+        *has_gains = *has_gains || multiplies_gains(program->schedule);
     }
     return success();
 }
@@ -222,13 +233,18 @@ Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **
              " * Tensors are dense and row-major, at any address natural for their element.\n"
              " * f16 and bf16 are held as their bits. An output overlaps no other tensor.\n");
     write_layouts(&text, task->workload);
+    int64_t scratch = 0;
+    bool has_gains = false;
+    TRY(survey_kernels(arena, fleet, &scratch, &has_gains));
+    if (has_gains)
+        text_add(&text, " * Regroups a recurrence, which assumes that the data, and its gains "
+                        "combined over any\n"
+                        " * run of steps, are finite. Tuning with --exact forbids it.\n");
     text_add(&text,
              "%2$s */\n"
              "#ifndef KILN_KERNEL_%1$s_H\n#define KILN_KERNEL_%1$s_H\n\n#include <stdint.h>\n\n"
              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
              name, winograd_caveat(arena, fleet, " * "));
-    int64_t scratch = 0;
-    TRY(count_scratch(arena, fleet, &scratch));
     text_add(&text,
              "/* The scratch that each plan allocates: %2$" PRId64
              " bytes, beside the constants. */\n"

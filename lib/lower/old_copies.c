@@ -42,7 +42,7 @@ static const Stmt *copy_input(const Program *program, Buffer *copy, const char *
     int64_t lanes = program->schedule->task->target.vector_bytes / type_info[copy->type].bytes;
     Var *lane = ir_variable(ir, "lane", rank > 0 ? lanes : 1, rank + 1);
     lane->is_lane = true;
-    const Var *vars[MAX_RANK];
+    const Var *vars[MAX_RANK] = {0};
     const Index *indices[MAX_RANK];
     const Value *inside[MAX_RANK + 1] = {value_bool(ir, true)};
     int shared = -1;
@@ -62,7 +62,7 @@ static const Stmt *copy_input(const Program *program, Buffer *copy, const char *
     const Stmt *stmt = stmt_store(ir, name, value_load(ir, copy, indices, rank),
                                   value_load(ir, input->buffer, indices, rank));
     stmt = named_loop(ir, LOOP_VECTOR, lane, inside[rank], stmt, name);
-    for (int i = rank - 1; i >= 0; i--)
+    for (int i = rank; i-- > 0;)
         stmt = named_loop(ir, i == shared ? LOOP_PARALLEL : LOOP_SERIAL, vars[i], inside[i], stmt,
                           name);
     return stmt;

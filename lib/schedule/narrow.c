@@ -55,7 +55,7 @@ static const Value *select_in_type(Ir *ir, const Value *select, Type type)
 const Value *value_in_type(Ir *ir, const Value *value, Type type)
 {
     int bytes = type_info[type].bytes;
-    if (value->operand_count == 0 || value->kind == VALUE_CHECK)
+    if (value->operand_count == 0 || value->kind == VALUE_CHECK || value->kind == VALUE_BITS)
         return value_cast(ir, type, value);
     if (type_info[value->type].bytes < bytes)
         return value_cast(ir, type, value_in_type(ir, value, value->type));

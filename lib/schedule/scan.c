@@ -24,6 +24,7 @@ typedef struct {
     Ir *ir;
     Op op;
     const Value *before; /* the load of the element before */
+    bool may_restart;    /* as a gain of 0, which would not keep a NaN from later elements */
 } Algebra;
 
 static bool reads_before(const Algebra *algebra, const Value *value)
@@ -60,14 +61,13 @@ static Linear find_linear(const Algebra *algebra, const Value *value)
         return (Linear){.gain = reducer_identity(ir, scales, value->type)};
     if (!reads_before(algebra, value))
         return (Linear){.term = value};
-    /* A gain of 0 would not keep a NaN from the elements after a start that data decides. */
-    bool selects = value->kind == VALUE_SELECT && !reads_before(algebra, operands[0]) &&
-                   !(is_float && touches_memory(operands[0]->uses));
+    bool selects = value->kind == VALUE_SELECT && !reads_before(algebra, operands[0]);
     if (!selects && (value->kind != VALUE_APPLY || value->operand_count != 2))
         return (Linear){.fails = true};
     Linear left = find_linear(algebra, operands[selects]);
     Linear right = find_linear(algebra, operands[selects + 1]);
-    bool fails = left.fails || right.fails;
+    bool restarts = selects && !(left.gain && right.gain);
+    bool fails = left.fails || right.fails || (restarts && !algebra->may_restart);
     if (selects)
         return (Linear){choose(algebra, operands[0], left.gain, right.gain),
                         choose(algebra, operands[0], left.term, right.term), fails};
@@ -91,15 +91,21 @@ typedef struct {
     const Value *term, *gain;
 } Scan;
 
-/* No gain is needed to start afresh at the first element. */
-static const Value *simplest_gain(Ir *ir, const Stage *stage, const Scan *scan)
+static const Value *after_the_first(Ir *ir, const Stage *stage, const Scan *scan,
+                                    const Value *value)
 {
     const StageAxis *axis = &stage->axes[scan->axis];
     const Index *before = index_var(ir, axis->var);
     if (scan->down)
         before = index_affine(ir, index_subtract(ir, axis->extent, before), 1, -1);
     const Facts *later = facts_assume(ir, NULL, value_test(ir, index_affine(ir, before, 1, -1)));
-    const Value *gain = rewrite_value(&(Rewrite){.ir = ir, .facts = later}, scan->gain);
+    return rewrite_value(&(Rewrite){.ir = ir, .facts = later}, value);
+}
+
+/* No gain is needed to start afresh at the first element. */
+static const Value *simplest_gain(Ir *ir, const Stage *stage, const Scan *scan)
+{
+    const Value *gain = after_the_first(ir, stage, scan, scan->gain);
     if (gain == reducer_identity(ir, gain_operation(scan->op), gain->type))
         return NULL;
     return gain->uses.variables || touches_memory(gain->uses) ? scan->gain : gain;
@@ -118,10 +124,16 @@ static Error scan_of_recurrence(const Schedule *schedule, const Stage *stage, Sc
     if (!plain)
         return failure("%s must read nothing of itself but the element before", stage->name);
     for (int i = 0; i < COUNT(ops); i++) {
-        Linear linear = find_linear(&(Algebra){ir, ops[i], loads.items[0]}, stage->body);
+        Type type = stage->body->type;
+        Linear linear = find_linear(&(Algebra){ir, ops[i], loads.items[0], true}, stage->body);
         if (linear.fails)
             continue;
-        Type type = stage->body->type;
+        const Algebra later = {ir, ops[i], after_the_first(ir, stage, scan, loads.items[0]),
+                               !type_is_float(type)};
+        if (find_linear(&later, after_the_first(ir, stage, scan, stage->body)).fails)
+            return failure("%s starts afresh after its first element, and a scan of floats would "
+                           "carry a NaN across",
+                           stage->name);
         scan->op = ops[i];
         scan->term = linear.term ? linear.term : reducer_identity(ir, scan->op, type);
         scan->gain = linear.gain;

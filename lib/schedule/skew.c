@@ -12,8 +12,8 @@ enum { STEEPEST = 16 };
 typedef struct {
     const Stage *stage;
     Stage *skewed;
-    int outer, inner; /* the first two ordered axes */
-    int64_t slope;    /* waves for each step of the outer one */
+    uint8_t outer, inner; /* the first two ordered axes */
+    int64_t slope;        /* waves for each step of the outer one */
 } Skew;
 
 /* The steps that come before the index in its axis's order, and the reverse. */
@@ -69,15 +69,18 @@ static void add_axes(Schedule *schedule, const Skew *skew, const Index **wave)
     for (int i = 0; i < stage->rank; i++) {
         int own = i == larger(skew->outer, skew->inner) ? skew->outer : i;
         if (i == first)
-            *wave = add_axis(schedule, skew->skewed, ir_variable(ir, "wave.all", bound, 1), waves,
-                             false);
+            *wave = add_axis(schedule, skew->skewed,
+                             ir_variable(ir, stage->exists ? "wave.outer" : "wave.all", bound, 1),
+                             waves, false);
         else
             copy_axes(schedule, skew->skewed, stage, own, own + 1);
     }
     Order *order = &skew->skewed->order;
-    *order = (Order){1, {first}, stage->order.down & ~(1U << skew->outer | 1U << skew->inner)};
-    for (int i = 2; i < stage->order.count; i++)
+    *order = (Order){.count = 1, .axes = {first}};
+    for (int i = 2; i < stage->order.count; i++) {
         order->axes[order->count++] = stage->order.axes[i];
+        order->down |= stage->order.down & 1U << stage->order.axes[i];
+    }
 }
 
 Error step_skew(Step *step)
@@ -106,7 +109,9 @@ Error step_skew(Step *step)
         value_apply(ir, OP_BOTH, value_test(ir, place),
                     value_at_most(ir, index_subtract(ir, place, inner->extent), -1));
     skew.skewed->in_steps = true;
-    skew.skewed->exists = exists;
+    skew.skewed->exists =
+        stage->exists ? value_apply(ir, OP_BOTH, exists, rewrite_value(&rewrite, stage->exists))
+                      : exists;
     skew.skewed->body = rewrite_value(&rewrite, stage->body);
     put_loops_in_order(ir, skew.skewed);
     rewrite.binding_count = 0;

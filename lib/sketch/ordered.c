@@ -213,7 +213,7 @@ void plan_ordered(const Sketcher *sketcher, Unit *unit)
     uint32_t free_axes = stage_free_axes(sketcher->schedule->ir, stage);
     for (int axis = last - 1; axis >= 0 && !stage->reducer && !sketcher->blocks && !stage->over;
          axis--) {
-        if ((free_axes >> axis & 1) && order_has(&stage->order, last) &&
+        if (axis < MAX_AXES && (free_axes >> axis & 1) && order_has(&stage->order, last) &&
             2 * stage->axes[axis].var->extent >= stage_lanes(sketcher->schedule, stage)) {
             add_plan(sketcher, unit, (Plan){"turned", write_turned, 1, .axis = axis});
             return;

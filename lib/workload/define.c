@@ -237,10 +237,11 @@ static void declare_with_group(Typer *typer, const Statement *first)
 {
     const Statement *all = typer->tree->statements.items;
     int defined = typer->defined;
-    do
+    do {
         declare_tensor(typer, &all[typer->defined]);
-    while (++typer->defined < typer->tree->statements.count && first->group &&
-           all[typer->defined].group == first->group);
+        typer->defined++;
+    } while (typer->defined < typer->tree->statements.count && first->group &&
+             all[typer->defined].group == first->group);
     typer->defined = defined;
 }
 

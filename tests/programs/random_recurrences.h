@@ -96,7 +96,8 @@ static const char *draw_member(Maker *maker, const Recurring *recurring, int mem
     Type type = computing(own->type);
     if (one_in(maker, 4) && elements(&own->shape) <= MOST_ELEMENTS / 4)
         return reduce_earlier(maker, recurring, type);
-    const char *form = one_in(maker, 2)           ? PICK(recurring_forms)
+    const char *form = recurring->order.count > 2 ? "(O + O + O + O + O) / 8 + `"
+                       : one_in(maker, 2)         ? PICK(recurring_forms)
                        : type_info[type].is_float ? PICK(real_recurring_forms)
                                                   : PICK(whole_recurring_forms);
     Text text = {.arena = maker->arena};
@@ -117,7 +118,7 @@ static Order draw_order(Maker *maker, int rank, bool first)
             continue;
         order.axes[order.count++] = axis;
         order.down |= (unsigned)one_in(maker, 4) << axis;
-    } while (order.count < rank && one_in(maker, 3));
+    } while (order.count < rank && one_in(maker, order.count > 1 ? 2 : 3));
     return order;
 }
 

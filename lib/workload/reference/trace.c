@@ -255,6 +255,7 @@ static Lanes trace_read(Tracer *tracer, const Lanes *axes, const Expr *read, Num
     uint64_t first = 0;
     uint64_t step = 0;
     uint64_t places[LANES];
+    const int width = tracer->count;
     bool varies = false;
     for (int d = 0; d < read->count; d++) {
         Number *room = new_row(tracer);
@@ -270,13 +271,13 @@ static Lanes trace_read(Tracer *tracer, const Lanes *axes, const Expr *read, Num
             continue;
         }
         index = spread(tracer, index, room);
-        for (int lane = 0; lane < tracer->count; lane++) {
+        for (int lane = 0; lane < width; lane++) {
             uint64_t at = (uint64_t)index.items[lane].whole;
             places[lane] = (varies ? places[lane] : 0) + ((period ? at % period : at) * stride);
         }
         varies = true;
     }
-    int count = varies || step ? tracer->count : 1;
+    int count = varies || step ? width : 1;
     Lanes lanes = {varies || step ? VARIED : UNIFORM, out};
     uint64_t end = (uint64_t)traced->count;
     if (traced->numbers && !varies && step <= 1 && first < end && first + (uint64_t)count <= end)
