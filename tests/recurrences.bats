@@ -65,6 +65,15 @@ assert np.allclose(f(m, b), np.linalg.solve(np.tril(m, -1) + np.eye(50), b), 1e-
         '' 'recur x' 'recur x blocks 16;parallel x.far i'
 }
 
+@test "every length of block that a sketch offers gives the stages that the sketch schedules" {
+    echo 'input X: f32[67] recur {
+        let A: f32[i < 67] = (i > 0 ? B[i - 1] + C[i - 1] : 0) * X[i]
+        let B: f32[i < 67] = sum over r < i: B[r] * X[i] + A[i]
+        output C: f32[i < 67] = max over r < i: r < i ? B[r] + X[i] : X[0] }' >w.kiln
+    kiln task --threads 1 w.kiln | kiln sample -n 100 --strict >drawn
+    grep -q 'blocks 64' drawn
+}
+
 @test "several pivots take one pass over the matrix" {
     holds 'input D: f32[21, 21] in [1, 100] let P: f32[k < 22, i < 21, j < 21] = k == 0 ? D[i, j]
         : min(P[k - 1, i, j], P[k - 1, i, k - 1] + P[k - 1, k - 1, j]) output E: f32[i < 21, j < 21] = P[21, i, j]' \

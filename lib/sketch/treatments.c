@@ -50,6 +50,12 @@ static const Tensor *tensor_of(const Task *task, const Recurrence *recurrence, i
     return &task->workload->tensors.items[recurrence->stages.items[turn]];
 }
 
+static int64_t step_count(const Task *task, const Recurrence *recurrence)
+{
+    const Tensor *first = tensor_of(task, recurrence, 0);
+    return first->axes[first->order.axes[0]].bound;
+}
+
 static const Stage *stage_of(Builder builder, const Recurrence *recurrence, int turn)
 {
     Stage *stage = NULL;
@@ -106,9 +112,11 @@ static void write_recur(Builder builder, const Recurrence *recurrence, const Tre
         clauses.width = offer_widths(builder, stage, axis);
     }
     if (treatment->blocks) {
-        clauses.block = chosen(sketch_number_knob(
-            builder, stage, "steps", doublings(SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_BLOCK)));
-        builder_assume(builder, 2);
+        /* A single block has no earlier ones, and so may give other stages. */
+        int64_t longest = smaller(LONGEST_BLOCK, step_count(builder.draft->task, recurrence) - 1);
+        Numbers lengths = doublings(SHORTEST_BLOCK, longest, longest);
+        clauses.block = chosen(sketch_number_knob(builder, stage, "steps", lengths));
+        builder_assume(builder, smaller(2, lengths.count - 1));
     }
     clauses.unroll = fixed(treatment->unroll);
     sketch_recur(builder, stage, &clauses);
@@ -175,8 +183,10 @@ static bool is_of_use(const Task *task, const Recurrence *recurrence, const Trea
                !(folded && treatment->within == WITHIN_SHARED_SCAN);
     if (treatment->unroll)
         return folded && deepest == 1 && work >= SMALLEST_SHARED &&
-               first->axes[first->order.axes[0]].bound > treatment->unroll;
-    if (treatment->within != WITHIN_PLAIN || treatment->blocks)
+               step_count(task, recurrence) > treatment->unroll;
+    if (treatment->blocks)
+        return step_count(task, recurrence) > SHORTEST_BLOCK;
+    if (treatment->within != WITHIN_PLAIN)
         return true;
     bool needs_slices = !single || first->reducer;
     if (treatment->across)

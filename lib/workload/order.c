@@ -31,7 +31,7 @@ bool reads_before(const SitedRead *read, int dimension, int axis, bool down, int
 /* The first of `reads` that may go against the axis, or NULL. */
 static const SitedRead *first_against(const SitedReads *reads, int axis, bool down)
 {
-    for (const SitedRead *read = reads->items; read < reads->items + reads->count; read++)
+    for (const SitedRead *read = reads->items; read && read < reads->items + reads->count; read++)
         if (!reads_before(read, axis, axis, down, 0))
             return read;
     return NULL;
@@ -111,7 +111,7 @@ static void order_axes(const Ordering *ordering, Tensor *tensor, SitedReads read
 static SitedReads reads_among(const Ordering *ordering, const SitedReads *all, int first, int end)
 {
     SitedReads reads = {0};
-    for (const SitedRead *read = all->items; read < all->items + all->count; read++) {
+    for (const SitedRead *read = all->items; read && read < all->items + all->count; read++) {
         ptrdiff_t reader = read->site.tensor - ordering->workload->tensors.items;
         if (reader >= first && reader < end && read->read->index >= first &&
             read->read->index < end)
@@ -124,8 +124,8 @@ static SitedReads reads_among(const Ordering *ordering, const SitedReads *all, i
 static const Expr *waits_for(const SitedReads *same_step, const Tensor *tensor, int index,
                              TensorSet done)
 {
-    for (const SitedRead *read = same_step->items; read < same_step->items + same_step->count;
-         read++)
+    for (const SitedRead *read = same_step->items;
+         read && read < same_step->items + same_step->count; read++)
         if (read->site.tensor == tensor && read->read->index != index &&
             !(done >> read->read->index & 1))
             return read->read;

@@ -44,7 +44,7 @@ static int64_t count_slices(const Folding *folding, int tensor)
 {
     const SitedReads *reads = folding->reads;
     int64_t slices = 1;
-    for (const SitedRead *read = reads->items; read < reads->items + reads->count; read++) {
+    for (const SitedRead *read = reads->items; read && read < reads->items + reads->count; read++) {
         if (read->read->index != tensor || is_recent(folding, read, slices))
             continue;
         if (!is_recent(folding, read, MOST_SLICES))
