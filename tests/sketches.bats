@@ -109,6 +109,15 @@ edge() {
     run -1 grep tensorize plain
 }
 
+@test "Winograd is not offered where an empty maximum would feed it an infinity" {
+    echo 'param LEAST = 1 size N <= 3 input X: f32[30, 30, 32, 4] const W: f32[3, 3, 32, 32]
+        let P: f32[y < 30, x < 30, c < 32] = max over t < N + LEAST: X[y, x, c, t]
+        output Y: f32[y < 28, x < 28, o < 32] = sum over r < 3, s < 3, c < 32: P[y + r, x + s, c] * W[r, s, c, o]' >pooled.kiln
+    kiln task pooled.kiln | kiln sample --sketches | grep '^winograd Y'
+    kiln task pooled.kiln -D LEAST=0 | kiln sample --sketches >sketches
+    run -1 grep winograd sketches
+}
+
 @test "a convolution has Winograd sketches, unless the task is exact" {
     kiln task "$EXAMPLES/conv2d.kiln" | sketch winograd >fast
     grep '^winograd conv' fast

@@ -132,6 +132,20 @@ Error find_windows(const Schedule *schedule, const Stage *stage, Windows *window
                    MOST_POINTS - 1);
 }
 
+bool may_read_infinity(const Schedule *schedule, const Stage *stage)
+{
+    for (int i = 0; i < schedule->stages.count; i++) {
+        const Stage *source = schedule->stages.items[i];
+        bool is_extreme = (source->reducer == REDUCE_MIN || source->reducer == REDUCE_MAX) &&
+                          type_is_float(source->body->type);
+        for (int axis = source->rank; is_extreme && axis < source->axis_count; axis++) {
+            if (source->axes[axis].extent->range.low <= 0 && depends_on(schedule, stage, source))
+                return true;
+        }
+    }
+    return false;
+}
+
 typedef struct {
     Schedule *schedule;
     Ir *ir;

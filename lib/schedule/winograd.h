@@ -15,3 +15,7 @@ typedef struct {
 
 /* Fails, saying why, unless the stage is such a sum. */
 Error find_windows(const Schedule *schedule, const Stage *stage, Windows *windows);
+
+/* Whether it reads, however indirectly, a `min` or `max` of floats whose range may be empty. That
+ * is infinite even on finite inputs, so no search offers the method. */
+bool may_read_infinity(const Schedule *schedule, const Stage *stage);

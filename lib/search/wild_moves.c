@@ -477,7 +477,8 @@ static bool rewrite_formula(Wild *wild)
     }
     if (stage->order.count || is_running_reduction(schedule->ir, stage, &(int){0}))
         reshape_recurrence(wild);
-    else if (!find_windows(schedule, stage, &(Windows){0}).failed)
+    else if (!find_windows(schedule, stage, &(Windows){0}).failed &&
+             !may_read_infinity(schedule, stage))
         step(wild, "winograd %s %d", stage->name, 2 + below(wild, 3));
     else if (!find_softmax(schedule, stage, &(Softmax){0}).failed)
         step(wild, "online_softmax %s %d", stage->name, draw_factor(wild));

@@ -217,7 +217,8 @@ static bool find_convolution(const Sketcher *sketcher, const Unit *unit, Convolu
     const Stage *sum = self->sum = unit->sums.count == 1 ? unit->sums.items[0] : NULL;
     self->host = unit->stage;
     if (!sum || sketcher->blocks || find_windows(sketcher->schedule, sum, &self->windows).failed ||
-        sum->axis_count - sum->rank != self->windows.count + 1)
+        sum->axis_count - sum->rank != self->windows.count + 1 ||
+        may_read_infinity(sketcher->schedule, sum))
         return false;
     self->channel = sum->rank;
     while (is_window(&self->windows, self->channel))
