@@ -46,8 +46,12 @@ report_and_export() {
         status=$((status > 0 ? status : 1))
     done
     ((task_count == 1)) || print_table
+    plan finish
+    [[ -z $telling_time ]] || ((signalled > 0)) ||
+        say "the time was too short for a search that means much; that needs about --time $telling_time"
     if [[ -n $out && -s $work/winners ]]; then
-        kiln export -o "$out" "$work/winners"
+        say "checking and exporting"
+        kiln export -o "$out" --jobs "$jobs" ${check_time:+--check-time "$check_time"} "$work/winners"
         : >"$work/exported"
     fi
     return "$status"

@@ -29,7 +29,10 @@ sample() {
 # for the day that nothing gets through.
 finish_candidates() {
     local status=0
-    kiln postproc --keep-rejected "${layout[@]}" 2>"$work/summary" | tee "$work/judged" || status=$?
+    kiln postproc --keep-rejected "${layout[@]}" ${search_until:+--deadline "$search_until"} 2>"$work/summary" |
+        tee "$work/judged" || status=$?
+    # What came too late is read all the same, or its writer would die of SIGPIPE.
+    [[ -z $search_until ]] || cat >/dev/null
     if ((status > 1)) || [[ $status == 1 && ! -s $work/judged ]]; then
         cat "$work/summary" >&2
         die "kiln postproc failed"
@@ -41,7 +44,7 @@ finish_candidates() {
 # Sets `model`, and writes the task's `ranked` records and its scores for the best, `familiar`.
 choose_model() {
     train_model
-    kiln rank "$here/history" >"$work/ranked"
+    kiln rank --top "$longest_memory" "$here/history" >"$work/ranked"
     head -n 100 "$work/ranked" | kiln rank --model "$model" >"$work/familiar" 2>"$work/complaint"
     note_file "$work/complaint"
 }
@@ -86,7 +89,7 @@ pick_in_order() {
         # sample ends on the closed pipe.
         { sample --all || true; } | sed -n "$first,${last}p; ${last}q" >"$work/drawn"
         [[ -s $work/drawn ]] || break
-        finish_candidates "sample --all, from point $((first - 1))" <"$work/drawn" >"$here/stretch"
+        search_until='' finish_candidates "sample --all, from point $((first - 1))" <"$work/drawn" >"$here/stretch"
         grid_position[turn]=$last
         [[ -s $here/best ]] || (($(wc -l <"$here/rejected") < 8 * largest_draw)) || break
     done

@@ -33,14 +33,36 @@ note_file() {
     [[ ! -s $1 ]] || note "$(<"$1")"
 }
 
+# Such as "3/60 s, 20 trials; matmul: best 912 us".
+show_progress() {
+    local seconds=$(((${EPOCHREALTIME//[!0-9]/} / 1000 - started) / 1000))
+    local count=${trials_done:+, $trials_done${trials:+/$trials} trials}
+    show_status "$((seconds > 0 ? seconds : 0))${time_limit:+/$((time_limit / 1000))} s$count; $subject: $*"
+}
+
+# A terminal always shows the phase. Elsewhere each would be a line, so only those before any trial are.
+show_phase() {
+    if is_fancy_terminal 2 || [[ -z ${trials_done:-} ]]; then
+        show_progress "${speed:+best $speed; }$1"
+    fi
+}
+
+warn_of_overrun() {
+    [[ -n ${forced_time:-} && -z ${warned_of_overrun:-} ]] || return 0
+    warned_of_overrun=1
+    say "--time is too short: checking${out:+ and exporting} even one kernel for each task takes about $forced_time s"
+}
+
 # Runs a command, and counts its milliseconds as $1: searching, building or measuring.
 timed() {
     local start=${EPOCHREALTIME//[!0-9]/} took
+    [[ -e $work/racing ]] || show_phase "$1"
     "${@:2}"
     took=$(((${EPOCHREALTIME//[!0-9]/} - start) / 1000))
     ((took >= 0)) || took=0 # the clock was set back
     echo "$1 $took" >>"$work/times"
     [[ $1 != searching ]] || search_time=$took
+    [[ $1 != building ]] || build_time=$took
 }
 
 log_times() {
@@ -58,8 +80,7 @@ report_round() {
     if ((tried > 0)); then
         note "$title, round $round: $proposed proposed, $(lines built) built, $(lines unseen) new;" \
             "$elapsed s, $task_trials trials, ${best:=none works yet}"
-        show_status "$elapsed${time_limit:+/$((time_limit / 1000))} s," \
-            "$trials_done${trials:+/$trials} trials; $title: $best"
+        show_progress "$best"
     fi
     case $fate in
     given-up) say "$title: given up after $max_errors errors in a row" ;;
@@ -69,7 +90,7 @@ report_round() {
 }
 
 announce_race() {
-    [[ ! -t 2 ]] || show_status "${titles[turn]}: the finalists race"
+    ((task_count > 1)) && ! is_fancy_terminal 2 || show_status "${titles[turn]}: the finalists race"
 }
 
 close_log() {

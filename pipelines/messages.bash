@@ -50,6 +50,16 @@ adopt_usage_error() {
     usage_error "${line#*: }"
 }
 
+# The --kind of the times that `kiln run` gives with these options.
+kind_of_times() {
+    case " $* " in
+    *' --emulate '*) echo emulated ;;
+    *' --flush-cache '*) echo cold ;;
+    *' --cold-constants '*) echo cold-constants ;;
+    *) echo warm ;;
+    esac
+}
+
 # Has `kiln run` check the options that will later be given to it.
 check_run_options() {
     local complaint

@@ -2,6 +2,7 @@
 #   tune_options.bash  the options             drawing.bash      the stages that draw candidates
 #   transfer.bash      the database            supervising.bash  signals
 #   concluding.bash    the report and export   logging.bash      progress and --log
+#   opening.bash       the first trials
 #
 # $work is a temporary folder, which is the state of `kiln round`. In it each task has a folder, $here
 # while it has the turn. Besides the files that docs/own-search.md lists, that has:
@@ -16,9 +17,11 @@ source "${BASH_SOURCE[0]%/*}/tune_options.bash"
 source "${BASH_SOURCE[0]%/*}/supervising.bash"
 source "${BASH_SOURCE[0]%/*}/concluding.bash"
 source "${BASH_SOURCE[0]%/*}/drawing.bash"
+source "${BASH_SOURCE[0]%/*}/opening.bash"
 source "${BASH_SOURCE[0]%/*}/transfer.bash"
 source "${BASH_SOURCE[0]%/*}/logging.bash"
 
+cut_off=3 # times the best kernel's time, at which a search with --time stops a candidate
 started=$(now) ids=() families=() titles=()
 
 # Runs `kiln round`, and sets the variables that it prints. Fails if no round or race is due.
@@ -29,7 +32,10 @@ plan() {
     assignments=$(kiln round "$@") || exit 1
     eval "$assignments"
     here=$work/$turn
+    [[ $1 != @(begin|race) || -z $assignments ]] || subject=${titles[turn]}
+    [[ $1 != begin || $task_count == 1 ]] || speed=''
     [[ $1 != race ]] || : >"$work/racing"
+    warn_of_overrun
     [[ -n $assignments ]]
 }
 
@@ -72,6 +78,9 @@ prepare_tasks() {
     while read -r id family title; do
         ids+=("$id") families+=("$family") titles+=("$title")
     done < <(jq -r '.task | "\(.id) \(.workload.family) \(.name | tostring | gsub("\n"; " "))"' "$work/tasks")
+    subject=${titles[0]}
+    ((${#ids[@]} == 1)) || subject="${#ids[@]} tasks"
+    show_phase preparing
     read_database
     task_count=0
     while read -r record; do
@@ -79,14 +88,16 @@ prepare_tasks() {
         here=$work/$turn
         mkdir "$here"
         printf '%s\n' "$record" >"$here/task"
-        kiln rank --all --task "${ids[turn]}" "$work/known" >"$here/history"
-        touch "$here/rejected" "$work/times"
+        : >"$here/rejected"
         adopt_relatives
     done <"$work/tasks"
+    : >"$work/times"
     plan start --since "$started" ${time_limit:+--time "${time_limit}e-3"} ${trials:+--trials "$trials"} \
-        --early-stopping "$early_stopping" --max-errors "$max_errors" ${out:+--export}
-    # shellcheck disable=SC2178 # only options.bash has a local array of this name
-    draws=0 known=$(lines known)
+        --early-stopping "$early_stopping" --max-errors "$max_errors" --jobs "$jobs" ${out:+--export} \
+        --kind "$kind" -- "$db"
+    # Hosts may have an earlier kiln, which lacks these options.
+    ((${#host_flags[@]} > 0)) || measurer+=(${check_time:+--check-time "$check_time" --cut-off "$cut_off"})
+    draws=0
 }
 
 # Builds the file $1 into `built`, with any further arguments as flags. Starting a job is slow, so

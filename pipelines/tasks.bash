@@ -6,7 +6,7 @@ source "${BASH_SOURCE[0]%/*}/workspace.bash"
 
 describe_measuring_options() {
     dry=() run_flags=()
-    borrow_options run run_flags --repeats --min-time --flush-cache --cool-down --emulate
+    borrow_options run run_flags --repeats --min-time --flush-cache --cold-constants --cool-down --emulate
     option pass dry --dry 'use fake times, to test a pipeline'
 }
 
@@ -19,8 +19,7 @@ describe_host_options() {
 
 # Sets `kind`, of the times that the options will give.
 check_measuring_options() {
-    kind=measured
-    [[ " ${run_flags[*]} " != *' --emulate '* ]] || kind=emulated
+    kind=$(kind_of_times "${run_flags[@]}")
     ((${#dry[@]} == 0)) || kind=fake
     check_run_options "${run_flags[@]}"
     [[ ${#host_flags[@]} == 0 || " ${host_flags[*]} " == *' --hosts '* ]] ||

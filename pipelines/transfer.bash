@@ -2,7 +2,7 @@
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 most_relatives=3
-seeded_rounds=3
+seeded_rounds=4
 most_imported=8
 
 # For each task, a line with the ids of the nearest other tasks of its family that have a time.
@@ -18,40 +18,33 @@ find_relatives() {
         | .[:$most] | map(.id) | join(" ")' "$work/tasks"
 }
 
-# Writes `known`, `related` and `imported`, and sets `relatives`. A record of another kind, such as a fake time,
+# Writes `related` and `imported`, and sets `relatives`. A record of another kind, such as a fake time,
 # is not a trial.
 read_database() {
-    local others=() reader=''
+    local others=() importer
     relatives=()
-    touch "$work"/{known,related}
+    touch "$work/related"
     open_database
     kiln rank --top "$most_imported" --kind imported "${families[@]/#/--workload=}" \
-        -- "$work/given" "$db" >"$work/imported" 2>/dev/null || true
-    [[ -s $db ]] || return 0
-    if ! kiln report --json --kind "$kind" "${families[@]/#/--family=}" -- "$db" >"$work/table"; then
-        # A file with nothing readable is a database only if it holds the start of a record.
+        -- "$work/given" "$db" >"$work/imported" 2>/dev/null &
+    importer=$!
+    : >"$work/table"
+    # A file with nothing readable is a database only if it holds the start of a record.
+    [[ ! -s $db ]] || kiln report --json --kind "$kind" "${families[@]/#/--family=}" -- "$db" >"$work/table" ||
         [[ $(head -c 1 -- "$db") == '{' ]] || die "$db is not a database, so it is left alone"
-        return 0
-    fi
-    jq -e '.tasks != []' "$work/table" >/dev/null || return 0
-    [[ $search != learned ]] || mapfile -t relatives < <(find_relatives)
+    wait "$importer" || true
+    [[ $search != learned || ! -s $work/table ]] || mapfile -t relatives < <(find_relatives)
     read -ra others <<<"${relatives[*]}"
     # report has warned of the damaged lines.
-    if ((${#others[@]} > 0)); then
-        kiln rank --top 1000 --kind "$kind" "${others[@]/#/--task=}" -- "$db" \
-            >"$work/related" 2>/dev/null &
-        reader=$!
-    fi
-    kiln rank --all --kind "$kind" "${ids[@]/#/--task=}" -- "$db" >"$work/known" 2>"$work/complaint" ||
-        die "$(<"$work/complaint")"
-    [[ -z $reader ]] || wait "$reader" || true
+    ((${#others[@]} == 0)) ||
+        kiln rank --top 1000 --kind "$kind" "${others[@]/#/--task=}" -- "$db" >"$work/related" 2>/dev/null || true
 }
 
 # Gives the task in $here its `examples`, the best of each relative, and `related`, which has the
 # best and a spread of the slower ones to train on.
 adopt_relatives() {
     local id count=6
-    touch "$here"/{examples,related}
+    : >"$here/examples" >"$here/related"
     for id in ${relatives[turn]:-}; do
         kiln rank --all --task "$id" "$work/related" >"$work/relative"
         kiln pool --leaders "$count" "$work/relative" >>"$here/examples"

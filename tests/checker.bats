@@ -27,6 +27,29 @@ discerns() {
     "$ROOT/tests/planted"
 }
 
+@test "a chain of min-plus or max-plus products has one right answer, also from inexact addends" {
+    local reducer
+    for reducer in min max; do
+        discerns "input X: f32[20, 20] let E: f32[i < 20, j < 20] = i == j ? inf : exp(X[i, j])
+            let F: f32[i < 20, j < 20] = $reducer over k < 20: X[i, k] + X[k, j]
+            let G: f32[i < 20, j < 20] = $([ "$reducer" = min ] || echo -)E[i, j]
+            output Y: f32[i < 20, j < 20] = $reducer over" \
+            'k < 20: F[i, k] + G[k, j]' 'k < 19: F[i, k] + G[k, j]' 'k < 20: F[i, k] + G[j, k]'
+    done
+    discerns 'input X: f32[20, 20] let E: f32[i < 20, j < 20] = i == 3 ? -inf : X[i, j]
+        output Y: f32[i < 20, j < 20] = min over' 'k < 20: E[i, k] + X[k, j]' 'k < 20: X[i, k] + X[k, j]'
+}
+
+@test "--check-time compares a sample, which still shows a wrong edge, and export says so" {
+    local start='input X: f32[300, 300] output Y: f32[i < 300, j < 300] ='
+    [ "$(verdict "$start exp(X[i, j])" "$start exp(X[i, j])" --check-time 1e-4)" = sample ]
+    [ "$(verdict "$start exp(X[i, j])" "$start exp(X[i, min(j, 298)])" --check-time 1e-4)" = wrong-answer ]
+    kiln task right.kiln | with_steps >one
+    kiln export -o out --check-time 1e-4 one 2>&1 | grep shortened
+    run -0 kiln export -o out --check-time 1000 one
+    [[ $output != *shortened* ]]
+}
+
 @test "an argmax over a computed stage has one right answer" {
     local score
     for score in 'X[i, j, 0] * 0.7' 'X[i, j, 0] / (abs(X[i, 0, 1]) + 0.5)' 'exp(X[i, j, 0])' \

@@ -64,6 +64,19 @@ ranks_as() {
     [ "$(kiln rank --top 1 --task t db | jq .result.seconds)" = 3 ]
 }
 
+@test "nor do warm and cold times, though all are measured" {
+    { timed a 1 '"cold":true' && timed b 3 '"cold_constants":true' && timed c 2 '"cold_constants":true'; } >db
+    ranks_as "c b" db
+    ranks_as "c b" --kind measured db
+    timed d 4 >>db
+    kiln rank --compact --top 1 db
+    ranks_as "d" db
+    ranks_as "d" --kind warm db
+    ranks_as "c" --kind cold-constants db
+    ranks_as "a" --kind cold db
+    kiln report --json db | jq -e '.tasks[0] | .kind == "measured" and .trials == 1'
+}
+
 @test "each schedule and each artifact has one line, its fastest" {
     { timed a 3 && timed a 2 && artifact=code-a timed twin 2.5 && timed b 4; } >db
     ranks_as "a b" db db

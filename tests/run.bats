@@ -377,6 +377,27 @@ blameless() {
     [ -e control.ran ]
 }
 
+@test "--cold-constants evicts what the kernel says are its constants, and needs it to say" {
+    run -1 kiln run --cold-constants "$GOOD"
+    [[ $output == *'run `kiln build` again'* ]]
+    kiln build "$GOOD" | kiln run --cold-constants | jq -e '.result | .cold_constants and (.cold | not)'
+}
+
+@test "--cut-off stops a candidate that is far behind the best, and says why" {
+    product "$HANG" | cat "$GOOD" - "$GOOD" | kiln run --timeout 1000 --cut-off 2 >out.jsonl
+    jq -se 'map(.error.kind) == [null, "run-timeout", null] and (.[1].error.message | test("cut off"))' out.jsonl
+}
+
+@test "a time that the control scaled says by how much" {
+    product '-DBEFORE=usleep(3000)' | jq -c '.result = {kind: "measured", seconds: 1e-3}' >stalled.jsonl
+    kiln run --repeats 1 --baseline stalled.jsonl "$GOOD" >scaled.jsonl
+    jq -e '.result.slowdown == 1.8' scaled.jsonl
+    mkdir 0 && cp "$BATS_FILE_TMPDIR/product.json" 0/task
+    jq -c '.result.seconds = 1e-4' scaled.jsonl >0/history
+    kiln round --state . start
+    kiln round --state . review | grep "^speed='180 us"
+}
+
 @test "a kernel that someone else kills once is not blamed" {
     product "-DBEFORE=if (remove(\"$PWD/once\") == 0) raise(SIGKILL)" >unlucky.jsonl
     touch once

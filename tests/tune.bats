@@ -150,15 +150,62 @@ interrupt() {
     jq -se 'any(.[].schedule.steps[]; test("create"))' db.jsonl
 }
 
-@test "the best schedule of the nearest shape is tried first, and its records train the model" {
+@test "the best schedule of the nearest shape is tried second, and its records train the model" {
     tiles 24
     kiln task product.kiln -D N=40 | kiln sample --template template --all | kiln run --dry >near
     kiln task product.kiln -D N=900 | kiln sample --template template --all | kiln run --dry >far
     cat far near >db.jsonl
-    kiln tune product.kiln --dry --template template --trials 1 --log log
-    [ "$(tail -n 1 db.jsonl | jq -c '[.task.params.N, .schedule.knobs]')" = \
+    kiln tune product.kiln --dry --template template --trials 2 --log log
+    [ "$(sed -n 50p db.jsonl | jq -c '[.task.params.N, .schedule.knobs]')" = \
         "$(kiln rank --top 1 near | jq -c '[32, .schedule.knobs]')" ]
-    grep -q 'trained on 48 records' log
+    grep -q 'trained on 49 records' log
+}
+
+@test "the choice made with no measuring is each task's first trial, and runs in its final" {
+    { kiln task product.kiln --name a && kiln task product.kiln -D N=20 --name b; } >tasks
+    kiln lookup --fallback analytic tasks >untuned
+    for call in first second; do
+        kiln tune --dry --trials 30 --db db.jsonl <tasks
+        jq -se --slurpfile untuned untuned '[$untuned[].schedule.id] as $chosen | group_by(.task.name) |
+            (map(.[0].schedule.id) == $chosen) and ([.[] | last.result.race as $final |
+                .[] | select(.result.race == $final).schedule.id] | contains($chosen))' db.jsonl ||
+            { echo "in the $call call" && false; }
+    done
+    # Its place alone would not have got it there.
+    [ "$(kiln rank --top 6 db.jsonl | grep -cFf <(jq -r .schedule.id untuned))" -lt 2 ]
+}
+
+@test "progress names the phase before any trial, and a time that is too short is said to be" {
+    run -0 kiln tune product.kiln --dry --time 0.01
+    [[ $output == *preparing*searching*building*measuring*"needs about --time "[1-9]* ]]
+    [[ $output != *"--time is too short"* ]]
+    run -0 kiln tune product.kiln -D N=16384 --threads 1 --dry --time 1
+    [[ $output == *"--time is too short: checking even one kernel"*searching* ]]
+    run -0 kiln tune product.kiln --dry --trials 2 --time 600
+    [[ $output != *"too short"* ]]
+}
+
+@test "of a long history a search reads the best and the newest, and tries none of it again" {
+    printf '%s\n' 'knob s = range(1, 64)' 'knob t = range(1, 40)' 'split C i s -> io ii' 'split C k t' >template
+    kiln task product.kiln -D N=64 | kiln sample --template template --all | kiln postproc | kiln run --dry >all
+    mkdir 0 && kiln task product.kiln -D N=64 >0/task
+    kiln round --state . start --trials 9 --kind fake all | grep -x "known=$(wc -l <all)"
+    [ "$(wc -l <0/history)" -le 2000 ]
+    cmp <(kiln rank --top 500 all) <(kiln rank --top 500 0/history)
+    cmp <(tail -n 1500 all) <(tail -n 1500 0/history)
+    kiln round --state . begin
+    kiln round --state . pick all | grep -x proposed=0
+}
+
+@test "a search with cold constants neither reads nor ranks with a warm one's times" {
+    sed -i 's/input B/const B/' product.kiln
+    tiles 2
+    kiln tune product.kiln --template template --trials 2
+    run -0 kiln tune product.kiln --template template --trials 2 --cold-constants
+    [[ $output == *"best kernel takes "*", cold-constants" ]]
+    [ "$(trials | wc -l)" -eq 4 ]
+    kiln rank db.jsonl | jq -se 'map(.result.cold_constants) == [null, null]'
+    kiln rank --kind cold-constants db.jsonl | jq -se 'map(.result.cold_constants) == [true, true]'
 }
 
 @test "the heavier task gets the trials, and the table is printed" {
@@ -194,17 +241,20 @@ interrupt() {
     grep -E '^product .* 2 +yes ' <<<"$output"
 }
 
-@test "a copy of the released tune still works, and makes the same decisions" {
+@test "a copy of the released tune still works, and its random search makes the same decisions" {
     local released=$FIXTURES/released name
     [ "$(cksum <"$released/kiln-released")" = '294526664 4035' ]
     { kiln task product.kiln --name a && kiln task product.kiln -D N=16 --name b; } >tasks
     for name in tune released; do
-        PATH=$released:$PATH kiln "$name" --dry --trials 24 --db "$name" -o "$name.out" <tasks
+        PATH=$released:$PATH kiln "$name" --dry --search random --trials 24 --db "$name" -o "$name.out" <tasks
         jq -c '[.task.id, .schedule.id, .score, .result.race != null]' "$name" >"$name.trials"
     done
     cmp tune.trials released.trials
     grep -q true released.trials
     [ -s released.out/libb.so ]
+    PATH=$released:$PATH kiln released --dry --trials 12 --db learned --log log <tasks
+    [ "$(trials learned | wc -l)" -eq 12 ]
+    grep -q 'kiln train: trained on' log
     tiles 2
     PATH=$released:$PATH run -0 kiln released product.kiln --dry --search grid --template template --time 600
     [[ $output == *exhausted* ]]
@@ -220,7 +270,7 @@ interrupt() {
     kiln round --state . start --time 600 --since "$since" --export
     run -1 kiln round --state . end
     run -1 kiln round --state . review --task 1
-    kiln round --state . begin | grep -x "run_until=$((since / 1000 + 596)).200"
+    kiln round --state . begin | grep -x "run_until=$((since / 1000 + 596)).550"
     kiln sample --template template --all 0/task | kiln round --state . pick | grep -x proposed=1
     kiln round --state . start --time 600 --since $((since - 597000)) --export
     [ -z "$(kiln round --state . begin)" ]

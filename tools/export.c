@@ -1,30 +1,35 @@
 /* Writes each task's best kernel as libraries, with what C and Python need to call them. */
 #include "base/lock.h"
+#include "base/processes.h"
 #include "base/text.h"
 #include "export/deliver.h"
 #include "export/names.h"
 #include "measure/check.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef struct {
     const Command *command;
     Stream stream;
     Choices choices;
     Exporter exporter;
+    int64_t jobs;
 } Job;
 
 static PRINTF_LIKE(2, 3) void note(const char *name, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "kiln export: %s: ", name);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    char *message = NULL;
+    if (vasprintf(&message, format, arguments) >= 0) /* in one write, since jobs share stderr */
+        fprintf(stderr, "kiln export: %s: %s\n", name, message);
+    free(message);
     va_end(arguments);
 }
 
-static Error inspect(const Choice *member, const char *library, const char *prefix, bool *judged)
+static Error inspect(const Choice *member, const char *library, const char *prefix, double seconds,
+                     bool *judged)
 {
     const Target *target = &member->task->target;
     Error foreign = can_check_library(target);
@@ -35,9 +40,12 @@ static Error inspect(const Choice *member, const char *library, const char *pref
     }
     Verdict verdict;
     Error weakness;
-    TRY(check_library(member->task, member->record, library, prefix, &verdict, &weakness));
+    TRY(check_library(member->task, member->record, library, prefix, seconds, &verdict, &weakness));
     if (weakness.failed)
         note(member->name, "warning: %s", weakness.message);
+    if (verdict.passed && verdict.hurried)
+        note(member->name, "its check was shortened to fit the time; `kiln export` with no "
+                           "--check-time makes the full one");
     if (verdict.passed)
         return success();
     return failure("it failed its check for %s: %s", target->cpu, verdict.fault.message);
@@ -80,22 +88,38 @@ static Error export_one(Arena *arena, Job *job, const Fleet *fleet)
     return deliver_fleet(arena, &job->exporter, fleet);
 }
 
+typedef struct {
+    Job *job;
+    const Fleets *fleets;
+} Shipment;
+
+/* Returns whether it was exported. */
+static bool export_fleet(int index, void *context)
+{
+    const Shipment *shipment = context;
+    const Fleet *fleet = &shipment->fleets->items[index];
+    SCOPED_ARENA(arena);
+    Error error = export_one(&arena, shipment->job, fleet);
+    if (error.failed)
+        note(fleet->name, "not exported: %s", error.message);
+    else
+        note(fleet->name, "wrote its header and libraries in %s", shipment->job->exporter.folder);
+    return !error.failed;
+}
+
 static Error export_all(Arena *arena, Job *job)
 {
     Fleets fleets = {0};
     TRY(choices_read(arena, job->command, &job->stream, &job->choices));
     TRY(form_fleets(arena, &job->choices, &fleets));
+    bool *done = NEW_ARRAY(arena, bool, fleets.count + 1);
+    TRY(share_among_processes(job->jobs, fleets.count, export_fleet, &(Shipment){job, &fleets},
+                              done));
     int exported = 0;
     int failed = 0;
     for (int i = 0; i < fleets.count; i++) {
-        const Fleet *fleet = &fleets.items[i];
-        Error error = export_one(arena, job, fleet);
-        if (error.failed)
-            note(fleet->name, "not exported: %s", error.message);
-        else
-            note(fleet->name, "wrote its header and libraries in %s", job->exporter.folder);
-        exported += !error.failed;
-        failed += error.failed && fleet->members.count + fleet->left_out.count > 0;
+        exported += done[i];
+        failed += !done[i] && fleets.items[i].members.count + fleets.items[i].left_out.count > 0;
     }
     if (exported == 0)
         return failure("nothing was exported%s",
@@ -112,6 +136,9 @@ int main(int argc, char **argv)
          .help = "the folder to write in (required)"},
         {"no-openmp", .flag = &job.exporter.without_openmp,
          .help = "link no libgomp: NAME_run uses one thread, and NAME_run_on the caller's"},
+        {"jobs", .integer = &job.jobs, .value = "N", .help = "export N kernels at a time (1)"},
+        {"check-time", .number = &job.exporter.check_time, .value = "S",
+         .help = "check fewer elements, in fewer calls, if a kernel would take over S seconds"},
         STRICT_OPTION(job.stream),
         {0},
     };

@@ -12,6 +12,8 @@ int main(int argc, char **argv)
          .help = "pass rejected candidates on, with the reason in `error`"},
         {"layout", .text = &job.layout, .value = "MODE",
          .help = "when rewrite-layout lays constants out: none, run or create (default)"},
+        {"deadline", .number = &job.deadline, .value = "T",
+         .help = "stop at Unix time T, or later with four accepted, and drop the rest"},
         {"list", .flag = &list, .help = "list the postprocessors, in their order"},
         STRICT_OPTION(job.stream),
         {0},

@@ -1,18 +1,18 @@
 /* kiln round: the plan of a search's next round or race, as assignments for a shell. */
+#include "base/clock.h"
+#include "record/record.h"
 #include "search/rounds.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 int main(int argc, char **argv)
 {
     Arena arena = {0};
-    struct timespec clock;
-    clock_gettime(CLOCK_REALTIME, &clock);
     Rounds job = {&arena, .folder = getenv("KILN_WORKSPACE"),
-                  .budget = {NO_LIMIT, NO_LIMIT, .max_errors = 150}, .top = INT64_MAX};
-    job.now = job.since = (clock.tv_sec * INT64_C(1000)) + (clock.tv_nsec / 1000000);
+                  .budget = {NO_LIMIT, NO_LIMIT, .max_errors = 150, .jobs = 1}, .top = INT64_MAX,
+                  .task = -1};
+    job.now = job.since = (int64_t)(unix_seconds() * 1e3);
     double seconds = 0;
     const Option options[] = {
         {"state", .text = &job.folder, .value = "DIR",
@@ -25,17 +25,23 @@ int main(int argc, char **argv)
         {"max-errors", .integer = &job.budget.max_errors,
          .help = "start: give a task up after N errors in a row (150)"},
         {"export", .flag = &job.budget.exports, .help = "start: keep time back for an export"},
+        {"jobs", .integer = &job.budget.jobs, .help = "start: how many builds run at once (1)"},
+        {"kind", .text = &job.kind, .value = "KIND",
+         .help = "start: take only such results from the FILEs"},
         {"top", .integer = &job.top, .value = "K", .help = "pick: propose at most K candidates"},
         {"searching", .integer = &job.searching, .help = "end: the ms that proposing took"},
-        {"task", .integer = &job.task, .help = "review: the number of the task"},
+        {"building", .integer = &job.building, .help = "end: the ms that building took"},
+        {"task", .integer = &job.task,
+         .help = "review, or begin after open: the number of the task"},
         {0},
     };
-    const Command command = {
-        "round", "STEP [FILE...]",
-        "Shares a search's budget among rounds, tasks and races. STEP is start, begin, pick, end,\n"
-        "interim, race or review. It prints NAME=VALUE lines for a shell, or nothing if no round\n"
-        "or race is due. 'kiln help own-search' describes them.",
-        "kiln round --state tuning begin", options};
+    const Command command = {"round", "STEP [FILE...]",
+                             "Shares a search's budget among rounds, tasks and races. STEP is "
+                             "start, open, begin, pick,\n"
+                             "end, interim, race, review or finish. It prints NAME=VALUE lines for "
+                             "a shell, or nothing if\n"
+                             "no round or race is due. 'kiln help own-search' describes them.",
+                             "kiln round --state tuning begin", options};
     job.command = &command;
     Strings words = {0};
     int status = 0;
@@ -44,8 +50,13 @@ int main(int argc, char **argv)
             job.budget.time = llround(fmin(fmax(seconds * 1e3, 1), 1e12));
         for (int word = 1; word < words.count; word++)
             PUSH(&arena, job.files, words.items[word]);
-        status = job.folder ? run_round_step(&job, words.count > 0 ? words.items[0] : "")
-                            : usage_error(&command, "name the tuning's folder with --state");
+        Error unknown = check_kind_option(job.kind);
+        if (!job.folder || unknown.failed)
+            status =
+                usage_error(&command, "%s",
+                            job.folder ? unknown.message : "name the tuning's folder with --state");
+        else
+            status = run_round_step(&job, words.count > 0 ? words.items[0] : "");
     }
     arena_free(&arena);
     return status;

@@ -15,10 +15,16 @@ int main(int argc, char **argv)
 {
     Run run = {.race_time = 2};
     bool describe = false;
+    bool all_cold = false;
+    bool constants_cold = false;
     Method *method = &run.session.method;
     const Option options[] = {
         {"timeout", .number = &run.session.timeout, .value = "S",
          .help = "give up on a call after S seconds (default: by the size of the task)"},
+        {"cut-off", .number = &method->cut_off, .value = "F",
+         .help = "or once it has taken F times as long as the best, and 0.5 s more"},
+        {"check-time", .number = &run.session.effort.seconds, .value = "S",
+         .help = "keep the reference, and the calls that check a candidate, to S seconds each"},
         {"baseline", .text = &run.baseline, .value = "FILE",
          .help = "give times on the scale of each task's records in FILE"},
         {"race", .flag = &run.race, .help = "time the whole input afresh, interleaved"},
@@ -28,7 +34,9 @@ int main(int argc, char **argv)
          .help = "take N samples of every candidate (default: more of the better ones)"},
         {"min-time", .number = &method->min_time, .value = "S",
          .help = "call the kernel for at least S seconds in each sample"},
-        {"flush-cache", .flag = &method->flush, .help = "empty the caches before each timed call"},
+        {"flush-cache", .flag = &all_cold, .help = "empty the caches before each timed call"},
+        {"cold-constants", .flag = &constants_cold,
+         .help = "evict only the constants, as a network's other layers do"},
         {"cool-down", .number = &method->cool_down, .value = "S",
          .help = "rest for S seconds before each candidate, and each turn of a race"},
         {"check-only", .flag = &run.check_only, .help = "check the results without timing"},
@@ -50,6 +58,7 @@ int main(int argc, char **argv)
     run.command = &command;
     int status;
     if (parse_options(&run.session.arena, &command, argc, argv, &run.stream.files, &status)) {
+        method->cold = all_cold ? COLD_EVERYTHING : constants_cold ? COLD_CONSTANTS : COLD_NOTHING;
         if (run.check_only && (run.race || run.dry))
             status = usage_error(&command, "--check-only gives no times, so it excludes --%s",
                                  run.race ? "race" : "dry");

@@ -12,8 +12,6 @@ static const char *check_options(Training *job, const char *holdout)
         return "-o FILE is needed";
     if (end == holdout || *end || !(job->share >= 0 && job->share < 1))
         return "--holdout needs a share from 0 up to, but not including, 1";
-    if (!is_result_kind(job->kind))
-        return "--kind is measured, imported, emulated or fake";
     if (job->max_records == 0 || job->rounds == 0 || job->peak_count == 0)
         return "--max-records, --rounds and --peak must be at least 1";
     bool overwrites = stream_reads_file(&job->stream, job->output);
@@ -50,7 +48,8 @@ int main(int argc, char **argv)
     Arena arena = {0};
     int status = 0;
     if (parse_options(&arena, &command, argc, argv, &job.stream.files, &status)) {
-        const char *misuse = check_options(&job, holdout);
+        Error unknown = check_kind_option(job.kind);
+        const char *misuse = unknown.failed ? unknown.message : check_options(&job, holdout);
         status =
             misuse ? usage_error(&command, "%s", misuse)
                    : stream_status(&command, &job.stream, train_on_records(&arena, &command, &job));

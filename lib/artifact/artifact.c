@@ -1,6 +1,7 @@
 #include "artifact/artifact.h"
 
 #include "artifact/link.h"
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/version.h"
 #include "record/embed.h"
@@ -9,16 +10,11 @@
 #include <llvm-c/Core.h>
 #include <math.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 static double seconds_left(const ArtifactBuilder *builder)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (builder->deadline == 0)
-        return INFINITY;
-    return builder->deadline - ((double)now.tv_sec + ((double)now.tv_nsec * 1e-9));
+    return builder->deadline == 0 ? INFINITY : builder->deadline - unix_seconds();
 }
 
 static json_t *describe(Arena *arena, Id id)

@@ -4,7 +4,7 @@
 #include "codegen/bitcode.h"
 #include "runtime/exported.h"
 
-typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_PLAN } Returned;
+typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_POINTER } Returned;
 
 /* What follows a function's first pointers, and is passed on to the runtime in a frame. */
 typedef enum { TAKES_NO_MORE, TAKES_CONSTANTS, TAKES_SIZES_AND_TENSORS } Framed;
@@ -16,11 +16,12 @@ static const struct {
     Framed framed;
 } exported[] = {
     [EXPORTED_SUPPORTED] = {"supported", RETURNS_INT, 0, TAKES_NO_MORE},
-    [EXPORTED_CREATE] = {"create", RETURNS_PLAN, 0, TAKES_CONSTANTS},
-    [EXPORTED_CLONE] = {"clone", RETURNS_PLAN, 1, TAKES_NO_MORE},
+    [EXPORTED_CREATE] = {"create", RETURNS_POINTER, 0, TAKES_CONSTANTS},
+    [EXPORTED_CLONE] = {"clone", RETURNS_POINTER, 1, TAKES_NO_MORE},
     [EXPORTED_DESTROY] = {"destroy", RETURNS_NOTHING, 1, TAKES_NO_MORE},
     [EXPORTED_RUN] = {"run", RETURNS_INT, 1, TAKES_SIZES_AND_TENSORS},
     [EXPORTED_RUN_ON] = {"run_on", RETURNS_INT, 3, TAKES_SIZES_AND_TENSORS},
+    [EXPORTED_CONSTANTS] = {"constants", RETURNS_POINTER, 2, TAKES_NO_MORE},
     [EXPORTED_SET_STREAM] = {"set_stream", RETURNS_NOTHING, 2, TAKES_NO_MORE},
     [EXPORTED_DEVICE_ERROR] = {"device_error", RETURNS_INT, 0, TAKES_NO_MORE},
 };
@@ -53,7 +54,7 @@ static Signature declare(Module *module, const char *prefix, Exported which)
     const Workload *workload = module->task->workload;
     const LLVMTypeRef results[] = {[RETURNS_NOTHING] = module_void(module),
                                    [RETURNS_INT] = module_type(module, TYPE_I32, 1),
-                                   [RETURNS_PLAN] = module_pointer(module)};
+                                   [RETURNS_POINTER] = module_pointer(module)};
     Signature signature = {.result = results[exported[which].result],
                            .count = exported[which].pointers};
     if (exported[which].framed == TAKES_CONSTANTS)
@@ -184,8 +185,10 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
     export_as(module, EXPORTED_DESTROY, "destroy_plan");
     export_as(module, EXPORTED_RUN,
               alone ? "run_alone" : (guarded ? "run_guarded" : "run_unguarded"));
-    /* Nothing calls the rest of a candidate, and it takes milliseconds to compile. */
-    if (!candidate) {
+    /* Nothing would call the others of a candidate, and they take milliseconds to compile. */
+    if (candidate) {
+        export_as(module, EXPORTED_CONSTANTS, "find_constants");
+    } else {
         export_as(module, EXPORTED_SUPPORTED, "is_supported");
         export_as(module, EXPORTED_CLONE, "clone_plan");
         export_as(module, EXPORTED_RUN_ON, "run_on_pool");

@@ -160,6 +160,11 @@ void estimate_times(Profile *profile)
         profile->seconds += store->seconds;
     }
     profile->seconds = fmax(profile->seconds, CALL_SECONDS);
-    profile->peak = HERTZ * target->threads * core_of(target).arithmetic_units * 2 *
-                    unit_bytes(target) / sizeof(float);
+    profile->peak = target_peak(target);
+}
+
+double target_peak(const Target *target)
+{
+    return HERTZ * target->threads * core_of(target).arithmetic_units * 2 * unit_bytes(target) /
+           sizeof(float);
 }

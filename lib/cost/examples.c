@@ -21,9 +21,8 @@ typedef struct {
 
 static bool is_wanted(const Training *job, const json_t *record)
 {
-    const char *kind = record_text(record, "result", "kind");
     if (!record_failed(record) &&
-        !(record_has_result(record) && kind && same_text(kind, job->kind)))
+        !(record_has_result(record) && record_suits_kind(record, job->kind)))
         return false;
     return job->tasks.count == 0 || starts_with_any(record_text(record, "task", "id"), &job->tasks);
 }

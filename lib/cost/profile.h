@@ -184,3 +184,6 @@ double block_copies(const Store *store, uint64_t variables);
 
 /* The bytes of a cache level that one thread can count on; 0 if there is none. */
 double cache_share(const Target *target, int level);
+
+/* The f32 flops a second that the analytic model credits a CPU's threads with. */
+double target_peak(const Target *target);

@@ -32,8 +32,9 @@ typedef struct {
 } Scoring;
 
 static const char *const scoring_fields[] = {
-    "v",           "task",           "schedule.id", "schedule.steps", "artifact.id", "error.kind",
-    "result.kind", "result.seconds", NULL,
+    "v",          "task",        "schedule.id", "schedule.steps",        "artifact.id",
+    "error.kind", "result.kind", "result.cold", "result.cold_constants", "result.seconds",
+    NULL,
 };
 
 static void credit_stage(Scored *scored, const Store *store, double score)

@@ -60,11 +60,12 @@ static void count_outcome(Arena *arena, TaskProgress *task, const json_t *record
         count_failure(arena, &task->failures, cause ? cause : "unknown", "", INT32_MAX);
         if (!record_says(record, "error", "stage", "sample") &&
             !record_says(record, "error", "stage", "postproc"))
-            PUSH(arena, task->attempts, (Trial){0});
+            PUSH(arena, task->attempts, (Trial){.failed = true});
     } else if (record_has_result(record) && !record_value(record, "result", "race")) {
         keep_text(arena, &task->kind, kind_of(record));
+        task->kind_number = kind_number(record_kind(record));
         PUSH(arena, task->attempts,
-             (Trial){task->kind, record_number(record, "result", "seconds")});
+             (Trial){task->kind_number, .seconds = record_number(record, "result", "seconds")});
     }
 }
 
@@ -88,12 +89,12 @@ static void follow_trials(TaskProgress *task)
     double best = INFINITY;
     for (int i = 0; i < task->attempts.count; i++) {
         const Trial *trial = &task->attempts.items[i];
-        if (trial->kind && task->kind && !same_text(trial->kind, task->kind))
+        if (!trial->failed && trial->kind_number != task->kind_number)
             continue;
-        bool gained = trial->kind && trial->seconds < best;
+        bool gained = !trial->failed && trial->seconds < best;
         best = gained ? trial->seconds : best;
         task->trials_since_gain = gained ? 0 : task->trials_since_gain + 1;
-        task->errors_in_a_row = trial->kind ? 0 : task->errors_in_a_row + 1;
+        task->errors_in_a_row = trial->failed ? task->errors_in_a_row + 1 : 0;
         double *before = &lately[task->trials++ % WINDOW];
         if (task->trials > WINDOW && isfinite(*before))
             task->recent_gain = (*before - best) / RECENT_ROUNDS;
@@ -105,7 +106,7 @@ static bool are_peers(const TaskProgress *left, const TaskProgress *right)
 {
     return left != right && right->best && right->seconds > 0 && left->flops > 0 &&
            right->flops > 0 && same_text(left->family, right->family) &&
-           same_text(left->kind, right->kind) &&
+           left->kind_number == right->kind_number &&
            floor(log(left->flops) / log(PEER_FLOPS_RATIO)) ==
                floor(log(right->flops) / log(PEER_FLOPS_RATIO));
 }
@@ -163,6 +164,7 @@ Error progress_finish(Progress *progress)
         if (ranking_count(&progress->ranking, i) > 0) {
             TRY(ranking_record(&progress->ranking, i, 0, &task->best));
             task->kind = kind_of(task->best);
+            task->kind_number = kind_number(record_kind(task->best));
             task->seconds = record_number(task->best, "result", "seconds");
         }
         follow_trials(task);

@@ -4,7 +4,8 @@
 #include "database/ranking.h"
 
 typedef struct {
-    const char *kind; /* NULL for a failure */
+    int kind_number;
+    bool failed;
     double seconds;
 } Trial;
 
@@ -29,7 +30,8 @@ typedef struct {
     FailureCounts failures; /* rejections too */
     /* Set by progress_finish. */
     json_t *best;     /* NULL if no time stands */
-    const char *kind; /* the best's, and the only one counted below */
+    const char *kind; /* the best's `result.kind` */
+    int kind_number;  /* of its record_kind, the only one counted below */
     double seconds;
     int64_t trials, trials_since_gain, errors_in_a_row;
     double recent_gain; /* seconds gained in a round, lately */

@@ -67,7 +67,7 @@ Error ranking_add_under(Ranking *ranking, const char *id, bool admit_untimed, co
         .keys[KEY_ARTIFACT] = key_of(record_text(record, "artifact", "id")),
         .keys[KEY_RACE] = key_of(json_is_true(race) ? "" : json_string_value(race)),
         .failed = record_failed(record),
-        .kind = untimed ? KIND_UNTIMED : kind_number(record_text(record, "result", "kind")),
+        .kind = untimed ? KIND_UNTIMED : kind_number(record_kind(record)),
         .seconds = record_number(record, "result", "seconds"),
         .at = task->last_at,
         .order = ranking->added++,

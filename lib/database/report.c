@@ -57,8 +57,9 @@ static ReportRow task_row(Arena *arena, const TaskProgress *task, const Stopping
         row.cells[COLUMN_DONE] = "failed";
     if (!task->best)
         return row;
-    if (!same_text(task->kind, "measured"))
-        row.cells[COLUMN_TASK] = arena_format(arena, "%s (%s)", task->name, task->kind);
+    const char *kind = record_kind(task->best);
+    if (kind && !same_text(kind, "warm"))
+        row.cells[COLUMN_TASK] = arena_format(arena, "%s (%s)", task->name, kind);
     if (isfinite(gigaflops(task)))
         row.cells[COLUMN_SPEED] = arena_format(arena, "%.2f", gigaflops(task));
     row.cells[COLUMN_LATENCY] = latency_text(arena, task->seconds);

@@ -63,7 +63,7 @@ Error spool_put(Spool *spool, const char *text, size_t length, const char *path,
     return success();
 }
 
-static Error fetch(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text)
+Error spool_text(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text)
 {
     *text = spooled->text;
     if (*text)
@@ -88,7 +88,7 @@ Error spool_record(const Spool *spool, const Spooled *spooled, json_t **record)
 {
     SCOPED_ARENA(arena);
     const char *text = NULL;
-    TRY(fetch(&arena, spool, spooled, &text));
+    TRY(spool_text(&arena, spool, spooled, &text));
     json_error_t problem;
     *record = record_parse(text, spooled->length, &problem);
     return *record ? success() : failure("cannot read a record again: %s", problem.text);
@@ -98,7 +98,7 @@ Error spool_write(const Spool *spool, const Spooled *spooled)
 {
     SCOPED_ARENA(arena);
     const char *text = NULL;
-    TRY(fetch(&arena, spool, spooled, &text));
+    TRY(spool_text(&arena, spool, spooled, &text));
     return record_write_text(text, spooled->length);
 }
 

@@ -32,7 +32,9 @@ typedef struct {
 Error spool_put(Spool *spool, const char *text, size_t length, const char *path, int64_t offset,
                 Spooled *spooled);
 
-/* Each fetches the text again: to parse it, for the caller to own; or to write it to stdout. */
+/* Each fetches the text again: as it is, with no NUL after it; parsed, for the caller to own; or to
+ * write it to stdout. */
+Error spool_text(Arena *arena, const Spool *spool, const Spooled *spooled, const char **text);
 Error spool_record(const Spool *spool, const Spooled *spooled, json_t **record);
 Error spool_write(const Spool *spool, const Spooled *spooled);
 

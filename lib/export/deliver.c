@@ -137,13 +137,14 @@ static Error inspect_members(const Delivery *delivery)
 {
     const Fleet *fleet = delivery->fleet;
     Inspector *inspect = delivery->exporter->inspect;
+    double seconds = delivery->exporter->check_time;
     bool judged = false;
     int next = 0;
     for (; next < fleet->members.count && !judged; next++)
-        TRY(inspect(&fleet->members.items[next], delivery->library, fleet->name, &judged));
+        TRY(inspect(&fleet->members.items[next], delivery->library, fleet->name, seconds, &judged));
     for (; next < fleet->members.count; next++)
         TRY(inspect(&fleet->members.items[next], delivery->member_libraries.items[next],
-                    member_name(delivery->arena, fleet, next), &judged));
+                    member_name(delivery->arena, fleet, next), seconds, &judged));
     return success();
 }
 

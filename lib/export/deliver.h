@@ -7,12 +7,13 @@
 /* Judges a member in a shared library where its symbols start with `prefix`, and fails to keep the
  * fleet from being delivered. Sets *judged unless the member cannot be run here. */
 typedef Error Inspector(const Choice *member, const char *library, const char *prefix,
-                        bool *judged);
+                        double seconds, bool *judged);
 
 typedef struct {
     const char *folder;
     bool without_openmp;
     Inspector *inspect;
+    double check_time; /* for each member; 0 is no limit */
     Worker worker;
 } Exporter;
 

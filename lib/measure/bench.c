@@ -272,7 +272,19 @@ static void free_scene(const Bench *bench, Scene *scene)
     reference_free(&scene->reference);
 }
 
-static Error prepare_scene(const Bench *bench, Scene *scene)
+static Coverage scene_coverage(const Bench *bench, const Scene *scene, Effort effort)
+{
+    effort.seconds /= REFERENCE_MARGIN * bench->scenes.count;
+    return reference_coverage(bench->workload, scene->sizes, effort);
+}
+
+double longest_repeated_call(const Bench *bench)
+{
+    return bench->effort.seconds > 0 ? bench->effort.seconds / PLACE_COUNT / bench->scenes.count
+                                     : INFINITY;
+}
+
+static Error prepare_scene(Bench *bench, Scene *scene)
 {
     free_scene(bench, scene);
     const void *given[MAX_TENSORS] = {0};
@@ -295,7 +307,10 @@ static Error prepare_scene(const Bench *bench, Scene *scene)
     double work = workload_flops(bench->workload, scene->sizes) + scene_bytes(bench, scene);
     scene->time_limit =
         bench->timeout > 0 ? bench->timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
-    return cached_reference(bench->workload, scene->sizes, given, bench->data, bench->effort,
+    Coverage coverage = scene_coverage(bench, scene, bench->effort);
+    bench->hurried |= coverage.samples <
+                      scene_coverage(bench, scene, (Effort){.level = bench->effort.level}).samples;
+    return cached_reference(bench->workload, scene->sizes, given, bench->data, coverage,
                             &scene->reference);
 }
 
@@ -362,7 +377,7 @@ Error bench_prepare(const Task *task, double timeout, Effort effort, Bench *benc
     return bench_fill(bench, DATA_PLAIN);
 }
 
-BenchCost bench_cost(const Task *task)
+BenchCost bench_cost(const Task *task, double check_time)
 {
     Bench bench = {.task = task, .workload = task->workload};
     choose_scenes(&bench);
@@ -370,15 +385,14 @@ BenchCost bench_cost(const Task *task)
     BenchCost cost = {.scenes = bench.scenes.count};
     for (int i = 0; i < bench.scenes.count; i++) {
         const Scene *scene = bench.scenes.items[i];
-        Coverage plain = reference_coverage(bench.workload, scene->sizes, EFFORT_FULL);
-        Coverage hard = reference_coverage(bench.workload, scene->sizes, EFFORT_SECOND_PASS);
-        bool plain_is_cached =
-            plain.samples ==
-            reference_coverage(bench.workload, scene->sizes, EFFORT_SEARCH).samples;
+        Coverage search = scene_coverage(&bench, scene, (Effort){EFFORT_SEARCH, check_time});
+        Coverage plain = scene_coverage(&bench, scene, (Effort){.level = EFFORT_FULL});
+        Coverage hard = scene_coverage(&bench, scene, (Effort){.level = EFFORT_SECOND_PASS});
         cost.setup += scene_bytes(&bench, scene) * BYTE_SECONDS;
-        cost.export += ((plain_is_cached ? 0 : plain.seconds) + hard.seconds) * REFERENCE_MARGIN;
+        cost.reference += search.seconds * REFERENCE_MARGIN;
+        cost.export += ((plain.samples == search.samples ? 0 : plain.seconds) + hard.seconds) *
+                       REFERENCE_MARGIN;
     }
-    cost.export += 2 * cost.setup;
     bench_free(&bench);
     return cost;
 }

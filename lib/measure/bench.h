@@ -49,6 +49,7 @@ typedef struct {
     DataSet data;
     int draws[MAX_TENSORS]; /* which of its draws each input and constant holds */
     bool sampled;           /* only some elements of an output are compared */
+    bool hurried;           /* and fewer than the level of effort would have */
     bool partial;           /* the plain data leaves many outputs unconstrained */
     Error weakness;         /* a warning of that, or of an output that is all one value */
     double bytes;           /* of memory held */
@@ -62,12 +63,17 @@ void bench_free(Bench *bench);
 
 /* Estimates of what a task's benches take, in seconds. */
 typedef struct {
-    double setup;  /* to fill the tensors, once the reference is cached */
-    double export; /* to prepare both data sets for the export, after a search */
+    double setup;     /* to fill the tensors */
+    double reference; /* that a search computes first, and then finds in the store */
+    double export;    /* the references that an export adds, unless it is hurried */
     int scenes;
 } BenchCost;
 
-BenchCost bench_cost(const Task *task);
+/* `check_time` is the seconds of the search's Effort. */
+BenchCost bench_cost(const Task *task, double check_time);
+
+/* A kernel whose call takes longer has no time for every placement. */
+double longest_repeated_call(const Bench *bench);
 
 /* The hard set for a record's kernel. */
 DataSet hard_data_for(const json_t *record);
@@ -78,7 +84,7 @@ const char *scene_label(Arena *arena, const Bench *bench, const Scene *scene);
 /* cache.c: as reference_evaluate, by way of the store. An entry that is damaged or cannot be
  * written only costs time. */
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       DataSet data, Effort effort, Reference *reference);
+                       DataSet data, Coverage coverage, Reference *reference);
 
 /* draws.c: the inputs and constants whose data kiln may choose, which are those without a file that
  * are not index data. */

@@ -119,9 +119,8 @@ static void save(Arena *arena, const char *path, const Workload *workload, const
 }
 
 Error cached_reference(const Workload *workload, const int64_t *sizes, const void *const *given,
-                       DataSet data, Effort effort, Reference *reference)
+                       DataSet data, Coverage coverage, Reference *reference)
 {
-    Coverage coverage = reference_coverage(workload, sizes, effort);
     if (coverage.seconds < LEAST_SECONDS)
         return reference_evaluate(workload, sizes, given, data, coverage, reference);
     Arena arena = {0};

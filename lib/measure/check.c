@@ -4,18 +4,23 @@
 #include "base/file.h"
 #include "measure/kernel.h"
 
+/* What the calls leave of the time, but at least half, goes to the references. */
 static Error check_natively(Bench *bench, const Task *task, const json_t *record, Library library,
-                            Verdict *verdict, Error *weakness)
+                            double seconds, Verdict *verdict, Error *weakness)
 {
     Report report;
-    TRY(bench_prepare(task, 0, EFFORT_FULL, bench));
+    double calls = 2 * PLACE_COUNT * task->point_count * record_number(record, "result", "seconds");
+    double third = fmax(seconds - calls, seconds / 2) / 3;
+    TRY(bench_prepare(task, 0, (Effort){EFFORT_FULL, 2 * third}, bench));
     *weakness = bench->weakness;
     TRY(check_on_bench(bench, library, &report));
     if (report.verdict.passed) {
-        bench->effort = EFFORT_SECOND_PASS;
+        bench->effort = (Effort){EFFORT_SECOND_PASS, third};
         TRY(bench_fill(bench, hard_data_for(record)));
         TRY(check_on_bench(bench, library, &report));
     }
+    report.verdict.hurried =
+        bench->hurried || report.samples[0].seconds[0] > longest_repeated_call(bench);
     *verdict = report.verdict;
     return success();
 }
@@ -41,7 +46,7 @@ static Error check_under_qemu(Arena *arena, const Task *task, const json_t *mode
 }
 
 Error check_library(const Task *task, const json_t *record, const char *path, const char *name,
-                    Verdict *verdict, Error *weakness)
+                    double seconds, Verdict *verdict, Error *weakness)
 {
     Arena arena = {0};
     Bench bench = {0};
@@ -49,7 +54,7 @@ Error check_library(const Task *task, const json_t *record, const char *path, co
     *weakness = success();
     Error error = qemu_is_needed(&task->target)
                       ? check_under_qemu(&arena, task, record, library, verdict, weakness)
-                      : check_natively(&bench, task, record, library, verdict, weakness);
+                      : check_natively(&bench, task, record, library, seconds, verdict, weakness);
     bench_free(&bench);
     arena_free(&arena);
     return error;

@@ -9,16 +9,18 @@ typedef struct {
     FaultKind kind; /* and the message, if it did not pass */
     Error fault;
     const char *checked; /* "all", "sample" or "partial" */
+    bool hurried;        /* check_library left something out, to keep to its time */
 } Verdict;
 
 /* Fails, naming what is missing, unless code for `target` runs here or under qemu. */
 Error can_check_library(const Target *target);
 
 /* Runs the kernel `name` (as in NAME_create) of a shared library in a contained child, and compares
- * its outputs with the reference, on plain and on hard data. `record` has its schedule. An error is
- * not the kernel's fault, and `weakness` is a warning. */
+ * its outputs with the reference, on plain and on hard data. `record` has its schedule. Unless
+ * `seconds` is 0, the references and calls take about that long at most. An error is not the
+ * kernel's fault, and `weakness` is a warning. */
 Error check_library(const Task *task, const json_t *record, const char *path, const char *name,
-                    Verdict *verdict, Error *weakness);
+                    double seconds, Verdict *verdict, Error *weakness);
 
 /* qemu.c: a kernel for a CPU of another architecture is run by that architecture's `kiln-run` under
  * qemu-user. `make runner` leaves it in a folder beside the commands; $KILN_RUNNER names another.

@@ -1,4 +1,5 @@
 /* Making the next call of a kernel a cold one. */
+#include "measure/card.h"
 #include "measure/timing.h"
 
 #include <errno.h>
@@ -24,29 +25,29 @@ static bool has_quick_flush(void)
     return known;
 }
 
-static void flush_page(const char *page, size_t bytes)
+static void flush_lines(const char *start, size_t bytes)
 {
     bool quick = has_quick_flush();
     for (size_t offset = 0; offset < bytes; offset += 64) {
         if (quick)
-            __asm__ volatile("clflushopt (%0)" : : "r"(page + offset) : "memory");
+            __asm__ volatile("clflushopt (%0)" : : "r"(start + offset) : "memory");
         else
-            __asm__ volatile("clflush (%0)" : : "r"(page + offset) : "memory");
+            __asm__ volatile("clflush (%0)" : : "r"(start + offset) : "memory");
     }
     __asm__ volatile("mfence" ::: "memory");
 }
 #elif defined(__aarch64__)
-static void flush_page(const char *page, size_t bytes)
+static void flush_lines(const char *start, size_t bytes)
 {
     uint64_t cache_type;
     __asm__ volatile("mrs %0, ctr_el0" : "=r"(cache_type));
     size_t line = (size_t)4 << (cache_type >> 16 & 15);
     for (size_t offset = 0; offset < bytes; offset += line)
-        __asm__ volatile("dc civac, %0" : : "r"(page + offset) : "memory");
+        __asm__ volatile("dc civac, %0" : : "r"(start + offset) : "memory");
     __asm__ volatile("dsb ish" ::: "memory");
 }
 #else
-#error "flush_page needs this architecture's instruction"
+#error "flush_lines needs this architecture's instruction"
 #endif
 
 /* Pages that were never touched, as most of a thread's stack, are left so. */
@@ -61,7 +62,7 @@ static void flush_resident(char *start, const char *end)
             return;
         for (size_t i = 0; i < pages; i++, start += page) {
             if (resident[i] & 1)
-                flush_page(start, page);
+                flush_lines(start, page);
         }
     }
 }
@@ -73,7 +74,8 @@ static bool holds_data(const char *line)
     return !*name || strncmp(name, "[heap]", 6) == 0 || strncmp(name, "/dev/zero", 9) == 0;
 }
 
-Error flush_caches(void)
+/* That covers a plan's scratch too, whose address only the kernel knows. */
+static Error flush_process(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
@@ -90,5 +92,23 @@ Error flush_caches(void)
     }
     free(line);
     (void)fclose(maps);
+    return success();
+}
+
+Error make_cold(const LoadedKernel *kernel, Coldness cold)
+{
+    if (cold == COLD_NOTHING)
+        return success();
+    if (kernel->device_error)
+        return card_flush();
+    if (cold == COLD_EVERYTHING)
+        return flush_process();
+    if (!kernel->constants)
+        return failure("an earlier kiln built this kernel, so --cold-constants cannot find its "
+                       "constants; run `kiln build` again");
+    int64_t bytes = 0;
+    const char *start =
+        ((const char *(*)(void *, int64_t *))kernel->constants)(kernel->plan, &bytes);
+    flush_lines(start, (size_t)bytes);
     return success();
 }

@@ -93,6 +93,7 @@ bool kernel_load(Child *child, int runner, const char *path, const char *name, L
     kernel->destroy = kernel->run ? find_function(kernel, name, "destroy") : NULL;
     if (!kernel->destroy)
         return child_try(child, failure("not a kernel: %s", dlerror()));
+    kernel->constants = find_function(kernel, name, "constants");
     kernel->device_error = find_function(kernel, name, "device_error");
     return !kernel->device_error || child_try(kernel->child, card_open());
 }

@@ -9,6 +9,7 @@ typedef struct {
     int runner; /* its place in the report */
     void *library, *create, *run, *destroy;
     void *device_error; /* NULL unless it launches on a GPU, and so takes its tensors there */
+    void *constants;    /* NULL unless it is a candidate for a CPU */
     void *plan;
     bool in_place; /* an output that may lie over an input is passed for that too */
 } LoadedKernel;

@@ -61,8 +61,11 @@ void set_measured(json_t *record, const Timing *timing)
             json_array_append_new(samples, json_seconds(timing->samples.seconds[i]));
         json_object_set_new(result, "seconds", json_seconds(timing->seconds));
         json_object_set_new(result, "samples", samples);
+        if (timing->slowdown > 0 && timing->slowdown != 1)
+            json_object_set_new(result, "slowdown", json_seconds(timing->slowdown));
         if (timing->cold)
-            json_object_set_new(result, "cold", json_true());
+            json_object_set_new(result, timing->cold == COLD_CONSTANTS ? "cold_constants" : "cold",
+                                json_true());
     }
     set_verdict(record, &timing->verdict, result);
 }

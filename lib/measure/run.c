@@ -3,6 +3,7 @@
  */
 #include "measure/run.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "measure/result.h"
 #include "target/host.h"
@@ -12,7 +13,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
 #define HEARTBEAT_SECONDS 0.5
@@ -26,9 +26,7 @@ static bool has_heartbeat;
 /* In seconds; infinite without a deadline. */
 static double lifetime_left(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return end_time ? end_time - (double)now.tv_sec - ((double)now.tv_nsec * 1e-9) : INFINITY;
+    return end_time ? end_time - unix_seconds() : INFINITY;
 }
 
 static void on_alarm(int number)
@@ -197,7 +195,7 @@ Error run_records(Run *run)
 {
     lifetime_begin(run->deadline, run->serve);
     run->session.foreign_baseline = run->serve;
-    run->session.effort = run->check_only ? EFFORT_FULL : EFFORT_SEARCH;
+    run->session.effort.level = run->check_only ? EFFORT_FULL : EFFORT_SEARCH;
     run->fake_race = new_race_id();
     if (run->baseline)
         TRY(session_read_baseline(&run->session, run->command, run->baseline));

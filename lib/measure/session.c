@@ -132,8 +132,9 @@ Error session_check(Session *session, Arena *arena, const Task *task, json_t *re
 /* A warm time is no scale for cold ones, nor the reverse. */
 static bool suits_method(const Session *session, const json_t *record)
 {
-    const json_t *result = json_object_get(record, "result");
-    return !result || json_is_true(json_object_get(result, "cold")) == session->method.flush;
+    static const char *const kinds[] = {
+        [COLD_NOTHING] = "warm", [COLD_CONSTANTS] = "cold-constants", [COLD_EVERYTHING] = "cold"};
+    return record_suits_kind(record, kinds[session->method.cold]);
 }
 
 typedef struct {
@@ -152,8 +153,7 @@ static Error visit_baseline(Arena *arena, json_t *record, void *context)
 
 Error session_read_baseline(Session *session, const Command *command, const char *path)
 {
-    static const char *const fields[] = {RANKING_FIELDS, "result.cold", NULL};
-    BaselineFile file = {{.may_be_unreadable = true, .only = fields}, session};
+    BaselineFile file = {{.may_be_unreadable = true, .only = ranking_fields}, session};
     PUSH(&session->arena, file.stream.files, path);
     return read_records(command, &file.stream, visit_baseline, &file);
 }

@@ -1,8 +1,5 @@
 #include "measure/timing.h"
 
-#include "measure/card.h"
-#include "measure/kernel.h"
-
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -16,6 +13,7 @@
 #define VERY_LONG_CALL 0.5
 #define VERY_LONG_TURN 2.0   /* of a race; a shorter one may have met a stall, and is repeated */
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
+#define LONGEST_STALL 0.5    /* that is likely, on a shared machine */
 #define FRESH 0.25           /* how long a reading of the control serves for a poor candidate */
 #define STALE 2.0            /* and for a hopeless one */
 
@@ -73,15 +71,15 @@ static bool warm_up(Runner *runner, int scene, double length)
 static bool take_sample(Runner *runner, int scene, double batch)
 {
     double *seconds = &runner->call_seconds[scene];
-    double end = seconds_now() + runner->method->min_time;
+    /* Cold constants leave calls short enough that one alone says little. */
+    double least = runner->method->cold == COLD_CONSTANTS ? batch : 0;
+    double end = seconds_now() + fmax(runner->method->min_time, least);
     double total = 0;
     double total_calls = 0;
     do {
-        if (runner->method->flush &&
-            !child_try(runner->kernel.child,
-                       runner->kernel.device_error ? card_flush() : flush_caches()))
+        if (!child_try(runner->kernel.child, make_cold(&runner->kernel, runner->method->cold)))
             return false;
-        int64_t calls = runner->method->flush ? 1 : 1 + (int64_t)(batch / *seconds);
+        int64_t calls = runner->method->cold ? 1 : 1 + (int64_t)(batch / *seconds);
         if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))
             return false;
         total += *seconds * (double)calls;
@@ -191,19 +189,33 @@ static bool take_prescribed_turns(Runner *candidate, const Control *control)
     return true;
 }
 
+/* The best's time says nothing about one of several sizes. */
+static double cut_off_time(const Bench *bench, const Method *method, const Control *control)
+{
+    return method->cut_off > 0 && control->best > 0 && bench->timed_scenes == 1
+               ? (method->cut_off * control->best) + LONGEST_STALL
+               : INFINITY;
+}
+
 static void trial_job(Child *child, const void *context)
 {
     const Trial *trial = context;
     const Control *control = trial->control;
+    const Method *method = trial->method;
     bool prescribed =
-        trial->method->repeats > 0 || trial->method->min_time > 0 || trial->method->flush;
-    double hopeless =
-        prescribed ? INFINITY : (HOPELESS * best_now(control, STALE)) + FIRST_CALL_COST;
+        method->repeats > 0 || method->min_time > 0 || method->cold == COLD_EVERYTHING;
+    double hopeless = prescribed ? INFINITY
+                                 : fmin((HOPELESS * best_now(control, STALE)) + FIRST_CALL_COST,
+                                        longest_repeated_call(child->bench));
     Runner candidate;
     double seconds;
-    if (!load_runner(child, trial->method, CANDIDATE, trial->path, &candidate) ||
+    double *limit = &child->bench->scenes.items[0]->time_limit;
+    double usual_limit = *limit;
+    *limit = fmin(*limit, cut_off_time(child->bench, method, control));
+    if (!load_runner(child, method, CANDIDATE, trial->path, &candidate) ||
         !verify_kernel(&candidate.kernel, false, hopeless, &seconds))
         return;
+    *limit = usual_limit;
     if (!prescribed && child->bench->timed_scenes == 1)
         candidate.call_seconds[0] = seconds;
     /* The calls that checked it are timing enough for a slow kernel. */
@@ -220,7 +232,8 @@ static void trial_job(Child *child, const void *context)
 static void take_timing(const Method *method, const Samples *samples, double slowdown,
                         Timing *timing)
 {
-    timing->cold = method->flush;
+    timing->cold = method->cold;
+    timing->slowdown = slowdown;
     timing->samples = *samples;
     for (int i = 0; i < samples->count; i++)
         timing->samples.seconds[i] /= slowdown;
@@ -241,6 +254,10 @@ Error time_candidate(Arena *arena, const Bench *bench, const Method *method, con
     }
     TRY(error);
     timing->verdict = report.verdict;
+    if (!report.verdict.passed && report.time_limit == cut_off_time(bench, method, control) &&
+        report.verdict.kind == FAULT_RUN_TIMEOUT)
+        timing->verdict.fault = failure("%s, and was cut off, since the best takes %.3g s",
+                                        report.verdict.fault.message, control->best);
     if (!report.verdict.passed)
         return success();
     double slowdown = control->slowdown;

@@ -1,18 +1,22 @@
 /* Timing kernels against one another, since a machine's speed drifts from second to second. */
 #pragma once
 
-#include "measure/child.h"
+#include "measure/kernel.h"
 
 /* Times the control's time, for a kernel to take its place. Each change builds one measurement's
  * luck into the scale, so it must be worth it. */
 #define MUCH_BETTER 0.8
+
+/* What is evicted from the caches before each timed call. */
+typedef enum { COLD_NOTHING, COLD_CONSTANTS, COLD_EVERYTHING } Coldness;
 
 /* How the user wants kernels timed. Zeroed, it adapts to each candidate. */
 typedef struct {
     int64_t repeats;  /* samples of every candidate, however slow; at most MAX_SAMPLES */
     double min_time;  /* the least that a sample lasts */
     double cool_down; /* seconds of rest before each candidate, and before each turn of a race */
-    bool flush;       /* the caches, before each timed call */
+    double cut_off;   /* times the best, at which a call is stopped; 0 for never */
+    Coldness cold;
 } Method;
 
 /* The control: a known kernel, timed in turns with the candidates, that fixes the scale of one
@@ -32,7 +36,8 @@ typedef struct {
     Verdict verdict;
     double seconds;
     Samples samples;
-    bool cold; /* the caches were flushed */
+    double slowdown; /* what the clock's times were divided by */
+    Coldness cold;
 } Timing;
 
 /* Checks a library, and if it passes, times it on the control's scale. It may become the
@@ -45,6 +50,5 @@ Error time_candidate(Arena *arena, const Bench *bench, const Method *method, con
 Error time_race(const Bench *bench, const Method *method, const char *const *paths, int count,
                 double end, Timing *timings);
 
-/* flush.c: evicts this process's data from the caches of every core. That covers the tensors, and
- * also a plan's packed constants and scratch, whose addresses only the kernel knows. */
-Error flush_caches(void);
+/* flush.c: evicts data from the caches of every core, or everything from a GPU's L2. */
+Error make_cold(const LoadedKernel *kernel, Coldness cold);

@@ -324,7 +324,8 @@ static void check_job(Child *child, const void *context)
     child->report->samples[0].count = 1;
     if (kernel_load(child, 0, library->path, library->name, &kernel) &&
         (!library->emulated || kernel_emulate(&kernel)) &&
-        verify_kernel(&kernel, true, INFINITY, child->report->samples[0].seconds))
+        verify_kernel(&kernel, true, longest_repeated_call(bench),
+                      child->report->samples[0].seconds))
         kernel_destroy(&kernel);
 }
 

@@ -25,10 +25,9 @@ static void add_timing(Arena *scratch, History *history, TaskHistory *task, cons
                        const Stream *stream)
 {
     const char *schedule = record_text(record, "schedule", "id");
-    const char *kind = record_text(record, "result", "kind");
     const json_t *score = json_object_get(record, "score");
     TimedTrial timing = {
-        .kind = arena_text(history->arena, kind ? kind : "measured"),
+        .kind_number = kind_number(record_kind(record)),
         .seconds = record_number(record, "result", "seconds"),
         .at = parse_time(record_text(record, "result", "at"), NAN),
         .score = json_is_number(score) ? json_number_value(score) : NAN,

@@ -5,7 +5,7 @@
 
 /* A History has what the page needs of each record, beside what the tuning table keeps. */
 typedef struct {
-    const char *kind;
+    int kind_number;
     double seconds;
     double at;            /* Unix time, or NAN */
     double score;         /* what a cost model said before it was timed, or NAN */

@@ -210,7 +210,7 @@ Error add_search_figures(Text *html, const TaskProgress *task, const TaskHistory
         const TimedTrial *timing = &history->timings.items[i];
         bool withdrawn =
             i < json_integer_value(json_object_get(history->failed_at, timing->schedule));
-        if (!withdrawn && same_text(timing->kind, task->kind) &&
+        if (!withdrawn && timing->kind_number == task->kind_number &&
             is_plottable(&search, timing->seconds))
             PUSH(&arena, search.timings, *timing);
     }

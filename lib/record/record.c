@@ -24,7 +24,8 @@ static const char *const fault_names[] = {
     [FAULT_UNKNOWN] = "unknown",
 };
 
-static const char *const kinds[KIND_UNKNOWN] = {"measured", "imported", "emulated", "fake"};
+static const char *const kinds[KIND_UNKNOWN] = {"warm",     "cold-constants", "cold",
+                                                "imported", "emulated",       "fake"};
 
 /* Each field goes stale when its stage, or an earlier one, runs again. */
 static const struct {
@@ -92,6 +93,17 @@ bool record_says(const json_t *record, const char *field, const char *key, const
     return own && same_text(own, text);
 }
 
+const char *record_kind(const json_t *record)
+{
+    const char *kind = record_text(record, "result", "kind");
+    if (!kind || !same_text(kind, "measured"))
+        return kind;
+    if (json_is_true(record_value(record, "result", "cold")))
+        return "cold";
+    return json_is_true(record_value(record, "result", "cold_constants")) ? "cold-constants"
+                                                                          : "warm";
+}
+
 int kind_number(const char *name)
 {
     int index = 0;
@@ -102,14 +114,15 @@ int kind_number(const char *name)
 
 bool is_result_kind(const char *name)
 {
-    return kind_number(name) < KIND_UNKNOWN;
+    return kind_number(name) < KIND_UNKNOWN || same_text(name, "measured");
 }
 
 Error check_kind_option(const char *name)
 {
     return !name || is_result_kind(name)
                ? success()
-               : failure("--kind is measured, imported, emulated or fake");
+               : failure("--kind is measured, imported, emulated or fake; or, for some of the "
+                         "measured, warm, cold-constants or cold");
 }
 
 double parse_time(const char *text, double otherwise)
@@ -137,7 +150,9 @@ bool record_suits_kind(const json_t *record, const char *kind)
 {
     if (kind && record_value(record, "error", "tvm"))
         return same_text(kind, "imported");
-    return !kind || !record_has_result(record) || record_says(record, "result", "kind", kind);
+    if (!kind || !record_has_result(record) || record_says(record, "result", "kind", kind))
+        return true;
+    return record_kind(record) && same_text(record_kind(record), kind);
 }
 
 Error record_steps(Arena *arena, const json_t *record, Strings *steps)

@@ -343,3 +343,9 @@ int stream_status(const Command *command, const Stream *stream, Error error)
                         (long long)stream->damaged, (long long)stream->failed);
     return exit_status(command, error);
 }
+
+Error ignore_damage(const char *text, size_t length, void *context)
+{
+    (void)text, (void)length, (void)context;
+    return success();
+}

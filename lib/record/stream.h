@@ -7,6 +7,8 @@
 /* Is given text that is no record, with no NUL after it, and the visitor's context. */
 typedef Error DamageVisitor(const char *text, size_t length, void *context);
 
+DamageVisitor ignore_damage;
+
 typedef struct {
     Strings files;          /* none means stdin */
     bool strict;            /* --strict */

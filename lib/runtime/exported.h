@@ -8,6 +8,7 @@ typedef enum {
     EXPORTED_DESTROY,
     EXPORTED_RUN,
     EXPORTED_RUN_ON,
+    EXPORTED_CONSTANTS, /* only by a candidate for a CPU */
     /* Only a kernel for a GPU has the rest. */
     EXPORTED_SET_STREAM,
     EXPORTED_DEVICE_ERROR,

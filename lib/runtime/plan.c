@@ -71,6 +71,13 @@ Plan *create_plan(FrameSlot *frame)
     return is_supported() ? create_unchecked(frame) : NULL;
 }
 
+/* For a candidate, so that `kiln run` can evict them from the caches. */
+void *find_constants(const Plan *plan, int64_t *bytes)
+{
+    *bytes = kernel.constant_bytes;
+    return plan->constants;
+}
+
 Plan *clone_plan(const Plan *model)
 {
     Plan *plan = model ? new_plan(model->constants) : NULL;

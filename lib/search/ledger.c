@@ -32,9 +32,11 @@ static const char *number_text(Arena *arena, int64_t number)
 
 static const char *entry_line(Arena *arena, const LedgerEntry *entry)
 {
-    return arena_format(arena, "%s %s %" PRId64 " %" PRId64 " %s %s %s", entry->task, entry->kind,
-                        entry->trials, entry->spent, entry->state,
-                        number_text(arena, entry->time_budget),
+    /* Ledgers that users have kept call both of these "measured". */
+    bool is_plain = same_text(entry->kind, "warm") || same_text(entry->kind, "cold");
+    return arena_format(arena, "%s %s %" PRId64 " %" PRId64 " %s %s %s", entry->task,
+                        is_plain ? "measured" : entry->kind, entry->trials, entry->spent,
+                        entry->state, number_text(arena, entry->time_budget),
                         number_text(arena, entry->trials_budget));
 }
 
@@ -73,12 +75,6 @@ static Error note_latest(Arena *arena, json_t *record, void *seconds)
     (void)arena;
     int64_t *latest = seconds;
     *latest = larger(*latest, (int64_t)parse_time(record_text(record, "result", "at"), 0));
-    return success();
-}
-
-static Error ignore_damage(const char *text, size_t length, void *context)
-{
-    (void)text, (void)length, (void)context;
     return success();
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     Strings only;       /* the postprocessors to run; none means all */
     const char *layout; /* the mode for constants that have none */
     bool keep;          /* write rejected candidates too */
+    double deadline;    /* a Unix time, or 0 */
 } Postprocessing;
 
 Error postprocess_records(const Command *command, Postprocessing *options);

@@ -3,10 +3,12 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/text.h"
+#include "cost/profile.h"
 #include "database/progress.h"
 #include "database/query.h"
 #include "measure/bench.h"
 #include "record/output.h"
+#include "search/recall.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +20,7 @@
 #include <unistd.h>
 
 /* Of the file `state`. It goes up with any change to the types in search/tuning.h. */
-enum { STATE_VERSION = 2 };
+enum { STATE_VERSION = 3 };
 
 /* ---- The folder */
 
@@ -79,12 +81,29 @@ static Error open_state(Rounds *job)
 typedef struct {
     Stream stream;
     Progress progress;
+    /* The artifact of the choice made with no measuring, or NULL, and what last became of it. */
+    const char *untuned;
+    double untuned_seconds;
+    bool untuned_failed;
 } Review;
+
+static Error note_untuned(Arena *arena, json_t *record, void *context)
+{
+    (void)arena;
+    Review *review = context;
+    const char *artifact = record_text(record, "artifact", "id");
+    review->untuned = artifact ? arena_text(review->progress.arena, artifact) : NULL;
+    return success();
+}
 
 static Error add_to_review(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
     Review *review = context;
+    if (review->untuned && record_says(record, "artifact", "id", review->untuned)) {
+        review->untuned_seconds = record_number(record, "result", "seconds");
+        review->untuned_failed = record_failed(record);
+    }
     return ranking_check(record).failed ? success()
                                         : progress_add(&review->progress, record, &review->stream);
 }
@@ -94,6 +113,8 @@ static Error read_histories(const Rounds *job, int first, int count, Review *rev
 {
     static const char *const names[] = {"task", "history", "task"};
     *review = (Review){.stream.only = progress_fields, .progress.arena = job->arena};
+    const char *untuned = path_of(job, first, "untuned");
+    TRY(read_records(job->command, &(Stream){.files = {&untuned, 1, 1}}, note_untuned, review));
     for (int name = 0; name < COUNT(names); name++)
         for (int task = first; task < first + count; task++)
             PUSH(job->arena, review->stream.files, path_of(job, task, names[name]));
@@ -103,21 +124,30 @@ static Error read_histories(const Rounds *job, int first, int count, Review *rev
     return progress_finish(&review->progress);
 }
 
+static int64_t milliseconds(double seconds)
+{
+    return (int64_t)fmin(seconds * 1e3, 1e9);
+}
+
 static void print_three_digits(const char *before, double number, const char *after)
 {
     printf(number >= 100 ? "%s%.0f %s" : "%s%.3g %s", before, number, after);
 }
 
-/* Such as "912 us (294 GFLOP/s)". */
+/* Such as "912 us (294 GFLOP/s)". A time that was scaled down, because the control ran slowly
+ * beside it, is a fair rank but may be one that no call took. So this is never less than the clock
+ * said. */
 static void print_speed(const TaskProgress *task)
 {
     static const char *const units[] = {"s", "ms", "us"};
-    int unit = (task->seconds < 1) + (task->seconds < 1e-3);
-    print_three_digits("speed='", task->seconds * pow(1e3, unit), units[unit]);
-    if (task->flops > 0 && task->seconds > 0 && !same_text(task->kind, "emulated"))
-        print_three_digits(" (", task->flops / task->seconds / 1e9, "GFLOP/s)");
-    if (!same_text(task->kind, "measured"))
-        printf(", %s", is_result_kind(task->kind) ? task->kind : "of an unknown kind");
+    double seconds = task->seconds * fmax(record_number(task->best, "result", "slowdown"), 1);
+    int unit = (seconds < 1) + (seconds < 1e-3);
+    print_three_digits("speed='", seconds * pow(1e3, unit), units[unit]);
+    if (task->flops > 0 && seconds > 0 && !same_text(task->kind, "emulated"))
+        print_three_digits(" (", task->flops / seconds / 1e9, "GFLOP/s)");
+    const char *kind = record_kind(task->best);
+    if (kind && !same_text(kind, "warm"))
+        printf(", %s", is_result_kind(kind) ? kind : "of an unknown kind");
     puts("'");
 }
 
@@ -132,7 +162,12 @@ static Error review_task(const Rounds *job, int task, bool prints_speed)
         account->has_kernel = found->best != NULL;
         account->trials_since_gain = smaller(found->trials_since_gain, account->trials);
         account->errors_in_a_row = smaller(found->errors_in_a_row, account->trials);
-        account->call_cost = (int64_t)fmin(found->seconds * 1e3, 1e9);
+        account->known_trials = found->trials;
+        if (found->best)
+            account->call_cost = milliseconds(found->seconds);
+        account->untuned_call = review.untuned && !review.untuned_failed
+                                    ? milliseconds(fmax(review.untuned_seconds, found->seconds))
+                                    : NO_LIMIT;
         if (prints_speed && found->best)
             print_speed(found);
         else if (prints_speed)
@@ -168,54 +203,104 @@ static void print_number(const char *name, int64_t value)
 }
 
 /* A time of 0 is none, and is left empty. */
-static void print_seconds(const char *name, int64_t milliseconds)
+static void print_seconds(const char *name, int64_t time)
 {
-    printf(milliseconds > 0 ? "%s=%.3f\n" : "%s=\n", name, (double)milliseconds / 1e3);
+    printf(time > 0 ? "%s=%.3f\n" : "%s=\n", name, (double)time / 1e3);
 }
 
-static Error note_costs(Arena *arena, json_t *record, void *context)
+/* In whole seconds, for a message. */
+static void print_length(const char *name, int64_t time)
+{
+    printf(time > 0 ? "%s=%" PRId64 "\n" : "%s=\n", name, ceil_divide(time, 1000));
+}
+
+typedef struct {
+    const Rounds *job;
+    TaskAccount *account;
+    Recalled *recalled;
+} Newcomer;
+
+static Error note_task(Arena *arena, json_t *record, void *context)
 {
     (void)arena;
-    TaskAccount *account = context;
+    const Newcomer *newcomer = context;
+    TaskAccount *account = newcomer->account;
     const Task *task = NULL;
     if (task_from_record(record, &task).failed) /* the stages that use it will say so */
         return success();
-    BenchCost cost = bench_cost(task);
-    account->setup_cost = (int64_t)fmin(cost.setup * 1e3, 1e9);
-    account->check_cost = (int64_t)fmin(cost.export * 1e3, 1e9);
+    newcomer->recalled->id = task->id.hex;
+    BenchCost cost = bench_cost(task, (double)search_check_time(newcomer->job->tuning) / 1e3);
+    account->setup_cost = milliseconds(cost.setup);
+    account->reference_cost = milliseconds(cost.reference);
+    account->check_cost = milliseconds(cost.export);
     account->scenes = cost.scenes;
+    if (!target_is_gpu(&task->target))
+        account->call_cost = milliseconds(task->flops / target_peak(&task->target));
     return success();
 }
 
 static Error start(Rounds *job)
 {
     int count = 0;
-    for (; access(path_of(job, count, "task"), F_OK) == 0; count++) {
-        TRY(put(job, count, "history", "a", ""));
-        TRY(put(job, count, "tried", "a", ""));
-    }
+    while (access(path_of(job, count, "task"), F_OK) == 0)
+        count++;
     if (count == 0)
         return failure("there is no task in %s", path_of(job, 0, "task"));
     job->tuning = arena_alloc(job->arena, tuning_bytes(count));
     *job->tuning = (Tuning){STATE_VERSION, job->budget, job->since, .task_count = count};
+    Recalled *recalled = NEW_ARRAY(job->arena, Recalled, count);
     for (int task = 0; task < count; task++) {
-        TRY(review_task(job, task, false));
         Stream stream = {0};
         PUSH(job->arena, stream.files, path_of(job, task, "task"));
-        TRY(read_records(job->command, &stream, note_costs, &job->tuning->tasks[task]));
+        recalled[task] = (Recalled){"", {.arena = job->arena}, {.arena = job->arena}};
+        TRY(read_records(job->command, &stream, note_task,
+                         &(Newcomer){job, &job->tuning->tasks[task], &recalled[task]}));
     }
+    int64_t known = 0;
+    Query query = {job->command,
+                   {job->files, .may_be_unreadable = true, .on_damage = ignore_damage},
+                   .selection.kind = job->kind};
+    if (job->files.count > 0)
+        TRY(recall_tasks(job->arena, &query, recalled, count, &known));
+    for (int task = 0; task < count; task++) {
+        TRY(put(job, task, "history", "a", text_string(&recalled[task].history)));
+        TRY(put(job, task, "older", "a", text_string(&recalled[task].older)));
+        TRY(put(job, task, "tried", "a", ""));
+        TRY(put(job, task, "untuned", "a", ""));
+        TRY(review_task(job, task, false));
+    }
+    print_number("known", known);
     print_number("smallest_population", SMALLEST_POPULATION);
     print_number("descent_percent", DESCENT_PERCENT);
+    print_seconds("check_time", search_check_time(job->tuning));
+    print_length("forced_time", forced_length(job->tuning, job->now));
     return file_write(path_of(job, WHOLE_TUNING, "state"), job->tuning, tuning_bytes(count));
+}
+
+static Error open_tasks(Rounds *job)
+{
+    OpeningPlan plan = plan_opening(job->tuning, job->now);
+    if (plan.batch > 0) {
+        print_number("batch", plan.batch);
+        print_number("draw_ms", plan.draw_time);
+    }
+    return success();
+}
+
+static Error check_task_number(const Rounds *job)
+{
+    return job->task < job->tuning->task_count ? success()
+                                               : failure("there is no task %" PRId64, job->task);
 }
 
 static Error begin(Rounds *job)
 {
     Tuning *tuning = job->tuning;
     RoundPlan *round = &tuning->round;
-    if (choose_turn(tuning, false).by_gradient)
+    TRY(check_task_number(job));
+    if (job->task < 0 && choose_turn(tuning, false).by_gradient)
         TRY(review_gradients(job));
-    if (!plan_round(tuning, job->now))
+    if (!plan_round(tuning, job->now, (int)job->task))
         return success();
     round->earlier_records = lines_in(job, round->task, "history");
     print_number("turn", round->task);
@@ -225,6 +310,7 @@ static Error begin(Rounds *job)
     print_number("allowed", round->allowed);
     print_number("population", round->population);
     print_number("proposed", 0);
+    print_seconds("search_until", round->search_deadline);
     print_seconds("build_until", round->build_deadline);
     print_seconds("run_until", round->run_deadline);
     return put(job, WHOLE_TUNING, "proposed", "w", "");
@@ -252,10 +338,12 @@ static Error pick(Rounds *job)
 {
     int task = job->tuning->round.task;
     int64_t room = job->tuning->round.batch - lines_in(job, WHOLE_TUNING, "proposed");
-    const char *known[] = {path_of(job, task, "history"), path_of(job, task, "tried")};
-    Picking picking = {{job->command, {.files = job->files}, .unseen = {known, 2, 2}},
-                       smaller(job->top, room),
-                       {.arena = job->arena}};
+    const char *known[] = {path_of(job, task, "history"), path_of(job, task, "tried"),
+                           path_of(job, task, "older")};
+    Picking picking = {
+        {job->command, {.files = job->files}, .unseen = {known, COUNT(known), COUNT(known)}},
+        smaller(job->top, room),
+        {.arena = job->arena}};
     /* A pipe is read even if there is no room, or its writer would die of SIGPIPE. */
     if (picking.room > 0 || job->files.count == 0 || is_among("-", &job->files))
         TRY(query_read(&picking.query, pick_one, &picking));
@@ -274,7 +362,7 @@ static Error end(Rounds *job)
         return failure("no round has begun");
     int64_t proposed = lines_in(job, WHOLE_TUNING, "proposed");
     int64_t tried = lines_in(job, task, "history") - tuning->round.earlier_records;
-    charge_round(tuning, job->now, job->searching, proposed, tried);
+    charge_round(tuning, job->now, (RoundBill){job->searching, job->building, proposed, tried});
     TRY(review_task(job, task, true));
     const char *fate = task_fate(tuning, job->now, proposed);
     print_number("proposed", proposed);
@@ -282,20 +370,29 @@ static Error end(Rounds *job)
     print_number("task_trials", tuning->tasks[task].trials);
     print_number("trials_done", tuning->trials);
     print_number("elapsed", (job->now - tuning->started) / 1000);
+    print_length("forced_time", forced_length(tuning, job->now));
     printf("fate=%s\n", fate);
     return *fate ? put(job, task, "done", "w", "") : success();
 }
 
 static Error review(Rounds *job)
 {
-    return job->task < job->tuning->task_count ? review_task(job, (int)job->task, true)
-                                               : failure("there is no task %" PRId64, job->task);
+    TRY(check_task_number(job));
+    return review_task(job, (int)larger(job->task, 0), true);
+}
+
+static Error finish(Rounds *job)
+{
+    print_seconds("check_time", export_check_time(job->tuning, job->now));
+    print_length("telling_time", telling_length(job->tuning, job->now));
+    return success();
 }
 
 static Error print_race(const RacePlan *race, int64_t first_entrant)
 {
     print_number("turn", race->task);
     print_number("finalists", race->finalists);
+    print_number("with_untuned", race->with_untuned);
     print_number("first_entrant", first_entrant);
     print_seconds("race_time", race->length);
     return success();
@@ -322,8 +419,9 @@ static Error race(Rounds *job)
 static const struct {
     const char *name;
     Error (*run)(Rounds *job);
-} steps[] = {{"start", start},     {"begin", begin}, {"pick", pick},    {"end", end},
-             {"interim", interim}, {"race", race},   {"review", review}};
+} steps[] = {{"start", start}, {"open", open_tasks}, {"begin", begin},
+             {"pick", pick},   {"end", end},         {"interim", interim},
+             {"race", race},   {"review", review},   {"finish", finish}};
 
 int run_round_step(Rounds *job, const char *name)
 {
@@ -333,6 +431,7 @@ int run_round_step(Rounds *job, const char *name)
         Error error = steps[step].run == start ? success() : open_state(job);
         return exit_status(job->command, error.failed ? error : steps[step].run(job));
     }
-    return usage_error(job->command,
-                       "name a step: start, begin, pick, end, interim, race or review");
+    return usage_error(
+        job->command,
+        "name a step: start, open, begin, pick, end, interim, race, review or finish");
 }

@@ -11,7 +11,9 @@ typedef struct {
     const char *folder;
     Strings files;
     TuningBudget budget;
-    int64_t now, since, top, task, searching; /* the time, and the options of these names */
+    const char *kind;
+    int64_t now, since, top, task, searching,
+        building;   /* the time, and the options of these names */
     Tuning *tuning; /* the file `state`, which is mapped, so that every change is kept */
 } Rounds;
 

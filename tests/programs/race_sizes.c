@@ -46,7 +46,7 @@ static Error race(const json_t *record, char **paths)
     TRY(task_from_record(record, &task));
     Bench bench;
     Report report;
-    Error error = bench_prepare(task, 0, EFFORT_SEARCH, &bench);
+    Error error = bench_prepare(task, 0, (Effort){.level = EFFORT_SEARCH}, &bench);
     if (!error.failed)
         error = contain(&bench, true, race_job, (const void *)paths, &report);
     bench_free(&bench);

@@ -1,5 +1,6 @@
 #include "search/postproc.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "record/candidate.h"
 #include "schedule/step.h"
@@ -71,7 +72,10 @@ typedef struct {
     Postprocessing *options;
     int64_t candidates, accepted;
     Tally invalid, rejected[COUNT(postprocessors)], broken[COUNT(postprocessors)];
+    bool expired;
 } Job;
+
+enum { FEWEST_ACCEPTED = 4 }; /* whatever the deadline, so that a search always has a choice */
 
 static bool is_chosen(const Job *job, int number)
 {
@@ -105,6 +109,10 @@ static Error walk_stages(Finishing *finishing, Postprocessor *apply, Walk walk)
 static Error finish_one(Arena *arena, json_t *record, void *context)
 {
     Job *job = context;
+    double deadline = job->options->deadline;
+    job->expired = deadline > 0 && job->accepted >= FEWEST_ACCEPTED && unix_seconds() > deadline;
+    if (job->expired)
+        return failure("the deadline has passed");
     if (!record_begin(record, PIPE_POSTPROC))
         return record_write(record);
     Candidate candidate;
@@ -161,7 +169,8 @@ static void summarise(const Job *job)
 Error postprocess_records(const Command *command, Postprocessing *options)
 {
     Job job = {command, .options = options};
-    TRY(read_records(command, &options->stream, finish_one, &job));
+    Error error = read_records(command, &options->stream, finish_one, &job);
+    TRY(job.expired ? success() : error);
     summarise(&job);
     return success();
 }

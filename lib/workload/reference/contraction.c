@@ -1,9 +1,11 @@
-/* The tight path for sums of products. Each factor is still evaluated as any expression is, but
- * once for all the elements that share it; only the multiplying and adding happen here. */
+/* The tight path for sums of products, and for the `min` or `max` of sums. Each factor is still
+ * evaluated as any expression is, but once for all the elements that share it; only the combining
+ * of the two happens here. */
 #include "base/integer.h"
 #include "workload/reference/evaluator.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #if defined(__x86_64__)
 #define CLONED __attribute__((target_clones("avx2", "default")))
@@ -22,9 +24,11 @@ typedef int64_t QuadBits __attribute__((vector_size(32)));
 
 /* A factor's values for every term: of one element, or interleaved for strips of elements. */
 typedef struct {
-    double *middles, *radii;
+    double *middles, *radii; /* under a sum of floats */
+    double *lows, *highs;    /* under a `min`, or negated under a `max` */
     uint64_t *wholes;
     bool inexact, fractions;
+    bool may_give_nan;
 } Factor;
 
 typedef struct {
@@ -65,12 +69,29 @@ static double contraction_cost(const Tensor *tensor, const StagePlan *stage,
            (lines * ceil(extent / LANES) * (terms + 40) * (expression_cost(plan->fixed) + 2));
 }
 
+static bool is_read_or_cast(const Expr *expr)
+{
+    return expr->kind == EXPR_READ ||
+           (expr->kind == EXPR_CAST && is_read_or_cast(expr->operands[0]));
+}
+
+/* An addend that is computed might be a product, which a kernel may fuse with the sum. */
+static bool is_tight(const Tensor *tensor)
+{
+    const Expr *body = tensor->body;
+    if (body->kind != EXPR_APPLY)
+        return false;
+    if (tensor->reducer == REDUCE_MIN || tensor->reducer == REDUCE_MAX)
+        return body->op == OP_ADD && type_info[body->type].is_float &&
+               is_read_or_cast(body->operands[0]) && is_read_or_cast(body->operands[1]);
+    return tensor->reducer == REDUCE_SUM && body->op == OP_MUL;
+}
+
 Contraction find_contraction(const Tensor *tensor, const StagePlan *stage)
 {
     Contraction best = {0};
     const Expr *body = tensor->body;
-    if (tensor->reducer != REDUCE_SUM || body->kind != EXPR_APPLY || body->op != OP_MUL ||
-        !stage->rectangular || stage->elements == 0)
+    if (!is_tight(tensor) || !stage->rectangular || stage->elements == 0)
         return best;
     double terms = 1;
     for (int r = 0; r < tensor->reduce_rank; r++)
@@ -93,9 +114,17 @@ Contraction find_contraction(const Tensor *tensor, const StagePlan *stage)
     return best;
 }
 
-static void pack_value(Factor *factor, bool is_float, int64_t at, const Interval *value)
+static void pack_value(Factor *factor, const Tensor *tensor, int64_t at, const Interval *value)
 {
-    if (!is_float) {
+    if (tensor->reducer != REDUCE_SUM) {
+        bool negates = tensor->reducer == REDUCE_MAX;
+        factor->lows[at] = negates ? -value->real.high : value->real.low;
+        factor->highs[at] = negates ? -value->real.low : value->real.high;
+        factor->inexact |= value->real.low != value->real.high;
+        factor->may_give_nan |= !(factor->lows[at] > -INFINITY);
+        return;
+    }
+    if (!type_info[tensor->body->type].is_float) {
         factor->wholes[at] = (uint64_t)value->whole.low;
         factor->inexact |= value->whole.low != value->whole.high;
         return;
@@ -121,8 +150,7 @@ static void pack(Product *product, const Expr *expr, Factor *factor, int64_t fir
             points.axes[tensor->rank + r] = product->term_axes[start / LANES][r];
         Row *row = evaluate_row(product->evaluator, &points, expr, NULL);
         for (int lane = 0; lane < points.count; lane++)
-            pack_value(factor, type_info[expr->type].is_float, first + ((start + lane) * step),
-                       lane_of(row, lane));
+            pack_value(factor, tensor, first + ((start + lane) * step), lane_of(row, lane));
         row_release(product->evaluator, row);
     }
     for (int d = 0; d < tensor->rank; d++)
@@ -209,6 +237,41 @@ CLONED static void sum_wholes(const uint64_t *fixed, const uint64_t *varying, in
     }
 }
 
+CLONED static void least_sums(const double *fixed, const double *varying, int64_t terms,
+                              double *results)
+{
+    double least[STRIP];
+    for (int lane = 0; lane < STRIP; lane++)
+        least[lane] = INFINITY;
+    for (int64_t k = 0; k < terms; k++) {
+#pragma GCC unroll 4
+        for (int lane = 0; lane < STRIP; lane++)
+            least[lane] = lesser(least[lane], fixed[k] + varying[(k * STRIP) + lane]);
+    }
+    memcpy(results, least, sizeof least);
+}
+
+/* Rounding keeps order, so only the winning sum needs it. */
+static void extremes_of_strip(const Product *product, int64_t start, Fold *folds)
+{
+    const Factor *fixed = &product->fixed;
+    const Factor *varying = &product->varying;
+    double lows[STRIP];
+    double highs[STRIP];
+    least_sums(fixed->lows, varying->lows + start, product->terms, lows);
+    bool inexact = fixed->inexact || varying->inexact;
+    if (inexact)
+        least_sums(fixed->highs, varying->highs + start, product->terms, highs);
+    for (int lane = 0; lane < STRIP; lane++) {
+        Real least = {lows[lane], inexact ? highs[lane] : lows[lane]};
+        if (product->tensor->body->type == TYPE_F32)
+            least = (Real){(float)least.low, (float)least.high};
+        bool negates = product->tensor->reducer == REDUCE_MAX;
+        folds[lane] = (Fold){.value.real = negates ? (Real){-least.high, -least.low} : least,
+                             .unknown = fixed->may_give_nan || varying->may_give_nan};
+    }
+}
+
 /* Marks as unknown the folds that must go the general way instead. */
 static void sum_strip(const Product *product, int64_t start, Fold *folds)
 {
@@ -251,16 +314,17 @@ static void sum_line(Product *product, int count)
         first = (first * stage->extents[d]) + product->at[d];
         stride *= d > stage->contraction.axis ? stage->extents[d] : 1;
     }
-    product->fixed.inexact = product->fixed.fractions = false;
+    product->fixed.inexact = product->fixed.fractions = product->fixed.may_give_nan = false;
     pack(product, stage->contraction.fixed, &product->fixed, 0, 1);
     int64_t unusual[LANES];
     int unusual_count = 0;
     Fold folds[STRIP];
+    bool sums = product->tensor->reducer == REDUCE_SUM;
     for (int lane = 0; lane < count; lane++) {
         if (lane % STRIP == 0)
-            sum_strip(product, lane * product->terms, folds);
-        /* Hard data may leave most in doubt, and the general way is fifty times as slow. */
-        if (folds[lane % STRIP].unknown && product->evaluator->data == DATA_PLAIN)
+            (sums ? sum_strip : extremes_of_strip)(product, lane * product->terms, folds);
+        /* Hard data may leave most sums in doubt, and the general way is fifty times as slow. */
+        if (folds[lane % STRIP].unknown && (product->evaluator->data == DATA_PLAIN || !sums))
             unusual[unusual_count++] = first + (lane * stride);
         else
             stage->values[first + (lane * stride)] =
@@ -294,7 +358,8 @@ static void sum_all(Product *product)
     int64_t *along = &product->at[plan->axis];
     do {
         int count = (int)smaller(LANES, product->stage->extents[plan->axis] - *along);
-        product->varying.inexact = product->varying.fractions = false;
+        product->varying.inexact = product->varying.fractions = product->varying.may_give_nan =
+            false;
         for (int lane = 0; lane < count; lane++, ++*along)
             pack(product, plan->varying, &product->varying,
                  ((lane - (lane % STRIP)) * product->terms) + (lane % STRIP), STRIP);
@@ -307,7 +372,8 @@ static void sum_all(Product *product)
 
 static Factor factor_in(void *memory, int64_t count)
 {
-    return (Factor){.middles = memory, .radii = (double *)memory + count, .wholes = memory};
+    double *second = (double *)memory + count;
+    return (Factor){memory, second, memory, second, .wholes = memory};
 }
 
 bool evaluate_contraction(Evaluator *evaluator, int tensor)

@@ -26,9 +26,9 @@ typedef struct {
     Row *axes[MAX_AXES];
 } Points;
 
-/* A sum of products in which only one factor varies along `axis`. */
+/* A sum of products, or a `min` or `max` of sums, in which only one side varies along `axis`. */
 typedef struct {
-    const Expr *varying, *fixed; /* NULL if the stage is no such sum */
+    const Expr *varying, *fixed; /* NULL if the stage is none */
     int axis;
     int64_t terms;
     double cost;

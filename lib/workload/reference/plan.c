@@ -346,9 +346,10 @@ Coverage reference_coverage(const Workload *workload, const int64_t *sizes, Effo
     double least = plan_for(&evaluator, sites, FEWEST_SAMPLES);
     int64_t samples = INT64_MAX;
     double cost = plan_for(&evaluator, sites, samples);
-    if (cost > greater(budgets[effort].whole, 1.5 * least)) {
-        double budget = greater(budgets[effort].sample, 1.25 * least);
-        samples = budgets[effort].most_samples;
+    double limit = effort.seconds > 0 ? effort.seconds * 1e9 : INFINITY;
+    if (cost > greater(lesser(budgets[effort.level].whole, limit), 1.5 * least)) {
+        double budget = greater(lesser(budgets[effort.level].sample, limit), 1.25 * least);
+        samples = budgets[effort.level].most_samples;
         while ((cost = plan_for(&evaluator, sites, samples)) > budget && samples > FEWEST_SAMPLES)
             samples /= 2;
     }

@@ -18,6 +18,11 @@ typedef enum {
     EFFORT_FULL,        /* some seconds */
     EFFORT_SECOND_PASS, /* a second or two, for other values where every place has had its check */
     EFFORT_SEARCH,      /* some tenths of a second */
+} EffortLevel;
+
+typedef struct {
+    EffortLevel level;
+    double seconds; /* the most, if that is less than the level allows and not 0 */
 } Effort;
 
 typedef struct {
