@@ -13,6 +13,10 @@ next_seed() {
     draw_seed=${draw_seed%% *}
 }
 
+has_time_to_search() {
+    [[ -z $search_until ]] || ((${EPOCHREALTIME//[!0-9]/} / 1000 < ${search_until/./}))
+}
+
 # `kiln sample` for the task in $here. A template that does not suit it fails this task alone.
 sample() {
     local status=0

@@ -383,6 +383,10 @@ blameless() {
     kiln build "$GOOD" | kiln run --cold-constants | jq -e '.result | .cold_constants and (.cold | not)'
 }
 
+@test "a race whose checks have used up its time still takes its fewest turns" {
+    kiln run --race --race-time 1e-9 "$GOOD" | jq -e '.result.samples | length == 3'
+}
+
 @test "--cut-off stops a candidate that is far behind the best, and says why" {
     product "$HANG" | cat "$GOOD" - "$GOOD" | kiln run --timeout 1000 --cut-off 2 >out.jsonl
     jq -se 'map(.error.kind) == [null, "run-timeout", null] and (.[1].error.message | test("cut off"))' out.jsonl

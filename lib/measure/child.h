@@ -14,6 +14,11 @@ typedef enum { STEP_LOAD, STEP_CREATE, STEP_RUN, STEP_DESTROY, STEP_OURS } CallS
 /* What ended a child through no fault of its kernel's. */
 typedef enum { SHORT_OF_NOTHING, SHORT_OF_MEMORY, SHORT_OF_THREADS } Shortage;
 
+/* In seconds, or 0. Each has its own copy of the inputs, which is in no cache. */
+typedef struct {
+    double first, quickest;
+} CheckingCalls;
+
 /* What the child tells its parent, in memory that they share. */
 typedef struct {
     /* Where it is, for the watchdog and for explaining its death. */
@@ -26,8 +31,9 @@ typedef struct {
     bool finished;
     Shortage shortage;
 
-    Verdict verdict; /* if it did not pass, `runner` is to blame */
-    Error trouble;   /* what went wrong that is no kernel's fault */
+    Verdict verdict;        /* if it did not pass, `runner` is to blame */
+    Error trouble;          /* what went wrong that is no kernel's fault */
+    CheckingCalls checking; /* of the kernel that was verified */
     Samples samples[MAX_RUNNERS];
 } Report;
 

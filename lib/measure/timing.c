@@ -1,5 +1,7 @@
 #include "measure/timing.h"
 
+#include "base/integer.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -7,9 +9,14 @@
 
 /* In seconds. */
 #define SEARCH_BATCH 2e-4 /* a sample is this long, or one call */
+#define SEARCH_WARM_UP 1e-3
 #define RACE_BATCH 5e-3
-#define LONG_CALL 5e-3    /* gets one sample a turn in place of three */
+#define LONG_CALL 1e-3    /* gets one sample a turn in place of three */
 #define WARM_ALREADY 5e-2 /* such a call is too long for the caches' state to matter */
+/* A cache learns what to keep of a working set that it can barely hold, and meanwhile the calls
+ * take up to twice as long. That lasts some calls, and some milliseconds. */
+#define SETTLING 2e-3
+#define SETTLING_CALLS 8
 #define VERY_LONG_CALL 0.5
 #define VERY_LONG_TURN 2.0   /* of a race; a shorter one may have met a stall, and is repeated */
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
@@ -20,7 +27,9 @@
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
+#define BEHIND 1.15   /* too far for a turn of the control to be worth its time */
 #define UNWARMED 1.15 /* what a checking call may take over a timed one, as it gets no warm-up */
+#define UNSTARTED 1.3 /* the same for the first, which also meets cold code and data */
 /* The machine's speed drifts by no more than this. A control that seems further off was stalled,
  * now or when its time was taken, and says nothing about the candidate. */
 #define LEAST_SLOWDOWN 0.8
@@ -28,6 +37,7 @@
 
 enum { CANDIDATE, CONTROL };
 enum { FEWEST_RACE_TURNS = 3, USUAL_REPEATS = 3 };
+enum { RACE_WARM_UP_PART = 8 }; /* of a runner's time, at most, for each turn */
 
 /* After each turn, the most times the best that earns another. A claim to be best is tested most.
  */
@@ -59,7 +69,8 @@ static bool load_runner(Child *child, const Method *method, int index, const cha
 static bool warm_up(Runner *runner, int scene, double length)
 {
     double *seconds = &runner->call_seconds[scene];
-    for (int64_t calls = 1; length > 0; calls *= 2) {
+    for (int64_t calls = 1; length > 0;
+         calls = smaller(2 * calls, 1 + (int64_t)(length / *seconds))) {
         if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))
             return false;
         length -= *seconds * (double)calls;
@@ -89,16 +100,19 @@ static bool take_sample(Runner *runner, int scene, double batch)
     return true;
 }
 
-/* Adds `count` samples, each of about `batch` seconds in every timed scene. */
-static bool take_turn(Runner *runner, bool warm, int count, double batch)
+/* Adds `count` samples, each of about `batch` seconds in every timed scene. The calls before them
+ * take no longer than `most_warm_up`, or one call; 0 says that the kernel has just run. */
+static bool take_turn(Runner *runner, double most_warm_up, int count, double batch)
 {
     const Bench *bench = runner->kernel.child->bench;
     Samples *samples = &runner->kernel.child->report->samples[runner->kernel.runner];
     double logarithms[MAX_SAMPLES] = {0};
     for (int scene = 0; scene < bench->timed_scenes; scene++) {
         double *seconds = &runner->call_seconds[scene];
-        bool cold = (!warm || bench->timed_scenes > 1) && *seconds < WARM_ALREADY;
-        if (cold && !warm_up(runner, scene, batch / 2))
+        double settling = runner->method->cold ? 0 : fmax(SETTLING, SETTLING_CALLS * *seconds);
+        double length = fmax(fmin(settling, most_warm_up), batch / 2);
+        bool cold = (most_warm_up > 0 || bench->timed_scenes > 1) && *seconds < WARM_ALREADY;
+        if (cold && !warm_up(runner, scene, length))
             return false;
         for (int i = 0; i < count; i++) {
             if (!take_sample(runner, scene, batch))
@@ -155,17 +169,23 @@ static bool compare_with_control(Runner *candidate, const Control *control, doub
     Child *child = candidate->kernel.child;
     const Samples *samples = child->report->samples;
     int count = seconds < LONG_CALL ? 3 : 1;
+    double quickest = control->checking.quickest > 0 ? control->checking.quickest : seconds;
+    bool needs_settling =
+        quickest > POOR * control->best && seconds < WARM_ALREADY / SETTLING_CALLS;
+    double settling =
+        needs_settling ? fmax(SETTLING_CALLS * control->best, SEARCH_WARM_UP) : SEARCH_WARM_UP;
     for (int turn = 0; turn < COUNT(earns_turn); turn++) {
-        if (!take_turn(candidate, turn == 0 || !control->path, count, SEARCH_BATCH))
+        bool has_settled = turn > 0 ? !control->path : seconds > LONG_CALL / 2 && !needs_settling;
+        if (!take_turn(candidate, has_settled ? 0 : settling, count, SEARCH_BATCH))
             return false;
         double taken = lower_quartile(&samples[CANDIDATE]);
-        if (turn == 0 && taken > POOR * best_now(control, FRESH))
+        if (turn == 0 && taken > BEHIND * best_now(control, FRESH))
             return true;
         if (!control->path)
             continue;
         if (turn == 0 && !load_control(candidate, control, &known))
             return false;
-        if (!take_turn(&known, false, count, SEARCH_BATCH))
+        if (!take_turn(&known, settling, count, SEARCH_BATCH))
             return false;
         double judged = taken / candidate_slowdown(control, samples);
         if (judged > earns_turn[turn] * control->best || seconds > VERY_LONG_CALL)
@@ -182,8 +202,8 @@ static bool take_prescribed_turns(Runner *candidate, const Control *control)
         return false;
     int64_t turns = candidate->method->repeats ? candidate->method->repeats : USUAL_REPEATS;
     for (int turn = 0; turn < turns; turn++) {
-        if (!take_turn(candidate, false, 1, SEARCH_BATCH) ||
-            (control->path && !take_turn(&known, false, 1, SEARCH_BATCH)))
+        if (!take_turn(candidate, SEARCH_WARM_UP, 1, SEARCH_BATCH) ||
+            (control->path && !take_turn(&known, SEARCH_WARM_UP, 1, SEARCH_BATCH)))
             return false;
     }
     return true;
@@ -197,6 +217,17 @@ static double cut_off_time(const Bench *bench, const Method *method, const Contr
                : INFINITY;
 }
 
+/* A candidate whose first call takes longer gets no other. */
+static double slowest_worth_repeating(const Bench *bench, const Control *control)
+{
+    double first = POOR * control->checking.first;
+    double lately =
+        fmax(POOR * UNSTARTED * best_now(control, FRESH), first > 0 ? first : INFINITY) +
+        (FIRST_CALL_COST / 4);
+    double long_ago = fmax(HOPELESS * best_now(control, STALE), first) + FIRST_CALL_COST;
+    return fmin(fmin(lately, long_ago), longest_repeated_call(bench));
+}
+
 static void trial_job(Child *child, const void *context)
 {
     const Trial *trial = context;
@@ -204,9 +235,7 @@ static void trial_job(Child *child, const void *context)
     const Method *method = trial->method;
     bool prescribed =
         method->repeats > 0 || method->min_time > 0 || method->cold == COLD_EVERYTHING;
-    double hopeless = prescribed ? INFINITY
-                                 : fmin((HOPELESS * best_now(control, STALE)) + FIRST_CALL_COST,
-                                        longest_repeated_call(child->bench));
+    double hopeless = prescribed ? INFINITY : slowest_worth_repeating(child->bench, control);
     Runner candidate;
     double seconds;
     double *limit = &child->bench->scenes.items[0]->time_limit;
@@ -219,8 +248,10 @@ static void trial_job(Child *child, const void *context)
     if (!prescribed && child->bench->timed_scenes == 1)
         candidate.call_seconds[0] = seconds;
     /* The calls that checked it are timing enough for a slow kernel. */
-    bool slow = seconds > hopeless || (seconds > VERY_LONG_CALL && !control->path) ||
-                seconds > (POOR * best_now(control, FRESH) * UNWARMED) + SEARCH_BATCH;
+    double quickest = control->checking.quickest > 0 ? control->checking.quickest : INFINITY;
+    bool slow =
+        seconds > hopeless || (seconds > VERY_LONG_CALL && !control->path) ||
+        seconds > (POOR * fmax(best_now(control, FRESH) * UNWARMED, quickest)) + SEARCH_BATCH;
     if (slow && !prescribed)
         child->report->samples[CANDIDATE] = (Samples){.count = 1, .turns = 1, .seconds = {seconds}};
     else if (prescribed ? !take_prescribed_turns(&candidate, control)
@@ -238,6 +269,13 @@ static void take_timing(const Method *method, const Samples *samples, double slo
     for (int i = 0; i < samples->count; i++)
         timing->samples.seconds[i] /= slowdown;
     timing->seconds = lower_quartile(&timing->samples);
+}
+
+/* A `least` of 0 is none yet. */
+static void lower_to(double *least, double value)
+{
+    if (*least == 0 || value < *least)
+        *least = value;
 }
 
 Error time_candidate(Arena *arena, const Bench *bench, const Method *method, const char *path,
@@ -260,17 +298,17 @@ Error time_candidate(Arena *arena, const Bench *bench, const Method *method, con
                                         report.verdict.fault.message, control->best);
     if (!report.verdict.passed)
         return success();
+    lower_to(&control->checking.first, report.checking.first);
+    lower_to(&control->checking.quickest, report.checking.quickest);
     double slowdown = control->slowdown;
     if (report.samples[CONTROL].count > 0) {
         slowdown = candidate_slowdown(control, report.samples);
         control->slowdown = slowdown_of(control, lower_quartile(&report.samples[CONTROL]));
         control->slowdown_at = seconds_now();
     }
-    if (control->least_slowdown == 0 || control->slowdown < control->least_slowdown)
-        control->least_slowdown = control->slowdown;
+    lower_to(&control->least_slowdown, control->slowdown);
     take_timing(method, &report.samples[CANDIDATE], slowdown, timing);
-    if (control->best == 0 || timing->seconds < control->best)
-        control->best = timing->seconds;
+    lower_to(&control->best, timing->seconds);
     if (control->path ? timing->seconds < MUCH_BETTER * control->seconds
                       : timing->seconds < POOR * control->best) {
         control->path = arena_string(arena, path, strlen(path));
@@ -305,13 +343,14 @@ static void race_job(Child *child, const void *context)
     /* Shorter batches where there would be too few turns, each of which also warms up. */
     double share = race->seconds / (count * child->bench->timed_scenes);
     double batch = fmax(fmin(RACE_BATCH, share / 32), SEARCH_BATCH);
+    double most_warm_up = fmax(share / RACE_WARM_UP_PART, SEARCH_WARM_UP);
     for (int turn = 0; turn < MAX_SAMPLES; turn++) {
         double start = seconds_now();
         child_step(child, STEP_OURS, INFINITY);
         rest(race->method->cool_down);
         for (int i = 0; i < count; i++) {
             /* The order rotates, so that no runner keeps meeting a periodic disturbance. */
-            if (!take_turn(&runners[(i + turn) % count], false, 1, batch))
+            if (!take_turn(&runners[(i + turn) % count], most_warm_up, 1, batch))
                 return;
         }
         double length = seconds_now() - start;

@@ -30,6 +30,9 @@ typedef struct {
     /* `seconds` may be another machine's. Then the slowdown is bounded by the least seen here. */
     bool foreign;
     double least_slowdown;
+    /* The least of any candidate's. Where the inputs fit in a cache they are far above `best`, so
+     * they are what another's checking calls are held against. */
+    CheckingCalls checking;
 } Control;
 
 typedef struct {

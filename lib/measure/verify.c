@@ -281,6 +281,8 @@ static bool verify_apart(LoadedKernel *kernel, bool thorough, double too_slow, U
             return false;
         if (!check_scenes(kernel, placement, unwritten, &doubt, seconds))
             return false;
+        CheckingCalls *calls = &kernel->child->report->checking;
+        *calls = (CheckingCalls){placement == 0 ? *seconds : calls->first, *seconds};
         if (*seconds > too_slow && !doubt)
             return true;
         /* The first plan has had two calls, so the other placements of the constants get theirs. */

@@ -50,7 +50,7 @@ enum {
     SHORTEST_RACE = 200,      /* in less, one disturbance could decide it */
     LONGEST_RACE = 3000,      /* a few finalists need no more */
     FINALS_OVERRUN = 400,     /* past the budget, for all tasks: a final is worth being late for */
-    CALLS_IN_A_RACE = 6,      /* about the fewest that each finalist gets */
+    TURNS_IN_A_RACE = 3,      /* the fewest */
     MOST_FINALISTS = 6,       /* few, so that each gets many calls */
     HEAT_FINALISTS = 24,      /* single times are noisy, so the best may rank well down */
     TRIALS_FOR_A_HEAT = 4 * HEAT_FINALISTS, /* with fewer, its runners are not close */
@@ -79,6 +79,12 @@ static int64_t race_length(const Tuning *tuning, int64_t search)
 static int64_t race_setup(const TaskAccount *task)
 {
     return RACE_SETUP_COST + (2 * task->setup_cost);
+}
+
+/* About the fewest that each finalist gets. */
+static int64_t calls_in_a_race(const TaskAccount *task)
+{
+    return (CALLS_IN_A_CHECK * task->scenes) + TURNS_IN_A_RACE + 1;
 }
 
 static int64_t jobs_at_once(const Tuning *tuning)
@@ -161,7 +167,8 @@ static int64_t search_end(const Tuning *tuning)
 {
     int64_t reserve = 0;
     for (int task = 0; task < tuning->task_count; task++) {
-        int64_t calls = tuning->tasks[task].call_cost * MOST_FINALISTS * CALLS_IN_A_RACE;
+        int64_t calls =
+            tuning->tasks[task].call_cost * MOST_FINALISTS * calls_in_a_race(&tuning->tasks[task]);
         reserve += race_setup(&tuning->tasks[task]) +
                    larger(calls, race_length(tuning, tuning->budget.time));
     }
@@ -222,6 +229,8 @@ static RoundPlan size_round(const Tuning *tuning, Turn turn, int64_t time_left)
     /* With no time limit, a generation's size does not depend on the clock. */
     int64_t population = clamp(POPULATION_PER_TRIAL * batch, SMALLEST_UNTIMED_POPULATION,
                                LARGEST_UNTIMED_POPULATION);
+    if (is_timed(tuning))
+        population = smaller(population, SMALLEST_UNTIMED_POPULATION);
     if (is_timed(tuning) && task->trial_cost > 0 && task->scoring_cost > 0)
         population =
             clamp(batch * task->trial_cost * SEARCH_PERCENT * (1000 / 100) / task->scoring_cost,
@@ -254,16 +263,20 @@ bool plan_round(Tuning *tuning, int64_t now, int opened)
     if (turn.task < 0 ||
         (tuning->budget.trials != NO_LIMIT && tuning->trials >= tuning->budget.trials))
         return false;
+    const TaskAccount *task = &tuning->tasks[turn.task];
+    /* Such a round would end before its first trial. */
+    if (opened < 0 && task->has_kernel && turn.sharers == 1 &&
+        time_left < SHORTEST_ROUND + task->setup_cost + task->build_cost + task->call_cost)
+        return false;
     RoundPlan *round = &tuning->round;
     *round = size_round(tuning, turn, time_left);
     round->started = now;
     round->is_opening = opened >= 0;
-    const TaskAccount *task = &tuning->tasks[turn.task];
     if (round->is_opening) {
         /* With no deadline, a slow kernel's second trial could take the rest of the time. */
-        bool is_slow =
-            is_timed(tuning) && time_left / turn.sharers < task->setup_cost + task->reference_cost +
-                                                               (CALLS_IN_A_RACE * task->call_cost);
+        bool is_slow = is_timed(tuning) &&
+                       time_left / turn.sharers < task->setup_cost + task->reference_cost +
+                                                      (calls_in_a_race(task) * task->call_cost);
         round->batch = opening_batch(tuning);
         round->allowed = smaller(round->allowed, is_slow ? 1 : round->batch);
     }
@@ -304,7 +317,7 @@ void charge_round(Tuning *tuning, int64_t now, RoundBill bill)
 
 static int64_t runners_in(int64_t length, const TaskAccount *task, int64_t most)
 {
-    return clamp(length / ((CALLS_IN_A_RACE * task->call_cost) + 1), 0, most);
+    return clamp(length / ((calls_in_a_race(task) * task->call_cost) + 1), 0, most);
 }
 
 bool plan_interim_race(Tuning *tuning, int64_t now, RacePlan *race)
@@ -337,7 +350,7 @@ static bool fit_race(const Tuning *tuning, int64_t now, RacePlan *race)
     /* An untuned kernel that is far behind cannot win, and is left out if it would crowd out
      * others. */
     const TaskAccount *task = &tuning->tasks[race->task];
-    int64_t extra = race->with_untuned ? CALLS_IN_A_RACE * task->untuned_call : 0;
+    int64_t extra = race->with_untuned ? calls_in_a_race(task) * task->untuned_call : 0;
     if (extra > spare / 3 && task->untuned_call > 2 * task->call_cost)
         race->with_untuned = false;
     race->finalists = runners_in(spare - (race->with_untuned ? extra : 0), task, race->finalists);
