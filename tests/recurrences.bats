@@ -74,6 +74,25 @@ assert np.allclose(f(m, b), np.linalg.solve(np.tril(m, -1) + np.eye(50), b), 1e-
     grep -q 'blocks 64' drawn
 }
 
+@test "a read at a distance that data decides is right up to the ends, and fails beyond them" {
+    holds 'input weight: i32[9] in [1, 30] input value: i32[9] in [1, 99]
+        let best: i32[i < 10, w < 45] = i == 0 ? 0 : w < weight[i - 1] ? best[i - 1, w]
+            : max(best[i - 1, w], best[i - 1, w - weight[i - 1]] + value[i - 1])
+        output Y: i32[w < 45] = best[9, w]' \
+        'weight, value = rng.integers(1, 30, (2, 9), dtype="i4"); y = np.zeros(45, "i4")
+for w, v in zip(weight, value): y[w:] = np.maximum(y[w:], y[:-w] + v)
+assert (f(weight, value) == y).all()
+weight[3] = -1
+try: f(weight, value)
+except IndexError: pass
+else: assert False' 'split best w 8 -> w lane;vectorize best lane' 'recur best;split best w 16 -> w lane;vectorize best lane'
+}
+
+@test "a serial recurrence keeps the element before in a register" {
+    candidate 'input X: f32[99] output Y: f32[i < 99] = i < 1 ? X[i] : clamp(X[i] + Y[i - 1], 0, 5)' |
+        kiln show --llvm | grep 'phi float'
+}
+
 @test "several pivots take one pass over the matrix" {
     holds 'input D: f32[21, 21] in [1, 100] let P: f32[k < 22, i < 21, j < 21] = k == 0 ? D[i, j]
         : min(P[k - 1, i, j], P[k - 1, i, k - 1] + P[k - 1, k - 1, j]) output E: f32[i < 21, j < 21] = P[21, i, j]' \

@@ -235,6 +235,62 @@ static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *
     PUSH(emitter->ir->arena, emitter->indices, (Known){key, call});
 }
 
+/* The term of an offset that is a checked index, if nothing else in it moves with the lane. */
+static const Term *checked_by_lane(const Index *offset)
+{
+    const Part *moving = NULL;
+    for (const Part *part = offset->parts; part < offset->parts + offset->count; part++) {
+        if ((part->term->uses.traits & USES_LANE) && moving)
+            return NULL;
+        moving = part->term->uses.traits & USES_LANE ? part : moving;
+    }
+    bool is_checked = moving && moving->coefficient == 1 && moving->term->kind == TERM_OPAQUE &&
+                      moving->term->value->kind == VALUE_CHECK;
+    return is_checked ? moving->term : NULL;
+}
+
+/* A read such as X[i - delay[k]] is of neighbours, and needs a gather and a check of each lane only
+ * where they cross an end of X. Returns NULL for any other read. */
+static LLVMValueRef load_shifted(Emitter *emitter, const LaneAccess *access)
+{
+    Ir *ir = emitter->ir;
+    const Term *term = checked_by_lane(access->offset);
+    const Index *wanted = term ? value_as_index(ir, term->value->operands[0]) : NULL;
+    int64_t stride = 0;
+    if (!wanted || !index_stride(wanted, emitter->lane, &stride) || stride != 1 ||
+        (term->value->indices[0]->uses.traits & USES_LANE) ||
+        (emitter->mask && !has_masked_moves(emitter, access->type)))
+        return NULL;
+    LLVMBuilderRef builder = emitter->builder;
+    const Index *start = index_substitute(ir, wanted, emitter->lane, 0);
+    const Index *starts =
+        index_max(ir, index_affine(ir, term->value->indices[0], 1, 1 - emitter->width),
+                  index_constant(ir, 0));
+    LLVMValueRef inside = LLVMBuildICmp(builder, LLVMIntULT, emit_index(emitter, start),
+                                        emit_index(emitter, starts), "");
+    LLVMBasicBlockRef blocks[] = {module_block(emitter->module), module_block(emitter->module)};
+    LLVMBasicBlockRef after = module_block(emitter->module);
+    LLVMBuildCondBr(builder, inside, blocks[0], blocks[1]);
+    const Index *first =
+        index_add(ir, index_subtract(ir, access->offset, index_term(ir, term)), start);
+    LLVMValueRef loaded[2];
+    for (int side = 0; side < 2; side++) {
+        LLVMPositionBuilderAtEnd(builder, blocks[side]);
+        Scope scope = scope_begin(emitter);
+        if (side == 1)
+            loaded[side] = move_apart(emitter, access->type, NULL,
+                                      element_address(emitter, access->buffer, access->offset));
+        else
+            loaded[side] = emitter->mask ? load_masked(emitter, access, first, emitter->mask)
+                                         : load_plain(emitter, access, first, emitter->width);
+        scope_end(emitter, scope);
+        blocks[side] = LLVMGetInsertBlock(builder);
+        LLVMBuildBr(builder, after);
+    }
+    LLVMPositionBuilderAtEnd(builder, after);
+    return lanes_merge(emitter->module, loaded[0], loaded[1], blocks);
+}
+
 LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
 {
     const LaneAccess access = {load->buffer, load->indices[0], type,
@@ -253,6 +309,8 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
     }
     LLVMValueRef lanes =
         access.unit == 1 ? load_shuffled(emitter, &access, first, linear ? stride : 0) : NULL;
+    if (!lanes && access.unit == 1 && !emitter->gpu)
+        lanes = load_shifted(emitter, &access);
     return lanes ? lanes
                  : move_apart(emitter, type, NULL,
                               element_address(emitter, access.buffer, access.offset));
@@ -345,6 +403,7 @@ void emit_store(Emitter *emitter, const Stmt *store)
     const Index *offset = store->target->indices[0];
     LLVMValueRef value = emit_value(emitter, store->value);
     if (!emitter->lane) {
+        emitter->module->recurs_in_scalars |= buffer->stage && buffer->stage->order.count > 0;
         store_plain(emitter, buffer, element_address(emitter, buffer, offset), value);
         return;
     }

@@ -17,6 +17,10 @@ static const char gpu_passes[] = "always-inline,function(sroa,early-cse<memssa>,
 /* Before those, while a routine of maths/maths.h is still one instruction to merge or hoist. */
 static const char routine_passes[] = "function(sroa,early-cse<memssa>,loop-mssa(licm))";
 
+/* After those: keeps the element before in a register. Through memory, each step takes two or three
+ * times as long. */
+static const char recurrence_passes[] = "function(loop-load-elim)";
+
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
 static const char *const llvm_options[] = {
     "kiln",
@@ -150,7 +154,8 @@ static Error optimise(Module *module)
         TRY(run_passes(module, routine_passes));
     for (int i = 0; i < module->routines.count; i++)
         limit_inlining(module, module->routines.items[i]);
-    return run_passes(module, module->backend->passes);
+    TRY(run_passes(module, module->backend->passes));
+    return module->recurs_in_scalars ? run_passes(module, recurrence_passes) : success();
 }
 
 static Code copy_code(Arena *arena, const char *bytes, size_t length)

@@ -18,6 +18,7 @@ typedef struct {
     const struct Backend *backend;
     LLVMTargetMachineRef machine;
     const char *baseline;        /* the CPU to compile a function for, before features are added */
+    bool recurs_in_scalars;      /* some loop may read the element that its last step stored */
     LIST(LLVMValueRef) routines; /* as maths/maths.h describes them */
     bool fuses_by_libm;          /* whether to fuse a multiply-add even without the instruction */
 } Module;

@@ -214,7 +214,7 @@ static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
     Extent extent = axis.extent;
     int by = 1 + below(maker, 4);
     int period = 2 + below(maker, 7);
-    switch (below(maker, 13)) {
+    switch (below(maker, 15)) {
     case 0:
         return (Subscript){FORMAT("%s - 1 - %s", extent.text, i), extent, NULL};
     case 1:
@@ -247,6 +247,12 @@ static Subscript twist(Maker *maker, const Subscripts *axes, Subscript axis)
             fixed(maker, 3 * period), NULL};
     case 11:
         return (Subscript){index_data_read(maker, axis, 0, period - 1), fixed(maker, period), NULL};
+    case 12:
+        return (Subscript){FORMAT("%s + %s", i, index_data_read(maker, other, 0, period)),
+                           fixed(maker, extent.bound + period), NULL};
+    case 13:
+        return guarded(maker, FORMAT("%s - %s", i, index_data_read(maker, other, -by, period)),
+                       extent);
     default:
         return (Subscript){FORMAT("%s %% %d", index_data_read(maker, axis, -9, 99), period),
                            fixed(maker, period), NULL};
