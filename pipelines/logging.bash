@@ -90,7 +90,9 @@ report_round() {
 }
 
 announce_race() {
-    ((task_count > 1)) && ! is_fancy_terminal 2 || show_status "${titles[turn]}: the finalists race"
+    if ((task_count == 1)) || is_fancy_terminal 2; then
+        show_status "${titles[turn]}: the finalists race"
+    fi
 }
 
 close_log() {

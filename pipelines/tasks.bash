@@ -20,6 +20,8 @@ describe_host_options() {
 # Sets `kind`, of the times that the options will give.
 check_measuring_options() {
     kind=$(kind_of_times "${run_flags[@]}")
+    # A call that only exports takes cold times if there are no others.
+    [[ $kind != warm || ${trials:-} != 0 ]] || kind=measured
     ((${#dry[@]} == 0)) || kind=fake
     check_run_options "${run_flags[@]}"
     [[ ${#host_flags[@]} == 0 || " ${host_flags[*]} " == *' --hosts '* ]] ||

@@ -44,7 +44,7 @@ read_database() {
 # best and a spread of the slower ones to train on.
 adopt_relatives() {
     local id count=6
-    : >"$here/examples" >"$here/related"
+    touch "$here"/{examples,related}
     for id in ${relatives[turn]:-}; do
         kiln rank --all --task "$id" "$work/related" >"$work/relative"
         kiln pool --leaders "$count" "$work/relative" >>"$here/examples"

@@ -102,3 +102,13 @@ batch() {
     run -1 batch -o out <<<$'product.kiln\nproduct.kiln -D N=8'
     [[ $output == *--name* ]]
 }
+
+@test "a ledger keeps cold searches apart from warm ones, but gives a cold one a released line" {
+    kiln ledger --db d --kind warm --time 9 --spent 1000 --write finished aa
+    grep '^aa measured ' d.spent
+    kiln ledger --db d --kind cold --time 9 aa | grep -x spent=1000
+    kiln ledger --db d --kind cold --time 9 --spent 2000 --write finished aa
+    kiln ledger --db d --kind warm --time 9 --spent 3000 --write finished aa
+    kiln ledger --db d --kind cold --time 9 aa | grep -x spent=2000
+    kiln ledger --db d --kind warm --time 9 aa | grep -x spent=3000
+}

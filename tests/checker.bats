@@ -36,6 +36,10 @@ discerns() {
             output Y: f32[i < 20, j < 20] = $reducer over" \
             'k < 20: F[i, k] + G[k, j]' 'k < 19: F[i, k] + G[k, j]' 'k < 20: F[i, k] + G[j, k]'
     done
+    local least='let M: f32[i < 20, j < 20] = min over k < 20: X[i, k] + X[k, j]'
+    discerns "input X: f32[20, 20] $least output Y: i32[i < 20, j < 20] =" \
+        'min over k < 20: X[i, k] + X[k, j] == M[i, j] ? i32(k) : 99' 99
+    discerns "input X: f32[20, 20] $least output Y: f64[i < 20, j < 20] =" 'f64(M[i, j])' 'f64(M[j, i])'
     discerns 'input X: f32[20, 20] let E: f32[i < 20, j < 20] = i == 3 ? -inf : X[i, j]
         output Y: f32[i < 20, j < 20] = min over' 'k < 20: E[i, k] + X[k, j]' 'k < 20: X[i, k] + X[k, j]'
 }

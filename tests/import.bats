@@ -224,22 +224,22 @@ END
     [ "$(kiln build children | kiln run --check-only | jq -r .result.kind | uniq)" = checked ]
 }
 
-@test "tune measures the best imported schedules first, and only once" {
+@test "tune measures the best imported schedules after its opening, and only once" {
     kiln import "$LOGS/layer.log" "${LAYER[@]}" >db
-    kiln tune "$LOGS/layer.kiln" --db db --trials 2 --name renamed
+    kiln tune "$LOGS/layer.kiln" --db db --trials 3 --name renamed
     tried() { jq -c 'select(.result.kind == "measured" and (.result.race | not)) | .schedule.tvm.steps[0]' db; }
-    [ "$(tried)" = $'["CHW",2,"local"]\n["CHR",0,"shared",[2]]' ]
+    [ "$(tried)" = $'null\n["CHW",2,"local"]\n["CHR",0,"shared",[2]]' ]
     [ "$(kiln rank --top 1 db | jq -r .task.name)" = renamed ]
     kiln tune "$LOGS/layer.kiln" --db db --trials 1
-    [ "$(tried | tail -n +3)" = '["CI",4]' ]
+    [ "$(tried | tail -n +4)" = '["CI",4]' ]
 }
 
 @test "tune also takes imported schedules from stdin, and those for another thread count" {
     kiln import "$LOGS/layer.log" "${LAYER[@]}" --threads 3 >imported
-    kiln tune --db piped --trials 1 --dry <imported
-    [ "$(jq -r '.schedule.tvm.steps[0][0]' piped)" = CHW ]
-    kiln tune "$LOGS/layer.kiln" --threads 1 --db imported --trials 1 --dry
-    [ "$(tail -n 1 imported | jq -c '[.task.target.threads, .schedule.tvm.steps[0][0]]')" = '[1,"CHW"]' ]
+    kiln tune --db piped --trials 2 --dry <imported
+    [ "$(sed -n 2p piped | jq -r '.schedule.tvm.steps[0][0]')" = CHW ]
+    kiln tune "$LOGS/layer.kiln" --threads 1 --db imported --trials 2 --dry
+    [ "$(grep -v '"race"' imported | tail -n 1 | jq -c '[.task.target.threads, .schedule.tvm.steps[0][0]]')" = '[1,"CHW"]' ]
 }
 
 @test "logs give the same records however they were saved" {

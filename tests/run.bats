@@ -379,7 +379,7 @@ blameless() {
 
 @test "--cold-constants evicts what the kernel says are its constants, and needs it to say" {
     run -1 kiln run --cold-constants "$GOOD"
-    [[ $output == *'run `kiln build` again'* ]]
+    [[ $output == *'kiln build'*again* ]]
     kiln build "$GOOD" | kiln run --cold-constants | jq -e '.result | .cold_constants and (.cold | not)'
 }
 

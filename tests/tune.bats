@@ -188,9 +188,14 @@ interrupt() {
 @test "of a long history a search reads the best and the newest, and tries none of it again" {
     printf '%s\n' 'knob s = range(1, 64)' 'knob t = range(1, 40)' 'split C i s -> io ii' 'split C k t' >template
     kiln task product.kiln -D N=64 | kiln sample --template template --all | kiln postproc | kiln run --dry >all
+    # A race's winner, which a later race found to be slow.
+    head -n 1 all | jq -c '.result |= (.seconds = 1e-9 | .race = "a" | .at = "2020-01-01T00:00:00Z"),
+        .result |= (.seconds = 9 | .race = "b" | .at = "2020-01-02T00:00:00Z")' >raced
+    sed -n 2p all | jq -c '.result |= (.race = "b" | .at = "2020-01-02T00:00:00Z")' >>raced
+    tail -n +3 all | cat raced - >rest && mv rest all
     mkdir 0 && kiln task product.kiln -D N=64 >0/task
     kiln round --state . start --trials 9 --kind fake all | grep -x "known=$(wc -l <all)"
-    [ "$(wc -l <0/history)" -le 2000 ]
+    [ "$(wc -l <0/history)" -le 2001 ]
     cmp <(kiln rank --top 500 all) <(kiln rank --top 500 0/history)
     cmp <(tail -n 1500 all) <(tail -n 1500 0/history)
     kiln round --state . begin
@@ -206,6 +211,8 @@ interrupt() {
     [ "$(trials | wc -l)" -eq 4 ]
     kiln rank db.jsonl | jq -se 'map(.result.cold_constants) == [null, null]'
     kiln rank --kind cold-constants db.jsonl | jq -se 'map(.result.cold_constants) == [true, true]'
+    kiln rank --kind cold-constants db.jsonl >cold
+    kiln tune product.kiln --trials 0 --db cold -o out
 }
 
 @test "the heavier task gets the trials, and the table is printed" {

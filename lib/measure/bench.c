@@ -19,6 +19,8 @@
 #define TRIFLING_BYTES 0x1p20
 /* To map, fill and hash a byte that a bench holds. */
 #define BYTE_SECONDS 1.5e-9
+/* A first call that is quicker may be nearly all the cost of starting, or a stall. */
+#define QUICK_CALL_SECONDS 0.05
 /* A reference's estimate leaves out page faults and near-ties, which add about half. */
 #define REFERENCE_MARGIN 1.5
 
@@ -280,8 +282,8 @@ static Coverage scene_coverage(const Bench *bench, const Scene *scene, Effort ef
 
 double longest_repeated_call(const Bench *bench)
 {
-    return bench->effort.seconds > 0 ? bench->effort.seconds / PLACE_COUNT / bench->scenes.count
-                                     : INFINITY;
+    double share = bench->effort.seconds / PLACE_COUNT / bench->scenes.count;
+    return share > 0 ? fmax(share, QUICK_CALL_SECONDS) : INFINITY;
 }
 
 static Error prepare_scene(Bench *bench, Scene *scene)

@@ -209,10 +209,16 @@ static bool take_prescribed_turns(Runner *candidate, const Control *control)
     return true;
 }
 
+static bool is_prescribed(const Method *method)
+{
+    return method->repeats > 0 || method->min_time > 0 || method->cold == COLD_EVERYTHING;
+}
+
 /* The best's time says nothing about one of several sizes. */
 static double cut_off_time(const Bench *bench, const Method *method, const Control *control)
 {
-    return method->cut_off > 0 && control->best > 0 && bench->timed_scenes == 1
+    return method->cut_off > 0 && !is_prescribed(method) && control->best > 0 &&
+                   bench->timed_scenes == 1
                ? (method->cut_off * control->best) + LONGEST_STALL
                : INFINITY;
 }
@@ -233,8 +239,7 @@ static void trial_job(Child *child, const void *context)
     const Trial *trial = context;
     const Control *control = trial->control;
     const Method *method = trial->method;
-    bool prescribed =
-        method->repeats > 0 || method->min_time > 0 || method->cold == COLD_EVERYTHING;
+    bool prescribed = is_prescribed(method);
     double hopeless = prescribed ? INFINITY : slowest_worth_repeating(child->bench, control);
     Runner candidate;
     double seconds;

@@ -224,6 +224,6 @@ Schedule *schedule_new(Arena *arena, const Task *task)
     }
     if (workload->strides_fit)
         schedule->strides_fit =
-            translate_condition(&(Translator){schedule, NULL}, workload->strides_fit);
+            translate_condition(&(Translator){schedule, &(Stage){0}}, workload->strides_fit);
     return schedule;
 }

@@ -32,11 +32,10 @@ static const char *number_text(Arena *arena, int64_t number)
 
 static const char *entry_line(Arena *arena, const LedgerEntry *entry)
 {
-    /* Ledgers that users have kept call both of these "measured". */
-    bool is_plain = same_text(entry->kind, "warm") || same_text(entry->kind, "cold");
-    return arena_format(arena, "%s %s %" PRId64 " %" PRId64 " %s %s %s", entry->task,
-                        is_plain ? "measured" : entry->kind, entry->trials, entry->spent,
-                        entry->state, number_text(arena, entry->time_budget),
+    const char *kind = same_text(entry->kind, "warm") ? "measured" : entry->kind;
+    return arena_format(arena, "%s %s %" PRId64 " %" PRId64 " %s %s %s", entry->task, kind,
+                        entry->trials, entry->spent, entry->state,
+                        number_text(arena, entry->time_budget),
                         number_text(arena, entry->trials_budget));
 }
 
@@ -83,11 +82,19 @@ static LedgerEntry last_search(Arena *arena, const Command *command, LedgerEntry
 {
     entry.state = "new";
     LedgerEntry last = entry;
+    /* In the ledgers of 0.2.0 and before, cold searches are `measured` too. */
+    LedgerEntry as_measured = entry;
+    as_measured.kind = "measured";
     FILE *file = fopen(arena_format(arena, "%s.spent", entry.database), "r");
     char *line = NULL;
     for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
         line[strcspn(line, "\n")] = '\0';
         adopt_line(arena, line, &last);
+        adopt_line(arena, line, &as_measured);
+    }
+    if (same_text(entry.kind, "cold") && same_text(last.state, "new")) {
+        last = as_measured;
+        last.kind = entry.kind;
     }
     free(line);
     if (file)

@@ -50,15 +50,20 @@ static Error add_entry(Arena *scratch, json_t *record, void *context)
     return ranking_add_visited(recall->ranking, record, stream);
 }
 
-/* A race's winner decides the places of others. */
+/* A race's winner decides the places of others. A time that no longer stands must go, since what
+ * superseded it may. */
 static void keep_best_and_newest(Recall *recall, int ranked_task)
 {
     int count = 0;
+    int ranked = ranking_count(recall->ranking, ranked_task);
     Standing *const *standings = ranking_standings(recall->ranking, ranked_task, &count);
     for (int place = 0; place < count; place++) {
-        Entry *entry = &recall->entries.items[standings[place]->order];
-        entry->kept = place < BEST_KEPT || entry->place >= count - NEWEST_KEPT ||
-                      count <= BEST_KEPT + NEWEST_KEPT || standings[place]->won_race;
+        const Standing *standing = standings[place];
+        Entry *entry = &recall->entries.items[standing->order];
+        bool is_new = entry->place >= count - NEWEST_KEPT;
+        entry->kept = count <= BEST_KEPT + NEWEST_KEPT ||
+                      (place < ranked ? place < BEST_KEPT || is_new || standing->won_race
+                                      : is_new && standing->failed);
     }
 }
 

@@ -263,9 +263,8 @@ static void extremes_of_strip(const Product *product, int64_t start, Fold *folds
     if (inexact)
         least_sums(fixed->highs, varying->highs + start, product->terms, highs);
     for (int lane = 0; lane < STRIP; lane++) {
-        Real least = {lows[lane], inexact ? highs[lane] : lows[lane]};
-        if (product->tensor->body->type == TYPE_F32)
-            least = (Real){(float)least.low, (float)least.high};
+        Interval exact = {.real = {lows[lane], inexact ? highs[lane] : lows[lane]}};
+        Real least = interval_cast(TYPE_F64, product->tensor->body->type, exact).real;
         bool negates = product->tensor->reducer == REDUCE_MAX;
         folds[lane] = (Fold){.value.real = negates ? (Real){-least.high, -least.low} : least,
                              .unknown = fixed->may_give_nan || varying->may_give_nan};
