@@ -82,7 +82,7 @@ static LedgerEntry last_search(Arena *arena, const Command *command, LedgerEntry
 {
     entry.state = "new";
     LedgerEntry last = entry;
-    /* In the ledgers of 0.2.0 and before, cold searches are `measured` too. */
+    /* In the ledgers of 0.1.0, cold searches are `measured` too. */
     LedgerEntry as_measured = entry;
     as_measured.kind = "measured";
     FILE *file = fopen(arena_format(arena, "%s.spent", entry.database), "r");
