@@ -117,5 +117,7 @@ Error step_skew(Step *step)
     rewrite.binding_count = 0;
     stage->body = rewrite_value(&rewrite, stage_element(ir, stage, stage->buffer));
     stage->order = (Order){0};
+    for (int i = 0; i < stage->rank && stage->relations.count == 0; i++)
+        stage->loops.items[i] = stage->axes[i].loop;
     return success();
 }

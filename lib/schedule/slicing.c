@@ -66,6 +66,9 @@ static const Index *slices_at(const Slicing *slicing, const Sliced *stage, const
     const Index *count = index_min(ir, index_affine(ir, position, 1, 1), index_constant(ir, 1));
     if (extent != slicing->count)
         count = index_min(ir, count, index_subtract(ir, extent, slicing_turn(slicing, position)));
+    /* A slice that does not use the loop's counter runs outside it, so even if it has no steps. */
+    if (slicing->count->range.low <= 0)
+        count = index_min(ir, count, slicing->count);
     return index_max(ir, count, index_constant(ir, 0));
 }
 

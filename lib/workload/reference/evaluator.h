@@ -193,12 +193,14 @@ typedef struct {
     bool fractions; /* some term is not a known whole number */
     int64_t terms;  /* that are not zero */
     double sum;
-    double magnitude; /* the sum of absolute values */
-    double peak;      /* the largest partial sum */
-    double reordered; /* the share of the magnitude that another order may add to the peak */
-    double inherited; /* what the terms' own errors may add up to */
-    float serial;     /* the same sum in f32, one term after another */
-    double drift;     /* the furthest that has strayed */
+    double magnitude;   /* the sum of absolute values */
+    double peak;        /* the largest partial sum */
+    double reordered;   /* the share of the magnitude that another order may add to the peak */
+    double inherited;   /* what the terms' own errors may add up to */
+    float serial;       /* the same sum in f32, one term after another */
+    double drift;       /* the furthest that has strayed */
+    int64_t repeats;    /* terms that were found to equal an earlier one, and so round alike */
+    uint16_t marks[16]; /* hashes of some earlier terms */
     /* A float product: the extremes that its factors could reach in any order. */
     double largest, smallest;
     /* An argmax: the terms so far, and those that may have won. `value` is the winner's. */

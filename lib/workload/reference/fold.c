@@ -1,6 +1,8 @@
 /* Reductions, and how far a kernel that takes their terms in any order may stray. */
 #include "workload/reference/evaluator.h"
 
+#include <string.h>
+
 Op fold_operation(Reducer reducer)
 {
     static const Op combining[] = {
@@ -12,6 +14,9 @@ Op fold_operation(Reducer reducer)
 /* A kernel adds at most 4,096 terms in a row, and four such levels hold any sum. */
 static const double MOST_ROUNDINGS = 4 * 4096;
 
+/* Beyond so many equal terms, the drift of the serial sum is the better guide. */
+static const double LONGEST_STRIDE = 4;
+
 Fold fold_start(const Tensor *tensor)
 {
     Type type = tensor->body->type;
@@ -21,6 +26,16 @@ Fold fold_start(const Tensor *tensor)
     if (tensor->reducer != REDUCE_SUM) /* a cast takes an infinity to an integer type's limit */
         fold.value = interval_cast(TYPE_F64, type, (Interval){.real = {identity, identity}});
     return fold;
+}
+
+static inline void note_repeat(Fold *fold, double term)
+{
+    uint64_t bits;
+    memcpy(&bits, &term, sizeof bits);
+    uint64_t hash = bits * 0x9E3779B97F4A7C15U;
+    uint16_t *mark = &fold->marks[hash >> 60];
+    fold->repeats += *mark == (uint16_t)(hash >> 44);
+    *mark = (uint16_t)(hash >> 44);
 }
 
 static inline void add_term(Fold *fold, Real term)
@@ -37,6 +52,8 @@ static inline void add_term(Fold *fold, Real term)
     if (!fold->fractions)
         fold->fractions = term.low != term.high || middle != floor(middle);
     fold->terms += size != 0;
+    if (size != 0)
+        note_repeat(fold, middle);
     fold->sum += middle;
     fold->magnitude += size;
     fold->peak = greater(fold->peak, fabs(fold->sum));
@@ -150,7 +167,9 @@ static double rounding_of_sum(DataSet data, Type type, const Fold *fold)
                (fold->magnitude + fold->inherited);
     if (type == TYPE_F64)
         return epsilon * ((terms / 2 * partial) + fold->magnitude);
-    double walk = epsilon * ((0.85 * sqrt(terms) * partial) + fold->magnitude);
+    /* Equal terms that some order takes in a row are one long stride of the walk. */
+    double stride = lesser(terms / greater(terms - (double)fold->repeats, 1), LONGEST_STRIDE);
+    double walk = epsilon * ((0.85 * sqrt(terms * stride) * partial) + fold->magnitude);
     return greater(walk, (walk / 2) + (2 * fold->drift));
 }
 

@@ -5,7 +5,7 @@
 #include "workload/reference/interval.h"
 
 /* Raise it with any change to what is expected, since expectations are cached. */
-enum { REFERENCE_VERSION = 4 };
+enum { REFERENCE_VERSION = 5 };
 
 typedef enum {
     DATA_PLAIN, /* uniform; a sum may stray as far as is likely */
