@@ -75,10 +75,9 @@ static int64_t race_length(const Tuning *tuning, int64_t search)
     return clamp(search / RACES_PART / tuning->task_count, SHORTEST_RACE, LONGEST_RACE);
 }
 
-/* Checking the finalists goes over the tensors about as much again as filling them. */
 static int64_t race_setup(const TaskAccount *task)
 {
-    return RACE_SETUP_COST + (2 * task->setup_cost);
+    return RACE_SETUP_COST + task->setup_cost;
 }
 
 /* About the fewest that each finalist gets. */
@@ -209,7 +208,10 @@ static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
         return batch;
     if (task->trial_cost == 0)
         return time_left / turn.sharers < HURRIED_TIME ? HURRIED_BATCH : batch;
-    int64_t trying = round_length(tuning, turn, time_left) * (100 - SEARCH_PERCENT) / 100;
+    /* The last round has a deadline to cut it short, and no round after it to use what it leaves.
+     */
+    int64_t length = round_length(tuning, turn, time_left);
+    int64_t trying = length == time_left ? length : length * (100 - SEARCH_PERCENT) / 100;
     return clamp((trying / task->trial_cost) + 1, HURRIED_BATCH, larger(batch, SECOND_BATCH));
 }
 
@@ -246,7 +248,8 @@ static int64_t opening_batch(const Tuning *tuning)
 
 OpeningPlan plan_opening(const Tuning *tuning, int64_t now)
 {
-    bool time_is_up = is_timed(tuning) && search_end(tuning) - now < SHORTEST_ROUND;
+    /* Tasks that have kernels already gain more from a round, if there is not time for both. */
+    bool time_is_up = is_timed(tuning) && search_end(tuning) - now < USUAL_ROUND;
     if (tuning->budget.trials == 0 || choose_turn(tuning, time_is_up).task < 0)
         return (OpeningPlan){0};
     /* What building and exporting take, at their quickest, comes first. */
