@@ -22,6 +22,7 @@
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
 #define LONGEST_STALL 0.5    /* that is likely, on a shared machine */
 #define FRESH 0.25           /* how long a reading of the control serves for a poor candidate */
+#define FRESH_CALLS 30       /* of the best, if those take longer */
 #define STALE 2.0            /* and for a hopeless one */
 
 /* Times the best so far. */
@@ -151,6 +152,8 @@ static double candidate_slowdown(const Control *control, const Samples *samples)
 /* What the best kernel would take now, if the control was read within `age`; else infinity. */
 static double best_now(const Control *control, double age)
 {
+    /* With long calls, a reading would be too old before the next candidate is reached. */
+    age = fmax(age, fmin(FRESH_CALLS * control->best, STALE));
     if (control->best == 0 || (control->path && seconds_now() - control->slowdown_at > age))
         return INFINITY;
     return control->best * control->slowdown;
@@ -227,9 +230,9 @@ static double cut_off_time(const Bench *bench, const Method *method, const Contr
 static double slowest_worth_repeating(const Bench *bench, const Control *control)
 {
     double first = POOR * control->checking.first;
-    double lately =
-        fmax(POOR * UNSTARTED * best_now(control, FRESH), first > 0 ? first : INFINITY) +
-        (FIRST_CALL_COST / 4);
+    double best = best_now(control, FRESH);
+    double unstarted = fmin(UNSTARTED * best, best + FIRST_CALL_COST);
+    double lately = fmax(POOR * unstarted, first > 0 ? first : INFINITY) + (FIRST_CALL_COST / 4);
     double long_ago = fmax(HOPELESS * best_now(control, STALE), first) + FIRST_CALL_COST;
     return fmin(fmin(lately, long_ago), longest_repeated_call(bench));
 }
