@@ -14,7 +14,7 @@ next_seed() {
 }
 
 has_time_to_search() {
-    [[ -z $search_until ]] || ((${EPOCHREALTIME//[!0-9]/} / 1000 < ${search_until/./}))
+    [[ -z $search_until ]] || (($(now) < ${search_until/./}))
 }
 
 # `kiln sample` for the task in $here. A template that does not suit it fails this task alone.

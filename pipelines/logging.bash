@@ -35,7 +35,7 @@ note_file() {
 
 # Such as "3/60 s, 20 trials; matmul: best 912 us".
 show_progress() {
-    local seconds=$(((${EPOCHREALTIME//[!0-9]/} / 1000 - started) / 1000))
+    local seconds=$((($(now) - started) / 1000))
     local count=${trials_done:+, $trials_done${trials:+/$trials} trials}
     show_status "$((seconds > 0 ? seconds : 0))${time_limit:+/$((time_limit / 1000))} s$count; $subject: $*"
 }

@@ -310,8 +310,9 @@ static Error prepare_scene(Bench *bench, Scene *scene)
     scene->time_limit =
         bench->timeout > 0 ? bench->timeout : (3 + (work * 1e-8)) * (host_is_emulated() ? 20 : 1);
     Coverage coverage = scene_coverage(bench, scene, bench->effort);
-    bench->hurried |= coverage.samples <
-                      scene_coverage(bench, scene, (Effort){.level = bench->effort.level}).samples;
+    Effort unhurried = {.level = bench->effort.level};
+    if (bench->effort.seconds > 0)
+        bench->hurried |= coverage.samples < scene_coverage(bench, scene, unhurried).samples;
     return cached_reference(bench->workload, scene->sizes, given, bench->data, coverage,
                             &scene->reference);
 }
