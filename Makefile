@@ -95,7 +95,7 @@ test-large:
 .PHONY: bench-search
 bench-search:
 	@scripts/packages require build tune
-	@$(MAKE) $(IN_PARALLEL) commands
+	@$(MAKE) $(IN_PARALLEL) commands $(BUILD)/bench/bin/time_export
 	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/search --folder "$(BUILD)/bench-search" $(BENCH)
 
 clean:

@@ -56,7 +56,7 @@ choose_model() {
 # Related tasks help until the task has enough records of its own.
 train_model() {
     local sources=("$here/history")
-    model=analytic
+    model=builtin
     (($(wc -l <"$here/history") > enough_records)) || sources+=("$here/related")
     [[ -s $here/best || -s ${sources[1]:-} ]] || return 0
     if kiln train -o "$here/model" --holdout 0 --kind "$kind" --max-records "$longest_memory" \
@@ -64,7 +64,7 @@ train_model() {
         model=$here/model
     elif [[ -z ${warned_of_training:-} ]]; then
         warned_of_training=1
-        say "the analytic model stands in, since training failed: $(<"$work/complaint")"
+        say "the built-in model stands in, since training failed: $(<"$work/complaint")"
     fi
     note_file "$work/complaint"
 }

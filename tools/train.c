@@ -21,7 +21,7 @@ static const char *check_options(Training *job, const char *holdout)
 int main(int argc, char **argv)
 {
     const char *holdout = "0.2";
-    Training job = {.kind = "measured", .max_records = INT64_MAX, .rounds = 30, .peak_count = 32};
+    Training job = {.kind = "measured", .start = "builtin", .max_records = INT64_MAX, .rounds = 30, .peak_count = 32};
     const Option options[] = {
         {"o", .text = &job.output, .value = "FILE", .help = "where to write the model"},
         {"holdout", .text = &holdout, .value = "SHARE",
@@ -32,6 +32,10 @@ int main(int argc, char **argv)
          .help = "only tasks whose id starts so; repeatable"},
         {"kind", .text = &job.kind, .value = "KIND",
          .help = "learn from results of this kind (default measured)"},
+        {"from", .text = &job.start, .value = "MODEL",
+         .help = "learn what this model gets wrong: builtin (the default), analytic or a file"},
+        {"relative", .flag = &job.relative,
+         .help = "use only features that carry to other workloads and CPUs"},
         {"rounds", .integer = &job.rounds, .help = "grow N trees (default 30)"},
         {"peak", .integer = &job.peak_count, .help = "report peak score@N (default 32)"},
         {"seed", .integer = &job.seed, .value = "S", .help = "chooses the held-out records"},

@@ -217,3 +217,13 @@ Error make_folders(const char *path)
     }
     return make_folder(path);
 }
+
+Error file_beside_program(Arena *arena, const char *name, const char **path)
+{
+    char own[PATH_MAX];
+    if (!realpath("/proc/self/exe", own))
+        return failure("cannot find where kiln is installed: %s", strerror(errno));
+    *strrchr(own, '/') = '\0';
+    *path = arena_format(arena, "%s/%s", own, name);
+    return success();
+}

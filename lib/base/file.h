@@ -23,5 +23,8 @@ bool starts_program(const char *start, size_t length);
 /* files_write, of base/draft.h, for one file. */
 Error file_write(const char *path, const void *bytes, size_t length);
 
+/* The path of what is installed as `name` in the running program's folder. */
+Error file_beside_program(Arena *arena, const char *name, const char **path);
+
 /* Like `mkdir -p`. */
 Error make_folders(const char *path);

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-static const double HERTZ = 3e9;
 static const double ISSUE_WIDTH = 5;
 static const double LATENCY = 4;     /* of a multiply-add */
 static const double WINDOW = 200;    /* instructions that the core looks ahead */
@@ -98,6 +97,7 @@ static double latency_cycles(const Store *store, const Slots *slots)
 static double core_seconds(const Target *target, Store *store)
 {
     Slots slots = count_slots(target, store);
+    store->instructions = slots.instructions;
     double used = store->rows_used;
     Core core = core_of(target);
     double width = ISSUE_WIDTH * fmax(core.arithmetic_units / 2, 1);
@@ -111,8 +111,8 @@ static double core_seconds(const Target *target, Store *store)
         [BOUND_INSTRUCTIONS] = ((used * slots.instructions) + 2) / width,
     };
     for (int i = 0; i < COUNT(cycles); i++)
-        store->bounds[i] = store->blocks * cycles[i] / HERTZ;
-    return store->blocks * soft_maximum(cycles, COUNT(cycles)) / HERTZ;
+        store->bounds[i] = store->blocks * cycles[i] / CPU_HERTZ;
+    return store->blocks * soft_maximum(cycles, COUNT(cycles)) / CPU_HERTZ;
 }
 
 static double traffic_seconds(Store *store)
@@ -121,7 +121,7 @@ static double traffic_seconds(Store *store)
     for (int cache = 0; cache < CACHE_LEVELS; cache++) {
         double cycles = (store->misses[cache] * line_cycles[cache]) +
                         (store->missed_runs[cache] * run_cycles[cache]);
-        sum += store->bounds[BOUND_L2 + cache] = cycles / HERTZ;
+        sum += store->bounds[BOUND_L2 + cache] = cycles / CPU_HERTZ;
     }
     return sum;
 }
@@ -132,11 +132,19 @@ static double control_seconds(const Target *target, Store *store)
         const Enclosing *own = &store->loops[i];
         if (own->body->first != store || own->loop->loop == LOOP_UNROLLED)
             continue;
-        store->bounds[BOUND_LOOPS] += own->trips * LOOP_CYCLES / HERTZ;
+        store->bounds[BOUND_LOOPS] += own->trips * LOOP_CYCLES / CPU_HERTZ;
         if (i == store->parallel && target->threads > 1)
             store->bounds[BOUND_BARRIERS] += own->trips * BARRIER_SECONDS;
     }
     return store->bounds[BOUND_LOOPS] + store->bounds[BOUND_BARRIERS];
+}
+
+static void add_to_body(Body *body, const Store *store)
+{
+    for (int bound = 0; bound < BOUND_KINDS; bound++)
+        body->bounds[bound] += store->bounds[bound];
+    body->seconds += store->seconds;
+    body->instructions += store->instructions;
 }
 
 void estimate_times(Profile *profile)
@@ -158,6 +166,9 @@ void estimate_times(Profile *profile)
         store->seconds =
             busy + control_seconds(target, store) + (CALL_SECONDS / profile->stores.count);
         profile->seconds += store->seconds;
+        add_to_body(&profile->whole, store);
+        for (int level = 0; level < store->rolled; level++)
+            add_to_body(store->loops[level].body, store);
     }
     profile->seconds = fmax(profile->seconds, CALL_SECONDS);
     profile->peak = target_peak(target);
@@ -165,6 +176,6 @@ void estimate_times(Profile *profile)
 
 double target_peak(const Target *target)
 {
-    return HERTZ * target->threads * core_of(target).arithmetic_units * 2 * unit_bytes(target) /
+    return CPU_HERTZ * target->threads * core_of(target).arithmetic_units * 2 * unit_bytes(target) /
            sizeof(float);
 }

@@ -15,9 +15,7 @@
     EACH(XGBoosterFree)                                                                            \
     EACH(XGBoosterSetParam)                                                                        \
     EACH(XGBoosterPredictFromDMatrix)                                                              \
-    EACH(XGBoosterPredictFromDense)                                                                \
-    EACH(XGBoosterSaveModelToBuffer)                                                               \
-    EACH(XGBoosterLoadModelFromBuffer)
+    EACH(XGBoosterSaveModelToBuffer)
 
 #define DECLARE(function) __typeof__(function) *(function);
 #define FIND(function)                                                                             \
@@ -63,37 +61,30 @@ static Error checked(int status)
     return failure("XGBoost: %.*s", (int)strcspn(message, "\n"), message);
 }
 
-static Error create(Booster *booster)
-{
-    TRY(checked(
-        api.XGBoosterCreate(&booster->examples, booster->examples != NULL, &booster->handle)));
-    TRY(checked(api.XGBoosterSetParam(booster->handle, "verbosity", "0")));
-    return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
-}
-
 Error booster_start(Booster *booster, Matrix examples, const BoosterSetting *settings)
 {
     TRY(load_library());
     TRY(checked(api.XGDMatrixCreateFromMat_omp(examples.values, (bst_ulong)examples.rows,
                                                (bst_ulong)examples.columns, NAN, &booster->examples,
                                                1)));
-    TRY(create(booster));
+    TRY(checked(api.XGBoosterCreate(&booster->examples, 1, &booster->handle)));
+    TRY(checked(api.XGBoosterSetParam(booster->handle, "verbosity", "0")));
+    TRY(checked(api.XGBoosterSetParam(booster->handle, "nthread", "1")));
     for (; settings->name; settings++)
         TRY(checked(api.XGBoosterSetParam(booster->handle, settings->name, settings->value)));
     return success();
 }
 
-/* `cache_id` is needed by 1.7, though its header does not say so. */
-#define PREDICTION(training)                                                                       \
-    "{\"type\":1,\"training\":" training ",\"iteration_begin\":0,\"iteration_end\":0,"             \
-    "\"strict_shape\":false,\"missing\":NaN,\"cache_id\":0}"
-
 Error booster_fitted(const Booster *booster, const float **scores)
 {
+    /* `cache_id` is needed by 1.7, though its header does not say so. */
+    static const char how[] = "{\"type\":1,\"training\":true,\"iteration_begin\":0,"
+                              "\"iteration_end\":0,\"strict_shape\":false,\"missing\":NaN,"
+                              "\"cache_id\":0}";
     const bst_ulong *shape = NULL;
     bst_ulong rank = 0;
-    return checked(api.XGBoosterPredictFromDMatrix(booster->handle, booster->examples,
-                                                   PREDICTION("true"), &shape, &rank, scores));
+    return checked(api.XGBoosterPredictFromDMatrix(booster->handle, booster->examples, how, &shape,
+                                                   &rank, scores));
 }
 
 typedef struct {
@@ -129,40 +120,6 @@ Error booster_save(Arena *arena, const Booster *booster, const char **text)
         api.XGBoosterSaveModelToBuffer(booster->handle, "{\"format\":\"json\"}", &length, &bytes)));
     *text = arena_string(arena, bytes, length);
     return success();
-}
-
-/* XGBoost 3 may write `base_score` as a list. Older ones cannot read that, and silently add
- * their default of 0.5 to every score. All read a plain number. */
-static const char *with_plain_base_score(Arena *arena, const char *text)
-{
-    static const char key[] = "\"base_score\":\"[";
-    const char *found = strstr(text, key);
-    if (!found)
-        return text;
-    const char *number = found + strlen(key);
-    int length = (int)strcspn(number, "],");
-    if (number[length] != ']')
-        return text;
-    return arena_format(arena, "%.*s%.*s%s", (int)(number - 1 - text), text, length, number,
-                        number + length + 1);
-}
-
-Error booster_load(Arena *arena, Booster *booster, const char *text)
-{
-    TRY(load_library());
-    TRY(create(booster));
-    text = with_plain_base_score(arena, text);
-    TRY(checked(api.XGBoosterLoadModelFromBuffer(booster->handle, text, strlen(text))));
-    return checked(api.XGBoosterSetParam(booster->handle, "nthread", "1"));
-}
-
-Error booster_predict(const Booster *booster, Matrix matrix, const float **scores)
-{
-    const bst_ulong *shape = NULL;
-    bst_ulong rank = 0;
-    ArrayInterface array = describe(matrix);
-    return checked(api.XGBoosterPredictFromDense(booster->handle, array.text, PREDICTION("false"),
-                                                 NULL, &shape, &rank, scores));
 }
 
 void booster_free(Booster *booster)

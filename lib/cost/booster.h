@@ -1,4 +1,4 @@
-/* Boosted trees, through XGBoost's C API on one thread. The library takes tens of milliseconds to
+/* Grows boosted trees, through XGBoost's C API on one thread. The library takes tens of milliseconds to
  * load, so that happens on first use. */
 #pragma once
 
@@ -27,9 +27,5 @@ Error booster_fitted(const Booster *booster, const float **scores);
 Error booster_add_tree(Booster *booster, float *gradients, float *hessians, int rows);
 
 Error booster_save(Arena *arena, const Booster *booster, const char **text);
-Error booster_load(Arena *arena, Booster *booster, const char *text);
-
-/* A score for each row, valid until the booster's next call. */
-Error booster_predict(const Booster *booster, Matrix matrix, const float **scores);
 
 void booster_free(Booster *booster);

@@ -212,15 +212,20 @@ static void add_summand(const Domain *domain, Test *test, Part part, uint64_t an
     test->summands[place] = (Summand){fabs(scale), high - low + 1, 0};
 }
 
-/* Every combination if they are few, else points of a sequence that spreads them evenly. */
+double even_spread(int sample, int dimension)
+{
+    double turns = (sample + 0.5) * sqrt(5.0 + (8 * dimension)) / 2;
+    return turns - floor(turns);
+}
+
+/* Every combination if they are few, else points that are spread evenly. */
 static void choose_values(const Domain *domain, const int *ids, int count, int sample, bool exact)
 {
     int64_t rest = sample;
     for (int i = 0; i < count; i++) {
         int64_t extent = domain->extents[ids[i]];
-        double turns = (sample + 0.5) * sqrt(5.0 + (8 * i)) / 2;
         domain->values[ids[i]] =
-            exact ? rest % extent : (int64_t)((turns - floor(turns)) * (double)extent);
+            exact ? rest % extent : (int64_t)(even_spread(sample, i) * (double)extent);
         rest /= extent;
     }
 }

@@ -29,6 +29,9 @@ typedef struct {
 /* How `index` varies in one thread while the loops from `depth` inwards run. */
 Spread index_spread(const Domain *domain, const Index *index, int depth);
 
+/* A coordinate, from 0 up to 1, of a sequence of points that covers any space evenly. */
+double even_spread(int sample, int dimension);
+
 /* The share of steps at which `condition` holds. For the variables whose bits are in `any`, it is
  * enough that it holds at one of their values. */
 double condition_chance(const Domain *domain, const Value *condition, uint64_t any);

@@ -1,39 +1,9 @@
-#include "cost/features.h"
-
+#include "cost/feature_writer.h"
 #include "cost/gpu.h"
 
-#include <assert.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum { BUFFERS = 5, INTENSITY_POINTS = 10 };
-
-/* One pass yields values or names, so the two cannot fall out of step. */
-typedef struct {
-    Features *features;
-    int count;
-    const char *group;
-    Arena *arena; /* these two only when naming */
-    const char **names;
-} FeatureWriter;
-
-static void put(FeatureWriter *writer, const char *name, double value)
-{
-    assert(writer->count < FEATURE_COUNT);
-    if (writer->names)
-        writer->names[writer->count] = arena_format(writer->arena, "%s.%s", writer->group, name);
-    writer->features->values[writer->count++] = isfinite((float)value) ? (float)value : 0;
-}
-
-static void put_size(FeatureWriter *writer, const char *name, double size)
-{
-    put(writer, name, size > 0 ? log2f(1 + (float)size) : 0);
-}
-
-static double ratio(double part, double whole)
-{
-    return whole > 0 ? part / whole : 0;
-}
 
 /* What turns a count for one block into one of scalar operations in a whole call. */
 static double scalar_scale(const Store *store)
@@ -389,6 +359,8 @@ static void put_features(FeatureWriter *writer, const Profile *profile, const St
     put_caches(writer, profile, store);
     put_estimate(writer, profile, store);
     put_gpu(writer, store);
+    assert(writer->count == FIRST_RELATIVE_FEATURE);
+    put_relative_features(writer, profile, store);
     assert(writer->count == FEATURE_COUNT);
 }
 

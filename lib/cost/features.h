@@ -7,7 +7,8 @@
  * the features that it uses, so a new one needs no new version. */
 enum { FEATURE_VERSION = 1 };
 
-enum { FEATURE_COUNT = 220 };
+/* The later ones are relative to the target, and mean the same in any workload. */
+enum { FIRST_RELATIVE_FEATURE = 220, FEATURE_COUNT = 316 };
 
 typedef struct {
     float values[FEATURE_COUNT];

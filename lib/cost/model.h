@@ -1,35 +1,43 @@
-/* A learned cost model. A program's score is the sum of its rows' scores, and a row's is its share
- * of the analytic efficiency, scaled to the task, plus the trees' correction. So a model that has
- * seen little still ranks as the analytic one does. */
+/* A learned cost model. It corrects the analytic one: its trees give, for each store, the
+ * logarithm of a factor on its estimated time. So a model that has seen little still ranks as the
+ * one that it started from does. */
 #pragma once
 
-#include "cost/booster.h"
-#include "cost/features.h"
+#include "cost/forest.h"
 
 /* The stores that matter to a program's time. */
 typedef struct {
     int count;
     Features *features;
     const Store **stores;
-    double *efficiencies, efficiency; /* each one's, and their sum */
+    double *shares;    /* of that time */
+    double efficiency; /* as Profile has it */
 } Rows;
 
 /* The result lives in `arena`, but for the stores themselves. */
 Rows rows_of(Arena *arena, const Profile *profile);
 
+/* Multiplies each row's time by e to the power of its correction. */
+void correct_rows(Rows *rows, const float *corrections);
+/* The same, with the corrections that the trees give. */
+void apply_forest(Arena *arena, const Forest *forest, Rows *rows);
+
+/* With no trees, it is the analytic model. */
 typedef struct {
-    Booster booster;
-    LIST(int) columns; /* the features that the trees see */
-    json_t *scales;    /* from efficiency to normalised throughput, by task id */
-    double scale;      /* for any other task */
+    Forest forest;
+    json_t *scales; /* from efficiency to a share of the task's best throughput, by task id */
+    double scale;   /* for any other task */
+    bool adds;      /* format 1: the trees' values are added to the rows' scores */
 } Model;
 
 double model_scale(const Model *model, const char *task_id);
 
-/* The model's columns of each row of so many programs. */
-Matrix select_columns(Arena *arena, const Model *model, const Rows *programs, int count);
+/* Sets a score for each of the rows, which add up to the program's. */
+void score_rows(Arena *arena, const Model *model, const char *task_id, Rows *rows, double *scores);
 
+/* ---- model_file.c */
+
+/* `name` is "analytic", "builtin" or a path. Even if it fails, end with model_free. */
+Error model_read(Arena *arena, const char *name, Model *model);
 Error model_write(Arena *arena, const Model *model, const char *path);
-/* Even if it fails, end with model_free. */
-Error model_read(Arena *arena, const char *path, Model *model);
 void model_free(Model *model);

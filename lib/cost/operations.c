@@ -5,6 +5,7 @@
 #include "sketch/access.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The limits of lower/place.c and codegen/emit_shuffled.c. */
@@ -127,6 +128,26 @@ static bool stores_whole_pixels(const Counter *counter, const Access *access, co
            stride == (double)channel->var->extent && stride <= MOST_CHANNELS;
 }
 
+/* The share of a contiguous vector's places at which it lies in two lines. */
+static double straddling_share(const Store *store, const Access *access, const Value *place)
+{
+    int64_t element = type_info[place->type].bytes;
+    int64_t bytes = element * store->lanes;
+    int64_t period = bytes; /* of the starts */
+    int64_t offset = 0;
+    for (int i = 0; i < place->index_count; i++) {
+        const Index *index = place->indices[i];
+        int64_t stride = (int64_t)fmod(access->strides[i], LINE_BYTES) * element;
+        offset += index->constant % LINE_BYTES * stride;
+        for (const Part *part = index->parts; part < index->parts + index->count; part++) {
+            if (!(part->term->uses.traits & USES_LANE))
+                period = common_divisor(period, llabs(part->coefficient % LINE_BYTES * stride));
+        }
+    }
+    double aligned = offset % period ? 0 : (double)period / (double)bytes;
+    return (1 - aligned) * fmin((double)bytes / LINE_BYTES, 1);
+}
+
 static void count_value(const Counter *counter, const Value *value, double demand);
 
 static void count_index(const Counter *counter, const Index *index, double demand)
@@ -176,6 +197,8 @@ static void count_access(const Counter *counter, const Value *place, double copi
     }
     if (!access->in_registers) {
         (written ? operations->stores : operations->loads)[pattern] += copies;
+        if (pattern == LANES_ADJACENT && store->group == 1)
+            operations->straddling += copies * straddling_share(store, access, place);
         if (pattern == LANES_ADJACENT && (written || place->buffer->storage == STORAGE_ARGUMENT))
             operations->masked += copies * fmin(4 * (1 - store->lanes_used), 1);
     }

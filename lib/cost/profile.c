@@ -24,14 +24,6 @@ const struct BoundName bound_names[BOUND_KINDS] = {
     [GPU_BOUND_LATENCY] = {"latency", "latency"},
 };
 
-typedef struct Branch {
-    const Value *condition;
-    bool taken;
-    int level; /* how many loops enclose it */
-    double chance;
-    const struct Branch *outer;
-} Branch;
-
 typedef struct {
     Profile *profile;
     LIST(Enclosing) loops;
@@ -46,59 +38,6 @@ double block_copies(const Store *store, uint64_t variables)
             copies *= store->loops[i].extent;
     }
     return copies;
-}
-
-/* A test of x / c alone is simplified to one of x. */
-static const Term *dividend(const Term *term)
-{
-    while (term->kind == TERM_DIV && term->left->count == 1)
-        term = term->left->parts[0].term;
-    return term;
-}
-
-/* Two limits on the same side of one axis, of which the stricter nearly implies the other. */
-static bool overlap(const Branch *left, const Branch *right)
-{
-    if (!left->taken || !right->taken || left->condition->kind != VALUE_TEST ||
-        right->condition->kind != VALUE_TEST)
-        return false;
-    const Index *first = left->condition->indices[0];
-    const Index *second = right->condition->indices[0];
-    for (const Part *part = first->parts; part < first->parts + first->count; part++) {
-        for (const Part *other = second->parts; other < second->parts + second->count; other++) {
-            if (dividend(part->term) == dividend(other->term) &&
-                (part->coefficient > 0) == (other->coefficient > 0))
-                return true;
-        }
-    }
-    return false;
-}
-
-/* That all of the branches within at most `level` loops are taken. */
-static double joint_chance(const Domain *domain, const Branch *innermost, int level, uint64_t any)
-{
-    const Branch *groups[MAX_LOOPS];
-    double chances[MAX_LOOPS];
-    int count = 0;
-    for (const Branch *branch = innermost; branch && count < MAX_LOOPS; branch = branch->outer) {
-        if (branch->level > level)
-            continue;
-        int group = 0;
-        while (group < count && !overlap(groups[group], branch))
-            group++;
-        if (group == count) {
-            groups[count] = branch;
-            chances[count++] = 1;
-        }
-        bool differs = branch->taken && (branch->condition->uses.variables & any);
-        chances[group] =
-            fmin(chances[group],
-                 differs ? condition_chance(domain, branch->condition, any) : branch->chance);
-    }
-    double chance = 1;
-    for (int group = 0; group < count; group++)
-        chance *= chances[group];
-    return chance;
 }
 
 static void find_block(Store *store)
@@ -122,41 +61,6 @@ static void find_block(Store *store)
     store->copies = block_copies(store, UINT64_MAX);
 }
 
-static void count_runs(const Domain *domain, Store *store, const Branch *branches)
-{
-    double steps = 1;
-    uint64_t inner = 0;
-    for (int i = 0; i < store->loop_count; i++) {
-        store->loops[i].trips = steps * joint_chance(domain, branches, i, 0);
-        if (i < store->rolled)
-            steps *= store->loops[i].share;
-        else
-            inner |= variable_bit(store->loops[i].loop->var);
-    }
-    uint64_t lane = store->lane ? variable_bit(store->lane) : 0;
-    double entered = joint_chance(domain, branches, store->loop_count, inner);
-    double issued = joint_chance(domain, branches, store->loop_count, lane);
-    double useful = joint_chance(domain, branches, store->loop_count, 0);
-    store->blocks = steps * entered;
-    store->rows_used = entered > 0 ? fmin(issued / entered, 1) : 1;
-    store->lanes_used = issued > 0 ? fmin(useful / issued, 1) : 1;
-    if (store->lane)
-        store->lanes_used *= (double)store->lane->extent / store->lanes;
-}
-
-/* A test that the innermost rolled loop cannot change is taken out of it by specialisation. */
-static void count_guards(Store *store, const Branch *branches)
-{
-    uint64_t stepping = store->rolled ? variable_bit(store->loops[store->rolled - 1].loop->var) : 0;
-    for (const Branch *branch = branches; branch; branch = branch->outer) {
-        uint64_t variables = branch->condition->uses.variables;
-        double copies = block_copies(store, variables);
-        store->guard_count++;
-        store->variants += branch->level > store->rolled ? copies : 0;
-        store->operations.index_slots += variables & stepping ? 2 * sqrt(copies) : 0;
-    }
-}
-
 static void add_store(Walker *walk, const Stmt *stmt, const Branch *branches)
 {
     Profile *profile = walk->profile;
@@ -177,8 +81,8 @@ static void add_store(Walker *walk, const Stmt *stmt, const Branch *branches)
             store->loops[i].body->first = store;
     }
     find_block(store);
-    count_runs(&profile->domain, store, branches);
-    count_guards(store, branches);
+    count_runs(profile, store, branches);
+    price_guards(store, branches);
     count_operations(profile, store);
     measure_footprints(profile, store);
     PUSH(profile->arena, profile->stores, store);

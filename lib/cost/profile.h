@@ -9,6 +9,8 @@
 
 enum { CACHE_LEVELS = 3 };
 
+static const double CPU_HERTZ = 3e9; /* of the core that estimates are for */
+
 typedef enum {
     COUNT_MULTIPLY_ADD,
     COUNT_ADD,
@@ -36,6 +38,7 @@ typedef struct {
     double vector_slots; /* what all of that takes of the arithmetic units, in simple operations */
     double index_slots;  /* likewise for the addresses and guards that change in every block */
     double loads[LANE_PATTERNS], stores[LANE_PATTERNS];
+    double straddling;  /* vector loads and stores that cross from one cache line into the next */
     double masked;      /* loads and stores, as a share of their blocks */
     double held;        /* the fewest vectors of one operand that the tile must keep at hand */
     double row_streams; /* the most rows of one buffer that the block reads */
@@ -60,27 +63,6 @@ typedef struct {
     Footprint *footprints; /* by level, up to the block's */
     double misses[CACHE_LEVELS];
 } Access;
-
-/* What a body touches of one buffer. */
-typedef struct {
-    const Buffer *buffer;
-    double bytes;
-    int stores;
-} Resident;
-
-/* The body of a loop, or all of `run`. */
-typedef struct {
-    LIST(Resident) residents;
-    double bytes;
-    const struct Store *first; /* which is charged for the loop itself */
-} Body;
-
-typedef struct {
-    const Stmt *loop;
-    double extent, share; /* as the Domain has them */
-    double trips;         /* how often the busiest thread starts it */
-    Body *body;
-} Enclosing;
 
 /* What may limit a store's speed: on a CPU, and then on a GPU. */
 typedef enum {
@@ -107,6 +89,28 @@ extern const struct BoundName {
     const char *feature, *description;
 } bound_names[BOUND_KINDS];
 
+/* What a body touches of one buffer. */
+typedef struct {
+    const Buffer *buffer;
+    double bytes;
+    int stores;
+} Resident;
+
+/* The body of a loop, or all of `run`. */
+typedef struct {
+    LIST(Resident) residents;
+    double bytes;
+    const struct Store *first; /* which is charged for the loop itself */
+    double bounds[BOUND_KINDS], seconds, instructions; /* the sums over its stores */
+} Body;
+
+typedef struct {
+    const Stmt *loop;
+    double extent, share; /* as the Domain has them, or less in a triangle or band */
+    double trips;         /* how often the busiest thread starts it */
+    Body *body;
+} Enclosing;
+
 typedef struct Store {
     const Stmt *stmt;
     const Stage *stage;
@@ -127,6 +131,7 @@ typedef struct Store {
 
     Operations operations;
     bool accumulates;
+    double instructions;       /* in a block */
     double accumulators;       /* the distinct vectors or scalars that a block stores */
     double tile_vectors;       /* of those, how many lie along the vectorised loop */
     double registers, spilled; /* needed, and beyond the target's */
@@ -173,7 +178,18 @@ static inline const Body *body_at(const Profile *profile, const Store *store, in
     return level == 0 ? &profile->whole : store->loops[level - 1].body;
 }
 
+/* One of the conditions round a store. */
+typedef struct Branch {
+    const Value *condition;
+    bool taken;
+    int level; /* how many loops enclose it */
+    double chance;
+    const struct Branch *outer;
+} Branch;
+
 /* The steps of profile_program, in order. */
+void count_runs(const Profile *profile, Store *store, const Branch *branches);
+void price_guards(Store *store, const Branch *branches);
 void count_operations(const Profile *profile, Store *store);
 void measure_footprints(Profile *profile, Store *store);
 void count_misses(const Profile *profile, Store *store);

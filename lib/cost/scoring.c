@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-typedef enum { MODEL_RANDOM, MODEL_ANALYTIC, MODEL_LEARNED } ModelKind;
-
 typedef struct {
     int task; /* in order of first records */
     double score;
@@ -22,7 +20,7 @@ typedef struct {
     Arena arena;
     Query *query;
     ScoringSettings settings;
-    ModelKind kind;
+    bool is_random;
     Model model;
     Spool spool;
     json_t *task_numbers; /* by id */
@@ -46,30 +44,25 @@ static void credit_stage(Scored *scored, const Store *store, double score)
             json_real(json_number_value(json_object_get(scored->stages, name)) + score));
 }
 
-static Error score_profile(const Scoring *scoring, const Profile *profile, Scored *scored)
+static void score_profile(const Scoring *scoring, const Profile *profile, Scored *scored)
 {
-    if (scoring->kind != MODEL_RANDOM)
-        scored->score = scoring->kind == MODEL_ANALYTIC ? profile->efficiency : 0;
+    if (!scoring->is_random)
+        scored->score = scoring->model.forest.roots.count == 0 ? profile->efficiency : 0;
     /* Without trees, a stage's share of the score is its share of the estimated time. */
     for (int i = 0; i < profile->stores.count; i++) {
         const Store *store = profile->stores.items[i];
         credit_stage(scored, store, scored->score * store->seconds / profile->seconds);
     }
-    if (scoring->kind != MODEL_LEARNED)
-        return success();
+    if (scoring->model.forest.roots.count == 0)
+        return;
     Rows rows = rows_of(profile->arena, profile);
-    const Model *model = &scoring->model;
-    const float *corrections = NULL;
-    if (rows.count > 0)
-        TRY(booster_predict(&model->booster, select_columns(profile->arena, model, &rows, 1),
-                            &corrections));
-    double scale = model_scale(model, profile->program->schedule->task->id.hex);
+    double *scores = NEW_ARRAY(profile->arena, double, rows.count);
+    score_rows(profile->arena, &scoring->model, profile->program->schedule->task->id.hex, &rows,
+               scores);
     for (int row = 0; row < rows.count; row++) {
-        double score = (scale * rows.efficiencies[row]) + corrections[row];
-        scored->score += score;
-        credit_stage(scored, rows.stores[row], score);
+        scored->score += scores[row];
+        credit_stage(scored, rows.stores[row], scores[row]);
     }
-    return success();
 }
 
 static int task_number(Scoring *scoring, const Task *task)
@@ -98,7 +91,7 @@ static Error add_candidate(Arena *arena, json_t *record, void *context)
     Scored scored = {task_number(scoring, task), random_unit(&random),
                      .order = scoring->candidates.count};
     scored.lot = random_bits(&random);
-    bool profiles = scoring->kind != MODEL_RANDOM || scoring->settings.stages;
+    bool profiles = !scoring->is_random || scoring->settings.stages;
     Profile *profile = NULL;
     Error invalid = profiles ? profile_steps(arena, task, &steps, &profile) : success();
     if (invalid.failed) {
@@ -112,8 +105,9 @@ static Error add_candidate(Arena *arena, json_t *record, void *context)
                   &scored.text));
     scored.stages = scoring->settings.stages ? json_object() : NULL;
     PUSH(&scoring->arena, scoring->candidates, scored);
-    return profile ? score_profile(scoring, profile, &scoring->candidates.items[scored.order])
-                   : success();
+    if (profile)
+        score_profile(scoring, profile, &scoring->candidates.items[scored.order]);
+    return success();
 }
 
 static int best_first(const void *left_pointer, const void *right_pointer)
@@ -175,14 +169,10 @@ static Error write_best(Scoring *scoring, int64_t top)
 
 Error rank_by_model(Query *query, ScoringSettings settings, int64_t top)
 {
-    Scoring scoring = {.query = query, settings, MODEL_LEARNED, .task_numbers = json_object()};
-    Error error = success();
-    if (same_text(settings.model, "random"))
-        scoring.kind = MODEL_RANDOM;
-    else if (same_text(settings.model, "analytic"))
-        scoring.kind = MODEL_ANALYTIC;
-    else
-        error = model_read(&scoring.arena, settings.model, &scoring.model);
+    Scoring scoring = {.query = query, settings, same_text(settings.model, "random"),
+                       .task_numbers = json_object()};
+    Error error =
+        scoring.is_random ? success() : model_read(&scoring.arena, settings.model, &scoring.model);
     query->stream.only = scoring_fields;
     query->recompute_ids = true;
     if (!error.failed)

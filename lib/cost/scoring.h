@@ -4,7 +4,7 @@
 #include "database/query.h"
 
 typedef struct {
-    const char *model; /* "analytic", "random" or a file */
+    const char *model; /* "random", or as for model_read */
     uint64_t seed;     /* for the random model, and to break ties */
     bool stages;       /* whether records get `stage_scores` */
 } ScoringSettings;

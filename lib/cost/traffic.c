@@ -69,11 +69,20 @@ static void add_resident(Arena *arena, Body *body, const Buffer *buffer, double 
 
 void measure_footprints(Profile *profile, Store *store)
 {
+    /* The store's loops may be shorter than the domain's, and depth alone does not tell which of
+     * a recurrence's stand still. */
+    Domain own = profile->domain;
+    own.shares = arena_copy(profile->arena, own.shares, (size_t)own.count * sizeof *own.shares);
     for (int i = 0; i < store->accesses.count; i++) {
         Access *access = &store->accesses.items[i];
         access->footprints = NEW_ARRAY(profile->arena, Footprint, store->rolled + 1);
+        for (int level = 0; level < store->rolled; level++)
+            own.shares[store->loops[level].loop->var->id] = 1;
         for (int level = store->rolled; level >= 0; level--) {
-            access->footprints[level] = footprint_at(&profile->domain, store, access, level);
+            if (level < store->rolled)
+                own.shares[store->loops[level].loop->var->id] =
+                    (int64_t)ceil(store->loops[level].share);
+            access->footprints[level] = footprint_at(&own, store, access, level);
             if (!access->in_registers)
                 add_resident(profile->arena, level ? store->loops[level - 1].body : &profile->whole,
                              access->buffer, access->footprints[level].lines * LINE_BYTES);

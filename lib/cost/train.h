@@ -9,6 +9,8 @@ typedef struct {
     Strings tasks;       /* prefixes of the ids wanted; none means all */
     const char *kind;    /* of the results to learn from */
     int64_t max_records; /* of each task, the newest */
+    const char *start;   /* the model that it corrects, as for model_read */
+    bool relative;       /* it uses only such features */
     const char *output;
     double share; /* of each task's examples, that is held out */
     int64_t seed, rounds, peak_count;
@@ -18,6 +20,7 @@ typedef struct {
     Id task, schedule;
     Rows rows;         /* without their stores */
     double throughput; /* the task's best time over this one's; 0 for a failure */
+    double weight;     /* in the fit, which changes it */
 } Example;
 
 /* Those of one task stand together. */

@@ -1,12 +1,11 @@
 #include "database/lookup.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "database/program.h"
 #include "database/query.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -120,11 +119,8 @@ static Error add_files(Job *job, const char *tier, Strings files)
 /* It is a script like any other source, and is installed beside the commands. */
 static Error add_analytic(Job *job, const char *tier)
 {
-    char *own = realpath("/proc/self/exe", arena_alloc(job->arena, PATH_MAX));
-    if (!own)
-        return failure("cannot find where kiln is installed: %s", strerror(errno));
-    *strrchr(own, '/') = '\0';
-    const char *script = arena_format(job->arena, "%s/analytic.bash", own);
+    const char *script = NULL;
+    TRY(file_beside_program(job->arena, "analytic.bash", &script));
     PUSH(job->arena, job->sources, (Source){tier, analytic, {"bash", script}, NULL});
     return success();
 }

@@ -1,10 +1,10 @@
 /* Running another architecture's `kiln-run` under qemu-user. */
+#include "base/file.h"
 #include "base/capture.h"
 #include "base/text.h"
 #include "measure/check.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -40,13 +40,9 @@ static Error find_runner(Arena *arena, const char *arch, const char **path)
     if (*path)
         return access(*path, X_OK) == 0 ? success()
                                         : failure("KILN_RUNNER=%s: %s", *path, strerror(errno));
-    char own[PATH_MAX];
-    if (realpath("/proc/self/exe", own)) {
-        *strrchr(own, '/') = '\0';
-        *path = arena_format(arena, "%s/%s/kiln-run", own, arch);
-        if (access(*path, X_OK) == 0)
-            return success();
-    }
+    TRY(file_beside_program(arena, arena_format(arena, "%s/kiln-run", arch), path));
+    if (access(*path, X_OK) == 0)
+        return success();
     return failure("emulating %s needs a `run` built for it: use `make runner "
                    "CROSS_COMPILE=%s-linux-gnu-`, or name one in KILN_RUNNER",
                    arch, arch);
