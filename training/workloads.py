@@ -13,7 +13,7 @@ Extents = dict[str, int]  # by axis, outermost first
 Lines = list[str]
 
 BYTES = {"f64": 8, "f32": 4, "i32": 4, "u16": 2, "i16": 2, "u8": 1}
-CHEAP = ["{0} * {0} + 0.5", "max({0}, 0)", "min(max({0}, 0), 6)", "abs({0}) * 0.75", "{0} + 1"]
+CHEAP = ["{0} * {0} + 0.5", "max({0}, 0)", "min(max({0}, 0), 6)", "abs({0}) * 0.75", "{0} * 3"]
 COSTLY = ["tanh({0})", "{0} * sigmoid({0})", "exp(-abs({0}))", "sqrt(abs({0}) + 1)", "sin({0})"]
 COSTLY += ["{0} * (1 + erf({0} * 0.7))", "log(abs({0}) + 2)", "1 / (abs({0}) + 1)"]
 

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_ROWS_FOR_EXACT_CUTS = 10000 };
+enum { MANY_ROWS = 10000 }; /* more than a search of one task has */
 
 /* The sum of all the trees' learning rates, which is what it takes to fit a large database. */
 static const double ALL_STEPS = 24, LARGEST_STEP = 0.3;
@@ -162,12 +162,13 @@ static void find_gradients(const Examples *examples, float *gradients, float *he
 /* Each tree sees only some of the columns. That costs less, and many columns say the same. */
 static Error start_booster(Arena *arena, Booster *booster, Matrix matrix, int64_t rounds)
 {
+    bool many = matrix.rows > MANY_ROWS;
     const BoosterSetting settings[] = {
         {"base_score", "0"},
-        {"tree_method", matrix.rows > MOST_ROWS_FOR_EXACT_CUTS ? "hist" : "exact"},
-        {"max_depth", "6"},
+        {"tree_method", many ? "hist" : "exact"},
+        {"max_depth", many ? "7" : "5"},
         {"eta", arena_format(arena, "%g", fmin(ALL_STEPS / (double)rounds, LARGEST_STEP))},
-        {"min_child_weight", "0.5"},
+        {"min_child_weight", many ? "3" : "0.5"},
         {"lambda", "2"},
         {"gamma", "0.0002"},
         {"colsample_bytree", "0.3"},

@@ -21,14 +21,13 @@
 #define VERY_LONG_TURN 2.0   /* of a race; a shorter one may have met a stall, and is repeated */
 #define FIRST_CALL_COST 2e-3 /* of starting threads and touching scratch */
 #define LONGEST_STALL 0.5    /* that is likely, on a shared machine */
-#define FRESH 0.25           /* how long a reading of the control serves for a poor candidate */
+#define FRESH 0.15           /* how long a reading of the control serves for one that is behind */
 #define FRESH_CALLS 30       /* of the best, if those take longer */
 #define STALE 2.0            /* and for a hopeless one */
 
 /* Times the best so far. */
 #define HOPELESS 3.0
 #define POOR 1.3
-#define BEHIND 1.15   /* too far for a turn of the control to be worth its time */
 #define UNWARMED 1.15 /* what a checking call may take over a timed one, as it gets no warm-up */
 #define UNSTARTED 1.3 /* the same for the first, which also meets cold code and data */
 /* The machine's speed drifts by no more than this. A control that seems further off was stalled,
@@ -182,7 +181,7 @@ static bool compare_with_control(Runner *candidate, const Control *control, doub
         if (!take_turn(candidate, has_settled ? 0 : settling, count, SEARCH_BATCH))
             return false;
         double taken = lower_quartile(&samples[CANDIDATE]);
-        if (turn == 0 && taken > BEHIND * best_now(control, FRESH))
+        if (turn == 0 && taken > earns_turn[0] * best_now(control, FRESH))
             return true;
         if (!control->path)
             continue;
