@@ -16,7 +16,7 @@ enum {
     DRAWING_PART = 6,         /* of the budget, at most, for the opening's choice */
     SEARCHING_PART = 3,       /* of a round, at most, whatever scoring was thought to cost */
     CHECKING_PART = 12,       /* of a task's time, at most, for its candidates' reference */
-    BUILD_MARGIN_PART = 4,    /* of the time left, kept from building to time what was built */
+    BUILD_MARGIN_PART = 4,    /* of the time left, at least, kept from building */
 };
 
 /* Batches and generations, in candidates. */
@@ -208,10 +208,8 @@ static int64_t batch_by_time(const Tuning *tuning, Turn turn, int64_t time_left)
         return batch;
     if (task->trial_cost == 0)
         return time_left / turn.sharers < HURRIED_TIME ? HURRIED_BATCH : batch;
-    /* The last round has a deadline to cut it short, and no round after it to use what it leaves.
-     */
-    int64_t length = round_length(tuning, turn, time_left);
-    int64_t trying = length == time_left ? length : length * (100 - SEARCH_PERCENT) / 100;
+    int64_t trying =
+        (round_length(tuning, turn, time_left) * (100 - SEARCH_PERCENT) / 100) - task->setup_cost;
     return clamp((trying / task->trial_cost) + 1, HURRIED_BATCH, larger(batch, SECOND_BATCH));
 }
 
@@ -258,6 +256,14 @@ OpeningPlan plan_opening(const Tuning *tuning, int64_t now)
     return (OpeningPlan){opening_batch(tuning), is_timed(tuning) ? drawing + 1 : 0};
 }
 
+/* What a round of this length must keep from building, to time all that it has built. */
+static int64_t measuring_time(const Tuning *tuning, const TaskAccount *task, int64_t length)
+{
+    int64_t measuring = task->trial_cost - (task->build_cost / larger(tuning->budget.jobs, 1));
+    int64_t trying = length * (100 - SEARCH_PERCENT) / 100;
+    return clamp(trying * measuring / (task->trial_cost + 1), length / BUILD_MARGIN_PART, length / 2);
+}
+
 bool plan_round(Tuning *tuning, int64_t now, int opened)
 {
     int64_t time_left = is_timed(tuning) ? search_end(tuning) - now : INT64_MAX;
@@ -289,7 +295,7 @@ bool plan_round(Tuning *tuning, int64_t now, int opened)
         now + (larger(round_length(tuning, turn, time_left), 0) / SEARCHING_PART);
     if (task->has_kernel || task->rounds >= OPENING_ROUNDS) {
         round->run_deadline = now + time_left;
-        round->build_deadline = now + time_left - (time_left / BUILD_MARGIN_PART);
+        round->build_deadline = now + time_left - measuring_time(tuning, task, time_left);
     }
     return true;
 }
