@@ -140,8 +140,8 @@ include $(wildcard mk/*.mk)
 # Linting. Each C file leaves an object behind once it is clean, so only changes are checked again.
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
-SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests) $(wildcard tests/*.bats))
-PYTHON_FILES = $(wildcard lib/export/*.py tests/bench/*.py)
+SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests training) $(wildcard tests/*.bats))
+PYTHON_FILES = $(wildcard lib/export/*.py tests/bench/*.py training/*.py)
 PYTHON_TESTS = $(wildcard tests/*/*/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8

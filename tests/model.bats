@@ -45,9 +45,9 @@ chief() {
         .[0].features.stores | map(.values) | max_by(.\"estimate.share\") | $1"
 }
 
-# Whether the analytic model scores the first candidate on stdin above the second.
+# Whether the model $1, or the analytic one, scores the first candidate on stdin above the second.
 prefers_first() {
-    jq -c '.place = input_line_number' | kiln rank --model analytic |
+    jq -c '.place = input_line_number' | kiln rank --model "${1:-analytic}" |
         jq -se 'map(.place) == [1, 2] and .[0].score > 1.1 * .[1].score'
 }
 
@@ -126,6 +126,54 @@ prefers_first() {
     { tiled 6 16 && tiled 6 16 "parallel C io"; } | prefers_first
 }
 
+@test "a triangle and a band count only their own steps, and a triangle's threads are uneven" {
+    cat >triangle.kiln <<'END'
+input A: f32[800, 800]
+output Y: f32[i < 800] = sum over j < i + 1: A[i, j] * A[j, j]
+END
+    kiln task triangle.kiln --threads 2 | with "parallel Y i" |
+        chief '(pow(2; ."arithmetic.float_multiply_add") / (800 * 801 / 2) - 1 | fabs) < 0.05 and
+            (."threads.balance" - 2 / 3 | fabs) < 0.03'
+    # In blocks of steps, each step sums only what its own block has solved.
+    cat >solve.kiln <<'END'
+input L: f32[2000, 2000]
+output x: f32[i < 2000] = sum over j < i + 1: j < i ? L[i, j] * x[j] : 1
+END
+    kiln task solve.kiln --target x86-64-v3 --threads 2 | kiln sample --all | kiln features | jq -se '
+        map(select(.schedule.knobs."x/steps") | [.schedule.knobs."x/steps",
+            ([.features.stores[] | select(.stage == "x.near").values | pow(2; ."buffer1.lines")] | max)]) |
+        length > 0 and all(.[1] < 2 * 2000 * (.[0] / 16 + 2))'
+}
+
+@test "the built-in model knows a good tile on targets that it was not trained on" {
+    for target in x86-64-v3 x86-64-v4 aarch64:neoverse-n1; do
+        kiln task "$EXAMPLES/matmul.kiln" --target $target --threads 8 -D M=480 -D N=320 -D K=64 >matmul.jsonl
+        lanes=$(jq '.task.target.vector_bytes / 4' matmul.jsonl)
+        { tiled 6 $((2 * lanes)) && tiled 1 "$lanes"; } | prefers_first builtin
+        { tiled 6 $((2 * lanes)) && tiled 16 $((4 * lanes)); } | prefers_first builtin
+        { tiled 6 $((2 * lanes)) "parallel C io" && tiled 6 $((2 * lanes)); } | prefers_first builtin
+        kiln lookup --fallback analytic matmul.jsonl |
+            chief '."registers.pressure" > 0.55 and ."registers.spilled" <= 1 and ."threads.balance" > 0.9'
+    done
+}
+
+@test "the built-in model uses only relative features, and orders a GPU's candidates as the analytic one" {
+    jq -e '.columns as $names | [.trees[] | .. | arrays | $names[.[0]] | split(".")[0]] | unique ==
+        ["block", "bound", "loop", "mix", "program", "read", "written"]' "$(kiln --exec-path)/builtin.model"
+    kiln task "$EXAMPLES/matmul.kiln" --target cuda:sm_90 | kiln sample -n 30 | kiln postproc >gpu.jsonl
+    kiln rank --model builtin gpu.jsonl | jq -c '.learned = .score' | kiln rank --model analytic |
+        jq -se 'map(.learned / .score) | length > 20 and max / min < 1.000001'
+}
+
+@test "the training workloads are valid, and a seed always gives the same one" {
+    for seed in {0..63}; do
+        python3 "$ROOT/training/workloads.py" "$seed" >"$seed.kiln"
+    done
+    kiln task ./[0-9]*.kiln 2>warnings | jq -se 'map(.task.workload.id) | unique | length == 64'
+    [ ! -s warnings ]
+    python3 "$ROOT/training/workloads.py" 63 | cmp - 63.kiln
+}
+
 @test "rank --model orders each task by score, with --top and --unseen" {
     task softmax | with | cat candidates.jsonl - candidates.jsonl >two.jsonl
     kiln rank --model analytic two.jsonl >all.jsonl
@@ -140,7 +188,7 @@ prefers_first() {
     for name in a b c d e f g h; do
         tiled 6 16 "split C k 4 -> ko $name"
     done >>candidates.jsonl
-    for model in random analytic model.json; do
+    for model in random analytic builtin model.json; do
         kiln rank --model $model --seed 1 candidates.jsonl >first.jsonl
         tac candidates.jsonl | kiln rank --model $model --seed 1 | cmp - first.jsonl
         run -1 cmp -s first.jsonl <(kiln rank --model $model --seed 2 candidates.jsonl)
@@ -185,6 +233,19 @@ prefers_first() {
     [[ $stderr =~ "77 records; on 19 held-out records of 1 task: pack-sum RMSE 0.0"[0-9]+", average peak score@4 1.0000" ]]
     kiln train -o again.json --holdout 0 <db.jsonl
     cmp model.json again.json
+}
+
+@test "train --from adds to a model, which the file then holds whole" {
+    trees() { jq '.trees | length' "$1"; }
+    [ "$(trees model.json)" = $(($(trees "$(kiln --exec-path)/builtin.model") + 30)) ]
+    kiln train -o plain.json --from analytic --rounds 2 db.jsonl
+    kiln train -o plain.json --from plain.json --rounds 20 db.jsonl
+    [ "$(trees plain.json)" = 22 ]
+    kiln rank --model plain.json --top 1 db.jsonl | jq -e "$ROWS rows == 2"
+    run -1 kiln train -o new.json --from "$FIXTURES/released/model.json" db.jsonl
+    [[ $output == *"has format 1"* ]]
+    run -1 kiln train -o new.json --from missing.json db.jsonl
+    [[ $output == *missing.json* && ! -e new.json ]]
 }
 
 @test "train normalises each task by its own best" {
@@ -240,18 +301,32 @@ prefers_first() {
     jq '.feature_version = 999' model.json >later.json
     run -1 kiln rank --model later.json candidates.jsonl
     [[ $output == *"later.json has feature version 999"*"train it again" ]]
-    jq '.trees |= .[:100]' model.json >damaged.json
+    for damage in '.trees = []' '.trees[0] = [0, 1, 2]' '.trees[0] = [9999, 1, 2, 3]' '.trees[5] = "leaf"'; do
+        jq "$damage" model.json >damaged.json
+        run -1 kiln rank --model damaged.json candidates.jsonl
+        [[ $output == *"damaged.json is damaged"* ]]
+    done
+    jq '.trees |= .[:100]' "$FIXTURES/released/model.json" >damaged.json
     run -1 kiln rank --model damaged.json candidates.jsonl
     [[ $output == *"damaged.json is damaged"* ]]
+    jq '.columns[.trees[0][0]] = "later.feature"' model.json >later.json
+    run -1 kiln rank --model later.json candidates.jsonl
+    [[ $output == *"later.json uses a feature that this kiln lacks"* ]]
     run -1 kiln rank --model db.jsonl candidates.jsonl
     [[ $output == *"db.jsonl is not a kiln cost model"* ]]
     run -1 kiln rank --model missing.json candidates.jsonl
     [[ $output == *missing.json* ]]
 }
 
-@test "only a model file makes rank load XGBoost" {
-    LD_DEBUG=files kiln rank --model model.json db.jsonl 2>&1 | grep -q libxgboost
-    run -1 grep -q libxgboost <(LD_DEBUG=files kiln rank --model analytic db.jsonl 2>&1)
+@test "train loads XGBoost, and rank does not" {
+    LD_DEBUG=files kiln train -o again.json db.jsonl 2>&1 | grep -q libxgboost
+    run -1 grep -q libxgboost <(LD_DEBUG=files kiln rank --model model.json db.jsonl 2>&1)
+}
+
+@test "a stored model of format 2 gives the scores that it gave" {
+    kiln rank --model "$FIXTURES/model-2/model.json" "$FIXTURES/format-1/db.jsonl" |
+        jq -se --slurpfile old "$FIXTURES/model-2/scores.jsonl" 'length == ($old | length) and
+            all([., $old] | transpose[]; .[0].schedule.id == .[1][0] and (.[0].score - .[1][1] | fabs) < 1e-6)'
 }
 
 @test "a model scores the same when base_score is a list, as XGBoost 3 writes it" {

@@ -47,7 +47,7 @@ int main(int argc, char **argv)
         "lookup", "[FILE...]",
         "Writes the record to use for each task. Its `lookup` field says where it came from, and\n"
         "a miss is exit 1. A SOURCE is a file of records; or a program that reads a task and\n"
-        "prints a schedule or nothing; or `analytic`, the cost model's choice without tuning.\n"
+        "prints a schedule or nothing; or `analytic`, the built-in cost model's choice.\n"
         "--prefer, --db and --fallback may be repeated.",
         "kiln task matmul.kiln | kiln lookup --db db.jsonl --fallback analytic | kiln export -o "
         "out",

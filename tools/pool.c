@@ -20,7 +20,7 @@ int main(int argc, char **argv)
         "pool", "[FILE...]",
         "Orders scored candidates best first, marking down each repeat of a score. --spread and\n"
         "--leaders take a pool that is in that order already.",
-        "kiln rank --model analytic candidates.jsonl | kiln pool | kiln pool --leaders 4", options};
+        "kiln rank --model builtin candidates.jsonl | kiln pool | kiln pool --leaders 4", options};
     Arena arena = {0};
     int status = 0;
     bool go_on = parse_options(&arena, &command, argc, argv, &job.stream.files, &status);

@@ -52,7 +52,8 @@ int main(int argc, char **argv)
         {"unseen", .texts = &job.query.unseen, .value = "DB",
          .help = "pass on candidates, once each, whose schedule and artifact are not in DB"},
         {"model", .text = &job.model, .value = "MODEL",
-         .help = "set `score` and order by it: builtin, analytic, random, or a file from `kiln train`"},
+         .help =
+             "set `score` and order by it: builtin, analytic, random, or a file from `kiln train`"},
         {"stages", .flag = &job.stages, .help = "add each stage's share of the score"},
         {"seed", .integer = &job.seed, .value = "S", .help = "for the random model, and for ties"},
         {"task", .texts = &job.query.selection.tasks, .value = "ID",

@@ -21,7 +21,11 @@ static const char *check_options(Training *job, const char *holdout)
 int main(int argc, char **argv)
 {
     const char *holdout = "0.2";
-    Training job = {.kind = "measured", .start = "builtin", .max_records = INT64_MAX, .rounds = 30, .peak_count = 32};
+    Training job = {.kind = "measured",
+                    .start = "builtin",
+                    .max_records = INT64_MAX,
+                    .rounds = 30,
+                    .peak_count = 32};
     const Option options[] = {
         {"o", .text = &job.output, .value = "FILE", .help = "where to write the model"},
         {"holdout", .text = &holdout, .value = "SHARE",

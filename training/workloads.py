@@ -64,7 +64,8 @@ def ranges(extents: Extents) -> str:
 
 
 def stage(name: str, kind: str, extents: Extents, body: str) -> str:
-    return f"{'output' if name.startswith('Out') else 'let'} {name}: {kind}[{ranges(extents)}] = {body}"
+    role = "output" if name.startswith("Out") else "let"
+    return f"{role} {name}: {kind}[{ranges(extents)}] = {body}"
 
 
 def read(name: str, indices: Iterable[str]) -> str:
@@ -193,10 +194,13 @@ def stencils(draw: Draw) -> Lines:
             body = draw.function(f"({body})") if kind[0] == "f" else body
         elif form < 0.5 and edges != "hold":
             taps = draw.choice([["r"], ["s"], ["r", "s"]] if reach < 3 else [["r"], ["s"]])
-            term = tap(source, *(a if a in taps else str(reach) for a in "rs"), reach)
+            down, across = (a if a in taps else str(reach) for a in "rs")
+            term = tap(source, down, across, reach)
             weighted = f"sum over {{0}}: {kind}({taps[0]} + 1) * {term}"
             forms = [f"max over {{0}}: {term}", f"sum over {{0}}: {term} * {term}"]
-            body = draw.choice([*forms, weighted, weighted]).format(ranges(dict.fromkeys(taps, width)))
+            body = draw.choice([*forms, weighted, weighted]).format(
+                ranges(dict.fromkeys(taps, width))
+            )
         else:
             spots = draw.sample(range(width * width), draw.randint(3, 8))
             reads = [tap(source, str(spot // width), str(spot % width), reach) for spot in spots]
@@ -252,7 +256,11 @@ def packed_weights(draw: Draw) -> Lines:
 
 def pointwise(draw: Draw) -> Lines:
     if draw.chance(0.35):
-        kind, into, out_of = draw.choice(["u8", "u8", "u16"]), draw.randint(1, 4), draw.randint(1, 4)
+        kind, into, out_of = (
+            draw.choice(["u8", "u8", "u16"]),
+            draw.randint(1, 4),
+            draw.randint(1, 4),
+        )
         plane = draw.plane(min(draw.elements(kind) / into, 4e6))
         parts = [f"{draw.randint(9, 999)} * i32(In[y, x, {c}])" for c in range(into)]
         body = f"{kind}(min((mix[y, x] * (c + 1) + i32(In[y, x, 0])) >> 10, 255))"
@@ -336,7 +344,10 @@ def pairs(draw: Draw) -> Lines:
     if draw.chance(0.45):
         reducer = draw.choice(["argmin", "argmax", "min"])
         result = kind if reducer == "min" else "i32"
-        return [*lines, stage("Out", result, {"i": points}, f"{reducer} over j < {others}: far[i, j]")]
+        return [
+            *lines,
+            stage("Out", result, {"i": points}, f"{reducer} over j < {others}: far[i, j]"),
+        ]
     for number in range(draw.randint(1, 2)):
         body = f"sum over j < {others}: {draw.function('far[i, j]', 0.85)}"
         each = {"i": points} | ({"d": width} if width < 5 and draw.chance(0.5) else {})

@@ -1,5 +1,5 @@
-/* Grows boosted trees, through XGBoost's C API on one thread. The library takes tens of milliseconds to
- * load, so that happens on first use. */
+/* Grows boosted trees, through XGBoost's C API on one thread. The library takes tens of
+ * milliseconds to load, so that happens on first use. */
 #pragma once
 
 #include "base/arena.h"

@@ -115,7 +115,8 @@ static void walk_nest(const Domain *domain, const Store *store, const Branch *br
 
 /* Shortens the store's loops to their mean length in the busiest thread, and returns how many
  * blocks that thread comes to; or -1 if they are so few that no walk met one. */
-static double shorten_loops(Arena *arena, const Domain *domain, Store *store, const Branch *branches)
+static double shorten_loops(Arena *arena, const Domain *domain, Store *store,
+                            const Branch *branches)
 {
     double *first = NEW_ARRAY(arena, double, store->rolled);
     double *last = NEW_ARRAY(arena, double, store->rolled);

@@ -62,8 +62,8 @@ static Error read_fields(Arena *arena, const char *path, const json_t *file, Mod
                        path);
     double format = json_number_value(json_object_get(file, "format"));
     if (format != 1 && format != MODEL_FORMAT)
-        return failure("%s has format %g, and this kiln reads formats 1 to %d; train it again", path,
-                       format, MODEL_FORMAT);
+        return failure("%s has format %g, and this kiln reads formats 1 to %d; train it again",
+                       path, format, MODEL_FORMAT);
     double version = json_number_value(json_object_get(file, "feature_version"));
     if (version != FEATURE_VERSION)
         return failure("%s has feature version %g, and this kiln has feature version %d; train it "

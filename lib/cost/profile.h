@@ -100,7 +100,7 @@ typedef struct {
 typedef struct {
     LIST(Resident) residents;
     double bytes;
-    const struct Store *first; /* which is charged for the loop itself */
+    const struct Store *first;                         /* which is charged for the loop itself */
     double bounds[BOUND_KINDS], seconds, instructions; /* the sums over its stores */
 } Body;
 

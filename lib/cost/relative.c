@@ -151,7 +151,8 @@ static void put_loops(FeatureWriter *writer, const Profile *profile, const Store
                  ? fmin(ratio(shared->body->seconds * CPU_HERTZ, shared->trips), NEVER)
                  : NEVER);
     put_size(writer, "cycles_a_task",
-             shared ? fmin(ratio(shared->body->seconds * CPU_HERTZ, shared->trips * shared->share), NEVER)
+             shared ? fmin(ratio(shared->body->seconds * CPU_HERTZ, shared->trips * shared->share),
+                           NEVER)
                     : NEVER);
 }
 

@@ -169,7 +169,9 @@ static Error write_best(Scoring *scoring, int64_t top)
 
 Error rank_by_model(Query *query, ScoringSettings settings, int64_t top)
 {
-    Scoring scoring = {.query = query, settings, same_text(settings.model, "random"),
+    Scoring scoring = {.query = query,
+                       settings,
+                       same_text(settings.model, "random"),
                        .task_numbers = json_object()};
     Error error =
         scoring.is_random ? success() : model_read(&scoring.arena, settings.model, &scoring.model);

@@ -245,7 +245,7 @@ static double peak_score(Keyed *scored, int count, int64_t picks)
 
 /* On the held-out examples, or if there are none on those that it was trained on. */
 static void report_accuracy(Arena *arena, const Model *model, const Examples *trained,
-                             const Examples *held, int64_t picks)
+                            const Examples *held, int64_t picks)
 {
     const Examples *examples = held->count > 0 ? held : trained;
     Keyed *scored = NEW_ARRAY(arena, Keyed, examples->count);
@@ -270,8 +270,7 @@ static void report_accuracy(Arena *arena, const Model *model, const Examples *tr
             trained->count,
             held->count > 0 ? arena_format(arena, "%d held-out records", held->count)
                             : "those same records",
-            tasks, tasks == 1 ? "" : "s", sqrt(squares / rows), (long long)picks,
-            peaks / tasks);
+            tasks, tasks == 1 ? "" : "s", sqrt(squares / rows), (long long)picks, peaks / tasks);
 }
 
 static Error train_from(Arena *arena, const Command *command, Training *job, Model *model)

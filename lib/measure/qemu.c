@@ -1,6 +1,6 @@
 /* Running another architecture's `kiln-run` under qemu-user. */
-#include "base/file.h"
 #include "base/capture.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "measure/check.h"
 

@@ -261,7 +261,8 @@ static int64_t measuring_time(const Tuning *tuning, const TaskAccount *task, int
 {
     int64_t measuring = task->trial_cost - (task->build_cost / larger(tuning->budget.jobs, 1));
     int64_t trying = length * (100 - SEARCH_PERCENT) / 100;
-    return clamp(trying * measuring / (task->trial_cost + 1), length / BUILD_MARGIN_PART, length / 2);
+    return clamp(trying * measuring / (task->trial_cost + 1), length / BUILD_MARGIN_PART,
+                 length / 2);
 }
 
 bool plan_round(Tuning *tuning, int64_t now, int opened)
