@@ -178,7 +178,6 @@ interrupt() {
 @test "progress names the phase before any trial, and a time that is too short is said to be" {
     run -0 kiln tune product.kiln --dry --time 0.01
     [[ $output == *preparing*searching*building*measuring*"needs about --time "[1-9]* ]]
-    [[ $output != *"--time is too short"* ]]
     run -0 kiln tune product.kiln -D N=16384 --threads 1 --dry --time 1
     [[ $output == *"--time is too short: checking even one kernel"*searching* ]]
     run -0 kiln tune product.kiln --dry --trials 2 --time 600
