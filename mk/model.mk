@@ -1,7 +1,7 @@
 # make model  measures generated workloads on this machine, and trains the built-in cost model anew
 
 # The first and the last. A database that is there already is added to.
-MODEL_SEEDS ?= 0 1279
+MODEL_SEEDS ?= 0 991
 MODEL_DB ?= $(BUILD)/training.jsonl
 
 commands: $(LIBEXEC)/builtin.model

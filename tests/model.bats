@@ -134,6 +134,11 @@ END
     kiln task triangle.kiln --threads 2 | with "parallel Y i" |
         chief '(pow(2; ."arithmetic.float_multiply_add") / (800 * 801 / 2) - 1 | fabs) < 0.05 and
             (."threads.balance" - 2 / 3 | fabs) < 0.03'
+    # This one is widest in the middle.
+    sed -i 's/j < i + 1/j < min(i + 1, 800 - i)/' triangle.kiln
+    kiln task triangle.kiln --threads 8 | with "parallel Y i" |
+        chief '(pow(2; ."arithmetic.float_multiply_add") / (400 * 401) - 1 | fabs) < 0.1 and
+            (."threads.balance" - 4 / 7 | fabs) < 0.08'
     # In blocks of steps, each step sums only what its own block has solved.
     cat >solve.kiln <<'END'
 input L: f32[2000, 2000]
@@ -301,11 +306,14 @@ END
     jq '.feature_version = 999' model.json >later.json
     run -1 kiln rank --model later.json candidates.jsonl
     [[ $output == *"later.json has feature version 999"*"train it again" ]]
-    for damage in '.trees = []' '.trees[0] = [0, 1, 2]' '.trees[0] = [9999, 1, 2, 3]' '.trees[5] = "leaf"'; do
+    for damage in '.trees = []' '.trees[0] = [0, 1, 2]' '.trees[0] = [9999, 1, 2, 3]' '.trees[5] = "leaf"' \
+        '.scale = -1' 'del(.scale)' '.scales[] = 0'; do
         jq "$damage" model.json >damaged.json
         run -1 kiln rank --model damaged.json candidates.jsonl
         [[ $output == *"damaged.json is damaged"* ]]
     done
+    jq '.trees[0] = 1e300' model.json >huge.json
+    kiln rank --model huge.json candidates.jsonl | jq -se 'length == 96 and all(.score > 0)'
     jq '.trees |= .[:100]' "$FIXTURES/released/model.json" >damaged.json
     run -1 kiln rank --model damaged.json candidates.jsonl
     [[ $output == *"damaged.json is damaged"* ]]

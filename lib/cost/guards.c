@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { WALKS = 96 };
+enum { WALKS = 96, MOST_THREADS_WALKED = 7 };
 
 /* A condition that lets fewer steps pass cuts more than a tile's tail. */
 static const double NEARLY_FULL = 0.7;
@@ -95,22 +95,25 @@ static double draw_step(const Domain *domain, const Store *store, const Branch *
     return steps;
 }
 
-/* Sets `steps[level]` to how many the first or the last thread takes of that loop in a call. */
-static void walk_nest(const Domain *domain, const Store *store, const Branch *branches, bool last,
-                      double *steps)
+/* How many steps of each loop a thread takes in a call. `place` is 0 for the first thread, and 1
+ * for the last. */
+static double *walk_nest(Arena *arena, const Domain *domain, const Store *store,
+                         const Branch *branches, double place)
 {
+    double *steps = NEW_ARRAY(arena, double, store->rolled);
     double entered = joint_chance(domain, branches, 0, 0);
     for (int walk = 0; walk < WALKS; walk++) {
         double weight = entered / WALKS;
         for (int level = 0; level < store->rolled && weight > 0; level++) {
             const Enclosing *own = &store->loops[level];
-            double low = last ? own->extent - own->share : 0;
+            double low = round(place * (own->extent - own->share));
             weight *= draw_step(domain, store, branches, level, low, low + own->share, walk);
             steps[level] += weight;
         }
     }
     for (int level = 0; level < store->rolled; level++)
         domain->values[store->loops[level].loop->var->id] = 0;
+    return steps;
 }
 
 /* Shortens the store's loops to their mean length in the busiest thread, and returns how many
@@ -118,16 +121,18 @@ static void walk_nest(const Domain *domain, const Store *store, const Branch *br
 static double shorten_loops(Arena *arena, const Domain *domain, Store *store,
                             const Branch *branches)
 {
-    double *first = NEW_ARRAY(arena, double, store->rolled);
-    double *last = NEW_ARRAY(arena, double, store->rolled);
     int bottom = store->rolled - 1;
-    walk_nest(domain, store, branches, false, first);
-    if (store->threads > 1)
-        walk_nest(domain, store, branches, true, last);
-    const double *steps = last[bottom] > first[bottom] ? last : first;
+    int walked = (int)fmin(fmax(ceil(store->threads), 1), MOST_THREADS_WALKED);
+    const double *steps = walk_nest(arena, domain, store, branches, 0);
+    double all = steps[bottom];
+    for (int thread = 1; thread < walked; thread++) {
+        const double *own = walk_nest(arena, domain, store, branches, thread / (walked - 1.0));
+        all += own[bottom];
+        steps = own[bottom] > steps[bottom] ? own : steps;
+    }
     if (steps[bottom] == 0)
         return -1;
-    store->threads = fmax(store->threads * (first[bottom] + last[bottom]) / 2 / steps[bottom], 1);
+    store->threads = fmax(store->threads * all / walked / steps[bottom], 1);
     for (int level = 0; level < store->rolled; level++) {
         Enclosing *own = &store->loops[level];
         own->trips = level > 0 ? steps[level - 1] : own->trips;

@@ -4,6 +4,9 @@
 
 enum { MOST_ROWS = 16 };
 
+/* Of a correction: far beyond any that is learnt, but it keeps an edited model's scores finite. */
+static const double WIDEST = 30;
+
 /* Of the estimated time. Most stores, such as those that clear a tile, come nowhere near it. */
 static const double NEGLIGIBLE = 0.01;
 
@@ -41,7 +44,7 @@ void correct_rows(Rows *rows, const float *corrections)
 {
     double time = 0;
     for (int row = 0; row < rows->count; row++)
-        time += rows->shares[row] *= exp((double)corrections[row]);
+        time += rows->shares[row] *= exp(fmin(fmax(corrections[row], -WIDEST), WIDEST));
     for (int row = 0; row < rows->count; row++)
         rows->shares[row] /= time;
     rows->efficiency /= rows->count > 0 ? time : 1;

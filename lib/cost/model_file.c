@@ -72,6 +72,12 @@ static Error read_fields(Arena *arena, const char *path, const json_t *file, Mod
     model->scale = json_number_value(json_object_get(file, "scale"));
     model->scales = json_incref(json_object_get(file, "scales"));
     model->adds = format == 1;
+    bool positive = model->scale > 0;
+    for (void *next = json_object_iter(model->scales); next;
+         next = json_object_iter_next(model->scales, next))
+        positive = positive && json_number_value(json_object_iter_value(next)) > 0;
+    if (!positive && !model->adds)
+        return failure("%s is damaged: its scales must be positive numbers", path);
     Error error = read_trees(arena, file, model);
     return error.failed ? failure("%s %s", path, error.message) : success();
 }

@@ -287,7 +287,11 @@ static Error train_from(Arena *arena, const Command *command, Training *job, Mod
                        job->kind);
     hold_out(arena, job->share, (uint64_t)job->seed, &examples, &held);
     TRY(extend_model(arena, &examples, &held, job, model));
-    TRY(model_write(arena, model, job->output));
+    /* A model for other workloads has no use for the scales of these. */
+    json_auto_t *none = json_object();
+    Model saved = *model;
+    saved.scales = job->relative ? none : model->scales;
+    TRY(model_write(arena, &saved, job->output));
     report_accuracy(arena, model, &examples, &held, job->peak_count);
     return success();
 }
