@@ -28,11 +28,11 @@ SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc rep
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/. Each may include only those after it, as tests/layout.bats checks.
-FOLDERS = page tvm export search cost measure database artifact record codegen runtime sketch lower \
-	schedule ir task target workload store base
+FOLDERS = page tvm network onnx graph export search cost measure database artifact record codegen \
+	runtime sketch lower schedule ir task target workload store base
 # Only these tools link LLVM, and the folders that call it.
-LLVM_TOOLS = build show export compare
-LLVM_FOLDERS = export artifact codegen runtime
+LLVM_TOOLS = build show export compare assemble
+LLVM_FOLDERS = network export artifact codegen runtime
 PLAIN_FOLDERS = $(filter-out $(LLVM_FOLDERS),$(FOLDERS))
 folders_of = $(if $(filter $(LLVM_TOOLS),$(1)),$(FOLDERS),$(PLAIN_FOLDERS))
 
@@ -115,7 +115,7 @@ $(BUILD)/bin/kiln: $(BUILD)/tools/kiln.o $(call archives,base)
 	$(call link)
 
 $(TOOLS): $(LIBEXEC)/kiln-%: $(BUILD)/tools/%.o $$(call archives,$$(call folders_of,$$*))
-	$(call link,$(KILN_LIBS) $(if $(filter $(LLVM_TOOLS),$*),$(LLVM_LIBS)))
+	$(call link,$(KILN_LIBS) $(OWN_LIBS) $(if $(filter $(LLVM_TOOLS),$*),$(LLVM_LIBS)))
 
 $(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/tests/programs/%.o $(call archives,$(FOLDERS))
 	$(call link,$(TEST_LIBS))

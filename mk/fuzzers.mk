@@ -29,4 +29,4 @@ test-fuzzers: fuzzers
 fuzzer_folders = $(shell sed -n 's|^// folders: ||p' tests/fuzzers/$(1).c)
 
 $(BUILD)/fuzz-%: $(BUILD)/tests/fuzzers/%.o $$(call archives,$$(call fuzzer_folders,$$*))
-	$(call link,-fsanitize=fuzzer $(KILN_LIBS))
+	$(call link,-fsanitize=fuzzer $(KILN_LIBS) $(OWN_LIBS))

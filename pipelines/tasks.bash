@@ -120,3 +120,34 @@ check_export() {
         | .[0].name' <"$2")
     [[ -z $clash ]] || die "different workloads are named ${clash%%$'\n'*}: tell them apart with --name"
 }
+
+# Sets `network` if one of the operands is an ONNX file.
+find_network() {
+    local operand
+    network=''
+    for operand in "${operands[@]}"; do
+        [[ ${operand,,} != *.onnx ]] || network=$operand
+    done
+    [[ -z $network || ${#operands[@]} == 1 ]] || usage_error "name one network, and nothing beside it"
+    [[ -n $network || ${#network_flags[@]} == 0 ]] || usage_error "${network_flags[0]} needs an ONNX file"
+}
+
+extract_tasks() {
+    kiln extract "${task_flags[@]}" "${network_flags[@]}" -- "$network"
+}
+
+# Whether all the tasks in the file $1 are of a network that will find their constants cold.
+tasks_are_cold() {
+    [[ $(jq -s 'length > 0 and all(.task.cold_constants == true)' "$1") == true ]]
+}
+
+# Has such tasks timed so, unless an option says how to time them.
+heed_cold_tasks() {
+    [[ $kind == warm ]] && tasks_are_cold "$1" || return 0
+    kind=cold-constants run_flags+=(--cold-constants) measurer+=(--cold-constants)
+}
+
+# Compiles `network` into `out`, with the options $@.
+compile_network() {
+    kiln compile -o "$out" "${task_flags[@]}" "${network_flags[@]}" "$@" -- "$network"
+}

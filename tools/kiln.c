@@ -19,8 +19,9 @@
 static const struct {
     const char *name, *summary;
 } summaries[] = {
-    {"tune", "search for a workload's fastest kernel, and export it"},
+    {"tune", "search for the fastest kernel of a workload or a network, and export it"},
     {"task", "turn a workload into a task record"},
+    {"extract", "turn an ONNX network into task records"},
     {"sample", "draw candidate schedules for each task"},
     {"mutate", "draw neighbours of candidates"},
     {"postproc", "finish candidates, and drop those that are not valid"},
@@ -35,6 +36,8 @@ static const struct {
     {"show", "print a record's loops, schedule or code"},
     {"report", "print the tuning table of databases"},
     {"export", "write each task's best kernel as a C header and libraries"},
+    {"compile", "write an ONNX network as a C header, libraries and a weights file"},
+    {"assemble", "the same, from a record for each of its tasks"},
     {"lookup", "find the record to use for each task"},
     {"import", "turn TVM's logs into records"},
     {"convert", "write records as a log that TVM's Ansor reads"},

@@ -20,20 +20,7 @@ int main(int argc, char **argv)
     const Option options[] = {
         {"D", .texts = &flags.defines, .value = "NAME=VALUE",
          .help = "override a param, or the bound of a size"},
-        {"target", .text = &flags.target, .value = "T",
-         .help = "host (default), or a CPU such as x86-64-v3 or znver4"},
-        {"threads", .integer = &flags.threads, .value = "N",
-         .help = "threads for the kernel (default: all that this process may use)"},
-        {"key", .texts = &flags.keys, .value = "K",
-         .help = "add a key to the target, for templates to ask for"},
-        {"input", .texts = &flags.inputs, .value = "NAME=FILE.npy",
-         .help = "test data for an input or constant"},
-        {"at", .texts = &flags.sizes, .value = "SIZE=A,B",
-         .help = "values of a size to tune for (default: its bound)"},
-        {"name", .text = &choices.name, .value = "NAME", .help = "the exported kernel's name"},
-        {"weight", .number = &choices.weight, .value = "W",
-         .help = "how much the task counts among others (default 1)"},
-        {"exact", .flag = &choices.exact, .help = "forbid algorithms that assume finite data"},
+        TASK_OPTIONS(flags, choices),
         {0},
     };
     const Command command = {

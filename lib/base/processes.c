@@ -48,3 +48,26 @@ Error share_among_processes(int64_t jobs, int count, Piece *piece, void *context
     munmap(queue, bytes);
     return success();
 }
+
+Error run_isolated(IsolatedJob *job, void *context)
+{
+    Error *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return failure("out of memory");
+    *shared = failure("a process of kiln's died");
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        Error error = job(context, shared);
+        *shared = error;
+        _exit(0);
+    }
+    if (child < 0)
+        *shared = failure("cannot start a process: %s", strerror(errno));
+    int status = 0;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    Error error = WIFSIGNALED(status) ? failure("%s: %s", shared->message, strsignal(WTERMSIG(status))) : *shared;
+    munmap(shared, sizeof *shared);
+    return error;
+}

@@ -6,6 +6,7 @@
 #define FILES_FOR(X, arch)                                                                         \
     X(arch, device_plan)                                                                           \
     X(arch, fork_guard)                                                                            \
+    X(arch, network)                                                                               \
     X(arch, plan)                                                                                  \
     X(arch, team)                                                                                  \
     X(arch, versions)
@@ -24,15 +25,18 @@ static const struct {
     const char *arch, *file, *start, *end;
 } embedded[] = {FILES(ROW)};
 
-LLVMValueRef call_runtime(Module *module, const char *name, LLVMTypeRef result,
-                          LLVMValueRef *arguments, int count)
+LLVMValueRef runtime_function(Module *module, const char *name, LLVMTypeRef type)
 {
     const char *symbol = module_symbol(module, name);
     LLVMValueRef function = LLVMGetNamedFunction(module->module, symbol);
-    if (!function)
-        function = LLVMAddFunction(module->module, symbol,
-                                   module_signature(module, result, arguments, count));
-    return module_call(module, function, result, arguments, count);
+    return function ? function : LLVMAddFunction(module->module, symbol, type);
+}
+
+LLVMValueRef call_runtime(Module *module, const char *name, LLVMTypeRef result,
+                          LLVMValueRef *arguments, int count)
+{
+    LLVMTypeRef type = module_signature(module, result, arguments, count);
+    return module_call(module, runtime_function(module, name, type), result, arguments, count);
 }
 
 /* LLVM's linker joins no internal symbols, and copies one of this linkage only if it is used. */

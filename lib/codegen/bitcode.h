@@ -4,7 +4,8 @@
 
 #include "codegen/module.h"
 
-/* Calls the runtime's function `name`, which link_runtime supplies later. */
+/* The runtime's function `name`, which link_runtime supplies later; and a call of it. */
+LLVMValueRef runtime_function(Module *module, const char *name, LLVMTypeRef type);
 LLVMValueRef call_runtime(Module *module, const char *name, LLVMTypeRef result,
                           LLVMValueRef *arguments, int count);
 

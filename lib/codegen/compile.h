@@ -2,6 +2,7 @@
  * outlive a bad candidate compiles through artifact/worker.h. */
 #pragma once
 
+#include "runtime/network.h"
 #include "task/task.h"
 
 struct Program;
@@ -30,3 +31,16 @@ Error compile_program(Arena *arena, const Task *task, const struct Program *prog
  * these prefixes, and call the first that the CPU runs. It marks those kernels' symbols hidden. */
 Error compile_forwarders(Arena *arena, const Task *task, const char *name, const Strings *prefixes,
                          Code *object);
+
+typedef struct {
+    Strings kernels; /* the prefixes of their symbols, as they were compiled with CODE_BARE */
+    LIST(int64_t) program;
+    CompiledNetwork facts; /* but for its pointers */
+    int64_t arena_bytes;
+    int workers;
+} NetworkCode;
+
+/* The object that calls a network's kernels, and marks their symbols hidden. The task's workload has
+ * only the network's sizes and tensors, of which the first is a constant: the weights file's path. */
+Error compile_network(Arena *arena, const Task *task, const NetworkCode *network, CodeForm form,
+                      Code *object);

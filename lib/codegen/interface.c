@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "codegen/bitcode.h"
 #include "runtime/exported.h"
+#include "runtime/network.h"
 
 typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_POINTER } Returned;
 
@@ -22,11 +23,13 @@ static const struct {
     [EXPORTED_RUN] = {"run", RETURNS_INT, 1, TAKES_SIZES_AND_TENSORS},
     [EXPORTED_RUN_ON] = {"run_on", RETURNS_INT, 3, TAKES_SIZES_AND_TENSORS},
     [EXPORTED_CONSTANTS] = {"constants", RETURNS_POINTER, 2, TAKES_NO_MORE},
+    [EXPORTED_OBSERVE] = {"observe", RETURNS_NOTHING, 3, TAKES_NO_MORE},
     [EXPORTED_SET_STREAM] = {"set_stream", RETURNS_NOTHING, 2, TAKES_NO_MORE},
     [EXPORTED_DEVICE_ERROR] = {"device_error", RETURNS_INT, 0, TAKES_NO_MORE},
 };
 
-enum { MOST_POINTERS = 3, MOST_SLOTS = FRAME_SIZES + MAX_SIZES + MAX_TENSORS };
+enum { MOST_POINTERS = 3, MOST_SLOTS = FRAME_SIZES + MAX_SIZES + MOST_NETWORK_TENSORS };
+_Static_assert(MOST_CALL_SLOTS >= FRAME_SIZES + MAX_SIZES + MAX_TENSORS, "a frame must fit");
 
 typedef struct {
     LLVMValueRef function;
@@ -167,7 +170,7 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
                                 .scratch_bytes = parts.scratch_bytes,
                                 .threads = smaller(parts.workers, target->threads),
                                 .needs = needs_of(target)};
-    LLVMValueRef functions[] = {parts.prepare, parts.drive};
+    LLVMValueRef functions[] = {parts.prepare ? parts.prepare : LLVMConstNull(module_pointer(module)), parts.drive};
     LLVMValueRef kernel = define_for_runtime(
         module, "kernel",
         module_struct(module, &described, sizeof described, functions, COUNT(functions)));
@@ -181,7 +184,8 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
     }
     bool alone = described.threads == 1 || form == CODE_WITHOUT_OPENMP;
     bool guarded = !alone && !candidate;
-    export_as(module, EXPORTED_CREATE, candidate ? "create_unchecked" : "create_plan");
+    export_as(module, EXPORTED_CREATE,
+              !parts.prepare ? "create_mapped" : (candidate ? "create_unchecked" : "create_plan"));
     export_as(module, EXPORTED_DESTROY, "destroy_plan");
     export_as(module, EXPORTED_RUN,
               alone ? "run_alone" : (guarded ? "run_guarded" : "run_unguarded"));
@@ -195,7 +199,33 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
         add_stamp(module);
     }
     return link_runtime(module,
-                        (const char *[]){"team", "plan", guarded ? "fork_guard" : NULL, NULL});
+                        (const char *[]){parts.prepare ? "team" : "network", "plan", guarded ? "fork_guard" : NULL, NULL});
+}
+
+Error compile_network(Arena *arena, const Task *task, const NetworkCode *network, CodeForm form,
+                      Code *object)
+{
+    Module *module = NEW(arena, Module);
+    TRY(module_open(arena, task, task->name, module));
+    LLVMTypeRef pointer = module_pointer(module);
+    LLVMValueRef *kernels = NEW_ARRAY(arena, LLVMValueRef, network->kernels.count);
+    for (int i = 0; i < network->kernels.count; i++) {
+        kernels[i] = LLVMAddGlobal(module->module, pointer,
+                                   arena_format(arena, "%s_kernel", network->kernels.items[i]));
+        LLVMSetVisibility(kernels[i], LLVMHiddenVisibility);
+    }
+    LLVMValueRef tables[] = {
+        module_constant(module, "kernels", LLVMConstArray2(pointer, kernels, (uint64_t)network->kernels.count)),
+        module_constant(module, "program",
+                        module_struct(module, network->program.items,
+                                      (size_t)network->program.count * sizeof(int64_t), NULL, 0))};
+    define_for_runtime(module, "network",
+                       module_struct(module, &network->facts, sizeof network->facts, tables, COUNT(tables)));
+    export_as(module, EXPORTED_OBSERVE, "observe_plan");
+    LLVMTypeRef drive = LLVMFunctionType(module_void(module), (LLVMTypeRef[]){pointer, pointer}, 2, false);
+    KernelParts parts = {.drive = runtime_function(module, "drive_network", drive),
+                         .scratch_bytes = network->arena_bytes, .workers = network->workers};
+    return module_finish(module, define_interface(module, parts, form), CODE_OBJECT, object);
 }
 
 static LLVMValueRef describe_launches(Module *module, const DeviceCode *device)

@@ -31,7 +31,7 @@ Error module_finish(Module *module, Error filling, CodeForm form, Code *code);
 
 /* A kernel's loops. runtime/kernel.h says what the two functions do. */
 typedef struct {
-    LLVMValueRef prepare, drive;
+    LLVMValueRef prepare, drive; /* a network has no `prepare` */
     int64_t constant_bytes, scratch_bytes;
     int workers; /* the most that any phase uses; 1 needs no OpenMP */
 } KernelParts;

@@ -31,7 +31,7 @@ typedef struct {
 
 static const char *const scoring_fields[] = {
     "v",          "task",        "schedule.id", "schedule.steps",        "artifact.id",
-    "error.kind", "result.kind", "result.cold", "result.cold_constants", "result.seconds",
+    "error.kind", "result.kind", "result.cold", "result.cold_constants", "result.seconds", "result.in_network",
     NULL,
 };
 

@@ -39,7 +39,7 @@ Error ranking_add_visited(Ranking *ranking, const json_t *record, const Stream *
 #define RANKING_FIELDS                                                                             \
     "v", "task.id", "task.name", "schedule.id", "artifact.id", "error.kind", "error.tvm.error_no", \
         "result.kind", "result.cold", "result.cold_constants", "result.seconds", "result.race",    \
-        "result.at"
+        "result.at", "result.in_network"
 
 /* As ranking_add_visited, with `id` in place of the record's task.id. Candidates without a time, if
  * admitted, are a last kind of their own, ranked in their order. */

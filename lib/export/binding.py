@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
@@ -101,6 +101,13 @@ class _Kernel(NamedTuple):
 
     def supported(self) -> bool:
         return bool(self.function("supported", ctypes.c_int, [])())
+
+    def create(self, *pointers: int | bytes) -> int | None:
+        if not self.supported():
+            raise RuntimeError(f"this CPU lacks the instructions that {self.name} needs")
+        types = [ctypes.c_void_p] * len(pointers)
+        plan: int | None = self.function("create", ctypes.c_void_p, types)(*pointers)
+        return plan
 
 
 def _wrap(value: int, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
@@ -300,6 +307,7 @@ def _check_call(
 
 class _Plan(Generic[_Result]):
     _kernel: _Kernel
+    _least: Sequence[int] = ()  # of each size, in a network
 
     def _create(self, given: Sequence[Any]) -> None:
         kernel = self._kernel
@@ -307,14 +315,7 @@ class _Plan(Generic[_Result]):
         for tensor, array in zip(kernel.constants, constants):
             _check_layout(tensor, array)
             _check_shape(tensor, array, [], "")
-        if not kernel.supported():
-            raise RuntimeError(
-                f"this CPU lacks the instructions that {kernel.name} needs"
-            )
-        create = kernel.function(
-            "create", ctypes.c_void_p, [ctypes.c_void_p] * len(constants)
-        )
-        self._adopt(create(*(array.ctypes.data for array in constants)))
+        self._adopt(kernel.create(*(array.ctypes.data for array in constants)))
 
     def _adopt(self, plan: int | None) -> None:
         kernel = self._kernel
@@ -369,9 +370,9 @@ class _Plan(Generic[_Result]):
         if status == 0:
             return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
-            raise ValueError(
-                f"{kernel.name}: the strides make elements of an output coincide"
-            )
+            needs = [f"{name} >= {n}" for (name, _), n in zip(kernel.sizes, self._least) if n]
+            cause = f"it needs {' and '.join(needs)}" if needs else "the strides make elements of an output coincide"
+            raise ValueError(f"{kernel.name}: {cause}")
         if status == _BAD_INDEX:
             raise IndexError(
                 f"{kernel.name}: an index read from the data is out of range"
@@ -399,3 +400,32 @@ class _Plan(Generic[_Result]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _NetworkPlan(_Plan[Any]):
+    def __init__(self, weights: str | os.PathLike[str] | None = None) -> None:
+        """Maps the weights, by default from the file beside this module."""
+        name = self._kernel.name
+        path = Path(weights or Path(__file__).resolve().with_name(f"{name}.weights"))
+        plan = self._kernel.create(os.fsencode(path))
+        if not plan:
+            path.open("rb").close()  # for the error that says why it cannot be read
+            raise RuntimeError(
+                f"{path} is cut short or of another compilation than lib{name}.so, "
+                "or there is no memory for a plan"
+            )
+        self._adopt(plan)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """Returns each output, by its name, in a new array."""
+        kernel = self._kernel
+        names = [tensor.name for tensor in kernel.inputs]
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"{kernel.name} takes a dict of the inputs {names}")
+        if inputs.keys() != set(names):
+            raise ValueError(f"{kernel.name} takes the inputs {names}, not {[*inputs]}")
+        outputs: list[Any] = [None] * len(kernel.outputs)
+        self._run([inputs[name] for name in names], outputs, [None] * len(kernel.sizes))
+        return {tensor.name: array for tensor, array in zip(kernel.outputs, outputs)}
+
+    __call__ = run

@@ -1,49 +1,17 @@
 #include "export/deliver.h"
 
 #include "artifact/link.h"
-#include "base/draft.h"
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "base/version.h"
+#include "export/delivery.h"
 #include "export/header.h"
-#include "export/names.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct {
-    Arena *arena;
     Exporter *exporter;
     const Fleet *fleet;
-    const char *drafts; /* a hidden folder; not in /tmp, which may forbid dlopen */
-    Strings made;       /* the paths of all files there */
-    LIST(NewFile) finished;
     Strings member_libraries;
-    const char *library;
-    bool openmp; /* whether that needs libgomp */
-} Delivery;
-
-static const char *draft(Delivery *delivery, const char *name)
-{
-    const char *path = arena_format(delivery->arena, "%s/%s", delivery->drafts, name);
-    PUSH(delivery->arena, delivery->made, path);
-    return path;
-}
-
-static Error finish_library(Delivery *delivery, const char *path, bool executable)
-{
-    char *bytes = NULL;
-    size_t length = 0;
-    TRY(file_read(delivery->arena, path, LARGEST_OBJECT, &bytes, &length));
-    const char *place =
-        arena_format(delivery->arena, "%s/%s", delivery->exporter->folder, basename(path));
-    PUSH(delivery->arena, delivery->finished, (NewFile){place, bytes, length, executable});
-    return success();
-}
+} Shipment;
 
 /* The prefix of a member's symbols. Several are called through forwarders of the fleet's name. */
 static const char *member_name(Arena *arena, const Fleet *fleet, int member)
@@ -58,140 +26,82 @@ static const char *member_name(Arena *arena, const Fleet *fleet, int member)
     return arena_format(arena, "%s_%d", name, member);
 }
 
-static Error compile_member(const Delivery *delivery, int member, Code *object)
+static Error compile_member(Arena *arena, const Shipment *shipment, int member, Code *object)
 {
-    CodeForm form = delivery->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
+    CodeForm form = shipment->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
     Compiled compiled;
-    TRY(worker_compile(&delivery->exporter->worker, delivery->arena,
-                       delivery->fleet->members.items[member].record,
-                       member_name(delivery->arena, delivery->fleet, member), form,
+    TRY(worker_compile(&shipment->exporter->worker, arena,
+                       shipment->fleet->members.items[member].record,
+                       member_name(arena, shipment->fleet, member), form,
                        PATIENT_BUILD_SECONDS, &compiled));
     *object = compiled.object;
     return compiled.fault;
 }
 
 /* Each member also gets a library of its own, since the fleet's would run only the best. */
-static Error compile_several(Delivery *delivery, const char *path, Code *object)
+static Error compile_several(Delivery *delivery, Shipment *shipment, Code *object)
 {
     Arena *arena = delivery->arena;
-    const Fleet *fleet = delivery->fleet;
+    const Fleet *fleet = shipment->fleet;
     Strings parts = {0};
     Strings prefixes = {0};
     for (int i = 0; i < fleet->members.count; i++) {
         const char *name = member_name(arena, fleet, i);
         PUSH(arena, prefixes, name);
-        PUSH(arena, parts, draft(delivery, arena_format(arena, "%s.member.o", name)));
-        PUSH(arena, delivery->member_libraries,
-             draft(delivery, arena_format(arena, "%s.member.so", name)));
-        TRY(compile_member(delivery, i, object));
+        PUSH(arena, parts, delivery_draft(delivery, arena_format(arena, "%s.member.o", name)));
+        PUSH(arena, shipment->member_libraries,
+             delivery_draft(delivery, arena_format(arena, "%s.member.so", name)));
+        TRY(compile_member(arena, shipment, i, object));
         TRY(file_write(parts.items[i], object->bytes, object->length));
-        TRY(link_shared(arena, *object, NULL, delivery->member_libraries.items[i]));
+        TRY(link_shared(arena, *object, NULL, shipment->member_libraries.items[i]));
     }
     TRY(compile_forwarders(arena, fleet->members.items[0].task, fleet->name, &prefixes, object));
-    PUSH(arena, parts, draft(delivery, "fleet.forwarders.o"));
+    PUSH(arena, parts, delivery_draft(delivery, "fleet.forwarders.o"));
     TRY(file_write(parts.items[parts.count - 1], object->bytes, object->length));
-    return link_merged(arena, &parts, path, object);
+    return link_merged(arena, &parts, delivery_draft(delivery, "fleet.merged.o"), object);
 }
 
-static Error draft_libraries(Delivery *delivery)
+static Error draft_libraries(Delivery *delivery, Shipment *shipment)
 {
-    Arena *arena = delivery->arena;
-    const char *name = delivery->fleet->name;
-    const char *object_path = draft(delivery, arena_format(arena, "%s.o", name));
     Code object = {0};
-    TRY(delivery->fleet->members.count == 1 ? compile_member(delivery, 0, &object)
-                                            : compile_several(delivery, object_path, &object));
-    delivery->openmp = needs_openmp(object);
-    const char *soname = arena_format(arena, "lib%s.so", name);
-    delivery->library = draft(delivery, soname);
-    TRY(link_shared(arena, object, soname, delivery->library));
-    TRY(finish_library(delivery, delivery->library, true));
-    const char *archive = draft(delivery, arena_format(arena, "lib%s.a", name));
-    TRY(link_static(arena, object, object_path, archive));
-    return finish_library(delivery, archive, false);
-}
-
-/* It names no path, so the folder may be moved and may be called anything. */
-static const char *pkg_config_text(const Delivery *delivery)
-{
-    const char *name = delivery->fleet->name;
-    return arena_format(delivery->arena,
-                        "includedir=${pcfiledir}\nlibdir=${pcfiledir}\n\n"
-                        "Name: %s\nDescription: A kernel generated by kiln\nVersion: %s\n"
-                        "Cflags: -I${includedir}\nLibs: -L${libdir} -l%s\nLibs.private: %s-lm\n",
-                        name, KILN_VERSION, name, delivery->openmp ? "-lgomp " : "");
-}
-
-/* Returns the file's path. */
-static const char *finish_text(Delivery *delivery, const char *stem, const char *extension,
-                               const char *text)
-{
-    const char *path =
-        arena_format(delivery->arena, "%s/%s.%s", delivery->exporter->folder, stem, extension);
-    PUSH(delivery->arena, delivery->finished, (NewFile){path, text, strlen(text), false});
-    return path;
+    TRY(shipment->fleet->members.count == 1 ? compile_member(delivery->arena, shipment, 0, &object)
+                                            : compile_several(delivery, shipment, &object));
+    return finish_libraries(delivery, object);
 }
 
 /* The member that `create` picks here is judged in the very library that is to be delivered. */
-static Error inspect_members(const Delivery *delivery)
+static Error inspect_members(const Delivery *delivery, const Shipment *shipment)
 {
-    const Fleet *fleet = delivery->fleet;
-    Inspector *inspect = delivery->exporter->inspect;
-    double seconds = delivery->exporter->check_time;
+    const Fleet *fleet = shipment->fleet;
+    Inspector *inspect = shipment->exporter->inspect;
+    double seconds = shipment->exporter->check_time;
     bool judged = false;
     int next = 0;
     for (; next < fleet->members.count && !judged; next++)
         TRY(inspect(&fleet->members.items[next], delivery->library, fleet->name, seconds, &judged));
     for (; next < fleet->members.count; next++)
-        TRY(inspect(&fleet->members.items[next], delivery->member_libraries.items[next],
+        TRY(inspect(&fleet->members.items[next], shipment->member_libraries.items[next],
                     member_name(delivery->arena, fleet, next), seconds, &judged));
     return success();
 }
 
-/* Python trusts its compiled copy of a module while the size and the second of the last change are
- * the same, so a module is dated after the one that it replaces. */
-static Error publish(const Delivery *delivery, const char *module)
+static Error make_files(Delivery *delivery, void *context)
 {
-    struct stat old;
-    struct stat new;
-    bool replaces = module && stat(module, &old) == 0 && S_ISREG(old.st_mode);
-    TRY(files_write(delivery->finished.items, delivery->finished.count));
-    if (replaces && stat(module, &new) == 0 && new.st_mtime <= old.st_mtime)
-        utimensat(AT_FDCWD, module, (struct timespec[]){new.st_atim, {.tv_sec = old.st_mtime + 1}},
-                  0);
-    return success();
-}
-
-static Error make_and_publish(Delivery *delivery)
-{
+    Shipment *shipment = context;
     TRY(machine_lock(LOCK_TO_COMPILE));
-    Error error = draft_libraries(delivery);
+    Error error = draft_libraries(delivery, shipment);
     machine_unlock();
     TRY(error);
-    Arena *arena = delivery->arena;
-    const Fleet *fleet = delivery->fleet;
+    const Fleet *fleet = shipment->fleet;
     const char *header = NULL;
-    TRY(export_header(arena, fleet, delivery->openmp, &header));
-    finish_text(delivery, fleet->name, "h", header);
-    finish_text(delivery, fleet->name, "pc", pkg_config_text(delivery));
-    const char *module = NULL;
+    TRY(export_header(delivery->arena, fleet, NULL, delivery->openmp, &header));
+    finish_file(delivery, "h", header, strlen(header));
     if (!target_is_gpu(&fleet->members.items[0].task->target)) /* NumPy's arrays are on the host */
-        module = finish_text(delivery, python_module_name(arena, fleet->name), "py",
-                             export_python(arena, fleet));
-    TRY(inspect_members(delivery));
-    return publish(delivery, module);
+        finish_module(delivery, export_python(delivery->arena, fleet));
+    return inspect_members(delivery, shipment);
 }
 
 Error deliver_fleet(Arena *arena, Exporter *exporter, const Fleet *fleet)
 {
-    TRY(make_folders(exporter->folder));
-    char *drafts = arena_format(arena, "%s/.kiln-export-XXXXXX", exporter->folder);
-    if (!mkdtemp(drafts))
-        return failure("cannot write in %s: %s", exporter->folder, strerror(errno));
-    Delivery delivery = {.arena = arena, .exporter = exporter, .fleet = fleet, .drafts = drafts};
-    Error error = make_and_publish(&delivery);
-    for (int i = 0; i < delivery.made.count; i++)
-        unlink(delivery.made.items[i]);
-    rmdir(drafts);
-    return error;
+    return deliver(arena, exporter->folder, fleet->name, make_files, &(Shipment){exporter, .fleet = fleet});
 }

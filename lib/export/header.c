@@ -55,6 +55,15 @@ const char *shape_text(Arena *arena, const Workload *workload, const Tensor *ten
     return text_string(&text);
 }
 
+/* A network's names may hold what would end a comment, or join it to the next line. */
+static const char *fit_for_comment(Arena *arena, const char *name)
+{
+    char *fit = arena_text(arena, name);
+    for (char *letter = fit; *letter; letter++)
+        *letter = isalnum((unsigned char)*letter) || strchr("./:- ", *letter) ? *letter : '_';
+    return fit;
+}
+
 /* Each parameter follows a comma. */
 static void write_tensors(Text *text, const Workload *workload, Role role)
 {
@@ -62,7 +71,7 @@ static void write_tensors(Text *text, const Workload *workload, Role role)
         const Tensor *tensor = &workload->tensors.items[i];
         if (tensor->role == role)
             text_add(text, ",\n    %s%s * /* %s: %s */", role == ROLE_OUTPUT ? "" : "const ",
-                     type_info[tensor->type].c_name, tensor->name,
+                     type_info[tensor->type].c_name, fit_for_comment(text->arena, tensor->name),
                      shape_text(text->arena, workload, tensor));
     }
 }
@@ -90,9 +99,9 @@ const char *winograd_caveat(Arena *arena, const Fleet *fleet, const char *margin
         margin, margin);
 }
 
-static void write_preface(Text *text, const Fleet *fleet, bool openmp)
+static void write_preface(Text *text, const Fleet *fleet, const Task *task, bool openmp)
 {
-    const Target *first = &fleet->members.items[0].task->target;
+    const Target *first = &task->target;
     if (target_is_gpu(first)) {
         text_add(text,
                  " * Tuned for NVIDIA's %2$s, and runs on that or a later card.\n"
@@ -102,10 +111,11 @@ static void write_preface(Text *text, const Fleet *fleet, bool openmp)
                  fleet->name, first->cpu);
         return;
     }
-    if (fleet->members.count > 1)
+    int versions = fleet->members.count > 0 && task == fleet->members.items[0].task ? fleet->members.count : 1;
+    if (versions > 1)
         text_add(text, " * Of these versions, create picks the first that the CPU runs.\n");
-    for (int i = 0; i < fleet->members.count; i++)
-        write_target(text, &fleet->members.items[i].task->target, openmp);
+    for (int i = 0; i < versions; i++)
+        write_target(text, i > 0 ? &fleet->members.items[i].task->target : first, openmp);
     text_add(text, " *\n * Link with lib%1$s.so, or with lib%1$s.a %2$s-lm.\n", fleet->name,
              openmp ? "-lgomp " : "");
 }
@@ -132,13 +142,27 @@ static void write_types(Text *text, const char *name, bool gpu)
              name);
 }
 
-/* Formats, of the kernel's name, the parameters of `create`, and those that end `run`. */
+/* Formats, of the name and the parameters. */
+static const char kernel_create[] =
+    "/* Copies the constants, which the caller may then free, and allocates all scratch.\n"
+    " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n"
+    "%1$s_plan *%1$s_create(%2$s);\n\n";
+
+static const char network_create[] =
+    "/* Maps the file %1$s.weights, which must not be written to while a plan has it, and\n"
+    " * allocates all scratch. Returns NULL if the file cannot be read, is cut short or is of\n"
+    " * another compilation, when memory runs out, or if the CPU lacks the instructions. */\n"
+    "%1$s_plan *%1$s_create(const char * /* path */);\n\n"
+    "/* From now on this plan's calls tell `observer`, unless it is NULL, as each kernel ends. It is\n"
+    " * called on the calling thread, with the kernel's place in %1$s_CALLS. */\n"
+    "typedef void (*%1$s_observer)(void * /* context */, int64_t /* call */, const void * /* result */);\n"
+    "void %1$s_observe(%1$s_plan *, %1$s_observer, void * /* context */);\n\n";
+
+/* Formats, of the name, what is said of `create`, and the parameters that end `run`. */
 static const char cpu_functions[] =
     "/* 1 if this CPU has the instructions, and otherwise 0. */\n"
     "int %1$s_supported(void);\n\n"
-    "/* Copies the constants, which the caller may then free, and allocates all scratch.\n"
-    " * Returns NULL when memory runs out or the CPU lacks the instructions. */\n"
-    "%1$s_plan *%1$s_create(%2$s);\n\n"
+    "%2$s"
     "/* A plan with scratch of its own that shares the constants, or NULL when memory runs\n"
     " * out. The model may be running meanwhile, and plans may be destroyed in any order. */\n"
     "%1$s_plan *%1$s_clone(const %1$s_plan * /* model */);\n\n"
@@ -168,18 +192,29 @@ static const char gpu_functions[] =
     " * must be checked. Returns %1$s_OK, or another of the codes above. */\n"
     "int %1$s_run(\n    %1$s_plan *%3$s);\n\n";
 
-static void write_functions(Text *text, const Workload *workload, const char *name, bool gpu)
+static void write_functions(Text *text, const Workload *workload, const NetworkFace *network,
+                            const char *name, bool gpu)
 {
     Text constants = {.arena = text->arena};
     write_tensors(&constants, workload, ROLE_CONST);
+    const char *create = constants.length > 0 ? constants.data + strlen(",") : "void";
+    if (!gpu)
+        create = arena_format(text->arena, network ? network_create : kernel_create, name, create);
     Text call = {.arena = text->arena};
     for (int i = 0; i < workload->sizes.count; i++)
-        text_add(&call, ",\n    int64_t /* %s: from 0 to %" PRId64 " */",
-                 workload->sizes.items[i].name, workload->sizes.items[i].bound);
+        text_add(&call, ",\n    int64_t /* %s: from %" PRId64 " to %" PRId64 " */",
+                 workload->sizes.items[i].name, network ? network->least[i] : 0, workload->sizes.items[i].bound);
     write_tensors(&call, workload, ROLE_INPUT);
     write_tensors(&call, workload, ROLE_OUTPUT);
-    text_add(text, gpu ? gpu_functions : cpu_functions, name,
-             constants.length > 0 ? constants.data + strlen(",") : "void", text_string(&call));
+    text_add(text, gpu ? gpu_functions : cpu_functions, name, create, text_string(&call));
+}
+
+static void write_calls(Text *text, const char *name, const Strings *calls)
+{
+    text_add(text, "/* The task of each kernel that a call runs, in order. */\n#define %s_CALLS", name);
+    for (int i = 0; i < calls->count; i++)
+        text_add(text, "%s\"%s\",", i % 4 ? " " : " \\\n    ", calls->items[i]);
+    text_add(text, "\n\n");
 }
 
 static void write_layouts(Text *text, const Workload *workload)
@@ -221,13 +256,13 @@ static Error survey_kernels(Arena *arena, const Fleet *fleet, int64_t *bytes, bo
     return success();
 }
 
-Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **header)
+Error export_header(Arena *arena, const Fleet *fleet, const NetworkFace *network, bool openmp, const char **header)
 {
     const char *name = fleet->name;
-    const Task *task = fleet->members.items[0].task;
+    const Task *task = network ? network->task : fleet->members.items[0].task;
     Text text = {.arena = arena};
-    text_add(&text, "/* %s: a kernel generated by kiln %s.\n *\n", name, KILN_VERSION);
-    write_preface(&text, fleet, openmp);
+    text_add(&text, "/* %s: a %s generated by kiln %s.\n *\n", name, network ? "network" : "kernel", KILN_VERSION);
+    write_preface(&text, fleet, task, openmp);
     text_add(&text,
              " *\n"
              " * Tensors are dense and row-major, at any address natural for their element.\n"
@@ -249,9 +284,11 @@ Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **
              "/* The scratch that each plan allocates: %2$" PRId64
              " bytes, beside the constants. */\n"
              "#define %1$s_SCRATCH_BYTES INT64_C(%2$" PRId64 ")\n\n",
-             name, scratch);
+             name, network ? network->arena_bytes : scratch);
+    if (network)
+        write_calls(&text, name, &network->calls);
     write_types(&text, name, target_is_gpu(&task->target));
-    write_functions(&text, task->workload, name, target_is_gpu(&task->target));
+    write_functions(&text, task->workload, network, name, target_is_gpu(&task->target));
     text_add(&text,
              "/* Does nothing with NULL. */\nvoid %1$s_destroy(%1$s_plan *);\n\n"
              "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",

@@ -3,9 +3,20 @@
 
 #include "export/fleet.h"
 
-/* `openmp` says whether the library needs libgomp. */
-Error export_header(Arena *arena, const Fleet *fleet, bool openmp, const char **header);
+/* What a caller sees of a network. Its kernels are the members of a fleet. */
+typedef struct {
+    const Task *task;    /* as compile_network takes it; the tensors' names are any text */
+    const bool *is_bool; /* by tensor */
+    int64_t least[MAX_SIZES];
+    int64_t arena_bytes;
+    Strings calls; /* the name of each call's task */
+} NetworkFace;
+
+/* `network` is NULL for a kernel. `openmp` says whether the library needs libgomp. */
+Error export_header(Arena *arena, const Fleet *fleet, const NetworkFace *network, bool openmp,
+                    const char **header);
 const char *export_python(Arena *arena, const Fleet *fleet);
+const char *export_network_python(Arena *arena, const Fleet *fleet, const NetworkFace *network);
 
 /* As the language spells it: "f32[M, 768]". */
 const char *shape_text(Arena *arena, const Workload *workload, const Tensor *tensor);

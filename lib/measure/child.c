@@ -83,9 +83,8 @@ static void note_exit(void)
     _exit(1);
 }
 
-/* libgomp reads these when the first kernel loads it, which is after the fork. Left to itself it
- * binds threads to CPUs by number, and neighbours by number often share a core. */
-static void set_threads(Arena *arena, int threads, bool timing)
+/* Left to itself libgomp binds threads to CPUs by number, and neighbours by number often share a core. */
+void set_threads(Arena *arena, int threads, bool timing)
 {
     setenv("OMP_NUM_THREADS", arena_format(arena, "%d", threads), 1);
     setenv("OMP_DYNAMIC", "false", 1);

@@ -57,5 +57,8 @@ bool child_lacks_memory(Child *child);
 /* For what cannot be a kernel's fault: if `trouble` failed, reports it and returns false. */
 bool child_try(Child *child, Error trouble);
 
+/* For libgomp, before a kernel loads it. If `timing`, each thread is bound to a core. */
+void set_threads(Arena *arena, int threads, bool timing);
+
 /* Monotonic. */
 double seconds_now(void);

@@ -2,30 +2,20 @@
 
 #include "base/shortage.h"
 #include "measure/card.h"
+#include "measure/words.h"
 
 #include <dlfcn.h>
 #include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 
-/* Every argument is a pointer or an int64_t, and the caller clears up after a call, so a function
- * may be passed more than it takes. Most calls use the short form, which costs a tiny kernel less.
- */
-typedef intptr_t Word;
+/* Most calls use the short form, which costs a tiny kernel less. */
 enum { FEW_ARGUMENTS = 8, MOST_ARGUMENTS = 144 };
 _Static_assert(MOST_ARGUMENTS > MAX_TENSORS + MAX_SIZES, "a call must hold every argument");
-_Static_assert(sizeof(Word) == sizeof(int64_t), "a size is passed as a word");
 
-#define WORDS_8 Word, Word, Word, Word, Word, Word, Word, Word
-#define WORDS_48 WORDS_8, WORDS_8, WORDS_8, WORDS_8, WORDS_8, WORDS_8
-#define PASS_8(w) (w)[0], (w)[1], (w)[2], (w)[3], (w)[4], (w)[5], (w)[6], (w)[7]
-#define PASS_24(w) PASS_8(w), PASS_8((w) + 8), PASS_8((w) + 16)
-#define PASS_48(w) PASS_24(w), PASS_24((w) + 24)
-#define PASS_ALL(w) PASS_48(w), PASS_48((w) + 48), PASS_48((w) + 96)
-
-typedef void *Create(WORDS_48, WORDS_48, WORDS_48);
+typedef void *Create(WORDS_144);
 typedef int ShortRun(WORDS_8);
-typedef int LongRun(WORDS_48, WORDS_48, WORDS_48);
+typedef int LongRun(WORDS_144);
 typedef void Destroy(void *);
 typedef int DeviceError(void);
 
@@ -172,7 +162,7 @@ bool kernel_create(LoadedKernel *kernel, Placement placement)
         return false;
     begin_step(kernel, STEP_CREATE,
                setup_limit(bench) + (kernel->device_error ? DEVICE_COMPILE_LIMIT : 0));
-    kernel->plan = ((Create *)kernel->create)(PASS_ALL(arguments.words));
+    kernel->plan = ((Create *)kernel->create)(PASS_144(arguments.words));
     if (!kernel->plan && memory_ran_out())
         return child_lacks_memory(kernel->child);
     end_step(kernel);
@@ -200,7 +190,7 @@ static Error make_calls(const LoadedKernel *kernel, const Arguments *arguments, 
     for (int64_t i = 0; i < calls && status == 0; i++)
         status = arguments->count <= FEW_ARGUMENTS
                      ? ((ShortRun *)kernel->run)(PASS_8(arguments->words))
-                     : ((LongRun *)kernel->run)(PASS_ALL(arguments->words));
+                     : ((LongRun *)kernel->run)(PASS_144(arguments->words));
     *seconds = seconds_now() - start;
     if (kernel->device_error) {
         Error fault = card_stop_clock(seconds);

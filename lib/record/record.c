@@ -24,7 +24,7 @@ static const char *const fault_names[] = {
     [FAULT_UNKNOWN] = "unknown",
 };
 
-static const char *const kinds[KIND_UNKNOWN] = {"warm",     "cold-constants", "cold",
+static const char *const kinds[KIND_UNKNOWN] = {"warm",     "cold-constants", "cold", "in-network",
                                                 "imported", "emulated",       "fake"};
 
 /* Each field goes stale when its stage, or an earlier one, runs again. */
@@ -98,6 +98,8 @@ const char *record_kind(const json_t *record)
     const char *kind = record_text(record, "result", "kind");
     if (!kind || !same_text(kind, "measured"))
         return kind;
+    if (json_is_true(record_value(record, "result", "in_network")))
+        return "in-network";
     if (json_is_true(record_value(record, "result", "cold")))
         return "cold";
     return json_is_true(record_value(record, "result", "cold_constants")) ? "cold-constants"
@@ -122,7 +124,7 @@ Error check_kind_option(const char *name)
     return !name || is_result_kind(name)
                ? success()
                : failure("--kind is measured, imported, emulated or fake; or, for some of the "
-                         "measured, warm, cold-constants or cold");
+                         "measured, warm, cold-constants, cold or in-network");
 }
 
 double parse_time(const char *text, double otherwise)

@@ -9,6 +9,7 @@ typedef enum {
     EXPORTED_RUN,
     EXPORTED_RUN_ON,
     EXPORTED_CONSTANTS, /* only by a candidate for a CPU */
+    EXPORTED_OBSERVE,   /* only by a network */
     /* Only a kernel for a GPU has the rest. */
     EXPORTED_SET_STREAM,
     EXPORTED_DEVICE_ERROR,

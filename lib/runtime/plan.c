@@ -1,17 +1,10 @@
 /* The exported functions of a kernel for a CPU. The compiler gives each the signature that the
  * workload asks for, and passes the sizes and tensors on in a frame. */
+#include "runtime/plan.h"
+
 #include "runtime/cpu_check.h"
-#include "runtime/system.h"
 
 GENERATED CompiledKernel kernel;
-
-/* A plan from `create` is the origin of its clones and of theirs. It counts them, itself included,
- * and its few bytes stay until the last is destroyed. */
-typedef struct Plan {
-    void *constants, *scratch;
-    struct Plan *origin;
-    int64_t count;
-} Plan;
 
 /* A block that fills a huge page asks for those, to spare the TLB. Clearing it also maps its pages,
  * so that the first call does not wait for them. */
@@ -28,19 +21,19 @@ static void *new_block(size_t bytes)
     return memset(block, 0, whole);
 }
 
-static Plan *new_plan(void *constants)
+static RunPlan *new_plan(void *constants)
 {
-    Plan *plan = malloc(sizeof *plan);
+    RunPlan *plan = malloc(sizeof *plan);
     void *scratch = plan ? new_block((size_t)kernel.scratch_bytes) : NULL;
     if (!scratch) {
         free(plan);
         return NULL;
     }
-    *plan = (Plan){constants, scratch, .origin = plan, .count = 1};
+    *plan = (RunPlan){constants, scratch, .origin = plan, .count = 1};
     return plan;
 }
 
-static void lend_memory(const Plan *plan, FrameSlot *frame)
+static void lend_memory(const RunPlan *plan, FrameSlot *frame)
 {
     frame[FRAME_CONSTANTS].pointer = plan->constants;
     frame[FRAME_SCRATCH].pointer = plan->scratch;
@@ -52,35 +45,42 @@ int is_supported(void)
     return cpu_meets(&kernel.needs);
 }
 
-/* For a candidate, since `kiln run` has checked the CPU, and the check is slow to compile. */
-Plan *create_unchecked(FrameSlot *frame)
+RunPlan *plan_for(void *constants, void (*release)(void *constants))
 {
-    void *constants = new_block((size_t)kernel.constant_bytes);
-    Plan *plan = constants ? new_plan(constants) : NULL;
-    if (!plan) {
-        free(constants);
-        return NULL;
-    }
-    lend_memory(plan, frame);
-    kernel.prepare(frame);
+    RunPlan *plan = constants ? new_plan(constants) : NULL;
+    if (plan)
+        plan->release = release;
+    else if (constants)
+        release(constants);
     return plan;
 }
 
-Plan *create_plan(FrameSlot *frame)
+/* For a candidate, since `kiln run` has checked the CPU, and the check is slow to compile. */
+RunPlan *create_unchecked(FrameSlot *frame)
+{
+    RunPlan *plan = plan_for(new_block((size_t)kernel.constant_bytes), free);
+    if (plan) {
+        lend_memory(plan, frame);
+        kernel.prepare(frame);
+    }
+    return plan;
+}
+
+RunPlan *create_plan(FrameSlot *frame)
 {
     return is_supported() ? create_unchecked(frame) : NULL;
 }
 
 /* For a candidate, so that `kiln run` can evict them from the caches. */
-void *find_constants(const Plan *plan, int64_t *bytes)
+void *find_constants(const RunPlan *plan, int64_t *bytes)
 {
     *bytes = kernel.constant_bytes;
     return plan->constants;
 }
 
-Plan *clone_plan(const Plan *model)
+RunPlan *clone_plan(const RunPlan *model)
 {
-    Plan *plan = model ? new_plan(model->constants) : NULL;
+    RunPlan *plan = model ? new_plan(model->constants) : NULL;
     if (!plan)
         return NULL;
     plan->origin = model->origin;
@@ -88,30 +88,30 @@ Plan *clone_plan(const Plan *model)
     return plan;
 }
 
-void destroy_plan(Plan *plan)
+void destroy_plan(RunPlan *plan)
 {
     if (!plan)
         return;
-    Plan *origin = plan->origin;
+    RunPlan *origin = plan->origin;
     free(plan->scratch);
     if (plan != origin)
         free(plan);
     if (__atomic_fetch_sub(&origin->count, 1, __ATOMIC_ACQ_REL) == 1) {
-        free(origin->constants);
+        origin->release(origin->constants);
         free(origin);
     }
 }
 
 /* A team of one never waits, which matters here: inside the caller's OpenMP region, a barrier would
  * belong to the caller's own team. */
-int run_on_pool(const Plan *plan, ParallelFor *parallel_for, void *context, FrameSlot *frame)
+int run_on_pool(const RunPlan *plan, ParallelFor *parallel_for, void *context, FrameSlot *frame)
 {
     lend_memory(plan, frame);
     kernel.drive(frame, &(Team){.threads = 1, .parallel_for = parallel_for, .context = context});
     return frame[FRAME_STATUS].status;
 }
 
-int run_alone(const Plan *plan, FrameSlot *frame)
+int run_alone(const RunPlan *plan, FrameSlot *frame)
 {
     return run_on_pool(plan, NULL, NULL, frame);
 }
@@ -130,14 +130,14 @@ static unsigned team_size(void)
 }
 
 /* For a candidate, which a fresh child of `kiln run` loads, and neither forks nor unloads. */
-int run_unguarded(const Plan *plan, FrameSlot *frame)
+int run_unguarded(const RunPlan *plan, FrameSlot *frame)
 {
     lend_memory(plan, frame);
     GOMP_parallel(join_team, frame, team_size(), 0);
     return frame[FRAME_STATUS].status;
 }
 
-int run_guarded(const Plan *plan, FrameSlot *frame)
+int run_guarded(const RunPlan *plan, FrameSlot *frame)
 {
     lend_memory(plan, frame);
     guarded_parallel(join_team, frame, team_size());

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-static Error split_pair(Arena *arena, const char *flag, const char *form, const char *text,
+Error split_pair(Arena *arena, const char *flag, const char *form, const char *text,
                         NamedChoice *pair)
 {
     const char *sign = strchr(text, '=');

@@ -26,6 +26,29 @@ typedef struct {
     bool exact;
 } TaskChoices;
 
+/* The rows of a table of options, but for -D. */
+// clang-format off
+#define TASK_OPTIONS(flags, choices) \
+    {"target", .text = &(flags).target, .value = "T", \
+     .help = "host (default), or a CPU such as x86-64-v3 or znver4"}, \
+    {"threads", .integer = &(flags).threads, .value = "N", \
+     .help = "threads for the kernel (default: all that this process may use)"}, \
+    {"key", .texts = &(flags).keys, .value = "K", \
+     .help = "add a key to the target, for templates to ask for"}, \
+    {"input", .texts = &(flags).inputs, .value = "NAME=FILE.npy", \
+     .help = "test data for an input or constant"}, \
+    {"at", .texts = &(flags).sizes, .value = "SIZE=A,B", \
+     .help = "values of a size to tune for (default: its bound)"}, \
+    {"name", .text = &(choices).name, .value = "NAME", .help = "the exported kernel's name"}, \
+    {"weight", .number = &(choices).weight, .value = "W", \
+     .help = "how much the task counts among others (default 1)"}, \
+    {"exact", .flag = &(choices).exact, .help = "forbid algorithms that assume finite data"}
+// clang-format on
+
+/* Reads NAME=TEXT. `flag` and `form` are for the error. */
+Error split_pair(Arena *arena, const char *flag, const char *form, const char *text,
+                 NamedChoice *pair);
+
 /* Adds the flags to `choices`, for the workloads at `paths`. An error is one of usage. */
 Error choose_task(Arena *arena, const TaskFlags *flags, const Strings *paths, TaskChoices *choices);
 

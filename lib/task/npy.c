@@ -107,41 +107,44 @@ static const char *shape_text(Arena *arena, const int64_t *shape, int rank)
 {
     Text text = {.arena = arena};
     for (int i = 0; i < rank; i++)
-        text_add(&text, "%s%" PRId64, i ? ", " : "", shape[i]);
+        text_add(&text, shape[i] < 0 ? "%sany" : "%s%" PRId64, i ? ", " : "", shape[i]);
     return text_string(&text);
 }
 
-static Error check_shape(Arena *arena, const Header *header, const Workload *workload,
-                         const Tensor *tensor)
+static Error check_shape(Arena *arena, const Header *header, ArrayForm *form, size_t *count)
 {
-    int64_t shape[MAX_RANK] = {0};
-    bool same = header->rank == tensor->rank;
-    for (int i = 0; i < tensor->rank; i++) {
-        shape[i] = tensor_extent(workload, tensor, i, NULL);
-        same &= shape[i] == header->shape[i];
+    bool same = form->rank < 0 ? header->rank <= MAX_RANK : header->rank == form->rank;
+    double most = 1;
+    *count = 1;
+    for (int i = 0; i < header->rank && same; i++) {
+        bool is_open = form->rank < 0 || form->shape[i] < 0;
+        form->shape[i] = is_open ? header->shape[i] : form->shape[i];
+        same = form->shape[i] == header->shape[i];
+        most *= (double)(header->shape[i] ? header->shape[i] : 1);
+        *count *= (size_t)header->shape[i];
     }
-    if (same)
-        return success();
-    return failure("has the wrong shape: it is [%.200s], and `%s` is [%s]%s",
-                   shape_text(arena, header->shape, header->rank), tensor->name,
-                   shape_text(arena, shape, tensor->rank),
-                   workload->sizes.count ? " with the sizes at their bounds" : "");
+    if (!same)
+        return failure("has the wrong shape: it is [%.200s], and `%s` is [%s]%s",
+                       shape_text(arena, header->shape, header->rank), form->name,
+                       shape_text(arena, form->shape, form->rank), form->remark ? form->remark : "");
+    form->rank = header->rank;
+    return most < (double)ELEMENT_LIMIT ? success() : failure("does not fit in memory");
 }
 
-static Error check_type(const Header *header, const Tensor *tensor)
+static Error check_type(const Header *header, const ArrayForm *form)
 {
     /* V2 is how NumPy saves the bfloat16 of ml_dtypes. */
     bool has_bits = same_text(header->code, "u2") || same_text(header->code, "V2");
-    if (same_text(header->code, numpy_types[tensor->type].code) ||
-        (tensor->type == TYPE_BF16 && has_bits))
+    if (same_text(header->code, numpy_types[form->type].code) ||
+        (form->type == TYPE_BF16 && has_bits) || (form->type == TYPE_U8 && same_text(header->code, "b1")))
         return success();
     const char *found = header->code;
     for (int i = 0; i < TYPE_COUNT; i++)
         if (same_text(header->code, numpy_types[i].code))
             found = numpy_types[i].name;
     return failure("has the wrong type: it holds %s, and `%s` is %s; save it with .astype(\"%s\")",
-                   found, tensor->name, type_info[tensor->type].name,
-                   numpy_types[tensor->type].name);
+                   found, form->name, type_info[form->type].name,
+                   numpy_types[form->type].name);
 }
 
 static void narrow_to_bf16(unsigned char *element)
@@ -189,15 +192,14 @@ static bool read_elements(FILE *file, const Header *header, size_t count, size_t
     return true;
 }
 
-static Error read_array(Arena *arena, FILE *file, const Workload *workload, const Tensor *tensor,
-                        void **elements, size_t *bytes)
+static Error read_array(Arena *arena, FILE *file, ArrayForm *form, void **elements, size_t *bytes)
 {
     Header header = {0};
     TRY(read_header(arena, file, &header));
-    TRY(check_type(&header, tensor));
-    TRY(check_shape(arena, &header, workload, tensor));
-    size_t count = (size_t)tensor_elements(workload, tensor, NULL);
-    size_t element_bytes = (size_t)type_info[tensor->type].bytes;
+    TRY(check_type(&header, form));
+    size_t count = 0;
+    TRY(check_shape(arena, &header, form, &count));
+    size_t element_bytes = (size_t)type_info[form->type].bytes;
     *bytes = count * element_bytes;
     unsigned char *memory = malloc(*bytes + 1);
     if (!memory)
@@ -210,14 +212,23 @@ static Error read_array(Arena *arena, FILE *file, const Workload *workload, cons
     return success();
 }
 
-Error npy_read(const char *path, const Workload *workload, const Tensor *tensor, void **elements,
-               size_t *bytes)
+Error npy_read_array(const char *path, ArrayForm *form, void **elements, size_t *bytes)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return failure("cannot read %s: %s", path, strerror(errno));
     SCOPED_ARENA(arena);
-    Error error = read_array(&arena, file, workload, tensor, elements, bytes);
+    Error error = read_array(&arena, file, form, elements, bytes);
     fclose(file);
     return error.failed ? failure("%s %s", path, error.message) : success();
+}
+
+Error npy_read(const char *path, const Workload *workload, const Tensor *tensor, void **elements,
+               size_t *bytes)
+{
+    ArrayForm form = {tensor->name, tensor->type, tensor->rank,
+                      .remark = workload->sizes.count ? " with the sizes at their bounds" : NULL};
+    for (int i = 0; i < tensor->rank; i++)
+        form.shape[i] = tensor_extent(workload, tensor, i, NULL);
+    return npy_read_array(path, &form, elements, bytes);
 }

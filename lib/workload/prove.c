@@ -21,18 +21,18 @@ typedef struct {
 typedef struct {
     Solver solver;
     SpanScope *scope;
-    const Formula *facts;
+    const Claim *facts;
     /* Equal expressions and equal divisions must get the same unknown. */
     LIST(Known) known;
     LIST(Division) divisions;
 } Prover;
 
 static LinearExpr translate(Prover *prover, const Expr *expr);
-static const Formula *truth(Prover *prover, const Expr *condition, bool holds);
+static const Claim *truth(Prover *prover, const Expr *condition, bool holds);
 
-static void add_fact(Prover *prover, const Formula *fact)
+static void add_fact(Prover *prover, const Claim *fact)
 {
-    prover->facts = formula_and(&prover->solver, prover->facts, fact);
+    prover->facts = claim_and(&prover->solver, prover->facts, fact);
 }
 
 static LinearExpr unknown_for(Prover *prover, const Expr *expr)
@@ -45,14 +45,14 @@ static LinearExpr unknown_for(Prover *prover, const Expr *expr)
 }
 
 /* An unknown that is `first` in one case and `second` in the other. */
-static LinearExpr choice(Prover *prover, const Expr *expr, const Formula *one_case,
-                         LinearExpr first, const Formula *other_case, LinearExpr second)
+static LinearExpr choice(Prover *prover, const Expr *expr, const Claim *one_case,
+                         LinearExpr first, const Claim *other_case, LinearExpr second)
 {
     Solver *solver = &prover->solver;
     LinearExpr result = unknown_for(prover, expr);
-    one_case = formula_and(solver, one_case, formula_compare(solver, result, OP_EQ, first));
-    other_case = formula_and(solver, other_case, formula_compare(solver, result, OP_EQ, second));
-    add_fact(prover, formula_or(solver, one_case, other_case));
+    one_case = claim_and(solver, one_case, claim_compare(solver, result, OP_EQ, first));
+    other_case = claim_and(solver, other_case, claim_compare(solver, result, OP_EQ, second));
+    add_fact(prover, claim_or(solver, one_case, other_case));
     return result;
 }
 
@@ -65,11 +65,11 @@ static LinearExpr wrapped(Prover *prover, const Expr *expr, LinearExpr exact)
     if (bounds.low >= limits.low && bounds.high <= limits.high)
         return exact;
     LinearExpr result = unknown_for(prover, expr);
-    const Formula *fact = formula_compare(solver, result, OP_EQ, exact);
+    const Claim *fact = claim_compare(solver, result, OP_EQ, exact);
     if (bounds.low < limits.low)
-        fact = formula_or(solver, formula_compare_to(solver, exact, OP_LT, limits.low), fact);
+        fact = claim_or(solver, claim_compare_to(solver, exact, OP_LT, limits.low), fact);
     if (bounds.high > limits.high)
-        fact = formula_or(solver, formula_compare_to(solver, exact, OP_GT, limits.high), fact);
+        fact = claim_or(solver, claim_compare_to(solver, exact, OP_GT, limits.high), fact);
     add_fact(prover, fact);
     return result;
 }
@@ -98,12 +98,12 @@ static Division divide(Prover *prover, LinearExpr dividend, LinearExpr divisor)
                                          bounds.low < 0 ? FLOOR_QUOTIENT(bounds.low, step) : 0,
                                          bounds.high > 0 ? bounds.high / step : 0)};
     LinearExpr rest = rest_of(solver, division);
-    const Formula *fact = formula_and(solver, formula_compare_to(solver, rest, OP_GE, 0),
-                                      formula_compare(solver, rest, OP_LT, divisor));
+    const Claim *fact = claim_and(solver, claim_compare_to(solver, rest, OP_GE, 0),
+                                      claim_compare(solver, rest, OP_LT, divisor));
     if (least <= 0)
-        fact = formula_or(solver,
-                          formula_and(solver, formula_compare_to(solver, divisor, OP_LE, 0),
-                                      formula_compare_to(solver, division.quotient, OP_EQ, 0)),
+        fact = claim_or(solver,
+                          claim_and(solver, claim_compare_to(solver, divisor, OP_LE, 0),
+                                      claim_compare_to(solver, division.quotient, OP_EQ, 0)),
                           fact);
     add_fact(prover, fact);
     PUSH(solver->arena, prover->divisions, division);
@@ -119,8 +119,8 @@ static LinearExpr translate_division(Prover *prover, const Expr *expr, bool rema
     if (sum_bounds(solver, divisor).low >= (remainder ? 1 : 0))
         return value;
     LinearExpr result = unknown_for(prover, expr);
-    add_fact(prover, formula_or(solver, formula_compare_to(solver, divisor, OP_LE, 0),
-                                formula_compare(solver, result, OP_EQ, value)));
+    add_fact(prover, claim_or(solver, claim_compare_to(solver, divisor, OP_LE, 0),
+                                claim_compare(solver, result, OP_EQ, value)));
     return result;
 }
 
@@ -129,8 +129,8 @@ static LinearExpr translate_extreme(Prover *prover, const Expr *expr, Op order, 
 {
     Solver *solver = &prover->solver;
     LinearExpr result = choice(prover, expr, NULL, left, NULL, right);
-    add_fact(prover, formula_compare(solver, result, order, left));
-    add_fact(prover, formula_compare(solver, result, order, right));
+    add_fact(prover, claim_compare(solver, result, order, left));
+    add_fact(prover, claim_compare(solver, result, order, right));
     return result;
 }
 
@@ -148,8 +148,8 @@ static LinearExpr translate_product(Prover *prover, const Expr *expr, LinearExpr
         !(is_bit(prover, left) || is_bit(prover, right)))
         return wrapped(prover, expr, sum_product(solver, left, right));
     LinearExpr bit = is_bit(prover, left) ? left : right;
-    return choice(prover, expr, formula_compare_to(solver, bit, OP_LE, 0), sum_constant(solver, 0),
-                  formula_compare_to(solver, bit, OP_GE, 1), bit == left ? right : left);
+    return choice(prover, expr, claim_compare_to(solver, bit, OP_LE, 0), sum_constant(solver, 0),
+                  claim_compare_to(solver, bit, OP_GE, 1), bit == left ? right : left);
 }
 
 static bool is_power_of_two(Int128 value)
@@ -232,8 +232,8 @@ static LinearExpr translate_operation(Prover *prover, const Expr *expr)
 static LinearExpr translate_choice(Prover *prover, const Expr *expr, const Expr *condition,
                                    LinearExpr first, LinearExpr second)
 {
-    const Formula *holds = truth(prover, condition, true);
-    const Formula *fails = truth(prover, condition, false);
+    const Claim *holds = truth(prover, condition, true);
+    const Claim *fails = truth(prover, condition, false);
     return choice(prover, expr, holds, first, fails, second);
 }
 
@@ -260,7 +260,7 @@ static LinearExpr translate(Prover *prover, const Expr *expr)
     return unknown_for(prover, expr);
 }
 
-static const Formula *comparison(Prover *prover, const Expr *left, Op op, const Expr *right,
+static const Claim *comparison(Prover *prover, const Expr *left, Op op, const Expr *right,
                                  bool holds)
 {
     static const Op opposite[OP_COUNT] = {[OP_LT] = OP_GE, [OP_LE] = OP_GT, [OP_GT] = OP_LE,
@@ -269,11 +269,11 @@ static const Formula *comparison(Prover *prover, const Expr *left, Op op, const 
         return NULL;
     LinearExpr first = translate(prover, left);
     LinearExpr second = translate(prover, right);
-    return formula_compare(&prover->solver, first, holds ? op : opposite[op], second);
+    return claim_compare(&prover->solver, first, holds ? op : opposite[op], second);
 }
 
-/* A formula that follows from the condition's being true, or false. */
-static const Formula *truth(Prover *prover, const Expr *condition, bool holds)
+/* A claim that follows from the condition's being true, or false. */
+static const Claim *truth(Prover *prover, const Expr *condition, bool holds)
 {
     static const Expr zero = {.kind = EXPR_INTEGER, .type = TYPE_I64};
     if (prover->solver.overflowed)
@@ -285,10 +285,10 @@ static const Formula *truth(Prover *prover, const Expr *condition, bool holds)
         return comparison(prover, left, condition->op, condition->operands[1], holds);
     if (condition->op == OP_NOT)
         return truth(prover, left, !holds);
-    const Formula *first = truth(prover, left, holds);
-    const Formula *second = truth(prover, condition->operands[1], holds);
-    return (condition->op == OP_BOTH) == holds ? formula_and(&prover->solver, first, second)
-                                               : formula_or(&prover->solver, first, second);
+    const Claim *first = truth(prover, left, holds);
+    const Claim *second = truth(prover, condition->operands[1], holds);
+    return (condition->op == OP_BOTH) == holds ? claim_and(&prover->solver, first, second)
+                                               : claim_or(&prover->solver, first, second);
 }
 
 /* A premise that is too large is left out, which can only make the proof fail. */

@@ -7,7 +7,7 @@
 enum { MAX_ROWS = 400, MAX_SPLITS = 200 };
 
 typedef struct Chain {
-    const Formula *formula;
+    const Claim *claim;
     const struct Chain *next;
 } Chain;
 
@@ -188,7 +188,7 @@ static bool contradictory(System *system, const Chain *inequalities)
         add_row(system, end);
     }
     for (; inequalities; inequalities = inequalities->next)
-        add_row(system, *inequalities->formula->sum);
+        add_row(system, *inequalities->claim->sum);
     relate_products(system);
     while (!system->contradicted) {
         int unknown = cheapest_unknown(system);
@@ -199,36 +199,36 @@ static bool contradictory(System *system, const Chain *inequalities)
     return true;
 }
 
-static void assume(Arena *arena, Case *assumed, const Formula *formula)
+static void assume(Arena *arena, Case *assumed, const Claim *claim)
 {
-    for (; formula && formula->kind == FORMULA_AND; formula = formula->left)
-        assume(arena, assumed, formula->right);
-    if (!formula)
+    for (; claim && claim->kind == CLAIM_AND; claim = claim->left)
+        assume(arena, assumed, claim->right);
+    if (!claim)
         return;
     const Chain **chain =
-        formula->kind == FORMULA_OR ? &assumed->alternatives : &assumed->inequalities;
+        claim->kind == CLAIM_OR ? &assumed->alternatives : &assumed->inequalities;
     Chain *link = NEW(arena, Chain);
-    *link = (Chain){formula, *chain};
+    *link = (Chain){claim, *chain};
     *chain = link;
 }
 
-static bool refutes(System *system, Case assumed, const Formula *formula)
+static bool refutes(System *system, Case assumed, const Claim *claim)
 {
     Solver *solver = system->solver;
     if (solver->work >= solver->work_limit || assumed.splits++ == MAX_SPLITS)
         return false;
-    assume(solver->arena, &assumed, formula);
+    assume(solver->arena, &assumed, claim);
     if (contradictory(system, assumed.inequalities))
         return true;
     if (!assumed.alternatives)
         return false;
-    const Formula *either = assumed.alternatives->formula;
+    const Claim *either = assumed.alternatives->claim;
     assumed.alternatives = assumed.alternatives->next;
     return refutes(system, assumed, either->left) && refutes(system, assumed, either->right);
 }
 
-bool solver_refutes(Solver *solver, const Formula *formula)
+bool solver_refutes(Solver *solver, const Claim *claim)
 {
     System system = {.solver = solver};
-    return refutes(&system, (Case){0}, formula);
+    return refutes(&system, (Case){0}, claim);
 }

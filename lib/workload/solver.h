@@ -1,5 +1,5 @@
 /* Shows that linear inequalities over integers, joined by "and" and "or", have no solution. It is
- * sound but not complete: failing to refute a formula says nothing about it. */
+ * sound but not complete: failing to refute a claim says nothing about it. */
 #pragma once
 
 #include "workload/constant.h"
@@ -18,14 +18,14 @@ typedef struct {
     int factors[2]; /* other unknowns */
 } Unknown;
 
-typedef enum { FORMULA_NOT_NEGATIVE, FORMULA_AND, FORMULA_OR } FormulaKind;
+typedef enum { CLAIM_NOT_NEGATIVE, CLAIM_AND, CLAIM_OR } ClaimKind;
 
-/* NULL is the formula that always holds. */
-typedef struct Formula {
-    FormulaKind kind;
+/* NULL is the claim that always holds. */
+typedef struct Claim {
+    ClaimKind kind;
     const LinearSum *sum;
-    const struct Formula *left, *right;
-} Formula;
+    const struct Claim *left, *right;
+} Claim;
 
 typedef struct {
     Arena *arena;
@@ -44,9 +44,9 @@ bool solver_combine(const Solver *solver, LinearSum *result, const LinearSum *le
 int solver_find_product(const Solver *solver, int left, int right);
 
 /* Alternatives are tried from the left, so what matters most should come first. */
-bool solver_refutes(Solver *solver, const Formula *formula);
+bool solver_refutes(Solver *solver, const Claim *claim);
 
-/* formula.c builds sums and formulas. A sum is then finished, and so can be shared. */
+/* claim.c builds sums and claims. A sum is then finished, and so can be shared. */
 typedef const LinearSum *LinearExpr;
 
 LinearExpr sum_constant(Solver *solver, Int128 value);
@@ -59,8 +59,8 @@ bool sum_is_constant(const Solver *solver, LinearExpr sum);
 /* The least and greatest values that the unknowns' own bounds allow. */
 Unknown sum_bounds(Solver *solver, LinearExpr sum);
 
-const Formula *formula_and(Solver *solver, const Formula *left, const Formula *right);
-const Formula *formula_or(Solver *solver, const Formula *left, const Formula *right);
+const Claim *claim_and(Solver *solver, const Claim *left, const Claim *right);
+const Claim *claim_or(Solver *solver, const Claim *left, const Claim *right);
 /* `op` is a comparison. */
-const Formula *formula_compare(Solver *solver, LinearExpr left, Op op, LinearExpr right);
-const Formula *formula_compare_to(Solver *solver, LinearExpr left, Op op, Int128 right);
+const Claim *claim_compare(Solver *solver, LinearExpr left, Op op, LinearExpr right);
+const Claim *claim_compare_to(Solver *solver, LinearExpr left, Op op, Int128 right);

@@ -90,7 +90,7 @@ bool is_kernel_name(const char *name)
            !isdigit((unsigned char)*name);
 }
 
-static const char *name_from_path(Arena *arena, const char *path)
+const char *name_from_path(Arena *arena, const char *path)
 {
     const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     const char *dot = strrchr(file, '.');

@@ -236,5 +236,8 @@ TensorSet workload_index_data(const Workload *workload);
 /* Reads the value of `-D NAME=VALUE`: an integer, a float or `inf`, with or without a sign. */
 bool param_from_text(const char *text, Param *param);
 
+/* The file's name without its ending, made a C identifier. */
+const char *name_from_path(Arena *arena, const char *path);
+
 /* Whether it is a C identifier of at most MAX_NAME_LENGTH characters. */
 bool is_kernel_name(const char *name);

@@ -2,6 +2,7 @@
 #include "workload/reference/reference.h"
 
 #include "base/integer.h"
+#include "workload/reference/element.h"
 #include "workload/reference/evaluator.h"
 
 #include <stdlib.h>
@@ -128,6 +129,25 @@ Error reference_evaluate(const Workload *workload, const int64_t *sizes, const v
     for (int i = 0; i < evaluator.windows.count; i++)
         free(evaluator.windows.items[i].peaks);
     free(evaluator.memo);
+    arena_free(&evaluator.arena);
+    return error;
+}
+
+Error reference_compute(const Workload *workload, const void *const *given, void *elements)
+{
+    Evaluator evaluator = {.workload = workload, .given = given};
+    plan_stages(&evaluator, INT64_MAX);
+    int last = workload->tensors.count - 1;
+    Type type = workload->tensors.items[last].type;
+    Error error = keep_stage(&evaluator, last);
+    const StagePlan *stage = &evaluator.stages[last];
+    for (int64_t i = 0; i < stage->elements && !error.failed; i++) {
+        if (type_info[type].is_float)
+            store_real(type, elements, i, real_middle(stage->values[i].real));
+        else
+            store_whole(type, elements, i, stage->values[i].whole.low);
+    }
+    free(stage->values);
     arena_free(&evaluator.arena);
     return error;
 }

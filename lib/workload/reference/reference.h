@@ -85,6 +85,9 @@ Error reference_evaluate(const Workload *workload, const int64_t *sizes, const v
                          DataSet data, Coverage coverage, Reference *reference);
 void reference_free(Reference *reference);
 
+/* For a workload of one stage and no sizes: the middle of what each element may be. */
+Error reference_compute(const Workload *workload, const void *const *given, void *elements);
+
 /* Room for `count` bounds, and for their offsets if `sampled`. False if memory ran out. */
 bool expected_allocate(Expected *expected, Type type, int64_t count, bool sampled);
 

@@ -1,4 +1,4 @@
-/* Writing sums and formulas for the solver. */
+/* Writing sums and claims for the solver. */
 #include "workload/solver.h"
 
 /* Making a sum takes about as long as this many steps of the solver. */
@@ -111,45 +111,45 @@ Unknown sum_bounds(Solver *solver, LinearExpr sum)
     return bounds;
 }
 
-static const Formula *new_formula(Solver *solver, Formula formula)
+static const Claim *new_formula(Solver *solver, Claim claim)
 {
-    return arena_copy(solver->arena, &formula, sizeof formula);
+    return arena_copy(solver->arena, &claim, sizeof claim);
 }
 
-const Formula *formula_and(Solver *solver, const Formula *left, const Formula *right)
+const Claim *claim_and(Solver *solver, const Claim *left, const Claim *right)
 {
     if (!left || !right)
         return left ? left : right;
-    return new_formula(solver, (Formula){FORMULA_AND, .left = left, .right = right});
+    return new_formula(solver, (Claim){CLAIM_AND, .left = left, .right = right});
 }
 
-const Formula *formula_or(Solver *solver, const Formula *left, const Formula *right)
+const Claim *claim_or(Solver *solver, const Claim *left, const Claim *right)
 {
     if (!left || !right)
         return NULL;
-    return new_formula(solver, (Formula){FORMULA_OR, .left = left, .right = right});
+    return new_formula(solver, (Claim){CLAIM_OR, .left = left, .right = right});
 }
 
 /* left >= right + gap */
-static const Formula *exceeds(Solver *solver, LinearExpr left, LinearExpr right, int gap)
+static const Claim *exceeds(Solver *solver, LinearExpr left, LinearExpr right, int gap)
 {
     LinearExpr margin = sum_plus(solver, left, -1, right);
     margin = sum_plus(solver, margin, -1, sum_constant(solver, gap));
-    return new_formula(solver, (Formula){FORMULA_NOT_NEGATIVE, .sum = margin});
+    return new_formula(solver, (Claim){CLAIM_NOT_NEGATIVE, .sum = margin});
 }
 
-const Formula *formula_compare(Solver *solver, LinearExpr left, Op op, LinearExpr right)
+const Claim *claim_compare(Solver *solver, LinearExpr left, Op op, LinearExpr right)
 {
     int gap = !(comparison_orders[op] & ORDER_EQUAL);
     if (op != OP_EQ && op != OP_NE)
         return op == OP_LT || op == OP_LE ? exceeds(solver, right, left, gap)
                                           : exceeds(solver, left, right, gap);
-    const Formula *above = exceeds(solver, left, right, gap);
-    const Formula *below = exceeds(solver, right, left, gap);
-    return op == OP_EQ ? formula_and(solver, above, below) : formula_or(solver, above, below);
+    const Claim *above = exceeds(solver, left, right, gap);
+    const Claim *below = exceeds(solver, right, left, gap);
+    return op == OP_EQ ? claim_and(solver, above, below) : claim_or(solver, above, below);
 }
 
-const Formula *formula_compare_to(Solver *solver, LinearExpr left, Op op, Int128 right)
+const Claim *claim_compare_to(Solver *solver, LinearExpr left, Op op, Int128 right)
 {
-    return formula_compare(solver, left, op, sum_constant(solver, right));
+    return claim_compare(solver, left, op, sum_constant(solver, right));
 }

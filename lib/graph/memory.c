@@ -1,0 +1,67 @@
+/* Each block takes the lowest gap that it fits, so that the same memory is used again while it is
+ * still in a cache. */
+#include "base/integer.h"
+#include "graph/access.h"
+#include "graph/calls.h"
+#include "runtime/network.h"
+
+typedef struct {
+    int64_t start, end;
+    int last; /* the last call that needs it */
+} Block;
+
+typedef struct {
+    Arena *arena;
+    LIST(Block) live; /* by their starts */
+    int64_t bytes;
+} Planner;
+
+static int64_t take_block(Planner *planner, int64_t bytes, int now, int last)
+{
+    int kept = 0;
+    for (int i = 0; i < planner->live.count; i++) {
+        planner->live.items[kept] = planner->live.items[i];
+        kept += planner->live.items[i].last >= now;
+    }
+    planner->live.count = kept;
+    int64_t alignment = bytes >= PAGE_BYTES ? PAGE_BYTES : BLOCK_ALIGNMENT;
+    int64_t start = round_up(sizeof(Observation), alignment);
+    int at = 0;
+    while (at < kept && start + bytes > planner->live.items[at].start)
+        start = larger(start, round_up(planner->live.items[at++].end, alignment));
+    PUSH(planner->arena, planner->live, (Block){0});
+    Block *place = &planner->live.items[at];
+    memmove(place + 1, place, (size_t)(kept - at) * sizeof *place);
+    *place = (Block){start, start + bytes, last};
+    planner->bytes = larger(planner->bytes, place->end);
+    return start;
+}
+
+MemoryPlan plan_memory(const Network *network, const int64_t *scratch_bytes)
+{
+    Graph *graph = network->graph;
+    Planner planner = {graph->arena, .bytes = sizeof(Observation)};
+    MemoryPlan plan = {NEW_ARRAY(graph->arena, int64_t, graph->numbers),
+                       NEW_ARRAY(graph->arena, int64_t, network->calls.count), 0};
+    int *last = NEW_ARRAY(graph->arena, int, graph->numbers);
+    int64_t offset = 0;
+    for (int i = 0; i < network->calls.count; i++) {
+        const NetworkCall *call = &network->calls.items[i];
+        last[storage_of(call->result, &offset)->number] = i;
+        for (int j = 0; j < call->excerpt.operands.count; j++)
+            last[storage_of(call->excerpt.operands.items[j], &offset)->number] = i;
+    }
+    for (int i = 0; i < network->calls.count; i++) {
+        const NetworkCall *call = &network->calls.items[i];
+        const Node *owner = storage_of(call->result, &offset);
+        if (owner->role == ROLE_LET && !plan.results[owner->number])
+            plan.results[owner->number] =
+                take_block(&planner, node_bytes(graph, owner, NULL), i, last[owner->number]);
+        int64_t most = 0;
+        for (int j = 0; j < network->variants.count; j++)
+            most = larger(most, scratch_bytes[call->tasks[j]]);
+        plan.scratch[i] = take_block(&planner, most, i, i);
+    }
+    plan.bytes = planner.bytes;
+    return plan;
+}

@@ -1,0 +1,131 @@
+#include "network/trial.h"
+
+#include "measure/child.h"
+#include "task/npy.h"
+#include "workload/reference/reference.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+
+_Static_assert(MOST_NETWORK_WORDS > MAX_SIZES + MOST_NETWORK_TENSORS, "a call must hold every argument");
+
+Error trial_open(Assembly *assembly, bool timing, NetworkTrial *trial)
+{
+    Arena *arena = assembly->network.graph->arena;
+    const char *name = assembly->network.name;
+    set_threads(arena, assembly->choices->target.threads, timing);
+    void *library = dlopen(assembly->library, RTLD_NOW);
+    if (!library)
+        return failure("cannot load the library: %s", dlerror());
+    void *(*create)(const char *) = dlsym(library, arena_format(arena, "%s_create", name));
+    *trial = (NetworkTrial){assembly, create(arena_format(arena, "/proc/self/fd/%d", assembly->weights_file)),
+                            dlsym(library, arena_format(arena, "%s_run", name)),
+                            .observe = dlsym(library, arena_format(arena, "%s_observe", name))};
+    return trial->plan ? success() : failure("there is no memory for a plan");
+}
+
+/* An integer that is not itself an index is most likely a mask, or leads to an index. */
+static Tensor test_tensor(const Network *network, const Node *input)
+{
+    Tensor tensor = {input->label, .type = input->type, .high = 1};
+    tensor.has_range = input->is_bool || (!type_info[input->type].is_float && type_info[input->type].bytes > 1);
+    bool found = false;
+    for (int i = 0; i < network->calls.count; i++) {
+        const NetworkCall *call = &network->calls.items[i];
+        const Tensor *own = network->tasks.items[call->tasks[0]].task.workload->tensors.items;
+        for (int j = 0; j < call->excerpt.operands.count; j++) {
+            if (call->excerpt.operands.items[j] != input || !own[j].has_range)
+                continue;
+            tensor.high = found ? fmin(tensor.high, own[j].high) : own[j].high;
+            tensor.has_range = found = true;
+        }
+    }
+    return tensor;
+}
+
+static Error read_input(NetworkTrial *trial, const Node *input, const char *path, unsigned *settled)
+{
+    const Graph *graph = trial->assembly->network.graph;
+    ArrayForm form = {input->label, input->type, .rank = input->shape.rank};
+    for (int d = 0; d < form.rank; d++) {
+        Formula extent = input->shape.at[d];
+        form.shape[d] = !extent->sizes ? extent->integer : (*settled & extent->sizes) ? trial->sizes[extent->integer] : -1;
+    }
+    size_t bytes = 0;
+    TRY(npy_read_array(path, &form, &trial->values[input->number], &bytes));
+    for (int d = 0; d < form.rank; d++) {
+        Formula extent = input->shape.at[d];
+        if (!extent->sizes)
+            continue;
+        const GraphSize *size = &graph->sizes.items[extent->integer];
+        if (form.shape[d] < size->least || form.shape[d] > size->bound ||
+            ((*settled & extent->sizes) && trial->sizes[extent->integer] != form.shape[d]))
+            return failure("%s has the wrong shape: it makes %s %" PRId64 ", which must be one number from %" PRId64 " to %" PRId64,
+                           path, size->label, form.shape[d], size->least, size->bound);
+        trial->sizes[extent->integer] = form.shape[d];
+        *settled |= extent->sizes;
+    }
+    return success();
+}
+
+/* It ends at a guard page, and is filled so that what is not written shows. */
+static Error add_tensor(NetworkTrial *trial, const Node *node, int draw, Word *word)
+{
+    const Network *network = &trial->assembly->network;
+    size_t bytes = (size_t)node_bytes(network->graph, node, trial->sizes);
+    Region region = {0};
+    if (!region_map(&region, bytes, false))
+        return failure("there is no memory for '%s'", node->label);
+    void *elements = memset(region.start + region.bytes - bytes, 0xF5, bytes);
+    void **value = &trial->values[node->number];
+    if (*value) {
+        memcpy(elements, *value, bytes);
+    } else if (node->role == ROLE_INPUT) {
+        Tensor tensor = test_tensor(network, node);
+        draw_test_data(&tensor, draw, REDUCE_NONE, elements, (int64_t)bytes / type_info[node->type].bytes);
+    }
+    *value = elements;
+    *word = (Word)elements;
+    return success();
+}
+
+Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
+{
+    const Network *network = &trial->assembly->network;
+    const Graph *graph = network->graph;
+    const TaskChoices *choices = trial->assembly->choices;
+    memcpy(trial->sizes, sizes, sizeof trial->sizes);
+    trial->values = NEW_ARRAY(graph->arena, void *, graph->numbers);
+    unsigned settled = 0;
+    for (int i = 0; i < choices->inputs.count; i++) {
+        for (int j = 0; j < graph->inputs.count; j++) {
+            if (same_text(graph->inputs.items[j].name, choices->inputs.items[i].name))
+                TRY(read_input(trial, graph->inputs.items[j].node, choices->inputs.items[i].text, &settled));
+        }
+    }
+    Word *next = trial->words;
+    *next++ = (Word)trial->plan;
+    trial->variant = 0;
+    for (int i = 0; i < graph->sizes.count; i++) {
+        *next++ = trial->sizes[i];
+        while (trial->sizes[i] > network->variants.items[trial->variant].limits[i])
+            trial->variant++;
+    }
+    for (int i = 0; i < graph->inputs.count; i++)
+        TRY(add_tensor(trial, graph->inputs.items[i].node, draw, next++));
+    for (int i = 0; i < graph->outputs.count; i++)
+        TRY(add_tensor(trial, graph->outputs.items[i].node, draw, next++));
+    return success();
+}
+
+Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const void *), void *context)
+{
+    typedef void Observe(void *, void (*)(void *, int64_t, const void *), void *);
+    typedef int RunNetwork(WORDS_144, WORDS_144, WORDS_144);
+    const Word *words = trial->words;
+    ((Observe *)trial->observe)(trial->plan, observer, context);
+    int status = ((RunNetwork *)trial->run)(PASS_144(words), PASS_144(words + 144), PASS_144(words + 288));
+    if (status == STATUS_BAD_INDEX)
+        return failure("the test data lead an index out of range; give real data, with --input NAME=FILE.npy");
+    return status == STATUS_OK ? success() : failure("the library returned %d", status);
+}

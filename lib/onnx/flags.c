@@ -1,0 +1,59 @@
+#include "graph/passes.h"
+#include "onnx/import.h"
+
+#include <stdio.h>
+
+/* A dimension's name may hold anything, such as "past + 1". */
+static Error choose_dimension(Arena *arena, const char *text, NetworkFlags *flags)
+{
+    const char *sign = strrchr(text, '=');
+    bool is_bound = sign && sign > text && sign[-1] == '<';
+    Param value = {0};
+    if (!sign || sign - is_bound == text || !param_from_text(sign + 1, &value) || value.is_float ||
+        value.integer < 0 || value.integer > INT32_MAX)
+        return failure("-D needs DIM=N or 'DIM<=N', with N from 0 to 2^31 - 1, not '%s'", text);
+    PUSH(arena, flags->dimensions,
+         (Dimension){arena_string(arena, text, (size_t)(sign - is_bound - text)), value.integer, is_bound});
+    return success();
+}
+
+Error choose_network(Arena *arena, const Strings *operands, NetworkFlags *flags)
+{
+    if (operands->count != 1)
+        return failure("name one ONNX file");
+    flags->path = operands->items[0];
+    NamedChoice pair = {0};
+    for (int i = 0; i < flags->defines.count; i++)
+        TRY(choose_dimension(arena, flags->defines.items[i], flags));
+    for (int i = 0; i < flags->given_shapes.count; i++) {
+        TRY(split_pair(arena, "--shape", "INPUT=1,3,224,224", flags->given_shapes.items[i], &pair));
+        PUSH(arena, flags->shapes, pair);
+    }
+    for (int i = 0; i < flags->given_constants.count; i++) {
+        TRY(split_pair(arena, "--const", "INPUT=FILE.npy", flags->given_constants.items[i], &pair));
+        PUSH(arena, flags->constants, pair);
+    }
+    TRY(choose_task(arena, &flags->task, operands, &flags->choices));
+    if (target_is_gpu(&flags->choices.target))
+        return failure("kiln compiles networks for CPUs only");
+    if (!flags->choices.name)
+        flags->choices.name = name_from_path(arena, flags->path);
+    return success();
+}
+
+Error load_network(Arena *arena, const Command *command, const NetworkFlags *flags,
+                   const Strings *shown, Text *text, Network *network)
+{
+    OnnxFile file;
+    TRY(onnx_read(arena, flags->path, &file));
+    Graph *graph = graph_new(arena);
+    graph->exact = flags->choices.exact;
+    Text refusals = {.arena = arena};
+    Error error = onnx_import(graph, &file, flags, &refusals);
+    if (refusals.length > 0)
+        fprintf(stderr, "kiln %s: %s has nodes that kiln cannot compile:\n%s", command->name,
+                flags->path, refusals.data);
+    TRY(error);
+    TRY(graph_run_passes(graph, shown, text));
+    return list_calls(graph, &flags->choices, network);
+}

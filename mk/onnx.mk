@@ -1,0 +1,34 @@
+# make test-operators  runs ONNX's own tests of each operator that kiln has
+# make bench-networks  tunes four networks, and races ONNX Runtime and OpenVINO; BENCH=--help
+#
+# protoc-c writes the reader of ONNX's messages, from the system's onnx.proto.
+
+ONNX_PROTO ?= /usr/include/onnx/onnx.proto
+export ONNX_PROTO
+GENERATED = $(BUILD)/generated
+ONNX_USERS = $(call sources,onnx) $(call sources,network) tools/extract.c tools/assemble.c \
+	tests/fuzzers/onnx.c
+ONNX_OBJECTS = $(ONNX_USERS:%.c=$(BUILD)/%.o) $(ONNX_USERS:%.c=$(BUILD)/lint/%.o)
+
+$(GENERATED)/onnx.pb-c.c $(GENERATED)/onnx.pb-c.h &: $(ONNX_PROTO)
+	$(call step,gen ) protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(GENERATED)/onnx.pb-c.o: $(GENERATED)/onnx.pb-c.c
+	$(call step,cc  ) $(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/lib/onnx.a: $(GENERATED)/onnx.pb-c.o
+$(ONNX_OBJECTS): $(GENERATED)/onnx.pb-c.h
+$(ONNX_OBJECTS): KILN_CFLAGS += -isystem $(GENERATED)
+$(LIBEXEC)/kiln-extract $(LIBEXEC)/kiln-assemble $(BUILD)/fuzz-onnx: OWN_LIBS = -lprotobuf-c
+
+.PHONY: test-operators bench-networks
+
+test-operators:
+	@scripts/packages install build tune test
+	@$(MAKE) $(IN_PARALLEL) commands
+	@PATH="$(abspath $(BUILD))/bin:$$PATH" tests/onnx/python tests/onnx/node_tests.py
+
+bench-networks:
+	@scripts/packages require build tune
+	@$(MAKE) $(IN_PARALLEL) commands
+	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/networks --folder "$(BUILD)/bench-networks" $(BENCH)
