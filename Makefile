@@ -24,7 +24,7 @@ endif
 
 TESTS = tests
 SANITIZED_TESTS = stream rank dispatcher store language task mutate postproc report page \
-	lookup compact import convert steps differential build run
+	lookup compact import convert steps differential build run extract
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The folders of lib/. Each may include only those after it, as tests/layout.bats checks.
@@ -142,7 +142,7 @@ include $(wildcard mk/*.mk)
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
 SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests training) $(wildcard tests/*.bats))
 PYTHON_FILES = $(wildcard lib/export/*.py tests/bench/*.py training/*.py)
-PYTHON_TESTS = $(wildcard tests/*/*/*.py)
+PYTHON_TESTS = $(wildcard tests/onnx/*.py tests/*/*/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8
 OWN_RUFF = $(BUILD)/lint/ruff-$(RUFF_VERSION)/bin/ruff

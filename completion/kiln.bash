@@ -38,7 +38,7 @@ _kiln_offer_value() {
         _kiln_offer "$(_kiln_parameters)"
         ;;
     DIR) _kiln_offer_paths -d ;;
-    N | S | K | I | ID) ;;
+    N | S | K | I | ID | PASS) ;;
     *) _kiln_offer_paths -f ;;
     esac
 }

@@ -28,7 +28,13 @@ test-operators:
 	@$(MAKE) $(IN_PARALLEL) commands
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" tests/onnx/python tests/onnx/node_tests.py
 
-bench-networks:
+NETWORKS_VENV ?= $(HOME)/.cache/kiln-networks
+
+$(NETWORKS_VENV)/bin/python:
+	python3 -m venv $(NETWORKS_VENV) && $@ -m pip install -q -r tests/bench/networks-requirements.txt
+
+bench-networks: $(NETWORKS_VENV)/bin/python
 	@scripts/packages require build tune
 	@$(MAKE) $(IN_PARALLEL) commands
-	PATH="$(abspath $(BUILD))/bin:$$PATH" tests/bench/networks --folder "$(BUILD)/bench-networks" $(BENCH)
+	PATH="$(abspath $(BUILD))/bin:$$PATH" $< tests/bench/networks.py \
+		--folder "$(BUILD)/bench-networks" $(BENCH)

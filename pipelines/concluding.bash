@@ -33,7 +33,7 @@ report_and_export() {
         cat "$here/best" >>"$work/winners"
         if [[ -s $here/best ]]; then
             ((task_count > 1)) || say "$title: the best kernel takes $speed"
-            warn_of_winograd
+            [[ -n $network && -n $out ]] || warn_of_winograd
             continue
         elif [[ -e $work/skipped && -s $here/tried && ! -s $here/history ]]; then
             say "$title: no kernel, since no candidate could be measured in the memory at hand"
@@ -49,9 +49,13 @@ report_and_export() {
     plan finish
     [[ -z $telling_time ]] || ((signalled > 0)) ||
         say "the time was too short for a search that means much; that needs about --time $telling_time"
-    if [[ -n $out && -s $work/winners ]]; then
+    if [[ -n $out && (-n $network || -s $work/winners) ]]; then
         say "checking and exporting"
-        kiln export -o "$out" --jobs "$jobs" ${check_time:+--check-time "$check_time"} "$work/winners"
+        if [[ -n $network ]]; then
+            compile_network --prefer "$work/winners" --jobs "$jobs"
+        else
+            kiln export -o "$out" --jobs "$jobs" ${check_time:+--check-time "$check_time"} "$work/winners"
+        fi
         : >"$work/exported"
     fi
     return "$status"

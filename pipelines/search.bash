@@ -47,7 +47,7 @@ gather_tasks() {
     if ((${#workloads[@]} > 0)); then
         ask_hosts_for_target
         aim_at_machine ''
-        kiln task "${task_flags[@]}" -- "${workloads[@]}"
+        if [[ -n $network ]]; then extract_tasks; else kiln task "${task_flags[@]}" -- "${workloads[@]}"; fi
     else
         kiln rank --all
     fi >"$work/given"
@@ -62,6 +62,13 @@ keep_template() {
     keep_piped_file template --template
 }
 
+# In milliseconds. `compile` builds each task, and the reference goes through the whole network.
+time_before_compiling() {
+    jq -s --argjson limit "$time_limit" --argjson jobs "$jobs" '
+        (map(100 + .task.flops * .task.weight * 4e-7 / $jobs) | add + 800) as $compiling
+        | [$limit - $compiling, $limit / 2] | max | ceil' "$work/tasks"
+}
+
 prepare_tasks() {
     require_jq_and_parallel
     open_workspace
@@ -70,6 +77,7 @@ prepare_tasks() {
     limit_waits "${time_limit:+$((started + time_limit))}"
     choose_measurer
     gather_tasks
+    heed_cold_tasks "$work/tasks"
     [[ -z $out ]] || check_export "$out" "$work/tasks"
     db=${db:-$work/db.jsonl}
     open_log
@@ -92,8 +100,10 @@ prepare_tasks() {
         adopt_relatives
     done <"$work/tasks"
     : >"$work/times"
-    plan start --since "$started" ${time_limit:+--time "${time_limit}e-3"} ${trials:+--trials "$trials"} \
-        --early-stopping "$early_stopping" --max-errors "$max_errors" --jobs "$jobs" ${out:+--export} \
+    local search_limit=$time_limit exports=$out
+    [[ -z $network || -z $out ]] || exports='' search_limit=${time_limit:+$(time_before_compiling)}
+    plan start --since "$started" ${search_limit:+--time "${search_limit}e-3"} ${trials:+--trials "$trials"} \
+        --early-stopping "$early_stopping" --max-errors "$max_errors" --jobs "$jobs" ${exports:+--export} \
         --kind "$kind" -- "$db"
     # Hosts may have an earlier kiln, which lacks these options.
     ((${#host_flags[@]} > 0)) || measurer+=(${check_time:+--check-time "$check_time" --cut-off "$cut_off"})

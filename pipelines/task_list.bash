@@ -1,5 +1,5 @@
 # The file of tasks that `batch` and `slurm` take, and the options that they share.
-# It holds task records, or on each line the arguments of `kiln task`.
+# It holds task records, or on each line the arguments of `kiln task`; or it is an ONNX network.
 # shellcheck disable=SC2034,SC2154 # variables are shared with the pipeline
 
 source "${BASH_SOURCE[0]%/*}/options.bash"
@@ -11,10 +11,11 @@ describe_batch_options() {
     option number time '--time S' 'seconds for each task, over all calls (60, unless --trials is given)'
     option count trials '--trials N' 'candidates for each task, over all calls'
     option text db '--db F' 'the database (db.jsonl)'
-    option text out '-o DIR' "export each task's best kernel into DIR"
+    option text out '-o DIR' "export each task's best kernel, or the network, into DIR"
     borrow_options tune search_flags --seed --search --template --layout --early-stopping \
         --max-errors --jobs
     borrow_options task task_flags --target --threads --key --exact
+    borrow_options extract network_flags -D --shape --const --input --at --name
     describe_measuring_options
 }
 
@@ -34,8 +35,10 @@ check_batch_options() {
 
 # Writes $task_file to the file $1 as "LINE ENTRY" lines. An entry is a task record, or arguments.
 read_task_list() {
-    copy_text "$task_file" "$1.text"
-    if [[ $(LC_ALL=C awk 'NF { print $1; exit }' <"$1.text") == ['[{']* ]]; then
+    if [[ -n $network ]]; then
+        extract_tasks >"$1.records" || exit
+        awk '{ print NR, $0 }' "$1.records" >"$1"
+    elif copy_text "$task_file" "$1.text" && [[ $(LC_ALL=C awk 'NF { print $1; exit }' <"$1.text") == ['[{']* ]]; then
         ((${#task_flags[@]} == 0)) || usage_error "${task_flags[0]} cannot change task records"
         refresh_tasks --strict <"$1.text" >"$1.records" || die "$task_file has a damaged record"
         distinct_tasks "$1.records" | awk '{ print NR, $0 }' >"$1"

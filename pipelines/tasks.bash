@@ -4,6 +4,8 @@
 source "${BASH_SOURCE[0]%/*}/messages.bash"
 source "${BASH_SOURCE[0]%/*}/workspace.bash"
 
+network='' network_flags=()
+
 describe_measuring_options() {
     dry=() run_flags=()
     borrow_options run run_flags --repeats --min-time --flush-cache --cold-constants --cool-down --emulate
@@ -124,11 +126,11 @@ check_export() {
 # Sets `network` if one of the operands is an ONNX file.
 find_network() {
     local operand
-    network=''
     for operand in "${operands[@]}"; do
         [[ ${operand,,} != *.onnx ]] || network=$operand
     done
     [[ -z $network || ${#operands[@]} == 1 ]] || usage_error "name one network, and nothing beside it"
+    refuse_pipes "$network"
     [[ -n $network || ${#network_flags[@]} == 0 ]] || usage_error "${network_flags[0]} needs an ONNX file"
 }
 

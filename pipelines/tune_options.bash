@@ -2,15 +2,15 @@
 # shellcheck disable=SC2034,SC2154 # variables are shared with search.bash and the pipeline
 
 describe_tune_options() {
-    describe_command '[WORKLOAD.kiln...]' "Search for each task's fastest kernel, and export it. Without a workload,
-tasks are read from stdin. Every trial is appended to the database, from which a later call goes on.
+    describe_command '[WORKLOAD.kiln... | MODEL.onnx]' "Search for each task's fastest kernel, and export it. Without a
+workload or a network, tasks are read from stdin. Every trial is appended to the database, from which a later call goes on.
 Ctrl-C ends the search, and the best so far is still exported." \
         "kiln $name matmul.kiln -D M=1024 --time 60 --db db.jsonl -o out/"
     option text time '--time S' 'seconds for the whole call (60, unless --trials is given)'
     option count trials '--trials N' 'candidates to try, in all'
     option text seed '--seed S' 'seed of the search (0)'
     option text db '--db F' 'the database (db.jsonl, unless -o is given: then none is kept)'
-    option text out '-o DIR' "export each task's best kernel into DIR"
+    option text out '-o DIR' "export each task's best kernel, or the network, into DIR"
     option text search '--search NAME' 'learned (the default), random, or grid: every point in order'
     option pass template '--template F' "search this template, and not kiln's own sketches"
     option pass layout '--layout MODE' 'when constants are laid out: none, run or create (the default)'
@@ -19,6 +19,7 @@ Ctrl-C ends the search, and the best so far is still exported." \
     option text log '--log F' "append each generation's summary, and how the time was spent, to F"
     option count jobs '--jobs N' 'compile N candidates at a time (one for each core)'
     borrow_options task task_flags -D --target --threads --key --input --at --name --weight --exact
+    borrow_options extract network_flags --shape --const
     describe_host_options
     describe_measuring_options
 }
@@ -30,6 +31,7 @@ parse_arguments() {
     describe_tune_options
     parse_options "$@"
     workloads=("${operands[@]}")
+    find_network
     # Of an option given twice, the last counts.
     template=("${template[@]: -2}") layout=("${layout[@]: -2}")
     ((jobs > 0)) || jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)

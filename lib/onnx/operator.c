@@ -39,15 +39,29 @@ Node *like_input(Operation *op, int place)
     return node;
 }
 
+/* An input that the node follows from, or NULL. */
+static const Node *input_behind(Operation *op, const Node *node)
+{
+    while (node && node->role != ROLE_INPUT) {
+        Formulas reads = formula_reads(op->graph->arena, node->definition.body);
+        node = NULL;
+        for (int i = 0; i < reads.count && !node; i++) {
+            const Node *source = reads.items[i]->node;
+            node = source->role == ROLE_CONST || source->known ? NULL : source;
+        }
+    }
+    return node;
+}
+
 Formulas known_values(Operation *op, Node *node)
 {
     Formula count = shape_elements(op->graph, node->shape);
-    NEED(node->role != ROLE_INPUT,
-         "its input '%1$s' must be known when compiling: give --const '%1$s=FILE.npy'", node->label);
-    NEED(node->known || node->role == ROLE_CONST || is_integer(count, 0),
-         "what it gets from %s must be known when compiling, but follows from data, or from a "
-         "run-time size by way of floats",
-         node->label);
+    if (!node->known && node->role != ROLE_CONST && !is_integer(count, 0)) {
+        const Node *behind = input_behind(op, node);
+        NEED(!behind, "an operand that must be known when compiling follows from an input; "
+                      "to fix that, give --const '%s=FILE.npy'", behind->label);
+        refuse(op, "kiln cannot follow how %s depends on a run-time size; fix that with -D DIM=N", node->label);
+    }
     NEED(count->integer <= LONGEST_LIST && node->work <= MOST_FOLDED_TERMS,
          "what it gets from %s is too large to work out", node->label);
     Formulas values = {NEW_ARRAY(op->graph->arena, Formula, count->integer), (int)count->integer, 0};

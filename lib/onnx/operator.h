@@ -29,7 +29,6 @@ typedef struct {
 
 /* NULL if there is none. */
 const Operator *find_operator(const char *domain, const char *name);
-const Operator *operator_at(int place);
 
 struct Operation {
     Graph *graph;

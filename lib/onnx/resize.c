@@ -28,8 +28,8 @@ static double source_of(const Resizing *self, int64_t step)
         return centred + (self->from / 2 * (1 - (self->to / (self->scale * self->from))));
     case PYTORCH_HALF_PIXEL:
         return self->to > 1 ? centred : 0;
-    case ALIGN_CORNERS:
-        return self->to > 1 ? place * (float)(self->from - 1) / (float)(self->to - 1) : 0;
+    case ALIGN_CORNERS: /* the standard takes the length before it is rounded down */
+        return self->to > 1 ? place * (float)(self->from - 1) / ((float)(self->from * self->scale) - 1) : 0;
     case ASYMMETRIC:
         return place / scale;
     case HALF_PIXEL_FOR_NN:

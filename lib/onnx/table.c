@@ -128,11 +128,6 @@ static const Operator operators[] = {
     {"Xor", write_test, .text = "a != b"},
 };
 
-const Operator *operator_at(int place)
-{
-    return place < COUNT(operators) ? &operators[place] : NULL;
-}
-
 const Operator *find_operator(const char *domain, const char *name)
 {
     for (int i = 0; i < COUNT(operators) && onnx_is_own_domain(domain); i++) {

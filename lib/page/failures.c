@@ -22,24 +22,12 @@ static const FailureCount *sorted(Arena *arena, const FailureCounts *counts)
     return copy;
 }
 
-static Error add_bars(Text *html, const FailureCount *causes, int count)
+static Error add_causes(Text *html, const FailureCount *causes, int count)
 {
-    Figure figure = {"Failed candidates",
-                     "Of all tasks, by error.kind.",
-                     520,
-                     24 + (28 * count),
-                     {.arena = html->arena}};
-    text_add(&figure.script, "$causes << END\n");
+    Bar bars[MOST_CAUSES];
     for (int i = 0; i < count; i++)
-        text_add(&figure.script, "%d %" PRId64 " \"%s\"\n", i, causes[i].count,
-                 plain_label(html->arena, causes[i].text));
-    text_add(&figure.script,
-             "END\nunset grid\nunset xtics\nset border 2\nset ytics scale 0\n"
-             "set style fill solid noborder\nplot [0:%g][%g:-0.6] "
-             "$causes using 2:1:(0):2:($1-0.32):($1+0.32):ytic(3) with boxxyerror " STYLE_BEST
-             ", $causes using 2:1:2 with labels left offset 0.4,0\n",
-             1.2 * (double)causes[0].count, count - 0.4);
-    return add_figure(html, &figure);
+        bars[i] = (Bar){causes[i].text, (double)causes[i].count};
+    return add_bars(html, "Failed candidates", "Of all tasks, by error.kind.", bars, count);
 }
 
 static void add_messages(Text *html, const FailureCount *cause)
@@ -63,7 +51,7 @@ Error add_failures(Text *html, const History *history)
     }
     const FailureCount *causes = sorted(html->arena, &history->causes);
     count = count < MOST_CAUSES ? count : MOST_CAUSES;
-    TRY(add_bars(html, causes, count));
+    TRY(add_causes(html, causes, count));
     text_add(html, "<div class=\"scroll\"><table><tr><th>cause</th><th>task</th>"
                    "<th class=\"number\">times</th><th>commonest messages</th></tr>\n");
     for (int i = 0; i < count; i++)

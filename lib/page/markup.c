@@ -124,3 +124,18 @@ Error add_figure(Text *html, const Figure *figure)
     text_add(html, "<figcaption>%s</figcaption></figure>\n", escaped(&arena, figure->caption));
     return success();
 }
+
+Error add_bars(Text *html, const char *title, const char *caption, const Bar *bars, int count)
+{
+    Figure figure = {title, caption, 520, 24 + (28 * count), {.arena = html->arena}};
+    text_add(&figure.script, "$bars << END\n");
+    for (int i = 0; i < count; i++)
+        text_add(&figure.script, "%d %.15g \"%s\"\n", i, bars[i].length, plain_label(html->arena, bars[i].label));
+    text_add(&figure.script,
+             "END\nunset grid\nunset xtics\nset border 2\nset ytics scale 0\n"
+             "set style fill solid noborder\nplot [0:%g][%g:-0.6] "
+             "$bars using 2:1:(0):2:($1-0.32):($1+0.32):ytic(3) with boxxyerror " STYLE_BEST
+             ", $bars using 2:1:2 with labels left offset 0.4,0\n",
+             1.2 * bars[0].length, count - 0.4);
+    return add_figure(html, &figure);
+}

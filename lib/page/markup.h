@@ -31,3 +31,11 @@ const char *plain_label(Arena *arena, const char *text);
 Error check_gnuplot(Arena *arena);
 
 Error add_figure(Text *html, const Figure *figure);
+
+typedef struct {
+    const char *label;
+    double length;
+} Bar;
+
+/* There is at least one, and the first is the longest. */
+Error add_bars(Text *html, const char *title, const char *caption, const Bar *bars, int count);

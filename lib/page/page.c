@@ -5,6 +5,8 @@
 #include "base/version.h"
 #include "page/sections.h"
 
+#include <math.h>
+
 /* These keep the page of a large database to a few megabytes. */
 enum { MOST_SECTIONS = 100, POINTS_IN_ALL = 12000, MOST_POINTS = 1500 };
 
@@ -14,6 +16,7 @@ static const char style[] =
     "h1{margin:0}h2{margin:40px 0 12px;padding-bottom:4px;border-bottom:2px solid #d1491c}\n"
     "h3{margin:0;overflow-wrap:anywhere}h4{margin:12px 0 0}a{color:#1f5fa8;text-decoration:none}\n"
     "nav a{margin-right:20px}section{padding:20px 0;border-bottom:1px solid #d9dce1}\n"
+    ".shares{max-width:560px;margin-top:20px}\n"
     ".scroll{overflow:auto}.key{max-height:720px;margin-top:12px}.key td{padding:1px 8px}\n"
     "table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}\n"
     "th,td{padding:4px 8px;text-align:left;white-space:nowrap;vertical-align:top;"
@@ -137,6 +140,27 @@ static const bool *choose_sections(Arena *arena, const Progress *progress)
     return chosen;
 }
 
+static Error add_shares(Text *html, const Progress *progress)
+{
+    enum { MOST_SHARES = 16 };
+    const int *costliest = tasks_by(html->arena, progress, weighted_latency);
+    Bar bars[MOST_SHARES];
+    int count = 0;
+    for (; count < progress->tasks.count && count < MOST_SHARES; count++) {
+        const TaskProgress *task = &progress->tasks.items[costliest[count]];
+        double share = task->best ? weighted_latency(progress, task) / progress->weighted_seconds : 0;
+        if (!(share > 0))
+            break;
+        bars[count] = (Bar){task->name, round(share * 1000) / 10};
+    }
+    if (count < 2)
+        return success();
+    text_add(html, "<div class=\"shares\">\n");
+    TRY(add_bars(html, "Where the time goes", "The costliest tasks, in percent of the weighted total.", bars, count));
+    text_add(html, "</div>\n");
+    return success();
+}
+
 static Error add_tasks(Text *html, const Progress *progress, const History *history,
                        const bool *has_section)
 {
@@ -177,6 +201,7 @@ Error write_page(Arena *arena, const char *path, const Progress *progress, const
     add_head(&html, progress);
     text_add(&html, "<h2 id=\"table\">Tuning table</h2>\n");
     add_table(&html, progress, stopping, has_section);
+    TRY(add_shares(&html, progress));
     text_add(&html, "<h2 id=\"roofline\">Roofline</h2>\n");
     TRY(add_rooflines(&html, progress));
     text_add(&html, "<h2 id=\"failures\">Failures by cause</h2>\n");
