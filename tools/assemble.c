@@ -20,7 +20,8 @@ int main(int argc, char **argv)
     Assembly assembly = {0};
     Stream stream = {0};
     const Option options[] = {
-        {"o", .text = &assembly.folder, .value = "DIR", .help = "the folder to write in (required)"},
+        {"o", .text = &assembly.folder, .value = "DIR",
+         .help = "the folder to write in (required)"},
         {"no-openmp", .flag = &assembly.without_openmp,
          .help = "link no libgomp: NAME_run uses one thread, and NAME_run_on the caller's"},
         {"profile", .text = &assembly.profile, .value = "FILE",
@@ -47,7 +48,7 @@ int main(int argc, char **argv)
     }
     Error misuse = assembly.folder && *assembly.folder ? choose_network(&arena, &operands, &flags)
                                                        : failure("-o DIR is required");
-    return misuse.failed
-               ? usage_error(&command, "%s", misuse.message)
-               : stream_status(&command, &stream, assemble(&arena, &command, &flags, &stream, &assembly));
+    return misuse.failed ? usage_error(&command, "%s", misuse.message)
+                         : stream_status(&command, &stream,
+                                         assemble(&arena, &command, &flags, &stream, &assembly));
 }

@@ -28,9 +28,11 @@ int main(int argc, char **argv)
     };
     const Command command = {
         "extract", "MODEL.onnx",
-        "Writes a task record for each distinct kernel of a network. A task's weight is its number\n"
+        "Writes a task record for each distinct kernel of a network. A task's weight is its "
+        "number\n"
         "of calls.",
-        "kiln extract model.onnx -D sequence_length=128 | kiln tune --time 120 --db db.jsonl", options};
+        "kiln extract model.onnx -D sequence_length=128 | kiln tune --time 120 --db db.jsonl",
+        options};
     SCOPED_ARENA(arena);
     Strings operands = {0};
     int status = 0;

@@ -51,7 +51,8 @@ Error share_among_processes(int64_t jobs, int count, Piece *piece, void *context
 
 Error run_isolated(IsolatedJob *job, void *context)
 {
-    Error *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    Error *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return failure("out of memory");
     *shared = failure("a process of kiln's died");
@@ -67,7 +68,9 @@ Error run_isolated(IsolatedJob *job, void *context)
     int status = 0;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    Error error = WIFSIGNALED(status) ? failure("%s: %s", shared->message, strsignal(WTERMSIG(status))) : *shared;
+    Error error = WIFSIGNALED(status)
+                      ? failure("%s: %s", shared->message, strsignal(WTERMSIG(status)))
+                      : *shared;
     munmap(shared, sizeof *shared);
     return error;
 }

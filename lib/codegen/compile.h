@@ -40,7 +40,8 @@ typedef struct {
     int workers;
 } NetworkCode;
 
-/* The object that calls a network's kernels, and marks their symbols hidden. The task's workload has
- * only the network's sizes and tensors, of which the first is a constant: the weights file's path. */
+/* The object that calls a network's kernels, and marks their symbols hidden. The task's workload
+ * has only the network's sizes and tensors, of which the first is a constant: the weights file's
+ * path. */
 Error compile_network(Arena *arena, const Task *task, const NetworkCode *network, CodeForm form,
                       Code *object);

@@ -212,29 +212,6 @@ static LLVMValueRef load_uniform(Emitter *emitter, const LaneAccess *access)
     return lanes_merge(emitter->module, LLVMConstNull(LLVMTypeOf(loaded)), loaded, blocks);
 }
 
-/* Once for each cache line that the code in scope loads. A prefetch cannot fault. */
-static void prefetch_ahead(Emitter *emitter, const Buffer *buffer, const Index *first)
-{
-    int64_t bytes = type_info[buffer->type].bytes;
-    if (buffer->prefetch == 0 || buffer->storage == STORAGE_REGISTERS ||
-        first->constant % (LINE_BYTES / bytes) != 0 || touches_memory(first->uses))
-        return;
-    const Index *ahead = index_affine(emitter->ir, first, 1, buffer->prefetch / bytes);
-    const Value *key = value_load(emitter->ir, (Buffer *)buffer, &ahead, 1);
-    for (int i = 0; i < emitter->indices.count; i++) {
-        if (emitter->indices.items[i].key == key)
-            return;
-    }
-    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, DATA = 1 };
-    Module *module = emitter->module;
-    LLVMValueRef call =
-        lanes_intrinsic(module, "llvm.prefetch", element_address(emitter, buffer, ahead),
-                        emit_integer(module, TYPE_I32, 1, FOR_READING),
-                        emit_integer(module, TYPE_I32, 1, INTO_EVERY_LEVEL),
-                        emit_integer(module, TYPE_I32, 1, DATA));
-    PUSH(emitter->ir->arena, emitter->indices, (Known){key, call});
-}
-
 /* The term of an offset that is a checked index, if nothing else in it moves with the lane. */
 static const Term *checked_by_lane(const Index *offset)
 {
@@ -301,7 +278,7 @@ LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type)
     int64_t stride = 0;
     bool linear = index_stride(access.offset, emitter->lane, &stride);
     if (linear && stride == access.unit) {
-        prefetch_ahead(emitter, access.buffer, first);
+        prefetch_for(emitter, access.buffer, first);
         if (!emitter->mask ||
             is_readable(emitter, access.buffer, first, 0, (stride * emitter->width) - 1))
             return load_plain(emitter, &access, first, emitter->width);

@@ -45,6 +45,8 @@ LLVMValueRef emit_narrow_index(Emitter *emitter, const Index *index);
 
 /* Lanes of `type` that each start at `load`'s place: its own type, or a word of several. */
 LLVMValueRef emit_load(Emitter *emitter, const Value *load, Type type);
+/* For a contiguous vector load whose first lane is at that offset. */
+void prefetch_for(Emitter *emitter, const Buffer *buffer, const Index *first);
 void emit_store(Emitter *emitter, const Stmt *store);
 /* The block within a vector loop that interleaves. */
 void emit_interleaved_stores(Emitter *emitter, const Stmt *block);

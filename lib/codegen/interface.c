@@ -170,7 +170,8 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
                                 .scratch_bytes = parts.scratch_bytes,
                                 .threads = smaller(parts.workers, target->threads),
                                 .needs = needs_of(target)};
-    LLVMValueRef functions[] = {parts.prepare ? parts.prepare : LLVMConstNull(module_pointer(module)), parts.drive};
+    LLVMValueRef functions[] = {
+        parts.prepare ? parts.prepare : LLVMConstNull(module_pointer(module)), parts.drive};
     LLVMValueRef kernel = define_for_runtime(
         module, "kernel",
         module_struct(module, &described, sizeof described, functions, COUNT(functions)));
@@ -198,8 +199,8 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
         export_as(module, EXPORTED_RUN_ON, "run_on_pool");
         add_stamp(module);
     }
-    return link_runtime(module,
-                        (const char *[]){parts.prepare ? "team" : "network", "plan", guarded ? "fork_guard" : NULL, NULL});
+    return link_runtime(module, (const char *[]){parts.prepare ? "team" : "network", "plan",
+                                                 guarded ? "fork_guard" : NULL, NULL});
 }
 
 Error compile_network(Arena *arena, const Task *task, const NetworkCode *network, CodeForm form,
@@ -215,16 +216,20 @@ Error compile_network(Arena *arena, const Task *task, const NetworkCode *network
         LLVMSetVisibility(kernels[i], LLVMHiddenVisibility);
     }
     LLVMValueRef tables[] = {
-        module_constant(module, "kernels", LLVMConstArray2(pointer, kernels, (uint64_t)network->kernels.count)),
+        module_constant(module, "kernels",
+                        LLVMConstArray2(pointer, kernels, (uint64_t)network->kernels.count)),
         module_constant(module, "program",
                         module_struct(module, network->program.items,
                                       (size_t)network->program.count * sizeof(int64_t), NULL, 0))};
-    define_for_runtime(module, "network",
-                       module_struct(module, &network->facts, sizeof network->facts, tables, COUNT(tables)));
+    define_for_runtime(
+        module, "network",
+        module_struct(module, &network->facts, sizeof network->facts, tables, COUNT(tables)));
     export_as(module, EXPORTED_OBSERVE, "observe_plan");
-    LLVMTypeRef drive = LLVMFunctionType(module_void(module), (LLVMTypeRef[]){pointer, pointer}, 2, false);
+    LLVMTypeRef drive =
+        LLVMFunctionType(module_void(module), (LLVMTypeRef[]){pointer, pointer}, 2, false);
     KernelParts parts = {.drive = runtime_function(module, "drive_network", drive),
-                         .scratch_bytes = network->arena_bytes, .workers = network->workers};
+                         .scratch_bytes = network->arena_bytes,
+                         .workers = network->workers};
     return module_finish(module, define_interface(module, parts, form), CODE_OBJECT, object);
 }
 

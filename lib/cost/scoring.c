@@ -30,8 +30,17 @@ typedef struct {
 } Scoring;
 
 static const char *const scoring_fields[] = {
-    "v",          "task",        "schedule.id", "schedule.steps",        "artifact.id",
-    "error.kind", "result.kind", "result.cold", "result.cold_constants", "result.seconds", "result.in_network",
+    "v",
+    "task",
+    "schedule.id",
+    "schedule.steps",
+    "artifact.id",
+    "error.kind",
+    "result.kind",
+    "result.cold",
+    "result.cold_constants",
+    "result.seconds",
+    "result.in_network",
     NULL,
 };
 

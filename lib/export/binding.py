@@ -104,7 +104,9 @@ class _Kernel(NamedTuple):
 
     def create(self, *pointers: int | bytes) -> int | None:
         if not self.supported():
-            raise RuntimeError(f"this CPU lacks the instructions that {self.name} needs")
+            raise RuntimeError(
+                f"this CPU lacks the instructions that {self.name} needs"
+            )
         types = [ctypes.c_void_p] * len(pointers)
         plan: int | None = self.function("create", ctypes.c_void_p, types)(*pointers)
         return plan
@@ -370,8 +372,14 @@ class _Plan(Generic[_Result]):
         if status == 0:
             return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
-            needs = [f"{name} >= {n}" for (name, _), n in zip(kernel.sizes, self._least) if n]
-            cause = f"it needs {' and '.join(needs)}" if needs else "the strides make elements of an output coincide"
+            needs = [
+                f"{name} >= {n}" for (name, _), n in zip(kernel.sizes, self._least) if n
+            ]
+            cause = (
+                f"it needs {' and '.join(needs)}"
+                if needs
+                else "the strides make elements of an output coincide"
+            )
             raise ValueError(f"{kernel.name}: {cause}")
         if status == _BAD_INDEX:
             raise IndexError(

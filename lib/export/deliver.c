@@ -30,10 +30,9 @@ static Error compile_member(Arena *arena, const Shipment *shipment, int member, 
 {
     CodeForm form = shipment->exporter->without_openmp ? CODE_WITHOUT_OPENMP : CODE_OBJECT;
     Compiled compiled;
-    TRY(worker_compile(&shipment->exporter->worker, arena,
-                       shipment->fleet->members.items[member].record,
-                       member_name(arena, shipment->fleet, member), form,
-                       PATIENT_BUILD_SECONDS, &compiled));
+    TRY(worker_compile(
+        &shipment->exporter->worker, arena, shipment->fleet->members.items[member].record,
+        member_name(arena, shipment->fleet, member), form, PATIENT_BUILD_SECONDS, &compiled));
     *object = compiled.object;
     return compiled.fault;
 }
@@ -103,5 +102,6 @@ static Error make_files(Delivery *delivery, void *context)
 
 Error deliver_fleet(Arena *arena, Exporter *exporter, const Fleet *fleet)
 {
-    return deliver(arena, exporter->folder, fleet->name, make_files, &(Shipment){exporter, .fleet = fleet});
+    return deliver(arena, exporter->folder, fleet->name, make_files,
+                   &(Shipment){exporter, .fleet = fleet});
 }

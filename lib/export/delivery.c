@@ -24,8 +24,7 @@ static Error finish_library(Delivery *delivery, const char *path, bool executabl
     char *bytes = NULL;
     size_t length = 0;
     TRY(file_read(delivery->arena, path, LARGEST_OBJECT, &bytes, &length));
-    const char *place =
-        arena_format(delivery->arena, "%s/%s", delivery->folder, basename(path));
+    const char *place = arena_format(delivery->arena, "%s/%s", delivery->folder, basename(path));
     PUSH(delivery->arena, delivery->finished, (NewFile){place, bytes, length, executable});
     return success();
 }
@@ -52,7 +51,8 @@ void finish_module(Delivery *delivery, const char *text)
 {
     delivery->module = arena_format(delivery->arena, "%s/%s.py", delivery->folder,
                                     python_module_name(delivery->arena, delivery->name));
-    PUSH(delivery->arena, delivery->finished, (NewFile){delivery->module, text, strlen(text), false});
+    PUSH(delivery->arena, delivery->finished,
+         (NewFile){delivery->module, text, strlen(text), false});
 }
 
 Error finish_libraries(Delivery *delivery, Code object)
@@ -65,7 +65,8 @@ Error finish_libraries(Delivery *delivery, Code object)
     TRY(link_shared(arena, object, soname, delivery->library));
     TRY(finish_library(delivery, delivery->library, true));
     const char *archive = delivery_draft(delivery, arena_format(arena, "lib%s.a", name));
-    TRY(link_static(arena, object, delivery_draft(delivery, arena_format(arena, "%s.o", name)), archive));
+    TRY(link_static(arena, object, delivery_draft(delivery, arena_format(arena, "%s.o", name)),
+                    archive));
     const char *flags = pkg_config_text(delivery);
     finish_file(delivery, "pc", flags, strlen(flags));
     return finish_library(delivery, archive, false);
@@ -86,7 +87,8 @@ static Error publish(const Delivery *delivery)
     return success();
 }
 
-Error deliver(Arena *arena, const char *folder, const char *name, DeliveryMaker *make, void *context)
+Error deliver(Arena *arena, const char *folder, const char *name, DeliveryMaker *make,
+              void *context)
 {
     TRY(make_folders(folder));
     char *drafts = arena_format(arena, "%s/.kiln-export-XXXXXX", folder);

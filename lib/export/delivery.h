@@ -18,7 +18,8 @@ typedef struct {
 /* Finishes the files, and checks them. */
 typedef Error DeliveryMaker(Delivery *delivery, void *context);
 
-Error deliver(Arena *arena, const char *folder, const char *name, DeliveryMaker *make, void *context);
+Error deliver(Arena *arena, const char *folder, const char *name, DeliveryMaker *make,
+              void *context);
 
 /* The path for a file that is removed in the end. */
 const char *delivery_draft(Delivery *delivery, const char *name);

@@ -131,8 +131,10 @@ static void write_tensors(Text *text, const Workload *workload, const NetworkFac
         const Tensor *tensor = &workload->tensors.items[i];
         if (tensor->role != role)
             continue;
-        json_auto_t *name = json_string(network ? tensor->name : parameter(text->arena, workload, tensor->name));
-        text_add(text, "        _Tensor(%s, \"%s\", np.%s, [\n", json_text(text->arena, name, JSON_ENCODE_ANY),
+        json_auto_t *name =
+            json_string(network ? tensor->name : parameter(text->arena, workload, tensor->name));
+        text_add(text, "        _Tensor(%s, \"%s\", np.%s, [\n",
+                 json_text(text->arena, name, JSON_ENCODE_ANY),
                  shape_text(text->arena, workload, tensor),
                  network && network->is_bool[i] ? "bool_" : dtypes[tensor->type]);
         for (int dimension = 0; dimension < tensor->rank; dimension++)
@@ -167,7 +169,8 @@ static bool is_only_in_strides(const Workload *workload, int size)
     return strides;
 }
 
-static void write_description(Text *text, const Workload *workload, const NetworkFace *network, const char *name)
+static void write_description(Text *text, const Workload *workload, const NetworkFace *network,
+                              const char *name)
 {
     text_add(text,
              "\n\n_KERNEL = _Kernel(\n    name=\"%s\",\n"
@@ -301,9 +304,10 @@ const char *export_network_python(Arena *arena, const Fleet *fleet, const Networ
              "uint16.\n%3$s\"\"\"\n\n%4$s",
              fleet->name, KILN_VERSION, winograd_caveat(arena, fleet, ""), binding_text);
     write_description(&text, workload, network, fleet->name);
-    text_add(&text, "class Plan(_NetworkPlan):\n"
-                    "    \"\"\"The mapped weights and the scratch. Calls on one plan take turns.\"\"\"\n\n"
-                    "    _kernel = _KERNEL\n    _least = (");
+    text_add(&text,
+             "class Plan(_NetworkPlan):\n"
+             "    \"\"\"The mapped weights and the scratch. Calls on one plan take turns.\"\"\"\n\n"
+             "    _kernel = _KERNEL\n    _least = (");
     for (int i = 0; i < workload->sizes.count; i++)
         text_add(&text, "%" PRId64 ",", network->least[i]);
     text_add(&text, ")\n");

@@ -22,7 +22,8 @@ Formula weights_of(const Node *node)
 
 WorkKind work_of(Graph *graph, const Node *node)
 {
-    Formulas reads = formula_reads(graph->arena, node->definition.reducer ? node->definition.body : NULL);
+    Formulas reads =
+        formula_reads(graph->arena, node->definition.reducer ? node->definition.body : NULL);
     bool rereads = false;
     for (int i = 0; i < reads.count; i++) {
         Formula read = reads.items[i];

@@ -4,9 +4,9 @@
 #include "graph/graph.h"
 
 typedef enum {
-    WORK_LIGHT,    /* it reads each element about once: elementwise, or a reduction of rows */
-    WORK_PRODUCT,  /* a reduction that reads elements again and again, all of them computed */
-    WORK_FILTER,   /* the same with weights, or over a sliding window */
+    WORK_LIGHT,   /* it reads each element about once: elementwise, or a reduction of rows */
+    WORK_PRODUCT, /* a reduction that reads elements again and again, all of them computed */
+    WORK_FILTER,  /* the same with weights, or over a sliding window */
 } WorkKind;
 
 WorkKind work_of(Graph *graph, const Node *node);

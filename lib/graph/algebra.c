@@ -165,7 +165,8 @@ static Formula join_digits(Graph *graph, Formula sum, Monomial term, Formula rem
     Formula digits = combine(graph, remainder, constant_term(1),
                              formula_multiply(graph, upper, remainder->operands[1]));
     Formula joined = combine(graph, sum, term, combine(graph, whole, constant_term(-1), digits));
-    return joined->is_index && formula_divisions(joined) <= formula_divisions(sum) - 2 ? joined : NULL;
+    return joined->is_index && formula_divisions(joined) <= formula_divisions(sum) - 2 ? joined
+                                                                                       : NULL;
 }
 
 /* Undoes a split into a quotient and a remainder. Returns NULL if there is none. */
@@ -392,7 +393,8 @@ static Formula extreme(Graph *graph, Formula index, bool highest)
         for (int i = 0; i < term->count; i++) {
             if (term->count > 1 && limits_of(graph, term->factors[i]).low < 0)
                 return index;
-            Formula end = extreme_of_atom(graph, term->factors[i], highest == (term->coefficient > 0));
+            Formula end =
+                extreme_of_atom(graph, term->factors[i], highest == (term->coefficient > 0));
             product = formula_multiply(graph, product, end);
         }
         total = combine(graph, total, constant_term(1), product);
@@ -446,8 +448,8 @@ bool formula_is_affine(Graph *graph, Formula formula)
 
 int formula_divisions(Formula formula)
 {
-    int count = formula->is_index && formula->axes &&
-                (is_call(formula, "/") || is_call(formula, "%"));
+    int count =
+        formula->is_index && formula->axes && (is_call(formula, "/") || is_call(formula, "%"));
     for (int i = 0; i < formula->count && formula->axes; i++)
         count += formula_divisions(formula->operands[i]);
     return count;

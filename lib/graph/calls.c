@@ -11,8 +11,8 @@
 typedef struct {
     Network *network;
     const TaskChoices *choices;
-    Ir sources;               /* the distinct ones, numbered by ir_serial */
-    LIST(int *) tasks_of;     /* by that number */
+    Ir sources;           /* the distinct ones, numbered by ir_serial */
+    LIST(int *) tasks_of; /* by that number */
 } Lister;
 
 static int by_value(const void *left, const void *right)
@@ -57,14 +57,16 @@ static Error list_variants(Graph *graph, const TaskChoices *choices, Network *ne
         const Variant *old = network->variants.items;
         int count = network->variants.count;
         if ((int64_t)count * own->count > MAX_POINTS)
-            return failure("too many combinations of sizes to tune at: the limit is %d", MAX_POINTS);
+            return failure("too many combinations of sizes to tune at: the limit is %d",
+                           MAX_POINTS);
         memset(&network->variants, 0, sizeof network->variants);
         for (int i = 0; i < count * own->count; i++) {
             Variant variant = old[i / own->count];
             const int64_t *value = &own->items[i % own->count];
             bool is_last = i % own->count == own->count - 1;
             variant.sizes[size] = *value;
-            variant.limits[size] = is_last ? bound : (int64_t)sqrt((double)value[0] * (double)value[1]);
+            variant.limits[size] =
+                is_last ? bound : (int64_t)sqrt((double)value[0] * (double)value[1]);
             if (is_last || value[0] != value[1])
                 PUSH(graph->arena, network->variants, variant);
         }
@@ -80,8 +82,8 @@ static const char *name_task(Graph *graph, Nodes members, int number)
     Text name = {.arena = graph->arena};
     for (int i = 0; i < members.count; i++) {
         const Node *member = members.items[i];
-        bool tells = i == members.count - 1 ||
-                     (member->definition.reducer && words.count < MOST_WORDS - 1);
+        bool tells =
+            i == members.count - 1 || (member->definition.reducer && words.count < MOST_WORDS - 1);
         if (!tells || is_among(member->kind, &words))
             continue;
         PUSH(graph->arena, words, member->kind);
@@ -128,7 +130,8 @@ static Error add_call(Lister *lister, Nodes members)
 {
     Network *network = lister->network;
     Graph *graph = network->graph;
-    NetworkCall call = {members.items[members.count - 1], graph_excerpt(graph, members, NULL), NULL};
+    NetworkCall call = {members.items[members.count - 1], graph_excerpt(graph, members, NULL),
+                        NULL};
     /* The text tells the sizes that it has only by their names, which differ. */
     int number =
         ir_serial(ir_intern(&lister->sources, call.excerpt.source, strlen(call.excerpt.source)));
@@ -181,8 +184,7 @@ Error list_calls(Graph *graph, const TaskChoices *choices, Network *network)
 
 json_t *network_task_record(const Network *network, const NetworkTask *task)
 {
-    json_t *json = task_to_json(&task->task);
-    if (network->is_cold)
-        json_object_set_new(json, "cold_constants", json_true());
-    return json_pack("{s:i, s:o}", "v", RECORD_VERSION, "task", json);
+    Task whole = task->task;
+    whole.cold_constants = network->is_cold;
+    return json_pack("{s:i, s:o}", "v", RECORD_VERSION, "task", task_to_json(&whole));
 }

@@ -30,7 +30,8 @@ typedef struct {
     bool is_cold; /* its weights are too many to stay in the caches from one pass to the next */
 } Network;
 
-/* Needs the passes to have run. `choices` gives the target, the weight and the sizes to tune for. */
+/* Needs the passes to have run. `choices` gives the target, the weight and the sizes to tune for.
+ */
 Error list_calls(Graph *graph, const TaskChoices *choices, Network *network);
 
 /* As `kiln task` would write it, with `task.cold_constants` if the network is cold. */

@@ -107,7 +107,8 @@ static bool suits_reader(Graph *graph, const Node *node, const Node *reader)
 }
 
 /* `own` is what comes with the node: itself, or the epilogue that it ends. */
-static bool joins_readers(Graph *graph, const Node *node, const TaskContents *own, const TaskContents *all)
+static bool joins_readers(Graph *graph, const Node *node, const TaskContents *own,
+                          const TaskContents *all)
 {
     if (must_be_stored(node))
         return false;

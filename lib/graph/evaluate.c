@@ -12,7 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A node with fewer terms is not worth threads, and a slice with more elements takes much memory. */
+/* A node with fewer terms is not worth threads, and a slice with more elements takes much memory.
+ */
 enum { SHARED_WORK = 1 << 15, LARGEST_SLICE = 1 << 22, MOST_EVALUATORS = 64 };
 
 typedef struct {

@@ -40,7 +40,8 @@ static View view_in(const Writing *writing, Node *node, Shape indices)
 }
 
 /* A member's dimensions in the order of memory, the first ones merged. */
-static Shape local_dimensions(const Writing *writing, const Node *node, Shape indices, Shape *extents)
+static Shape local_dimensions(const Writing *writing, const Node *node, Shape indices,
+                              Shape *extents)
 {
     Graph *graph = writing->graph;
     Shape local = {0};
@@ -140,7 +141,8 @@ static Formula read_locally(Graph *graph, Formula formula, void *context)
         view = (View){origin->shape, strides_of(graph, origin, true), indices};
     for (int d = 0; d < view.indices.rank; d++)
         note_choices(writing, view.indices.at[d], view.extents.at[d]);
-    return guard_read(graph, formula_read(graph, operand_for(writing, origin, &view), view.indices));
+    return guard_read(graph,
+                      formula_read(graph, operand_for(writing, origin, &view), view.indices));
 }
 
 /* Each dimension of a member, in terms of the local axes. */
@@ -171,7 +173,8 @@ static void add_stage(Writing *writing, Node *member, Role role)
 {
     Graph *graph = writing->graph;
     Shape extents;
-    local_dimensions(writing, member, shape_axes(graph, sized_shape(writing, member->shape), 0), &extents);
+    local_dimensions(writing, member, shape_axes(graph, sized_shape(writing, member->shape), 0),
+                     &extents);
     Shape indices = member_indices(writing, member, shape_axes(graph, extents, 0));
     int alike = 0;
     for (int i = 0; i < writing->stages.count; i++)
@@ -220,8 +223,9 @@ static void write_size(Text *text, const GraphSize *size)
     if (size->least == 0)
         text_add(text, "size %s <= %" PRId64 "\n", size->name, size->bound);
     else
-        text_add(text, "size %1$s_less_%2$" PRId64 " <= %3$" PRId64 "\n"
-                       "param %1$s = %1$s_less_%2$" PRId64 " + %2$" PRId64 "\n",
+        text_add(text,
+                 "size %1$s_less_%2$" PRId64 " <= %3$" PRId64 "\n"
+                 "param %1$s = %1$s_less_%2$" PRId64 " + %2$" PRId64 "\n",
                  size->name, size->least, size->bound - size->least);
 }
 

@@ -31,8 +31,8 @@ static bool is_taken(const Graph *graph, const char *name)
 
 Formula graph_add_size(Graph *graph, const char *label, int64_t bound)
 {
-    char *name = arena_format(graph->arena, "%s%.40s", isalpha((unsigned char)*label) ? "" : "N_",
-                              label);
+    char *name =
+        arena_format(graph->arena, "%s%.40s", isalpha((unsigned char)*label) ? "" : "N_", label);
     for (char *letter = name; *letter; letter++)
         *letter = isalnum((unsigned char)*letter) ? *letter : '_';
     while (is_taken(graph, name))
@@ -101,7 +101,8 @@ int64_t node_bytes(Graph *graph, const Node *node, const int64_t *sizes)
     int64_t bytes = type_info[node->type].bytes;
     for (int i = 0; i < node->shape.rank; i++) {
         Formula extent = node->shape.at[i];
-        bytes *= (int64_t)formula_highest(graph, sizes ? formula_sized(graph, extent, sizes) : extent);
+        bytes *=
+            (int64_t)formula_highest(graph, sizes ? formula_sized(graph, extent, sizes) : extent);
     }
     return bytes;
 }
@@ -109,8 +110,9 @@ int64_t node_bytes(Graph *graph, const Node *node, const int64_t *sizes)
 static Node *add_node(Graph *graph, const Node *model, Role role)
 {
     Node *node = NEW(graph->arena, Node);
-    *node = (Node){graph->numbers++, model->kind, .label = model->label, .role = role,
-                   .type = model->type, .is_bool = model->is_bool, .shape = model->shape};
+    *node = (Node){graph->numbers++,     model->kind,         .label = model->label,
+                   .role = role,         .type = model->type, .is_bool = model->is_bool,
+                   .shape = model->shape};
     node->name = arena_format(graph->arena, "%s%d", node->kind, node->number);
     for (int i = 0; i < MAX_RANK; i++)
         node->order[i] = i;
@@ -193,7 +195,8 @@ Formula graph_set_apart(Graph *graph, const Node *reader, const char *kind, Type
         model.shape.at[model.shape.rank++] = axes[axis]->operands[0];
         indices.at[indices.rank++] = axes[axis];
     }
-    Node *node = graph_define(graph, model, (Definition){.body = formula_bind(graph, formula, own)});
+    Node *node =
+        graph_define(graph, model, (Definition){.body = formula_bind(graph, formula, own)});
     node->altered = true;
     return formula_read(graph, node, indices);
 }

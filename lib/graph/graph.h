@@ -1,8 +1,8 @@
 /* A network as one large workload without limits: each node is a tensor, given or defined by a
  * formula. No pass knows an operator. They read access patterns, as the sketch rules do.
  *
- *     let padded3: f32[i < 1, j < 64, k < 58, l < 58] = k >= 1 && ... ? relu2[0, j, k - 1, l - 1] : 0
- *     let conv4: f32[i < 1, j < 64, k < 56, l < 56] = sum over r < 64, s < 3, t < 3: ...
+ *     let padded3: f32[i < 1, j < 64, k < 58, l < 58] = k >= 1 && ... ? relu2[0, j, k - 1, l - 1] :
+ * 0 let conv4: f32[i < 1, j < 64, k < 56, l < 56] = sum over r < 64, s < 3, t < 3: ...
  */
 #pragma once
 

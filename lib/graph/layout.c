@@ -231,7 +231,8 @@ static bool is_worth_placing(Graph *graph, const Node *node)
 {
     const Node *reader = node->readers.count == 1 ? node->readers.items[0] : NULL;
     return node->role == ROLE_OUTPUT || node->whole || !reader || reader->definition.reducer ||
-           is_padding(graph, reader) || !read_is_affine(graph, reads_of(graph, reader, node).items[0]);
+           is_padding(graph, reader) ||
+           !read_is_affine(graph, reads_of(graph, reader, node).items[0]);
 }
 
 static void add_part(Graph *graph, Node *whole, int axis, int64_t start, Formula end, Formula body)

@@ -6,9 +6,15 @@ static const struct {
     const char *name;
     void (*run)(Graph *graph);
 } passes[] = {
-    {"import", NULL},        {NAMED(fold_scalars)},   {NAMED(inline_views)},
-    {NAMED(fold_scales)},    {NAMED(hoist_factors)},  {NAMED(choose_layouts)},
-    {NAMED(straighten_reductions)}, {NAMED(place_parts)}, {NAMED(cut_into_tasks)},
+    {"import", NULL},
+    {NAMED(fold_scalars)},
+    {NAMED(inline_views)},
+    {NAMED(fold_scales)},
+    {NAMED(hoist_factors)},
+    {NAMED(choose_layouts)},
+    {NAMED(straighten_reductions)},
+    {NAMED(place_parts)},
+    {NAMED(cut_into_tasks)},
 };
 
 Error graph_run_passes(Graph *graph, const Strings *shown, Text *text)

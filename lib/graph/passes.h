@@ -32,8 +32,8 @@ void hoist_factors(Graph *graph);
 /* ---- layout.c */
 
 /* Sets each node's `order`. The axis that only a product's weights have goes innermost, so a
- * convolution gets its channels last. Any other node follows what it reads. Dimensions that a reader
- * takes as one are put side by side. Inputs and outputs stay as they are. */
+ * convolution gets its channels last. Any other node follows what it reads. Dimensions that a
+ * reader takes as one are put side by side. Inputs and outputs stay as they are. */
 void choose_layouts(Graph *graph);
 
 /* Rids reductions of the divisions that the layouts leave in their indices: by splitting an axis of

@@ -13,9 +13,9 @@ enum { SELECTS = 1, SHIFTS = 9, PREFIXES = 12, WHOLE = 13 };
 /* How tightly it binds. */
 static int level_of(Formula formula)
 {
-    static const char *const levels[] = {" ?: ", " || ",      " && ",        " | ",
-                                         " ^ ",  " & ",       " == != ",     " < <= > >= ",
-                                         " << >> ", " + - ", " * / % "};
+    static const char *const levels[] = {
+        " ?: ",    " || ",        " && ",    " | ",   " ^ ",    " & ",
+        " == != ", " < <= > >= ", " << >> ", " + - ", " * / % "};
     if (formula->kind != FORMULA_CALL)
         return WHOLE;
     char word[sizeof formula->name + 2];
@@ -35,7 +35,8 @@ static void add_real(Text *text, double real)
         if (strtod(digits, NULL) == real && (!strchr(digits, '+') || fabs(real) >= 1e9))
             break;
     }
-    text_add(text, "%s%s", isnan(real) ? "(inf - inf)" : digits, strpbrk(digits, ".en") ? "" : ".0");
+    text_add(text, "%s%s", isnan(real) ? "(inf - inf)" : digits,
+             strpbrk(digits, ".en") ? "" : ".0");
 }
 
 static void add_formula(Text *text, const Graph *graph, Formula formula, int loosest);

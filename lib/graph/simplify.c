@@ -16,8 +16,8 @@ static Formula fold_scalar(Graph *graph, Formula formula, void *context)
         return is_number(element) || node->type == TYPE_I64
                    ? element
                    : formula_cast(graph, node->type, element);
-    bool single = node->role == ROLE_CONST && !node->is_learned &&
-                  node_read(graph, node) == read && long_axes(node->shape) == 0;
+    bool single = node->role == ROLE_CONST && !node->is_learned && node_read(graph, node) == read &&
+                  long_axes(node->shape) == 0;
     return single && !evaluate_constant(graph, node).failed ? constant_element(graph, node, 0)
                                                             : read;
 }
@@ -79,7 +79,7 @@ static bool is_fixed(Formula formula)
 /* If the node is `source OPERATOR constant`, place for place, and the source's only reader, returns
  * the source and sets the constant. */
 static Node *operand_with_constant(Graph *graph, const Node *node, const char *operator,
-                                   Formula *constant)
+                                   Formula * constant)
 {
     Formula body = node->definition.body;
     if (node->role < ROLE_LET || node->definition.reducer || !is_call(body, operator))
@@ -98,7 +98,8 @@ static Node *operand_with_constant(Graph *graph, const Node *node, const char *o
 static Formula fold_constants(Graph *graph, const Node *reader, const char *text, Formula left,
                               Formula right)
 {
-    return graph_set_apart(graph, reader, "folded", reader->type, FORMULA(graph, text, left, right));
+    return graph_set_apart(graph, reader, "folded", reader->type,
+                           FORMULA(graph, text, left, right));
 }
 
 static void fold_scale(Graph *graph, Node *node)
@@ -160,7 +161,8 @@ static bool find_hoist(Graph *graph, Formula factor, Hoist *hoist)
     const Formula *operands = body->operands;
     if (is_call(body, "*") || is_call(body, "/")) {
         bool second = is_call(body, "*") && operands[0]->axes <= SPATIAL_AXES;
-        *hoist = (Hoist){operands[second], is_call(body, "*") ? "a * b" : "a / b", operands[!second]};
+        *hoist =
+            (Hoist){operands[second], is_call(body, "*") ? "a * b" : "a / b", operands[!second]};
     } else if (is_call(body, "?:") && operands[1]->kind == FORMULA_REAL && operands[1]->real == 0) {
         *hoist = (Hoist){operands[2], "b ? 0.0 : a", operands[0]};
     } else {

@@ -83,7 +83,8 @@ static void note_exit(void)
     _exit(1);
 }
 
-/* Left to itself libgomp binds threads to CPUs by number, and neighbours by number often share a core. */
+/* Left to itself libgomp binds threads to CPUs by number, and neighbours by number often share a
+ * core. */
 void set_threads(Arena *arena, int threads, bool timing)
 {
     setenv("OMP_NUM_THREADS", arena_format(arena, "%d", threads), 1);

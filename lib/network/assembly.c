@@ -33,9 +33,10 @@ static Error choose_kernels(Assembly *assembly, const Choices *records)
                 choice.record = records->items[j].record;
         }
         if (!choice.record)
-            return failure("there is no kernel for the task %s (%.8s); 'kiln compile' finds one for "
-                           "each task that has none",
-                           task->name, task->id.hex);
+            return failure(
+                "there is no kernel for the task %s (%.8s); 'kiln compile' finds one for "
+                "each task that has none",
+                task->name, task->id.hex);
         PUSH(network->graph->arena, assembly->kernels.members, choice);
     }
     return success();
@@ -48,7 +49,8 @@ static Error compile_kernel(Delivery *delivery, Assembly *assembly, Worker *work
     const Choice *choice = &assembly->kernels.members.items[number];
     const char *prefix = arena_format(delivery->arena, "%s_%s", delivery->name, choice->name);
     Compiled compiled;
-    TRY(worker_compile(worker, &arena, choice->record, prefix, CODE_BARE, PATIENT_BUILD_SECONDS, &compiled));
+    TRY(worker_compile(worker, &arena, choice->record, prefix, CODE_BARE, PATIENT_BUILD_SECONDS,
+                       &compiled));
     if (compiled.fault.failed)
         return failure("cannot build the task %s: %s", choice->name, compiled.fault.message);
     Strings steps = {0};
@@ -59,7 +61,8 @@ static Error compile_kernel(Delivery *delivery, Assembly *assembly, Worker *work
     assembly->scratch_bytes[number] = program_scratch_bytes(program);
     assembly->code.workers = (int)larger(assembly->code.workers, program->workers);
     PUSH(delivery->arena, assembly->code.kernels, prefix);
-    PUSH(delivery->arena, *objects, delivery_draft(delivery, arena_format(&arena, "%d.task.o", number)));
+    PUSH(delivery->arena, *objects,
+         delivery_draft(delivery, arena_format(&arena, "%d.task.o", number)));
     text_add(identity, "%s\n", id_of_bytes(compiled.object.bytes, compiled.object.length).hex);
     return file_write(objects->items[number], compiled.object.bytes, compiled.object.length);
 }
@@ -69,8 +72,10 @@ static Error pack_with_kernels(Delivery *delivery, Assembly *assembly, const Str
     const char *packer = delivery_draft(delivery, "tasks.packer.so");
     Code object = {0};
     if (objects->count > 0) {
-        TRY(file_read(delivery->arena, objects->items[0], LARGEST_OBJECT, (char **)&object.bytes, &object.length));
-        TRY(link_merged(delivery->arena, objects, delivery_draft(delivery, "tasks.packer.o"), &object));
+        TRY(file_read(delivery->arena, objects->items[0], LARGEST_OBJECT, (char **)&object.bytes,
+                      &object.length));
+        TRY(link_merged(delivery->arena, objects, delivery_draft(delivery, "tasks.packer.o"),
+                        &object));
         TRY(link_shared(delivery->arena, object, NULL, packer));
     }
     return pack_weights(assembly, packer);
@@ -80,7 +85,8 @@ static Error pack_with_kernels(Delivery *delivery, Assembly *assembly, const Str
 static void identify(Assembly *assembly, Workload *interface, Text *identity)
 {
     NetworkCode *code = &assembly->code;
-    text_add(identity, "%s\n%s\n", id_of_bytes(assembly->weights, (size_t)code->facts.heading.bytes).hex,
+    text_add(identity, "%s\n%s\n",
+             id_of_bytes(assembly->weights, (size_t)code->facts.heading.bytes).hex,
              id_of_bytes(code->program.items, (size_t)code->program.count * sizeof(int64_t)).hex);
     for (int i = 0; i < interface->tensors.count; i++) {
         const Tensor *tensor = &interface->tensors.items[i];
@@ -127,9 +133,11 @@ static Error make_files(Delivery *delivery, void *context)
     machine_unlock();
     TRY(error);
     const char *header = NULL;
-    TRY(export_header(delivery->arena, &assembly->kernels, &assembly->face, delivery->openmp, &header));
+    TRY(export_header(delivery->arena, &assembly->kernels, &assembly->face, delivery->openmp,
+                      &header));
     finish_file(delivery, "h", header, strlen(header));
-    finish_module(delivery, export_network_python(delivery->arena, &assembly->kernels, &assembly->face));
+    finish_module(delivery,
+                  export_network_python(delivery->arena, &assembly->kernels, &assembly->face));
     finish_file(delivery, "weights", assembly->weights, (size_t)assembly->code.facts.heading.bytes);
     assembly->library = delivery->library;
     return check_network(assembly);
@@ -140,11 +148,14 @@ static void warn_of_choices(const Assembly *assembly)
     Arena *arena = assembly->network.graph->arena;
     const char *name = assembly->network.name;
     if (clash_in_c(arena, name))
-        assembly_note(assembly, "warning: the system has %s too; --name gives another name", clash_in_c(arena, name));
+        assembly_note(assembly, "warning: the system has %s too; --name gives another name",
+                      clash_in_c(arena, name));
     if (!same_text(python_module_name(arena, name), name))
-        assembly_note(assembly, "Python has taken this name, so the module is %s", python_module_name(arena, name));
+        assembly_note(assembly, "Python has taken this name, so the module is %s",
+                      python_module_name(arena, name));
     if (*winograd_caveat(arena, &assembly->kernels, ""))
-        assembly_note(assembly, "it uses Winograd's method, which assumes finite data; --exact forbids that");
+        assembly_note(assembly,
+                      "it uses Winograd's method, which assumes finite data; --exact forbids that");
 }
 
 Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Choices *records)
@@ -152,17 +163,21 @@ Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Cho
     Error foreign = target_runs_here(&choices->target);
     if (foreign.failed)
         return failure("a network is packed and checked by its own kernels, so compile it on a "
-                       "machine that runs them: %s", foreign.message);
+                       "machine that runs them: %s",
+                       foreign.message);
     assembly->choices = choices;
     TRY(choose_kernels(assembly, records));
-    Error error = deliver(assembly->network.graph->arena, assembly->folder, assembly->network.name, make_files, assembly);
+    Error error = deliver(assembly->network.graph->arena, assembly->folder, assembly->network.name,
+                          make_files, assembly);
     if (assembly->weights) {
         munmap(assembly->weights, (size_t)assembly->code.facts.heading.bytes);
         close(assembly->weights_file);
     }
     TRY(error);
     warn_of_choices(assembly);
-    assembly_note(assembly, "wrote its header, libraries and %.1f MB of weights in %s; a plan takes %.1f MB",
-                  (double)assembly->code.facts.heading.bytes / 1e6, assembly->folder, (double)assembly->code.arena_bytes / 1e6);
+    assembly_note(assembly,
+                  "wrote its header, libraries and %.1f MB of weights in %s; a plan takes %.1f MB",
+                  (double)assembly->code.facts.heading.bytes / 1e6, assembly->folder,
+                  (double)assembly->code.arena_bytes / 1e6);
     return success();
 }

@@ -13,7 +13,7 @@ typedef struct {
     bool without_openmp;
 
     const TaskChoices *choices;
-    Fleet kernels; /* a member for each task, in order */
+    Fleet kernels;                           /* a member for each task, in order */
     int64_t *constant_bytes, *scratch_bytes; /* by task */
     NetworkCode code;
     NetworkFace face;
@@ -25,11 +25,13 @@ typedef struct {
 
 Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Choices *records);
 
-/* weights.c: has the kernels of the shared library at `path` pack their constants into the file, and
- * sets `code.facts.heading` but for its id. Calls with the same kernel and constants share them. */
+/* weights.c: has the kernels of the shared library at `path` pack their constants into the file,
+ * and sets `code.facts.heading` but for its id. Calls with the same kernel and constants share
+ * them. */
 Error pack_weights(Assembly *assembly, const char *path);
 
-/* program.c: sets `face`, and returns its workload for an id to be given; and sets `code.program`, which needs the weights' places. */
+/* program.c: sets `face`, and returns its workload for an id to be given; and sets `code.program`,
+ * which needs the weights' places. */
 Workload *describe_network(Assembly *assembly);
 void write_program(Assembly *assembly);
 

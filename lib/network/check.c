@@ -1,7 +1,8 @@
 /* The library runs once, and the result of each call is kept. The reference evaluator then goes
  * through the unfused graph from the same inputs. Rounding errors add up along a network, and a
  * near-tie may fall either way, so where the two part, each task from there on is judged by itself:
- * as a kernel is, against the unfused nodes that it stands for, on the library's own inputs to it. */
+ * as a kernel is, against the unfused nodes that it stands for, on the library's own inputs to it.
+ */
 #include "network/trial.h"
 
 #include "base/integer.h"
@@ -36,7 +37,8 @@ static const Task *task_of(const Checker *checker, int64_t call)
 static void expect_call(const Checker *checker, int64_t call)
 {
     if (call < checker->trial.assembly->network.calls.count)
-        *checker->if_it_dies = failure("its check failed: the task %s crashed", task_of(checker, call)->name);
+        *checker->if_it_dies =
+            failure("its check failed: the task %s crashed", task_of(checker, call)->name);
 }
 
 /* In row-major order, however it lies. */
@@ -73,7 +75,8 @@ static void keep_result(void *context, int64_t call, const void *result)
 
 static double element_of(Type type, const void *elements, int64_t at)
 {
-    return type_info[type].is_float ? load_real(type, elements, at) : (double)load_whole(type, elements, at);
+    return type_info[type].is_float ? load_real(type, elements, at)
+                                    : (double)load_whole(type, elements, at);
 }
 
 static bool agrees(Checker *checker, const Node *node, const void *expected)
@@ -118,7 +121,8 @@ static Nodes unfused_members(const Checker *checker, Node *result)
         Formulas reads = formula_reads(arena, members.items[i]->unfused.body);
         for (int j = 0; j < reads.count; j++) {
             Node *source = reads.items[j]->node;
-            if (source->role != ROLE_CONST && !checker->trial.values[source->number] && !HOLDS(members, source))
+            if (source->role != ROLE_CONST && !checker->trial.values[source->number] &&
+                !HOLDS(members, source))
                 PUSH(arena, members, source);
         }
     }
@@ -128,27 +132,32 @@ static Nodes unfused_members(const Checker *checker, Node *result)
 
 static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd)
 {
-    GraphExcerpt excerpt = graph_excerpt(checker->graph, unfused_members(checker, node), checker->trial.sizes);
+    GraphExcerpt excerpt =
+        graph_excerpt(checker->graph, unfused_members(checker, node), checker->trial.sizes);
     Workload *workload = NULL;
-    if (workload_parse(checker->graph->arena, node->kind, excerpt.source, NULL, 0, &workload).failed)
+    if (workload_parse(checker->graph->arena, node->kind, excerpt.source, NULL, 0, &workload)
+            .failed)
         return failure("its result differs, and it stands for too many nodes to be judged alone");
     const void *given[MAX_TENSORS] = {0};
     for (int i = 0; i < excerpt.operands.count; i++) {
         const Node *source = excerpt.operands.items[i];
-        given[i] = source->role == ROLE_CONST ? source->elements : checker->trial.values[source->number];
+        given[i] =
+            source->role == ROLE_CONST ? source->elements : checker->trial.values[source->number];
     }
     Reference reference;
     Coverage coverage = reference_coverage(workload, NULL, (Effort){.level = EFFORT_FULL});
-    TRY(reference_evaluate(workload, NULL, given, uses_winograd ? DATA_HARD_WINOGRAD : DATA_PLAIN, coverage, &reference));
+    TRY(reference_evaluate(workload, NULL, given, uses_winograd ? DATA_HARD_WINOGRAD : DATA_PLAIN,
+                           coverage, &reference));
     const Expected *expected = &reference.outputs[workload->tensors.count - 1];
     const void *got = checker->trial.values[node->number];
     int64_t miss = expected_first_miss(expected, node->type, got);
     int64_t at = miss >= 0 && expected->offsets ? expected->offsets[miss] : miss;
-    Error error = miss < 0 ? success()
-                           : failure("element %" PRId64 " of its result is %.9g, not from %.9g to %.9g", at,
-                                     element_of(node->type, got, at),
-                                     element_of(bound_type(node->type), expected->low, miss),
-                                     element_of(bound_type(node->type), expected->high, miss));
+    Error error = miss < 0
+                      ? success()
+                      : failure("element %" PRId64 " of its result is %.9g, not from %.9g to %.9g",
+                                at, element_of(node->type, got, at),
+                                element_of(bound_type(node->type), expected->low, miss),
+                                element_of(bound_type(node->type), expected->high, miss));
     reference_free(&reference);
     return error;
 }
@@ -164,11 +173,17 @@ static Error compare_results(Checker *checker, Nodes results, void *const *expec
             continue;
         parted |= !agrees(checker, node, expected[node->number]);
         bool is_call = i < assembly->network.calls.count;
-        const Choice *kernel = is_call ? &assembly->kernels.members.items[assembly->network.calls.items[i].tasks[checker->trial.variant]] : NULL;
-        Error error = parted ? judge_alone(checker, node, kernel && record_uses_winograd(kernel->record)) : success();
+        const Choice *kernel =
+            is_call ? &assembly->kernels.members
+                           .items[assembly->network.calls.items[i].tasks[checker->trial.variant]]
+                    : NULL;
+        Error error =
+            parted ? judge_alone(checker, node, kernel && record_uses_winograd(kernel->record))
+                   : success();
         if (error.failed && kernel)
-            return failure("its check failed, first in call %d, of the task %s (%.8s) that ends with %s: %s", i,
-                           kernel->name, kernel->task->id.hex, node->label, error.message);
+            return failure(
+                "its check failed, first in call %d, of the task %s (%.8s) that ends with %s: %s",
+                i, kernel->name, kernel->task->id.hex, node->label, error.message);
         if (error.failed)
             return failure("its check failed, first in %s: %s", node->label, error.message);
     }
@@ -186,7 +201,8 @@ static Error check_at(Checker *checker, const int64_t *sizes, int draw)
     *checker->if_it_dies = failure("the reference of its check failed");
     void **expected = NEW_ARRAY(graph->arena, void *, graph->numbers);
     for (int i = 0; i < graph->inputs.count; i++)
-        expected[graph->inputs.items[i].node->number] = trial->values[graph->inputs.items[i].node->number];
+        expected[graph->inputs.items[i].node->number] =
+            trial->values[graph->inputs.items[i].node->number];
     Nodes results = {0};
     Nodes wanted = {0};
     for (int i = 0; i < network->calls.count; i++)
@@ -228,8 +244,11 @@ static Error check_all(void *context, Error *if_it_dies)
     if (tells_little(&checker))
         TRY(check_at(&checker, network->variants.items[0].sizes, ++draw));
     if (tells_little(&checker))
-        assembly_note(assembly, "warning: on the test data, %" PRId64 " of %" PRId64 " elements of the outputs are NaN, "
-                      "so a wrong kernel could pass; give real data with --input", checker.blanks, checker.elements);
+        assembly_note(assembly,
+                      "warning: on the test data, %" PRId64 " of %" PRId64
+                      " elements of the outputs are NaN, "
+                      "so a wrong kernel could pass; give real data with --input",
+                      checker.blanks, checker.elements);
     bool *checked = NEW_ARRAY(network->graph->arena, bool, network->variants.count);
     checked[checker.trial.variant] = true;
     /* Files fix the sizes, so the kernels for other sizes get test data. */
@@ -247,7 +266,10 @@ static Error check_all(void *context, Error *if_it_dies)
     }
     if (network->graph->sizes.count > 0 && !has_files)
         TRY(check_at(&checker, small, draw));
-    assembly_note(assembly, "checked against the unfused graph: the largest error is %.1e of an output's largest value", checker.error);
+    assembly_note(
+        assembly,
+        "checked against the unfused graph: the largest error is %.1e of an output's largest value",
+        checker.error);
     return success();
 }
 

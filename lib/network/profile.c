@@ -24,12 +24,15 @@ static Error time_passes(NetworkTrial *trial, Samples *samples)
     while (seconds_now() < start + WARM_UP_SECONDS);
     for (int i = 0; i < network->calls.count; i++)
         samples[network->calls.items[i].tasks[trial->variant]] = (Samples){0};
-    for (int pass = 0; pass < MAX_SAMPLES && (pass < FEWEST_PASSES || ends[0] < start + PROFILE_SECONDS); pass++) {
+    for (int pass = 0;
+         pass < MAX_SAMPLES && (pass < FEWEST_PASSES || ends[0] < start + PROFILE_SECONDS);
+         pass++) {
         ends[0] = seconds_now();
         TRY(trial_run(trial, note_time, ends));
         for (int i = 0; i < network->calls.count; i++) {
             int task = network->calls.items[i].tasks[trial->variant];
-            samples[task].seconds[pass] += (ends[i + 1] - ends[i]) / network->tasks.items[task].calls;
+            samples[task].seconds[pass] +=
+                (ends[i + 1] - ends[i]) / network->tasks.items[task].calls;
             samples[task].count = pass + 1;
         }
     }
@@ -55,10 +58,14 @@ Error profile_network(void *context, Error *if_it_dies)
         if (samples[i].count == 0)
             continue;
         json_auto_t *record = network_task_record(network, &network->tasks.items[i]);
-        json_object_set(record, "schedule", json_object_get(assembly->kernels.members.items[i].record, "schedule"));
-        set_measured(record, &(Timing){{.passed = true, .checked = "all"}, lower_quartile(&samples[i]), .samples = samples[i]});
+        json_object_set(record, "schedule",
+                        json_object_get(assembly->kernels.members.items[i].record, "schedule"));
+        set_measured(record, &(Timing){{.passed = true, .checked = "all"},
+                                       lower_quartile(&samples[i]),
+                                       .samples = samples[i]});
         json_object_set_new(json_object_get(record, "result"), "in_network", json_true());
-        text_add(&records, "%s\n", json_text(records.arena, record, JSON_COMPACT | JSON_ENSURE_ASCII));
+        text_add(&records, "%s\n",
+                 json_text(records.arena, record, JSON_COMPACT | JSON_ENSURE_ASCII));
     }
     return file_write(assembly->profile, text_string(&records), records.length);
 }

@@ -27,7 +27,8 @@ static void add_ports(Arena *arena, const Ports *ports, Workload *workload, bool
 {
     for (int i = 0; i < ports->count; i++) {
         const Node *node = ports->items[i].node;
-        Tensor tensor = {ports->items[i].name, node->role, node->type, node->shape.rank, .over = -1};
+        Tensor tensor = {ports->items[i].name, node->role, node->type, node->shape.rank,
+                         .over = -1};
         for (int d = 0; d < tensor.rank; d++)
             tensor.axes[d].extent = extent_of(arena, node->shape.at[d]);
         is_bool[workload->tensors.count] = node->is_bool;
@@ -44,7 +45,8 @@ Workload *describe_network(Assembly *assembly)
     Workload *workload = NEW(arena, Workload);
     bool *is_bool = NEW_ARRAY(arena, bool, MOST_NETWORK_TENSORS);
     for (int i = 0; i < graph->sizes.count; i++) {
-        PUSH(arena, workload->sizes, (Size){graph->sizes.items[i].name, graph->sizes.items[i].bound});
+        PUSH(arena, workload->sizes,
+             (Size){graph->sizes.items[i].name, graph->sizes.items[i].bound});
         face->least[i] = graph->sizes.items[i].least;
     }
     PUSH(arena, workload->tensors, (Tensor){"weights", ROLE_CONST, TYPE_U8, .over = -1});
@@ -93,7 +95,8 @@ static void add_call(const ProgramWriter *writer, const NetworkCall *call, const
                      int64_t weights, int64_t scratch)
 {
     const Graph *graph = writer->graph;
-    PUSH(graph->arena, writer->code->program, FRAME_SIZES + workload->sizes.count + workload->tensors.count);
+    PUSH(graph->arena, writer->code->program,
+         FRAME_SIZES + workload->sizes.count + workload->tensors.count);
     add_slot(writer, FRAME_CONSTANTS, weights);
     add_slot(writer, FRAME_SCRATCH, scratch);
     add_slot(writer, NO_SLOT, 0);
@@ -131,6 +134,7 @@ void write_program(Assembly *assembly)
     }
     code->facts.size_count = graph->sizes.count;
     code->facts.call_count = network->calls.count;
-    code->facts.variant_words = (code->program.count - graph->sizes.count) / network->variants.count;
+    code->facts.variant_words =
+        (code->program.count - graph->sizes.count) / network->variants.count;
     code->arena_bytes = assembly->face.arena_bytes = writer.memory.bytes;
 }

@@ -7,7 +7,8 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 
-_Static_assert(MOST_NETWORK_WORDS > MAX_SIZES + MOST_NETWORK_TENSORS, "a call must hold every argument");
+_Static_assert(MOST_NETWORK_WORDS > MAX_SIZES + MOST_NETWORK_TENSORS,
+               "a call must hold every argument");
 
 Error trial_open(Assembly *assembly, bool timing, NetworkTrial *trial)
 {
@@ -18,7 +19,8 @@ Error trial_open(Assembly *assembly, bool timing, NetworkTrial *trial)
     if (!library)
         return failure("cannot load the library: %s", dlerror());
     void *(*create)(const char *) = dlsym(library, arena_format(arena, "%s_create", name));
-    *trial = (NetworkTrial){assembly, create(arena_format(arena, "/proc/self/fd/%d", assembly->weights_file)),
+    *trial = (NetworkTrial){assembly,
+                            create(arena_format(arena, "/proc/self/fd/%d", assembly->weights_file)),
                             dlsym(library, arena_format(arena, "%s_run", name)),
                             .observe = dlsym(library, arena_format(arena, "%s_observe", name))};
     return trial->plan ? success() : failure("there is no memory for a plan");
@@ -28,7 +30,8 @@ Error trial_open(Assembly *assembly, bool timing, NetworkTrial *trial)
 static Tensor test_tensor(const Network *network, const Node *input)
 {
     Tensor tensor = {input->label, .type = input->type, .high = 1};
-    tensor.has_range = input->is_bool || (!type_info[input->type].is_float && type_info[input->type].bytes > 1);
+    tensor.has_range =
+        input->is_bool || (!type_info[input->type].is_float && type_info[input->type].bytes > 1);
     bool found = false;
     for (int i = 0; i < network->calls.count; i++) {
         const NetworkCall *call = &network->calls.items[i];
@@ -49,7 +52,9 @@ static Error read_input(NetworkTrial *trial, const Node *input, const char *path
     ArrayForm form = {input->label, input->type, .rank = input->shape.rank};
     for (int d = 0; d < form.rank; d++) {
         Formula extent = input->shape.at[d];
-        form.shape[d] = !extent->sizes ? extent->integer : (*settled & extent->sizes) ? trial->sizes[extent->integer] : -1;
+        form.shape[d] = !extent->sizes               ? extent->integer
+                        : (*settled & extent->sizes) ? trial->sizes[extent->integer]
+                                                     : -1;
     }
     size_t bytes = 0;
     TRY(npy_read_array(path, &form, &trial->values[input->number], &bytes));
@@ -60,7 +65,8 @@ static Error read_input(NetworkTrial *trial, const Node *input, const char *path
         const GraphSize *size = &graph->sizes.items[extent->integer];
         if (form.shape[d] < size->least || form.shape[d] > size->bound ||
             ((*settled & extent->sizes) && trial->sizes[extent->integer] != form.shape[d]))
-            return failure("%s has the wrong shape: it makes %s %" PRId64 ", which must be one number from %" PRId64 " to %" PRId64,
+            return failure("%s has the wrong shape: it makes %s %" PRId64
+                           ", which must be one number from %" PRId64 " to %" PRId64,
                            path, size->label, form.shape[d], size->least, size->bound);
         trial->sizes[extent->integer] = form.shape[d];
         *settled |= extent->sizes;
@@ -82,7 +88,8 @@ static Error add_tensor(NetworkTrial *trial, const Node *node, int draw, Word *w
         memcpy(elements, *value, bytes);
     } else if (node->role == ROLE_INPUT) {
         Tensor tensor = test_tensor(network, node);
-        draw_test_data(&tensor, draw, REDUCE_NONE, elements, (int64_t)bytes / type_info[node->type].bytes);
+        draw_test_data(&tensor, draw, REDUCE_NONE, elements,
+                       (int64_t)bytes / type_info[node->type].bytes);
     }
     *value = elements;
     *word = (Word)elements;
@@ -100,7 +107,8 @@ Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
     for (int i = 0; i < choices->inputs.count; i++) {
         for (int j = 0; j < graph->inputs.count; j++) {
             if (same_text(graph->inputs.items[j].name, choices->inputs.items[i].name))
-                TRY(read_input(trial, graph->inputs.items[j].node, choices->inputs.items[i].text, &settled));
+                TRY(read_input(trial, graph->inputs.items[j].node, choices->inputs.items[i].text,
+                               &settled));
         }
     }
     Word *next = trial->words;
@@ -124,8 +132,10 @@ Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const voi
     typedef int RunNetwork(WORDS_144, WORDS_144, WORDS_144);
     const Word *words = trial->words;
     ((Observe *)trial->observe)(trial->plan, observer, context);
-    int status = ((RunNetwork *)trial->run)(PASS_144(words), PASS_144(words + 144), PASS_144(words + 288));
+    int status =
+        ((RunNetwork *)trial->run)(PASS_144(words), PASS_144(words + 144), PASS_144(words + 288));
     if (status == STATUS_BAD_INDEX)
-        return failure("the test data lead an index out of range; give real data, with --input NAME=FILE.npy");
+        return failure(
+            "the test data lead an index out of range; give real data, with --input NAME=FILE.npy");
     return status == STATUS_OK ? success() : failure("the library returned %d", status);
 }

@@ -1,4 +1,5 @@
-/* A call of a finished network on test data. Only an isolated child makes one, so nothing is freed. */
+/* A call of a finished network on test data. Only an isolated child makes one, so nothing is freed.
+ */
 #pragma once
 
 #include "measure/words.h"
@@ -17,12 +18,13 @@ typedef struct {
 
 Error trial_open(Assembly *assembly, bool timing, NetworkTrial *trial);
 
-/* Fills the inputs from --input, or else with that draw of test data. The files settle the sizes that
- * they have, and the others are those given. */
+/* Fills the inputs from --input, or else with that draw of test data. The files settle the sizes
+ * that they have, and the others are those given. */
 Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw);
 
 /* The observer is as for NAME_observe. */
-Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const void *), void *context);
+Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const void *),
+                void *context);
 
 /* profile.c: an IsolatedJob, on an Assembly. */
 Error profile_network(void *assembly, Error *if_it_dies);

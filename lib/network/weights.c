@@ -29,15 +29,19 @@ static Error pack_one(const Packer *packer, void *library, const Packing *packin
     const Assembly *assembly = packer->assembly;
     const Workload *workload = assembly->network.tasks.items[packing->task].task.workload;
     const char *prefix = assembly->code.kernels.items[packing->task];
-    const CompiledKernel *kernel = dlsym(library, arena_format(assembly->network.graph->arena, "%s_kernel", prefix));
-    void *scratch = kernel ? aligned_alloc(PAGE_BYTES, (size_t)kernel->scratch_bytes + PAGE_BYTES) : NULL;
+    const CompiledKernel *kernel =
+        dlsym(library, arena_format(assembly->network.graph->arena, "%s_kernel", prefix));
+    void *scratch =
+        kernel ? aligned_alloc(PAGE_BYTES, (size_t)kernel->scratch_bytes + PAGE_BYTES) : NULL;
     if (!scratch)
-        return failure("cannot pack the weights of %s: %s", prefix, kernel ? "out of memory" : dlerror());
-    FrameSlot frame[MOST_CALL_SLOTS] = {[FRAME_CONSTANTS] = {assembly->weights + packing->at},
-                                        [FRAME_SCRATCH] = {scratch}};
+        return failure("cannot pack the weights of %s: %s", prefix,
+                       kernel ? "out of memory" : dlerror());
+    FrameSlot frame[MOST_CALL_SLOTS] = {
+        [FRAME_CONSTANTS] = {assembly->weights + packing->at}, [FRAME_SCRATCH] = {scratch}};
     const Nodes *operands = &packing->call->excerpt.operands;
     for (int i = 0; i < operands->count; i++)
-        frame[FRAME_SIZES + workload->sizes.count + i].pointer = (void *)operands->items[i]->elements;
+        frame[FRAME_SIZES + workload->sizes.count + i].pointer =
+            (void *)operands->items[i]->elements;
     kernel->prepare(frame);
     free(scratch);
     return success();
@@ -76,7 +80,8 @@ static Error map_file(Assembly *assembly, int64_t bytes)
                         ? mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
                         : MAP_FAILED;
     if (weights == MAP_FAILED)
-        return failure("there is no room for %.1f MB of weights: %s", (double)bytes / 1e6, strerror(errno));
+        return failure("there is no room for %.1f MB of weights: %s", (double)bytes / 1e6,
+                       strerror(errno));
     assembly->weights_file = file;
     assembly->weights = weights;
     assembly->code.facts.heading = (WeightsHeading){"kilnwts", WEIGHTS_VERSION, .bytes = bytes};
@@ -91,7 +96,7 @@ Error pack_weights(Assembly *assembly, const char *path)
     Ir distinct = {.arena = arena};
     int64_t bytes = sizeof(WeightsHeading);
     int variants = network->variants.count;
-    assembly->weights_at = NEW_ARRAY(arena, int64_t, network->calls.count * variants);
+    assembly->weights_at = NEW_ARRAY(arena, int64_t, network->calls.count *variants);
     /* By variant, so that a call reads the file from front to back. */
     for (int i = 0; i < network->calls.count * variants; i++) {
         const NetworkCall *call = &network->calls.items[i % network->calls.count];

@@ -83,7 +83,8 @@ void write_clip(Operation *op)
     Node *x = input(op, 0);
     Formula value = element(op, x);
     for (int i = 0; i < COUNT(names); i++) {
-        Formula limit = op->opset < 11 ? real_attribute(op, names[i], i ? FLT_MAX : -FLT_MAX) : NULL;
+        Formula limit =
+            op->opset < 11 ? real_attribute(op, names[i], i ? FLT_MAX : -FLT_MAX) : NULL;
         if (optional_input(op, 1 + i))
             limit = element(op, reshaped(op, like_input(op, 1 + i), (Shape){0}));
         value = limit ? WRITE(i ? "min(a, b)" : "max(a, b)", value, limit) : value;
@@ -136,7 +137,8 @@ void write_is_nan(Operation *op)
 {
     Node *x = input(op, 0);
     bool is_softmax = same_text(x->kind, "softmax") && is_call(x->definition.body, "/");
-    Node *test = APPLY(&truth_like, "a != a", is_softmax ? x->definition.body->operands[1]->node : x);
+    Node *test =
+        APPLY(&truth_like, "a != a", is_softmax ? x->definition.body->operands[1]->node : x);
     give(op, stage(op, test, op->kind, x->shape, element(op, test)));
 }
 

@@ -63,9 +63,9 @@ const char *onnx_label(Arena *arena, const char *name)
 Error onnx_type(int64_t code, Node *node)
 {
     enum { BOOL = ONNX__TENSOR_PROTO__DATA_TYPE__BOOL };
-    static const char *const names[] = {NULL,     "f32", "u8",  "i8",  "u16", "i16",
-                                        "i32",    "i64", "string", "u8", "f16", "f64",
-                                        "u32",    "uint64", "complex64", "complex128", "bf16"};
+    static const char *const names[] = {NULL,  "f32",    "u8",        "i8",         "u16", "i16",
+                                        "i32", "i64",    "string",    "u8",         "f16", "f64",
+                                        "u32", "uint64", "complex64", "complex128", "bf16"};
     const char *name = code > 0 && code < COUNT(names) ? names[code] : NULL;
     node->is_bool = code == BOOL;
     if (name && type_from_name(name, &node->type))
@@ -126,10 +126,13 @@ static Error find_external(Arena *arena, const OnnxFile *file, const Onnx__Tenso
 }
 
 /* Narrow types, f16 too, are kept as the bits of an int32. */
-static const void *typed_elements(Arena *arena, const Onnx__TensorProto *tensor, Type type, size_t count)
+static const void *typed_elements(Arena *arena, const Onnx__TensorProto *tensor, Type type,
+                                  size_t count)
 {
     if (type == TYPE_F32 || type == TYPE_F64 || type == TYPE_I64) {
-        size_t found = type == TYPE_F32 ? tensor->n_float_data : type == TYPE_F64 ? tensor->n_double_data : tensor->n_int64_data;
+        size_t found = type == TYPE_F32   ? tensor->n_float_data
+                       : type == TYPE_F64 ? tensor->n_double_data
+                                          : tensor->n_int64_data;
         const void *elements = type == TYPE_F32   ? (const void *)tensor->float_data
                                : type == TYPE_F64 ? (const void *)tensor->double_data
                                                   : (const void *)tensor->int64_data;

@@ -13,7 +13,8 @@ static Error choose_dimension(Arena *arena, const char *text, NetworkFlags *flag
         value.integer < 0 || value.integer > INT32_MAX)
         return failure("-D needs DIM=N or 'DIM<=N', with N from 0 to 2^31 - 1, not '%s'", text);
     PUSH(arena, flags->dimensions,
-         (Dimension){arena_string(arena, text, (size_t)(sign - is_bound - text)), value.integer, is_bound});
+         (Dimension){arena_string(arena, text, (size_t)(sign - is_bound - text)), value.integer,
+                     is_bound});
     return success();
 }
 

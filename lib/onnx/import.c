@@ -62,13 +62,15 @@ static void note_refusal(Importer *importer, const char *what, const char *why, 
 }
 
 /* NULL if it has no value. */
-static Node *value_of(Importer *importer, Names *names, const char *name, const char *what, const char *where)
+static Node *value_of(Importer *importer, Names *names, const char *name, const char *what,
+                      const char *where)
 {
     Meaning *meaning = meaning_of(names, name);
     const char *label = onnx_label(importer->graph->arena, name);
     Error error = meaning->is_defined ? success() : failure("nothing before it defines it");
     if (meaning->stored)
-        error = onnx_tensor(importer->graph, importer->file, meaning->stored, label, &meaning->node);
+        error =
+            onnx_tensor(importer->graph, importer->file, meaning->stored, label, &meaning->node);
     *meaning = (Meaning){meaning->node, .is_defined = true};
     if (error.failed)
         note_refusal(importer, what, error.message,
@@ -80,7 +82,8 @@ static void bind_stored(Names *names, const Onnx__GraphProto *graph)
 {
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const Onnx__TensorProto *tensor = graph->initializer[i];
-        *meaning_of(names, tensor->name ? tensor->name : "") = (Meaning){NULL, tensor, .is_defined = true};
+        *meaning_of(names, tensor->name ? tensor->name : "") =
+            (Meaning){NULL, tensor, .is_defined = true};
     }
 }
 
@@ -119,7 +122,8 @@ static void write_operator(Operation *op)
         Node *given = op->inputs.items[i];
         if (!given || !type_only_stores(given->type))
             continue;
-        narrow = i == 0 || op->inputs.items[0] == NULL || op->inputs.items[0]->is_bool ? given : narrow;
+        narrow =
+            i == 0 || op->inputs.items[0] == NULL || op->inputs.items[0]->is_bool ? given : narrow;
         op->inputs.items[i] = converted(op, given, &wide);
     }
     op->row->write(op);
@@ -129,12 +133,14 @@ static void write_operator(Operation *op)
     }
     for (int i = 0; i < op->attributes.count; i++) {
         const char *name = onnx_label(op->graph->arena, op->attributes.items[i]->name);
-        NEED(op->row->ignored && strstr(op->row->ignored, arena_format(op->graph->arena, " %s ", name)),
+        NEED(op->row->ignored &&
+                 strstr(op->row->ignored, arena_format(op->graph->arena, " %s ", name)),
              "kiln does not support its attribute %s", name);
     }
 }
 
-static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes, size_t count);
+static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes,
+                         size_t count);
 
 static void take_branch(Importer *importer, Names *names, Operation *op)
 {
@@ -153,24 +159,29 @@ static void take_branch(Importer *importer, Names *names, Operation *op)
     }
 }
 
-static void call_function(Importer *importer, const Names *caller, const Onnx__FunctionProto *function,
-                          Operation *op)
+static void call_function(Importer *importer, const Names *caller,
+                          const Onnx__FunctionProto *function, Operation *op)
 {
     importer->called_nodes += (int)function->n_node + 1;
     NEED(caller->depth < DEEPEST_CALL && importer->called_nodes < MOST_CALLED_NODES,
          "it calls too many functions");
-    Names names = {.names.arena = op->graph->arena, .call = op, .depth = caller->depth + 1,
-                   .opset = own_opset(function->opset_import, function->n_opset_import, caller->opset)};
+    Names names = {.names.arena = op->graph->arena,
+                   .call = op,
+                   .depth = caller->depth + 1,
+                   .opset =
+                       own_opset(function->opset_import, function->n_opset_import, caller->opset)};
     for (size_t i = 0; i < function->n_input; i++) {
         Node *given = optional_input(op, (int)i);
-        *meaning_of(&names, function->input[i]) = (Meaning){given, .is_defined = true, .is_absent = !given};
+        *meaning_of(&names, function->input[i]) =
+            (Meaning){given, .is_defined = true, .is_absent = !given};
     }
     import_nodes(importer, &names, function->node, function->n_node);
     for (size_t i = 0; i < function->n_output; i++)
         give(op, value_of(importer, &names, function->output[i], op->kind, op->label));
 }
 
-static const Onnx__FunctionProto *find_function(const Onnx__ModelProto *model, const char *domain, const char *name)
+static const Onnx__FunctionProto *find_function(const Onnx__ModelProto *model, const char *domain,
+                                                const char *name)
 {
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__FunctionProto *function = model->functions[i];
@@ -182,7 +193,8 @@ static const Onnx__FunctionProto *find_function(const Onnx__ModelProto *model, c
 }
 
 /* Without a row or a function, it is an If. */
-static void attempt(Importer *importer, Names *names, const Onnx__FunctionProto *function, Operation *op)
+static void attempt(Importer *importer, Names *names, const Onnx__FunctionProto *function,
+                    Operation *op)
 {
     if (setjmp(op->escape))
         return;
@@ -199,21 +211,28 @@ static void import_node(Importer *importer, Names *names, const Onnx__NodeProto 
     Arena *arena = importer->graph->arena;
     const char *domain = proto->domain ? proto->domain : "";
     const char *type = proto->op_type ? proto->op_type : "";
-    const char *what = onnx_label(arena, onnx_is_own_domain(domain) ? type : arena_format(arena, "%s.%s", domain, type));
+    const char *what = onnx_label(
+        arena, onnx_is_own_domain(domain) ? type : arena_format(arena, "%s.%s", domain, type));
     bool is_named = (proto->name && *proto->name) || proto->n_output == 0;
     char *kind = arena_text(arena, what);
     for (char *letter = kind; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
-    Operation op = {importer->graph, find_operator(domain, type), importer->file, names->opset,
-                    onnx_label(arena, is_named ? proto->name : proto->output[0]), kind,
+    Operation op = {importer->graph,
+                    find_operator(domain, type),
+                    importer->file,
+                    names->opset,
+                    onnx_label(arena, is_named ? proto->name : proto->output[0]),
+                    kind,
                     .wanted = (int)proto->n_output};
-    const Onnx__FunctionProto *function = op.row ? NULL : find_function(importer->file->model, domain, type);
+    const Onnx__FunctionProto *function =
+        op.row ? NULL : find_function(importer->file->model, domain, type);
     bool is_ready = op.row || function || same_text(what, "If");
     if (!is_ready)
         note_refusal(importer, what, "kiln does not have this operator", op.label);
     for (size_t i = 0; i < proto->n_input && is_ready; i++) {
         bool is_absent = !*proto->input[i] || meaning_of(names, proto->input[i])->is_absent;
-        PUSH(arena, op.inputs, is_absent ? NULL : value_of(importer, names, proto->input[i], what, op.label));
+        PUSH(arena, op.inputs,
+             is_absent ? NULL : value_of(importer, names, proto->input[i], what, op.label));
         is_ready = is_absent || op.inputs.items[i];
     }
     gather_attributes(&op, names, proto);
@@ -221,15 +240,18 @@ static void import_node(Importer *importer, Names *names, const Onnx__NodeProto 
         attempt(importer, names, function, &op);
     for (int i = 0; i < op.wanted; i++) {
         bool has_value = is_ready && !op.refusal.failed && i < op.outputs.count;
-        *meaning_of(names, proto->output[i]) = (Meaning){has_value ? op.outputs.items[i] : NULL, .is_defined = true};
+        *meaning_of(names, proto->output[i]) =
+            (Meaning){has_value ? op.outputs.items[i] : NULL, .is_defined = true};
         if (is_ready && !op.refusal.failed && !has_value && *proto->output[i])
-            note_refusal(importer, what, failure("kiln does not support its output %d", i + 1).message, op.label);
+            note_refusal(importer, what,
+                         failure("kiln does not support its output %d", i + 1).message, op.label);
     }
     if (op.refusal.failed)
         note_refusal(importer, what, op.refusal.message, op.label);
 }
 
-static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes, size_t count)
+static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes,
+                         size_t count)
 {
     for (size_t i = 0; i < count; i++)
         import_node(importer, names, nodes[i]);
@@ -275,7 +297,8 @@ Error onnx_import(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
     Names names = {.names.arena = graph->arena,
                    .opset = own_opset(file->model->opset_import, file->model->n_opset_import, 1)};
     if (proto->n_sparse_initializer > 0 || proto->n_output == 0)
-        return failure("%s has %s", file->path, proto->n_output ? "sparse weights, which kiln does not read" : "no outputs");
+        return failure("%s has %s", file->path,
+                       proto->n_output ? "sparse weights, which kiln does not read" : "no outputs");
     bind_stored(&names, proto);
     Error error = bind_inputs(&importer, &names, flags);
     import_nodes(&importer, &names, proto->node, proto->n_node);

@@ -40,8 +40,8 @@ typedef struct {
 Error choose_network(Arena *arena, const Strings *operands, NetworkFlags *flags);
 
 /* inputs.c: gives each of the inputs of these names its node, which is NULL if it is left open. */
-Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, const Strings *names,
-                 Onnx__ValueInfoProto *const *inputs, Node **nodes);
+Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
+                 const Strings *names, Onnx__ValueInfoProto *const *inputs, Node **nodes);
 
 /* import.c. If nodes are refused, `refusals` gets a line for each cause. */
 Error onnx_import(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, Text *refusals);

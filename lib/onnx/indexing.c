@@ -42,8 +42,9 @@ void write_slice(Operation *op)
                               slice_end(op, starts.items[i], extent), extent);
         Formula end = WRITE(by > 0 ? "min(max(a, 0), b)" : "min(max(a, -1), b - 1)",
                             slice_end(op, ends.items[i], extent), extent);
-        shape.at[axis] = WRITE(by > 0 ? "max((b - a + c - 1) / c, 0)" : "max((a - b - c - 1) / -c, 0)",
-                               start, end, step);
+        shape.at[axis] =
+            WRITE(by > 0 ? "max((b - a + c - 1) / c, 0)" : "max((a - b - c - 1) / -c, 0)", start,
+                  end, step);
         indices.at[axis] =
             WRITE("a + b * c", start, formula_axis(op->graph, axis, shape.at[axis]), step);
     }
@@ -121,8 +122,9 @@ void write_concat(Operation *op)
 void write_pad(Operation *op)
 {
     /* Of the place `a` in an extent `b`. A reflection may bounce more than once. */
-    static const char *const borders[] = {"a", "b - 1 - abs(abs(a) - (b - 1))", "min(max(a, 0), b - 1)",
-                                          "a % b", "b - 1 - abs(a % max(2 * b - 2, 1) - (b - 1))"};
+    static const char *const borders[] = {"a", "b - 1 - abs(abs(a) - (b - 1))",
+                                          "min(max(a, 0), b - 1)", "a % b",
+                                          "b - 1 - abs(a % max(2 * b - 2, 1) - (b - 1))"};
     enum { CONSTANT, REFLECT, BOUNCE = 4 };
     Node *x = input(op, 0);
     int mode = word_attribute(op, "mode", "constant reflect edge wrap");
@@ -144,7 +146,8 @@ void write_pad(Operation *op)
         shape.at[axis] = WRITE("a + b + c", before, extent, pads.items[count + i]);
         Formula own = formula_axis(op->graph, axis, shape.at[axis]);
         bool borders_it = mode != CONSTANT && formula_highest(op->graph, most) > 0;
-        NEED(!borders_it || graph_require(op->graph, extent, 1), "it pads nothing with its own border");
+        NEED(!borders_it || graph_require(op->graph, extent, 1),
+             "it pads nothing with its own border");
         bool bounces = borders_it && mode == REFLECT &&
                        !graph_require(op->graph, WRITE("a - b", extent, most), 1);
         indices.at[axis] = WRITE(borders[bounces ? BOUNCE : borders_it * mode],
@@ -152,7 +155,8 @@ void write_pad(Operation *op)
         if (mode == CONSTANT)
             inside = WRITE("a && b >= c && b < c + d", inside, own, before, extent);
     }
-    give(op, stage(op, x, "padded", shape, WRITE("a ? b : c", inside, element_at(op, x, indices), value)));
+    give(op, stage(op, x, "padded", shape,
+                   WRITE("a ? b : c", inside, element_at(op, x, indices), value)));
 }
 
 void write_triangle(Operation *op)
@@ -163,7 +167,8 @@ void write_triangle(Operation *op)
     Shape axes = axes_of(op, x->shape);
     Formula diagonal =
         optional_input(op, 1) ? element(op, reshaped(op, input(op, 1), (Shape){0})) : number(op, 0);
-    const char *text = whole_attribute(op, "upper", 1) ? "b >= a + c ? d : 0" : "b <= a + c ? d : 0";
+    const char *text =
+        whole_attribute(op, "upper", 1) ? "b >= a + c ? d : 0" : "b <= a + c ? d : 0";
     give(op, stage(op, x, "triangle", x->shape,
                    WRITE(text, axes.at[rank - 2], axes.at[rank - 1], diagonal, element(op, x))));
 }
@@ -255,7 +260,8 @@ static Node *last_update(Operation *op, Shape places, Formula count, Formula nam
     NEED(word_attribute(op, "reduction", "none") == 0 && graph_require(op->graph, count, 1),
          "it has no updates");
     Formula term = WRITE("a ? b : -1", names_it, formula_axis(op->graph, FIRST_REDUCED, count));
-    return reduction(op, &index_like, "update", places, (Definition){REDUCE_MAX, {1, {count}}, term});
+    return reduction(op, &index_like, "update", places,
+                     (Definition){REDUCE_MAX, {1, {count}}, term});
 }
 
 void write_scatter_elements(Operation *op)
@@ -276,8 +282,8 @@ void write_scatter_elements(Operation *op)
     place.at[axis] = element(op, last_update(op, x->shape, picks->shape.at[axis],
                                              WRITE("a && b == c", inside, pick, axes.at[axis])));
     give(op, stage(op, x, "scatter", x->shape,
-                   WRITE("a && b >= 0 ? c : d", inside, place.at[axis], element_at(op, updates, place),
-                         element(op, x))));
+                   WRITE("a && b >= 0 ? c : d", inside, place.at[axis],
+                         element_at(op, updates, place), element(op, x))));
 }
 
 void write_scatter_nd(Operation *op)
@@ -293,7 +299,8 @@ void write_scatter_nd(Operation *op)
     for (int i = 0; i < length; i++)
         names_it = WRITE("a && b == c", names_it, picked(op, picks, one, 0, i), axes.at[i]);
     Shape shape = {1, {count}};
-    Shape place = {1, {element(op, last_update(op, part_of(x->shape, 0, length), count, names_it))}};
+    Shape place = {1,
+                   {element(op, last_update(op, part_of(x->shape, 0, length), count, names_it))}};
     for (int i = length; i < axes.rank; i++) {
         extend(op, &shape, x->shape.at[i]);
         extend(op, &place, axes.at[i]);

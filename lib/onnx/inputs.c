@@ -26,7 +26,8 @@ static const NamedChoice *choice_for(const NamedChoice *choices, int count, cons
     return count > 0 ? &choices[count - 1] : NULL;
 }
 
-/* What the name stands for. If nothing has settled it, it becomes `otherwise`, which may be NULL. */
+/* What the name stands for. If nothing has settled it, it becomes `otherwise`, which may be NULL.
+ */
 static Error named_extent(Shaper *shaper, const char *name, Formula otherwise, Formula *extent)
 {
     Graph *graph = shaper->graph;
@@ -57,8 +58,9 @@ static Error given_shape(Shaper *shaper, const NamedChoice *choice, Shape *shape
         bool is_numeric = param_from_text(word, &value);
         if (shape->rank == MAX_RANK || !*word ||
             (is_numeric && (value.is_float || value.integer < 0 || value.integer > INT32_MAX)))
-            return failure("--shape %s needs up to %d whole numbers or names between commas, not '%s'",
-                           choice->name, MAX_RANK, choice->text);
+            return failure(
+                "--shape %s needs up to %d whole numbers or names between commas, not '%s'",
+                choice->name, MAX_RANK, choice->text);
         Formula *extent = &shape->at[shape->rank++];
         *extent = formula_integer(shaper->graph, value.integer);
         if (!is_numeric)
@@ -81,7 +83,8 @@ static Error read_constant(Graph *graph, const NamedChoice *choice, Node *model)
 }
 
 /* Completes the shape from what the file declares, and holds it to that. */
-static Error declared_shape(Shaper *shaper, const Onnx__TensorShapeProto *declared, bool is_given, Node *model)
+static Error declared_shape(Shaper *shaper, const Onnx__TensorShapeProto *declared, bool is_given,
+                            Node *model)
 {
     Shape *shape = &model->shape;
     if (declared->n_dim > MAX_RANK)
@@ -92,9 +95,11 @@ static Error declared_shape(Shaper *shaper, const Onnx__TensorShapeProto *declar
     for (int i = 0; i < shape->rank; i++) {
         const Onnx__TensorShapeProto__Dimension *own = declared->dim[i];
         Formula extent = NULL;
-        if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE && own->dim_value >= 0)
+        if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+            own->dim_value >= 0)
             extent = formula_integer(shaper->graph, own->dim_value);
-        else if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM && *own->dim_param)
+        else if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM &&
+                 *own->dim_param)
             TRY(named_extent(shaper, own->dim_param, shape->at[i], &extent));
         else if (!is_given)
             shape->rank = -1;
@@ -115,9 +120,11 @@ static Error describe_input(Shaper *shaper, const Onnx__ValueInfoProto *input, N
     const Onnx__TypeProto__Tensor *tensor = input->type->tensor_type;
     TRY(onnx_type(tensor->elem_type, model));
     const NamedChoice *shape = choice_for(flags->shapes.items, flags->shapes.count, input->name);
-    const NamedChoice *value = choice_for(flags->constants.items, flags->constants.count, input->name);
+    const NamedChoice *value =
+        choice_for(flags->constants.items, flags->constants.count, input->name);
     if (value || shape)
-        TRY(value ? read_constant(shaper->graph, value, model) : given_shape(shaper, shape, &model->shape));
+        TRY(value ? read_constant(shaper->graph, value, model)
+                  : given_shape(shaper, shape, &model->shape));
     if (tensor->shape)
         return declared_shape(shaper, tensor->shape, value || shape, model);
     model->shape.rank = value || shape ? model->shape.rank : -1;
@@ -172,8 +179,8 @@ static Error add_input(Shaper *shaper, const char *name, Node model, Node **node
     return success();
 }
 
-Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, const Strings *names,
-                 Onnx__ValueInfoProto *const *inputs, Node **nodes)
+Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
+                 const Strings *names, Onnx__ValueInfoProto *const *inputs, Node **nodes)
 {
     Shaper shaper = {graph, flags, .lacking.arena = graph->arena};
     Node *models = NEW_ARRAY(graph->arena, Node, names->count);
@@ -188,7 +195,8 @@ Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, 
     TRY(check_names(&shaper, names));
     for (int i = 0; i < shaper.named.count; i++) {
         if (!shaper.named.items[i].extent)
-            text_add(&shaper.lacking, " -D '%s=N'", onnx_label(graph->arena, shaper.named.items[i].name));
+            text_add(&shaper.lacking, " -D '%s=N'",
+                     onnx_label(graph->arena, shaper.named.items[i].name));
     }
     for (int i = 0; i < names->count; i++)
         TRY(add_input(&shaper, names->items[i], models[i], &nodes[i]));

@@ -58,13 +58,17 @@ Formulas known_values(Operation *op, Node *node)
     Formula count = shape_elements(op->graph, node->shape);
     if (!node->known && node->role != ROLE_CONST && !is_integer(count, 0)) {
         const Node *behind = input_behind(op, node);
-        NEED(!behind, "an operand that must be known when compiling follows from an input; "
-                      "to fix that, give --const '%s=FILE.npy'", behind->label);
-        refuse(op, "kiln cannot follow how %s depends on a run-time size; fix that with -D DIM=N", node->label);
+        NEED(!behind,
+             "an operand that must be known when compiling follows from an input; "
+             "to fix that, give --const '%s=FILE.npy'",
+             behind->label);
+        refuse(op, "kiln cannot follow how %s depends on a run-time size; fix that with -D DIM=N",
+               node->label);
     }
     NEED(count->integer <= LONGEST_LIST && node->work <= MOST_FOLDED_TERMS,
          "what it gets from %s is too large to work out", node->label);
-    Formulas values = {NEW_ARRAY(op->graph->arena, Formula, count->integer), (int)count->integer, 0};
+    Formulas values = {NEW_ARRAY(op->graph->arena, Formula, count->integer), (int)count->integer,
+                       0};
     Error error = node->known || values.count == 0 ? success() : evaluate_constant(op->graph, node);
     NEED(!error.failed, "%s", error.message);
     for (int i = 0; i < values.count; i++)
@@ -172,16 +176,18 @@ Shape broadcast_shapes(Operation *op, Shape left, Shape right)
     for (int i = 0; i < other.rank; i++) {
         Formula *extent = &both.at[both.rank - other.rank + i];
         *extent = is_integer(*extent, 1) ? other.at[i] : *extent;
-        NEED(*extent == other.at[i] || is_integer(other.at[i], 1), "the shapes %s and %s do not fit",
-             extents_text(op->graph, left), extents_text(op->graph, right));
+        NEED(*extent == other.at[i] || is_integer(other.at[i], 1),
+             "the shapes %s and %s do not fit", extents_text(op->graph, left),
+             extents_text(op->graph, right));
     }
     return both;
 }
 
 Formula broadcast_element(Operation *op, Node *node, Shape shape)
 {
-    NEED(shapes_equal(broadcast_shapes(op, shape, node->shape), shape), "the shape %s is not within %s",
-         extents_text(op->graph, node->shape), extents_text(op->graph, shape));
+    NEED(shapes_equal(broadcast_shapes(op, shape, node->shape), shape),
+         "the shape %s is not within %s", extents_text(op->graph, node->shape),
+         extents_text(op->graph, shape));
     Shape indices = node->shape;
     for (int i = 0; i < indices.rank; i++)
         indices.at[i] = formula_axis(op->graph, shape.rank - indices.rank + i, indices.at[i]);
@@ -220,7 +226,10 @@ Node *reduction(Operation *op, const Node *like, const char *kind, Shape shape,
     check_extents(op, shape);
     check_extents(op, definition.over);
     NEED(definition.body->cells <= LARGEST_BODY, "its indices have grown too intricate");
-    Node model = {.kind = kind, .label = op->label, .type = like->type, .is_bool = like->is_bool,
+    Node model = {.kind = kind,
+                  .label = op->label,
+                  .type = like->type,
+                  .is_bool = like->is_bool,
                   .shape = shape};
     return graph_define(op->graph, model, definition);
 }
@@ -279,7 +288,8 @@ Node *reshaped(Operation *op, Node *node, Shape shape)
             Shape same = part_of(shape, other_first, other);
             if (shape_elements(graph, run) != shape_elements(graph, same))
                 continue;
-            unravel(op, same, part_of(axes_of(op, shape), other_first, other), run, indices.at + first);
+            unravel(op, same, part_of(axes_of(op, shape), other_first, other), run,
+                    indices.at + first);
             first = end;
             other_first = other;
         }
@@ -300,8 +310,11 @@ Node *converted(Operation *op, Node *node, const Node *like)
 
 Node *constant_list(Operation *op, Type type, const void *elements, int64_t count)
 {
-    return graph_constant(op->graph, (Node){.kind = "table", .label = op->label, .type = type,
-                                            .shape = {1, {number(op, count)}}, .elements = elements});
+    return graph_constant(op->graph, (Node){.kind = "table",
+                                            .label = op->label,
+                                            .type = type,
+                                            .shape = {1, {number(op, count)}},
+                                            .elements = elements});
 }
 
 void give(Operation *op, Node *result)

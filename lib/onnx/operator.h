@@ -35,8 +35,8 @@ struct Operation {
     const Operator *row;
     const OnnxFile *file;
     int64_t opset;
-    const char *label, *kind; /* for its nodes */
-    Nodes inputs;             /* NULL where one is left out */
+    const char *label, *kind;                      /* for its nodes */
+    Nodes inputs;                                  /* NULL where one is left out */
     LIST(const Onnx__AttributeProto *) attributes; /* those not yet asked for */
     int wanted;                                    /* how many outputs it lists */
     Nodes outputs;

@@ -31,10 +31,11 @@ static Node *product_of(Operation *op, Node *left, Node *right)
         extend(op, &shape, b.at[b.rank - 1]);
     Shape axes = axes_of(op, shape);
     Formula k = formula_axis(op->graph, FIRST_REDUCED, a.at[a.rank - 1]);
-    Formula term = WRITE("a * b",
-                         matrix_element(op, left, batch_rank, a.rank > 1 ? axes.at[batch_rank] : k, k, k),
-                         matrix_element(op, right, batch_rank, k, b.rank > 1 ? axes.at[axes.rank - 1] : k, k));
-    return reduction(op, left, "matmul", shape, (Definition){REDUCE_SUM, {1, {a.at[a.rank - 1]}}, term});
+    Formula term = WRITE(
+        "a * b", matrix_element(op, left, batch_rank, a.rank > 1 ? axes.at[batch_rank] : k, k, k),
+        matrix_element(op, right, batch_rank, k, b.rank > 1 ? axes.at[axes.rank - 1] : k, k));
+    return reduction(op, left, "matmul", shape,
+                     (Definition){REDUCE_SUM, {1, {a.at[a.rank - 1]}}, term});
 }
 
 void write_matmul(Operation *op)
@@ -45,7 +46,8 @@ void write_matmul(Operation *op)
 static Node *scaled_by(Operation *op, Node *node, const char *name)
 {
     Formula factor = real_attribute(op, name, 1);
-    NEED(factor->real == 1 || type_info[node->type].is_float, "kiln cannot scale integers by %s", name);
+    NEED(factor->real == 1 || type_info[node->type].is_float, "kiln cannot scale integers by %s",
+         name);
     return factor->real == 1
                ? node
                : stage(op, node, "scaled", node->shape, WRITE("a * b", element(op, node), factor));
@@ -68,7 +70,8 @@ void write_gemm(Operation *op)
     left.at[!turned[0]] = right.at[turned[1]] = formula_axis(op->graph, FIRST_REDUCED, depth);
     Formula term = WRITE("a * b", element_at(op, a, left), element_at(op, b, right));
     Node *result = scaled_by(
-        op, reduction(op, a, "matmul", shape, (Definition){REDUCE_SUM, {1, {depth}}, term}), "alpha");
+        op, reduction(op, a, "matmul", shape, (Definition){REDUCE_SUM, {1, {depth}}, term}),
+        "alpha");
     if (optional_input(op, 2)) {
         Formula bias = broadcast_element(op, scaled_by(op, like_input(op, 2), "beta"), shape);
         result = stage(op, a, "add", shape, WRITE("a + b", element(op, result), bias));
@@ -110,7 +113,8 @@ static const char *result_labels(Operation *op, const char *given, const int use
 void write_einsum(Operation *op)
 {
     const Onnx__AttributeProto *equation = attribute(op, "equation");
-    NEED(equation && input(op, 0) && op->inputs.count <= MAX_RANK, "it needs an equation of a few inputs");
+    NEED(equation && input(op, 0) && op->inputs.count <= MAX_RANK,
+         "it needs an equation of a few inputs");
     char *rest = arena_alloc(op->graph->arena, equation->s.len + 1);
     for (size_t i = 0, kept = 0; i < equation->s.len; i++) {
         if (equation->s.data[i] != ' ')
@@ -125,7 +129,8 @@ void write_einsum(Operation *op)
     for (int i = 0; i < op->inputs.count; i++) {
         Shape shape = like_input(op, i)->shape;
         labels[i] = rest ? spell_out(op, strsep(&rest, ","), shape.rank) : NULL;
-        NEED(labels[i] && (int)strlen(labels[i]) == shape.rank, "its equation does not suit its inputs");
+        NEED(labels[i] && (int)strlen(labels[i]) == shape.rank,
+             "its equation does not suit its inputs");
         for (int d = 0; d < shape.rank; d++) {
             int label = (unsigned char)labels[i][d];
             Shape known = {uses[label]++ > 0, {extents[label]}};
@@ -147,7 +152,8 @@ void write_einsum(Operation *op)
             int label = (unsigned char)labels[i][d];
             if (!axes[label]) {
                 extend(op, &sum.over, extents[label]);
-                axes[label] = formula_axis(op->graph, FIRST_REDUCED + sum.over.rank - 1, extents[label]);
+                axes[label] =
+                    formula_axis(op->graph, FIRST_REDUCED + sum.over.rank - 1, extents[label]);
             }
             indices.at[d] = is_integer(indices.at[d], 1) ? number(op, 0) : axes[label];
         }

@@ -82,14 +82,17 @@ void write_running_sum(Operation *op)
     Formula own = indices.at[axis];
     indices.at[axis] = formula_axis(op->graph, FIRST_REDUCED, x->shape.at[axis]);
     Formula term = WRITE(text, own, indices.at[axis], element_at(op, x, indices));
-    give(op, reduction(op, x, op->kind, x->shape, (Definition){REDUCE_SUM, {1, {x->shape.at[axis]}}, term}));
+    give(op, reduction(op, x, op->kind, x->shape,
+                       (Definition){REDUCE_SUM, {1, {x->shape.at[axis]}}, term}));
 }
 
 /* In `text`, a = exp(c - d), b is the sum of those, c is the input and d its maximum. */
 static Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text)
 {
-    Formula peak = element(op, reduce_along(op, x, "peak", x->shape, axes, REDUCE_MAX, element(op, x)));
-    Formula power = element(op, stage(op, x, "exp", x->shape, WRITE("exp(a - b)", element(op, x), peak)));
+    Formula peak =
+        element(op, reduce_along(op, x, "peak", x->shape, axes, REDUCE_MAX, element(op, x)));
+    Formula power =
+        element(op, stage(op, x, "exp", x->shape, WRITE("exp(a - b)", element(op, x), peak)));
     Formula total = element(op, reduce_along(op, x, "total", x->shape, axes, REDUCE_SUM, power));
     return WRITE(text, power, total, element(op, x), peak);
 }
@@ -117,7 +120,8 @@ void write_log_sum_exp(Operation *op)
 /* 1 / the root of the mean square of `value` and epsilon. */
 static Node *inverse_root(Operation *op, const Node *x, unsigned axes, Formula value)
 {
-    Node *squares = reduce_along(op, x, "squares", x->shape, axes, REDUCE_SUM, WRITE("a * a", value));
+    Node *squares =
+        reduce_along(op, x, "squares", x->shape, axes, REDUCE_SUM, WRITE("a * a", value));
     return stage(op, x, "inverse", squares->shape,
                  WRITE("rsqrt(a / b + c)", element(op, squares), count_along(op, x->shape, axes),
                        real_attribute(op, "epsilon", 1e-5F)));
@@ -168,7 +172,8 @@ void write_group_norm(Operation *op)
 {
     Node *x = input(op, 0);
     NEED(x->shape.rank >= 2, "it needs channels");
-    Formula groups = op->row->text ? number(op, whole_attribute(op, op->row->text, 1)) : x->shape.at[1];
+    Formula groups =
+        op->row->text ? number(op, whole_attribute(op, op->row->text, 1)) : x->shape.at[1];
     Formula width = op->row->text ? WRITE("a / b", x->shape.at[1], groups) : number(op, 1);
     Shape shape = {3, {x->shape.at[0], groups, width}};
     for (int i = 2; i < x->shape.rank; i++)
@@ -179,7 +184,8 @@ void write_group_norm(Operation *op)
     for (int i = 0; i < COUNT(factors); i++) {
         Node *list = like_input(op, 1 + i);
         bool by_group = shape_elements(op->graph, list->shape) == groups;
-        list = reshaped(op, list, (Shape){3, {number(op, 1), groups, by_group ? number(op, 1) : width}});
+        list = reshaped(op, list,
+                        (Shape){3, {number(op, 1), groups, by_group ? number(op, 1) : width}});
         factors[i] = element(op, list);
     }
     Node *result = stage(op, x, "norm", shape, WRITE("a * b + c", body, factors[0], factors[1]));
@@ -195,9 +201,11 @@ void write_batch_norm(Operation *op)
     Formula lists[4];
     for (int i = 0; i < COUNT(lists); i++)
         lists[i] = element_along(op, converted(op, input(op, 1 + i), x), channels, 0);
-    Node *scale = stage(op, x, "scale", channels,
-                        WRITE("a / sqrt(b + c)", lists[0], lists[3], real_attribute(op, "epsilon", 1e-5F)));
-    Node *shift = stage(op, x, "shift", channels, WRITE("a - b * c", lists[1], lists[2], element(op, scale)));
+    Node *scale =
+        stage(op, x, "scale", channels,
+              WRITE("a / sqrt(b + c)", lists[0], lists[3], real_attribute(op, "epsilon", 1e-5F)));
+    Node *shift =
+        stage(op, x, "shift", channels, WRITE("a - b * c", lists[1], lists[2], element(op, scale)));
     Node *scaled = stage(op, x, "scaled", x->shape,
                          WRITE("a * b", element(op, x), element_along(op, scale, x->shape, 1)));
     give(op, stage(op, x, "biased", x->shape,

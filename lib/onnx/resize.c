@@ -5,7 +5,14 @@
 #include <math.h>
 
 enum { MODE_NEAREST, MODE_LINEAR, MODE_CUBIC };
-enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, HALF_PIXEL_FOR_NN };
+enum {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    HALF_PIXEL_FOR_NN
+};
 enum { PREFER_FLOOR, PREFER_CEILING, ROUND_DOWN, ROUND_UP };
 enum { MOST_TAPS = 4, LONGEST_RESIZED = 1 << 20 };
 
@@ -29,7 +36,9 @@ static double source_of(const Resizing *self, int64_t step)
     case PYTORCH_HALF_PIXEL:
         return self->to > 1 ? centred : 0;
     case ALIGN_CORNERS: /* the standard takes the length before it is rounded down */
-        return self->to > 1 ? place * (float)(self->from - 1) / ((float)(self->from * self->scale) - 1) : 0;
+        return self->to > 1
+                   ? place * (float)(self->from - 1) / ((float)(self->from * self->scale) - 1)
+                   : 0;
     case ASYMMETRIC:
         return place / scale;
     case HALF_PIXEL_FOR_NN:
@@ -43,8 +52,10 @@ static double first_tap(const Resizing *self, double source)
 {
     if (self->mode != MODE_NEAREST)
         return floor(source) - (self->mode == MODE_CUBIC);
-    const double choices[] = {[PREFER_FLOOR] = ceil(source - 0.5), [PREFER_CEILING] = floor(source + 0.5),
-                              [ROUND_DOWN] = floor(source), [ROUND_UP] = ceil(source)};
+    const double choices[] = {[PREFER_FLOOR] = ceil(source - 0.5),
+                              [PREFER_CEILING] = floor(source + 0.5),
+                              [ROUND_DOWN] = floor(source),
+                              [ROUND_UP] = ceil(source)};
     return choices[self->rounding];
 }
 
@@ -64,8 +75,8 @@ static Node *resize_axis(Operation *op, Node *x, int axis, Formula extent, const
     Arena *arena = op->graph->arena;
     int taps = 1 << self->mode;
     int64_t count = (int64_t)self->to;
-    int32_t *places = NEW_ARRAY(arena, int32_t, taps * count);
-    float *weights = NEW_ARRAY(arena, float, taps * count);
+    int32_t *places = NEW_ARRAY(arena, int32_t, taps *count);
+    float *weights = NEW_ARRAY(arena, float, taps *count);
     int64_t factor = (int64_t)fmax(self->scale, 1);
     bool repeats = self->to == self->from * (double)factor && (taps == 1 || factor == 1);
     for (int64_t step = 0; step < count; step++) {
@@ -92,10 +103,12 @@ static Node *resize_axis(Operation *op, Node *x, int axis, Formula extent, const
     NEED(taps == 1 || type_info[x->type].is_float, "kiln does not interpolate integers");
     Formula total = NULL;
     for (int tap = 0; tap < taps; tap++) {
-        indices.at[axis] = element_along(op, constant_list(op, TYPE_I32, places + (tap * count), count), shape, axis);
+        indices.at[axis] = element_along(
+            op, constant_list(op, TYPE_I32, places + (tap * count), count), shape, axis);
         Formula term = element_at(op, x, indices);
         if (taps > 1) {
-            Node *list = converted(op, constant_list(op, TYPE_F32, weights + (tap * count), count), x);
+            Node *list =
+                converted(op, constant_list(op, TYPE_F32, weights + (tap * count), count), x);
             term = WRITE("a * b", term, element_along(op, list, shape, axis));
         }
         total = total ? WRITE("a + b", total, term) : term;
@@ -109,9 +122,10 @@ void write_resize(Operation *op)
     NEED(op->opset >= 11, "kiln reads it from opset 11 on");
     Resizing self = {
         word_attribute(op, "mode", "nearest linear cubic"),
-        word_attribute(op, "coordinate_transformation_mode",
-                       "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
-                       "tf_half_pixel_for_nn"),
+        word_attribute(
+            op, "coordinate_transformation_mode",
+            "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+            "tf_half_pixel_for_nn"),
         word_attribute(op, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil"),
         real_attribute(op, "cubic_coeff_a", -0.75F)->real,
         .excludes_outside = whole_attribute(op, "exclude_outside", 0)};
@@ -120,7 +134,8 @@ void write_resize(Operation *op)
     Formulas axes = list_operand(op, "axes", -1);
     Formulas sizes = list_operand(op, "sizes", 3);
     Formulas given = sizes.count > 0 ? sizes : known_values(op, input(op, 2));
-    NEED(given.count == (axes.items ? axes.count : x->shape.rank), "it needs a scale or a size for each axis");
+    NEED(given.count == (axes.items ? axes.count : x->shape.rank),
+         "it needs a scale or a size for each axis");
     /* From the last axis, so that a shape that is read with gathers is still small. */
     for (int i = given.count - 1; i >= 0; i--) {
         int axis = axis_within(op, axes.items ? axes.items[i]->integer : i, x->shape.rank);
@@ -129,7 +144,8 @@ void write_resize(Operation *op)
         self.from = formula_highest(op->graph, from);
         NEED(sizes.count > 0 || to->kind == FORMULA_REAL, "its scales must be floats");
         self.scale = sizes.count > 0 ? formula_highest(op->graph, to) / self.from : (float)to->real;
-        self.to = sizes.count > 0 ? formula_highest(op->graph, to) : floorf((float)(self.from * self.scale));
+        self.to = sizes.count > 0 ? formula_highest(op->graph, to)
+                                  : floorf((float)(self.from * self.scale));
         if (to == from)
             continue;
         NEED(self.from > 0 && self.scale > 0 && fmax(self.from, self.to) <= LONGEST_RESIZED,

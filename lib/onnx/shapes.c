@@ -19,8 +19,8 @@ static Node *tensor_attribute(Operation *op)
 {
     const Onnx__AttributeProto *value = attribute(op, "value");
     Node *node = NULL;
-    Error error =
-        value && value->t ? onnx_tensor(op->graph, op->file, value->t, op->label, &node) : success();
+    Error error = value && value->t ? onnx_tensor(op->graph, op->file, value->t, op->label, &node)
+                                    : success();
     NEED(!error.failed, "%s", error.message);
     return node;
 }
@@ -70,7 +70,8 @@ void write_shape(Operation *op)
 
 void write_size(Operation *op)
 {
-    give(op, stage(op, &index_like, op->kind, (Shape){0}, shape_elements(op->graph, input(op, 0)->shape)));
+    give(op, stage(op, &index_like, op->kind, (Shape){0},
+                   shape_elements(op->graph, input(op, 0)->shape)));
 }
 
 /* A size that has been cast to a float is still a whole number. */
@@ -141,8 +142,9 @@ void write_flatten(Operation *op)
     Node *x = input(op, 0);
     int64_t given = whole_attribute(op, "axis", 1);
     int axis = given == x->shape.rank ? x->shape.rank : axis_within(op, given, x->shape.rank);
-    Shape shape = {2, {shape_elements(op->graph, part_of(x->shape, 0, axis)),
-                       shape_elements(op->graph, part_of(x->shape, axis, x->shape.rank))}};
+    Shape shape = {2,
+                   {shape_elements(op->graph, part_of(x->shape, 0, axis)),
+                    shape_elements(op->graph, part_of(x->shape, axis, x->shape.rank))}};
     give(op, reshaped(op, x, shape));
 }
 
@@ -209,7 +211,8 @@ void write_tile(Operation *op)
 }
 
 /* Each text is one dimension. In the first four, `a` to `d` are the input's extents, and in the
- * rest, the result's axes. `e` is the block's side, and `f` and `g` the channels before and after. */
+ * rest, the result's axes. `e` is the block's side, and `f` and `g` the channels before and after.
+ */
 static void rearrange_blocks(Operation *op, const char *const texts[8])
 {
     Node *x = input(op, 0);
@@ -236,8 +239,8 @@ void write_depth_to_space(Operation *op)
 {
     const char *channel = word_attribute(op, "mode", "DCR CRD") ? "(b * e + c % e) * e + d % e"
                                                                 : "(c % e * e + d % e) * g + b";
-    rearrange_blocks(op, (const char *[]){"a", "b / (e * e)", "c * e", "d * e", "a", channel,
-                                          "c / e", "d / e"});
+    rearrange_blocks(
+        op, (const char *[]){"a", "b / (e * e)", "c * e", "d * e", "a", channel, "c / e", "d / e"});
 }
 
 void write_space_to_depth(Operation *op)

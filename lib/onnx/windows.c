@@ -39,16 +39,18 @@ static Slides read_slides(Operation *op, const Node *filter)
     NEED(shape.rank > FIRST_SLID && (!filter || filter->shape.rank == shape.rank),
          "its inputs have the wrong number of dimensions");
     Slides slides = {shape.rank - FIRST_SLID,
-                     .padding = word_attribute(op, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID")};
+                     .padding =
+                         word_attribute(op, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID")};
     Formulas taps = list_for_each(op, "kernel_shape", slides.count, 0, !filter);
     Formulas strides = list_for_each(op, "strides", slides.count, 1, 1);
     Formulas dilations = list_for_each(op, "dilations", slides.count, 1, 1);
     Formulas pads = list_for_each(op, "pads", 2 * slides.count, 0, -INT32_MAX);
     for (int i = 0; i < slides.count; i++) {
         Slide *slide = &slides.at[i];
-        *slide = (Slide){shape.at[FIRST_SLID + i], filter ? filter->shape.at[FIRST_SLID + i] : taps.items[i],
-                         strides.items[i], dilations.items[i], .before = pads.items[i],
-                         .after = pads.items[slides.count + i]};
+        *slide = (Slide){
+            shape.at[FIRST_SLID + i], filter ? filter->shape.at[FIRST_SLID + i] : taps.items[i],
+            strides.items[i],         dilations.items[i],
+            .before = pads.items[i],  .after = pads.items[slides.count + i]};
         NEED(fixed_value(op, slide->taps) > 0, "its window is empty");
         slide->span = WRITE("(a - 1) * b + 1", slide->taps, slide->dilation);
         if (slides.padding == PADS_VALID)
@@ -69,13 +71,15 @@ static void count_steps(Operation *op, Slides *slides, bool rounds_up)
     bool same = slides->padding == PADS_SAME_UPPER || slides->padding == PADS_SAME_LOWER;
     for (Slide *slide = slides->at; slide < slides->at + slides->count; slide++) {
         if (same)
-            share_padding(op, slide,
-                          WRITE("max((a - 1) / b * b + c - a, 0)", slide->extent, slide->stride, slide->span),
-                          slides->padding == PADS_SAME_UPPER);
-        slide->steps = WRITE(same        ? "(a + e - 1) / e"
-                             : rounds_up ? "min((a + b + c - d + e - 1) / e, (a + b - 1) / e) + 1"
-                                         : "(a + b + c - d) / e + 1",
-                             slide->extent, slide->before, slide->after, slide->span, slide->stride);
+            share_padding(
+                op, slide,
+                WRITE("max((a - 1) / b * b + c - a, 0)", slide->extent, slide->stride, slide->span),
+                slides->padding == PADS_SAME_UPPER);
+        slide->steps =
+            WRITE(same        ? "(a + e - 1) / e"
+                  : rounds_up ? "min((a + b + c - d + e - 1) / e, (a + b - 1) / e) + 1"
+                              : "(a + b + c - d) / e + 1",
+                  slide->extent, slide->before, slide->after, slide->span, slide->stride);
         graph_require(op->graph, slide->steps, 1);
     }
 }
@@ -94,7 +98,8 @@ static Node *padded(Operation *op, Node *x, const Slides *slides, Formula value)
         indices.at[axis] = WRITE("a - b", own, slide->before);
         inside = WRITE("a && b >= c && b < c + d", inside, own, slide->before, slide->extent);
     }
-    return stage(op, x, "padded", shape, WRITE("a ? b : c", inside, element_at(op, x, indices), value));
+    return stage(op, x, "padded", shape,
+                 WRITE("a ? b : c", inside, element_at(op, x, indices), value));
 }
 
 /* A reduction over windows that is being written. */
@@ -126,7 +131,8 @@ static Formula sum_channels(Operation *op, Sliding *sliding, Formula groups)
     Formula channels = input(op, 0)->shape.at[1];
     Formula depth = WRITE("a / b", channels, groups);
     Formula width = WRITE("a / b", sliding->shape.at[1], groups);
-    NEED(WRITE("a * b", depth, groups) == channels && WRITE("a * b", width, groups) == sliding->shape.at[1],
+    NEED(WRITE("a * b", depth, groups) == channels &&
+             WRITE("a * b", width, groups) == sliding->shape.at[1],
          "its groups do not divide its channels");
     Formula channel = formula_axis(op->graph, FIRST_REDUCED + sliding->over.rank, depth);
     extend(op, &sliding->over, depth);
@@ -138,10 +144,12 @@ static void give_convolution(Operation *op, Node *data, const Sliding *sliding)
 {
     Formula term = WRITE("a * b", element_at(op, data, sliding->places),
                          element_at(op, input(op, 1), sliding->taps));
-    Node *sum = reduction(op, data, "conv", sliding->shape, (Definition){REDUCE_SUM, sliding->over, term});
+    Node *sum =
+        reduction(op, data, "conv", sliding->shape, (Definition){REDUCE_SUM, sliding->over, term});
     if (optional_input(op, 2))
-        sum = stage(op, sum, "biased", sum->shape,
-                    WRITE("a + b", element(op, sum), element_along(op, like_input(op, 2), sum->shape, 1)));
+        sum = stage(
+            op, sum, "biased", sum->shape,
+            WRITE("a + b", element(op, sum), element_along(op, like_input(op, 2), sum->shape, 1)));
     give(op, sum);
 }
 
@@ -154,8 +162,9 @@ void write_conv(Operation *op)
     Sliding sliding = slide_over(op, &slides, filter->shape.at[0]);
     sliding.taps.at[0] = sliding.taps.at[1];
     sliding.taps.at[1] = sum_channels(op, &sliding, number(op, whole_attribute(op, "group", 1)));
-    NEED(filter->shape.at[1] == sliding.over.at[slides.count], "the filter %s does not suit the input %s",
-         extents_text(op->graph, filter->shape), extents_text(op->graph, x->shape));
+    NEED(filter->shape.at[1] == sliding.over.at[slides.count],
+         "the filter %s does not suit the input %s", extents_text(op->graph, filter->shape),
+         extents_text(op->graph, x->shape));
     give_convolution(op, padded(op, x, &slides, number(op, 0)), &sliding);
 }
 
@@ -167,7 +176,8 @@ static void count_transposed_steps(Operation *op, Slides *slides)
     for (int i = 0; i < slides->count; i++) {
         Slide *slide = &slides->at[i];
         graph_require(op->graph, slide->extent, 1);
-        Formula full = WRITE("(a - 1) * b + c + d", slide->extent, slide->stride, slide->span, extra.items[i]);
+        Formula full =
+            WRITE("(a - 1) * b + c + d", slide->extent, slide->stride, slide->span, extra.items[i]);
         bool same = slides->padding == PADS_SAME_UPPER || slides->padding == PADS_SAME_LOWER;
         slide->steps = wanted.count > 0 ? wanted.items[wanted.count - slides->count + i]
                        : same           ? WRITE("a * b", slide->extent, slide->stride)
@@ -201,7 +211,8 @@ void write_conv_transpose(Operation *op)
                        slide->extent, slide->stride);
         slide->stride = number(op, 1);
     }
-    Node *spread = stage(op, x, "spread", shape, WRITE("a ? b : 0", inside, element_at(op, x, indices)));
+    Node *spread =
+        stage(op, x, "spread", shape, WRITE("a ? b : 0", inside, element_at(op, x, indices)));
     Formula groups = number(op, whole_attribute(op, "group", 1));
     Sliding sliding = slide_over(op, &slides, WRITE("a * b", filter->shape.at[1], groups));
     sum_channels(op, &sliding, groups);
@@ -226,7 +237,8 @@ static Node *pool(Operation *op, Reducer reducer, Formula padding, Slides *slide
 void write_max_pool(Operation *op)
 {
     const TypeInfo *type = &type_info[input(op, 0)->type];
-    Formula least = type->is_float ? formula_real(op->graph, TYPE_F64, -INFINITY) : number(op, type->lowest);
+    Formula least =
+        type->is_float ? formula_real(op->graph, TYPE_F64, -INFINITY) : number(op, type->lowest);
     give(op, pool(op, REDUCE_MAX, least, &(Slides){0}, &(Sliding){0}));
 }
 
@@ -245,8 +257,9 @@ void write_average_pool(Operation *op)
     Shape places = total->shape;
     places.at[0] = places.at[1] = number(op, 1);
     if (!is_integer(counted, 1))
-        count = element(op, reduction(op, total, "count", places,
-                                      (Definition){REDUCE_SUM, sliding.over, WRITE("a ? 1.0 : 0.0", counted)}));
+        count = element(
+            op, reduction(op, total, "count", places,
+                          (Definition){REDUCE_SUM, sliding.over, WRITE("a ? 1.0 : 0.0", counted)}));
     give(op, stage(op, total, "mean", total->shape, WRITE("a / b", element(op, total), count)));
 }
 
@@ -256,9 +269,12 @@ void write_lrn(Operation *op)
     Formula size = number(op, whole_attribute(op, "size", 0));
     NEED(x->shape.rank >= FIRST_SLID && size->integer > 0, "it needs channels and a size");
     Shape indices = axes_of(op, x->shape);
-    indices.at[1] = WRITE("a + b - (c - 1) / 2", indices.at[1], formula_axis(op->graph, FIRST_REDUCED, size), size);
-    Formula term = WRITE("a >= 0 && a < b ? c * c : 0", indices.at[1], x->shape.at[1], element_at(op, x, indices));
-    Node *squares = reduction(op, x, "squares", x->shape, (Definition){REDUCE_SUM, {1, {size}}, term});
+    indices.at[1] = WRITE("a + b - (c - 1) / 2", indices.at[1],
+                          formula_axis(op->graph, FIRST_REDUCED, size), size);
+    Formula term = WRITE("a >= 0 && a < b ? c * c : 0", indices.at[1], x->shape.at[1],
+                         element_at(op, x, indices));
+    Node *squares =
+        reduction(op, x, "squares", x->shape, (Definition){REDUCE_SUM, {1, {size}}, term});
     give(op, stage(op, x, op->kind, x->shape,
                    WRITE("a / pow(b + c / d * e, f)", element(op, x), real_attribute(op, "bias", 1),
                          real_attribute(op, "alpha", 1e-4F), size, element(op, squares),

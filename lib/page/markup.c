@@ -130,7 +130,8 @@ Error add_bars(Text *html, const char *title, const char *caption, const Bar *ba
     Figure figure = {title, caption, 520, 24 + (28 * count), {.arena = html->arena}};
     text_add(&figure.script, "$bars << END\n");
     for (int i = 0; i < count; i++)
-        text_add(&figure.script, "%d %.15g \"%s\"\n", i, bars[i].length, plain_label(html->arena, bars[i].label));
+        text_add(&figure.script, "%d %.15g \"%s\"\n", i, bars[i].length,
+                 plain_label(html->arena, bars[i].label));
     text_add(&figure.script,
              "END\nunset grid\nunset xtics\nset border 2\nset ytics scale 0\n"
              "set style fill solid noborder\nplot [0:%g][%g:-0.6] "

@@ -148,7 +148,8 @@ static Error add_shares(Text *html, const Progress *progress)
     int count = 0;
     for (; count < progress->tasks.count && count < MOST_SHARES; count++) {
         const TaskProgress *task = &progress->tasks.items[costliest[count]];
-        double share = task->best ? weighted_latency(progress, task) / progress->weighted_seconds : 0;
+        double share =
+            task->best ? weighted_latency(progress, task) / progress->weighted_seconds : 0;
         if (!(share > 0))
             break;
         bars[count] = (Bar){task->name, round(share * 1000) / 10};
@@ -156,7 +157,8 @@ static Error add_shares(Text *html, const Progress *progress)
     if (count < 2)
         return success();
     text_add(html, "<div class=\"shares\">\n");
-    TRY(add_bars(html, "Where the time goes", "The costliest tasks, in percent of the weighted total.", bars, count));
+    TRY(add_bars(html, "Where the time goes",
+                 "The costliest tasks, in percent of the weighted total.", bars, count));
     text_add(html, "</div>\n");
     return success();
 }

@@ -41,7 +41,8 @@ double record_number(const json_t *record, const char *field, const char *key);
 bool record_says(const json_t *record, const char *field, const char *key, const char *text);
 
 /* The times that a record's may be compared with. It is `result.kind`, but `measured` is divided by
- * the state of the caches, into "warm", "cold-constants", "cold" and "in-network". NULL if there is none. */
+ * the state of the caches, into "warm", "cold-constants", "cold" and "in-network". NULL if there is
+ * none. */
 const char *record_kind(const json_t *record);
 
 /* Those kinds are numbered from 0, the one to rank by first. Those from a later kiln follow. */

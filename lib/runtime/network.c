@@ -55,11 +55,14 @@ static void *map_weights(const char *path)
     if (file < 0)
         return NULL;
     bool is_whole = lseek(file, 0, SEEK_END) == network.heading.bytes;
-    void *weights =
-        is_whole ? mmap(NULL, (size_t)network.heading.bytes, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+    void *weights = is_whole
+                        ? mmap(NULL, (size_t)network.heading.bytes, PROT_READ, MAP_PRIVATE, file, 0)
+                        : NULL;
     close(file);
     if (!weights || (intptr_t)weights == -1)
         return NULL;
+    /* A file system with large folios then reads it in huge pages, and the TLB misses less. */
+    madvise(weights, (size_t)network.heading.bytes, MADV_HUGEPAGE);
     if (memcmp(weights, &network.heading, sizeof network.heading) == 0)
         return weights;
     unmap_weights(weights);

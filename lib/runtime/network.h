@@ -28,7 +28,8 @@ enum { NO_SLOT = -1 };
  *     the kernel's number, the length of its frame, and two words for each slot of that
  *
  * The two are a slot of the network's frame, or NO_SLOT for 0, and a number to add to it. The last
- * slot is the kernel's result. The first tensor of the network's frame is the weights file's path. */
+ * slot is the kernel's result. The first tensor of the network's frame is the weights file's path.
+ */
 typedef struct {
     const CompiledKernel *const *kernels;
     const int64_t *program;

@@ -10,7 +10,7 @@ GENERATED CompiledKernel kernel;
  * so that the first call does not wait for them. */
 static void *new_block(size_t bytes)
 {
-    enum { HUGE_PAGE = 2 << 20, MADV_HUGEPAGE = 14 };
+    enum { HUGE_PAGE = 2 << 20 };
     size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : BLOCK_ALIGNMENT;
     size_t whole = bytes > 0 ? (bytes + alignment - 1) & -alignment : alignment;
     void *block = aligned_alloc(alignment, whole);

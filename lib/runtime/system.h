@@ -27,6 +27,7 @@ long lseek(int file, long offset, int whence);
 int close(int file);
 void *mmap(void *address, size_t bytes, int access, int flags, int file, long offset);
 int munmap(void *address, size_t bytes);
+enum { MADV_HUGEPAGE = 14 };
 int madvise(void *block, size_t bytes, int advice);
 unsigned long getauxval(unsigned long entry);
 void *dlopen(const char *name, int flags);

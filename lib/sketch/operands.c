@@ -11,19 +11,24 @@ enum { SHORTEST_PADDED_ROW = 256, ROW_PERIOD = 64, ROW_OFFSET = 32 };
 
 void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed)
 {
+    if (sketcher->schedule->task->cold_constants) {
+        sketch_prefetch(sketcher->layouts, packed, fixed(PREFETCH_DISTANCE));
+        return;
+    }
     const char *role = arena_format(sketcher->arena, "%s.ahead", packed->name);
     KnobRef bytes =
         sketch_number_knob(sketcher->loops, reader, role, NUMBERS(0, PREFETCH_DISTANCE));
     sketch_prefetch(unless(sketcher->layouts, bytes, "0"), packed, chosen(bytes));
 }
 
-static bool outgrows_cache(const Sketcher *sketcher, const Stage *constant)
+static bool comes_from_afar(const Sketcher *sketcher, const Stage *constant)
 {
     const Workload *workload = sketcher->schedule->task->workload;
     int64_t elements =
         tensor_elements(workload, &workload->tensors.items[constant->buffer->tensor], NULL);
+    int level = sketcher->schedule->task->cold_constants ? 0 : 1;
     return elements * type_info[constant->buffer->type].bytes / sketcher->target->threads >
-           sketcher->target->caches[1];
+           sketcher->target->caches[level];
 }
 
 void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened)
@@ -39,7 +44,7 @@ void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened
         bool narrow = type_info[source->buffer->type].bytes < 4 && !plain;
         sketch_rewrite_layout(sketcher->layouts, source, plain ? "none" : sketcher->layout,
                               narrow ? widened : SAME_TYPE);
-        if (!plain && !same_text(sketcher->layout, "none") && outgrows_cache(sketcher, source))
+        if (!plain && !same_text(sketcher->layout, "none") && comes_from_afar(sketcher, source))
             offer_prefetch(sketcher, stage, derived_stage(sketcher->loops, source, "packed"));
     }
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 Error split_pair(Arena *arena, const char *flag, const char *form, const char *text,
-                        NamedChoice *pair)
+                 NamedChoice *pair)
 {
     const char *sign = strchr(text, '=');
     if (!sign || sign == text || !sign[1])

@@ -152,7 +152,8 @@ Error make_task_records(Arena *arena, const Strings *paths, const TaskChoices *c
         job.files[i].path = paths->items[i];
         const char *ending = strrchr(paths->items[i], '.');
         if (ending && strcasecmp(ending, ".onnx") == 0)
-            return failure("%s is a network, not a workload: 'kiln extract' writes its tasks", paths->items[i]);
+            return failure("%s is a network, not a workload: 'kiln extract' writes its tasks",
+                           paths->items[i]);
         TRY(file_read_text(arena, paths->items[i], MAX_SOURCE_BYTES, &job.files[i].source));
     }
     for (int i = 0; i < job.count; i++)

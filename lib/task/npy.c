@@ -126,7 +126,8 @@ static Error check_shape(Arena *arena, const Header *header, ArrayForm *form, si
     if (!same)
         return failure("has the wrong shape: it is [%.200s], and `%s` is [%s]%s",
                        shape_text(arena, header->shape, header->rank), form->name,
-                       shape_text(arena, form->shape, form->rank), form->remark ? form->remark : "");
+                       shape_text(arena, form->shape, form->rank),
+                       form->remark ? form->remark : "");
     form->rank = header->rank;
     return most < (double)ELEMENT_LIMIT ? success() : failure("does not fit in memory");
 }
@@ -136,15 +137,15 @@ static Error check_type(const Header *header, const ArrayForm *form)
     /* V2 is how NumPy saves the bfloat16 of ml_dtypes. */
     bool has_bits = same_text(header->code, "u2") || same_text(header->code, "V2");
     if (same_text(header->code, numpy_types[form->type].code) ||
-        (form->type == TYPE_BF16 && has_bits) || (form->type == TYPE_U8 && same_text(header->code, "b1")))
+        (form->type == TYPE_BF16 && has_bits) ||
+        (form->type == TYPE_U8 && same_text(header->code, "b1")))
         return success();
     const char *found = header->code;
     for (int i = 0; i < TYPE_COUNT; i++)
         if (same_text(header->code, numpy_types[i].code))
             found = numpy_types[i].name;
     return failure("has the wrong type: it holds %s, and `%s` is %s; save it with .astype(\"%s\")",
-                   found, form->name, type_info[form->type].name,
-                   numpy_types[form->type].name);
+                   found, form->name, type_info[form->type].name, numpy_types[form->type].name);
 }
 
 static void narrow_to_bf16(unsigned char *element)

@@ -118,6 +118,7 @@ Error task_from_json(Arena *arena, json_t *json, Task *task)
     const json_t *weight = optional(json, "weight");
     const json_t *exact = optional(json, "exact");
     *task = (Task){.weight = weight ? json_number_value(weight) : 1, .exact = json_is_true(exact)};
+    task->cold_constants = json_is_true(optional(json, "cold_constants"));
     if (task->weight <= 0)
         return failure("task.weight must be a number above 0");
     if (exact && !json_is_boolean(exact))

@@ -21,6 +21,7 @@ typedef struct {
     Target target;
     double flops, weight;
     bool exact;
+    bool cold_constants; /* its network will have pushed them out of the caches; not in the id */
     /* The values of the sizes to tune for: at least one point, even without sizes. */
     int point_count;
     int64_t (*points)[MAX_SIZES];

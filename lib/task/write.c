@@ -90,6 +90,8 @@ json_t *task_to_json(const Task *task)
     set_params(json, workload);
     set_sizes(json, task);
     bool complete = set_inputs(json, task);
+    if (task->cold_constants)
+        json_object_set_new(json, "cold_constants", json_true());
     if (task->exact)
         json_object_set_new(json, "exact", json_true());
     json_object_set_new(json, "flops", number_to_json(task->flops));

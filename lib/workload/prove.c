@@ -45,8 +45,8 @@ static LinearExpr unknown_for(Prover *prover, const Expr *expr)
 }
 
 /* An unknown that is `first` in one case and `second` in the other. */
-static LinearExpr choice(Prover *prover, const Expr *expr, const Claim *one_case,
-                         LinearExpr first, const Claim *other_case, LinearExpr second)
+static LinearExpr choice(Prover *prover, const Expr *expr, const Claim *one_case, LinearExpr first,
+                         const Claim *other_case, LinearExpr second)
 {
     Solver *solver = &prover->solver;
     LinearExpr result = unknown_for(prover, expr);
@@ -99,12 +99,12 @@ static Division divide(Prover *prover, LinearExpr dividend, LinearExpr divisor)
                                          bounds.high > 0 ? bounds.high / step : 0)};
     LinearExpr rest = rest_of(solver, division);
     const Claim *fact = claim_and(solver, claim_compare_to(solver, rest, OP_GE, 0),
-                                      claim_compare(solver, rest, OP_LT, divisor));
+                                  claim_compare(solver, rest, OP_LT, divisor));
     if (least <= 0)
         fact = claim_or(solver,
-                          claim_and(solver, claim_compare_to(solver, divisor, OP_LE, 0),
-                                      claim_compare_to(solver, division.quotient, OP_EQ, 0)),
-                          fact);
+                        claim_and(solver, claim_compare_to(solver, divisor, OP_LE, 0),
+                                  claim_compare_to(solver, division.quotient, OP_EQ, 0)),
+                        fact);
     add_fact(prover, fact);
     PUSH(solver->arena, prover->divisions, division);
     return division;
@@ -120,7 +120,7 @@ static LinearExpr translate_division(Prover *prover, const Expr *expr, bool rema
         return value;
     LinearExpr result = unknown_for(prover, expr);
     add_fact(prover, claim_or(solver, claim_compare_to(solver, divisor, OP_LE, 0),
-                                claim_compare(solver, result, OP_EQ, value)));
+                              claim_compare(solver, result, OP_EQ, value)));
     return result;
 }
 
@@ -261,7 +261,7 @@ static LinearExpr translate(Prover *prover, const Expr *expr)
 }
 
 static const Claim *comparison(Prover *prover, const Expr *left, Op op, const Expr *right,
-                                 bool holds)
+                               bool holds)
 {
     static const Op opposite[OP_COUNT] = {[OP_LT] = OP_GE, [OP_LE] = OP_GT, [OP_GT] = OP_LE,
                                           [OP_GE] = OP_LT, [OP_EQ] = OP_NE, [OP_NE] = OP_EQ};

@@ -205,8 +205,7 @@ static void assume(Arena *arena, Case *assumed, const Claim *claim)
         assume(arena, assumed, claim->right);
     if (!claim)
         return;
-    const Chain **chain =
-        claim->kind == CLAIM_OR ? &assumed->alternatives : &assumed->inequalities;
+    const Chain **chain = claim->kind == CLAIM_OR ? &assumed->alternatives : &assumed->inequalities;
     Chain *link = NEW(arena, Chain);
     *link = (Chain){claim, *chain};
     *chain = link;

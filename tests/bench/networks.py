@@ -152,7 +152,10 @@ def race(name: str, args: argparse.Namespace) -> list[float]:
     loaded = [best[0], best[1], best[3]]
     cells = [
         name,
-        *(f"{turn.seconds * 1e3:.{2 - max(0, int(math.log10(turn.seconds) + 3))}f}" for turn in best),
+        *(
+            f"{turn.seconds * 1e3:.{2 - max(0, int(math.log10(turn.seconds) + 3))}f}"
+            for turn in best
+        ),
         *(f"{ratio:.2f}" for ratio in ratios),
         " / ".join(f"{turn.load * 1e3:.0f}" for turn in loaded),
         " / ".join(f"{turn.mebibytes:.0f}" for turn in loaded),
@@ -170,7 +173,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    print(f"| Network | {' | '.join(PEERS)} | untuned | tuned | Ratio, untuned | Ratio, tuned", end="")
+    print(
+        f"| Network | {' | '.join(PEERS)} | untuned | tuned | Ratio, untuned | Ratio, tuned", end=""
+    )
     print(" | Load, in ms | Peak, in MiB |\n|---" + "|--:" * 8 + "|")
     ratios = [race(name, args) for name in args.names]
     untuned, tuned = (geometric_mean(column) for column in zip(*ratios, strict=True))

@@ -15,7 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *path = input_file(data, size);
     REQUIRE(accepted(choose_network(&arena, &(Strings){&path, 1, 1}, &flags)));
     Network network;
-    if (!accepted(load_network(&arena, &(Command){.name = "fuzz"}, &flags, &(Strings){0}, NULL, &network)))
+    if (!accepted(load_network(&arena, &(Command){.name = "fuzz"}, &flags, &(Strings){0}, NULL,
+                               &network)))
         return 0;
     MemoryPlan plan = plan_memory(&network, NEW_ARRAY(&arena, int64_t, network.tasks.count));
     REQUIRE(plan.bytes > 0);

@@ -32,21 +32,29 @@ class Builder:
 
     def __call__(self, kind, *inputs, **attributes):
         name = f"/layer{len(self.nodes)}/{kind}"
-        self.nodes.append(helper.make_node(kind, inputs, [f"{name}_out"], name, **attributes))
+        self.nodes.append(
+            helper.make_node(kind, inputs, [f"{name}_out"], name, **attributes)
+        )
         return f"{name}_out"
 
     def model(self, **outputs):
         for name, value in outputs.items():
             self.nodes.append(helper.make_node("Identity", [value], [name]))
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-        stored = [numpy_helper.from_array(value, name) for name, value in self.weights.items()]
+        stored = [
+            numpy_helper.from_array(value, name) for name, value in self.weights.items()
+        ]
         graph = helper.make_graph(self.nodes, "test", self.inputs, results, stored)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", self.opset)]
+        )
 
 
 def windows(x, side, stride, pad, fill=0):
     x = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
-    return np.lib.stride_tricks.sliding_window_view(x, (side, side), (2, 3))[:, :, ::stride, ::stride]
+    return np.lib.stride_tricks.sliding_window_view(x, (side, side), (2, 3))[
+        :, :, ::stride, ::stride
+    ]
 
 
 def convolution(x, w, stride=1, groups=1):
@@ -58,7 +66,12 @@ def convolution(x, w, stride=1, groups=1):
 def image(seed=0):
     """A batch norm, a residual, a depthwise filter, an upsampled branch that is joined on, and a head."""
     b = Builder(seed)
-    f = [b.weight(8, 3, 3, 3), b.weight(8, 8, 3, 3), b.weight(8, 1, 3, 3), b.weight(4, 16, 1, 1)]
+    f = [
+        b.weight(8, 3, 3, 3),
+        b.weight(8, 8, 3, 3),
+        b.weight(8, 1, 3, 3),
+        b.weight(4, 16, 1, 1),
+    ]
     bias, head = b.weight(8), b.weight(5, 4 * 6 * 6)
     norm = [b.weight(8), b.weight(8), b.weight(8), b.weight(8, low=0.5)]
     pads = {"pads": [1] * 4}
@@ -73,7 +86,11 @@ def image(seed=0):
 
     def answer(_):
         w = {name: value.astype(float) for name, value in b.weights.items()}
-        feed = {"pixels": np.random.default_rng(1).standard_normal((2, 3, 12, 12), np.float32)}
+        feed = {
+            "pixels": np.random.default_rng(1).standard_normal(
+                (2, 3, 12, 12), np.float32
+            )
+        }
         gain, shift, mean, variance = (w[name][:, None, None] for name in norm)
         x = convolution(feed["pixels"], w[f[0]]) + w[bias][:, None, None]
         x = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * gain + shift, 0)
@@ -92,15 +109,27 @@ def text(seed=0, spelled=False, layers=2):
     ids = b.input("ids", [2, "length"], TensorProto.INT64)
     mask = b.input("mask", [2, "length"], TensorProto.BOOL)
     words, places = b.weight(50, 16), b.weight(40, 16)
-    stack = [[b.weight(16, 16) for _ in range(4)] + [b.weight(16), b.weight(16)] for _ in range(layers)]
+    stack = [
+        [b.weight(16, 16) for _ in range(4)] + [b.weight(16), b.weight(16)]
+        for _ in range(layers)
+    ]
     length = b("Gather", b("Shape", ids), b.constant([1]))
     heads = b("Concat", b("Shape", ids), b.constant([2, -1]), axis=0)
     x = b("Add", b("Gather", words, ids), b("Slice", places, b.constant([0]), length))
     lowest = b.constant(np.finfo(np.float32).min, np.float32)
-    bias = b("Where", b("Unsqueeze", mask, b.constant([1, 2])), b.constant(0, np.float32), lowest)
+    bias = b(
+        "Where",
+        b("Unsqueeze", mask, b.constant([1, 2])),
+        b.constant(0, np.float32),
+        lowest,
+    )
     for *projections, out, gain, shift in stack:
         q, k, v = (b("Reshape", b("MatMul", x, w), heads) for w in projections)
-        dots = b("MatMul", b("Transpose", q, perm=[0, 2, 1, 3]), b("Transpose", k, perm=[0, 2, 3, 1]))
+        dots = b(
+            "MatMul",
+            b("Transpose", q, perm=[0, 2, 1, 3]),
+            b("Transpose", k, perm=[0, 2, 3, 1]),
+        )
         dots = b("Add", b("Mul", dots, b.constant(0.25, np.float32)), bias)
         if spelled:
             powers = b("Exp", b("Sub", dots, b("ReduceMax", dots, axes=[-1])))
@@ -108,12 +137,18 @@ def text(seed=0, spelled=False, layers=2):
         else:
             shares = b("Softmax", dots)
             shares = b("Where", b("IsNaN", shares), b.constant(0, np.float32), shares)
-        mixed = b("Transpose", b("MatMul", shares, b("Transpose", v, perm=[0, 2, 1, 3])), perm=[0, 2, 1, 3])
+        mixed = b(
+            "Transpose",
+            b("MatMul", shares, b("Transpose", v, perm=[0, 2, 1, 3])),
+            perm=[0, 2, 1, 3],
+        )
         rows = b("Gemm", b("Reshape", mixed, b.constant([-1, 16])), out)
         x = b("Add", b("Reshape", rows, b("Shape", x)), x)
         if spelled:
             centred = b("Sub", x, b("ReduceMean", x, axes=[-1]))
-            variance = b("ReduceMean", b("Pow", centred, b.constant(2, np.float32)), axes=[-1])
+            variance = b(
+                "ReduceMean", b("Pow", centred, b.constant(2, np.float32)), axes=[-1]
+            )
             deviation = b("Sqrt", b("Add", variance, b.constant(1e-5, np.float32)))
             x = b("Add", b("Mul", b("Div", centred, deviation), gain), shift)
         else:
@@ -126,10 +161,17 @@ def text(seed=0, spelled=False, layers=2):
         x = w[words][feed["ids"]] + w[places][:length]
         for *projections, out, gain, shift in stack:
             q, k, v = ((x @ w[name]).reshape(2, length, 2, 8) for name in projections)
-            powers = np.exp(np.einsum("bihd,bjhd->bhij", q, k) / 4) * feed["mask"][:, None, None]
-            mixed = np.einsum("bhij,bjhd->bihd", powers / powers.sum(-1, keepdims=True), v)
+            powers = (
+                np.exp(np.einsum("bihd,bjhd->bhij", q, k) / 4)
+                * feed["mask"][:, None, None]
+            )
+            mixed = np.einsum(
+                "bhij,bjhd->bihd", powers / powers.sum(-1, keepdims=True), v
+            )
             x = mixed.reshape(x.shape) @ w[out] + x
-            x = (x - x.mean(-1)[..., None]) / np.sqrt(x.var(-1)[..., None] + 1e-5) * w[gain] + w[shift]
+            x = (x - x.mean(-1)[..., None]) / np.sqrt(x.var(-1)[..., None] + 1e-5) * w[
+                gain
+            ] + w[shift]
         return feed, {"states": x, "first": x[:, 0]}
 
     return b.model(states=x, first=b("Gather", x, b.constant(0), axis=1)), answer
@@ -144,7 +186,10 @@ def dense(seed=0):
     weights, bias = b.weight(6, 4), b.weight(4)
     y = b("Relu", b("Gemm", b.input("x", [3, 6]), weights, bias))
     x = np.arange(18, dtype=np.float32).reshape(3, 6)
-    return b.model(y=y), lambda _: ({"x": x}, {"y": np.maximum(x @ b.weights[weights] + b.weights[bias], 0)})
+    return b.model(y=y), lambda _: (
+        {"x": x},
+        {"y": np.maximum(x @ b.weights[weights] + b.weights[bias], 0)},
+    )
 
 
 def assert_right(plan, feed, expected):

@@ -17,7 +17,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-FOLDER = Path(os.environ.get("ONNX_NODE_TESTS", "/usr/share/libonnx-testdata/data/node"))
+FOLDER = Path(
+    os.environ.get("ONNX_NODE_TESTS", "/usr/share/libonnx-testdata/data/node")
+)
 
 # By the start of a test's name: the variants that docs/operators.md lists as left out.
 LEFT_OUT = {
@@ -35,7 +37,11 @@ def load(path):
     tensor = onnx.load_tensor(str(path))
     if tensor.data_type != onnx.TensorProto.BFLOAT16:
         return numpy_helper.to_array(tensor)
-    bits = np.frombuffer(tensor.raw_data, np.uint16) if tensor.raw_data else tensor.int32_data
+    bits = (
+        np.frombuffer(tensor.raw_data, np.uint16)
+        if tensor.raw_data
+        else tensor.int32_data
+    )
     return np.array(bits, np.uint16).reshape(tensor.dims)
 
 
@@ -43,7 +49,9 @@ def extract(model, data, names, work):
     """Fixes each input that kiln asks to have fixed. Returns the flags, and how it ended."""
     flags = []
     while True:
-        done = subprocess.run(["kiln", "extract", model, *flags], capture_output=True, text=True)
+        done = subprocess.run(
+            ["kiln", "extract", model, *flags], capture_output=True, text=True
+        )
         wanted = re.search(r"--const '(.*)=FILE.npy'", done.stderr)
         if not wanted:
             return flags, done
@@ -62,19 +70,25 @@ def try_test(folder, work):
     flags, done = extract(model, data, names, work)
     if done.returncode:
         for start, reason in LEFT_OUT.items():
-            found = re.search(f"(?m)^(  |kiln extract: .*onnx: )(.*({reason})[^(\n]*)", done.stderr)
+            found = re.search(
+                f"(?m)^(  |kiln extract: .*onnx: )(.*({reason})[^(\n]*)", done.stderr
+            )
             if found and folder.name.startswith(start):
                 return found[2]
         raise AssertionError(done.stderr)
     fixed = [flag.partition("=")[0] for flag in flags]
-    feed = {n: load(data / f"input_{i}.pb") for i, n in enumerate(names) if n not in fixed}
+    feed = {
+        n: load(data / f"input_{i}.pb") for i, n in enumerate(names) if n not in fixed
+    }
     if "castlike" in folder.name:  # its data lack the shape that its model declares
         feed["like"] = np.resize(feed["like"], feed["input"].shape)
     for i, (name, array) in enumerate(feed.items()):
         np.save(work / f"input{i}.npy", array)
         flags += ["--input", f"{name}={work}/input{i}.npy"]
     done = subprocess.run(
-        ["kiln", "compile", model, *flags, "--jobs", "1", "-o", work], capture_output=True, text=True
+        ["kiln", "compile", model, *flags, "--jobs", "1", "-o", work],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     outputs = runpy.run_path(str(work / "model.py"))["Plan"]().run(feed)
@@ -82,7 +96,9 @@ def try_test(folder, work):
         got, expected = outputs[value.name], load(data / f"output_{i}.pb")
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), got
         if expected.dtype.kind == "f":
-            np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-7)  # ONNX's own
+            np.testing.assert_allclose(
+                got, expected, rtol=1e-3, atol=1e-7
+            )  # ONNX's own
         else:
             np.testing.assert_array_equal(got, expected)
     return None
@@ -93,12 +109,16 @@ def report(folder):
         try:
             skip = try_test(folder, Path(work))
         except Exception as error:
-            return f"not ok - {folder.name}\n# " + repr(error)[:1500].replace("\\n", "\n# ")
+            return f"not ok - {folder.name}\n# " + repr(error)[:1500].replace(
+                "\\n", "\n# "
+            )
     return f"ok - {folder.name}" + (f" # skip {skip.strip()}" if skip else "")
 
 
 def main():
-    folders = [f for f in sorted(FOLDER.iterdir()) if re.search("".join(sys.argv[1:]), f.name)]
+    folders = [
+        f for f in sorted(FOLDER.iterdir()) if re.search("".join(sys.argv[1:]), f.name)
+    ]
     failed = not folders
     with ProcessPoolExecutor() as pool:
         for line in pool.map(report, folders):
