@@ -48,7 +48,7 @@ report_and_export() {
     ((task_count == 1)) || print_table
     plan finish
     [[ -z $telling_time ]] || ((signalled > 0)) ||
-        say "the time was too short for a search that means much; that needs about --time $telling_time"
+        say "the time was too short for a search that means much; that needs about --time $((telling_time + (${time_limit:-0} - ${search_limit:-0}) / 1000))"
     if [[ -n $out && (-n $network || -s $work/winners) ]]; then
         say "checking and exporting"
         if [[ -n $network ]]; then

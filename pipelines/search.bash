@@ -100,7 +100,8 @@ prepare_tasks() {
         adopt_relatives
     done <"$work/tasks"
     : >"$work/times"
-    local search_limit=$time_limit exports=$out
+    local exports=$out
+    search_limit=$time_limit
     [[ -z $network || -z $out ]] || exports='' search_limit=${time_limit:+$(time_before_compiling)}
     plan start --since "$started" ${search_limit:+--time "${search_limit}e-3"} ${trials:+--trials "$trials"} \
         --early-stopping "$early_stopping" --max-errors "$max_errors" --jobs "$jobs" ${exports:+--export} \

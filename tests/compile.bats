@@ -44,7 +44,7 @@ END
 }
 
 @test "a call takes the kernels of the nearest --at" {
-    local flags=("$MODELS/spelled_text/model.onnx" -D 'length<=40' --at length=2,32)
+    local flags=("$MODELS/spelled_text/model.onnx" -D 'length<=40' --at 'length=2,32')
     kiln extract "${flags[@]}" | jq -c '.schedule.steps = []' | kiln assemble "${flags[@]}" --profile times -o out
     networks check spelled_text out 1 8 9 40
     [ "$(jq -sc 'map(.task.at[][]) | unique' times)" = '[1,31]' ]
@@ -54,7 +54,7 @@ END
     networks write dense model.onnx 1
     assemble_plainly other model.onnx
     kiln compile "$MODELS/dense/model.onnx" --no-openmp -o out
-    head -c -1 out/model.weights >cut
+    head -c -1 out/model.weights >cut.weights
     cat >main.c <<'END'
 #include "model.h"
 #include <assert.h>
@@ -72,7 +72,7 @@ static void tell(void *context, int64_t call, const void *result)
 }
 int main(void)
 {
-    assert(!model_create("other/model.weights") && !model_create("cut") && !model_create("lost"));
+    assert(!model_create("other/model.weights") && !model_create("cut.weights") && !model_create("lost"));
     assert(!model_create("out") && !model_create(NULL));
     float x[18], y[12], z[12];
     for (int i = 0; i < 18; i++)
@@ -124,19 +124,21 @@ END
 }
 
 @test "a wrong kernel is named, and nothing is replaced" {
-    local model=$MODELS/image/model.onnx
+    local name model=$MODELS/image/model.onnx
     assemble_plainly out "$model"
     cp -r out before
     # The linker swaps one task's object for that of a workload that pads with 1, and not with 0.
     kiln extract "$model" | jq -c '.schedule.steps = []' >records
     sed -n 2p records | jq -c '.task.workload.source |= sub(" : 0\n"; " : 1\n")' >wrong
-    "$PROGRAMS/bare_object" "model_$(jq -r .task.name wrong)" <wrong >wrong.o
+    name=$(jq -r .task.name wrong)
+    "$PROGRAMS/bare_object" "model_$name" <wrong >wrong.o
     mkdir bin
+    # shellcheck disable=SC2016 # the script expands them
     printf '#!/bin/sh\nfor file; do case $file in */1.task.o) cp "%s" "$file" ;; esac; done\nexec "%s" "$@"\n' \
         "$PWD/wrong.o" "$(command -v ld)" >bin/ld
     chmod +x bin/ld
     PATH=$PWD/bin:$PATH run -1 kiln assemble "$model" -o out records
-    [[ $output == *"its check failed, first in call 1, of the task $(jq -r .task.name wrong) "*'/Relu: element '* ]]
+    [[ $output == *"its check failed, first in call 1, of the task $name "*'/Relu: element '* ]]
     diff -r before out
 }
 

@@ -1,8 +1,9 @@
 load helpers
+load networks
 
 # Writes a page as a script. `sh` blocks are run, with small budgets. A block that follows a line
 # ending in "as `FILE`:" is saved as FILE. A line that ends in "# prints: TEXT" must print that.
-# Lines that build, install or fetch kiln are left out.
+# Lines that build or install kiln, or fetch anything, are left out.
 as_script() {
     awk '
         /^```/ && !open {
@@ -18,7 +19,7 @@ as_script() {
             next
         }
         file { print }
-        run && !/^(make|sudo|git) / {
+        run && !/^(make|sudo|git|curl) / {
             gsub(/--time [0-9.]+/, "--trials 6")
             gsub(/--race-time [0-9.]+/, "--race-time 0.1")
             gsub(/-n [0-9][0-9]+/, "-n 8")
@@ -49,6 +50,27 @@ follow() {
     follow docs/tutorial.md
     [ "$(./main)" = "128 28 0" ]
     grep -q 'memory, [0-9]* GB/s' report.html
+}
+
+@test "the tutorial on networks leads from a model to programs that print the right number" {
+    local expected
+    expected=$(
+        with_networks <<'END'
+b = Builder()
+ids, mask, types = (b.input(name, ["batch_size", "sequence_length"], TensorProto.INT64)
+                    for name in ("input_ids", "attention_mask", "token_type_ids"))
+words, kinds, widening = b.weight(8000, 4), b.weight(2, 4), b.weight(4, 384)
+x = b("MatMul", b("Add", b("Gather", words, ids), b("Gather", kinds, types)), widening)
+x = b("Mul", x, b("Unsqueeze", b("Cast", mask, to=TensorProto.FLOAT), b.constant([2])))
+onnx.save(b.model(last_hidden_state=x), "model.onnx")
+w = b.weights
+print(f"{(w[words][101] + w[kinds][0]) @ w[widening][:, 0]:.4f}")
+END
+    )
+    follow docs/networks.md >printed
+    [ "$(grep -cxFe "$expected" printed)" = 2 ]
+    grep -q 'Where the time goes' profile.html
+    [ -s fixed/model.weights ]
 }
 
 @test "the recipes work, one after another" {

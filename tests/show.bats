@@ -87,6 +87,22 @@ explained() {
     tile 6 | jq -c '.schedule.steps += ["prefetch B 512"]' | kiln show --asm | grep prefetcht0
 }
 
+@test "the passes over a panel share the prefetching of the next one" {
+    echo 'input X: f32[12, 64]
+        const W: f32[4, 64, 64]
+        output Y: f32[p < 4, i < 12, j < 64] = sum over k < 64: X[i, k] * W[p, k, j]' >panels.kiln
+    count_prefetches() {
+        kiln task panels.kiln --target x86-64-v3 | jq -c '.schedule.steps = [$ARGS.positional[],
+            "unroll Y jo", "vectorize Y ji", "prefetch W 2048"]' --args 'split Y j 8 -> jo ji' "$1" |
+            kiln show --asm | grep -c prefetcht0
+    }
+    # A step of k reads four lines. In one pass it prefetches them all; of twelve passes, each takes a third of one.
+    local once shared
+    once=$(count_prefetches 'reorder Y i p k jo ji')
+    shared=$(count_prefetches 'reorder Y p i k jo ji')
+    ((once % 4 == 0 && shared > 0 && shared < once))
+}
+
 @test "a stencil of a stencil has a sketch that keeps a block of rows and its halo" {
     cat >blur.kiln <<'END'
 input X: f32[66, 34]

@@ -154,7 +154,9 @@ int64_t telling_length(const Tuning *tuning, int64_t now)
                 SHORTEST_ROUND + task->setup_cost +
                 ((TELLING_TRIALS - task->known_trials) * larger(task->trial_cost, task->call_cost));
     }
-    bool ran_out = is_timed(tuning) && tuning->trials != tuning->budget.trials;
+    /* With trials enough for all, a task that got few was not worth more. */
+    bool ran_out = is_timed(tuning) && tuning->trials != tuning->budget.trials &&
+                   tuning->trials < (int64_t)TELLING_TRIALS * tuning->task_count;
     /* The export and the races would each take their part of the longer time. */
     return ran_out && lacking > 0 ? larger(now - tuning->started, tuning->budget.time) +
                                         (lacking * RESERVE_PART / (RESERVE_PART - 2))

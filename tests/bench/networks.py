@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
@@ -106,7 +107,7 @@ def take_turn(engine: str, name: str, model: Path, threads: int) -> Turn:
     while marks[-1] < marks[1] + 0.7 or len(marks) < 7:
         run()
         marks.append(time.perf_counter())
-    calls = [end - start for start, end in zip(marks[3:], marks[4:], strict=False)]
+    calls = [end - start for start, end in pairwise(marks[3:])]
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return Turn(median(calls), marks[1] - marks[0], int(peak) / 1024, run().copy())
 

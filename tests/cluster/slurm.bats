@@ -1,5 +1,6 @@
 # A Slurm of one node and two CPUs, with its own munge.
 load ../helpers
+load ../networks
 load ../pipelines
 
 daemon() {
@@ -109,6 +110,13 @@ long_is_half_way() {
     [ "$(jq -c .task.target db.jsonl | sort -u)" = "$(kiln run --describe | jq -c '.threads |= ([., 2] | min)')" ]
     [ -s out/libproduct.so ]
     [ -s out/libthird.so ]
+}
+
+@test "a network's tasks are tuned by the array, and the merge compiles it" {
+    networks write dense model.onnx
+    kiln slurm model.onnx --trials 2 -o out --wait
+    networks check dense out
+    run -1 grep 'no record' kiln-slurm/logs/merge-*.log
 }
 
 @test "a bad task or option is refused before anything is submitted" {

@@ -1,6 +1,6 @@
 /* ONNX files, as far as their tasks. */
 // folders: onnx graph record ir task target workload store base
-// seeds: tests/fixtures/onnx/*.onnx
+// seeds: tests/fixtures/onnx/*.onnx /usr/share/libonnx-testdata/data/node/*/model.onnx
 #include "fuzzer.h"
 #include "onnx/import.h"
 

@@ -50,7 +50,10 @@ def extract(model, data, names, work):
     flags = []
     while True:
         done = subprocess.run(
-            ["kiln", "extract", model, *flags], capture_output=True, text=True
+            ["kiln", "extract", model, *flags],
+            capture_output=True,
+            text=True,
+            check=False,
         )
         wanted = re.search(r"--const '(.*)=FILE.npy'", done.stderr)
         if not wanted:
@@ -89,6 +92,7 @@ def try_test(folder, work):
         ["kiln", "compile", model, *flags, "--jobs", "1", "-o", work],
         capture_output=True,
         text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     outputs = runpy.run_path(str(work / "model.py"))["Plan"]().run(feed)
@@ -108,7 +112,7 @@ def report(folder):
     with tempfile.TemporaryDirectory() as work:
         try:
             skip = try_test(folder, Path(work))
-        except Exception as error:
+        except (AssertionError, ValueError) as error:
             return f"not ok - {folder.name}\n# " + repr(error)[:1500].replace(
                 "\\n", "\n# "
             )

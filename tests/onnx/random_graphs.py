@@ -163,6 +163,7 @@ def try_seed(seed, folder):
         ["bash", "-c", script, "-", folder, size, str(seed)],
         capture_output=True,
         text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     for i, feed in enumerate(graph.feeds):
@@ -177,7 +178,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             try:
                 try_seed(seed, folder)
-            except Exception as error:
+            except AssertionError as error:
                 print(f"seed {seed}: {error}", flush=True)
                 failed = True
     sys.exit(failed)
