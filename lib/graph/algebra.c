@@ -86,7 +86,10 @@ static void add_product(Polynomial *sum, Monomial term, Formula formula)
         sum->overflowed = left.overflowed;
         for (int i = 0; i < left.count; i++)
             add_product(sum, left.terms[i], formula->operands[1]);
-    } else if (!(sum->overflowed = term.count == MOST_FACTORS)) {
+    } else {
+        sum->overflowed = term.count == MOST_FACTORS;
+        if (sum->overflowed)
+            return;
         int at = term.count++;
         for (; at > 0 && compare_atoms(term.factors[at - 1], formula) > 0; at--)
             term.factors[at] = term.factors[at - 1];

@@ -187,7 +187,9 @@ Error evaluate_nodes(Graph *graph, Nodes wanted, const int64_t *sizes, void **va
 Error evaluate_constant(Graph *graph, Node *node)
 {
     const int64_t no_sizes[MAX_SIZES] = {0};
-    return node->elements ? success() : evaluate_nodes(graph, (Nodes){&node, 1, 1}, no_sizes, NULL);
+    void *no_values[1] = {0}; /* a constant reads only constants, which keep their own */
+    return node->elements ? success()
+                          : evaluate_nodes(graph, (Nodes){&node, 1, 1}, no_sizes, no_values);
 }
 
 Formula constant_element(Graph *graph, const Node *node, int64_t at)

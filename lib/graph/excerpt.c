@@ -52,7 +52,8 @@ static Shape local_dimensions(const Writing *writing, const Node *node, Shape in
         Formula index = indices.at[dimension];
         if (is_integer(extent, 1))
             continue;
-        if (seen++ > 0 && seen <= writing->merged) {
+        seen++;
+        if (seen > 1 && seen <= writing->merged) {
             local.at[0] = formula_add(graph, formula_multiply(graph, local.at[0], extent), index);
             extents->at[0] = formula_multiply(graph, extents->at[0], extent);
         } else {

@@ -146,7 +146,7 @@ static Formula fold_indices(Graph *graph, const char *name, Formula left, Formul
 }
 
 /* The operands of `&&` and `||` are truths: 0 or 1. */
-static Formula fold_logic(Graph *graph, const char *name, const Formula *operands)
+static Formula fold_logic(Graph *graph, const char *name, const Formula *operands, int count)
 {
     bool decided = operands[0]->kind == FORMULA_INTEGER;
     if (same_text(name, "?:") && (decided || operands[1] == operands[2]))
@@ -154,7 +154,7 @@ static Formula fold_logic(Graph *graph, const char *name, const Formula *operand
     if (same_text(name, "!") && decided)
         return formula_integer(graph, !operands[0]->integer);
     bool either = same_text(name, "||");
-    for (int i = 0; i < 2 && (either || same_text(name, "&&")); i++) {
+    for (int i = 0; i < count && (either || same_text(name, "&&")); i++) {
         if (operands[i]->kind == FORMULA_INTEGER)
             return (operands[i]->integer != 0) == either ? operands[i] : operands[1 - i];
     }
@@ -163,7 +163,7 @@ static Formula fold_logic(Graph *graph, const char *name, const Formula *operand
 
 Formula formula_call(Graph *graph, const char *name, const Formula *operands, int count)
 {
-    Formula folded = fold_logic(graph, name, operands);
+    Formula folded = fold_logic(graph, name, operands, count);
     if (!folded && count <= 2 && operands[0]->is_index && operands[count - 1]->is_index)
         folded = fold_indices(graph, name, operands[0], count == 2 ? operands[1] : NULL);
     return folded ? folded : plain_call(graph, name, operands, count, false);

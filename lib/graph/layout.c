@@ -170,7 +170,7 @@ static void order_reduction(Graph *graph, Node *node)
 {
     Definition *sum = &node->definition;
     Shape old = sum->over;
-    int order[MAX_RANK];
+    int order[MAX_RANK] = {0};
     sort_axes(graph, leading_read(graph, node, ~0U), shape_axes(graph, old, FIRST_REDUCED), order);
     Formula values[GRAPH_AXES] = {0};
     for (int i = 0; i < old.rank; i++) {

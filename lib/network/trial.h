@@ -27,4 +27,4 @@ Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const voi
                 void *context);
 
 /* profile.c: an IsolatedJob, on an Assembly. */
-Error profile_network(void *assembly, Error *if_it_dies);
+Error profile_network(void *context, Error *if_it_dies);

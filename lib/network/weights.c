@@ -107,6 +107,7 @@ Error pack_weights(Assembly *assembly, const char *path)
             PUSH(arena, packer.packings, (Packing){call, task, round_up(bytes, BLOCK_ALIGNMENT)});
             bytes = packer.packings.items[number].at + own;
         }
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first number is 0
         assembly->weights_at[i] = packer.packings.items[number].at;
         for (int j = 0; j < call->excerpt.operands.count; j++) {
             if (call->excerpt.operands.items[j]->role == ROLE_CONST)

@@ -125,7 +125,7 @@ void write_pad(Operation *op)
     static const char *const borders[] = {"a", "b - 1 - abs(abs(a) - (b - 1))",
                                           "min(max(a, 0), b - 1)", "a % b",
                                           "b - 1 - abs(a % max(2 * b - 2, 1) - (b - 1))"};
-    enum { CONSTANT, REFLECT, BOUNCE = 4 };
+    enum { CONSTANT = 0, REFLECT = 1, BOUNCE = 4 };
     Node *x = input(op, 0);
     int mode = word_attribute(op, "mode", "constant reflect edge wrap");
     Formulas pads = list_operand(op, "pads", 1);

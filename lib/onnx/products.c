@@ -124,9 +124,10 @@ void write_einsum(Operation *op)
     if (arrow)
         *arrow = '\0';
     const char *labels[MAX_RANK];
+    int count = op->inputs.count;
     Formula extents[LABELS] = {0};
     int uses[LABELS] = {0};
-    for (int i = 0; i < op->inputs.count; i++) {
+    for (int i = 0; i < count; i++) {
         Shape shape = like_input(op, i)->shape;
         labels[i] = rest ? spell_out(op, strsep(&rest, ","), shape.rank) : NULL;
         NEED(labels[i] && (int)strlen(labels[i]) == shape.rank,
@@ -146,7 +147,7 @@ void write_einsum(Operation *op)
         extend(op, &shape, extents[label]);
         axes[label] = formula_axis(op->graph, shape.rank - 1, extents[label]);
     }
-    for (int i = 0; i < op->inputs.count; i++) {
+    for (int i = 0; i < count; i++) {
         Shape indices = input(op, i)->shape;
         for (int d = 0; d < indices.rank; d++) {
             int label = (unsigned char)labels[i][d];

@@ -28,16 +28,19 @@ static Node *tensor_attribute(Operation *op)
 void write_constant(Operation *op)
 {
     Node *node = tensor_attribute(op);
-    const Onnx__AttributeProto *value = NULL;
-    if ((value = attribute(op, "value_floats")))
-        node = constant_list(op, TYPE_F32, value->floats, (int64_t)value->n_floats);
-    if ((value = attribute(op, "value_ints")))
-        node = constant_list(op, TYPE_I64, value->ints, (int64_t)value->n_ints);
-    if ((value = attribute(op, "value_float")))
+    const Onnx__AttributeProto *floats = attribute(op, "value_floats");
+    const Onnx__AttributeProto *ints = attribute(op, "value_ints");
+    const Onnx__AttributeProto *real = attribute(op, "value_float");
+    if (floats)
+        node = constant_list(op, TYPE_F32, floats->floats, (int64_t)floats->n_floats);
+    if (ints)
+        node = constant_list(op, TYPE_I64, ints->ints, (int64_t)ints->n_ints);
+    if (real)
         node = stage(op, &(Node){.type = TYPE_F32}, op->kind, (Shape){0},
-                     formula_real(op->graph, TYPE_F32, value->f));
-    if ((value = attribute(op, "value_int")))
-        node = stage(op, &index_like, op->kind, (Shape){0}, number(op, value->i));
+                     formula_real(op->graph, TYPE_F32, real->f));
+    if (attribute(op, "value_int"))
+        node = stage(op, &index_like, op->kind, (Shape){0},
+                     number(op, whole_attribute(op, "value_int", 0)));
     NEED(node, "kiln supports no constant of strings, and no sparse one");
     give(op, node);
 }
