@@ -96,8 +96,7 @@ static bool suits_reader(Graph *graph, const Node *node, const Node *reader)
         if (read->node != node || pads)
             continue;
         /* A product's left operand lacks only the columns. */
-        bool is_left = (long_axes(reader->shape) & ~read->axes) == 1U << (reader->shape.rank - 1) ||
-                       reader->shape.rank == 0;
+        bool is_left = (long_axes(reader->shape) & ~read->axes) == (1U << reader->shape.rank) / 2;
         bool is_normalised =
             any_row_reduction(graph, node->readers) || any_row_reduction(graph, node->sources);
         if (!read_is_affine(graph, read) || (work == WORK_PRODUCT && !(is_left && is_normalised)))
