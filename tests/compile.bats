@@ -43,6 +43,70 @@ assert_right(plan.clone(), *text()[1](5))
 END
 }
 
+@test "slices, splits and scatters along a run-time size serve the least sizes that they can" {
+    with_networks <<'END'
+b = Builder(opset=18)
+x, k = b.input("x", ["B", "L"]), b.constant
+def cut(x, start, end=2**62):
+    return b("Slice", x, k([start]), k([end]), k([1]))
+b.nodes.append(helper.make_node("Split", [x], ["front", "back"], axis=1, num_outputs=2))
+rest = b("Reshape", cut(x, 1), k([-1]))
+onnx.save(b.model(
+    last=b("Gather", cut(x, -4), k(-1), axis=1),
+    steps=b("Sub", cut(x, 2), cut(x, 0, -2)),
+    swapped=b("Concat", "back", "front", axis=1),
+    put=b("ScatterElements", k([0], np.float32), b("Cast", b("Mul", rest, k(0, np.float32)), to=7), rest),
+), "model.onnx")
+END
+    run -0 kiln compile model.onnx -D 'B<=3' -D 'L<=512' -o out
+    [[ $output == *'a call needs L >= 2'* && $output != *'needs B'* ]]
+    with_networks <<'END'
+for rows, length in (1, 2), (3, 3), (2, 129):
+    x = np.random.default_rng(0).random((rows, length), np.float32)
+    got = plan_in("out").run({"x": x})
+    assert np.array_equal(got["last"], x[:, -1]) and np.array_equal(got["steps"], x[:, 2:] - x[:, :-2])
+    assert np.array_equal(got["swapped"], np.roll(x, length // 2, 1)) and got["put"] == x[-1, -1]
+END
+}
+
+@test "a decoder's step takes a cache that may be empty, and a mask as long as both" {
+    with_networks <<'END'
+b = Builder(opset=23)
+x, past = b.input("x", [1, "new", 16]), b.input("past", [1, 1, "old", 8])
+mask, places = b.input("mask", [1, "old + new"], TensorProto.BOOL), b.input("places", [1, "new"], TensorProto.INT64)
+angles = np.outer(np.arange(9), [1, 0.5, 0.3, 0.1])
+q = b("RotaryEmbedding", x, b.constant(np.cos(angles), np.float32), b.constant(np.sin(angles), np.float32), places, num_heads=2)
+k = b("Slice", x, b.constant([0]), b.constant([8]), b.constant([2]))
+b.nodes.append(helper.make_node("Attention", [q, k, k, mask, past, past], ["mixed", "keys"], q_num_heads=2, kv_num_heads=1, is_causal=1))
+onnx.save(b.model(y="mixed", present="keys"), "model.onnx")
+END
+    kiln compile model.onnx -D 'new<=4' -D 'old<=5' -o out
+    with_networks <<'END'
+random = np.random.default_rng(0)
+for old, new in (0, 3), (5, 1), (2, 4):
+    x, past = random.random((1, new, 16), np.float32), random.random((1, 1, old, 8), np.float32)
+    places, mask = np.arange(old, old + new), np.arange(old + new) != 1
+    halves = x.reshape(new, 2, 2, 4)
+    turned = (halves[:, :, 0] + 1j * halves[:, :, 1]) * np.exp(1j * np.outer(places, [1, 0.5, 0.3, 0.1]))[:, None]
+    keys = np.concatenate([past[0, 0], x[0, :, :8]])
+    powers = np.exp(np.concatenate([turned.real, turned.imag], 2) @ keys.T / 8**0.5)
+    powers *= (mask & (np.arange(old + new) <= places[:, None]))[:, None]
+    y = (powers / powers.sum(2, keepdims=True) @ keys).reshape(1, new, 16)
+    feed = {"x": x, "past": past, "mask": mask[None], "places": places[None]}
+    assert_right(plan_in("out"), feed, {"y": y, "present": keys[None, None]})
+END
+}
+
+@test "enlarging with aligned corners ends on the last element, whatever the scale" {
+    with_networks <<'END'
+b = Builder()
+y = b("Resize", b.input("x", [5]), "", b.constant([1.5], np.float32), mode="linear", coordinate_transformation_mode="align_corners")
+onnx.save(b.model(y=y), "model.onnx")
+END
+    assemble_plainly out model.onnx
+    with_networks <<<'assert_right(plan_in("out"), {"x": np.arange(5, dtype="f4")}, {"y": np.linspace(0, 4, 7)})'
+}
+
 @test "a call takes the kernels of the nearest --at" {
     local flags=("$MODELS/spelled_text/model.onnx" -D 'length<=40' --at 'length=2,32')
     kiln extract "${flags[@]}" | jq -c '.schedule.steps = []' | kiln assemble "${flags[@]}" --profile times -o out

@@ -405,9 +405,69 @@ static Formula extreme(Graph *graph, Formula index, bool highest)
     return total;
 }
 
+/* The sum with a number in the place of a size, or NULL unless it is linear in that size. */
+static Formula with_size(Graph *graph, const Polynomial *sum, Formula size, int64_t value)
+{
+    Polynomial result = {0};
+    for (int t = 0; t < sum->count; t++) {
+        Monomial term = sum->terms[t];
+        int at = pointer_position((void *const *)term.factors, term.count, size);
+        bool has_it = at < term.count;
+        term = has_it ? without_factor(term, at) : term;
+        if (of_monomial(graph, term)->sizes & size->sizes)
+            return NULL;
+        add_product(&result, term, formula_integer(graph, has_it ? value : 1));
+    }
+    return result.overflowed ? NULL : of_polynomial(graph, &result);
+}
+
+/* Takes a product, a minimum, a maximum or a quotient of sizes apart, so that they can cancel with
+ * the rest: L - max(L - 4, 0) is 4 or L. */
+static double lowest_by_cases(Graph *graph, Formula index, int depth)
+{
+    double low = index->is_index ? limits_of(graph, index).low : -INFINITY;
+    if (!index->sizes || depth == 0)
+        return low;
+    Polynomial sum = expand(index);
+    for (const Monomial *term = sum.terms; term < sum.terms + sum.count && !sum.overflowed;
+         term++) {
+        Formula atom = term->factors[0];
+        const GraphSize *size = term->count > 1 && atom->kind == FORMULA_SIZE
+                                    ? &graph->sizes.items[atom->integer]
+                                    : NULL;
+        Formula first = size ? with_size(graph, &sum, atom, size->least) : NULL;
+        Formula last = first ? with_size(graph, &sum, atom, size->bound) : NULL;
+        if (last)
+            return fmax(low, fmin(lowest_by_cases(graph, first, depth - 1),
+                                  lowest_by_cases(graph, last, depth - 1)));
+        if (term->count != 1 || atom->kind != FORMULA_CALL || atom->axes)
+            continue;
+        Formula rest = combine(graph, index, constant_term(-term->coefficient), atom);
+        Monomial times = constant_term(term->coefficient);
+        Formula left = atom->operands[0];
+        Formula right = atom->operands[1];
+        if (is_call(atom, "min") || is_call(atom, "max")) {
+            double a = lowest_by_cases(graph, combine(graph, rest, times, left), depth - 1);
+            double b = lowest_by_cases(graph, combine(graph, rest, times, right), depth - 1);
+            return fmax(low,
+                        is_call(atom, "max") == (term->coefficient > 0) ? fmax(a, b) : fmin(a, b));
+        }
+        if (is_call(atom, "/") && right->kind == FORMULA_INTEGER && right->integer > 0) {
+            Formula lost = formula_integer(graph, term->coefficient > 0 ? right->integer - 1 : 0);
+            Formula scaled = combine(graph, formula_multiply(graph, rest, right), times,
+                                     formula_subtract(graph, left, lost));
+            double least = lowest_by_cases(graph, scaled, depth - 1);
+            return fmax(low, ceil(least / (double)right->integer));
+        }
+    }
+    return low;
+}
+
 double formula_lowest(Graph *graph, Formula index)
 {
-    return fmax(limits_of(graph, index).low, limits_of(graph, extreme(graph, index, false)).low);
+    enum { MOST_CASES = 4 }; /* one within another */
+    return fmax(limits_of(graph, index).low,
+                lowest_by_cases(graph, extreme(graph, index, false), MOST_CASES));
 }
 
 double formula_highest(Graph *graph, Formula index)

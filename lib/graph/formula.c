@@ -10,12 +10,13 @@
 enum { MOST_CELLS = 1 << 20 };
 
 /* `head` has the kind, the payload, and what it uses beside its operands. */
-static Formula intern(Graph *graph, struct FormulaCell head, const Formula *operands, int count)
+static Formula intern(Graph *graph, const struct FormulaCell *head, const Formula *operands,
+                      int count)
 {
     union {
         struct FormulaCell cell;
         char bytes[sizeof(struct FormulaCell) + (MAX_RANK * sizeof(Formula))];
-    } whole = {.cell = head};
+    } whole = {.cell = *head};
     whole.cell.count = count;
     whole.cell.cells = 1;
     for (int i = 0; i < count; i++) {
@@ -24,12 +25,12 @@ static Formula intern(Graph *graph, struct FormulaCell head, const Formula *oper
         whole.cell.sizes |= operands[i]->sizes;
         whole.cell.cells = (int32_t)smaller(whole.cell.cells + operands[i]->cells, MOST_CELLS);
     }
-    return ir_intern(&graph->ir, &whole, sizeof head + ((size_t)count * sizeof(Formula)));
+    return ir_intern(&graph->ir, &whole, sizeof *head + ((size_t)count * sizeof(Formula)));
 }
 
 Formula formula_integer(Graph *graph, int64_t value)
 {
-    return intern(graph, (struct FormulaCell){FORMULA_INTEGER, .integer = value, .is_index = true},
+    return intern(graph, &(struct FormulaCell){FORMULA_INTEGER, .integer = value, .is_index = true},
                   NULL, 0);
 }
 
@@ -43,7 +44,7 @@ Formula formula_real(Graph *graph, Type type, double value)
             break;
         }
     }
-    return intern(graph, (struct FormulaCell){FORMULA_REAL, .real = value}, NULL, 0);
+    return intern(graph, &(struct FormulaCell){FORMULA_REAL, .real = value}, NULL, 0);
 }
 
 Formula formula_axis(Graph *graph, int number, Formula extent)
@@ -52,19 +53,19 @@ Formula formula_axis(Graph *graph, int number, Formula extent)
         return formula_integer(graph, 0);
     struct FormulaCell head = {FORMULA_AXIS, .integer = number, .axes = (uint16_t)(1U << number),
                                .is_index = true};
-    return intern(graph, head, &extent, 1);
+    return intern(graph, &head, &extent, 1);
 }
 
 Formula formula_size(Graph *graph, int number)
 {
     struct FormulaCell head = {FORMULA_SIZE, .integer = number, .sizes = (uint8_t)(1U << number),
                                .is_index = true};
-    return intern(graph, head, NULL, 0);
+    return intern(graph, &head, NULL, 0);
 }
 
 Formula formula_read(Graph *graph, Node *node, Shape indices)
 {
-    return intern(graph, (struct FormulaCell){FORMULA_READ, .node = node}, indices.at,
+    return intern(graph, &(struct FormulaCell){FORMULA_READ, .node = node}, indices.at,
                   indices.rank);
 }
 
@@ -73,7 +74,7 @@ static Formula plain_call(Graph *graph, const char *name, const Formula *operand
 {
     struct FormulaCell head = {FORMULA_CALL, .is_index = is_index};
     memcpy(head.name, name, strnlen(name, sizeof head.name - 1));
-    return intern(graph, head, operands, count);
+    return intern(graph, &head, operands, count);
 }
 
 Formula formula_unfolded(Graph *graph, const char *name, Formula left, Formula right, bool is_index)

@@ -37,35 +37,75 @@ Formula graph_add_size(Graph *graph, const char *label, int64_t bound)
         *letter = isalnum((unsigned char)*letter) ? *letter : '_';
     while (is_taken(graph, name))
         name = arena_format(graph->arena, "%s_", name);
-    PUSH(graph->arena, graph->sizes, (GraphSize){label, name, 0, bound});
+    GraphSize size = {label, name, graph->first_least[graph->sizes.count], bound};
+    PUSH(graph->arena, graph->sizes, size);
     return formula_size(graph, graph->sizes.count - 1);
 }
 
-static bool holds_from(Graph *graph, Formula index, int64_t least, const GraphSize *before,
-                       int64_t value)
+static Formula refold(Graph *graph, Formula formula)
+{
+    if (formula->kind != FORMULA_CALL)
+        return formula;
+    Formula operands[3] = {0};
+    for (int i = 0; i < formula->count; i++)
+        operands[i] = refold(graph, formula->operands[i]);
+    return formula_call(graph, formula->name, operands, formula->count);
+}
+
+/* That `index` is at least `least`, or else that it folds to what `equal` does. */
+typedef struct {
+    Formula index;
+    int64_t least;
+    Formula equal;
+    GraphSize before[MAX_SIZES];
+} Demand;
+
+static bool holds_from(Graph *graph, const Demand *demand, unsigned sizes, int64_t value)
 {
     for (int i = 0; i < graph->sizes.count; i++) {
-        if (index->sizes >> i & 1)
-            graph->sizes.items[i].least = smaller(larger(before[i].least, value), before[i].bound);
+        if (sizes >> i & 1)
+            graph->sizes.items[i].least =
+                smaller(larger(demand->before[i].least, value), demand->before[i].bound);
     }
-    return formula_at_least(graph, index, least);
+    return demand->equal ? refold(graph, demand->index) == refold(graph, demand->equal)
+                         : formula_at_least(graph, demand->index, demand->least);
+}
+
+/* Gives those sizes the lowest least value that meets it. `holds` is one that does. */
+static void lower_sizes(Graph *graph, const Demand *demand, unsigned sizes, int64_t holds)
+{
+    for (int64_t fails = -1; holds - fails > 1;) {
+        int64_t middle = (fails + holds) / 2;
+        *(holds_from(graph, demand, sizes, middle) ? &holds : &fails) = middle;
+    }
+    holds_from(graph, demand, sizes, holds);
+}
+
+/* The sizes rise together, and then each falls back as far as it can. The later ones go first,
+ * since a decoder lists its new tokens before its cache, which may be empty. */
+static bool meet(Graph *graph, Demand demand)
+{
+    unsigned sizes = demand.index->sizes | (demand.equal ? demand.equal->sizes : 0);
+    for (int i = 0; i < graph->sizes.count; i++)
+        demand.before[i] = graph->sizes.items[i];
+    if (holds_from(graph, &demand, sizes, 0))
+        return true;
+    if (!holds_from(graph, &demand, sizes, ELEMENT_LIMIT))
+        return holds_from(graph, &demand, sizes, 0);
+    lower_sizes(graph, &demand, sizes, ELEMENT_LIMIT);
+    for (int i = graph->sizes.count - 1; i >= 0; i--)
+        lower_sizes(graph, &demand, sizes & 1U << i, graph->sizes.items[i].least);
+    return true;
 }
 
 bool graph_require(Graph *graph, Formula index, int64_t least)
 {
-    if (formula_at_least(graph, index, least) || !index->sizes)
-        return formula_at_least(graph, index, least);
-    const GraphSize *before =
-        arena_copy(graph->arena, graph->sizes.items, (size_t)graph->sizes.count * sizeof *before);
-    int64_t fails = 0;
-    int64_t holds = ELEMENT_LIMIT;
-    if (!holds_from(graph, index, least, before, holds))
-        return holds_from(graph, index, least, before, 0);
-    while (holds - fails > 1) {
-        int64_t middle = (fails + holds) / 2;
-        *(holds_from(graph, index, least, before, middle) ? &holds : &fails) = middle;
-    }
-    return holds_from(graph, index, least, before, holds);
+    return meet(graph, (Demand){index, .least = least});
+}
+
+void graph_equate(Graph *graph, Formula left, Formula right)
+{
+    meet(graph, (Demand){left, .equal = right});
 }
 
 Shape shape_axes(Graph *graph, Shape shape, int first)

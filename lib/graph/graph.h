@@ -1,8 +1,8 @@
 /* A network as one large workload without limits: each node is a tensor, given or defined by a
  * formula. No pass knows an operator. They read access patterns, as the sketch rules do.
  *
- *     let padded3: f32[i < 1, j < 64, k < 58, l < 58] = k >= 1 && ... ? relu2[0, j, k - 1, l - 1] :
- * 0 let conv4: f32[i < 1, j < 64, k < 56, l < 56] = sum over r < 64, s < 3, t < 3: ...
+ *     let padded3: f32[i < 1, j < 64, k < 58, l < 58] = k >= 1 && ... ? x[...] : 0
+ *     let conv4: f32[i < 1, j < 64, k < 56, l < 56] = sum over r < 64, s < 3, t < 3: ...
  */
 #pragma once
 
@@ -69,6 +69,7 @@ struct Graph {
     Arena *arena;
     Ir ir;
     LIST(GraphSize) sizes;
+    int64_t first_least[MAX_SIZES]; /* what each starts with */
     Ports inputs, outputs;
     Nodes nodes; /* each after those that it reads */
     int numbers; /* given out so far */
@@ -81,6 +82,8 @@ Graph *graph_new(Arena *arena);
 Formula graph_add_size(Graph *graph, const char *label, int64_t bound);
 /* Raises the least values of sizes until index >= least. False if that cannot be done. */
 bool graph_require(Graph *graph, Formula index, int64_t least);
+/* The same, until two extents are one formula in a graph whose sizes start from there. */
+void graph_equate(Graph *graph, Formula left, Formula right);
 
 /* These add a node at the end. `model` gives its kind, label, type and shape. */
 Node *graph_input(Graph *graph, const char *name, Node model);

@@ -8,6 +8,7 @@
 #include "export/names.h"
 #include "lower/lower.h"
 
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -153,6 +154,12 @@ static void warn_of_choices(const Assembly *assembly)
     if (!same_text(python_module_name(arena, name), name))
         assembly_note(assembly, "Python has taken this name, so the module is %s",
                       python_module_name(arena, name));
+    const Graph *graph = assembly->network.graph;
+    for (int i = 0; i < graph->sizes.count; i++) {
+        if (graph->sizes.items[i].least > 1)
+            assembly_note(assembly, "a call needs %s >= %" PRId64, graph->sizes.items[i].name,
+                          graph->sizes.items[i].least);
+    }
     if (*winograd_caveat(arena, &assembly->kernels, ""))
         assembly_note(assembly,
                       "it uses Winograd's method, which assumes finite data; --exact forbids that");

@@ -182,8 +182,9 @@ static Error compare_results(Checker *checker, Nodes results, void *const *expec
                    : success();
         if (error.failed && kernel)
             return failure(
-                "its check failed, first in call %d, of the task %s (%.8s) that ends with %s: %s",
-                i, kernel->name, kernel->task->id.hex, node->label, error.message);
+                "its check failed, first in call %d, of the task %s (%.8s) that ends with %s: %s%s",
+                i, kernel->name, kernel->task->id.hex, node->label, error.message,
+                checker->graph->exact ? "" : "; if the data come near overflow, try --exact");
         if (error.failed)
             return failure("its check failed, first in %s: %s", node->label, error.message);
     }

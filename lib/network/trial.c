@@ -46,21 +46,28 @@ static Tensor test_tensor(const Network *network, const Node *input)
     return tensor;
 }
 
+static bool has_sum(Shape shape)
+{
+    while (shape.rank > 0 && shape.at[shape.rank - 1]->kind != FORMULA_CALL)
+        shape.rank--;
+    return shape.rank > 0;
+}
+
 static Error read_input(NetworkTrial *trial, const Node *input, const char *path, unsigned *settled)
 {
-    const Graph *graph = trial->assembly->network.graph;
+    Graph *graph = trial->assembly->network.graph;
     ArrayForm form = {input->label, input->type, .rank = input->shape.rank};
     for (int d = 0; d < form.rank; d++) {
         Formula extent = input->shape.at[d];
-        form.shape[d] = !extent->sizes               ? extent->integer
-                        : (*settled & extent->sizes) ? trial->sizes[extent->integer]
-                                                     : -1;
+        form.shape[d] = extent->kind == FORMULA_SIZE && !(*settled & extent->sizes)
+                            ? -1
+                            : formula_sized(graph, extent, trial->sizes)->integer;
     }
     size_t bytes = 0;
     TRY(npy_read_array(path, &form, &trial->values[input->number], &bytes));
     for (int d = 0; d < form.rank; d++) {
         Formula extent = input->shape.at[d];
-        if (!extent->sizes)
+        if (extent->kind != FORMULA_SIZE)
             continue;
         const GraphSize *size = &graph->sizes.items[extent->integer];
         if (form.shape[d] < size->least || form.shape[d] > size->bound ||
@@ -104,11 +111,14 @@ Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
     memcpy(trial->sizes, sizes, sizeof trial->sizes);
     trial->values = NEW_ARRAY(graph->arena, void *, graph->numbers);
     unsigned settled = 0;
-    for (int i = 0; i < choices->inputs.count; i++) {
-        for (int j = 0; j < graph->inputs.count; j++) {
-            if (same_text(graph->inputs.items[j].name, choices->inputs.items[i].name))
-                TRY(read_input(trial, graph->inputs.items[j].node, choices->inputs.items[i].text,
-                               &settled));
+    /* A sum of sizes settles none, so the inputs that have one are read last. */
+    for (int i = 0; i < 2 * choices->inputs.count; i++) {
+        const NamedChoice *given = &choices->inputs.items[i % choices->inputs.count];
+        for (const Port *port = graph->inputs.items;
+             port < graph->inputs.items + graph->inputs.count; port++) {
+            if (same_text(port->name, given->name) &&
+                has_sum(port->node->shape) == (i >= choices->inputs.count))
+                TRY(read_input(trial, port->node, given->text, &settled));
         }
     }
     Word *next = trial->words;

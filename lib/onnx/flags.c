@@ -42,15 +42,33 @@ Error choose_network(Arena *arena, const Strings *operands, NetworkFlags *flags)
     return success();
 }
 
+/* Whether a size's least value has risen. Shapes that did not fit may do so from there. */
+static bool start_again(const Graph *graph, Graph *next)
+{
+    for (int i = 0; i < graph->sizes.count; i++)
+        next->first_least[i] = graph->sizes.items[i].least;
+    return memcmp(next->first_least, graph->first_least, sizeof next->first_least) != 0;
+}
+
 Error load_network(Arena *arena, const Command *command, const NetworkFlags *flags,
                    const Strings *shown, Text *text, Network *network)
 {
     OnnxFile file;
     TRY(onnx_read(arena, flags->path, &file));
-    Graph *graph = graph_new(arena);
-    graph->exact = flags->choices.exact;
-    Text refusals = {.arena = arena};
-    Error error = onnx_import(graph, &file, flags, &refusals);
+    enum { MOST_ATTEMPTS = 32 };
+    Graph *graph = NULL;
+    Graph *next = graph_new(arena);
+    Text refusals;
+    Error error;
+    int attempts = 0;
+    do {
+        graph = next;
+        next = graph_new(arena);
+        graph->exact = flags->choices.exact;
+        refusals = (Text){.arena = arena};
+        error = onnx_import(graph, &file, flags, &refusals);
+        attempts++;
+    } while (error.failed && attempts < MOST_ATTEMPTS && start_again(graph, next));
     if (refusals.length > 0)
         fprintf(stderr, "kiln %s: %s has nodes that kiln cannot compile:\n%s", command->name,
                 flags->path, refusals.data);

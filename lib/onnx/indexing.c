@@ -17,7 +17,9 @@ static Formula slice_end(Operation *op, Formula given, Formula extent)
         graph_require(graph, extent, 1);
     if (formula_highest(graph, given) <= 0 && given->sizes)
         graph_require(graph, WRITE("-a", given), 1);
-    return wrapped_index(op, given, extent);
+    Formula place = wrapped_index(op, given, extent);
+    /* Where a size decides its sign. A choice is no index, and so could be no extent. */
+    return place->is_index ? place : WRITE("a + b * min(max(-a, 0), 1)", given, extent);
 }
 
 void write_slice(Operation *op)
@@ -71,11 +73,12 @@ void write_split(Operation *op)
         start = WRITE("a + b", start, shape.at[axis]);
         give(op, stage(op, x, op->kind, shape, element_at(op, x, indices)));
     }
-    NEED(start == extent, "its parts do not add up to %s", formula_text(op->graph, extent));
+    NEED(extents_fit(op, start, extent), "its parts do not add up to %s",
+         formula_text(op->graph, extent));
 }
 
 /* Many parts are joined a few at a time, so that no formula grows long. */
-static Node *concatenated(Operation *op, Node *const *parts, int count, int axis)
+Node *concatenated(Operation *op, Node *const *parts, int count, int axis)
 {
     enum { MOST_PARTS = 12 };
     Node *few[MOST_PARTS];
@@ -87,6 +90,10 @@ static Node *concatenated(Operation *op, Node *const *parts, int count, int axis
     shape.at[axis] = number(op, 0);
     for (int i = 0; i < count; i += each) {
         few[used] = concatenated(op, parts + i, (int)smaller(each, count - i), axis);
+        Shape own = few[used]->shape;
+        own.at[axis] = shape.at[axis];
+        NEED(shapes_fit(op, own, shape), "the shapes %s and %s do not fit",
+             extents_text(op->graph, parts[0]->shape), extents_text(op->graph, few[used]->shape));
         shape.at[axis] = WRITE("a + b", shape.at[axis], few[used++]->shape.at[axis]);
     }
     Shape axes = axes_of(op, shape);
@@ -108,14 +115,9 @@ static Node *concatenated(Operation *op, Node *const *parts, int count, int axis
 
 void write_concat(Operation *op)
 {
-    Shape first = input(op, 0)->shape;
-    int axis = axis_within(op, whole_attribute(op, "axis", 1), first.rank);
-    for (int i = 1; i < op->inputs.count; i++) {
-        Shape shape = like_input(op, i)->shape;
-        shape.at[axis] = first.at[axis];
-        NEED(shapes_equal(shape, first), "the shapes %s and %s do not fit",
-             extents_text(op->graph, first), extents_text(op->graph, input(op, i)->shape));
-    }
+    int axis = axis_within(op, whole_attribute(op, "axis", 1), input(op, 0)->shape.rank);
+    for (int i = 1; i < op->inputs.count; i++)
+        like_input(op, i);
     give(op, concatenated(op, op->inputs.items, op->inputs.count, axis));
 }
 
@@ -270,7 +272,7 @@ void write_scatter_elements(Operation *op)
     Node *picks = index_input(op);
     Node *updates = like_input(op, 2);
     int axis = axis_within(op, whole_attribute(op, "axis", 0), x->shape.rank);
-    NEED(shapes_equal(picks->shape, updates->shape) && picks->shape.rank == x->shape.rank,
+    NEED(shapes_fit(op, picks->shape, updates->shape) && picks->shape.rank == x->shape.rank,
          "its indices and updates do not suit its data");
     Shape axes = axes_of(op, x->shape);
     Shape place = axes;

@@ -50,6 +50,36 @@ static Error named_extent(Shaper *shaper, const char *name, Formula otherwise, F
     return success();
 }
 
+/* A number, a name, or a sum of those, as in "past_length + length". A flag may settle it whole.
+ * "past_length + 1" is only a name, since exporters write it for any number of new tokens. */
+static Error written_extent(Shaper *shaper, const char *text, Formula otherwise, Formula *extent)
+{
+    Graph *graph = shaper->graph;
+    const char *last = strrchr(text, '+');
+    bool is_whole = !last || last[strspn(last, "+ 0123456789")] == '\0';
+    for (int i = 0; i < shaper->flags->dimensions.count; i++)
+        is_whole = is_whole || same_text(shaper->flags->dimensions.items[i].name, text);
+    Param value = {0};
+    if (param_from_text(text, &value) && !value.is_float && value.integer >= 0 &&
+        value.integer <= INT32_MAX) {
+        *extent = formula_integer(graph, value.integer);
+        return success();
+    }
+    if (is_whole)
+        return named_extent(shaper, text, otherwise, extent);
+    *extent = otherwise ? otherwise : formula_integer(graph, 0);
+    for (char *rest = arena_text(graph->arena, text); rest && !otherwise;) {
+        char *word = strsep(&rest, "+");
+        word += strspn(word, " ");
+        for (size_t end = strlen(word); end > 0 && word[end - 1] == ' '; end--)
+            word[end - 1] = '\0';
+        Formula term = NULL;
+        TRY(written_extent(shaper, word, NULL, &term));
+        *extent = *extent && term ? formula_add(graph, *extent, term) : NULL;
+    }
+    return success();
+}
+
 static Error given_shape(Shaper *shaper, const NamedChoice *choice, Shape *shape)
 {
     for (char *rest = arena_text(shaper->graph->arena, choice->text); rest;) {
@@ -61,10 +91,7 @@ static Error given_shape(Shaper *shaper, const NamedChoice *choice, Shape *shape
             return failure(
                 "--shape %s needs up to %d whole numbers or names between commas, not '%s'",
                 choice->name, MAX_RANK, choice->text);
-        Formula *extent = &shape->at[shape->rank++];
-        *extent = formula_integer(shaper->graph, value.integer);
-        if (!is_numeric)
-            TRY(named_extent(shaper, word, NULL, extent));
+        TRY(written_extent(shaper, word, NULL, &shape->at[shape->rank++]));
     }
     return success();
 }
@@ -100,7 +127,7 @@ static Error declared_shape(Shaper *shaper, const Onnx__TensorShapeProto *declar
             extent = formula_integer(shaper->graph, own->dim_value);
         else if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM &&
                  *own->dim_param)
-            TRY(named_extent(shaper, own->dim_param, shape->at[i], &extent));
+            TRY(written_extent(shaper, own->dim_param, shape->at[i], &extent));
         else if (!is_given)
             shape->rank = -1;
         if (extent && shape->at[i] && extent != shape->at[i])

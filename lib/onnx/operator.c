@@ -17,6 +17,10 @@ void refuse(Operation *op, const char *format, ...)
     vsnprintf(op->refusal.message, sizeof op->refusal.message, format, arguments);
     va_end(arguments);
     op->refusal.failed = true;
+    if (op->blames_sizes)
+        op->refusal =
+            failure("%s, for some run-time sizes; lower their bounds, or fix them with -D DIM=N",
+                    op->refusal.message);
     longjmp(op->escape, 1);
 }
 
@@ -169,6 +173,23 @@ Shape part_of(Shape shape, int first, int end)
     return part;
 }
 
+bool extents_fit(Operation *op, Formula left, Formula right)
+{
+    if (left != right) {
+        graph_equate(op->graph, left, right);
+        op->blames_sizes = left->sizes || right->sizes;
+    }
+    return left == right;
+}
+
+bool shapes_fit(Operation *op, Shape left, Shape right)
+{
+    bool fit = left.rank == right.rank;
+    for (int i = 0; i < left.rank && fit; i++)
+        fit = extents_fit(op, left.at[i], right.at[i]);
+    return fit;
+}
+
 Shape broadcast_shapes(Operation *op, Shape left, Shape right)
 {
     Shape both = left.rank >= right.rank ? left : right;
@@ -176,7 +197,7 @@ Shape broadcast_shapes(Operation *op, Shape left, Shape right)
     for (int i = 0; i < other.rank; i++) {
         Formula *extent = &both.at[both.rank - other.rank + i];
         *extent = is_integer(*extent, 1) ? other.at[i] : *extent;
-        NEED(*extent == other.at[i] || is_integer(other.at[i], 1),
+        NEED(is_integer(other.at[i], 1) || extents_fit(op, *extent, other.at[i]),
              "the shapes %s and %s do not fit", extents_text(op->graph, left),
              extents_text(op->graph, right));
     }
@@ -196,7 +217,7 @@ Formula broadcast_element(Operation *op, Node *node, Shape shape)
 
 Formula element_along(Operation *op, Node *list, Shape shape, int axis)
 {
-    NEED(axis < shape.rank && shapes_equal(list->shape, part_of(shape, axis, axis + 1)),
+    NEED(axis < shape.rank && shapes_fit(op, list->shape, part_of(shape, axis, axis + 1)),
          "%s has the shape %s, which does not suit %s", list->label,
          extents_text(op->graph, list->shape), extents_text(op->graph, shape));
     return element_at(op, list, part_of(axes_of(op, shape), axis, axis + 1));
@@ -211,10 +232,12 @@ static void check_extents(Operation *op, Shape shape)
 {
     double elements = 1;
     for (int i = 0; i < shape.rank; i++) {
+        op->blames_sizes = shape.at[i]->sizes;
         NEED(!shape.at[i]->axes && graph_require(op->graph, shape.at[i], 0),
              "a tensor would have the shape %s", extents_text(op->graph, shape));
         elements *= fmax(formula_highest(op->graph, shape.at[i]), 1);
     }
+    op->blames_sizes = false;
     NEED(elements < (double)ELEMENT_LIMIT, "a tensor of the shape %s is too large",
          extents_text(op->graph, shape));
 }
@@ -277,8 +300,8 @@ Node *reshaped(Operation *op, Node *node, Shape shape)
     if (shapes_equal(from, shape))
         return node;
     check_extents(op, shape);
-    NEED(shape_elements(graph, from) == shape_elements(graph, shape), "%s cannot be reshaped to %s",
-         extents_text(graph, from), extents_text(graph, shape));
+    NEED(extents_fit(op, shape_elements(graph, from), shape_elements(graph, shape)),
+         "%s cannot be reshaped to %s", extents_text(graph, from), extents_text(graph, shape));
     Shape indices = axes_of(op, from);
     int first = 0;
     int other_first = 0;

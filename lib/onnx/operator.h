@@ -42,6 +42,7 @@ struct Operation {
     Nodes outputs;
     jmp_buf escape;
     Error refusal;
+    bool blames_sizes; /* a refusal now would be due to run-time sizes */
 };
 
 /* Leaves the operator's function, so that every line of one may assume that those before it went
@@ -99,6 +100,10 @@ static inline Formula element(const Operation *op, Node *node)
 
 void extend(Operation *op, Shape *shape, Formula last);
 Shape part_of(Shape shape, int first, int end);
+/* For extents that must be equal. Where they are not, the next reading of the file may make them.
+ */
+bool extents_fit(Operation *op, Formula left, Formula right);
+bool shapes_fit(Operation *op, Shape left, Shape right);
 Shape broadcast_shapes(Operation *op, Shape left, Shape right);
 Formula broadcast_element(Operation *op, Node *node, Shape shape);
 /* Of a list that has an element for each step of the axis. */
@@ -117,7 +122,12 @@ Node *stage(Operation *op, const Node *like, const char *kind, Shape shape, Form
 Node *reduce_along(Operation *op, const Node *like, const char *kind, Shape shape, unsigned axes,
                    Reducer reducer, Formula term);
 Node *reshaped(Operation *op, Node *node, Shape shape);
+/* In indexing.c. */
+Node *concatenated(Operation *op, Node *const *parts, int count, int axis);
 Node *converted(Operation *op, Node *node, const Node *like);
+/* In reductions.c. In `text`, a = exp(c - d), b is the sum of those along the axes, c is the input
+ * and d its maximum. */
+Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text);
 Node *constant_list(Operation *op, Type type, const void *elements, int64_t count);
 void give(Operation *op, Node *result);
 
@@ -139,6 +149,8 @@ OperatorWriter write_reduce, write_global_pool, write_arg, write_running_sum, wr
     write_lp_norm;
 /* products.c */
 OperatorWriter write_matmul, write_gemm, write_einsum;
+/* attention.c */
+OperatorWriter write_attention, write_rotary_embedding;
 /* windows.c */
 OperatorWriter write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_lrn;
 /* resize.c */

@@ -21,7 +21,8 @@ static Node *product_of(Operation *op, Node *left, Node *right)
 {
     Shape a = left->shape;
     Shape b = right->shape;
-    NEED(a.rank > 0 && b.rank > 0 && a.at[a.rank - 1] == b.at[b.rank - 1 - (b.rank > 1)],
+    NEED(a.rank > 0 && b.rank > 0 &&
+             extents_fit(op, a.at[a.rank - 1], b.at[b.rank - 1 - (b.rank > 1)]),
          "the shapes %s and %s do not fit", extents_text(op->graph, a), extents_text(op->graph, b));
     Shape shape = broadcast_shapes(op, part_of(a, 0, a.rank - 2), part_of(b, 0, b.rank - 2));
     int batch_rank = shape.rank;
@@ -60,7 +61,7 @@ void write_gemm(Operation *op)
     NEED(a->shape.rank == 2 && b->shape.rank == 2, "it needs two matrices");
     int turned[] = {whole_attribute(op, "transA", 0) != 0, whole_attribute(op, "transB", 0) != 0};
     Formula depth = a->shape.at[!turned[0]];
-    NEED(depth == b->shape.at[turned[1]], "the shapes %s and %s do not fit",
+    NEED(extents_fit(op, depth, b->shape.at[turned[1]]), "the shapes %s and %s do not fit",
          extents_text(op->graph, a->shape), extents_text(op->graph, b->shape));
     Shape shape = {2, {a->shape.at[turned[0]], b->shape.at[!turned[1]]}};
     Shape left = axes_of(op, shape);

@@ -86,8 +86,7 @@ void write_running_sum(Operation *op)
                        (Definition){REDUCE_SUM, {1, {x->shape.at[axis]}}, term}));
 }
 
-/* In `text`, a = exp(c - d), b is the sum of those, c is the input and d its maximum. */
-static Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text)
+Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text)
 {
     Formula peak =
         element(op, reduce_along(op, x, "peak", x->shape, axes, REDUCE_MAX, element(op, x)));

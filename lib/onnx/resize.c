@@ -20,9 +20,16 @@ typedef struct {
     int mode, coordinates, rounding;
     double cubic;
     bool excludes_outside;
+    bool is_pytorch_file;
     /* Of the axis at hand. */
     double from, to, scale;
 } Resizing;
+
+/* PyTorch and ONNX Runtime round it down. ONNX's own tests of shrinking do not. */
+static float aligned_length(const Resizing *self)
+{
+    return (float)(self->scale > 1 || self->is_pytorch_file ? self->to : self->from * self->scale);
+}
 
 /* In f32, as the engines that run these files have it, so that a tie falls the same way. */
 static double source_of(const Resizing *self, int64_t step)
@@ -35,10 +42,8 @@ static double source_of(const Resizing *self, int64_t step)
         return centred + (self->from / 2 * (1 - (self->to / (self->scale * self->from))));
     case PYTORCH_HALF_PIXEL:
         return self->to > 1 ? centred : 0;
-    case ALIGN_CORNERS: /* the standard takes the length before it is rounded down */
-        return self->to > 1
-                   ? place * (float)(self->from - 1) / ((float)(self->from * self->scale) - 1)
-                   : 0;
+    case ALIGN_CORNERS:
+        return self->to > 1 ? place * (float)(self->from - 1) / (aligned_length(self) - 1) : 0;
     case ASYMMETRIC:
         return place / scale;
     case HALF_PIXEL_FOR_NN:
@@ -128,7 +133,9 @@ void write_resize(Operation *op)
             "tf_half_pixel_for_nn"),
         word_attribute(op, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil"),
         real_attribute(op, "cubic_coeff_a", -0.75F)->real,
-        .excludes_outside = whole_attribute(op, "exclude_outside", 0)};
+        .excludes_outside = whole_attribute(op, "exclude_outside", 0),
+        .is_pytorch_file =
+            op->file->model->producer_name && same_text(op->file->model->producer_name, "pytorch")};
     word_attribute(op, "keep_aspect_ratio_policy", "stretch");
     NEED(!whole_attribute(op, "antialias", 0), "kiln does not support antialias");
     Formulas axes = list_operand(op, "axes", -1);

@@ -80,7 +80,8 @@ static void count_steps(Operation *op, Slides *slides, bool rounds_up)
                   : rounds_up ? "min((a + b + c - d + e - 1) / e, (a + b - 1) / e) + 1"
                               : "(a + b + c - d) / e + 1",
                   slide->extent, slide->before, slide->after, slide->span, slide->stride);
-        graph_require(op->graph, slide->steps, 1);
+        NEED(graph_require(op->graph, slide->steps, 1),
+             "its window is larger than its padded input");
     }
 }
 
