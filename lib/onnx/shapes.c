@@ -31,6 +31,7 @@ void write_constant(Operation *op)
     const Onnx__AttributeProto *floats = attribute(op, "value_floats");
     const Onnx__AttributeProto *ints = attribute(op, "value_ints");
     const Onnx__AttributeProto *real = attribute(op, "value_float");
+    const Onnx__AttributeProto *whole = attribute(op, "value_int");
     if (floats)
         node = constant_list(op, TYPE_F32, floats->floats, (int64_t)floats->n_floats);
     if (ints)
@@ -38,9 +39,8 @@ void write_constant(Operation *op)
     if (real)
         node = stage(op, &(Node){.type = TYPE_F32}, op->kind, (Shape){0},
                      formula_real(op->graph, TYPE_F32, real->f));
-    if (attribute(op, "value_int"))
-        node = stage(op, &index_like, op->kind, (Shape){0},
-                     number(op, whole_attribute(op, "value_int", 0)));
+    if (whole)
+        node = stage(op, &index_like, op->kind, (Shape){0}, number(op, whole->i));
     NEED(node, "kiln supports no constant of strings, and no sparse one");
     give(op, node);
 }

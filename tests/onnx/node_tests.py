@@ -84,7 +84,10 @@ def try_test(folder, work):
         n: load(data / f"input_{i}.pb") for i, n in enumerate(names) if n not in fixed
     }
     if "castlike" in folder.name:  # its data lack the shape that its model declares
-        feed["like"] = np.resize(feed["like"], feed["input"].shape)
+        feed["like"] = np.resize(
+            feed["like"],
+            [d.dim_value for d in graph.input[1].type.tensor_type.shape.dim],
+        )
     for i, (name, array) in enumerate(feed.items()):
         np.save(work / f"input{i}.npy", array)
         flags += ["--input", f"{name}={work}/input{i}.npy"]
