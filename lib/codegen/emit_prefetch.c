@@ -57,7 +57,8 @@ static const Part *part_for(const Index *index, const Var *var)
 
 static bool find_panels(const Emitter *emitter, const Index *first, Panels *panels)
 {
-    enum { MOST_STEPS = 1 << 24 };
+    /* A call may have far fewer rows than their bound, so the first passes do it all. */
+    enum { MOST_STEPS = 1 << 24, MOST_PASSES = 16 };
     Ir *ir = emitter->ir;
     *panels = (Panels){first, index_constant(ir, 0), .steps = 1, .passes = 1};
     for (int i = emitter->counters.count - 1; i >= 0 && panels->steps < MOST_STEPS; i--) {
@@ -69,6 +70,7 @@ static bool find_panels(const Emitter *emitter, const Index *first, Panels *pane
         int64_t passes = !part                          ? var->extent
                          : part->term->kind == TERM_DIV ? part->term->divisor
                                                         : 1;
+        passes = smaller(passes, ceil_divide(MOST_PASSES, panels->passes));
         panels->passes *= passes;
         if (panels->passes == 1) {
             add_steps(ir, panels, index_var(ir, var), var->extent);
