@@ -107,6 +107,22 @@ END
     with_networks <<<'assert_right(plan_in("out"), {"x": np.arange(5, dtype="f4")}, {"y": np.linspace(0, 4, 7)})'
 }
 
+@test "an output's memory is used again only when no view of it is left" {
+    with_networks <<<'b = Builder(); onnx.save(b.model(y=b("Neg", b.input("x", [100, 100]))), "model.onnx")'
+    assemble_plainly out model.onnx
+    with_networks <<'END'
+plan = plan_in("out")
+call = lambda value: plan.run({"x": np.full((100, 100), value, "f4")})["y"]
+view = call(1)[3:].T[2]
+second = call(2)
+address = second.ctypes.data
+del second
+third, fourth = call(3), call(4)
+assert third.ctypes.data == address
+assert (view == -1).all() and (third == -3).all() and (fourth == -4).all()
+END
+}
+
 @test "a call takes the kernels of the nearest --at" {
     local flags=("$MODELS/spelled_text/model.onnx" -D 'length<=40' --at 'length=2,32')
     kiln extract "${flags[@]}" | jq -c '.schedule.steps = []' | kiln assemble "${flags[@]}" --profile times -o out
@@ -216,7 +232,7 @@ onnx.save(b.model(y=b("Sqrt", b("Sub", b.input("x", [9]), b.constant(5, np.float
 np.save("x.npy", np.arange(5, 14, dtype=np.float32))
 END
     run -0 assemble_plainly out ties.onnx
-    [[ $output == *'the largest error is '?.?e-0[123]* ]]
+    [[ $output == *'task by task from where rounding parts the two'* ]]
     run -0 assemble_plainly out roots.onnx
     [[ $output == *'9 of 9 elements of the outputs are NaN'* ]]
     run -0 assemble_plainly out roots.onnx --input x=x.npy

@@ -87,6 +87,20 @@ explained() {
     tile 6 | jq -c '.schedule.steps += ["prefetch B 512"]' | kiln show --asm | grep prefetcht0
 }
 
+@test "dot products of small bytes share a widening, as far as 16 bits hold their sum" {
+    local mask expected
+    for mask in 15:1 31:2 127:8; do
+        expected=${mask#*:}
+        echo "input W: u8[8, 8, 4] in [255, 255]
+            input X: i8[8, 4] in [-128, -128]
+            output Y: i32[j < 8] = sum over k < 8, g < 4: i32(W[k, j, g] & ${mask%:*}) * i32(X[k, g])" >small.kiln
+        kiln task small.kiln --target x86-64-v3 | jq -c '.schedule.steps =
+            ["reorder Y k j g", "unroll Y k", "vectorize Y j", "tensorize Y g madd_u8i8"]' >record
+        [ "$(kiln show --asm record | grep -c vpmaddwd)" = "$expected" ]
+        kiln build record | kiln run --check-only --emulate | jq -e '.result.checked == "all"'
+    done
+}
+
 @test "the passes over a panel share the prefetching of the next one" {
     echo 'input X: f32[12, 64]
         const W: f32[4, 64, 64]

@@ -1,7 +1,9 @@
 /* Dot products: the x86 and NEON instructions behind the table of intrinsics. */
 #include "base/integer.h"
 #include "codegen/emitter.h"
+#include "codegen/short_sums.h"
 #include "schedule/intrinsics.h"
+#include "schedule/narrow.h"
 
 /* By the width of the vectors: 256 bits, then 512. */
 static const char *const instructions[][2] = {
@@ -54,8 +56,10 @@ static LLVMValueRef emit_x86_dot(Emitter *emitter, const Value *dot, LLVMValueRe
     } else if (dot->integer == DOT_MADD_SMALL_U8I8) {
         LLVMValueRef pairs[] = {call(emitter, name, operands + 1, 2), NULL};
         pairs[1] = integer_like(emitter->module, pairs[0], 1);
-        name = instructions[DOT_MADD_I16][value_lanes(sum) > 8];
-        sum = LLVMBuildAdd(emitter->builder, sum, call(emitter, name, pairs, 2), "");
+        LLVMValueRef wide =
+            call(emitter, instructions[DOT_MADD_I16][value_lanes(sum) > 8], pairs, 2);
+        mark_widening(emitter->module, wide, value_range(dot->operands[1]).high * 2 * -INT8_MIN);
+        sum = LLVMBuildAdd(emitter->builder, sum, wide, "");
     } else if (dot->integer == DOT_MADD_I16) {
         sum = LLVMBuildAdd(emitter->builder, sum, call(emitter, name, operands + 1, 2), "");
     } else {

@@ -1,5 +1,6 @@
 /* LLVM's passes and code generator. */
 #include "codegen/by_lane.h"
+#include "codegen/short_sums.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>
@@ -23,9 +24,9 @@ static const char recurrence_passes[] = "function(loop-load-elim)";
 
 /* Inner loops start on a cache line, so that their speed does not depend on the code before. */
 static const char *const llvm_options[] = {
-    "kiln",
-    "-nvptx-short-ptr", /* shared and local memory have 32-bit addresses */
+    "kiln", "-nvptx-short-ptr", /* shared and local memory have 32-bit addresses */
     "-x86-experimental-pref-innermost-loop-alignment=6",
+    "-x86-machine-combiner=false", /* it regroups a tile's integer sums, which then spill */
 };
 
 /* LLVM's functions that register a back end. */
@@ -155,6 +156,7 @@ static Error optimise(Module *module)
     for (int i = 0; i < module->routines.count; i++)
         limit_inlining(module, module->routines.items[i]);
     TRY(run_passes(module, module->backend->passes));
+    share_widenings(module);
     return module->recurs_in_scalars ? run_passes(module, recurrence_passes) : success();
 }
 

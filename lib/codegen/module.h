@@ -19,6 +19,7 @@ typedef struct {
     LLVMTargetMachineRef machine;
     const char *baseline;        /* the CPU to compile a function for, before features are added */
     bool recurs_in_scalars;      /* some loop may read the element that its last step stored */
+    bool widens_sums;            /* see short_sums.h */
     LIST(LLVMValueRef) routines; /* as maths/maths.h describes them */
     bool fuses_by_libm;          /* whether to fuse a multiply-add even without the instruction */
 } Module;

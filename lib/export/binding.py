@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import operator
 import os
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 _Self = TypeVar("_Self", bound="_Plan[Any]")  # typing.Self needs Python 3.11
 _Result = TypeVar("_Result")
 _BAD_SIZE, _BAD_INDEX = 1, 2
+_SMALLEST_REUSED = 1 << 15  # bytes
 _MOST_CALLS = 256  # that a plan remembers having checked
 # In NumPy's C interface an array's address follows the object's header. Reading it
 # there is several times quicker than `array.ctypes.data`.
@@ -346,6 +349,9 @@ class _Plan(Generic[_Result]):
             raise ValueError("the plan is closed")
         return self._plan
 
+    def _place_output(self, place: int, empty: NDArray[Any]) -> NDArray[Any]:
+        return empty
+
     def _run(
         self, inputs: list[Any], outputs: list[Any], sizes: Sequence[int | None]
     ) -> _Result:
@@ -363,7 +369,7 @@ class _Plan(Generic[_Result]):
             call = self._calls[key] = _check_call(kernel, inputs, outputs, sizes)
         arguments, new = call
         for place, allocate in new:
-            outputs[place] = allocate()
+            outputs[place] = self._place_output(place, allocate())
             arguments = arguments.copy()
             address = _word_at(id(outputs[place]) + _ADDRESS_AT).value
             arguments[place] = _pointer(address)
@@ -423,6 +429,27 @@ class _NetworkPlan(_Plan[Any]):
                 "or there is no memory for a plan"
             )
         self._adopt(plan)
+
+    def _adopt(self, plan: int | None) -> None:
+        super()._adopt(plan)
+        self._spares: list[deque[mmap.mmap]] = [
+            deque(maxlen=1) for _ in self._kernel.outputs
+        ]
+
+    def _place_output(self, place: int, empty: NDArray[Any]) -> NDArray[Any]:
+        """In the memory of an earlier one that is gone. New pages can cost more than a call."""
+        if empty.nbytes < _SMALLEST_REUSED:
+            return empty
+        spares = self._spares[place]
+        try:
+            memory = spares.pop()
+        except IndexError:
+            memory = None
+        if memory is None or not empty.nbytes <= len(memory) <= 2 * empty.nbytes:
+            memory = mmap.mmap(-1, empty.nbytes * 9 // 8, mmap.MAP_PRIVATE)
+        array: NDArray[Any] = np.ndarray(empty.shape, empty.dtype, memory)
+        weakref.finalize(array, spares.append, memory)  # its views keep it alive
+        return array
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Returns each output, by its name, in a new array."""

@@ -13,6 +13,8 @@ Formula weights_of(const Node *node)
     Formula body = node->definition.body;
     for (int i = 1; node->definition.reducer == REDUCE_SUM && is_call(body, "*") && i >= 0; i--) {
         Formula factor = body->operands[i];
+        while (factor->kind == FORMULA_CALL && !is_call(factor, "?:"))
+            factor = factor->operands[0];
         if (factor->kind == FORMULA_READ && factor->node->role == ROLE_CONST &&
             factor->axes > SPATIAL_AXES)
             return factor;
@@ -27,6 +29,8 @@ WorkKind work_of(Graph *graph, const Node *node)
     bool rereads = false;
     for (int i = 0; i < reads.count; i++) {
         Formula read = reads.items[i];
+        if (read->node->is_inner && !node->is_inner)
+            return WORK_FILTER;
         rereads |= read->axes > SPATIAL_AXES && (long_axes(node->shape) & ~read->axes);
         for (int d = 0; d < read->count; d++) {
             unsigned axes = read->operands[d]->axes;
@@ -49,7 +53,7 @@ bool is_padding(Graph *graph, const Node *node)
 {
     Formula body = node->definition.body;
     return body && !node->definition.reducer && is_call(body, "?:") &&
-           body->operands[1]->kind == FORMULA_READ && is_number(body->operands[2]) &&
+           body->operands[1]->kind == FORMULA_READ && !body->operands[2]->axes &&
            formula_reads(graph->arena, body->operands[0]).count == 0;
 }
 

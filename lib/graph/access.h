@@ -10,9 +10,10 @@ typedef enum {
 } WorkKind;
 
 WorkKind work_of(Graph *graph, const Node *node);
-/* The read of a constant that a reduction's term is a product with, or NULL. */
+/* The read of a constant that a reduction's term is a product with, or NULL. It may be
+ * converted or unpacked first. */
 Formula weights_of(const Node *node);
-/* A read or a number, chosen by position. */
+/* A read or one fixed value, chosen by position. */
 bool is_padding(Graph *graph, const Node *node);
 /* The axes that are longer than 1, as bits. */
 unsigned long_axes(Shape shape);

@@ -81,7 +81,8 @@ static bool suits_reader(Graph *graph, const Node *node, const Node *reader)
 {
     WorkKind work = work_of(graph, reader);
     bool pads = is_padding(graph, node);
-    if (reader->parts.count > 0 || (!pads && (work == WORK_FILTER || is_padding(graph, reader))))
+    if (reader->parts.count > 0 || reader->is_inner ||
+        (!pads && (work == WORK_FILTER || is_padding(graph, reader))))
         return false;
     Formulas reads = formula_reads(graph->arena, reader->definition.body);
     for (int i = 0; i < reads.count; i++) {
@@ -111,6 +112,8 @@ static bool joins_readers(Graph *graph, const Node *node, const TaskContents *ow
 {
     if (must_be_stored(node))
         return false;
+    if (node->is_inner)
+        return true;
     const Node *leader = node->readers.items[0]->leader;
     for (int i = 0; i < node->readers.count; i++) {
         const Node *reader = node->readers.items[i];
@@ -155,8 +158,9 @@ void cut_into_tasks(Graph *graph)
     Nodes nodes = graph->nodes;
     TaskContents *contents = NEW_ARRAY(graph->arena, TaskContents, graph->numbers);
     for (int i = nodes.count - 1; i >= 0; i--) {
-        if (nodes.items[i]->role >= ROLE_LET && work_of(graph, nodes.items[i]) != WORK_LIGHT)
-            take_epilogue(graph, nodes.items[i]);
+        Node *node = nodes.items[i];
+        if (node->role >= ROLE_LET && !node->is_inner && work_of(graph, node) != WORK_LIGHT)
+            take_epilogue(graph, node);
     }
     for (int i = 0; i < nodes.count; i++) {
         Node *node = nodes.items[i];

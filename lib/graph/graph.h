@@ -29,6 +29,7 @@ struct Node {
     Definition definition;
     Definition unfused; /* as it was first defined */
     bool altered;       /* it no longer holds, or never held, a value of the unfused graph */
+    bool is_inner;      /* it is a step of a product in blocks, and stays in that one's task */
 
     /* Of a constant. One that is given has its elements, or a file that has them. */
     const void *elements;

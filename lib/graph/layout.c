@@ -98,7 +98,7 @@ static void sort_axes(Graph *graph, Formula read, Shape axes, int *order)
 
 static void choose_order(Graph *graph, Node *node)
 {
-    if (work_of(graph, node) == WORK_PRODUCT)
+    if (node->is_inner || work_of(graph, node) == WORK_PRODUCT)
         return;
     Formula read = leading_read(graph, node, SPATIAL_AXES);
     sort_axes(graph, read, shape_axes(graph, node->shape, 0), node->order);
@@ -203,7 +203,7 @@ static Formula copy_if_crooked(Graph *graph, Formula read, void *reader)
 
 static void straighten_reduction(Graph *graph, Node *node)
 {
-    if (node->role == ROLE_CONST || !node->definition.reducer)
+    if (node->role == ROLE_CONST || !node->definition.reducer || node->is_inner)
         return;
     while (split_reduction(graph, node))
         continue;

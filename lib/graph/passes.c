@@ -6,14 +6,9 @@ static const struct {
     const char *name;
     void (*run)(Graph *graph);
 } passes[] = {
-    {"import", NULL},
-    {NAMED(fold_scalars)},
-    {NAMED(inline_views)},
-    {NAMED(fold_scales)},
-    {NAMED(hoist_factors)},
-    {NAMED(choose_layouts)},
-    {NAMED(straighten_reductions)},
-    {NAMED(place_parts)},
+    {"import", NULL},           {NAMED(fold_scalars)},          {NAMED(inline_views)},
+    {NAMED(multiply_integers)}, {NAMED(fold_scales)},           {NAMED(hoist_factors)},
+    {NAMED(choose_layouts)},    {NAMED(straighten_reductions)}, {NAMED(place_parts)},
     {NAMED(cut_into_tasks)},
 };
 

@@ -19,6 +19,12 @@ void fold_scalars(Graph *graph);
  *     heads[h, i, d] = q[i, h * 32 + d];  heads[h, i, r] * ...  ->  q[i, h * 32 + r] * ... */
 void inline_views(Graph *graph);
 
+/* In integers.c. Has a product of quantised tensors sum their bytes, unsigned times signed, as dot
+ * instructions do. The zero points and the scales are applied to the sums.
+ *
+ *     sum((x - z) * s * (w * t))  ->  (sum(x * w) - z * sum(w)) * (s * t) */
+void multiply_integers(Graph *graph);
+
 /* Moves a constant scale and shift of a product, as in a batch norm, into its weights and bias.
  *
  *     (sum(x * w) + b) * s + t  ->  sum(x * ws) + bst */

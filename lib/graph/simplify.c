@@ -16,8 +16,13 @@ static Formula fold_scalar(Graph *graph, Formula formula, void *context)
         return is_number(element) || node->type == TYPE_I64
                    ? element
                    : formula_cast(graph, node->type, element);
-    bool single = node->role == ROLE_CONST && !node->is_learned && node_read(graph, node) == read &&
-                  long_axes(node->shape) == 0;
+    /* One number times another is how quantised files join their scales, which layers do not share.
+     */
+    const Node *reader = context;
+    bool is_scale = long_axes(reader->shape) == 0 && is_call(reader->definition.body, "*") &&
+                    !reader->definition.reducer;
+    bool single = !is_scale && node->role == ROLE_CONST && !node->is_learned &&
+                  node_read(graph, node) == read && long_axes(node->shape) == 0;
     return single && !evaluate_constant(graph, node).failed ? constant_element(graph, node, 0)
                                                             : read;
 }
@@ -39,7 +44,7 @@ static void map_bodies(Graph *graph, FormulaMap *map)
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
         if (node->role == ROLE_CONST ? is_view(node) : node->role != ROLE_INPUT)
-            node->definition.body = formula_map(graph, node->definition.body, map, NULL);
+            node->definition.body = formula_map(graph, node->definition.body, map, node);
     }
 }
 
@@ -122,6 +127,8 @@ static void fold_scale(Graph *graph, Node *node)
         return;
     }
     Formula term = sum->definition.body;
+    if (term->operands[0] != weights && term->operands[1] != weights)
+        return;
     Node model = *sum;
     Definition product = sum->definition;
     product.body = FORMULA(graph, "a * b", term->operands[term->operands[0] == weights],

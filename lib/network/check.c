@@ -24,6 +24,8 @@ typedef struct {
     NetworkTrial trial;
     Graph *graph;
     Error *if_it_dies;
+    bool parted;              /* some run has left the unfused graph */
+    bool *judged;             /* by task: whether one of its calls has been, in full */
     double error;             /* in the worst output: its largest, over its largest value */
     int64_t elements, blanks; /* of the latest outputs; the latter are NaN */
 } Checker;
@@ -130,7 +132,7 @@ static Nodes unfused_members(const Checker *checker, Node *result)
     return members;
 }
 
-static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd)
+static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd, Effort effort)
 {
     GraphExcerpt excerpt =
         graph_excerpt(checker->graph, unfused_members(checker, node), checker->trial.sizes);
@@ -145,7 +147,7 @@ static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd)
             source->role == ROLE_CONST ? source->elements : checker->trial.values[source->number];
     }
     Reference reference;
-    Coverage coverage = reference_coverage(workload, NULL, (Effort){.level = EFFORT_FULL});
+    Coverage coverage = reference_coverage(workload, NULL, effort);
     TRY(reference_evaluate(workload, NULL, given, uses_winograd ? DATA_HARD_WINOGRAD : DATA_PLAIN,
                            coverage, &reference));
     const Expected *expected = &reference.outputs[workload->tensors.count - 1];
@@ -162,32 +164,51 @@ static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd)
     return error;
 }
 
-/* The results of the calls, in order, and then the outputs that are made of parts. */
-static Error compare_results(Checker *checker, Nodes results, void *const *expected)
+/* A task's later calls differ only in what they are given, so a small sample will do for them. */
+static Error judge_result(Checker *checker, Node *node, int call)
 {
+    const double REPEAT_SECONDS = 0.01;
     const Assembly *assembly = checker->trial.assembly;
+    Effort effort = {.level = EFFORT_FULL};
+    if (call >= assembly->network.calls.count) {
+        Error error = judge_alone(checker, node, false, effort);
+        return error.failed
+                   ? failure("its check failed, first in %s: %s", node->label, error.message)
+                   : error;
+    }
+    int task = assembly->network.calls.items[call].tasks[checker->trial.variant];
+    const Choice *kernel = &assembly->kernels.members.items[task];
+    effort.seconds = checker->judged[task] ? REPEAT_SECONDS : 0;
+    checker->judged[task] = true;
+    Error error = judge_alone(checker, node, record_uses_winograd(kernel->record), effort);
+    return error.failed
+               ? failure("its check failed, first in call %d, of the task %s (%.8s) that ends with "
+                         "%s: %s%s",
+                         call, kernel->name, kernel->task->id.hex, node->label, error.message,
+                         checker->graph->exact ? ""
+                                               : "; if the data come near overflow, try --exact")
+               : error;
+}
+
+/* The results of the calls, in order, and then the outputs that are made of parts. */
+static Error compare_results(Checker *checker, Nodes results, void **expected)
+{
     bool parted = false;
+    checker->judged =
+        NEW_ARRAY(checker->graph->arena, bool, checker->trial.assembly->network.tasks.count);
     for (int i = 0; i < results.count; i++) {
         Node *node = results.items[i];
         if (node->altered)
             continue;
-        parted |= !agrees(checker, node, expected[node->number]);
-        bool is_call = i < assembly->network.calls.count;
-        const Choice *kernel =
-            is_call ? &assembly->kernels.members
-                           .items[assembly->network.calls.items[i].tasks[checker->trial.variant]]
-                    : NULL;
-        Error error =
-            parted ? judge_alone(checker, node, kernel && record_uses_winograd(kernel->record))
-                   : success();
-        if (error.failed && kernel)
-            return failure(
-                "its check failed, first in call %d, of the task %s (%.8s) that ends with %s: %s%s",
-                i, kernel->name, kernel->task->id.hex, node->label, error.message,
-                checker->graph->exact ? "" : "; if the data come near overflow, try --exact");
-        if (error.failed)
-            return failure("its check failed, first in %s: %s", node->label, error.message);
+        if (!parted)
+            TRY(evaluate_nodes(checker->graph, (Nodes){&node, 1, 1}, checker->trial.sizes,
+                               expected));
+        /* Against itself, it is only counted. */
+        parted |= !agrees(checker, node, (parted ? checker->trial.values : expected)[node->number]);
+        if (parted)
+            TRY(judge_result(checker, node, i));
     }
+    checker->parted |= parted;
     return success();
 }
 
@@ -205,24 +226,18 @@ static Error check_at(Checker *checker, const int64_t *sizes, int draw)
         expected[graph->inputs.items[i].node->number] =
             trial->values[graph->inputs.items[i].node->number];
     Nodes results = {0};
-    Nodes wanted = {0};
     for (int i = 0; i < network->calls.count; i++)
         PUSH(graph->arena, results, network->calls.items[i].result);
     for (int i = 0; i < graph->outputs.count; i++) {
         if (graph->outputs.items[i].node->parts.count > 0)
             PUSH(graph->arena, results, graph->outputs.items[i].node);
     }
-    for (int i = 0; i < results.count; i++) {
-        if (!results.items[i]->altered)
-            PUSH(graph->arena, wanted, results.items[i]);
-    }
-    TRY(evaluate_nodes(graph, wanted, trial->sizes, expected));
     checker->elements = checker->blanks = 0;
     TRY(compare_results(checker, results, expected));
-    for (int i = 0; i < wanted.count; i++) {
-        free(expected[wanted.items[i]->number]);
-        if (wanted.items[i]->role == ROLE_LET)
-            free(trial->values[wanted.items[i]->number]);
+    for (int i = 0; i < results.count; i++) {
+        free(expected[results.items[i]->number]);
+        if (results.items[i]->role == ROLE_LET)
+            free(trial->values[results.items[i]->number]);
     }
     return success();
 }
@@ -267,10 +282,12 @@ static Error check_all(void *context, Error *if_it_dies)
     }
     if (network->graph->sizes.count > 0 && !has_files)
         TRY(check_at(&checker, small, draw));
-    assembly_note(
-        assembly,
-        "checked against the unfused graph: the largest error is %.1e of an output's largest value",
-        checker.error);
+    assembly_note(assembly,
+                  checker.parted ? "checked against the unfused graph, and task by task from where "
+                                   "rounding parts the two"
+                                 : "checked against the unfused graph: the largest error is %.1e "
+                                   "of an output's largest value",
+                  checker.error);
     return success();
 }
 

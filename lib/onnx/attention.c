@@ -1,25 +1,32 @@
-/* The transformer's operators of opset 23. They are written as their parts, which the passes fuse
- * as they do any other spelling. */
+/* The transformer's operators of opset 23, and ONNX Runtime's. They are written as their parts,
+ * which the passes fuse as they do any other spelling. */
 #include "onnx/operator.h"
+
+#include "base/integer.h"
 
 #include <math.h>
 
 enum { BATCH, HEAD, TOKEN, CHANNEL, HEADS_RANK };
 
-/* As [batch, head, token, channel]. With three dimensions, the last has all of a token's heads. */
+/* Some of the `all` heads that a token has side by side, as [batch, head, token, channel]. */
+static Node *some_heads(Operation *op, Node *x, int64_t first, int64_t count, int64_t all)
+{
+    NEED(x->shape.rank == 3 && count > 0 && all >= count &&
+             fixed_value(op, x->shape.at[2]) % all == 0,
+         "it needs four dimensions, or three and a number of heads that divides the last");
+    Formula width = number(op, x->shape.at[2]->integer / all);
+    Shape shape = {HEADS_RANK, {x->shape.at[0], number(op, count), x->shape.at[1], width}};
+    Shape own = axes_of(op, shape);
+    Formula channel =
+        WRITE("(a + b) * c + d", own.at[HEAD], number(op, first), width, own.at[CHANNEL]);
+    return stage(op, x, "heads", shape,
+                 element_at(op, x, (Shape){3, {own.at[BATCH], own.at[TOKEN], channel}}));
+}
+
 static Node *by_heads(Operation *op, int place, int64_t heads)
 {
     Node *x = like_input(op, place);
-    if (x->shape.rank == HEADS_RANK)
-        return x;
-    NEED(x->shape.rank == 3 && heads > 0 && fixed_value(op, x->shape.at[2]) % heads == 0,
-         "it needs four dimensions, or three and a number of heads that divides the last");
-    Formula width = number(op, x->shape.at[2]->integer / heads);
-    Shape shape = {HEADS_RANK, {x->shape.at[0], number(op, heads), x->shape.at[1], width}};
-    Shape own = axes_of(op, shape);
-    Formula channel = WRITE("a * b + c", own.at[HEAD], width, own.at[CHANNEL]);
-    return stage(op, x, "heads", shape,
-                 element_at(op, x, (Shape){3, {own.at[BATCH], own.at[TOKEN], channel}}));
+    return x->shape.rank == HEADS_RANK ? x : some_heads(op, x, 0, heads, heads);
 }
 
 /* With as many dimensions as the first input. */
@@ -68,77 +75,164 @@ static Node *head_product(Operation *op, Node *left, Node *right, int along)
                      (Definition){REDUCE_SUM, {1, {left->shape.at[CHANNEL]}}, term});
 }
 
-void write_attention(Operation *op)
+/* What a query may see. Each part may be NULL. */
+typedef struct {
+    Node *mask;
+    Formula earlier; /* in a causal one, how many keys come before that of the first query */
+} Sight;
+
+static void give_attention(Operation *op, Node *queries, Node *keys, Node *values, Sight sight)
 {
-    enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS };
-    NEED(real_attribute(op, "softcap", 0)->real == 0 && !optional_input(op, KEY_LENGTHS),
-         "kiln supports neither softcap nor nonpad_kv_seqlen");
-    int64_t shared = whole_attribute(op, "kv_num_heads", 0);
-    Node *queries = by_heads(op, QUERY, whole_attribute(op, "q_num_heads", 0));
-    Node *keys = with_past(op, KEY, PAST_KEY, shared);
-    Node *values = with_past(op, VALUE, PAST_VALUE, shared);
+    NEED(real_attribute(op, "softcap", 0)->real == 0, "kiln does not support softcap");
     Node *dots = head_product(op, queries, keys, CHANNEL);
     Shape shape = dots->shape;
     Shape own = axes_of(op, shape);
-    float width = fmaxf((float)fixed_value(op, queries->shape.at[CHANNEL]), 1);
-    Formula score =
-        WRITE("a * b", element(op, dots), real_attribute(op, "scale", 1 / sqrtf(width)));
-    Node *mask = optional_input(op, MASK);
-    if (mask)
-        score = mask->is_bool
-                    ? WRITE("b != 0 ? a : -c", score, broadcast_element(op, mask, shape),
-                            formula_real(op->graph, TYPE_F64, INFINITY))
-                    : WRITE("a + b", score, broadcast_element(op, like_input(op, MASK), shape));
-    if (whole_attribute(op, "is_causal", 0)) {
-        const Node *past = optional_input(op, PAST_KEY);
-        score = WRITE("a <= b + c ? d : -e", own.at[CHANNEL], own.at[TOKEN],
-                      past ? past->shape.at[TOKEN] : number(op, 0), score,
-                      formula_real(op->graph, TYPE_F64, INFINITY));
-    }
+    Formula scale = real_attribute(op, "scale", 0);
+    if (scale->real == 0)
+        scale =
+            formula_real(op->graph, TYPE_F32,
+                         1 / sqrt(fmax((double)fixed_value(op, queries->shape.at[CHANNEL]), 1)));
+    Formula score = WRITE("a * b", element(op, dots), scale);
+    Formula never = formula_real(op->graph, TYPE_F64, -INFINITY);
+    NEED(!sight.mask || sight.mask->is_bool || sight.mask->type == dots->type,
+         "its mask has the wrong type");
+    if (sight.mask)
+        score = WRITE(sight.mask->is_bool ? "b != 0 ? a : c" : "a + b", score,
+                      broadcast_element(op, sight.mask, shape), never);
+    if (sight.earlier)
+        score = WRITE("a <= b + c ? d : e", own.at[CHANNEL], own.at[TOKEN], sight.earlier, score,
+                      never);
     Node *scores = stage(op, dots, "scores", shape, score);
     Formula share = with_exponentials(op, scores, 1U << CHANNEL, "a / b");
-    if (mask) /* a query that may see no key has a total of NaN, and gives 0 */
+    if (sight.mask) /* a query that may see no key has a total of NaN, and gives 0 */
         share = WRITE("a != a ? 0 : b", share->operands[1], share);
-    Node *shares = stage(op, dots, "softmax", shape, share);
-    give_heads(op, head_product(op, shares, values, TOKEN));
+    give_heads(op, head_product(op, stage(op, dots, "softmax", shape, share), values, TOKEN));
     give(op, keys);
     give(op, values);
 }
 
-/* The cosine or the sine, from the input at `place`, of a pair of channels of each token. */
-static Formula turn_of(Operation *op, int place, Shape shape, int64_t pairs, Formula pair)
+void write_attention(Operation *op)
 {
-    Node *table = like_input(op, place);
-    Node *positions = optional_input(op, 3);
-    Shape own = axes_of(op, shape);
-    Shape tokens = {2, {shape.at[BATCH], shape.at[TOKEN]}};
-    NEED(table->shape.rank == 3 - !!positions &&
-             is_integer(table->shape.at[table->shape.rank - 1], pairs) &&
-             (!positions || positions->type == TYPE_I64) &&
-             shapes_fit(op, positions ? positions->shape : part_of(table->shape, 0, 2), tokens),
-         "its tables or its positions do not suit its input");
-    tokens = (Shape){2, {own.at[BATCH], own.at[TOKEN]}};
-    Shape indices = positions ? (Shape){1, {element_at(op, positions, tokens)}} : tokens;
-    extend(op, &indices, pair);
-    return element_at(op, table, indices);
+    enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS };
+    NEED(!optional_input(op, KEY_LENGTHS), "kiln does not support nonpad_kv_seqlen");
+    int64_t shared = whole_attribute(op, "kv_num_heads", 0);
+    Node *queries = by_heads(op, QUERY, whole_attribute(op, "q_num_heads", 0));
+    Node *keys = with_past(op, KEY, PAST_KEY, shared);
+    Node *values = with_past(op, VALUE, PAST_VALUE, shared);
+    Sight sight = {optional_input(op, MASK), NULL};
+    if (whole_attribute(op, "is_causal", 0))
+        sight.earlier =
+            optional_input(op, PAST_KEY) ? input(op, PAST_KEY)->shape.at[TOKEN] : number(op, 0);
+    give_attention(op, queries, keys, values, sight);
+}
+
+/* How each token's pairs of channels are turned. */
+typedef struct {
+    Node *tables[2]; /* of cosines and of sines, with a row for each token or for each position */
+    Shape row;       /* in the axes of the heads */
+    bool adjacent;   /* else a pair has one channel in each half of those that are turned */
+} Turning;
+
+static Node *turned(Operation *op, Node *x, const Turning *turning)
+{
+    Shape table = turning->tables[0]->shape;
+    NEED(table.rank == turning->row.rank + 1 && shapes_fit(op, table, turning->tables[1]->shape) &&
+             fixed_value(op, table.at[table.rank - 1]) > 0 &&
+             table.at[table.rank - 1]->integer <= fixed_value(op, x->shape.at[CHANNEL]) / 2,
+         "its tables do not suit its input");
+    Formula pairs = table.at[table.rank - 1];
+    Shape partner = axes_of(op, x->shape);
+    Formula own = partner.at[CHANNEL];
+    Formula pair = WRITE(turning->adjacent ? "a / 2 % b" : "a % b", own, pairs);
+    Formula side = WRITE(turning->adjacent ? "a % 2" : "a / b % 2", own, pairs);
+    partner.at[CHANNEL] =
+        WRITE(turning->adjacent ? "2 * a + 1 - b" : "a + (1 - b) * c", pair, side, pairs);
+    Shape place = turning->row;
+    extend(op, &place, pair);
+    return stage(op, x, "rotary", x->shape,
+                 WRITE("a < 2 * b ? c * d + (e == 0 ? -f : f) * g : c", own, pairs, element(op, x),
+                       element_at(op, turning->tables[0], place), side, element_at(op, x, partner),
+                       element_at(op, turning->tables[1], place)));
 }
 
 void write_rotary_embedding(Operation *op)
 {
     Node *x = by_heads(op, 0, whole_attribute(op, "num_heads", 0));
-    int64_t width = fixed_value(op, x->shape.at[CHANNEL]);
-    int64_t turned = whole_attribute(op, "rotary_embedding_dim", 0);
-    turned = turned ? turned : width;
-    NEED(turned > 0 && turned <= width && turned % 2 == 0, "it turns no whole number of pairs");
-    bool adjacent = whole_attribute(op, "interleaved", 0);
-    Shape partner = axes_of(op, x->shape);
-    Formula own = partner.at[CHANNEL];
-    Formula pairs = number(op, turned / 2);
-    Formula pair = WRITE(adjacent ? "a / 2 % b" : "a % b", own, pairs);
-    Formula side = WRITE(adjacent ? "a % 2" : "a / b % 2", own, pairs);
-    partner.at[CHANNEL] = WRITE(adjacent ? "2 * a + 1 - b" : "a + (1 - b) * c", pair, side, pairs);
-    Formula body = WRITE("a < 2 * b ? c * d + (e == 0 ? -f : f) * g : c", own, pairs,
-                         element(op, x), turn_of(op, 1, x->shape, turned / 2, pair), side,
-                         element_at(op, x, partner), turn_of(op, 2, x->shape, turned / 2, pair));
-    give_heads(op, stage(op, x, "rotary", x->shape, body));
+    Shape own = axes_of(op, x->shape);
+    Turning turning = {{like_input(op, 1), like_input(op, 2)},
+                       {2, {own.at[BATCH], own.at[TOKEN]}},
+                       whole_attribute(op, "interleaved", 0)};
+    Node *positions = optional_input(op, 3);
+    Shape table = turning.tables[0]->shape;
+    int64_t width = whole_attribute(op, "rotary_embedding_dim", 0);
+    NEED(table.rank >= 2 && (!positions || positions->type == TYPE_I64) &&
+             WRITE("2 * a", table.at[table.rank - 1]) ==
+                 (width ? number(op, width) : x->shape.at[CHANNEL]) &&
+             shapes_fit(op, positions ? positions->shape : part_of(table, 0, 2),
+                        (Shape){2, {x->shape.at[BATCH], x->shape.at[TOKEN]}}),
+         "its tables or its positions do not suit its input");
+    if (positions)
+        turning.row = (Shape){1, {element_at(op, positions, turning.row)}};
+    give_heads(op, turned(op, x, &turning));
+}
+
+/* The new rows go after the `earlier` rows of each sequence, and zeros after those. */
+static Node *written_after(Operation *op, Node *past, Node *fresh, Formula earlier)
+{
+    Shape shape = concatenated(op, (Node *[]){past, fresh}, 2, TOKEN)->shape;
+    Shape own = axes_of(op, shape);
+    Shape place = own;
+    place.at[TOKEN] =
+        WRITE("min(max(a - b, 0), c - 1)", own.at[TOKEN], earlier, fresh->shape.at[TOKEN]);
+    if (is_integer(fresh->shape.at[TOKEN], 1))
+        place.at[TOKEN] = number(op, 0);
+    return stage(op, fresh, "cache", shape,
+                 WRITE("a < b && a < c ? d : a < c + e ? f : 0", own.at[TOKEN],
+                       past->shape.at[TOKEN], earlier, element_at(op, past, own),
+                       fresh->shape.at[TOKEN], element_at(op, fresh, place)));
+}
+
+/* A batch's shorter sequences are padded at the end, so each has its own number of earlier rows. */
+void write_group_query_attention(Operation *op)
+{
+    enum { QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, LAST_ROWS, LENGTH, COSINES, SINES, OTHERS };
+    for (int i = OTHERS; i < op->inputs.count; i++)
+        NEED(!optional_input(op, i), "kiln does not support its input %d", i + 1);
+    int64_t heads = smaller(larger(whole_attribute(op, "num_heads", 0), 0), INT32_MAX);
+    int64_t shared = smaller(larger(whole_attribute(op, "kv_num_heads", 0), 0), INT32_MAX);
+    const int64_t counts[] = {heads, shared, shared};
+    Node *parts[3];
+    for (int64_t i = 0, first = 0; i < COUNT(parts); first += counts[i++])
+        parts[i] = optional_input(op, KEY)
+                       ? by_heads(op, (int)i, counts[i])
+                       : some_heads(op, input(op, QUERY), first, counts[i], heads + (2 * shared));
+    Shape shape = parts[QUERY]->shape;
+    Shape own = axes_of(op, shape);
+    bool has_past = optional_input(op, PAST_KEY);
+    NEED(!has_past || input(op, PAST_KEY)->shape.rank == HEADS_RANK,
+         "its cache needs four dimensions");
+    Formula kept = has_past ? input(op, PAST_KEY)->shape.at[TOKEN] : number(op, 0);
+    Formula length = WRITE("a + b", kept, shape.at[TOKEN]);
+    Formula given = known_values(op, reshaped(op, input(op, LENGTH), (Shape){0})).items[0];
+    NEED(graph_require(op->graph, shape.at[TOKEN], 1) && extents_fit(op, given, length),
+         "its total length is %s, and kiln needs that of the cache and the new tokens, %s",
+         formula_text(op->graph, given), formula_text(op->graph, length));
+    int64_t window = whole_attribute(op, "local_window_size", -1);
+    NEED(window < 0 || (double)window >= formula_highest(op->graph, length),
+         "kiln supports no window that is shorter than the longest sequence");
+    NEED(input(op, LAST_ROWS)->type == TYPE_I32, "its lengths must be int32");
+    Node *last = reshaped(op, input(op, LAST_ROWS), part_of(shape, BATCH, BATCH + 1));
+    Formula earlier = is_integer(kept, 0) ? kept
+                                          : WRITE("min(max(i64(a) + 1 - b, 0), c)",
+                                                  element(op, last), shape.at[TOKEN], kept);
+    bool turns = whole_attribute(op, "do_rotary", 0);
+    Turning turning = {.row = {1, {WRITE("a + b", earlier, own.at[TOKEN])}},
+                       .adjacent = whole_attribute(op, "rotary_interleaved", 0)};
+    for (int i = 0; turns && i < COUNT(turning.tables); i++)
+        turning.tables[i] = like_input(op, COSINES + i);
+    for (int i = QUERY; turns && i <= KEY; i++)
+        parts[i] = turned(op, parts[i], &turning);
+    for (int i = KEY; has_past && i <= VALUE; i++)
+        parts[i] = written_after(op, like_input(op, PAST_KEY + i - KEY), parts[i], earlier);
+    give_attention(op, parts[QUERY], parts[KEY], parts[VALUE], (Sight){.earlier = earlier});
 }

@@ -122,13 +122,13 @@ static void write_operator(Operation *op)
         Node *given = op->inputs.items[i];
         if (!given || !type_only_stores(given->type))
             continue;
-        narrow =
-            i == 0 || op->inputs.items[0] == NULL || op->inputs.items[0]->is_bool ? given : narrow;
+        const Node *first = op->inputs.items[0];
+        narrow = i == 0 || !first || !type_info[first->type].is_float ? given : narrow;
         op->inputs.items[i] = converted(op, given, &wide);
     }
     op->row->write(op);
     for (int i = 0; i < op->outputs.count && narrow; i++) {
-        if (op->outputs.items[i]->type == TYPE_F32)
+        if (op->outputs.items[i] && op->outputs.items[i]->type == TYPE_F32)
             op->outputs.items[i] = converted(op, op->outputs.items[i], narrow);
     }
     for (int i = 0; i < op->attributes.count; i++) {
@@ -239,7 +239,8 @@ static void import_node(Importer *importer, Names *names, const Onnx__NodeProto 
     if (is_ready)
         attempt(importer, names, function, &op);
     for (int i = 0; i < op.wanted; i++) {
-        bool has_value = is_ready && !op.refusal.failed && i < op.outputs.count;
+        bool has_value = is_ready && !op.refusal.failed && i < op.outputs.count &&
+                         (!op.row || op.outputs.items[i]);
         *meaning_of(names, proto->output[i]) =
             (Meaning){has_value ? op.outputs.items[i] : NULL, .is_defined = true};
         if (is_ready && !op.refusal.failed && !has_value && *proto->output[i])

@@ -175,7 +175,7 @@ void write_triangle(Operation *op)
                    WRITE(text, axes.at[rank - 2], axes.at[rank - 1], diagonal, element(op, x))));
 }
 
-static Node *index_input(Operation *op)
+Node *index_input(Operation *op)
 {
     NEED(input(op, 1)->type == TYPE_I64 || input(op, 1)->type == TYPE_I32,
          "its indices must be int32 or int64");

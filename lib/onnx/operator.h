@@ -24,6 +24,7 @@ typedef struct {
     } numbers[2];
     Reducer reducer;
     bool moves;          /* it computes nothing, and so takes f16 and bf16 as they are */
+    bool is_microsoft;   /* it is of the domain com.microsoft */
     const char *ignored; /* attributes that have no bearing on inference, between spaces */
 } Operator;
 
@@ -56,6 +57,10 @@ Node *input(Operation *op, int place);
 Node *optional_input(const Operation *op, int place);
 /* One that has the type of the first. */
 Node *like_input(Operation *op, int place);
+/* In indexing.c: the second, which must hold indices. */
+Node *index_input(Operation *op);
+/* In quantised.c: one whose values stay out of every task however few they are, as weights do. */
+Node *learned_input(Operation *op, int place);
 /* Elements that must be known before the network runs, such as a shape. */
 Formulas known_values(Operation *op, Node *node);
 int64_t fixed_value(Operation *op, Formula value);
@@ -129,6 +134,7 @@ Node *converted(Operation *op, Node *node, const Node *like);
  * and d its maximum. */
 Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text);
 Node *constant_list(Operation *op, Type type, const void *elements, int64_t count);
+/* NULL passes over an output that kiln does not have. */
 void give(Operation *op, Node *result);
 
 typedef void OperatorWriter(Operation *op);
@@ -145,12 +151,17 @@ OperatorWriter write_slice, write_split, write_concat, write_pad, write_triangle
     write_gather_elements, write_gather_nd, write_scatter_elements, write_scatter_nd;
 /* reductions.c */
 OperatorWriter write_reduce, write_global_pool, write_arg, write_running_sum, write_softmax,
-    write_log_sum_exp, write_layer_norm, write_rms_norm, write_group_norm, write_batch_norm,
-    write_lp_norm;
+    write_log_sum_exp, write_layer_norm, write_rms_norm, write_skip_rms_norm, write_group_norm,
+    write_batch_norm, write_lp_norm;
 /* products.c */
 OperatorWriter write_matmul, write_gemm, write_einsum;
 /* attention.c */
-OperatorWriter write_attention, write_rotary_embedding;
+OperatorWriter write_attention, write_rotary_embedding, write_group_query_attention;
+/* quantised.c */
+OperatorWriter write_quantise, write_dequantise, write_dynamic_quantise, write_integer_matmul,
+    write_integer_conv;
+/* blocks.c */
+OperatorWriter write_block_matmul, write_gather_blocks;
 /* windows.c */
 OperatorWriter write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_lrn;
 /* resize.c */

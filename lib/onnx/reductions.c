@@ -123,7 +123,7 @@ static Node *inverse_root(Operation *op, const Node *x, unsigned axes, Formula v
         reduce_along(op, x, "squares", x->shape, axes, REDUCE_SUM, WRITE("a * a", value));
     return stage(op, x, "inverse", squares->shape,
                  WRITE("rsqrt(a / b + c)", element(op, squares), count_along(op, x->shape, axes),
-                       real_attribute(op, "epsilon", 1e-5F)));
+                       real_attribute(op, "epsilon", op->row->is_microsoft ? 1e-12F : 1e-5F)));
 }
 
 /* Gives the mean and the inverse deviation too. */
@@ -156,13 +156,32 @@ void write_layer_norm(Operation *op)
     give(op, moments[1]);
 }
 
-void write_rms_norm(Operation *op)
+static void give_rms_norm(Operation *op, Node *x, int gain)
 {
-    Node *x = input(op, 0);
     Node *inverse = inverse_root(op, x, last_axes(op), element(op, x));
     give(op, stage(op, x, "norm", x->shape,
                    WRITE("a * b * c", element(op, x), element(op, inverse),
-                         broadcast_element(op, like_input(op, 1), x->shape))));
+                         broadcast_element(op, like_input(op, gain), x->shape))));
+}
+
+void write_rms_norm(Operation *op)
+{
+    give_rms_norm(op, input(op, 0), 1);
+}
+
+/* Of the sum of two inputs and a bias, which is the fourth output. */
+void write_skip_rms_norm(Operation *op)
+{
+    Node *x = input(op, 0);
+    Formula body =
+        WRITE("a + b", element(op, x), broadcast_element(op, like_input(op, 1), x->shape));
+    if (optional_input(op, 3))
+        body = WRITE("a + b", body, broadcast_element(op, like_input(op, 3), x->shape));
+    Node *sum = stage(op, x, "add", x->shape, body);
+    give_rms_norm(op, sum, 2);
+    give(op, NULL);
+    give(op, NULL);
+    give(op, sum);
 }
 
 /* The row's text names the attribute that counts the groups. Without one, each channel is a group.

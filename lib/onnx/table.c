@@ -1,4 +1,5 @@
-/* The operators of ONNX's own domain. docs/operators.md lists them, with the variants left out. */
+/* ONNX's own operators, and some of ONNX Runtime's. docs/operators.md lists them, with the variants
+ * left out. */
 #include "onnx/operator.h"
 
 /* ONNX's integer quotients drop the fraction, and the language's round down. */
@@ -26,12 +27,15 @@ static const Operator operators[] = {
     {"Constant", write_constant, .moves = true},
     {"ConstantOfShape", write_filled, .moves = true},
     {"Conv", .write = write_conv},
+    {"ConvInteger", .write = write_integer_conv},
     {"ConvTranspose", .write = write_conv_transpose},
     {"Cos", write_arithmetic, .text = "cos(a)"},
     {"CumSum", .write = write_running_sum},
     {"DepthToSpace", write_depth_to_space, .moves = true},
+    {"DequantizeLinear", .write = write_dequantise},
     {"Div", write_arithmetic, "a / b", .other_text = TRUNCATED},
     {"Dropout", write_dropout, .moves = true, .ignored = " ratio seed "},
+    {"DynamicQuantizeLinear", .write = write_dynamic_quantise},
     {"Einsum", .write = write_einsum},
     {"Elu", write_arithmetic, "a < 0 ? b * (exp(a) - 1) : a", .numbers = {{"alpha", 1}}},
     {"Equal", write_test, .text = "a == b"},
@@ -41,6 +45,7 @@ static const Operator operators[] = {
     {"Flatten", write_flatten, .moves = true},
     {"Floor", write_arithmetic, .text = "floor(a)"},
     {"Gather", write_gather, .moves = true},
+    {"GatherBlockQuantized", write_gather_blocks, .is_microsoft = true},
     {"GatherElements", write_gather_elements, .moves = true},
     {"GatherND", write_gather_nd, .moves = true},
     {"Gelu", .write = write_gelu},
@@ -50,6 +55,7 @@ static const Operator operators[] = {
     {"Greater", write_test, .text = "a > b"},
     {"GreaterOrEqual", write_test, .text = "a >= b"},
     {"GroupNormalization", write_group_norm, "num_groups", .ignored = " stash_type "},
+    {"GroupQueryAttention", write_group_query_attention, .is_microsoft = true},
     {"HardSigmoid", write_arithmetic, "clamp(a * b + c, 0, 1)",
      .numbers = {{"alpha", 0.2F}, {"beta", 0.5F}}},
     {"HardSwish", write_arithmetic, .text = "a * clamp(a * 0.16666666666666666 + 0.5, 0, 1)"},
@@ -66,6 +72,8 @@ static const Operator operators[] = {
     {"LogSoftmax", write_softmax, .text = "c - d - log(b)"},
     {"LpNormalization", .write = write_lp_norm},
     {"MatMul", .write = write_matmul},
+    {"MatMulInteger", .write = write_integer_matmul},
+    {"MatMulNBits", write_block_matmul, .is_microsoft = true},
     {"Max", write_variadic, .text = "max(a, b)"},
     {"MaxPool", write_max_pool, .ignored = " storage_order "},
     {"Mean", write_variadic, "a + b", .other_text = "a / b"},
@@ -79,6 +87,7 @@ static const Operator operators[] = {
     {"PRelu", write_arithmetic, .text = "a < 0 ? a * b : a"},
     {"Pad", .write = write_pad},
     {"Pow", .write = write_power},
+    {"QuantizeLinear", write_quantise, .ignored = " saturate "},
     {"RMSNormalization", write_rms_norm, .ignored = " stash_type "},
     {"Range", .write = write_range},
     {"Reciprocal", write_arithmetic, .text = "1.0 / a"},
@@ -106,8 +115,10 @@ static const Operator operators[] = {
      .numbers = {{"bias", 0}, {"lambd", 0.5F}}},
     {"Sigmoid", write_arithmetic, .text = "sigmoid(a)"},
     {"Sign", write_arithmetic, .text = "a > 0 ? 1 : a < 0 ? -1 : a"},
+    {"SimplifiedLayerNormalization", write_rms_norm, .ignored = " stash_type "},
     {"Sin", write_arithmetic, .text = "sin(a)"},
     {"Size", write_size, .moves = true},
+    {"SkipSimplifiedLayerNormalization", write_skip_rms_norm, .is_microsoft = true},
     {"Slice", write_slice, .moves = true},
     {"Softmax", write_softmax, .text = "a / b"},
     {"Softplus", write_arithmetic, .text = "max(a, 0) + log(1 + exp(-abs(a)))"},
@@ -132,8 +143,10 @@ static const Operator operators[] = {
 
 const Operator *find_operator(const char *domain, const char *name)
 {
-    for (int i = 0; i < COUNT(operators) && onnx_is_own_domain(domain); i++) {
-        if (same_text(operators[i].name, name))
+    for (int i = 0; i < COUNT(operators); i++) {
+        if (same_text(operators[i].name, name) &&
+            (operators[i].is_microsoft ? same_text(domain, "com.microsoft")
+                                       : onnx_is_own_domain(domain)))
             return &operators[i];
     }
     return NULL;
