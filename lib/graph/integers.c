@@ -94,7 +94,7 @@ static void recode(Graph *graph, const Node *sum, Quantised *parts, Type type)
         parts->zero = parts->zero ? FORMULA(graph, "a + b", parts->zero, shift) : shift;
     }
     Formulas reads = formula_reads(graph->arena, parts->zero);
-    if (reads.count == 1 && reads.items[0]->node->role == ROLE_CONST && !parts->zero->sizes)
+    if (reads.count == 1 && reads.items[0]->node->role == ROLE_CONST)
         parts->zero = graph_set_apart(graph, sum, "zero", TYPE_I32, parts->zero);
     parts->zero = parts->zero && is_all_zero(graph, parts->zero) ? NULL : parts->zero;
 }
