@@ -31,7 +31,7 @@ setup_file() {
 import unittest
 plan, (feed, _) = plan_in("out"), text()[1](3)
 for inputs, kind, words in [
-    ({name: value[:, :0].copy() for name, value in feed.items()}, ValueError, "needs length >= 1"),
+    ({name: value[:, :0].copy() for name, value in feed.items()}, ValueError, "from 1 to 40, not 0"),
     ({name: value.repeat(14, 1) for name, value in feed.items()}, ValueError, "to 40, not 42"),
     ({**feed, "ids": feed["ids"] + 50}, IndexError, "out of range"),
     ({**feed, "mask": feed["ids"]}, TypeError, "mask must have dtype bool"),

@@ -222,6 +222,7 @@ def _find_sizes(
     kernel: _Kernel,
     given: Sequence[int | None],
     arrays: list[tuple[_Tensor, NDArray[Any]]],
+    least: Sequence[int],
 ) -> list[int]:
     known = {
         i: operator.index(size) for i, size in enumerate(given) if size is not None
@@ -242,10 +243,11 @@ def _find_sizes(
             raise TypeError(
                 f"the arrays' shapes do not settle the size {name}; pass {name}="
             )
-        if not 0 <= known[i] <= bound:
+        lowest = least[i] if least else 0
+        if not lowest <= known[i] <= bound:
             origin = "" if given[i] is not None else ", as the arrays' shapes make it"
             raise ValueError(
-                f"{name} must be from 0 to {bound}, not {known[i]}{origin}"
+                f"{name} must be from {lowest} to {bound}, not {known[i]}{origin}"
             )
     return [known[i] for i in range(len(given))]
 
@@ -277,6 +279,7 @@ def _check_call(
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     given_sizes: Sequence[int | None],
+    least: Sequence[int],
 ) -> _Call:
     read = [(t, _as_array(t, given)) for t, given in zip(kernel.inputs, inputs)]
     kept = [
@@ -287,7 +290,7 @@ def _check_call(
     arrays = [*read, *kept]
     for tensor, array in arrays:
         _check_layout(tensor, array)
-    sizes = _find_sizes(kernel, given_sizes, arrays)
+    sizes = _find_sizes(kernel, given_sizes, arrays, least)
     why = "".join(
         f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes)
     )
@@ -366,7 +369,9 @@ class _Plan(Generic[_Result]):
         if call is None:
             if len(self._calls) >= _MOST_CALLS:
                 self._calls.clear()
-            call = self._calls[key] = _check_call(kernel, inputs, outputs, sizes)
+            call = self._calls[key] = _check_call(
+                kernel, inputs, outputs, sizes, self._least
+            )
         arguments, new = call
         for place, allocate in new:
             outputs[place] = self._place_output(place, allocate())
@@ -378,15 +383,9 @@ class _Plan(Generic[_Result]):
         if status == 0:
             return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
-            needs = [
-                f"{name} >= {n}" for (name, _), n in zip(kernel.sizes, self._least) if n
-            ]
-            cause = (
-                f"it needs {' and '.join(needs)}"
-                if needs
-                else "the strides make elements of an output coincide"
+            raise ValueError(
+                f"{kernel.name}: the strides make elements of an output coincide"
             )
-            raise ValueError(f"{kernel.name}: {cause}")
         if status == _BAD_INDEX:
             raise IndexError(
                 f"{kernel.name}: an index read from the data is out of range"

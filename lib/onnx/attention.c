@@ -158,19 +158,21 @@ static Node *turned(Operation *op, Node *x, const Turning *turning)
 void write_rotary_embedding(Operation *op)
 {
     Node *x = by_heads(op, 0, whole_attribute(op, "num_heads", 0));
-    Shape own = axes_of(op, x->shape);
     Turning turning = {{like_input(op, 1), like_input(op, 2)},
-                       {2, {own.at[BATCH], own.at[TOKEN]}},
-                       whole_attribute(op, "interleaved", 0)};
+                       .adjacent = whole_attribute(op, "interleaved", 0)};
     Node *positions = optional_input(op, 3);
     Shape table = turning.tables[0]->shape;
+    Shape tokens = positions ? positions->shape : part_of(table, 0, table.rank - 1);
     int64_t width = whole_attribute(op, "rotary_embedding_dim", 0);
-    NEED(table.rank >= 2 && (!positions || positions->type == TYPE_I64) &&
+    NEED(table.rank >= 2 && tokens.rank == 2 && (!positions || positions->type == TYPE_I64) &&
              WRITE("2 * a", table.at[table.rank - 1]) ==
                  (width ? number(op, width) : x->shape.at[CHANNEL]) &&
-             shapes_fit(op, positions ? positions->shape : part_of(table, 0, 2),
-                        (Shape){2, {x->shape.at[BATCH], x->shape.at[TOKEN]}}),
+             (is_integer(tokens.at[0], 1) || extents_fit(op, tokens.at[0], x->shape.at[BATCH])) &&
+             extents_fit(op, tokens.at[1], x->shape.at[TOKEN]),
          "its tables or its positions do not suit its input");
+    turning.row = (Shape){2,
+                          {formula_axis(op->graph, BATCH, tokens.at[0]),
+                           formula_axis(op->graph, TOKEN, tokens.at[1])}};
     if (positions)
         turning.row = (Shape){1, {element_at(op, positions, turning.row)}};
     give_heads(op, turned(op, x, &turning));

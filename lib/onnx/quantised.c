@@ -19,6 +19,8 @@ static Formula parameter_at(Operation *op, int place, Shape shape, int64_t axis,
     Node *node = learned_input(op, place);
     if (is_integer(shape_elements(op->graph, node->shape), 1))
         return element(op, node);
+    if (block <= 0 && node->shape.rank > 1)
+        return broadcast_element(op, node, shape);
     int along = axis_within(op, axis, shape.rank);
     if (block <= 0)
         return element_along(op, node, shape, along);

@@ -315,6 +315,7 @@ static Error infer_nest(const Schedule *schedule, Stage *stage, bool in_blocks)
     if (stage->place == PLACE_AT && stage->role == ROLE_OUTPUT)
         TRY(borrow_loops(schedule, nest));
     TRY(check_order(ir, stage));
+    stage->folding = (Folding){0}; /* an earlier step may have found one, while it had an order */
     if (stage->order.count)
         infer_folding(schedule, stage);
     add_levels(schedule, nest, in_blocks);

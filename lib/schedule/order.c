@@ -212,7 +212,6 @@ void infer_folding(const Schedule *schedule, Stage *stage)
     Ir *ir = schedule->ir;
     int axis = stage->order.axes[0];
     const StageAxis *steps = &stage->axes[axis];
-    stage->folding = (Folding){0};
     if (stage->role != ROLE_LET || stage->layout.count || stage->slides || stage_scans(stage) ||
         (stage->reducer && stage->place == PLACE_AT) || !finishes_slices(ir, stage, axis))
         return;
