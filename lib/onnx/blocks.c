@@ -8,7 +8,7 @@ typedef struct {
     int64_t bits, per_byte, length; /* of a block */
     Formula rows, blocks;
     Node *scales; /* [row, block] */
-    Node *zeros;  /* the same, in i32; NULL if each is the middle code */
+    Node *zeros;  /* the same, a byte each; NULL if each is the middle code */
 } Blocks;
 
 static const Node sum_like = {.type = TYPE_I32};
@@ -142,10 +142,9 @@ static Narrowed narrow_activations(Operation *op, const Blocks *self, Shape rows
                              inner(reduction(op, self->scales, "largest", blocks,
                                              (Definition){REDUCE_MAX, {1, {length}}, size}))};
     Shape shape = ROWS_AND(blocks, over.at[0], over.at[1]);
-    const Formula *within =
-        shape_axes(op->graph, part_of(shape, blocks.rank, shape.rank), blocks.rank).at;
+    Shape within = part_of(axes_of(op, shape), blocks.rank, shape.rank);
     Formula value =
-        activation(op, self, block, WRITE("a + b * c", within[0], within[1], over.at[0]));
+        activation(op, self, block, WRITE("a + b * c", within.at[0], within.at[1], over.at[0]));
     narrowed.codes = inner(
         stage(op, &byte_like, "codes", shape,
               WRITE("i8(round(a * (127 / max(b, 1e-30))))", value, element(op, narrowed.largest))));
