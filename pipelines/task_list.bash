@@ -15,7 +15,7 @@ describe_batch_options() {
     borrow_options tune search_flags --seed --search --template --layout --early-stopping \
         --max-errors --jobs
     borrow_options task task_flags --target --threads --key --exact
-    borrow_options extract network_flags -D --shape --const --input --at --name
+    borrow_options extract network_flags -D --shape --const --state --precision --input --at --name
     describe_measuring_options
 }
 

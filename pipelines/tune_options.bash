@@ -19,7 +19,7 @@ Ctrl-C ends the search, and the best so far is still exported." \
     option text log '--log F' "append each generation's summary, and how the time was spent, to F"
     option count jobs '--jobs N' 'compile N candidates at a time (one for each core)'
     borrow_options task task_flags -D --target --threads --key --input --at --name --weight --exact
-    borrow_options extract network_flags --shape --const
+    borrow_options extract network_flags --shape --const --state --precision
     describe_host_options
     describe_measuring_options
 }

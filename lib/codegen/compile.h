@@ -36,7 +36,7 @@ typedef struct {
     Strings kernels; /* the prefixes of their symbols, as they were compiled with CODE_BARE */
     LIST(int64_t) program;
     CompiledNetwork facts; /* but for its pointers */
-    int64_t arena_bytes;
+    int64_t arena_bytes, room_bytes; /* the latter follow, for the rows of the state */
     int workers;
 } NetworkCode;
 

@@ -5,7 +5,7 @@
 #include "runtime/exported.h"
 #include "runtime/network.h"
 
-typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_POINTER } Returned;
+typedef enum { RETURNS_NOTHING, RETURNS_INT, RETURNS_WORD, RETURNS_POINTER } Returned;
 
 /* What follows a function's first pointers, and is passed on to the runtime in a frame. */
 typedef enum { TAKES_NO_MORE, TAKES_CONSTANTS, TAKES_SIZES_AND_TENSORS } Framed;
@@ -15,6 +15,7 @@ static const struct {
     Returned result;
     int pointers; /* such as the plan */
     Framed framed;
+    bool ends_with_word; /* the last of those first parameters is an integer instead */
 } exported[] = {
     [EXPORTED_SUPPORTED] = {"supported", RETURNS_INT, 0, TAKES_NO_MORE},
     [EXPORTED_CREATE] = {"create", RETURNS_POINTER, 0, TAKES_CONSTANTS},
@@ -24,12 +25,16 @@ static const struct {
     [EXPORTED_RUN_ON] = {"run_on", RETURNS_INT, 3, TAKES_SIZES_AND_TENSORS},
     [EXPORTED_CONSTANTS] = {"constants", RETURNS_POINTER, 2, TAKES_NO_MORE},
     [EXPORTED_OBSERVE] = {"observe", RETURNS_NOTHING, 3, TAKES_NO_MORE},
+    [EXPORTED_LENGTH] = {"length", RETURNS_WORD, 1, TAKES_NO_MORE},
+    [EXPORTED_REWIND] = {"rewind", RETURNS_INT, 2, TAKES_NO_MORE, .ends_with_word = true},
     [EXPORTED_SET_STREAM] = {"set_stream", RETURNS_NOTHING, 2, TAKES_NO_MORE},
     [EXPORTED_DEVICE_ERROR] = {"device_error", RETURNS_INT, 0, TAKES_NO_MORE},
 };
 
 enum { MOST_POINTERS = 3, MOST_SLOTS = FRAME_SIZES + MAX_SIZES + MOST_NETWORK_TENSORS };
-_Static_assert(MOST_CALL_SLOTS >= FRAME_SIZES + MAX_SIZES + MAX_TENSORS, "a frame must fit");
+_Static_assert(MOST_CALL_SLOTS >= FRAME_SIZES + MAX_SIZES + MAX_TENSORS &&
+                   MOST_NETWORK_SIZES == (int)MAX_SIZES,
+               "a frame must fit");
 
 typedef struct {
     LLVMValueRef function;
@@ -57,14 +62,17 @@ static Signature declare(Module *module, const char *prefix, Exported which)
     const Workload *workload = module->task->workload;
     const LLVMTypeRef results[] = {[RETURNS_NOTHING] = module_void(module),
                                    [RETURNS_INT] = module_type(module, TYPE_I32, 1),
+                                   [RETURNS_WORD] = module_type(module, TYPE_I64, 1),
                                    [RETURNS_POINTER] = module_pointer(module)};
     Signature signature = {.result = results[exported[which].result],
                            .count = exported[which].pointers};
     if (exported[which].framed == TAKES_CONSTANTS)
         add_tensors(&signature, workload, ROLE_CONST);
     if (exported[which].framed == TAKES_SIZES_AND_TENSORS) {
-        for (int i = 0; i < workload->sizes.count; i++)
-            signature.slots[signature.count++] = FRAME_SIZES + i;
+        for (int i = 0; i < workload->sizes.count; i++) {
+            if (!module->network || i != module->network->facts.state.length_size)
+                signature.slots[signature.count++] = FRAME_SIZES + i;
+        }
         add_tensors(&signature, workload, ROLE_INPUT);
         add_tensors(&signature, workload, ROLE_OUTPUT);
     }
@@ -72,6 +80,8 @@ static Signature declare(Module *module, const char *prefix, Exported which)
     for (int i = 0; i < signature.count; i++)
         types[i] = is_size(workload, signature.slots[i]) ? module_type(module, TYPE_I64, 1)
                                                          : module_pointer(module);
+    if (exported[which].ends_with_word)
+        types[signature.count - 1] = results[RETURNS_WORD];
     signature.function = LLVMAddFunction(
         module->module, arena_format(module->arena, "%s_%s", prefix, exported[which].suffix),
         LLVMFunctionType(signature.result, types, (unsigned)signature.count, false));
@@ -177,6 +187,8 @@ Error define_interface(Module *module, KernelParts parts, CodeForm form)
         module_struct(module, &described, sizeof described, functions, COUNT(functions)));
     bool candidate = form == CODE_CANDIDATE || form == CODE_EMULATION;
     define_for_runtime(module, "accepts_pools", module_word(module, !candidate));
+    define_for_runtime(module, "room_bytes",
+                       module_word(module, module->network ? module->network->room_bytes : 0));
     if (form == CODE_BARE) {
         const char *name = arena_format(module->arena, "%s_kernel", module->name);
         LLVMSetValueName2(kernel, name, strlen(name));
@@ -208,6 +220,7 @@ Error compile_network(Arena *arena, const Task *task, const NetworkCode *network
 {
     Module *module = NEW(arena, Module);
     TRY(module_open(arena, task, task->name, module));
+    module->network = network;
     LLVMTypeRef pointer = module_pointer(module);
     LLVMValueRef *kernels = NEW_ARRAY(arena, LLVMValueRef, network->kernels.count);
     for (int i = 0; i < network->kernels.count; i++) {
@@ -225,6 +238,10 @@ Error compile_network(Arena *arena, const Task *task, const NetworkCode *network
         module, "network",
         module_struct(module, &network->facts, sizeof network->facts, tables, COUNT(tables)));
     export_as(module, EXPORTED_OBSERVE, "observe_plan");
+    if (network->facts.state.tensors > 0) {
+        export_as(module, EXPORTED_LENGTH, "state_length");
+        export_as(module, EXPORTED_REWIND, "rewind_state");
+    }
     LLVMTypeRef drive =
         LLVMFunctionType(module_void(module), (LLVMTypeRef[]){pointer, pointer}, 2, false);
     KernelParts parts = {.drive = runtime_function(module, "drive_network", drive),

@@ -41,14 +41,14 @@ static const char analytic[] = "analytic";
 
 static const char *const skimmed_fields[] = {RANKING_FIELDS,     TARGET_FIELDS, "task.params",
                                              "task.sizes",       "task.at",     "task.exact",
-                                             "task.workload.id", NULL};
+                                             "task.packing", "task.workload.id", NULL};
 
 /* Equal for records of the same task, and NULL without a task.id. The id is trusted, but it goes
  * stale when a record is edited with jq. So the key also has the parts that people edit, and a
  * record for another target or shape can never be found. */
 static const char *task_key(Arena *arena, const json_t *record)
 {
-    static const char *const of_task[] = {"params", "sizes", "at", "exact"};
+    static const char *const of_task[] = {"params", "sizes", "at", "exact", "packing"};
     static const char *const of_target[] = {"arch", "cpu", "features", "threads"};
     uint64_t hash = 0;
     for (int i = 0; i < COUNT(of_task); i++)

@@ -280,6 +280,7 @@ def _check_call(
     outputs: Sequence[Any],
     given_sizes: Sequence[int | None],
     least: Sequence[int],
+    length_size: int | None,
 ) -> _Call:
     read = [(t, _as_array(t, given)) for t, given in zip(kernel.inputs, inputs)]
     kept = [
@@ -300,9 +301,10 @@ def _check_call(
         _check_output(tensor, array, arrays)
     addresses = {tensor.name: array.ctypes.data for tensor, array in arrays}
     tensors = [*kernel.inputs, *kernel.outputs]
+    passed = [size for i, size in enumerate(sizes) if i != length_size]
     return _Call(
         [
-            *map(ctypes.c_int64.from_param, sizes),
+            *map(ctypes.c_int64.from_param, passed),
             *(_pointer(addresses.get(t.name)) for t in tensors),
         ],
         [
@@ -316,6 +318,7 @@ def _check_call(
 class _Plan(Generic[_Result]):
     _kernel: _Kernel
     _least: Sequence[int] = ()  # of each size, in a network
+    _length_size: int | None = None  # the one that counts the rows of its state
 
     def _create(self, given: Sequence[Any]) -> None:
         kernel = self._kernel
@@ -333,18 +336,18 @@ class _Plan(Generic[_Result]):
         self._calls: dict[object, _Call] = {}
         # Its arguments come converted, which is quicker than declaring their types.
         self._function = kernel.function("run", ctypes.c_int, [])
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
         self._destroy = weakref.finalize(
             self, kernel.function("destroy", None, [ctypes.c_void_p]), plan
         )
         self._destroy.atexit = False  # a daemon thread may still be running it
 
     @property
-    def _lock(self) -> threading.Lock:
+    def _lock(self) -> threading.RLock:
         """One for each process: a fork copies a held lock, but not its holder."""
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(
-            process, threading.Lock()
+            process, threading.RLock()
         )
 
     def _open_plan(self) -> object:
@@ -354,6 +357,9 @@ class _Plan(Generic[_Result]):
 
     def _place_output(self, place: int, empty: NDArray[Any]) -> NDArray[Any]:
         return empty
+
+    def _why_bad_size(self) -> str:
+        return "the strides make elements of an output coincide"
 
     def _run(
         self, inputs: list[Any], outputs: list[Any], sizes: Sequence[int | None]
@@ -370,7 +376,7 @@ class _Plan(Generic[_Result]):
             if len(self._calls) >= _MOST_CALLS:
                 self._calls.clear()
             call = self._calls[key] = _check_call(
-                kernel, inputs, outputs, sizes, self._least
+                kernel, inputs, outputs, sizes, self._least, self._length_size
             )
         arguments, new = call
         for place, allocate in new:
@@ -383,9 +389,7 @@ class _Plan(Generic[_Result]):
         if status == 0:
             return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
-            raise ValueError(
-                f"{kernel.name}: the strides make elements of an output coincide"
-            )
+            raise ValueError(f"{kernel.name}: {self._why_bad_size()}")
         if status == _BAD_INDEX:
             raise IndexError(
                 f"{kernel.name}: an index read from the data is out of range"
@@ -450,16 +454,60 @@ class _NetworkPlan(_Plan[Any]):
         weakref.finalize(array, spares.append, memory)  # its views keep it alive
         return array
 
+    @property
+    def inputs(self) -> list[str]:
+        """The names that `run` takes."""
+        return [tensor.name for tensor in self._kernel.inputs]
+
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Returns each output, by its name, in a new array."""
         kernel = self._kernel
-        names = [tensor.name for tensor in kernel.inputs]
+        names = self.inputs
         if not isinstance(inputs, Mapping):
             raise TypeError(f"{kernel.name} takes a dict of the inputs {names}")
         if inputs.keys() != set(names):
             raise ValueError(f"{kernel.name} takes the inputs {names}, not {[*inputs]}")
         outputs: list[Any] = [None] * len(kernel.outputs)
-        self._run([inputs[name] for name in names], outputs, [None] * len(kernel.sizes))
+        with self._lock:
+            self._run([inputs[name] for name in names], outputs, self._known_sizes())
         return {tensor.name: array for tensor, array in zip(kernel.outputs, outputs)}
 
     __call__ = run
+
+    def _known_sizes(self) -> Sequence[int | None]:
+        return [None] * len(self._kernel.sizes)
+
+
+class _StatefulPlan(_NetworkPlan):
+    most_rows = 0
+
+    def _adopt(self, plan: int | None) -> None:
+        super()._adopt(plan)
+        self._length = self._kernel.function("length", ctypes.c_int64, [])
+        self._rewind = self._kernel.function("rewind", ctypes.c_int, [])
+
+    def _known_sizes(self) -> Sequence[int | None]:
+        places = range(len(self._kernel.sizes))
+        return [self.length if i == self._length_size else None for i in places]
+
+    def _why_bad_size(self) -> str:
+        return (
+            f"the call would take the state from {self.length} rows past its bound of "
+            f"{self.most_rows}, or change another of its extents; rewind(0) starts again"
+        )
+
+    @property
+    def length(self) -> int:
+        """How many rows the state has."""
+        with self._lock:
+            return int(self._length(self._open_plan()))
+
+    def rewind(self, rows: int) -> None:
+        """Keeps the state's first rows. With 0 the plan starts again."""
+        with self._lock:
+            if not 0 <= operator.index(rows) <= self.length:
+                raise ValueError(f"rows must be from 0 to {self.length}, not {rows}")
+            if self._rewind(self._open_plan(), ctypes.c_int64(rows)) != 0:
+                raise ValueError(
+                    "a part of the state has no rows, so it can only go back to 0"
+                )

@@ -204,13 +204,37 @@ static void write_functions(Text *text, const Workload *workload, const NetworkF
     if (!gpu)
         create = arena_format(text->arena, network ? network_create : kernel_create, name, create);
     Text call = {.arena = text->arena};
-    for (int i = 0; i < workload->sizes.count; i++)
-        text_add(&call, ",\n    int64_t /* %s: from %" PRId64 " to %" PRId64 " */",
-                 workload->sizes.items[i].name, network ? network->least[i] : 0,
-                 workload->sizes.items[i].bound);
+    for (int i = 0; i < workload->sizes.count; i++) {
+        if (!network || i != network->state.length_size)
+            text_add(&call, ",\n    int64_t /* %s: from %" PRId64 " to %" PRId64 " */",
+                     workload->sizes.items[i].name, network ? network->least[i] : 0,
+                     workload->sizes.items[i].bound);
+    }
     write_tensors(&call, workload, ROLE_INPUT);
     write_tensors(&call, workload, ROLE_OUTPUT);
     text_add(text, gpu ? gpu_functions : cpu_functions, name, create, text_string(&call));
+}
+
+static void write_state(Text *text, const char *name, const NetworkFace *network)
+{
+    const StateFacts *state = &network->state;
+    text_add(text,
+             "/* The plan keeps a state, which is empty or zero in a new plan and in a clone. Only a\n"
+             " * call that succeeds changes it. One that would take it past %1$s_MOST_ROWS, or would\n"
+             " * change another of its extents, returns %1$s_BAD_SIZE. Its rows take up to\n"
+             " * %1$s_STATE_BYTES as they are written. */\n"
+             "#define %1$s_MOST_ROWS INT64_C(%2$" PRId64 ")\n"
+             "#define %1$s_STATE_BYTES INT64_C(%3$" PRId64 ")\n\n"
+             "/* How many rows it has%4$s%5$s. */\n"
+             "int64_t %1$s_length(const %1$s_plan *);\n\n"
+             "/* Keeps its first rows; with 0 the plan starts again. Returns %1$s_OK, or\n"
+             " * %1$s_BAD_SIZE if %6$s. */\n"
+             "int %1$s_rewind(%1$s_plan *, int64_t /* rows */);\n\n",
+             name, state->most_rows, network->room_bytes,
+             state->length_size < 0 ? "" : ": the next call's ",
+             state->length_size < 0 ? ""
+                                    : network->task->workload->sizes.items[state->length_size].name,
+             state->rowless > 0 ? "they are neither none nor all" : "it has fewer");
 }
 
 static void write_calls(Text *text, const char *name, const Strings *calls)
@@ -296,6 +320,8 @@ Error export_header(Arena *arena, const Fleet *fleet, const NetworkFace *network
         write_calls(&text, name, &network->calls);
     write_types(&text, name, target_is_gpu(&task->target));
     write_functions(&text, task->workload, network, name, target_is_gpu(&task->target));
+    if (network && network->state.tensors > 0)
+        write_state(&text, name, network);
     text_add(&text,
              "/* Does nothing with NULL. */\nvoid %1$s_destroy(%1$s_plan *);\n\n"
              "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "export/fleet.h"
+#include "runtime/network.h"
 
 /* What a caller sees of a network. Its kernels are the members of a fleet. */
 typedef struct {
     const Task *task;    /* as compile_network takes it; the tensors' names are any text */
     const bool *is_bool; /* by tensor */
     int64_t least[MAX_SIZES];
-    int64_t arena_bytes;
+    int64_t arena_bytes, room_bytes;
+    StateFacts state;
     Strings calls; /* the name of each call's task */
 } NetworkFace;
 

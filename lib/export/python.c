@@ -305,11 +305,15 @@ const char *export_network_python(Arena *arena, const Fleet *fleet, const Networ
              fleet->name, KILN_VERSION, winograd_caveat(arena, fleet, ""), binding_text);
     write_description(&text, workload, network, fleet->name);
     text_add(&text,
-             "class Plan(_NetworkPlan):\n"
+             "class Plan(_%sPlan):\n"
              "    \"\"\"The mapped weights and the scratch. Calls on one plan take turns.\"\"\"\n\n"
-             "    _kernel = _KERNEL\n    _least = (");
+             "    _kernel = _KERNEL\n    _least = (",
+             network->state.tensors > 0 ? "Stateful" : "Network");
     for (int i = 0; i < workload->sizes.count; i++)
         text_add(&text, "%" PRId64 ",", network->least[i]);
     text_add(&text, ")\n");
+    if (network->state.length_size >= 0)
+        text_add(&text, "    _length_size = %" PRId64 "\n    most_rows = %" PRId64 "\n",
+                 network->state.length_size, network->state.most_rows);
     return text_string(&text);
 }

@@ -57,6 +57,13 @@ bool is_padding(Graph *graph, const Node *node)
            formula_reads(graph->arena, body->operands[0]).count == 0;
 }
 
+Formula widened_read(const Node *node)
+{
+    Formula body = node->definition.body;
+    Formula read = body && !node->definition.reducer && is_call(body, "f32") ? body->operands[0] : NULL;
+    return read && read->kind == FORMULA_READ && type_only_stores(read->node->type) ? read : NULL;
+}
+
 bool reads_one_to_one(const Node *reader, Formula read)
 {
     unsigned axes = 0;
@@ -91,17 +98,20 @@ Formulas reads_of(Graph *graph, const Node *reader, const Node *source)
     return reads;
 }
 
-Node *storage_of(Node *node, int64_t *offset)
+Node *storage_of(Node *node)
 {
-    for (*offset = 0; node->whole; node = node->whole)
-        *offset += node->offset;
-    return node;
+    return node->whole ? storage_of(node->whole) : node;
+}
+
+Formula offset_of(Graph *graph, const Node *node)
+{
+    Formula offset = node->offset ? node->offset : formula_integer(graph, 0);
+    return node->whole ? formula_add(graph, offset, offset_of(graph, node->whole)) : offset;
 }
 
 Shape strides_of(Graph *graph, Node *node, bool dense)
 {
-    int64_t offset = 0;
-    const Node *owner = dense ? node : storage_of(node, &offset);
+    const Node *owner = dense ? node : storage_of(node);
     Shape strides = owner->shape;
     Formula stride = formula_integer(graph, 1);
     for (int i = strides.rank - 1; i >= 0; i--) {

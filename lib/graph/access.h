@@ -15,6 +15,8 @@ WorkKind work_of(Graph *graph, const Node *node);
 Formula weights_of(const Node *node);
 /* A read or one fixed value, chosen by position. */
 bool is_padding(Graph *graph, const Node *node);
+/* If the node only makes f32 of a read of f16 or bf16, that read; else NULL. */
+Formula widened_read(const Node *node);
 /* The axes that are longer than 1, as bits. */
 unsigned long_axes(Shape shape);
 /* Whether each element of the reader reads its own one of the source, in any order of axes. */
@@ -24,7 +26,8 @@ bool read_is_affine(Graph *graph, Formula read);
 Formulas reads_of(Graph *graph, const Node *reader, const Node *source);
 
 /* The node that owns its memory, and how many elements into that it starts. */
-Node *storage_of(Node *node, int64_t *offset);
+Node *storage_of(Node *node);
+Formula offset_of(Graph *graph, const Node *node);
 /* For each of its dimensions. If `dense`, as if it lay alone and in row-major order. */
 Shape strides_of(Graph *graph, Node *node, bool dense);
 

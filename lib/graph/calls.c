@@ -93,6 +93,24 @@ static const char *name_task(Graph *graph, Nodes members, int number)
     return text_string(&name);
 }
 
+static Packing packing_for(const Network *network, Nodes members, const GraphExcerpt *excerpt)
+{
+    bool has_weights = false;
+    for (int i = 0; i < members.count; i++)
+        has_weights |= weights_of(members.items[i]) != NULL;
+    const Variant *first = network->variants.items;
+    for (int i = 0; i < network->graph->sizes.count && has_weights; i++) {
+        if ((excerpt->sizes >> i & 1) && first->sizes[i] != first[network->variants.count - 1].sizes[i])
+            return PACKING_SHARED;
+    }
+    for (int i = 0; i < excerpt->operands.count; i++) {
+        const Node *operand = excerpt->operands.items[i];
+        if (operand->role == ROLE_CONST && type_only_stores(operand->type))
+            return PACKING_NARROW;
+    }
+    return PACKING_FREE;
+}
+
 static Error add_task(Lister *lister, Nodes members, const GraphExcerpt *excerpt, int variant,
                       int *tasks)
 {
@@ -100,7 +118,8 @@ static Error add_task(Lister *lister, Nodes members, const GraphExcerpt *excerpt
     Graph *graph = network->graph;
     Task task = {.name = name_task(graph, members, network->tasks.count + 1),
                  .target = lister->choices->target,
-                 .exact = lister->choices->exact};
+                 .exact = lister->choices->exact,
+ .packing = packing_for(network, members, excerpt)};
     Workload *workload = NULL;
     Error error = workload_parse(graph->arena, task.name, excerpt->source, NULL, 0, &workload);
     task.workload = workload;

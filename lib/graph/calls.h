@@ -27,6 +27,7 @@ typedef struct {
     LIST(Variant) variants;
     LIST(NetworkTask) tasks; /* each distinct one once */
     LIST(NetworkCall) calls;
+    Graph *unrounded; /* if `graph` narrows its products, the same as the file has it */
     bool is_cold; /* its weights are too many to stay in the caches from one pass to the next */
 } Network;
 
@@ -43,6 +44,8 @@ typedef struct {
     int64_t *results; /* by a node's number, for those that own their memory */
     int64_t *scratch; /* by call */
     int64_t bytes;
+    /* runtime/network.h describes the state. A tensor in its halves has its place within one. */
+    int64_t halves_at, half_bytes, room_bytes;
 } MemoryPlan;
 
 /* `scratch_bytes` is by task. */

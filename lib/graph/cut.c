@@ -15,7 +15,7 @@ typedef struct {
 
 static bool must_be_stored(const Node *node)
 {
-    return node->role == ROLE_OUTPUT || node->whole || node->parts.count > 0;
+    return node->role == ROLE_OUTPUT || node->is_guard || node->whole || node->parts.count > 0;
 }
 
 static bool follows_place_for_place(Graph *graph, const Node *node, Nodes members)

@@ -12,6 +12,7 @@ Graph *graph_new(Arena *arena)
 {
     Graph *graph = NEW(arena, Graph);
     graph->arena = graph->ir.arena = arena;
+    graph->most_rows = INT64_MAX;
     return graph;
 }
 
@@ -271,7 +272,7 @@ void graph_prune(Graph *graph)
     bool *needed = NEW_ARRAY(&scratch, bool, graph->numbers);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         Node *node = graph->nodes.items[i];
-        needed[node->number] |= node->role == ROLE_OUTPUT || node->role == ROLE_INPUT;
+        needed[node->number] |= node->role == ROLE_OUTPUT || node->role == ROLE_INPUT || node->is_guard;
         node->readers.count = 0;
         node->sources = needed[node->number] ? sources_read(graph, node) : (Nodes){0};
         for (int j = 0; j < node->sources.count; j++)

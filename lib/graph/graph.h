@@ -30,6 +30,9 @@ struct Node {
     Definition unfused; /* as it was first defined */
     bool altered;       /* it no longer holds, or never held, a value of the unfused graph */
     bool is_inner;      /* it is a step of a product in blocks, and stays in that one's task */
+    bool is_guard;     /* nothing reads it, but it fails the call if an index of its is out of range */
+    bool is_state;     /* an input or output that the plan keeps, or the `whole` that has room for it */
+    Node *narrowed;    /* its elements in bf16, once a product has asked for them */
 
     /* Of a constant. One that is given has its elements, or a file that has them. */
     const void *elements;
@@ -47,7 +50,7 @@ struct Node {
     int order[MAX_RANK]; /* its dimensions as they lie in memory, outermost first */
     Nodes parts;         /* if it has any, they compute it, each in its place */
     Node *whole;         /* of which it is a part, */
-    int64_t offset;      /* so many elements in */
+    Formula offset;      /* so many elements in; NULL for none */
     Node *leader;        /* the result of the task that computes it */
 };
 
@@ -66,6 +69,12 @@ typedef LIST(Port) Ports;
 
 enum { MOST_PORTS = 180 }; /* inputs, and outputs */
 
+/* An output that is the next call's input. Both are among the ports too. */
+typedef struct {
+    Node *before, *after;
+    int axis; /* along which it gains rows, or -1 */
+} State;
+
 struct Graph {
     Arena *arena;
     Ir ir;
@@ -75,6 +84,11 @@ struct Graph {
     Nodes nodes; /* each after those that it reads */
     int numbers; /* given out so far */
     bool exact;  /* no pass may assume finite data */
+    bool narrows; /* products with weights take their factors in bf16 */
+    LIST(State) states;
+    Formula length, added; /* the size that counts their rows, and what a call adds; or NULL */
+    int64_t most_rows;
+    Nodes guards;
 };
 
 /* ---- graph.c */
@@ -110,6 +124,18 @@ Formula shape_elements(Graph *graph, Shape shape);
 bool shapes_equal(Shape left, Shape right);
 /* At those sizes, or with NULL the most that it can have. */
 int64_t node_bytes(Graph *graph, const Node *node, const int64_t *sizes);
+
+/* ---- state.c */
+
+/* Makes a state of an input that is marked as one, and an output. */
+Error graph_keep(Graph *graph, Node *before, Node *after);
+/* Has a call fail where `misfit` holds. It may use the axes of `shape`. */
+void graph_guard(Graph *graph, const char *label, Shape shape, Formula misfit);
+
+/* ---- narrow.c */
+
+/* If it is a product with weights, the same with its factors rounded to bf16. */
+Definition narrow_product(Graph *graph, Definition product);
 
 /* ---- known.c */
 

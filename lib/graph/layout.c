@@ -235,11 +235,10 @@ static bool is_worth_placing(Graph *graph, const Node *node)
            !read_is_affine(graph, reads_of(graph, reader, node).items[0]);
 }
 
-static void add_part(Graph *graph, Node *whole, int axis, int64_t start, Formula end, Formula body)
+static void add_part(Graph *graph, Node *whole, int axis, Formula first, Formula end, Formula body)
 {
     Node model = *whole;
     Formula values[GRAPH_AXES] = {0};
-    Formula first = formula_integer(graph, start);
     model.kind = "part";
     model.shape.at[axis] = formula_subtract(graph, end, first);
     values[axis] = formula_add(graph, formula_axis(graph, axis, model.shape.at[axis]), first);
@@ -252,13 +251,32 @@ static void add_part(Graph *graph, Node *whole, int axis, int64_t start, Formula
         part->altered = true;
     }
     part->whole = whole;
-    part->offset = start * strides_of(graph, whole, false).at[axis]->integer;
+    part->offset = formula_multiply(graph, first, strides_of(graph, whole, false).at[axis]);
     memcpy(part->order, whole->order, sizeof part->order);
     PUSH(graph->arena, whole->parts, part);
 }
 
+/* If a state's first rows are those that it had, they stay where they are. */
+static bool place_new_rows(Graph *graph, const State *state)
+{
+    Node *after = state->after;
+    if (state->axis < 0 || after->definition.reducer ||
+        formula_at(graph, after->definition.body, shape_axes(graph, state->before->shape, 0)) !=
+            node_read(graph, state->before))
+        return false;
+    after->whole = state->before->whole;
+    PUSH(graph->arena, after->parts, state->before);
+    add_part(graph, after, state->axis, graph->length, after->shape.at[state->axis],
+             after->definition.body);
+    return true;
+}
+
 static void place_parts_of(Graph *graph, Node *node)
 {
+    for (int i = 0; i < graph->states.count; i++) {
+        if (graph->states.items[i].after == node && place_new_rows(graph, &graph->states.items[i]))
+            return;
+    }
     Formula body = node->definition.body;
     Formula axis = node->role >= ROLE_LET && !node->definition.reducer ? joined_axis(body) : NULL;
     if (!axis || is_padding(graph, node) || !is_worth_placing(graph, node) ||
@@ -270,11 +288,11 @@ static void place_parts_of(Graph *graph, Node *node)
         if (end->integer <= start ||
             !graph_require(graph, formula_subtract(graph, axis->operands[0], end), 0))
             break;
-        add_part(graph, node, (int)axis->integer, start, end, body->operands[1]);
+        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), end, body->operands[1]);
         start = end->integer;
     }
     if (start > 0)
-        add_part(graph, node, (int)axis->integer, start, axis->operands[0], body);
+        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), axis->operands[0], body);
 }
 
 /* Backwards, so that a whole has its place before its parts get theirs. */

@@ -25,7 +25,7 @@ static int64_t take_block(Planner *planner, int64_t bytes, int now, int last)
     }
     planner->live.count = kept;
     int64_t alignment = bytes >= PAGE_BYTES ? PAGE_BYTES : BLOCK_ALIGNMENT;
-    int64_t start = round_up(sizeof(Observation), alignment);
+    int64_t start = round_up(sizeof(ArenaHeading), alignment);
     int at = 0;
     while (at < kept && start + bytes > planner->live.items[at].start)
         start = larger(start, round_up(planner->live.items[at++].end, alignment));
@@ -37,23 +37,42 @@ static int64_t take_block(Planner *planner, int64_t bytes, int now, int last)
     return start;
 }
 
+static void place_state(Graph *graph, MemoryPlan *plan)
+{
+    const State *end = graph->states.items + graph->states.count;
+    for (const State *state = graph->states.items; state < end; state++) {
+        const Node *room = state->before->whole;
+        if (state->after->whole == room)
+            continue;
+        plan->results[room->number] = plan->results[state->after->whole->number] = plan->half_bytes;
+        plan->half_bytes += round_up(node_bytes(graph, room, NULL), BLOCK_ALIGNMENT);
+    }
+    plan->bytes = plan->halves_at + (2 * plan->half_bytes);
+    for (const State *state = graph->states.items; state < end; state++) {
+        const Node *room = state->before->whole;
+        if (state->after->whole != room)
+            continue;
+        plan->results[room->number] = plan->bytes + plan->room_bytes;
+        plan->room_bytes += round_up(node_bytes(graph, room, NULL), BLOCK_ALIGNMENT);
+    }
+}
+
 MemoryPlan plan_memory(const Network *network, const int64_t *scratch_bytes)
 {
     Graph *graph = network->graph;
-    Planner planner = {graph->arena, .bytes = sizeof(Observation)};
+    Planner planner = {graph->arena, .bytes = sizeof(ArenaHeading)};
     MemoryPlan plan = {NEW_ARRAY(graph->arena, int64_t, graph->numbers),
-                       NEW_ARRAY(graph->arena, int64_t, network->calls.count), 0};
+                       NEW_ARRAY(graph->arena, int64_t, network->calls.count), .bytes = 0};
     int *last = NEW_ARRAY(graph->arena, int, graph->numbers);
-    int64_t offset = 0;
     for (int i = 0; i < network->calls.count; i++) {
         const NetworkCall *call = &network->calls.items[i];
-        last[storage_of(call->result, &offset)->number] = i;
+        last[storage_of(call->result)->number] = i;
         for (int j = 0; j < call->excerpt.operands.count; j++)
-            last[storage_of(call->excerpt.operands.items[j], &offset)->number] = i;
+            last[storage_of(call->excerpt.operands.items[j])->number] = i;
     }
     for (int i = 0; i < network->calls.count; i++) {
         const NetworkCall *call = &network->calls.items[i];
-        const Node *owner = storage_of(call->result, &offset);
+        const Node *owner = storage_of(call->result);
         if (owner->role == ROLE_LET && !plan.results[owner->number])
             plan.results[owner->number] =
                 take_block(&planner, node_bytes(graph, owner, NULL), i, last[owner->number]);
@@ -62,6 +81,7 @@ MemoryPlan plan_memory(const Network *network, const int64_t *scratch_bytes)
             most = larger(most, scratch_bytes[call->tasks[j]]);
         plan.scratch[i] = take_block(&planner, most, i, i);
     }
-    plan.bytes = planner.bytes;
+    plan.halves_at = round_up(planner.bytes, BLOCK_ALIGNMENT);
+    place_state(graph, &plan);
     return plan;
 }

@@ -15,6 +15,7 @@ Error graph_run_passes(Graph *graph, const Strings *shown, Text *text);
 void fold_scalars(Graph *graph);
 
 /* Reads through each node that only moves elements: a reshape, transpose, slice or broadcast.
+ * Widening f16 or bf16 counts as that, so such weights are stored as they are.
  *
  *     heads[h, i, d] = q[i, h * 32 + d];  heads[h, i, r] * ...  ->  q[i, h * 32 + r] * ... */
 void inline_views(Graph *graph);
@@ -46,7 +47,8 @@ void choose_layouts(Graph *graph);
  * the reduction, or else by a copy. */
 void straighten_reductions(Graph *graph);
 
-/* Has the parts of a concatenation stored straight into it: see `parts` and `whole`. */
+/* Has the parts of a concatenation stored straight into it: see `parts` and `whole`. The new rows
+ * of a state are such a part. */
 void place_parts(Graph *graph);
 
 /* ---- cut.c */

@@ -137,7 +137,7 @@ const char *node_text(Graph *graph, const Node *node, const Shape *strides)
     return text_string(&text);
 }
 
-static void add_remarks(Text *text, const Node *node)
+static void add_remarks(Text *text, Graph *graph, const Node *node)
 {
     bool turned = false;
     for (int i = 0; i < node->shape.rank; i++)
@@ -146,7 +146,8 @@ static void add_remarks(Text *text, const Node *node)
     for (int i = 0; i < node->shape.rank && turned; i++)
         text_add(text, "%s%c", i == 0 ? "; stored as " : "", axis_names[node->order[i]]);
     if (node->whole)
-        text_add(text, "; in %s at %" PRId64, node->whole->name, node->offset);
+        text_add(text, "; in %s at %s", node->whole->is_state && !node->offset ? "the state" : node->whole->name,
+                 node->offset ? formula_text(graph, node->offset) : "0");
     if (node->leader && node->leader != node)
         text_add(text, "; in the task of %s", node->leader->name);
 }
@@ -159,7 +160,7 @@ const char *graph_text(Graph *graph)
                  graph->sizes.items[i].bound);
     for (int i = 0; i < graph->nodes.count; i++) {
         text_add(&text, "%s", node_text(graph, graph->nodes.items[i], NULL));
-        add_remarks(&text, graph->nodes.items[i]);
+        add_remarks(&text, graph, graph->nodes.items[i]);
         text_add(&text, "\n");
     }
     return text_string(&text);

@@ -32,6 +32,7 @@ static bool is_view(const Node *node)
     Formula body = node->definition.body;
     if (!body || node->definition.reducer || body->cells > LARGEST_VIEW)
         return false;
+    body = widened_read(node) ? widened_read(node) : body;
     bool moves = body->kind == FORMULA_READ;
     for (int i = 0; i < body->count && moves; i++)
         moves = body->operands[i]->is_index;
@@ -39,18 +40,27 @@ static bool is_view(const Node *node)
 }
 
 /* A constant is evaluated as it was first defined, so only one that can be inlined matters. */
-static void map_bodies(Graph *graph, FormulaMap *map)
+static void map_body(Graph *graph, Node *node, FormulaMap *map)
 {
-    for (int i = 0; i < graph->nodes.count; i++) {
-        Node *node = graph->nodes.items[i];
-        if (node->role == ROLE_CONST ? is_view(node) : node->role != ROLE_INPUT)
-            node->definition.body = formula_map(graph, node->definition.body, map, node);
-    }
+    if (node->role == ROLE_CONST ? is_view(node) : node->role != ROLE_INPUT)
+        node->definition.body = formula_map(graph, node->definition.body, map, node);
 }
 
 void fold_scalars(Graph *graph)
 {
-    map_bodies(graph, fold_scalar);
+    for (int i = 0; i < graph->nodes.count; i++)
+        map_body(graph, graph->nodes.items[i], fold_scalar);
+}
+
+/* The same constant, in the type that it is widened from. */
+static Node *stored_constant(Graph *graph, Node *widened)
+{
+    Formula read = widened_read(widened);
+    if (read == node_read(graph, read->node) && shapes_equal(read->node->shape, widened->shape))
+        return read->node;
+    Node model = *widened;
+    model.type = read->node->type;
+    return graph_define(graph, model, (Definition){.body = read});
 }
 
 static Formula inline_view(Graph *graph, Formula formula, void *context)
@@ -59,6 +69,9 @@ static Formula inline_view(Graph *graph, Formula formula, void *context)
         return NULL;
     Formula read = formula_map_operands(graph, formula, inline_view, context);
     const Node *view = read->node;
+    if (view->role == ROLE_CONST && widened_read(view) && is_view(view))
+        return formula_cast(graph, TYPE_F32,
+                            formula_read(graph, stored_constant(graph, read->node), indices_of(read)));
     /* A constant is packed for its reader anyway, and an index from the data must be checked. */
     bool suits = view->role != ROLE_CONST && is_view(view);
     for (int i = 0; i < read->count && suits; i++)
@@ -70,9 +83,14 @@ static Formula inline_view(Graph *graph, Formula formula, void *context)
     return inlined->cells <= LARGEST_VIEW ? inlined : read;
 }
 
+static void inline_views_in(Graph *graph, Node *node)
+{
+    map_body(graph, node, inline_view);
+}
+
 void inline_views(Graph *graph)
 {
-    map_bodies(graph, inline_view);
+    graph_rewrite(graph, inline_views_in);
 }
 
 static bool is_fixed(Formula formula)

@@ -93,6 +93,7 @@ static void identify(Assembly *assembly, Workload *interface, Text *identity)
         const Tensor *tensor = &interface->tensors.items[i];
         text_add(identity, "%s %s\n", tensor->name, shape_text(identity->arena, interface, tensor));
     }
+    text_add(identity, "%s\n", id_of_bytes(&code->facts.state, sizeof code->facts.state).hex);
     interface->id = id_of_text(identity->data);
     memcpy(code->facts.heading.id, interface->id.hex, sizeof code->facts.heading.id);
     memcpy(assembly->weights, &code->facts.heading, sizeof code->facts.heading);
@@ -160,9 +161,35 @@ static void warn_of_choices(const Assembly *assembly)
             assembly_note(assembly, "a call needs %s >= %" PRId64, graph->sizes.items[i].name,
                           graph->sizes.items[i].least);
     }
+    if (assembly->repeated_bytes * 100 > assembly->code.facts.heading.bytes)
+        assembly_note(assembly,
+                      "%.1f MB of its weights are second copies, for kernels that pack them "
+                      "differently",
+                      (double)assembly->repeated_bytes / 1e6);
     if (*winograd_caveat(arena, &assembly->kernels, ""))
         assembly_note(assembly,
                       "it uses Winograd's method, which assumes finite data; --exact forbids that");
+}
+
+static void tell_of_state(const Assembly *assembly)
+{
+    const Graph *graph = assembly->network.graph;
+    int copied = 0;
+    for (int i = 0; i < graph->states.count; i++) {
+        const State *state = &graph->states.items[i];
+        copied += state->axis >= 0 && state->after->whole != state->before->whole;
+    }
+    if (graph->length)
+        assembly_note(assembly, "its state grows to %" PRId64 " rows, in at most %.1f MB more",
+                      graph->most_rows, (double)assembly->code.room_bytes / 1e6);
+    if (copied > 0)
+        assembly_note(assembly,
+                      "warning: %d of the state's outputs are not just their inputs with rows "
+                      "added, so each call writes them whole",
+                      copied);
+    if (graph->guards.count > 0)
+        assembly_note(assembly, "its attention takes no padding once the state has rows: a mask "
+                                "with a 0 then fails the call as a bad index");
 }
 
 Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Choices *records)
@@ -186,5 +213,6 @@ Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Cho
                   "wrote its header, libraries and %.1f MB of weights in %s; a plan takes %.1f MB",
                   (double)assembly->code.facts.heading.bytes / 1e6, assembly->folder,
                   (double)assembly->code.arena_bytes / 1e6);
+    tell_of_state(assembly);
     return success();
 }

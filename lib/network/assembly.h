@@ -15,9 +15,11 @@ typedef struct {
     const TaskChoices *choices;
     Fleet kernels;                           /* a member for each task, in order */
     int64_t *constant_bytes, *scratch_bytes; /* by task */
+    MemoryPlan memory;
     NetworkCode code;
     NetworkFace face;
     int64_t *weights_at; /* for each variant, each call's place in the file */
+    int64_t repeated_bytes; /* of weights that kernels for different sizes pack differently */
     int weights_file;    /* in memory */
     char *weights;       /* that file, mapped */
     const char *library; /* the finished one */
@@ -26,12 +28,11 @@ typedef struct {
 Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Choices *records);
 
 /* weights.c: has the kernels of the shared library at `path` pack their constants into the file,
- * and sets `code.facts.heading` but for its id. Calls with the same kernel and constants share
- * them. */
+ * and sets `code.facts.heading` but for its id. Equal packs are stored once. */
 Error pack_weights(Assembly *assembly, const char *path);
 
-/* program.c: sets `face`, and returns its workload for an id to be given; and sets `code.program`,
- * which needs the weights' places. */
+/* program.c: sets `face`, and returns its workload for an id to be given; and sets `memory`
+ * and `code.program`, which needs the weights' places. */
 Workload *describe_network(Assembly *assembly);
 void write_program(Assembly *assembly);
 

@@ -8,7 +8,6 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/processes.h"
-#include "graph/access.h"
 #include "workload/reference/element.h"
 #include "workload/reference/reference.h"
 
@@ -27,6 +26,7 @@ typedef struct {
     bool parted;              /* some run has left the unfused graph */
     bool *judged;             /* by task: whether one of its calls has been, in full */
     double error;             /* in the worst output: its largest, over its largest value */
+    double rounding;          /* the same, against the network without --precision */
     int64_t elements, blanks; /* of the latest outputs; the latter are NaN */
 } Checker;
 
@@ -52,27 +52,9 @@ static void keep_result(void *context, int64_t call, const void *result)
     expect_call(checker, call + 1);
     if (node->altered || node->role == ROLE_OUTPUT)
         return;
-    Shape strides = strides_of(graph, node, false);
-    int64_t extents[MAX_RANK] = {0};
-    int64_t steps[MAX_RANK] = {0};
-    int64_t at[MAX_RANK] = {0};
-    int64_t width = type_info[node->type].bytes;
-    for (int d = 0; d < strides.rank; d++) {
-        extents[d] = formula_sized(graph, node->shape.at[d], checker->trial.sizes)->integer;
-        steps[d] = formula_sized(graph, strides.at[d], checker->trial.sizes)->integer * width;
-    }
-    int64_t bytes = node_bytes(graph, node, checker->trial.sizes);
-    char *kept = checker->trial.values[node->number] = allocate_or_exit((size_t)bytes + 1);
-    for (int64_t done = 0, offset = 0; done < bytes; done += width) {
-        memcpy(kept + done, (const char *)result + offset, (size_t)width);
-        for (int d = strides.rank - 1; d >= 0; d--) {
-            offset += steps[d];
-            if (++at[d] < extents[d])
-                break;
-            offset -= steps[d] * extents[d];
-            at[d] = 0;
-        }
-    }
+    char *kept = allocate_or_exit((size_t)node_bytes(graph, node, checker->trial.sizes) + 1);
+    trial_copy(&checker->trial, node, kept, (char *)result, false);
+    checker->trial.values[node->number] = kept;
 }
 
 static double element_of(Type type, const void *elements, int64_t at)
@@ -81,7 +63,13 @@ static double element_of(Type type, const void *elements, int64_t at)
                                     : (double)load_whole(type, elements, at);
 }
 
-static bool agrees(Checker *checker, const Node *node, const void *expected)
+typedef struct {
+    bool agrees;
+    double error; /* the largest, over the largest value */
+    int64_t elements, blanks;
+} Comparison;
+
+static Comparison compare(const Checker *checker, const Node *node, const void *expected)
 {
     const void *got = checker->trial.values[node->number];
     int64_t bytes = node_bytes(checker->graph, node, checker->trial.sizes);
@@ -105,12 +93,9 @@ static bool agrees(Checker *checker, const Node *node, const void *expected)
         within &= error == 0 || (isfinite(value) && error <= TOLERANCE * (fabs(value) + typical));
         worst = greater(error, worst);
     }
-    if (node->role == ROLE_OUTPUT) {
-        checker->error = fmax(checker->error, worst / (largest > 0 ? largest : 1));
-        checker->elements += count;
-        checker->blanks += blanks;
-    }
-    return type_info[node->type].is_float ? within : memcmp(got, expected, (size_t)bytes) == 0;
+    return (Comparison){
+        type_info[node->type].is_float ? within : memcmp(got, expected, (size_t)bytes) == 0,
+        worst / (largest > 0 ? largest : 1), count, blanks};
 }
 
 /* The unfused nodes between the values that the library gave and this one, in order. */
@@ -204,11 +189,40 @@ static Error compare_results(Checker *checker, Nodes results, void **expected)
             TRY(evaluate_nodes(checker->graph, (Nodes){&node, 1, 1}, checker->trial.sizes,
                                expected));
         /* Against itself, it is only counted. */
-        parted |= !agrees(checker, node, (parted ? checker->trial.values : expected)[node->number]);
+        Comparison found =
+            compare(checker, node, (parted ? checker->trial.values : expected)[node->number]);
+        if (node->role == ROLE_OUTPUT) {
+            checker->error = fmax(checker->error, found.error);
+            checker->elements += found.elements;
+            checker->blanks += found.blanks;
+        }
+        parted |= !found.agrees;
         if (parted)
             TRY(judge_result(checker, node, i));
     }
     checker->parted |= parted;
+    return success();
+}
+
+/* How far the outputs are from those of the network as its file has it. */
+static Error measure_rounding(Checker *checker)
+{
+    const Graph *graph = checker->graph;
+    Graph *unrounded = checker->trial.assembly->network.unrounded;
+    void **values = NEW_ARRAY(graph->arena, void *, unrounded->numbers);
+    Nodes outputs = {0};
+    for (int i = 0; i < graph->inputs.count; i++)
+        values[unrounded->inputs.items[i].node->number] =
+            checker->trial.values[graph->inputs.items[i].node->number];
+    for (int i = 0; i < graph->outputs.count; i++)
+        PUSH(graph->arena, outputs, unrounded->outputs.items[i].node);
+    TRY(evaluate_nodes(unrounded, outputs, checker->trial.sizes, values));
+    for (int i = 0; i < outputs.count; i++) {
+        void *expected = values[outputs.items[i]->number];
+        checker->rounding =
+            fmax(checker->rounding, compare(checker, graph->outputs.items[i].node, expected).error);
+        free(expected);
+    }
     return success();
 }
 
@@ -220,6 +234,7 @@ static Error check_at(Checker *checker, const int64_t *sizes, int draw)
     TRY(trial_fill(trial, sizes, draw));
     expect_call(checker, 0);
     TRY(trial_run(trial, keep_result, checker));
+    trial_copy_state(trial, false);
     *checker->if_it_dies = failure("the reference of its check failed");
     void **expected = NEW_ARRAY(graph->arena, void *, graph->numbers);
     for (int i = 0; i < graph->inputs.count; i++)
@@ -239,7 +254,7 @@ static Error check_at(Checker *checker, const int64_t *sizes, int draw)
         if (results.items[i]->role == ROLE_LET)
             free(trial->values[results.items[i]->number]);
     }
-    return success();
+    return network->unrounded ? measure_rounding(checker) : success();
 }
 
 static bool tells_little(const Checker *checker)
@@ -288,6 +303,10 @@ static Error check_all(void *context, Error *if_it_dies)
                                  : "checked against the unfused graph: the largest error is %.1e "
                                    "of an output's largest value",
                   checker.error);
+    if (network->unrounded)
+        assembly_note(assembly,
+                      "in bf16, on %s, an output is off by %.1e of its largest value in f32",
+                      has_files ? "the data of --input" : "test data", checker.rounding);
     return success();
 }
 

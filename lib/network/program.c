@@ -27,6 +27,8 @@ static void add_ports(Arena *arena, const Ports *ports, Workload *workload, bool
 {
     for (int i = 0; i < ports->count; i++) {
         const Node *node = ports->items[i].node;
+        if (node->is_state)
+            continue;
         Tensor tensor = {ports->items[i].name, node->role, node->type, node->shape.rank,
                          .over = -1};
         for (int d = 0; d < tensor.rank; d++)
@@ -61,34 +63,58 @@ Workload *describe_network(Assembly *assembly)
 }
 
 typedef struct {
-    const Graph *graph;
+    Graph *graph;
     NetworkCode *code;
-    MemoryPlan memory;
+    const MemoryPlan *memory;
 } ProgramWriter;
 
-static void add_slot(const ProgramWriter *writer, int64_t slot, int64_t offset)
+/* Of a formula that is a number plus multiples of sizes: that number, or one size's multiple. */
+static int64_t term_of(Graph *graph, Formula formula, int64_t size)
+{
+    int64_t sizes[MAX_SIZES] = {0};
+    int64_t constant = formula_sized(graph, formula, sizes)->integer;
+    if (size < 0)
+        return constant;
+    sizes[size] = 1;
+    return formula_sized(graph, formula, sizes)->integer - constant;
+}
+
+static void add_slot(const ProgramWriter *writer, int64_t slot, int64_t offset, int64_t per_row)
 {
     PUSH(writer->graph->arena, writer->code->program, slot);
     PUSH(writer->graph->arena, writer->code->program, offset);
+    PUSH(writer->graph->arena, writer->code->program, per_row);
+}
+
+static int64_t slot_of(const Graph *graph, const Node *owner)
+{
+    for (int i = 0; i < graph->states.count; i++) {
+        const Node *old = graph->states.items[i].before->whole;
+        const Node *new = graph->states.items[i].after->whole;
+        if (owner == old || owner == new)
+            return old == new ? FRAME_SCRATCH : (owner == old ? OLD_HALF_SLOT : NEW_HALF_SLOT);
+    }
+    if (owner->role == ROLE_CONST || owner->role == ROLE_LET)
+        return owner->role == ROLE_LET ? FRAME_SCRATCH : NO_SLOT;
+    int64_t slot = FRAME_SIZES + graph->sizes.count + 1;
+    for (int i = 0;; i++) {
+        int output = i - graph->inputs.count;
+        const Node *node = (output < 0 ? graph->inputs.items[i] : graph->outputs.items[output]).node;
+        if (node == owner)
+            return slot;
+        slot += !node->is_state;
+    }
 }
 
 static void add_tensor(const ProgramWriter *writer, Node *node)
 {
-    const Graph *graph = writer->graph;
-    int64_t offset = 0;
-    const Node *owner = storage_of(node, &offset);
-    offset *= type_info[node->type].bytes;
-    if (owner->role == ROLE_CONST || owner->role == ROLE_LET) {
-        add_slot(writer, owner->role == ROLE_LET ? FRAME_SCRATCH : NO_SLOT,
-                 offset + writer->memory.results[owner->number]);
-        return;
-    }
-    const Ports *ports = owner->role == ROLE_INPUT ? &graph->inputs : &graph->outputs;
-    int place = 0;
-    while (ports->items[place].node != owner)
-        place++;
-    int before = 1 + (owner->role == ROLE_INPUT ? 0 : graph->inputs.count);
-    add_slot(writer, FRAME_SIZES + graph->sizes.count + before + place, offset);
+    Graph *graph = writer->graph;
+    const Node *owner = storage_of(node);
+    Formula offset = offset_of(graph, node);
+    int64_t width = type_info[node->type].bytes;
+    add_slot(writer, slot_of(graph, owner),
+             writer->memory->results[owner->number] + (term_of(graph, offset, -1) * width),
+             offset->sizes ? term_of(graph, offset, graph->length->integer) * width : 0);
 }
 
 static void add_call(const ProgramWriter *writer, const NetworkCall *call, const Workload *workload,
@@ -97,28 +123,50 @@ static void add_call(const ProgramWriter *writer, const NetworkCall *call, const
     const Graph *graph = writer->graph;
     PUSH(graph->arena, writer->code->program,
          FRAME_SIZES + workload->sizes.count + workload->tensors.count);
-    add_slot(writer, FRAME_CONSTANTS, weights);
-    add_slot(writer, FRAME_SCRATCH, scratch);
-    add_slot(writer, NO_SLOT, 0);
+    add_slot(writer, FRAME_CONSTANTS, weights, 0);
+    add_slot(writer, FRAME_SCRATCH, scratch, 0);
+    add_slot(writer, NO_SLOT, 0, 0);
     for (int i = 0; i < graph->sizes.count; i++) {
         if (call->excerpt.sizes >> i & 1)
-            add_slot(writer, FRAME_SIZES + i, -graph->sizes.items[i].least);
+            add_slot(writer, i == writer->code->facts.state.length_size ? LENGTH_SLOT : FRAME_SIZES + i, -graph->sizes.items[i].least, 0);
     }
     for (int i = 0; i < workload->tensors.count - 1; i++) {
         if (i < call->excerpt.operands.count)
             add_tensor(writer, call->excerpt.operands.items[i]);
         else
-            add_slot(writer, NO_SLOT, 0);
+            add_slot(writer, NO_SLOT, 0, 0);
     }
     add_tensor(writer, call->result);
+}
+
+static StateFacts describe_state(Graph *graph, const MemoryPlan *memory)
+{
+    StateFacts facts = {graph->states.count, .length_size = -1, .halves_at = memory->halves_at,
+                        .half_bytes = memory->half_bytes};
+    if (graph->length) {
+        facts.length_size = graph->length->integer;
+        facts.most_rows = graph->most_rows;
+        facts.added = term_of(graph, graph->added, -1);
+        for (int i = 0; i < graph->sizes.count; i++)
+            facts.added_per_size[i] = term_of(graph, graph->added, i);
+    }
+    for (int i = 0; i < graph->states.count; i++) {
+        const State *state = &graph->states.items[i];
+        facts.rowless += state->axis < 0;
+        for (int d = 0; d < state->before->shape.rank; d++)
+            facts.kept_sizes |= d == state->axis ? 0 : state->before->shape.at[d]->sizes;
+    }
+    return facts;
 }
 
 void write_program(Assembly *assembly)
 {
     const Network *network = &assembly->network;
-    const Graph *graph = network->graph;
+    Graph *graph = network->graph;
     NetworkCode *code = &assembly->code;
-    const ProgramWriter writer = {graph, code, plan_memory(network, assembly->scratch_bytes)};
+    assembly->memory = plan_memory(network, assembly->scratch_bytes);
+    code->facts.state = assembly->face.state = describe_state(graph, &assembly->memory);
+    const ProgramWriter writer = {graph, code, &assembly->memory};
     const int64_t *weights = assembly->weights_at;
     for (int i = 0; i < graph->sizes.count; i++)
         PUSH(graph->arena, code->program, graph->sizes.items[i].least);
@@ -129,12 +177,13 @@ void write_program(Assembly *assembly)
             const NetworkCall *call = &network->calls.items[i];
             PUSH(graph->arena, code->program, call->tasks[variant]);
             add_call(&writer, call, network->tasks.items[call->tasks[variant]].task.workload,
-                     *weights++, writer.memory.scratch[i]);
+                     *weights++, assembly->memory.scratch[i]);
         }
     }
     code->facts.size_count = graph->sizes.count;
     code->facts.call_count = network->calls.count;
     code->facts.variant_words =
         (code->program.count - graph->sizes.count) / network->variants.count;
-    code->arena_bytes = assembly->face.arena_bytes = writer.memory.bytes;
+    code->arena_bytes = assembly->face.arena_bytes = assembly->memory.bytes;
+    code->room_bytes = assembly->face.room_bytes = assembly->memory.room_bytes;
 }

@@ -1,5 +1,7 @@
 #include "network/trial.h"
 
+#include "base/integer.h"
+#include "graph/access.h"
 #include "measure/child.h"
 #include "task/npy.h"
 #include "workload/reference/reference.h"
@@ -43,7 +45,48 @@ static Tensor test_tensor(const Network *network, const Node *input)
             tensor.has_range = found = true;
         }
     }
+    tensor.low = tensor.has_range && !found && network->graph->guards.count > 0; /* no padding */
     return tensor;
+}
+
+void trial_copy(const NetworkTrial *trial, Node *node, char *dense, char *stored, bool stores)
+{
+    Graph *graph = trial->assembly->network.graph;
+    Shape strides = strides_of(graph, node, false);
+    int64_t extents[MAX_RANK] = {0};
+    int64_t steps[MAX_RANK] = {0};
+    int64_t at[MAX_RANK] = {0};
+    int64_t width = type_info[node->type].bytes;
+    for (int d = 0; d < strides.rank; d++) {
+        extents[d] = formula_sized(graph, node->shape.at[d], trial->sizes)->integer;
+        steps[d] = formula_sized(graph, strides.at[d], trial->sizes)->integer * width;
+    }
+    int64_t bytes = node_bytes(graph, node, trial->sizes);
+    for (int64_t done = 0, offset = 0; done < bytes; done += width) {
+        memcpy(stores ? stored + offset : dense + done, stores ? dense + done : stored + offset,
+               (size_t)width);
+        for (int d = strides.rank - 1; d >= 0; d--) {
+            offset += steps[d];
+            if (++at[d] < extents[d])
+                break;
+            offset -= steps[d] * extents[d];
+            at[d] = 0;
+        }
+    }
+}
+
+void trial_copy_state(const NetworkTrial *trial, bool stores)
+{
+    const Graph *graph = trial->assembly->network.graph;
+    const MemoryPlan *memory = &trial->assembly->memory;
+    for (int i = 0; i < graph->states.count; i++) {
+        const State *state = &graph->states.items[i];
+        Node *node = stores ? state->before : state->after;
+        int64_t at = memory->results[node->whole->number];
+        if (state->before->whole != state->after->whole)
+            at += memory->halves_at + (stores ? 0 : memory->half_bytes);
+        trial_copy(trial, node, trial->values[node->number], (char *)trial->plan->scratch + at, stores);
+    }
 }
 
 static bool has_sum(Shape shape)
@@ -82,7 +125,7 @@ static Error read_input(NetworkTrial *trial, const Node *input, const char *path
 }
 
 /* It ends at a guard page, and is filled so that what is not written shows. */
-static Error add_tensor(NetworkTrial *trial, const Node *node, int draw, Word *word)
+static Error add_tensor(NetworkTrial *trial, const Node *node, int draw, Word **next)
 {
     const Network *network = &trial->assembly->network;
     size_t bytes = (size_t)node_bytes(network->graph, node, trial->sizes);
@@ -99,14 +142,15 @@ static Error add_tensor(NetworkTrial *trial, const Node *node, int draw, Word *w
                        (int64_t)bytes / type_info[node->type].bytes);
     }
     *value = elements;
-    *word = (Word)elements;
+    if (!node->is_state)
+        *(*next)++ = (Word)elements;
     return success();
 }
 
 Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
 {
     const Network *network = &trial->assembly->network;
-    const Graph *graph = network->graph;
+    Graph *graph = network->graph;
     const TaskChoices *choices = trial->assembly->choices;
     memcpy(trial->sizes, sizes, sizeof trial->sizes);
     trial->values = NEW_ARRAY(graph->arena, void *, graph->numbers);
@@ -121,18 +165,25 @@ Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
                 TRY(read_input(trial, port->node, given->text, &settled));
         }
     }
+    int64_t length_size = trial->assembly->code.facts.state.length_size;
+    if (graph->length && !(settled & graph->length->sizes))
+        trial->sizes[length_size] =
+            smaller(trial->sizes[length_size],
+                    graph->most_rows - formula_sized(graph, graph->added, trial->sizes)->integer);
     Word *next = trial->words;
     *next++ = (Word)trial->plan;
     trial->variant = 0;
     for (int i = 0; i < graph->sizes.count; i++) {
-        *next++ = trial->sizes[i];
+        if (i != length_size)
+            *next++ = trial->sizes[i];
         while (trial->sizes[i] > network->variants.items[trial->variant].limits[i])
             trial->variant++;
     }
     for (int i = 0; i < graph->inputs.count; i++)
-        TRY(add_tensor(trial, graph->inputs.items[i].node, draw, next++));
+        TRY(add_tensor(trial, graph->inputs.items[i].node, draw, &next));
     for (int i = 0; i < graph->outputs.count; i++)
-        TRY(add_tensor(trial, graph->outputs.items[i].node, draw, next++));
+        TRY(add_tensor(trial, graph->outputs.items[i].node, draw, &next));
+    trial_copy_state(trial, true);
     return success();
 }
 
@@ -141,11 +192,16 @@ Error trial_run(NetworkTrial *trial, void (*observer)(void *, int64_t, const voi
     typedef void Observe(void *, void (*)(void *, int64_t, const void *), void *);
     typedef int RunNetwork(WORDS_144, WORDS_144, WORDS_144);
     const Word *words = trial->words;
+    int64_t length_size = trial->assembly->code.facts.state.length_size;
+    *(ArenaHeading *)trial->plan->scratch =
+        (ArenaHeading){.length = length_size < 0 ? 0 : trial->sizes[length_size]};
     ((Observe *)trial->observe)(trial->plan, observer, context);
     int status =
         ((RunNetwork *)trial->run)(PASS_144(words), PASS_144(words + 144), PASS_144(words + 288));
     if (status == STATUS_BAD_INDEX)
         return failure(
             "the test data lead an index out of range; give real data, with --input NAME=FILE.npy");
+    if (status == STATUS_BAD_SIZE && length_size >= 0)
+        return failure("the files of --input would take the state past its bound");
     return status == STATUS_OK ? success() : failure("the library returned %d", status);
 }

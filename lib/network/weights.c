@@ -15,20 +15,20 @@ enum { WEIGHTS_VERSION = 1 };
 typedef struct {
     const NetworkCall *call;
     int task;
-    int64_t at;
-} Packing;
+    int64_t at, bytes;
+} Pack;
 
 typedef struct {
     Assembly *assembly;
     const char *path;
-    LIST(Packing) packings;
+    LIST(Pack) packs;
 } Packer;
 
-static Error pack_one(const Packer *packer, void *library, const Packing *packing)
+static Error pack_one(const Packer *packer, void *library, const Pack *pack)
 {
     const Assembly *assembly = packer->assembly;
-    const Workload *workload = assembly->network.tasks.items[packing->task].task.workload;
-    const char *prefix = assembly->code.kernels.items[packing->task];
+    const Workload *workload = assembly->network.tasks.items[pack->task].task.workload;
+    const char *prefix = assembly->code.kernels.items[pack->task];
     const CompiledKernel *kernel =
         dlsym(library, arena_format(assembly->network.graph->arena, "%s_kernel", prefix));
     void *scratch =
@@ -37,8 +37,8 @@ static Error pack_one(const Packer *packer, void *library, const Packing *packin
         return failure("cannot pack the weights of %s: %s", prefix,
                        kernel ? "out of memory" : dlerror());
     FrameSlot frame[MOST_CALL_SLOTS] = {
-        [FRAME_CONSTANTS] = {assembly->weights + packing->at}, [FRAME_SCRATCH] = {scratch}};
-    const Nodes *operands = &packing->call->excerpt.operands;
+        [FRAME_CONSTANTS] = {assembly->weights + pack->at}, [FRAME_SCRATCH] = {scratch}};
+    const Nodes *operands = &pack->call->excerpt.operands;
     for (int i = 0; i < operands->count; i++)
         frame[FRAME_SIZES + workload->sizes.count + i].pointer =
             (void *)operands->items[i]->elements;
@@ -53,16 +53,16 @@ static Error pack_all(void *context, Error *if_it_dies)
     void *library = dlopen(packer->path, RTLD_NOW);
     if (!library)
         return failure("cannot load the kernels: %s", dlerror());
-    for (int i = 0; i < packer->packings.count; i++) {
-        const Packing *packing = &packer->packings.items[i];
-        *if_it_dies = failure("packing the weights of %s failed", packing->call->result->label);
-        TRY(pack_one(packer, library, packing));
+    for (int i = 0; i < packer->packs.count; i++) {
+        const Pack *pack = &packer->packs.items[i];
+        *if_it_dies = failure("packing the weights of %s failed", pack->call->result->label);
+        TRY(pack_one(packer, library, pack));
     }
     return success();
 }
 
 /* Its number among the distinct ones. */
-static int packing_number(Ir *distinct, const NetworkCall *call, int task)
+static int pack_number(Ir *distinct, const NetworkCall *call, int task)
 {
     int key[1 + MAX_TENSORS] = {task};
     int count = 1;
@@ -88,6 +88,38 @@ static Error map_file(Assembly *assembly, int64_t bytes)
     return success();
 }
 
+/* Kernels for different sizes share a pack if they have packed it to the same bytes. */
+static Error drop_repeats(Packer *packer)
+{
+    Assembly *assembly = packer->assembly;
+    char *file = assembly->weights;
+    int64_t end = sizeof(WeightsHeading);
+    for (Pack *pack = packer->packs.items; pack < packer->packs.items + packer->packs.count; pack++) {
+        const Pack *twin = packer->packs.items;
+        while (twin < pack && !(twin->bytes == pack->bytes &&
+                                memcmp(file + twin->at, file + pack->at, (size_t)pack->bytes) == 0))
+            twin++;
+        if (twin < pack) {
+            pack->at = twin->at;
+            continue;
+        }
+        int64_t at = round_up(end, BLOCK_ALIGNMENT);
+        memset(file + end, 0, (size_t)(at - end));
+        memmove(file + at, file + pack->at, (size_t)pack->bytes);
+        pack->at = at;
+        end = at + pack->bytes;
+        for (twin = packer->packs.items; twin < pack && twin->call != pack->call;)
+            twin++;
+        assembly->repeated_bytes += twin < pack ? pack->bytes : 0;
+    }
+    int64_t *bytes = &assembly->code.facts.heading.bytes;
+    if (mremap(file, (size_t)*bytes, (size_t)end, 0) == MAP_FAILED ||
+        ftruncate(assembly->weights_file, end) != 0)
+        return failure("cannot shorten the weights: %s", strerror(errno));
+    *bytes = end;
+    return success();
+}
+
 Error pack_weights(Assembly *assembly, const char *path)
 {
     const Network *network = &assembly->network;
@@ -101,19 +133,22 @@ Error pack_weights(Assembly *assembly, const char *path)
     for (int i = 0; i < network->calls.count * variants; i++) {
         const NetworkCall *call = &network->calls.items[i % network->calls.count];
         int task = call->tasks[i / network->calls.count];
-        int number = packing_number(&distinct, call, task);
-        if (number == packer.packings.count) {
-            int64_t own = assembly->constant_bytes[task];
-            PUSH(arena, packer.packings, (Packing){call, task, round_up(bytes, BLOCK_ALIGNMENT)});
-            bytes = packer.packings.items[number].at + own;
+        int number = pack_number(&distinct, call, task);
+        if (number == packer.packs.count) {
+            Pack pack = {call, task, round_up(bytes, BLOCK_ALIGNMENT), assembly->constant_bytes[task]};
+            PUSH(arena, packer.packs, pack);
+            bytes = pack.at + pack.bytes;
         }
-        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first number is 0
-        assembly->weights_at[i] = packer.packings.items[number].at;
+        assembly->weights_at[i] = number; /* until its place is settled */
         for (int j = 0; j < call->excerpt.operands.count; j++) {
             if (call->excerpt.operands.items[j]->role == ROLE_CONST)
                 TRY(evaluate_constant(network->graph, call->excerpt.operands.items[j]));
         }
     }
     TRY(map_file(assembly, bytes));
-    return packer.packings.count > 0 ? run_isolated(pack_all, &packer) : success();
+    TRY(packer.packs.count > 0 ? run_isolated(pack_all, &packer) : success());
+    TRY(drop_repeats(&packer));
+    for (int i = 0; i < network->calls.count * variants; i++)
+        assembly->weights_at[i] = packer.packs.items[assembly->weights_at[i]].at;
+    return success();
 }

@@ -44,13 +44,14 @@ static void give_heads(Operation *op, Node *result)
     give(op, result);
 }
 
-/* Keys or values, after those of the cache that is the input at `past`. */
-static Node *with_past(Operation *op, int place, int past, int64_t heads)
+/* Keys or values, after those of the cache that is the input at `past`, and kept in its type. */
+static Node *with_past(Operation *op, Node *fresh, int past)
 {
-    Node *fresh = by_heads(op, place, heads);
-    return optional_input(op, past)
-               ? concatenated(op, (Node *[]){like_input(op, past), fresh}, 2, TOKEN)
-               : fresh;
+    if (!optional_input(op, past))
+        return fresh;
+    Node *cache = as_stored(like_input(op, past));
+    return converted(op, concatenated(op, (Node *[]){cache, converted(op, fresh, cache)}, 2, TOKEN),
+                     fresh);
 }
 
 /* Sums `left`'s channels times the dimension `along` of `right`, whose heads each serve several. */
@@ -117,8 +118,8 @@ void write_attention(Operation *op)
     NEED(!optional_input(op, KEY_LENGTHS), "kiln does not support nonpad_kv_seqlen");
     int64_t shared = whole_attribute(op, "kv_num_heads", 0);
     Node *queries = by_heads(op, QUERY, whole_attribute(op, "q_num_heads", 0));
-    Node *keys = with_past(op, KEY, PAST_KEY, shared);
-    Node *values = with_past(op, VALUE, PAST_VALUE, shared);
+    Node *keys = with_past(op, by_heads(op, KEY, shared), PAST_KEY);
+    Node *values = with_past(op, by_heads(op, VALUE, shared), PAST_VALUE);
     Sight sight = {optional_input(op, MASK), NULL};
     if (whole_attribute(op, "is_causal", 0))
         sight.earlier =
@@ -194,7 +195,24 @@ static Node *written_after(Operation *op, Node *past, Node *fresh, Formula earli
                        fresh->shape.at[TOKEN], element_at(op, fresh, place)));
 }
 
-/* A batch's shorter sequences are padded at the end, so each has its own number of earlier rows. */
+/* A batch's shorter sequences are padded at the end, so each has its own number of earlier rows. A
+ * cache that only grows cannot take rows among those that it has, so there such a call fails. */
+static Formula earlier_rows(Operation *op, Node *last_rows, Shape queries, Formula kept,
+                            bool only_grows)
+{
+    Shape batch = part_of(queries, BATCH, BATCH + 1);
+    last_rows = last_rows->shape.rank > 0 ? last_rows : reshaped(op, last_rows, batch);
+    NEED(last_rows->type == TYPE_I32 &&
+             extents_fit(op, last_rows->shape.at[0], batch.at[0]) &&
+             extents_fit(op, shape_elements(op->graph, last_rows->shape), batch.at[0]),
+         "its lengths must be int32, one for each sequence");
+    Formula earlier = WRITE("min(max(i64(a) + 1 - b, 0), c)", element(op, last_rows),
+                            queries.at[TOKEN], kept);
+    if (only_grows)
+        graph_guard(op->graph, op->label, batch, WRITE("a != b", earlier, kept));
+    return only_grows || is_integer(kept, 0) ? kept : earlier;
+}
+
 void write_group_query_attention(Operation *op)
 {
     enum { QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, LAST_ROWS, LENGTH, COSINES, SINES, OTHERS };
@@ -222,11 +240,8 @@ void write_group_query_attention(Operation *op)
     int64_t window = whole_attribute(op, "local_window_size", -1);
     NEED(window < 0 || (double)window >= formula_highest(op->graph, length),
          "kiln supports no window that is shorter than the longest sequence");
-    NEED(input(op, LAST_ROWS)->type == TYPE_I32, "its lengths must be int32");
-    Node *last = reshaped(op, input(op, LAST_ROWS), part_of(shape, BATCH, BATCH + 1));
-    Formula earlier = is_integer(kept, 0) ? kept
-                                          : WRITE("min(max(i64(a) + 1 - b, 0), c)",
-                                                  element(op, last), shape.at[TOKEN], kept);
+    bool only_grows = has_past && as_stored(input(op, PAST_KEY))->is_state;
+    Formula earlier = earlier_rows(op, input(op, LAST_ROWS), shape, kept, only_grows);
     bool turns = whole_attribute(op, "do_rotary", 0);
     Turning turning = {.row = {1, {WRITE("a + b", earlier, own.at[TOKEN])}},
                        .adjacent = whole_attribute(op, "rotary_interleaved", 0)};
@@ -235,6 +250,8 @@ void write_group_query_attention(Operation *op)
     for (int i = QUERY; turns && i <= KEY; i++)
         parts[i] = turned(op, parts[i], &turning);
     for (int i = KEY; has_past && i <= VALUE; i++)
-        parts[i] = written_after(op, like_input(op, PAST_KEY + i - KEY), parts[i], earlier);
+        parts[i] = earlier == kept
+                       ? with_past(op, parts[i], PAST_KEY + i - KEY)
+                       : written_after(op, like_input(op, PAST_KEY + i - KEY), parts[i], earlier);
     give_attention(op, parts[QUERY], parts[KEY], parts[VALUE], (Sight){.earlier = earlier});
 }

@@ -18,6 +18,18 @@ static Error choose_dimension(Arena *arena, const char *text, NetworkFlags *flag
     return success();
 }
 
+static Error choose_state(Arena *arena, const char *text, NetworkFlags *flags)
+{
+    NamedChoice pair = {0};
+    TRY(split_pair(arena, "--state", "INPUT=OUTPUT", text, &pair));
+    const char *stars[] = {strchr(pair.name, '*'), strchr(pair.text, '*')};
+    if (!stars[0] != !stars[1] || stars[0] != strrchr(pair.name, '*') ||
+        stars[1] != strrchr(pair.text, '*'))
+        return failure("--state needs one * on each side or none, not '%s'", text);
+    PUSH(arena, flags->states, pair);
+    return success();
+}
+
 Error choose_network(Arena *arena, const Strings *operands, NetworkFlags *flags)
 {
     if (operands->count != 1)
@@ -34,6 +46,10 @@ Error choose_network(Arena *arena, const Strings *operands, NetworkFlags *flags)
         TRY(split_pair(arena, "--const", "INPUT=FILE.npy", flags->given_constants.items[i], &pair));
         PUSH(arena, flags->constants, pair);
     }
+    for (int i = 0; i < flags->given_states.count; i++)
+        TRY(choose_state(arena, flags->given_states.items[i], flags));
+    if (!same_text(flags->precision, "f32") && !same_text(flags->precision, "bf16"))
+        return failure("--precision needs f32 or bf16, not '%s'", flags->precision);
     TRY(choose_task(arena, &flags->task, operands, &flags->choices));
     if (target_is_gpu(&flags->choices.target))
         return failure("kiln compiles networks for CPUs only");
@@ -50,11 +66,9 @@ static bool start_again(const Graph *graph, Graph *next)
     return memcmp(next->first_least, graph->first_least, sizeof next->first_least) != 0;
 }
 
-Error load_network(Arena *arena, const Command *command, const NetworkFlags *flags,
-                   const Strings *shown, Text *text, Network *network)
+static Error read_graph(Arena *arena, const Command *command, const OnnxFile *file,
+                        const NetworkFlags *flags, bool narrows, Graph **result)
 {
-    OnnxFile file;
-    TRY(onnx_read(arena, flags->path, &file));
     enum { MOST_ATTEMPTS = 32 };
     Graph *graph = NULL;
     Graph *next = graph_new(arena);
@@ -65,14 +79,27 @@ Error load_network(Arena *arena, const Command *command, const NetworkFlags *fla
         graph = next;
         next = graph_new(arena);
         graph->exact = flags->choices.exact;
+        graph->narrows = narrows;
         refusals = (Text){.arena = arena};
-        error = onnx_import(graph, &file, flags, &refusals);
+        error = onnx_import(graph, file, flags, &refusals);
         attempts++;
     } while (error.failed && attempts < MOST_ATTEMPTS && start_again(graph, next));
     if (refusals.length > 0)
         fprintf(stderr, "kiln %s: %s has nodes that kiln cannot compile:\n%s", command->name,
                 flags->path, refusals.data);
-    TRY(error);
+    *result = graph;
+    return error;
+}
+
+Error load_network(Arena *arena, const Command *command, const NetworkFlags *flags,
+                   const Strings *shown, Text *text, Network *network)
+{
+    OnnxFile file;
+    Graph *graph = NULL;
+    TRY(onnx_read(arena, flags->path, &file));
+    TRY(read_graph(arena, command, &file, flags, same_text(flags->precision, "bf16"), &graph));
     TRY(graph_run_passes(graph, shown, text));
-    return list_calls(graph, &flags->choices, network);
+    TRY(list_calls(graph, &flags->choices, network));
+    return graph->narrows ? read_graph(arena, command, &file, flags, false, &network->unrounded)
+                          : success();
 }

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const OnnxFile *file;
+    FileInputs inputs;
     LIST(Refusal) refusals;
     int called_nodes;
 } Importer;
@@ -277,17 +278,17 @@ static Error bind_inputs(Importer *importer, Names *names, const NetworkFlags *f
     const Onnx__GraphProto *proto = importer->file->model->graph;
     Arena *arena = importer->graph->arena;
     Strings listed = {0};
-    LIST(Onnx__ValueInfoProto *) inputs = {0};
+    FileInputs *inputs = &importer->inputs;
     for (size_t i = 0; i < proto->n_input; i++) {
         if (proto->input[i]->name && meaning_of(names, proto->input[i]->name)->stored)
             continue;
         TRY(check_port(importer->file, proto->input[i]->name, &listed, arena));
-        PUSH(arena, inputs, proto->input[i]);
+        PUSH(arena, *inputs, (FileInput){.declared = proto->input[i]});
     }
-    Node **nodes = NEW_ARRAY(arena, Node *, inputs.count);
-    Error error = add_inputs(importer->graph, importer->file, flags, &listed, inputs.items, nodes);
-    for (int i = 0; i < inputs.count; i++)
-        *meaning_of(names, listed.items[i]) = (Meaning){nodes[i], .is_defined = true};
+    Error error = pair_states(arena, importer->file, flags, *inputs);
+    error = error.failed ? error : add_inputs(importer->graph, importer->file, flags, *inputs);
+    for (int i = 0; i < inputs->count; i++)
+        *meaning_of(names, listed.items[i]) = (Meaning){inputs->items[i].node, .is_defined = true};
     return error;
 }
 
@@ -320,7 +321,7 @@ Error onnx_import(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
                  refusal->count > 1 ? "s, such as" : ":", refusal->first);
         refused += refusal->count;
     }
-    return error.failed || is_whole
-               ? error
-               : failure("%d in all; 'kiln help operators' lists what kiln can compile", refused);
+    TRY(error);
+    return is_whole ? keep_states(graph, importer.inputs)
+                    : failure("%d in all; 'kiln help operators' lists what kiln can compile", refused);
 }

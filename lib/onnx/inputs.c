@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const NetworkFlags *flags;
+    GrownDimension grown;
     LIST(NamedExtent) named;
     Text lacking; /* the flags that would settle what is open */
 } Shaper;
@@ -24,6 +25,28 @@ static const NamedChoice *choice_for(const NamedChoice *choices, int count, cons
     while (count > 0 && !same_text(choices[count - 1].name, name))
         count--;
     return count > 0 ? &choices[count - 1] : NULL;
+}
+
+static Error declared_extent(Shaper *shaper, const Onnx__TensorShapeProto__Dimension *declared,
+                             Formula otherwise, Formula *extent);
+
+/* A bound that a flag gives it holds for the state. It is NULL while a term is open. */
+static Error grown_extent(Shaper *shaper, const Dimension *given, Formula *extent)
+{
+    const GrownDimension grown = shaper->grown;
+    Formula terms[2] = {0};
+    shaper->grown.name = NULL; /* a term may have it too */
+    TRY(declared_extent(shaper, grown.kept, NULL, &terms[0]));
+    TRY(declared_extent(shaper, grown.added, NULL, &terms[1]));
+    shaper->grown = grown;
+    shaper->graph->most_rows = given ? given->value : shaper->graph->most_rows;
+    *extent = terms[0] && terms[1] ? formula_add(shaper->graph, terms[0], terms[1]) : NULL;
+    return success();
+}
+
+static bool is_grown(const Shaper *shaper, const char *name)
+{
+    return shaper->grown.name && same_text(shaper->grown.name, name);
 }
 
 /* What the name stands for. If nothing has settled it, it becomes `otherwise`, which may be NULL.
@@ -36,17 +59,21 @@ static Error named_extent(Shaper *shaper, const char *name, Formula otherwise, F
         at++;
     if (at == shaper->named.count)
         PUSH(graph->arena, shaper->named, (NamedExtent){name, NULL});
-    Formula *known = &shaper->named.items[at].extent;
-    for (int i = shaper->flags->dimensions.count - 1; i >= 0 && !*known; i--) {
-        const Dimension *given = &shaper->flags->dimensions.items[i];
-        if (!same_text(given->name, name))
-            continue;
+    const Dimension *given = NULL;
+    for (int i = 0; i < shaper->flags->dimensions.count; i++) {
+        if (same_text(shaper->flags->dimensions.items[i].name, name))
+            given = &shaper->flags->dimensions.items[i];
+    }
+    *extent = shaper->named.items[at].extent;
+    if (!*extent && is_grown(shaper, name) && (given ? given->is_bound : !otherwise)) {
+        TRY(grown_extent(shaper, given, extent));
+    } else if (!*extent && given) {
         if (given->is_bound && graph->sizes.count == MAX_SIZES)
             return failure("a network may have %d run-time sizes at most", MAX_SIZES);
-        *known = given->is_bound ? graph_add_size(graph, name, given->value)
-                                 : formula_integer(graph, given->value);
+        *extent = given->is_bound ? graph_add_size(graph, name, given->value)
+                                  : formula_integer(graph, given->value);
     }
-    *extent = *known = *known ? *known : otherwise;
+    *extent = shaper->named.items[at].extent = *extent ? *extent : otherwise;
     return success();
 }
 
@@ -77,6 +104,18 @@ static Error written_extent(Shaper *shaper, const char *text, Formula otherwise,
         TRY(written_extent(shaper, word, NULL, &term));
         *extent = *extent && term ? formula_add(graph, *extent, term) : NULL;
     }
+    return success();
+}
+
+/* It stays as it is if the file says nothing. */
+static Error declared_extent(Shaper *shaper, const Onnx__TensorShapeProto__Dimension *declared,
+                             Formula otherwise, Formula *extent)
+{
+    if (*dimension_name(declared))
+        return written_extent(shaper, declared->dim_param, otherwise, extent);
+    if (declared->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+        declared->dim_value >= 0)
+        *extent = formula_integer(shaper->graph, declared->dim_value);
     return success();
 }
 
@@ -122,13 +161,8 @@ static Error declared_shape(Shaper *shaper, const Onnx__TensorShapeProto *declar
     for (int i = 0; i < shape->rank; i++) {
         const Onnx__TensorShapeProto__Dimension *own = declared->dim[i];
         Formula extent = NULL;
-        if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-            own->dim_value >= 0)
-            extent = formula_integer(shaper->graph, own->dim_value);
-        else if (own->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM &&
-                 *own->dim_param)
-            TRY(written_extent(shaper, own->dim_param, shape->at[i], &extent));
-        else if (!is_given)
+        TRY(declared_extent(shaper, own, shape->at[i], &extent));
+        if (!extent && !*dimension_name(own) && !is_given)
             shape->rank = -1;
         if (extent && shape->at[i] && extent != shape->at[i])
             return failure("its dimension %d is %s, not %s", i, formula_text(shaper->graph, extent),
@@ -191,7 +225,7 @@ static Error check_names(const Shaper *shaper, const Strings *inputs)
     return success();
 }
 
-static Error add_input(Shaper *shaper, const char *name, Node model, Node **node)
+static Error add_input(Shaper *shaper, Node model, FileInput *input)
 {
     Graph *graph = shaper->graph;
     double elements = 1;
@@ -201,32 +235,37 @@ static Error add_input(Shaper *shaper, const char *name, Node model, Node **node
         elements *= model.shape.at[i] ? fmax(formula_highest(graph, model.shape.at[i]), 1) : 0;
     if (elements >= (double)ELEMENT_LIMIT)
         return failure("the input '%s' is too large", model.label);
-    if (model.shape.rank >= 0 && elements > 0)
-        *node = model.elements ? graph_constant(graph, model) : graph_input(graph, name, model);
+    if (model.shape.rank < 0 || elements == 0)
+        return success();
+    input->node = model.elements ? graph_constant(graph, model)
+                                 : graph_input(graph, input->declared->name, model);
+    input->node->is_state = input->partner != NULL;
     return success();
 }
 
-Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
-                 const Strings *names, Onnx__ValueInfoProto *const *inputs, Node **nodes)
+Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, FileInputs inputs)
 {
-    Shaper shaper = {graph, flags, .lacking.arena = graph->arena};
-    Node *models = NEW_ARRAY(graph->arena, Node, names->count);
+    Shaper shaper = {graph, flags, find_grown_dimension(inputs), .lacking.arena = graph->arena};
+    Node *models = NEW_ARRAY(graph->arena, Node, inputs.count);
+    Strings names = {0};
+    for (int i = 0; i < inputs.count; i++)
+        PUSH(graph->arena, names, inputs.items[i].declared->name);
     /* Twice, since a later input's --shape may settle an earlier one's dimension. */
-    for (int i = 0; i < 2 * names->count; i++) {
-        int at = i % names->count;
-        models[at] = (Node){.kind = "input", .label = onnx_label(graph->arena, names->items[at])};
-        Error error = describe_input(&shaper, inputs[at], &models[at]);
+    for (int i = 0; i < 2 * inputs.count; i++) {
+        int at = i % inputs.count;
+        models[at] = (Node){.kind = "input", .label = onnx_label(graph->arena, names.items[at])};
+        Error error = describe_input(&shaper, inputs.items[at].declared, &models[at]);
         if (error.failed)
             return failure("%s: the input '%s': %s", file->path, models[at].label, error.message);
     }
-    TRY(check_names(&shaper, names));
+    TRY(check_names(&shaper, &names));
     for (int i = 0; i < shaper.named.count; i++) {
-        if (!shaper.named.items[i].extent)
+        if (!shaper.named.items[i].extent && !is_grown(&shaper, shaper.named.items[i].name))
             text_add(&shaper.lacking, " -D '%s=N'",
                      onnx_label(graph->arena, shaper.named.items[i].name));
     }
-    for (int i = 0; i < names->count; i++)
-        TRY(add_input(&shaper, names->items[i], models[i], &nodes[i]));
+    for (int i = 0; i < inputs.count; i++)
+        TRY(add_input(&shaper, models[i], &inputs.items[i]));
     return shaper.lacking.length == 0
                ? success()
                : failure("%s leaves dimensions open; give%s (or -D 'DIM<=N' for a run-time size)",

@@ -1,5 +1,7 @@
 #include "onnx/operator.h"
 
+#include "graph/access.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -254,7 +256,8 @@ Node *reduction(Operation *op, const Node *like, const char *kind, Shape shape,
                   .type = like->type,
                   .is_bool = like->is_bool,
                   .shape = shape};
-    return graph_define(op->graph, model, definition);
+    return graph_define(op->graph, model,
+                        op->graph->narrows ? narrow_product(op->graph, definition) : definition);
 }
 
 Node *stage(Operation *op, const Node *like, const char *kind, Shape shape, Formula body)
@@ -320,8 +323,15 @@ Node *reshaped(Operation *op, Node *node, Shape shape)
     return stage(op, node, "reshape", shape, element_at(op, node, indices));
 }
 
+Node *as_stored(Node *node)
+{
+    Formula read = widened_read(node);
+    return read && same_text(node->kind, "cast") ? read->node : node;
+}
+
 Node *converted(Operation *op, Node *node, const Node *like)
 {
+    node = as_stored(node)->type == like->type ? as_stored(node) : node;
     if (node->type == like->type && node->is_bool == like->is_bool)
         return node;
     Formula value = element(op, node);

@@ -130,6 +130,8 @@ Node *reshaped(Operation *op, Node *node, Shape shape);
 /* In indexing.c. */
 Node *concatenated(Operation *op, Node *const *parts, int count, int axis);
 Node *converted(Operation *op, Node *node, const Node *like);
+/* The f16 or bf16 node that this one is converted from, or else itself. */
+Node *as_stored(Node *node);
 /* In reductions.c. In `text`, a = exp(c - d), b is the sum of those along the axes, c is the input
  * and d its maximum. */
 Formula with_exponentials(Operation *op, Node *x, unsigned axes, const char *text);

@@ -6,41 +6,96 @@
 
 GENERATED CompiledNetwork network;
 
-static const int64_t *choose_variant(const FrameSlot *sizes)
+static const int64_t *choose_variant(const int64_t *sizes)
 {
     const int64_t *variant = network.program + network.size_count;
     for (int64_t i = 0; i < network.size_count; i++) {
-        if (sizes[i].size < network.program[i])
+        if (sizes[i] < network.program[i])
             return NULL;
         /* The variants are in the order of an odometer, so the earlier sizes still hold. */
-        while (sizes[i].size > variant[i])
+        while (sizes[i] > variant[i])
             variant += network.variant_words;
     }
     return variant + network.size_count;
 }
 
+/* Makes `heading` what it will be after the call. False if the state cannot take that call. */
+static bool advance(ArenaHeading *heading, const FrameSlot *given)
+{
+    const StateFacts *state = &network.state;
+    int64_t added = state->added;
+    for (int64_t i = 0; i < network.size_count; i++) {
+        int64_t size = i == state->length_size ? heading->length : given[i].size;
+        if (heading->is_started && (state->kept_sizes >> i & 1) && size != heading->sizes[i])
+            return false;
+        heading->sizes[i] = size;
+        added += state->added_per_size[i] * size;
+    }
+    heading->length += added;
+    heading->turn ^= 1;
+    heading->is_started = true;
+    return heading->length <= state->most_rows;
+}
+
+static char *half_of(ArenaHeading *heading, int64_t turn)
+{
+    return (char *)heading + network.state.halves_at + (turn * network.state.half_bytes);
+}
+
 /* Each thread fills a frame of its own for each call, so the only waits are the kernels'. */
 void drive_network(FrameSlot *frame, const Team *team)
 {
-    const Observation *observation = frame[FRAME_SCRATCH].pointer;
-    const int64_t *next = choose_variant(frame + FRAME_SIZES);
+    ArenaHeading *heading = frame[FRAME_SCRATCH].pointer;
+    ArenaHeading after = *heading;
+    const int64_t length = heading->length;
+    const FrameSlot others[] = {[~NO_SLOT] = {.size = 0},
+                                [~LENGTH_SLOT] = {.size = length},
+                                [~OLD_HALF_SLOT] = {half_of(heading, heading->turn)},
+                                [~NEW_HALF_SLOT] = {half_of(heading, heading->turn ^ 1)}};
+    const int64_t *next = advance(&after, frame + FRAME_SIZES) ? choose_variant(after.sizes) : NULL;
     int32_t status = next ? STATUS_OK : STATUS_BAD_SIZE;
     for (int64_t call = 0; next && call < network.call_count; call++) {
         FrameSlot own[MOST_CALL_SLOTS];
         const CompiledKernel *kernel = network.kernels[*next++];
         int64_t slots = *next++;
-        for (int64_t i = 0; i < slots; i++, next += 2)
-            own[i].size = (next[0] == NO_SLOT ? 0 : frame[next[0]].size) + next[1];
+        for (int64_t i = 0; i < slots; i++, next += 3)
+            own[i].size =
+                (next[0] < 0 ? others[~next[0]] : frame[next[0]]).size + next[1] + (next[2] * length);
         own[FRAME_STATUS].status = status;
         kernel->drive(own, team);
         status = own[FRAME_STATUS].status;
-        if (team->threads > 1 && (call < network.call_count - 1 || observation->observer))
+        if (team->threads > 1 && (call < network.call_count - 1 || after.observer))
             team->barrier();
-        if (team->thread == 0 && observation->observer)
-            observation->observer(observation->context, call, own[slots - 1].pointer);
+        if (team->thread == 0 && after.observer)
+            after.observer(after.context, call, own[slots - 1].pointer);
     }
     if (status != STATUS_OK)
         __atomic_store_n(&frame[FRAME_STATUS].status, status, __ATOMIC_RELAXED);
+    if (network.state.tensors == 0)
+        return;
+    if (team->threads > 1)
+        team->barrier();
+    if (team->thread == 0 && frame[FRAME_STATUS].status == STATUS_OK)
+        *heading = after;
+}
+
+int64_t state_length(const RunPlan *plan)
+{
+    return ((const ArenaHeading *)plan->scratch)->length;
+}
+
+int rewind_state(RunPlan *plan, int64_t rows)
+{
+    ArenaHeading *heading = plan->scratch;
+    if (rows < 0 || rows > heading->length ||
+        (network.state.rowless > 0 && rows > 0 && rows < heading->length))
+        return STATUS_BAD_SIZE;
+    heading->length = rows;
+    if (rows == 0) {
+        heading->is_started = false;
+        memset(half_of(heading, heading->turn), 0, (size_t)network.state.half_bytes);
+    }
+    return STATUS_OK;
 }
 
 static void unmap_weights(void *weights)
@@ -77,5 +132,7 @@ RunPlan *create_mapped(FrameSlot *frame)
 
 void observe_plan(RunPlan *plan, void (*observer)(void *, int64_t, const void *), void *context)
 {
-    *(Observation *)plan->scratch = (Observation){observer, context};
+    ArenaHeading *heading = plan->scratch;
+    heading->observer = observer;
+    heading->context = context;
 }

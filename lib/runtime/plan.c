@@ -5,15 +5,17 @@
 #include "runtime/cpu_check.h"
 
 GENERATED CompiledKernel kernel;
+GENERATED int64_t room_bytes; /* after the scratch, for the rows of a network's state */
 
 /* A block that fills a huge page asks for those, to spare the TLB. Clearing it also maps its pages,
- * so that the first call does not wait for them. */
-static void *new_block(size_t bytes)
+ * so that the first call does not wait for them. The room after it takes no memory until it is
+ * written. */
+static void *new_block(size_t bytes, size_t room)
 {
     enum { HUGE_PAGE = 2 << 20 };
     size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : BLOCK_ALIGNMENT;
     size_t whole = bytes > 0 ? (bytes + alignment - 1) & -alignment : alignment;
-    void *block = aligned_alloc(alignment, whole);
+    void *block = aligned_alloc(alignment, whole + ((room + alignment - 1) & -alignment));
     if (!block)
         return NULL;
     if (alignment == HUGE_PAGE)
@@ -24,7 +26,7 @@ static void *new_block(size_t bytes)
 static RunPlan *new_plan(void *constants)
 {
     RunPlan *plan = malloc(sizeof *plan);
-    void *scratch = plan ? new_block((size_t)kernel.scratch_bytes) : NULL;
+    void *scratch = plan ? new_block((size_t)kernel.scratch_bytes, (size_t)room_bytes) : NULL;
     if (!scratch) {
         free(plan);
         return NULL;
@@ -58,7 +60,7 @@ RunPlan *plan_for(void *constants, void (*release)(void *constants))
 /* For a candidate, since `kiln run` has checked the CPU, and the check is slow to compile. */
 RunPlan *create_unchecked(FrameSlot *frame)
 {
-    RunPlan *plan = plan_for(new_block((size_t)kernel.constant_bytes), free);
+    RunPlan *plan = plan_for(new_block((size_t)kernel.constant_bytes, 0), free);
     if (plan) {
         lend_memory(plan, frame);
         kernel.prepare(frame);

@@ -31,6 +31,8 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *host, const Ti
     int64_t rows = sum->rows < 0 ? 1 : host->axes[sum->rows].var->extent;
     KnobChoices choices = {0};
     for (int64_t vectors = 1; vectors <= MOST_VECTORS; vectors *= 2) {
+        if (shares_packing(sketcher) && vectors != SHARED_PANEL_VECTORS)
+            continue;
         int64_t most = (sketcher->target->registers - SPARE_REGISTERS - vectors) / vectors;
         const int64_t heights[] = {most / 2, sum->has_inner ? 2 * most / 3 : most - 1};
         for (int i = 0; i < COUNT(heights); i++) {

@@ -209,11 +209,12 @@ void write_operands(Sketcher *sketcher, const Stage *sum, const Plan *plan,
 {
     Values loads = loads_in(sketcher->arena, sum->body);
     Type widened = SAME_TYPE;
+    bool keeps_type = sketcher->schedule->task->packing >= PACKING_NARROW;
     for (int i = 0; i < loads.count; i++) {
         const Value *load = loads.items[i];
         bool repeated = count_loads(loads, i, load->buffer) > 0;
         if (load->buffer->stage->role == ROLE_CONST && (plan->dot || places->reused))
-            widened = widened_type(plan, load);
+            widened = keeps_type && !plan->dot ? SAME_TYPE : widened_type(plan, load);
         if (!repeated && !(load->uses.traits & USES_OPAQUE) &&
             !reads_only_constants(sketcher, load->buffer->stage))
             write_operand(sketcher, sum, plan, places, load);

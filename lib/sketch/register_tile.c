@@ -129,7 +129,7 @@ static LoopRef write_sum_blocks(const Sketcher *sketcher, const Stage *sum, cons
     int64_t depth = extent_product(sum, sum->rank, sum->axis_count);
     /* Within a block of few rows, a packed panel would not be used often enough. */
     bool has_rows = !sketcher->blocks || sketcher->blocks->cuts_sums;
-    if (!is_deep(sum) || !tiling->rows_share || !has_rows)
+    if (!is_deep(sum) || !tiling->rows_share || !has_rows || shares_packing(sketcher))
         return (LoopRef){0};
     int64_t others = depth / smaller(extent, HUGE_EXTENT);
     Numbers sizes = {0};

@@ -141,6 +141,8 @@ Units find_units(const Sketcher *sketcher);
 /* Adds the ways that it has for a unit with a reduction. */
 typedef void VectorRule(const Sketcher *sketcher, Unit *unit);
 VectorRule vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction;
+/* The first way of those rules alone, so that a workload has one at all sizes. */
+VectorRule vectorize_panels;
 
 /* The last reduction axis along which every operand is contiguous or can be packed, or -1. */
 int contiguous_axis(const Sketcher *sketcher, const Stage *sum);
@@ -200,6 +202,15 @@ void share_loops(const Sketcher *sketcher, LoopList loops);
 void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy);
 
 /* Operands on a CPU. */
+
+/* With PACKING_SHARED, weights lie in panels of so many vectors, whose rows follow one another. That
+ * suits a tile of any height. */
+enum { SHARED_PANEL_VECTORS = 2 };
+
+static inline bool shares_packing(const Sketcher *sketcher)
+{
+    return sketcher->schedule->task->packing == PACKING_SHARED;
+}
 
 /* Where a tiled reduction's operands may be copied. */
 typedef struct {

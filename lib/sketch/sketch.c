@@ -26,6 +26,9 @@ typedef struct {
 static FusionRule *const cpu_fusions[] = {fuse_nested_sums,     fuse_in_row_blocks, fuse_epilogues,
                                           fuse_after_deep_sums, fuse_in_pipelines,  NULL};
 
+static TilingRule *const cpu_tilings[] = {plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction,
+                          plan_plain, NULL};
+
 static const Rulebook cpu_rules = {
     (const Start[]){{&cpu_inlining, cpu_fusions},
                     {&apart_inlining, cpu_fusions},
@@ -35,8 +38,14 @@ static const Rulebook cpu_rules = {
                     {NULL, NULL}},
     (VectorRule *const[]){vectorize_last_dimension, vectorize_other_dimension, vectorize_reduction,
                           NULL},
-    (TilingRule *const[]){plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction,
-                          plan_plain, NULL},
+    cpu_tilings,
+};
+
+/* Only those that pack weights in whole panels. */
+static const Rulebook shared_packing_rules = {
+    (const Start[]){{&cpu_inlining, FUSIONS(fuse_nested_sums, fuse_epilogues)}, {NULL, NULL}},
+    (VectorRule *const[]){vectorize_panels, NULL},
+    cpu_tilings,
 };
 
 static const Rulebook gpu_rules = {
@@ -165,6 +174,8 @@ static Error add_families(Sketcher *start, const Rulebook *rules, FusionRule *co
         TRY((*fusions)(&fused, &fusion));
         if (fusion.weight > 0)
             TRY(write_family(&fused, rules, &fusion, sketches));
+        if (fusion.weight > 0 && shares_packing(start))
+            break;
     }
     return success();
 }
@@ -172,7 +183,7 @@ static Error add_families(Sketcher *start, const Rulebook *rules, FusionRule *co
 static Error add_starts(Arena *arena, const Task *task, const char *layout,
                         const Treatments *treatments, Sketches *sketches)
 {
-    const Rulebook *rules = target_is_gpu(&task->target) ? &gpu_rules : &cpu_rules;
+    const Rulebook *rules = target_is_gpu(&task->target) ? &gpu_rules : task->packing == PACKING_SHARED ? &shared_packing_rules : &cpu_rules;
     LIST(Strings) known = {0};
     int first = sketches->count;
     for (const Start *own = rules->starts; own->inlining; own++) {
@@ -200,7 +211,7 @@ Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches
     for (int i = 0; i < treatments.count; i++)
         TRY(add_starts(arena, task, layout, &treatments.items[i], sketches));
     /* Ansor's rules know of no order among a stage's elements, and of no update in place. */
-    bool suits_ansor = !target_is_gpu(&task->target);
+    bool suits_ansor = !target_is_gpu(&task->target) && task->packing != PACKING_SHARED;
     for (int i = 0; i < task->workload->tensors.count; i++) {
         const Tensor *tensor = &task->workload->tensors.items[i];
         suits_ansor = suits_ansor && !tensor->order.count && tensor->over < 0;

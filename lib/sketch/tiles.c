@@ -115,7 +115,8 @@ static KnobChoices tile_choices(Arena *arena, const TileShape *shape)
     Numbers widths = {0};
     for (int64_t vectors = 1; vectors <= MOST_VECTORS; vectors++) {
         int64_t columns = vectors * shape->lanes;
-        if (shape->group < shape->lanes || shape->group % columns == 0)
+        if ((shape->group < shape->lanes || shape->group % columns == 0) &&
+            (!shape->vectors || vectors == shape->vectors))
             add_number(&widths, columns, shape->columns);
     }
     if (shape->group > 1 &&
@@ -149,6 +150,7 @@ KnobRef offer_register_tiles(const Sketcher *sketcher, const Stage *sum, TileSha
 {
     shape.lanes = stage_lanes(sketcher->schedule, sum);
     shape.registers = sketcher->target->registers - shape.temporaries;
+    shape.vectors = shares_packing(sketcher) ? SHARED_PANEL_VECTORS : 0;
     shape.by_lane = target_has(sketcher->target, "neon");
     return sketch_knob(sketcher->loops, sum, "tile", tile_choices(sketcher->arena, &shape));
 }

@@ -142,3 +142,11 @@ void vectorize_reduction(const Sketcher *sketcher, Unit *unit)
     if (axis >= 0)
         offer(sketcher, unit, (Vectors){"reduction", 1, axis, NULL});
 }
+
+void vectorize_panels(const Sketcher *sketcher, Unit *unit)
+{
+    vectorize_last_dimension(sketcher, unit);
+    vectorize_other_dimension(sketcher, unit);
+    vectorize_reduction(sketcher, unit);
+    unit->vectors.count = (int)smaller(unit->vectors.count, 1);
+}

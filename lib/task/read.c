@@ -123,6 +123,12 @@ Error task_from_json(Arena *arena, json_t *json, Task *task)
         return failure("task.weight must be a number above 0");
     if (exact && !json_is_boolean(exact))
         return failure("task.exact must be true or false");
+    const json_t *packing = optional(json, "packing");
+    while (packing && !(json_is_string(packing) &&
+                        same_text(json_string_value(packing), packing_names[task->packing]))) {
+        if (++task->packing == PACKING_COUNT)
+            return failure("task.packing must be free, narrow or shared");
+    }
     TRY(read_workload(arena, json, task));
     TRY(target_from_json(arena, json_object_get(json, "target"), &task->target));
     json_t *inputs = NULL;

@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+const char *const packing_names[] = {"free", "narrow", "shared"};
+
 static int compare_values(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
@@ -77,6 +79,8 @@ static Id identify(const Task *task)
     }
     if (task->exact)
         text_add(&text, "exact\n");
+    if (task->packing != PACKING_FREE)
+        text_add(&text, "packing %s\n", packing_names[task->packing]);
     return id_of_text(text_string(&text));
 }
 

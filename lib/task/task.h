@@ -14,6 +14,16 @@ typedef struct {
     Id hash;
 } NamedInput;
 
+/* What a network asks of the way that its constants are packed. Each includes the one before. */
+typedef enum {
+    PACKING_FREE,
+    PACKING_NARROW, /* f16 and bf16 are not widened */
+    PACKING_SHARED, /* in one layout, which the same workload's other tasks then have too */
+    PACKING_COUNT,
+} Packing;
+
+extern const char *const packing_names[PACKING_COUNT];
+
 typedef struct {
     Id id; /* recomputed, not trusted */
     const char *name;
@@ -21,6 +31,7 @@ typedef struct {
     Target target;
     double flops, weight;
     bool exact;
+    Packing packing;
     bool cold_constants; /* its network will have pushed them out of the caches; not in the id */
     /* The values of the sizes to tune for: at least one point, even without sizes. */
     int point_count;

@@ -92,6 +92,8 @@ json_t *task_to_json(const Task *task)
     bool complete = set_inputs(json, task);
     if (task->cold_constants)
         json_object_set_new(json, "cold_constants", json_true());
+    if (task->packing != PACKING_FREE)
+        json_object_set_new(json, "packing", json_string(packing_names[task->packing]));
     if (task->exact)
         json_object_set_new(json, "exact", json_true());
     json_object_set_new(json, "flops", number_to_json(task->flops));
