@@ -127,7 +127,9 @@ static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd,
         return failure("its result differs, and it stands for too many nodes to be judged alone");
     const void *given[MAX_TENSORS] = {0};
     for (int i = 0; i < excerpt.operands.count; i++) {
-        const Node *source = excerpt.operands.items[i];
+        Node *source = excerpt.operands.items[i];
+        if (source->role == ROLE_CONST)
+            TRY(evaluate_constant(checker->graph, source));
         given[i] =
             source->role == ROLE_CONST ? source->elements : checker->trial.values[source->number];
     }

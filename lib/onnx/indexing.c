@@ -110,7 +110,7 @@ Node *concatenated(Operation *op, Node *const *parts, int count, int axis)
             body = body ? WRITE("a < b ? c : d", axes.at[axis], end, part, body) : part;
         end = start;
     }
-    return stage(op, parts[0], op->kind, shape, body ? body : number(op, 0));
+    return stage(op, parts[0], "concat", shape, body ? body : number(op, 0));
 }
 
 void write_concat(Operation *op)
