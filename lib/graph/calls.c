@@ -11,8 +11,7 @@
 typedef struct {
     Network *network;
     const TaskChoices *choices;
-    Ir sources;           /* the distinct ones, numbered by ir_serial */
-    LIST(int *) tasks_of; /* by that number */
+    Ir distinct; /* what tells tasks apart, numbered by ir_serial as they are */
 } Lister;
 
 static int by_value(const void *left, const void *right)
@@ -42,33 +41,54 @@ static Error values_to_tune_for(Graph *graph, const TaskChoices *choices, SizeVa
     return success();
 }
 
-/* Each value gets the sizes that are nearer to it than to its neighbours, by ratio. */
+typedef struct {
+    int64_t tuned, limit;
+    bool is_fixed;
+} SizeRange;
+
+typedef LIST(SizeRange) SizeRanges;
+
+/* Each value gets the sizes that are nearer to it than to its neighbours, by ratio. But one row is
+ * another kind of work than several, so 1 gets only itself, and its tasks lack the size. */
+static SizeRanges list_ranges(Arena *arena, const GraphSize *size, SizeValues values)
+{
+    SizeRanges ranges = {0};
+    if (values.count == 0)
+        PUSH(arena, values, size->bound);
+    qsort(values.items, (size_t)values.count, sizeof *values.items, by_value);
+    for (const int64_t *value = values.items; value < values.items + values.count - 1; value++) {
+        if (value[0] == value[1])
+            continue;
+        if (*value == 1 && size->least == 0 && ranges.count == 0)
+            PUSH(arena, ranges, (SizeRange){value[1], .limit = 0});
+        int64_t limit = *value == 1 ? 1 : (int64_t)sqrt((double)value[0] * (double)value[1]);
+        PUSH(arena, ranges, (SizeRange){*value, limit, *value == 1});
+    }
+    PUSH(arena, ranges, (SizeRange){values.items[values.count - 1], .limit = size->bound});
+    return ranges;
+}
+
 static Error list_variants(Graph *graph, const TaskChoices *choices, Network *network)
 {
     SizeValues values[MAX_SIZES] = {{0}};
     TRY(values_to_tune_for(graph, choices, values));
     PUSH(graph->arena, network->variants, (Variant){0});
     for (int size = 0; size < graph->sizes.count; size++) {
-        SizeValues *own = &values[size];
-        int64_t bound = graph->sizes.items[size].bound;
-        if (own->count == 0)
-            PUSH(graph->arena, *own, bound);
-        qsort(own->items, (size_t)own->count, sizeof *own->items, by_value);
+        SizeRanges ranges = list_ranges(graph->arena, &graph->sizes.items[size], values[size]);
         const Variant *old = network->variants.items;
         int count = network->variants.count;
-        if ((int64_t)count * own->count > MAX_POINTS)
+        if ((int64_t)count * ranges.count > MAX_POINTS)
             return failure("too many combinations of sizes to tune at: the limit is %d",
                            MAX_POINTS);
         memset(&network->variants, 0, sizeof network->variants);
-        for (int i = 0; i < count * own->count; i++) {
-            Variant variant = old[i / own->count];
-            const int64_t *value = &own->items[i % own->count];
-            bool is_last = i % own->count == own->count - 1;
-            variant.sizes[size] = *value;
-            variant.limits[size] =
-                is_last ? bound : (int64_t)sqrt((double)value[0] * (double)value[1]);
-            if (is_last || value[0] != value[1])
-                PUSH(graph->arena, network->variants, variant);
+        for (int i = 0; i < count * ranges.count; i++) {
+            Variant variant = old[i / ranges.count];
+            const SizeRange *range = &ranges.items[i % ranges.count];
+            variant.tuned[size] = range->tuned;
+            variant.limits[size] = range->limit;
+            variant.sizes[size] = smaller(range->tuned, range->limit);
+            variant.fixed[size] = range->is_fixed ? range->tuned : OPEN_SIZE;
+            PUSH(graph->arena, network->variants, variant);
         }
     }
     return success();
@@ -93,54 +113,55 @@ static const char *name_task(Graph *graph, Nodes members, int number)
     return text_string(&name);
 }
 
-static Packing packing_for(const Network *network, Nodes members, const GraphExcerpt *excerpt)
+/* `sizes` has a bit for each that the task has before any is fixed. */
+static Packing packing_for(const Network *network, Nodes members, unsigned sizes)
 {
-    bool has_weights = false;
-    for (int i = 0; i < members.count; i++)
-        has_weights |= weights_of(members.items[i]) != NULL;
-    const Variant *first = network->variants.items;
-    for (int i = 0; i < network->graph->sizes.count && has_weights; i++) {
-        if ((excerpt->sizes >> i & 1) && first->sizes[i] != first[network->variants.count - 1].sizes[i])
-            return PACKING_SHARED;
+    bool varies = false;
+    for (int i = 0; i < network->graph->sizes.count; i++)
+        varies |= (sizes >> i & 1) && network->variants.items[0].limits[i] < network->graph->sizes.items[i].bound;
+    Packing packing = PACKING_FREE;
+    for (int i = 0; i < members.count; i++) {
+        Formula weights = weights_of(members.items[i]);
+        if (weights && (varies || type_only_stores(weights->node->type)))
+            packing = varies ? PACKING_SHARED : PACKING_NARROW;
     }
-    for (int i = 0; i < excerpt->operands.count; i++) {
-        const Node *operand = excerpt->operands.items[i];
-        if (operand->role == ROLE_CONST && type_only_stores(operand->type))
-            return PACKING_NARROW;
-    }
-    return PACKING_FREE;
+    return packing;
 }
 
-static Error add_task(Lister *lister, Nodes members, const GraphExcerpt *excerpt, int variant,
-                      int *tasks)
+/* Sets the form's task, which is added unless there is an equal one. */
+static Error find_task(Lister *lister, Nodes members, const Variant *variant, Packing packing,
+                       CallForm *form)
 {
     Network *network = lister->network;
     Graph *graph = network->graph;
+    SizeValues values[MAX_SIZES] = {{0}};
+    /* The text tells the sizes that it has only by their names, which differ. */
+    Text key = {.arena = graph->arena};
+    text_add(&key, "%s%d", form->excerpt.source, packing);
+    TensorSet cold = 0;
+    for (int i = 0; i < form->excerpt.operands.count && network->is_cold; i++)
+        cold |= (TensorSet)storage_of(form->excerpt.operands.items[i])->is_state << i;
+    for (int size = 0, own = 0; size < graph->sizes.count; size++) {
+        if (!(form->excerpt.sizes >> size & 1))
+            continue;
+        PUSH(graph->arena, values[own], variant->tuned[size] - graph->sizes.items[size].least);
+        text_add(&key, " %" PRId64, variant->tuned[size]);
+        own++;
+    }
+    form->task = ir_serial(ir_intern(&lister->distinct, key.data, key.length));
+    if (form->task < network->tasks.count)
+        return success();
     Task task = {.name = name_task(graph, members, network->tasks.count + 1),
                  .target = lister->choices->target,
                  .exact = lister->choices->exact,
- .packing = packing_for(network, members, excerpt)};
+                 .packing = packing, .cold_inputs = cold};
     Workload *workload = NULL;
-    Error error = workload_parse(graph->arena, task.name, excerpt->source, NULL, 0, &workload);
+    Error error = workload_parse(graph->arena, task.name, form->excerpt.source, NULL, 0, &workload);
     task.workload = workload;
-    SizeValues values[MAX_SIZES] = {{0}};
-    for (int size = 0, own = 0; size < graph->sizes.count; size++) {
-        int64_t value = network->variants.items[variant].sizes[size];
-        if (!(excerpt->sizes >> size & 1))
-            continue;
-        PUSH(graph->arena, values[own], value - graph->sizes.items[size].least);
-        own++;
-    }
     error = error.failed ? error : task_finish(graph->arena, &task, values);
     if (error.failed)
         return failure("cannot make a task of %.100s: %s", members.items[members.count - 1]->label,
                        error.message);
-    for (int i = 0; i < variant; i++) {
-        tasks[variant] = tasks[i];
-        if (same_text(network->tasks.items[tasks[i]].task.id.hex, task.id.hex))
-            return success();
-    }
-    tasks[variant] = network->tasks.count;
     PUSH(graph->arena, network->tasks, (NetworkTask){task, 0});
     return success();
 }
@@ -149,22 +170,26 @@ static Error add_call(Lister *lister, Nodes members)
 {
     Network *network = lister->network;
     Graph *graph = network->graph;
-    NetworkCall call = {members.items[members.count - 1], graph_excerpt(graph, members, NULL),
-                        NULL};
-    /* The text tells the sizes that it has only by their names, which differ. */
-    int number =
-        ir_serial(ir_intern(&lister->sources, call.excerpt.source, strlen(call.excerpt.source)));
-    if (number == lister->tasks_of.count) {
-        PUSH(graph->arena, lister->tasks_of, NEW_ARRAY(graph->arena, int, network->variants.count));
-        for (int i = 0; i < network->variants.count; i++)
-            TRY(add_task(lister, members, &call.excerpt, i, lister->tasks_of.items[number]));
-    }
-    call.tasks = lister->tasks_of.items[number];
-    for (int i = 0, highest = -1; i < network->variants.count; i++) {
-        NetworkTask *task = &network->tasks.items[call.tasks[i]];
-        task->calls += call.tasks[i] > highest;
+    NetworkCall call = {members.items[members.count - 1],
+                        NEW_ARRAY(graph->arena, CallForm, network->variants.count)};
+    /* The last variant has no size fixed. */
+    const GraphExcerpt open =
+        graph_excerpt(graph, members, network->variants.items[network->variants.count - 1].fixed, false);
+    Packing packing = packing_for(network, members, open.sizes);
+    for (int i = 0; i < network->variants.count; i++) {
+        const Variant *variant = &network->variants.items[i];
+        bool fixes = false;
+        for (int size = 0; size < graph->sizes.count; size++)
+            fixes |= variant->fixed[size] != OPEN_SIZE && (open.sizes >> size & 1);
+        CallForm *form = &call.forms[i];
+        form->excerpt = fixes ? graph_excerpt(graph, members, variant->fixed, false) : open;
+        TRY(find_task(lister, members, variant, packing, form));
+        const CallForm *first = call.forms;
+        while (first->task != form->task)
+            first++;
+        NetworkTask *task = &network->tasks.items[form->task];
+        task->calls += first == form;
         task->task.weight = task->calls * lister->choices->weight;
-        highest = (int)larger(highest, call.tasks[i]);
     }
     PUSH(graph->arena, network->calls, call);
     return success();
@@ -188,7 +213,7 @@ Error list_calls(Graph *graph, const TaskChoices *choices, Network *network)
 {
     *network = (Network){graph, choices->name, .is_cold = outgrows_caches(graph, &choices->target)};
     TRY(list_variants(graph, choices, network));
-    Lister lister = {network, choices, .sources.arena = graph->arena};
+    Lister lister = {network, choices, .distinct.arena = graph->arena};
     Nodes *members = NEW_ARRAY(graph->arena, Nodes, graph->numbers);
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];

@@ -10,15 +10,21 @@ typedef struct {
 } NetworkTask;
 
 typedef struct {
-    Node *result;
     GraphExcerpt excerpt;
-    int *tasks; /* for each variant */
+    int task;
+} CallForm;
+
+typedef struct {
+    Node *result;
+    CallForm *forms; /* for each variant */
 } NetworkCall;
 
 /* The network has a variant for each combination of the sizes to tune for. A call takes the first
  * whose limits hold all its sizes. */
 typedef struct {
-    int64_t sizes[MAX_SIZES], limits[MAX_SIZES];
+    int64_t tuned[MAX_SIZES], limits[MAX_SIZES];
+    int64_t sizes[MAX_SIZES]; /* the nearest to those tuned for that it holds */
+    int64_t fixed[MAX_SIZES]; /* the number that its tasks have for a size, or OPEN_SIZE */
 } Variant;
 
 typedef struct {

@@ -57,7 +57,7 @@ static Error compute_slices(Slices *all)
 static Error prepare_slice(Graph *graph, Arena *arena, Node *part, const int64_t *sizes,
                            void *const *values, Slice *slice)
 {
-    GraphExcerpt excerpt = graph_excerpt(graph, (Nodes){&part, 1, 1}, sizes);
+    GraphExcerpt excerpt = graph_excerpt(graph, (Nodes){&part, 1, 1}, sizes, true);
     slice->given = NEW_ARRAY(arena, const void *, MAX_TENSORS);
     TRY(workload_parse(arena, part->kind, excerpt.source, NULL, 0, &slice->workload));
     for (int i = 0; i < excerpt.operands.count; i++) {

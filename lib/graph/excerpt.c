@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const int64_t *sizes;
+    bool unfused;
     int merged; /* so many leading dimensions of each member are one */
     LIST(Local) operands, stages;
     int divisions;
@@ -23,7 +24,7 @@ typedef struct {
 
 static Formula sized(const Writing *writing, Formula formula)
 {
-    return writing->sizes ? formula_sized(writing->graph, formula, writing->sizes) : formula;
+    return formula_sized(writing->graph, formula, writing->sizes);
 }
 
 static Shape sized_shape(const Writing *writing, Shape shape)
@@ -36,7 +37,11 @@ static Shape sized_shape(const Writing *writing, Shape shape)
 static View view_in(const Writing *writing, Node *node, Shape indices)
 {
     Node at_sizes = {.shape = sized_shape(writing, node->shape)};
-    return view_of(writing->graph, writing->sizes ? &at_sizes : node, indices, writing->sizes);
+    Node whole = *storage_of(node);
+    whole.shape = sized_shape(writing, whole.shape);
+    memcpy(at_sizes.order, node->order, sizeof node->order);
+    at_sizes.whole = &whole;
+    return view_of(writing->graph, &at_sizes, indices, writing->unfused);
 }
 
 /* A member's dimensions in the order of memory, the first ones merged. */
@@ -47,7 +52,7 @@ static Shape local_dimensions(const Writing *writing, const Node *node, Shape in
     Shape local = {0};
     *extents = local;
     for (int i = 0, seen = 0; i < indices.rank; i++) {
-        int dimension = writing->sizes ? i : node->order[i];
+        int dimension = writing->unfused ? i : node->order[i];
         Formula extent = sized(writing, node->shape.at[dimension]);
         Formula index = indices.at[dimension];
         if (is_integer(extent, 1))
@@ -156,7 +161,7 @@ static Shape member_indices(Writing *writing, const Node *member, Shape axes)
     writing->misfit |= writing->merged > 1 && left < writing->merged;
     Formula rest = axes.at[0];
     for (int i = indices.rank - 1; i >= 0; i--) {
-        Formula *index = &indices.at[writing->sizes ? i : member->order[i]];
+        Formula *index = &indices.at[writing->unfused ? i : member->order[i]];
         Formula extent = *index;
         if (is_integer(extent, 1)) {
             *index = formula_integer(graph, 0);
@@ -182,7 +187,7 @@ static void add_stage(Writing *writing, Node *member, Role role)
         alike += same_text(writing->stages.items[i].origin->kind, member->kind);
     Node *node = new_local(writing, member, role, extents, member->kind, alike + 1);
     Definition *own = &node->definition;
-    *own = writing->sizes ? member->unfused : member->definition;
+    *own = writing->unfused ? member->unfused : member->definition;
     own->over = sized_shape(writing, own->over);
     own->body = formula_map(graph, formula_at(graph, sized(writing, own->body), indices),
                             read_locally, writing);
@@ -192,9 +197,9 @@ static void add_stage(Writing *writing, Node *member, Role role)
     PUSH(graph->arena, writing->stages, (Local){node, member, view, 0});
 }
 
-static Writing write_members(Graph *graph, Nodes members, const int64_t *sizes, int merged)
+static Writing write_members(Writing writing, Nodes members, int merged)
 {
-    Writing writing = {graph, sizes, .merged = merged};
+    writing.merged = merged;
     for (int i = 0; i < members.count; i++)
         add_stage(&writing, members.items[i], i == members.count - 1 ? ROLE_OUTPUT : ROLE_LET);
     return writing;
@@ -231,12 +236,14 @@ static void write_size(Text *text, const GraphSize *size)
 }
 
 /* Leading dimensions that nothing tells apart are one: a longer axis is easier to tile. */
-GraphExcerpt graph_excerpt(Graph *graph, Nodes members, const int64_t *sizes)
+GraphExcerpt graph_excerpt(Graph *graph, Nodes members, const int64_t *sizes, bool unfused)
 {
-    Writing writing = write_members(graph, members, sizes, 1);
-    int rank = __builtin_popcount(long_axes(members.items[members.count - 1]->shape));
-    for (int merged = 2; merged <= rank && !sizes; merged++) {
-        Writing flatter = write_members(graph, members, sizes, merged);
+    const Writing empty = {graph, sizes, .unfused = unfused};
+    Writing writing = write_members(empty, members, 1);
+    int rank =
+        __builtin_popcount(long_axes(sized_shape(&empty, members.items[members.count - 1]->shape)));
+    for (int merged = 2; merged <= rank && !unfused; merged++) {
+        Writing flatter = write_members(empty, members, merged);
         if (flatter.misfit || flatter.divisions > writing.divisions)
             break;
         writing = flatter;

@@ -10,7 +10,7 @@ typedef struct {
     unsigned sizes; /* a bit for each of the graph's that it has. It counts from their `least`. */
 } GraphExcerpt;
 
-/* The last member is the output. With `sizes`, the members have their unfused definitions at those
- * sizes, and every tensor lies alone and in row-major order. With NULL they are as the passes left
- * them. */
-GraphExcerpt graph_excerpt(Graph *graph, Nodes members, const int64_t *sizes);
+/* The last member is the output. `sizes` are as for formula_sized. If `unfused`, the members have
+ * those definitions, and every tensor lies alone and in row-major order. Otherwise they are as the
+ * passes left them. */
+GraphExcerpt graph_excerpt(Graph *graph, Nodes members, const int64_t *sizes, bool unfused);

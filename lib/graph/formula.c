@@ -256,7 +256,7 @@ Formula formula_at(Graph *graph, Formula formula, Shape indices)
 
 static Formula bind_size(Graph *graph, Formula formula, void *sizes)
 {
-    if (formula->kind == FORMULA_SIZE)
+    if (formula->kind == FORMULA_SIZE && ((const int64_t *)sizes)[formula->integer] != OPEN_SIZE)
         return formula_integer(graph, ((const int64_t *)sizes)[formula->integer]);
     return formula->sizes ? NULL : formula;
 }

@@ -98,7 +98,8 @@ Formula formula_map_operands(Graph *graph, Formula formula, FormulaMap *map, voi
 Formula formula_bind(Graph *graph, Formula formula, const Formula values[GRAPH_AXES]);
 /* The same, with the indices of a read for the dimensions. */
 Formula formula_at(Graph *graph, Formula formula, Shape indices);
-/* Puts numbers in the place of the sizes. */
+/* Puts numbers in the place of the sizes, but for any that is OPEN_SIZE. */
+enum { OPEN_SIZE = -1 };
 Formula formula_sized(Graph *graph, Formula formula, const int64_t *sizes);
 
 /* Each distinct read, and each distinct axis by its number. */

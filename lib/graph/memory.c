@@ -67,8 +67,11 @@ MemoryPlan plan_memory(const Network *network, const int64_t *scratch_bytes)
     for (int i = 0; i < network->calls.count; i++) {
         const NetworkCall *call = &network->calls.items[i];
         last[storage_of(call->result)->number] = i;
-        for (int j = 0; j < call->excerpt.operands.count; j++)
-            last[storage_of(call->excerpt.operands.items[j])->number] = i;
+        for (int j = 0; j < network->variants.count; j++) {
+            const Nodes *operands = &call->forms[j].excerpt.operands;
+            for (int k = 0; k < operands->count; k++)
+                last[storage_of(operands->items[k])->number] = i;
+        }
     }
     for (int i = 0; i < network->calls.count; i++) {
         const NetworkCall *call = &network->calls.items[i];
@@ -78,7 +81,7 @@ MemoryPlan plan_memory(const Network *network, const int64_t *scratch_bytes)
                 take_block(&planner, node_bytes(graph, owner, NULL), i, last[owner->number]);
         int64_t most = 0;
         for (int j = 0; j < network->variants.count; j++)
-            most = larger(most, scratch_bytes[call->tasks[j]]);
+            most = larger(most, scratch_bytes[call->forms[j].task]);
         plan.scratch[i] = take_block(&planner, most, i, i);
     }
     plan.halves_at = round_up(planner.bytes, BLOCK_ALIGNMENT);

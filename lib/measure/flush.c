@@ -95,7 +95,7 @@ static Error flush_process(void)
     return success();
 }
 
-Error make_cold(const LoadedKernel *kernel, Coldness cold)
+Error make_cold(const LoadedKernel *kernel, int scene, Coldness cold)
 {
     if (cold == COLD_NOTHING)
         return success();
@@ -110,5 +110,11 @@ Error make_cold(const LoadedKernel *kernel, Coldness cold)
     const char *start =
         ((const char *(*)(void *, int64_t *))kernel->constants)(kernel->plan, &bytes);
     flush_lines(start, (size_t)bytes);
+    const Bench *bench = kernel->child->bench;
+    for (int i = 0; i < bench->workload->tensors.count; i++) {
+        const TensorMemory *input = &bench->scenes.items[scene]->buffers[i];
+        if (bench->task->cold_inputs >> i & 1)
+            flush_lines(input->at[PLACE_AT_START], input->bytes);
+    }
     return success();
 }

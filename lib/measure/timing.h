@@ -54,4 +54,4 @@ Error time_race(const Bench *bench, const Method *method, const char *const *pat
                 double end, Timing *timings);
 
 /* flush.c: evicts data from the caches of every core, or everything from a GPU's L2. */
-Error make_cold(const LoadedKernel *kernel, Coldness cold);
+Error make_cold(const LoadedKernel *kernel, int scene, Coldness cold);

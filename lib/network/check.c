@@ -33,7 +33,7 @@ typedef struct {
 static const Task *task_of(const Checker *checker, int64_t call)
 {
     const Network *network = &checker->trial.assembly->network;
-    return &network->tasks.items[network->calls.items[call].tasks[checker->trial.variant]].task;
+    return &network->tasks.items[network->calls.items[call].forms[checker->trial.variant].task].task;
 }
 
 static void expect_call(const Checker *checker, int64_t call)
@@ -120,7 +120,7 @@ static Nodes unfused_members(const Checker *checker, Node *result)
 static Error judge_alone(const Checker *checker, Node *node, bool uses_winograd, Effort effort)
 {
     GraphExcerpt excerpt =
-        graph_excerpt(checker->graph, unfused_members(checker, node), checker->trial.sizes);
+        graph_excerpt(checker->graph, unfused_members(checker, node), checker->trial.sizes, true);
     Workload *workload = NULL;
     if (workload_parse(checker->graph->arena, node->kind, excerpt.source, NULL, 0, &workload)
             .failed)
@@ -163,7 +163,7 @@ static Error judge_result(Checker *checker, Node *node, int call)
                    ? failure("its check failed, first in %s: %s", node->label, error.message)
                    : error;
     }
-    int task = assembly->network.calls.items[call].tasks[checker->trial.variant];
+    int task = assembly->network.calls.items[call].forms[checker->trial.variant].task;
     const Choice *kernel = &assembly->kernels.members.items[task];
     effort.seconds = checker->judged[task] ? REPEAT_SECONDS : 0;
     checker->judged[task] = true;
@@ -272,10 +272,11 @@ static Error check_all(void *context, Error *if_it_dies)
     Checker checker = {.graph = network->graph, .if_it_dies = if_it_dies};
     TRY(trial_open(assembly, false, &checker.trial));
     bool has_files = assembly->choices->inputs.count > 0;
+    const int64_t *largest = network->variants.items[network->variants.count - 1].sizes;
     int draw = 0;
-    TRY(check_at(&checker, network->variants.items[0].sizes, draw));
+    TRY(check_at(&checker, largest, draw));
     if (tells_little(&checker))
-        TRY(check_at(&checker, network->variants.items[0].sizes, ++draw));
+        TRY(check_at(&checker, largest, ++draw));
     if (tells_little(&checker))
         assembly_note(assembly,
                       "warning: on the test data, %" PRId64 " of %" PRId64

@@ -23,14 +23,14 @@ static Error time_passes(NetworkTrial *trial, Samples *samples)
         TRY(trial_run(trial, NULL, NULL));
     while (seconds_now() < start + WARM_UP_SECONDS);
     for (int i = 0; i < network->calls.count; i++)
-        samples[network->calls.items[i].tasks[trial->variant]] = (Samples){0};
+        samples[network->calls.items[i].forms[trial->variant].task] = (Samples){0};
     for (int pass = 0;
          pass < MAX_SAMPLES && (pass < FEWEST_PASSES || ends[0] < start + PROFILE_SECONDS);
          pass++) {
         ends[0] = seconds_now();
         TRY(trial_run(trial, note_time, ends));
         for (int i = 0; i < network->calls.count; i++) {
-            int task = network->calls.items[i].tasks[trial->variant];
+            int task = network->calls.items[i].forms[trial->variant].task;
             samples[task].seconds[pass] +=
                 (ends[i + 1] - ends[i]) / network->tasks.items[task].calls;
             samples[task].count = pass + 1;

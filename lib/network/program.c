@@ -55,7 +55,7 @@ Workload *describe_network(Assembly *assembly)
     add_ports(arena, &graph->inputs, workload, is_bool);
     add_ports(arena, &graph->outputs, workload, is_bool);
     for (int i = 0; i < network->calls.count; i++)
-        PUSH(arena, face->calls, network->tasks.items[network->calls.items[i].tasks[0]].task.name);
+        PUSH(arena, face->calls, network->tasks.items[network->calls.items[i].forms[0].task].task.name);
     Task task = {.name = network->name, .workload = workload, .target = assembly->choices->target};
     face->task = arena_copy(arena, &task, sizeof task);
     face->is_bool = is_bool;
@@ -117,7 +117,7 @@ static void add_tensor(const ProgramWriter *writer, Node *node)
              offset->sizes ? term_of(graph, offset, graph->length->integer) * width : 0);
 }
 
-static void add_call(const ProgramWriter *writer, const NetworkCall *call, const Workload *workload,
+static void add_call(const ProgramWriter *writer, Node *result, const GraphExcerpt *excerpt, const Workload *workload,
                      int64_t weights, int64_t scratch)
 {
     const Graph *graph = writer->graph;
@@ -127,16 +127,16 @@ static void add_call(const ProgramWriter *writer, const NetworkCall *call, const
     add_slot(writer, FRAME_SCRATCH, scratch, 0);
     add_slot(writer, NO_SLOT, 0, 0);
     for (int i = 0; i < graph->sizes.count; i++) {
-        if (call->excerpt.sizes >> i & 1)
+        if (excerpt->sizes >> i & 1)
             add_slot(writer, i == writer->code->facts.state.length_size ? LENGTH_SLOT : FRAME_SIZES + i, -graph->sizes.items[i].least, 0);
     }
     for (int i = 0; i < workload->tensors.count - 1; i++) {
-        if (i < call->excerpt.operands.count)
-            add_tensor(writer, call->excerpt.operands.items[i]);
+        if (i < excerpt->operands.count)
+            add_tensor(writer, excerpt->operands.items[i]);
         else
             add_slot(writer, NO_SLOT, 0, 0);
     }
-    add_tensor(writer, call->result);
+    add_tensor(writer, result);
 }
 
 static StateFacts describe_state(Graph *graph, const MemoryPlan *memory)
@@ -171,19 +171,21 @@ void write_program(Assembly *assembly)
     for (int i = 0; i < graph->sizes.count; i++)
         PUSH(graph->arena, code->program, graph->sizes.items[i].least);
     for (int variant = 0; variant < network->variants.count; variant++) {
+        int start = code->program.count;
+        PUSH(graph->arena, code->program, 0);
         for (int i = 0; i < graph->sizes.count; i++)
             PUSH(graph->arena, code->program, network->variants.items[variant].limits[i]);
         for (int i = 0; i < network->calls.count; i++) {
             const NetworkCall *call = &network->calls.items[i];
-            PUSH(graph->arena, code->program, call->tasks[variant]);
-            add_call(&writer, call, network->tasks.items[call->tasks[variant]].task.workload,
+            const CallForm *form = &call->forms[variant];
+            PUSH(graph->arena, code->program, form->task);
+            add_call(&writer, call->result, &form->excerpt, network->tasks.items[form->task].task.workload,
                      *weights++, assembly->memory.scratch[i]);
         }
+        code->program.items[start] = code->program.count - start;
     }
     code->facts.size_count = graph->sizes.count;
     code->facts.call_count = network->calls.count;
-    code->facts.variant_words =
-        (code->program.count - graph->sizes.count) / network->variants.count;
     code->arena_bytes = assembly->face.arena_bytes = assembly->memory.bytes;
     code->room_bytes = assembly->face.room_bytes = assembly->memory.room_bytes;
 }

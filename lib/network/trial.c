@@ -36,8 +36,8 @@ static Tensor test_tensor(const Network *network, const Node *input)
         input->is_bool || (!type_info[input->type].is_float && type_info[input->type].bytes > 1);
     bool found = false;
     for (int i = 0; i < network->calls.count; i++) {
-        const NetworkCall *call = &network->calls.items[i];
-        const Tensor *own = network->tasks.items[call->tasks[0]].task.workload->tensors.items;
+        const CallForm *call = network->calls.items[i].forms;
+        const Tensor *own = network->tasks.items[call->task].task.workload->tensors.items;
         for (int j = 0; j < call->excerpt.operands.count; j++) {
             if (call->excerpt.operands.items[j] != input || !own[j].has_range)
                 continue;

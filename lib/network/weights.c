@@ -14,7 +14,7 @@ enum { WEIGHTS_VERSION = 1 };
 
 typedef struct {
     const NetworkCall *call;
-    int task;
+    const CallForm *form;
     int64_t at, bytes;
 } Pack;
 
@@ -27,8 +27,8 @@ typedef struct {
 static Error pack_one(const Packer *packer, void *library, const Pack *pack)
 {
     const Assembly *assembly = packer->assembly;
-    const Workload *workload = assembly->network.tasks.items[pack->task].task.workload;
-    const char *prefix = assembly->code.kernels.items[pack->task];
+    const Workload *workload = assembly->network.tasks.items[pack->form->task].task.workload;
+    const char *prefix = assembly->code.kernels.items[pack->form->task];
     const CompiledKernel *kernel =
         dlsym(library, arena_format(assembly->network.graph->arena, "%s_kernel", prefix));
     void *scratch =
@@ -38,7 +38,7 @@ static Error pack_one(const Packer *packer, void *library, const Pack *pack)
                        kernel ? "out of memory" : dlerror());
     FrameSlot frame[MOST_CALL_SLOTS] = {
         [FRAME_CONSTANTS] = {assembly->weights + pack->at}, [FRAME_SCRATCH] = {scratch}};
-    const Nodes *operands = &pack->call->excerpt.operands;
+    const Nodes *operands = &pack->form->excerpt.operands;
     for (int i = 0; i < operands->count; i++)
         frame[FRAME_SIZES + workload->sizes.count + i].pointer =
             (void *)operands->items[i]->elements;
@@ -62,13 +62,13 @@ static Error pack_all(void *context, Error *if_it_dies)
 }
 
 /* Its number among the distinct ones. */
-static int pack_number(Ir *distinct, const NetworkCall *call, int task)
+static int pack_number(Ir *distinct, const CallForm *form)
 {
-    int key[1 + MAX_TENSORS] = {task};
+    int key[1 + MAX_TENSORS] = {form->task};
     int count = 1;
-    for (int i = 0; i < call->excerpt.operands.count; i++) {
-        if (call->excerpt.operands.items[i]->role == ROLE_CONST)
-            key[count++] = call->excerpt.operands.items[i]->number;
+    for (int i = 0; i < form->excerpt.operands.count; i++) {
+        if (form->excerpt.operands.items[i]->role == ROLE_CONST)
+            key[count++] = form->excerpt.operands.items[i]->number;
     }
     return ir_serial(ir_intern(distinct, key, (size_t)count * sizeof *key));
 }
@@ -132,17 +132,17 @@ Error pack_weights(Assembly *assembly, const char *path)
     /* By variant, so that a call reads the file from front to back. */
     for (int i = 0; i < network->calls.count * variants; i++) {
         const NetworkCall *call = &network->calls.items[i % network->calls.count];
-        int task = call->tasks[i / network->calls.count];
-        int number = pack_number(&distinct, call, task);
+        const CallForm *form = &call->forms[i / network->calls.count];
+        int number = pack_number(&distinct, form);
         if (number == packer.packs.count) {
-            Pack pack = {call, task, round_up(bytes, BLOCK_ALIGNMENT), assembly->constant_bytes[task]};
+            Pack pack = {call, form, round_up(bytes, BLOCK_ALIGNMENT), assembly->constant_bytes[form->task]};
             PUSH(arena, packer.packs, pack);
             bytes = pack.at + pack.bytes;
         }
         assembly->weights_at[i] = number; /* until its place is settled */
-        for (int j = 0; j < call->excerpt.operands.count; j++) {
-            if (call->excerpt.operands.items[j]->role == ROLE_CONST)
-                TRY(evaluate_constant(network->graph, call->excerpt.operands.items[j]));
+        for (int j = 0; j < form->excerpt.operands.count; j++) {
+            if (form->excerpt.operands.items[j]->role == ROLE_CONST)
+                TRY(evaluate_constant(network->graph, form->excerpt.operands.items[j]));
         }
     }
     TRY(map_file(assembly, bytes));

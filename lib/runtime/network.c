@@ -13,10 +13,10 @@ static const int64_t *choose_variant(const int64_t *sizes)
         if (sizes[i] < network.program[i])
             return NULL;
         /* The variants are in the order of an odometer, so the earlier sizes still hold. */
-        while (sizes[i] > variant[i])
-            variant += network.variant_words;
+        while (sizes[i] > variant[1 + i])
+            variant += variant[0];
     }
-    return variant + network.size_count;
+    return variant + 1 + network.size_count;
 }
 
 /* Makes `heading` what it will be after the call. False if the state cannot take that call. */

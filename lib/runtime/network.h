@@ -44,7 +44,7 @@ enum { NO_SLOT = -1, LENGTH_SLOT = -2, OLD_HALF_SLOT = -3, NEW_HALF_SLOT = -4 };
 
 /* The compiler writes this as words, so the pointers come first. `program` has each size's least
  * value, and then the variants, of which a call takes the first that holds its sizes. A variant has
- * each size's limit, and then for each call:
+ * its length in words, each size's limit, and then for each call:
  *
  *     the kernel's number, the length of its frame, and three words for each slot of that
  *
@@ -54,7 +54,7 @@ enum { NO_SLOT = -1, LENGTH_SLOT = -2, OLD_HALF_SLOT = -3, NEW_HALF_SLOT = -4 };
 typedef struct {
     const CompiledKernel *const *kernels;
     const int64_t *program;
-    int64_t size_count, call_count, variant_words;
+    int64_t size_count, call_count;
     StateFacts state;
     WeightsHeading heading;
 } CompiledNetwork;

@@ -49,6 +49,15 @@ void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened
     }
 }
 
+void prefetch_cold_inputs(const Sketcher *sketcher)
+{
+    for (int i = 0; i < sketcher->schedule->stages.count; i++) {
+        const Stage *stage = sketcher->schedule->stages.items[i];
+        if (stage->role == ROLE_INPUT && sketcher->schedule->task->cold_inputs >> stage->buffer->tensor & 1)
+            sketch_prefetch(sketcher->layouts, stage, fixed(PREFETCH_DISTANCE));
+    }
+}
+
 void leave_other_constants(Sketcher *sketcher)
 {
     sketcher->layout = "none";

@@ -26,7 +26,7 @@ typedef struct {
 static FusionRule *const cpu_fusions[] = {fuse_nested_sums,     fuse_in_row_blocks, fuse_epilogues,
                                           fuse_after_deep_sums, fuse_in_pipelines,  NULL};
 
-static TilingRule *const cpu_tilings[] = {plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction,
+static TilingRule *const cpu_tilings[] = {plan_histogram, plan_winograd, plan_register_tile, plan_parted_tile, plan_vector_reduction,
                           plan_plain, NULL};
 
 static const Rulebook cpu_rules = {
@@ -98,8 +98,10 @@ static Error write_sketch(const Sketcher *start, const Fusion *fusion, int varie
         name = arena_format(sketcher.arena, "%s-%s", name, plan->name);
         weight *= plan->weight / unit->plans.items[0].weight;
     }
-    if (!target_is_gpu(sketcher.target))
+    if (!target_is_gpu(sketcher.target)) {
         leave_other_constants(&sketcher);
+        prefetch_cold_inputs(&sketcher);
+    }
     return builder_finish(sketcher.loops, name, weight, sketches);
 }
 

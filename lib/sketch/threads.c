@@ -1,4 +1,5 @@
 /* How work is shared among a CPU's threads. */
+#include "base/integer.h"
 #include "sketch/rules.h"
 
 /* Waking the threads takes a microsecond or two, which a task may not win back if it has less work
@@ -99,6 +100,21 @@ void share_loops(const Sketcher *sketcher, LoopList loops)
         return;
     fuse_into_task(sketcher->loops, loops);
     share_task(sketcher, loops.items[0].stage);
+}
+
+LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms, LoopRef *rounds)
+{
+    LoopRef whole = axis_loop(sum, axis);
+    int threads = sketcher->target->threads;
+    if (index_is_constant(sum->axes[axis].extent))
+        return sketch_split_outer(sketcher->loops, whole, outer_extent(fixed(threads)), ".part");
+    int64_t block =
+        terms / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
+    block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
+    LoopList parts = sketch_split(sketcher->loops, whole,
+                                  (Split){{fixed(threads), fixed(block)}, {".round", ".part", ""}});
+    *rounds = parts.items[0];
+    return parts.items[1];
 }
 
 void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy)

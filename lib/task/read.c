@@ -131,6 +131,13 @@ Error task_from_json(Arena *arena, json_t *json, Task *task)
     }
     TRY(read_workload(arena, json, task));
     TRY(target_from_json(arena, json_object_get(json, "target"), &task->target));
+    Strings cold = strings_from_json(arena, json_object_get(json, "cold_inputs"));
+    for (int i = 0; i < cold.count; i++) {
+        int tensor = workload_tensor(task->workload, cold.items[i]);
+        if (tensor < 0 || task->workload->tensors.items[tensor].role != ROLE_INPUT)
+            return failure("task.cold_inputs names %s, which is no input", cold.items[i]);
+        task->cold_inputs |= (TensorSet)1 << tensor;
+    }
     json_t *inputs = NULL;
     TRY(optional_object(json, "inputs", &inputs));
     const char *name = NULL;

@@ -92,6 +92,12 @@ json_t *task_to_json(const Task *task)
     bool complete = set_inputs(json, task);
     if (task->cold_constants)
         json_object_set_new(json, "cold_constants", json_true());
+    json_t *cold = json_array();
+    for (int i = 0; i < workload->tensors.count; i++) {
+        if (task->cold_inputs >> i & 1)
+            json_array_append_new(cold, json_string(workload->tensors.items[i].name));
+    }
+    set_unless_empty(json, "cold_inputs", cold);
     if (task->packing != PACKING_FREE)
         json_object_set_new(json, "packing", json_string(packing_names[task->packing]));
     if (task->exact)
