@@ -141,7 +141,7 @@ include $(wildcard mk/*.mk)
 
 C_FILES = $(shell find lib tools tests examples -name '*.[ch]')
 SHELL_FILES = $(sort $(shell shfmt -f .ci completion pipelines scripts tests training) $(wildcard tests/*.bats))
-PYTHON_FILES = $(wildcard lib/export/*.py tests/bench/*.py training/*.py)
+PYTHON_FILES = $(wildcard examples/*.py lib/export/*.py tests/bench/*.py training/*.py)
 PYTHON_TESTS = $(wildcard tests/onnx/*.py tests/*/*/*.py)
 # Debian 12 has no ruff, so it comes from PyPI, into the build folder.
 RUFF_VERSION = 0.17.8

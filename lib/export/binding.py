@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import operator
 import os
 import sys
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 _Self = TypeVar("_Self", bound="_Plan[Any]")  # typing.Self needs Python 3.11
 _Result = TypeVar("_Result")
+_Allocate = Callable[[], NDArray[Any]]
 _BAD_SIZE, _BAD_INDEX = 1, 2
 _SMALLEST_REUSED = 1 << 15  # bytes
 _MOST_CALLS = 256  # that a plan remembers having checked
@@ -53,7 +54,7 @@ class _Tensor(NamedTuple):
     def steps(self, sizes: Sequence[int]) -> tuple[int, ...]:
         return tuple(stride.value(sizes) for stride in self.strides)
 
-    def allocate(self, sizes: Sequence[int]) -> Callable[[], NDArray[Any]]:
+    def allocate(self, sizes: Sequence[int]) -> _Allocate:
         shape, steps, dtype = self.shape(sizes), self.steps(sizes), np.dtype(self.dtype)
         if not steps or 0 in shape:
             return lambda: np.empty(shape, dtype)
@@ -271,17 +272,16 @@ class _Call(NamedTuple):
     """What a call passes, once it is checked."""
 
     arguments: list[Any]  # all but the plan
-    new: list[tuple[int, Callable[[], NDArray[Any]]]]  # outputs, counted from the end
+    new: list[tuple[int, _Allocate]]  # outputs, counted from the end
 
 
 def _check_call(
-    kernel: _Kernel,
+    plan: _Plan[Any],
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     given_sizes: Sequence[int | None],
-    least: Sequence[int],
-    length_size: int | None,
 ) -> _Call:
+    kernel = plan._kernel
     read = [(t, _as_array(t, given)) for t, given in zip(kernel.inputs, inputs)]
     kept = [
         (t, _as_array(t, given))
@@ -291,7 +291,7 @@ def _check_call(
     arrays = [*read, *kept]
     for tensor, array in arrays:
         _check_layout(tensor, array)
-    sizes = _find_sizes(kernel, given_sizes, arrays, least)
+    sizes = _find_sizes(kernel, given_sizes, arrays, plan._least)
     why = "".join(
         f", with {name} = {size}" for (name, _), size in zip(kernel.sizes, sizes)
     )
@@ -301,14 +301,14 @@ def _check_call(
         _check_output(tensor, array, arrays)
     addresses = {tensor.name: array.ctypes.data for tensor, array in arrays}
     tensors = [*kernel.inputs, *kernel.outputs]
-    passed = [size for i, size in enumerate(sizes) if i != length_size]
+    passed = [size for i, size in enumerate(sizes) if i != plan._length_size]
     return _Call(
         [
             *map(ctypes.c_int64.from_param, passed),
             *(_pointer(addresses.get(t.name)) for t in tensors),
         ],
         [
-            (i - len(outputs), tensor.allocate(sizes))
+            (i - len(outputs), plan._allocator(tensor, sizes))
             for i, tensor in enumerate(kernel.outputs)
             if outputs[i] is None
         ],
@@ -355,8 +355,8 @@ class _Plan(Generic[_Result]):
             raise ValueError("the plan is closed")
         return self._plan
 
-    def _place_output(self, place: int, empty: NDArray[Any]) -> NDArray[Any]:
-        return empty
+    def _allocator(self, output: _Tensor, sizes: Sequence[int]) -> _Allocate:
+        return output.allocate(sizes)
 
     def _why_bad_size(self) -> str:
         return "the strides make elements of an output coincide"
@@ -375,15 +375,11 @@ class _Plan(Generic[_Result]):
         if call is None:
             if len(self._calls) >= _MOST_CALLS:
                 self._calls.clear()
-            call = self._calls[key] = _check_call(
-                kernel, inputs, outputs, sizes, self._least, self._length_size
-            )
-        arguments, new = call
-        for place, allocate in new:
-            outputs[place] = self._place_output(place, allocate())
-            arguments = arguments.copy()
-            address = _word_at(id(outputs[place]) + _ADDRESS_AT).value
-            arguments[place] = _pointer(address)
+            call = self._calls[key] = _check_call(self, inputs, outputs, sizes)
+        arguments = call.arguments.copy()
+        for place, allocate in call.new:
+            outputs[place] = array = allocate()
+            arguments[place] = _pointer(_word_at(id(array) + _ADDRESS_AT).value)
         with self._lock:
             status = self._function(self._open_plan(), *arguments)
         if status == 0:
@@ -435,24 +431,27 @@ class _NetworkPlan(_Plan[Any]):
 
     def _adopt(self, plan: int | None) -> None:
         super()._adopt(plan)
-        self._spares: list[deque[mmap.mmap]] = [
-            deque(maxlen=1) for _ in self._kernel.outputs
-        ]
+        self._blocks: dict[str, list[tuple[mmap.mmap, weakref.ref[Any]]]] = {}
 
-    def _place_output(self, place: int, empty: NDArray[Any]) -> NDArray[Any]:
-        """In the memory of an earlier one that is gone. New pages can cost more than a call."""
-        if empty.nbytes < _SMALLEST_REUSED:
-            return empty
-        spares = self._spares[place]
-        try:
-            memory = spares.pop()
-        except IndexError:
-            memory = None
-        if memory is None or not empty.nbytes <= len(memory) <= 2 * empty.nbytes:
-            memory = mmap.mmap(-1, empty.nbytes * 9 // 8, mmap.MAP_PRIVATE)
-        array: NDArray[Any] = np.ndarray(empty.shape, empty.dtype, memory)
-        weakref.finalize(array, spares.append, memory)  # its views keep it alive
-        return array
+    def _allocator(self, output: _Tensor, sizes: Sequence[int]) -> _Allocate:
+        """New pages can cost more than a call, so it uses those of an array that is gone."""
+        shape, dtype = output.shape(sizes), np.dtype(output.dtype)
+        size = math.prod(shape) * dtype.itemsize
+        blocks = self._blocks.setdefault(output.name, [])
+
+        def allocate() -> NDArray[Any]:
+            for i, (memory, user) in enumerate(blocks):
+                if user() is None and size <= len(memory) <= 2 * size:
+                    del blocks[i]
+                    break
+            else:
+                memory = mmap.mmap(-1, size * 9 // 8, mmap.MAP_PRIVATE)
+                del blocks[:-1]  # a decoder's last output is still in use, as an input
+            array: NDArray[Any] = np.ndarray(shape, dtype, memory)
+            blocks.append((memory, weakref.ref(array)))  # its views keep it alive
+            return array
+
+        return allocate if size >= _SMALLEST_REUSED else output.allocate(sizes)
 
     @property
     def inputs(self) -> list[str]:

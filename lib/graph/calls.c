@@ -116,14 +116,16 @@ static const char *name_task(Graph *graph, Nodes members, int number)
 /* `sizes` has a bit for each that the task has before any is fixed. */
 static Packing packing_for(const Network *network, Nodes members, unsigned sizes)
 {
-    bool varies = false;
+    bool is_shared = false;
     for (int i = 0; i < network->graph->sizes.count; i++)
-        varies |= (sizes >> i & 1) && network->variants.items[0].limits[i] < network->graph->sizes.items[i].bound;
+        is_shared |= (sizes >> i & 1) && network->variants.items[0].limits[i] < network->graph->sizes.items[i].bound;
+    for (int i = 0; i < members.count; i++)
+        is_shared |= members.items[i]->is_tied;
     Packing packing = PACKING_FREE;
     for (int i = 0; i < members.count; i++) {
         Formula weights = weights_of(members.items[i]);
-        if (weights && (varies || type_only_stores(weights->node->type)))
-            packing = varies ? PACKING_SHARED : PACKING_NARROW;
+        if (weights && (is_shared || type_only_stores(weights->node->type)))
+            packing = is_shared ? PACKING_SHARED : PACKING_NARROW;
     }
     return packing;
 }

@@ -84,7 +84,8 @@ Formula formula_unfolded(Graph *graph, const char *name, Formula left, Formula r
 
 Formula formula_cast(Graph *graph, Type type, Formula operand)
 {
-    if (operand->kind == FORMULA_READ && operand->node->type == type)
+    if ((operand->kind == FORMULA_READ && operand->node->type == type) ||
+        is_call(operand, type_info[type].name))
         return operand;
     return formula_call(graph, type_info[type].name, &operand, 1);
 }

@@ -32,6 +32,7 @@ struct Node {
     bool is_inner;      /* it is a step of a product in blocks, and stays in that one's task */
     bool is_guard;     /* nothing reads it, but it fails the call if an index of its is out of range */
     bool is_state;     /* an input or output that the plan keeps, or the `whole` that has room for it */
+    bool is_tied; /* a product whose weights are also looked up */
     Node *narrowed;    /* its elements in bf16, once a product has asked for them */
 
     /* Of a constant. One that is given has its elements, or a file that has them. */
@@ -85,6 +86,7 @@ struct Graph {
     int numbers; /* given out so far */
     bool exact;  /* no pass may assume finite data */
     bool narrows; /* products with weights take their factors in bf16 */
+    int panel_rows; /* with PACKING_SHARED, on the target */
     LIST(State) states;
     Formula length, added; /* the size that counts their rows, and what a call adds; or NULL */
     int64_t most_rows;

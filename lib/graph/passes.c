@@ -8,7 +8,7 @@ static const struct {
 } passes[] = {
     {"import", NULL},           {NAMED(fold_scalars)},          {NAMED(inline_views)},
     {NAMED(multiply_integers)}, {NAMED(fold_scales)},           {NAMED(hoist_factors)},
-    {NAMED(choose_layouts)},    {NAMED(straighten_reductions)}, {NAMED(place_parts)},
+    {NAMED(tie_tables)}, {NAMED(choose_layouts)},    {NAMED(straighten_reductions)}, {NAMED(place_parts)},
     {NAMED(cut_into_tasks)},
 };
 

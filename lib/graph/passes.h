@@ -36,6 +36,12 @@ void fold_scales(Graph *graph);
  *     sum over r: e[i, r] / total[i] * v[r, j]  ->  (sum over r: e[i, r] * v[r, j]) / total[i] */
 void hoist_factors(Graph *graph);
 
+/* In tied.c. Where a table of embeddings is also a product's weights, has its rows looked up in the
+ * layout that PACKING_SHARED gives those, so that the two tasks pack it to the same bytes.
+ *
+ *     T[id[i], j]  ->  panels[id[i] / 32, j, id[i] % 32] */
+void tie_tables(Graph *graph);
+
 /* ---- layout.c */
 
 /* Sets each node's `order`. The axis that only a product's weights have goes innermost, so a

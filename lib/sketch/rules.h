@@ -207,10 +207,6 @@ void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy);
 
 /* Operands on a CPU. */
 
-/* With PACKING_SHARED, weights lie in panels of so many vectors, whose rows follow one another. That
- * suits a tile of any height. */
-enum { SHARED_PANEL_VECTORS = 2 };
-
 static inline bool shares_packing(const Sketcher *sketcher)
 {
     return sketcher->schedule->task->packing == PACKING_SHARED;

@@ -22,6 +22,10 @@ typedef enum {
     PACKING_COUNT,
 } Packing;
 
+/* That layout has panels so many vectors wide, whose steps follow one another. It suits a tile of
+ * any height. */
+enum { SHARED_PANEL_VECTORS = 2 };
+
 extern const char *const packing_names[PACKING_COUNT];
 
 typedef struct {

@@ -192,6 +192,52 @@ def dense(seed=0):
     )
 
 
+def decoder(seed=0):
+    """Two layers of causal attention with a cache. Its answer is the logits of whole sequences."""
+    b = Builder(seed, opset=23)
+    ids = b.input("input_ids", ["batch", "length"], TensorProto.INT64)
+    mask = b.input("attention_mask", ["batch", "total"], TensorProto.INT64)
+    mask = b("Unsqueeze", b("Cast", mask, to=TensorProto.BOOL), b.constant([1, 2]))
+    table, last = b.weight(70, 32), b.weight(32, 70)
+    layers = [[b.weight(32, width) for width in (32, 16, 16)] for _ in range(2)]
+    x, caches = b("Gather", table, ids), {}
+    for i, weights in enumerate(layers):
+        names = [f"{i}.key", f"{i}.value"]
+        past = [b.input(f"past.{name}", ["batch", 2, "past", 8]) for name in names]
+        given = [*(b("MatMul", x, w) for w in weights), mask, *past]
+        heads = {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1}
+        b.nodes.append(helper.make_node("Attention", given, [f"y{i}", *names], **heads))
+        caches |= {f"present.{name}": name for name in names}
+        x = b("Add", x, f"y{i}")
+    model = b.model(logits=b("MatMul", x, last), **caches)
+    for output in model.graph.output[1:]:
+        shape = ["batch", 2, "total", 8]
+        output.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, shape))
+
+    def logits_of(tokens):
+        x = b.weights[table][tokens].astype(np.float64)
+        for weights in layers:
+            q, k, v = (
+                (x @ b.weights[w]).reshape(*tokens.shape, -1, 8).transpose(0, 2, 1, 3)
+                for w in weights
+            )
+            powers = np.tril(np.exp(q @ k.repeat(2, 1).swapaxes(2, 3) / math.sqrt(8)))
+            mixed = powers / powers.sum(3, keepdims=True) @ v.repeat(2, 1)
+            x += mixed.transpose(0, 2, 1, 3).reshape(x.shape)
+        return x @ b.weights[last]
+
+    return model, logits_of
+
+
+def refusal(kind, function, *arguments):
+    """The message of the error that the call must raise."""
+    try:
+        function(*arguments)
+    except kind as error:
+        return str(error)
+    raise AssertionError("it was not refused")
+
+
 def assert_right(plan, feed, expected):
     got = plan.run(feed)
     assert list(got) == list(expected), list(got)
