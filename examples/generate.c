@@ -67,7 +67,8 @@ int main(int argc, char **argv)
         wanted = *end ? 0 : wanted;
     }
     if (wanted <= 0 || given == 0 || wanted > model_MOST_ROWS + 1 - given) {
-        fprintf(stderr, "usage: generate WEIGHTS COUNT <IDS, with up to %" PRId64 " tokens in all\n",
+        fprintf(stderr,
+                "usage: generate WEIGHTS COUNT <IDS, with up to %" PRId64 " tokens in all\n",
                 model_MOST_ROWS + 1);
         return 2;
     }

@@ -1,5 +1,6 @@
 # make test-operators  runs ONNX's own tests of each operator that kiln has
 # make bench-networks  tunes four networks, and races ONNX Runtime and OpenVINO; BENCH=--help
+# make bench-decoder   tunes MODEL=model.onnx with a state, and times its tokens; GGUF= adds llama.cpp
 #
 # protoc-c writes the reader of ONNX's messages, from the system's onnx.proto.
 
@@ -21,7 +22,7 @@ $(ONNX_OBJECTS): $(GENERATED)/onnx.pb-c.h
 $(ONNX_OBJECTS): KILN_CFLAGS += -isystem $(GENERATED)
 $(LIBEXEC)/kiln-extract $(LIBEXEC)/kiln-assemble $(BUILD)/fuzz-onnx: OWN_LIBS = -lprotobuf-c
 
-.PHONY: test-operators bench-networks
+.PHONY: test-operators bench-networks bench-decoder
 
 test-operators:
 	@scripts/packages install build tune test
@@ -38,3 +39,8 @@ bench-networks: $(NETWORKS_VENV)/bin/python
 	@$(MAKE) $(IN_PARALLEL) commands
 	PATH="$(abspath $(BUILD))/bin:$$PATH" $< tests/bench/networks.py \
 		--folder "$(BUILD)/bench-networks" $(BENCH)
+
+bench-decoder:
+	@scripts/packages install build tune decoder
+	@$(MAKE) $(IN_PARALLEL) commands $(BUILD)/bench/bin/ceiling
+	@tests/bench/decoder "$(abspath $(BUILD))" "$(or $(MODEL),$(error give MODEL=model.onnx))" "$(GGUF)"

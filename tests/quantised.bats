@@ -103,3 +103,29 @@ END
     kiln compile model.onnx -o out
     with_networks <<<'assert_right(plan_in("out"), dict(np.load("feed.npz")), dict(np.load("expected.npz")))'
 }
+
+@test "tables of int4 and uint4 are gathered and dequantised, and no other operator takes them" {
+    with_networks <<'END'
+b, outputs, expected = Builder(opset=21), {}, {}
+ids, scales, stored = b.input("ids", [3], TensorProto.INT64), b.weight(5, 3), []
+for kind, low in (21, 0), (22, -8):
+    codes, zeros = (b.random.integers(low, low + 16, (5, width)) for width in (48, 3))
+    for name, values in ("codes", codes), ("zeros", zeros):
+        halves = np.append(values, [0] * (values.size % 2)).astype("u1") & 15
+        stored.append(TensorProto(name=f"{name}{kind}", data_type=kind, dims=values.shape, raw_data=bytes(halves[::2] | halves[1::2] << 4)))
+    for zero in "", f"zeros{kind}":
+        real = (codes - (zeros.repeat(16, 1) if zero else 0)) * b.weights[scales].repeat(16, 1)
+        outputs[f"rows{kind}{zero}"] = b("GatherBlockQuantized", f"codes{kind}", ids, scales, zero, block_size=16, domain="com.microsoft")
+        outputs[f"all{kind}{zero}"] = b("DequantizeLinear", f"codes{kind}", scales, zero, block_size=16)
+        expected |= {f"rows{kind}{zero}": real[[4, 0, 2]], f"all{kind}{zero}": real}
+np.savez("expected", **expected)
+for path, given in ("model.onnx", outputs), ("bad.onnx", {"y": b("QuantizeLinear", scales, scales, "zeros22", block_size=1)}):
+    model = b.model(**given)
+    model.graph.initializer.extend(stored)
+    onnx.save(model, path)
+END
+    assemble_plainly out model.onnx
+    with_networks <<<'assert_right(plan_in("out"), {"ids": np.array([4, 0, 2])}, dict(np.load("expected.npz")))'
+    run -1 kiln extract bad.onnx
+    [[ $output == *'QuantizeLinear: kiln does not support int4 and uint4 here'* ]]
+}

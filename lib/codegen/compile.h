@@ -35,7 +35,7 @@ Error compile_forwarders(Arena *arena, const Task *task, const char *name, const
 typedef struct {
     Strings kernels; /* the prefixes of their symbols, as they were compiled with CODE_BARE */
     LIST(int64_t) program;
-    CompiledNetwork facts; /* but for its pointers */
+    CompiledNetwork facts;           /* but for its pointers */
     int64_t arena_bytes, room_bytes; /* the latter follow, for the rows of the state */
     int workers;
 } NetworkCode;

@@ -11,7 +11,7 @@
 typedef struct {
     Arena *arena;
     const Task *task;
-    const char *name; /* the prefix of every symbol */
+    const char *name;           /* the prefix of every symbol */
     const NetworkCode *network; /* if it is the module that calls one's kernels */
     LLVMContextRef context;
     LLVMModuleRef module;

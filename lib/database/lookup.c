@@ -39,8 +39,8 @@ typedef struct {
 
 static const char analytic[] = "analytic";
 
-static const char *const skimmed_fields[] = {RANKING_FIELDS,     TARGET_FIELDS, "task.params",
-                                             "task.sizes",       "task.at",     "task.exact",
+static const char *const skimmed_fields[] = {RANKING_FIELDS, TARGET_FIELDS,      "task.params",
+                                             "task.sizes",   "task.at",          "task.exact",
                                              "task.packing", "task.workload.id", NULL};
 
 /* Equal for records of the same task, and NULL without a task.id. The id is trusted, but it goes

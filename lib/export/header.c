@@ -218,23 +218,23 @@ static void write_functions(Text *text, const Workload *workload, const NetworkF
 static void write_state(Text *text, const char *name, const NetworkFace *network)
 {
     const StateFacts *state = &network->state;
-    text_add(text,
-             "/* The plan keeps a state, which is empty or zero in a new plan and in a clone. Only a\n"
-             " * call that succeeds changes it. One that would take it past %1$s_MOST_ROWS, or would\n"
-             " * change another of its extents, returns %1$s_BAD_SIZE. Its rows take up to\n"
-             " * %1$s_STATE_BYTES as they are written. */\n"
-             "#define %1$s_MOST_ROWS INT64_C(%2$" PRId64 ")\n"
-             "#define %1$s_STATE_BYTES INT64_C(%3$" PRId64 ")\n\n"
-             "/* How many rows it has%4$s%5$s. */\n"
-             "int64_t %1$s_length(const %1$s_plan *);\n\n"
-             "/* Keeps its first rows; with 0 the plan starts again. Returns %1$s_OK, or\n"
-             " * %1$s_BAD_SIZE if %6$s. */\n"
-             "int %1$s_rewind(%1$s_plan *, int64_t /* rows */);\n\n",
-             name, state->most_rows, network->room_bytes,
-             state->length_size < 0 ? "" : ": the next call's ",
-             state->length_size < 0 ? ""
-                                    : network->task->workload->sizes.items[state->length_size].name,
-             state->rowless > 0 ? "they are neither none nor all" : "it has fewer");
+    text_add(
+        text,
+        "/* The plan keeps a state, which is empty or zero in a new plan and in a clone. Only a\n"
+        " * call that succeeds changes it. One that would take it past %1$s_MOST_ROWS, or would\n"
+        " * change another of its extents, returns %1$s_BAD_SIZE. Its rows take up to\n"
+        " * %1$s_STATE_BYTES as they are written. */\n"
+        "#define %1$s_MOST_ROWS INT64_C(%2$" PRId64 ")\n"
+        "#define %1$s_STATE_BYTES INT64_C(%3$" PRId64 ")\n\n"
+        "/* How many rows it has%4$s%5$s. */\n"
+        "int64_t %1$s_length(const %1$s_plan *);\n\n"
+        "/* Keeps its first rows; with 0 the plan starts again. Returns %1$s_OK, or\n"
+        " * %1$s_BAD_SIZE if %6$s. */\n"
+        "int %1$s_rewind(%1$s_plan *, int64_t /* rows */);\n\n",
+        name, state->most_rows, network->room_bytes,
+        state->length_size < 0 ? "" : ": the next call's ",
+        state->length_size < 0 ? "" : network->task->workload->sizes.items[state->length_size].name,
+        state->rowless > 0 ? "they are neither none nor all" : "it has fewer");
 }
 
 static void write_calls(Text *text, const char *name, const Strings *calls)

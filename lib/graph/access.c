@@ -60,7 +60,8 @@ bool is_padding(Graph *graph, const Node *node)
 Formula widened_read(const Node *node)
 {
     Formula body = node->definition.body;
-    Formula read = body && !node->definition.reducer && is_call(body, "f32") ? body->operands[0] : NULL;
+    Formula read =
+        body && !node->definition.reducer && is_call(body, "f32") ? body->operands[0] : NULL;
     return read && read->kind == FORMULA_READ && type_only_stores(read->node->type) ? read : NULL;
 }
 

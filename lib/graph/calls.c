@@ -118,7 +118,8 @@ static Packing packing_for(const Network *network, Nodes members, unsigned sizes
 {
     bool is_shared = false;
     for (int i = 0; i < network->graph->sizes.count; i++)
-        is_shared |= (sizes >> i & 1) && network->variants.items[0].limits[i] < network->graph->sizes.items[i].bound;
+        is_shared |= (sizes >> i & 1) &&
+                     network->variants.items[0].limits[i] < network->graph->sizes.items[i].bound;
     for (int i = 0; i < members.count; i++)
         is_shared |= members.items[i]->is_tied;
     Packing packing = PACKING_FREE;
@@ -156,7 +157,8 @@ static Error find_task(Lister *lister, Nodes members, const Variant *variant, Pa
     Task task = {.name = name_task(graph, members, network->tasks.count + 1),
                  .target = lister->choices->target,
                  .exact = lister->choices->exact,
-                 .packing = packing, .cold_inputs = cold};
+                 .packing = packing,
+                 .cold_inputs = cold};
     Workload *workload = NULL;
     Error error = workload_parse(graph->arena, task.name, form->excerpt.source, NULL, 0, &workload);
     task.workload = workload;
@@ -175,8 +177,8 @@ static Error add_call(Lister *lister, Nodes members)
     NetworkCall call = {members.items[members.count - 1],
                         NEW_ARRAY(graph->arena, CallForm, network->variants.count)};
     /* The last variant has no size fixed. */
-    const GraphExcerpt open =
-        graph_excerpt(graph, members, network->variants.items[network->variants.count - 1].fixed, false);
+    const GraphExcerpt open = graph_excerpt(
+        graph, members, network->variants.items[network->variants.count - 1].fixed, false);
     Packing packing = packing_for(network, members, open.sizes);
     for (int i = 0; i < network->variants.count; i++) {
         const Variant *variant = &network->variants.items[i];

@@ -34,7 +34,7 @@ typedef struct {
     LIST(NetworkTask) tasks; /* each distinct one once */
     LIST(NetworkCall) calls;
     Graph *unrounded; /* if `graph` narrows its products, the same as the file has it */
-    bool is_cold; /* its weights are too many to stay in the caches from one pass to the next */
+    bool is_cold;     /* its weights are too many to stay in the caches from one pass to the next */
 } Network;
 
 /* Needs the passes to have run. `choices` gives the target, the weight and the sizes to tune for.

@@ -272,7 +272,8 @@ void graph_prune(Graph *graph)
     bool *needed = NEW_ARRAY(&scratch, bool, graph->numbers);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         Node *node = graph->nodes.items[i];
-        needed[node->number] |= node->role == ROLE_OUTPUT || node->role == ROLE_INPUT || node->is_guard;
+        needed[node->number] |=
+            node->role == ROLE_OUTPUT || node->role == ROLE_INPUT || node->is_guard;
         node->readers.count = 0;
         node->sources = needed[node->number] ? sources_read(graph, node) : (Nodes){0};
         for (int j = 0; j < node->sources.count; j++)

@@ -30,15 +30,16 @@ struct Node {
     Definition unfused; /* as it was first defined */
     bool altered;       /* it no longer holds, or never held, a value of the unfused graph */
     bool is_inner;      /* it is a step of a product in blocks, and stays in that one's task */
-    bool is_guard;     /* nothing reads it, but it fails the call if an index of its is out of range */
-    bool is_state;     /* an input or output that the plan keeps, or the `whole` that has room for it */
-    bool is_tied; /* a product whose weights are also looked up */
-    Node *narrowed;    /* its elements in bf16, once a product has asked for them */
+    bool is_guard; /* nothing reads it, but it fails the call if an index of its is out of range */
+    bool is_state; /* an input or output that the plan keeps, or the `whole` that has room for it */
+    bool is_tied;  /* a product whose weights are also looked up */
+    Node *narrowed; /* its elements in bf16, once a product has asked for them */
 
     /* Of a constant. One that is given has its elements, or a file that has them. */
     const void *elements;
     const char *file;
     int64_t file_offset;
+    Node *nibbles;   /* if its elements have 4 bits, the list of bytes that they come from */
     bool is_learned; /* it may come from weights, so its values stay out of every task */
     double work;     /* the terms of the largest node that it is computed from */
     Formula *known;  /* each element of a short list of integers, such as a shape; or NULL */
@@ -82,10 +83,10 @@ struct Graph {
     LIST(GraphSize) sizes;
     int64_t first_least[MAX_SIZES]; /* what each starts with */
     Ports inputs, outputs;
-    Nodes nodes; /* each after those that it reads */
-    int numbers; /* given out so far */
-    bool exact;  /* no pass may assume finite data */
-    bool narrows; /* products with weights take their factors in bf16 */
+    Nodes nodes;    /* each after those that it reads */
+    int numbers;    /* given out so far */
+    bool exact;     /* no pass may assume finite data */
+    bool narrows;   /* products with weights take their factors in bf16 */
     int panel_rows; /* with PACKING_SHARED, on the target */
     LIST(State) states;
     Formula length, added; /* the size that counts their rows, and what a call adds; or NULL */

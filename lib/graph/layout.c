@@ -288,11 +288,13 @@ static void place_parts_of(Graph *graph, Node *node)
         if (end->integer <= start ||
             !graph_require(graph, formula_subtract(graph, axis->operands[0], end), 0))
             break;
-        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), end, body->operands[1]);
+        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), end,
+                 body->operands[1]);
         start = end->integer;
     }
     if (start > 0)
-        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), axis->operands[0], body);
+        add_part(graph, node, (int)axis->integer, formula_integer(graph, start), axis->operands[0],
+                 body);
 }
 
 /* Backwards, so that a whole has its place before its parts get theirs. */

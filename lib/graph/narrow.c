@@ -14,7 +14,8 @@ static Node *narrowed(Graph *graph, Node *node)
     if (body && body->kind == FORMULA_READ && read_is_affine(graph, body))
         body = narrowed_read(graph, body);
     else if (is_padding(graph, node) && is_integer(body->operands[2], 0))
-        body = FORMULA(graph, "a ? b : 0", body->operands[0], narrowed_read(graph, body->operands[1]));
+        body =
+            FORMULA(graph, "a ? b : 0", body->operands[0], narrowed_read(graph, body->operands[1]));
     else
         body = formula_cast(graph, TYPE_BF16, node_read(graph, node));
     Node model = *node;

@@ -6,10 +6,10 @@ static const struct {
     const char *name;
     void (*run)(Graph *graph);
 } passes[] = {
-    {"import", NULL},           {NAMED(fold_scalars)},          {NAMED(inline_views)},
-    {NAMED(multiply_integers)}, {NAMED(fold_scales)},           {NAMED(hoist_factors)},
-    {NAMED(tie_tables)}, {NAMED(choose_layouts)},    {NAMED(straighten_reductions)}, {NAMED(place_parts)},
-    {NAMED(cut_into_tasks)},
+    {"import", NULL},           {NAMED(fold_scalars)},   {NAMED(inline_views)},
+    {NAMED(multiply_integers)}, {NAMED(fold_scales)},    {NAMED(hoist_factors)},
+    {NAMED(tie_tables)},        {NAMED(choose_layouts)}, {NAMED(straighten_reductions)},
+    {NAMED(place_parts)},       {NAMED(cut_into_tasks)},
 };
 
 Error graph_run_passes(Graph *graph, const Strings *shown, Text *text)

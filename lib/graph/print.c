@@ -146,7 +146,8 @@ static void add_remarks(Text *text, Graph *graph, const Node *node)
     for (int i = 0; i < node->shape.rank && turned; i++)
         text_add(text, "%s%c", i == 0 ? "; stored as " : "", axis_names[node->order[i]]);
     if (node->whole)
-        text_add(text, "; in %s at %s", node->whole->is_state && !node->offset ? "the state" : node->whole->name,
+        text_add(text, "; in %s at %s",
+                 node->whole->is_state && !node->offset ? "the state" : node->whole->name,
                  node->offset ? formula_text(graph, node->offset) : "0");
     if (node->leader && node->leader != node)
         text_add(text, "; in the task of %s", node->leader->name);

@@ -70,8 +70,9 @@ static Formula inline_view(Graph *graph, Formula formula, void *context)
     Formula read = formula_map_operands(graph, formula, inline_view, context);
     const Node *view = read->node;
     if (view->role == ROLE_CONST && widened_read(view) && is_view(view))
-        return formula_cast(graph, TYPE_F32,
-                            formula_read(graph, stored_constant(graph, read->node), indices_of(read)));
+        return formula_cast(
+            graph, TYPE_F32,
+            formula_read(graph, stored_constant(graph, read->node), indices_of(read)));
     /* A constant is packed for its reader anyway, and an index from the data must be checked. */
     bool suits = view->role != ROLE_CONST && is_view(view);
     for (int i = 0; i < read->count && suits; i++)

@@ -92,7 +92,8 @@ void graph_guard(Graph *graph, const char *label, Shape shape, Formula misfit)
     table.shape = (Shape){1, {formula_integer(graph, 1)}};
     table.elements = only;
     Node *guard = graph_define(
-        graph, model, (Definition){.body = formula_read(graph, graph_constant(graph, table), index)});
+        graph, model,
+        (Definition){.body = formula_read(graph, graph_constant(graph, table), index)});
     guard->is_guard = true;
     PUSH(graph->arena, graph->guards, guard);
 }

@@ -88,7 +88,8 @@ static bool take_sample(Runner *runner, int scene, double batch)
     double total = 0;
     double total_calls = 0;
     do {
-        if (!child_try(runner->kernel.child, make_cold(&runner->kernel, scene, runner->method->cold)))
+        if (!child_try(runner->kernel.child,
+                       make_cold(&runner->kernel, scene, runner->method->cold)))
             return false;
         int64_t calls = runner->method->cold ? 1 : 1 + (int64_t)(batch / *seconds);
         if (!kernel_call(&runner->kernel, scene, PLACE_AT_START, calls, seconds))

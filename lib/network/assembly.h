@@ -18,11 +18,11 @@ typedef struct {
     MemoryPlan memory;
     NetworkCode code;
     NetworkFace face;
-    int64_t *weights_at; /* for each variant, each call's place in the file */
+    int64_t *weights_at;    /* for each variant, each call's place in the file */
     int64_t repeated_bytes; /* of weights that kernels for different sizes pack differently */
-    int weights_file;    /* in memory */
-    char *weights;       /* that file, mapped */
-    const char *library; /* the finished one */
+    int weights_file;       /* in memory */
+    char *weights;          /* that file, mapped */
+    const char *library;    /* the finished one */
 } Assembly;
 
 Error assemble_network(Assembly *assembly, const TaskChoices *choices, const Choices *records);

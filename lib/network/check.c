@@ -33,7 +33,8 @@ typedef struct {
 static const Task *task_of(const Checker *checker, int64_t call)
 {
     const Network *network = &checker->trial.assembly->network;
-    return &network->tasks.items[network->calls.items[call].forms[checker->trial.variant].task].task;
+    return &network->tasks.items[network->calls.items[call].forms[checker->trial.variant].task]
+                .task;
 }
 
 static void expect_call(const Checker *checker, int64_t call)
@@ -93,9 +94,9 @@ static Comparison compare(const Checker *checker, const Node *node, const void *
         within &= error == 0 || (isfinite(value) && error <= TOLERANCE * (fabs(value) + typical));
         worst = greater(error, worst);
     }
-    return (Comparison){
-        type_info[node->type].is_float ? within : memcmp(got, expected, (size_t)bytes) == 0,
-        worst / (largest > 0 ? largest : 1), count, blanks};
+    return (Comparison){type_info[node->type].is_float ? within
+                                                       : memcmp(got, expected, (size_t)bytes) == 0,
+                        worst / (largest > 0 ? largest : 1), count, blanks};
 }
 
 /* The unfused nodes between the values that the library gave and this one, in order. */

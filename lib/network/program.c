@@ -55,7 +55,8 @@ Workload *describe_network(Assembly *assembly)
     add_ports(arena, &graph->inputs, workload, is_bool);
     add_ports(arena, &graph->outputs, workload, is_bool);
     for (int i = 0; i < network->calls.count; i++)
-        PUSH(arena, face->calls, network->tasks.items[network->calls.items[i].forms[0].task].task.name);
+        PUSH(arena, face->calls,
+             network->tasks.items[network->calls.items[i].forms[0].task].task.name);
     Task task = {.name = network->name, .workload = workload, .target = assembly->choices->target};
     face->task = arena_copy(arena, &task, sizeof task);
     face->is_bool = is_bool;
@@ -99,7 +100,8 @@ static int64_t slot_of(const Graph *graph, const Node *owner)
     int64_t slot = FRAME_SIZES + graph->sizes.count + 1;
     for (int i = 0;; i++) {
         int output = i - graph->inputs.count;
-        const Node *node = (output < 0 ? graph->inputs.items[i] : graph->outputs.items[output]).node;
+        const Node *node =
+            (output < 0 ? graph->inputs.items[i] : graph->outputs.items[output]).node;
         if (node == owner)
             return slot;
         slot += !node->is_state;
@@ -117,8 +119,8 @@ static void add_tensor(const ProgramWriter *writer, Node *node)
              offset->sizes ? term_of(graph, offset, graph->length->integer) * width : 0);
 }
 
-static void add_call(const ProgramWriter *writer, Node *result, const GraphExcerpt *excerpt, const Workload *workload,
-                     int64_t weights, int64_t scratch)
+static void add_call(const ProgramWriter *writer, Node *result, const GraphExcerpt *excerpt,
+                     const Workload *workload, int64_t weights, int64_t scratch)
 {
     const Graph *graph = writer->graph;
     PUSH(graph->arena, writer->code->program,
@@ -128,7 +130,9 @@ static void add_call(const ProgramWriter *writer, Node *result, const GraphExcer
     add_slot(writer, NO_SLOT, 0, 0);
     for (int i = 0; i < graph->sizes.count; i++) {
         if (excerpt->sizes >> i & 1)
-            add_slot(writer, i == writer->code->facts.state.length_size ? LENGTH_SLOT : FRAME_SIZES + i, -graph->sizes.items[i].least, 0);
+            add_slot(writer,
+                     i == writer->code->facts.state.length_size ? LENGTH_SLOT : FRAME_SIZES + i,
+                     -graph->sizes.items[i].least, 0);
     }
     for (int i = 0; i < workload->tensors.count - 1; i++) {
         if (i < excerpt->operands.count)
@@ -179,8 +183,9 @@ void write_program(Assembly *assembly)
             const NetworkCall *call = &network->calls.items[i];
             const CallForm *form = &call->forms[variant];
             PUSH(graph->arena, code->program, form->task);
-            add_call(&writer, call->result, &form->excerpt, network->tasks.items[form->task].task.workload,
-                     *weights++, assembly->memory.scratch[i]);
+            add_call(&writer, call->result, &form->excerpt,
+                     network->tasks.items[form->task].task.workload, *weights++,
+                     assembly->memory.scratch[i]);
         }
         code->program.items[start] = code->program.count - start;
     }

@@ -85,7 +85,8 @@ void trial_copy_state(const NetworkTrial *trial, bool stores)
         int64_t at = memory->results[node->whole->number];
         if (state->before->whole != state->after->whole)
             at += memory->halves_at + (stores ? 0 : memory->half_bytes);
-        trial_copy(trial, node, trial->values[node->number], (char *)trial->plan->scratch + at, stores);
+        trial_copy(trial, node, trial->values[node->number], (char *)trial->plan->scratch + at,
+                   stores);
     }
 }
 

@@ -94,7 +94,8 @@ static Error drop_repeats(Packer *packer)
     Assembly *assembly = packer->assembly;
     char *file = assembly->weights;
     int64_t end = sizeof(WeightsHeading);
-    for (Pack *pack = packer->packs.items; pack < packer->packs.items + packer->packs.count; pack++) {
+    for (Pack *pack = packer->packs.items; pack < packer->packs.items + packer->packs.count;
+         pack++) {
         const Pack *twin = packer->packs.items;
         while (twin < pack && !(twin->bytes == pack->bytes &&
                                 memcmp(file + twin->at, file + pack->at, (size_t)pack->bytes) == 0))
@@ -135,7 +136,8 @@ Error pack_weights(Assembly *assembly, const char *path)
         const CallForm *form = &call->forms[i / network->calls.count];
         int number = pack_number(&distinct, form);
         if (number == packer.packs.count) {
-            Pack pack = {call, form, round_up(bytes, BLOCK_ALIGNMENT), assembly->constant_bytes[form->task]};
+            Pack pack = {call, form, round_up(bytes, BLOCK_ALIGNMENT),
+                         assembly->constant_bytes[form->task]};
             PUSH(arena, packer.packs, pack);
             bytes = pack.at + pack.bytes;
         }

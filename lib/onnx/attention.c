@@ -202,12 +202,11 @@ static Formula earlier_rows(Operation *op, Node *last_rows, Shape queries, Formu
 {
     Shape batch = part_of(queries, BATCH, BATCH + 1);
     last_rows = last_rows->shape.rank > 0 ? last_rows : reshaped(op, last_rows, batch);
-    NEED(last_rows->type == TYPE_I32 &&
-             extents_fit(op, last_rows->shape.at[0], batch.at[0]) &&
+    NEED(last_rows->type == TYPE_I32 && extents_fit(op, last_rows->shape.at[0], batch.at[0]) &&
              extents_fit(op, shape_elements(op->graph, last_rows->shape), batch.at[0]),
          "its lengths must be int32, one for each sequence");
-    Formula earlier = WRITE("min(max(i64(a) + 1 - b, 0), c)", element(op, last_rows),
-                            queries.at[TOKEN], kept);
+    Formula earlier =
+        WRITE("min(max(i64(a) + 1 - b, 0), c)", element(op, last_rows), queries.at[TOKEN], kept);
     if (only_grows)
         graph_guard(op->graph, op->label, batch, WRITE("a != b", earlier, kept));
     return only_grows || is_integer(kept, 0) ? kept : earlier;

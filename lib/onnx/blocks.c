@@ -7,16 +7,17 @@
 typedef struct {
     int64_t bits, per_byte, length; /* of a block */
     Formula rows, blocks;
-    Node *scales; /* [row, block] */
-    Node *zeros;  /* the same, a byte each; NULL if each is the middle code */
+    Node *scales;       /* [row, block] */
+    Node *zeros;        /* the same, a byte each; or NULL */
+    int64_t usual_zero; /* without those */
+    bool is_signed;
 } Blocks;
-
-static const Node sum_like = {.type = TYPE_I32};
 
 static Formula unpacked(Operation *op, const Blocks *self, Formula byte, Formula part)
 {
-    return WRITE(self->per_byte == 1 ? "i32(a)" : "i32((a >> b * c) & d)", byte, part,
-                 number(op, self->bits), number(op, (1 << self->bits) - 1));
+    Formula code = WRITE(self->per_byte == 1 ? "i32(a)" : "i32((a >> b * c) & d)", byte, part,
+                         number(op, self->bits), number(op, (1 << self->bits) - 1));
+    return self->is_signed ? WRITE("(a ^ 8) - 8", code) : code;
 }
 
 /* Of the code at `place` in a row of a matrix of bytes. */
@@ -42,6 +43,7 @@ static Blocks read_packing(Operation *op, int64_t usual_length)
     NEED(self.length >= 16 && self.length % 8 == 0 && self.length <= INT16_MAX,
          "its block size is out of range");
     self.per_byte = 8 / self.bits;
+    self.usual_zero = 1 << (self.bits - 1);
     return self;
 }
 
@@ -58,6 +60,10 @@ static void read_scales(Operation *op, Blocks *self, int64_t rows, int64_t depth
     self->scales = reshaped(op, learned_input(op, 2), shape);
     if (!optional_input(op, 3))
         return;
+    if (input(op, 3)->nibbles) {
+        self->zeros = reshaped(op, learned_input(op, 3), shape);
+        return;
+    }
     Node *packed = bytes_input(
         op, 3, (Shape){2, {self->rows, number(op, ceil_divide(blocks, self->per_byte))}});
     Shape own = axes_of(op, shape);
@@ -68,7 +74,7 @@ static void read_scales(Operation *op, Blocks *self, int64_t rows, int64_t depth
 static Formula zero_at(Operation *op, const Blocks *self, Shape block)
 {
     return self->zeros ? WRITE("i32(a)", element_at(op, self->zeros, block))
-                       : number(op, 1 << (self->bits - 1));
+                       : number(op, self->usual_zero);
 }
 
 void write_gather_blocks(Operation *op)
@@ -79,7 +85,15 @@ void write_gather_blocks(Operation *op)
     NEED(table.rank == 2 && axis_within(op, whole_attribute(op, "gather_axis", 0), 2) == 0 &&
              axis_within(op, whole_attribute(op, "quantize_axis", 1), 2) == 1,
          "kiln gathers only rows of a matrix, with the blocks along them");
-    int64_t width = fixed_value(op, table.at[1]) * self.per_byte;
+    Node *nibbles = input(op, 0)->nibbles;
+    int64_t width = fixed_value(op, table.at[1]) * (nibbles ? 1 : self.per_byte);
+    if (nibbles) {
+        NEED(self.bits == 4 && width % 2 == 0, "it needs rows of whole bytes, and 4 for its bits");
+        self.is_signed = input(op, 0)->type == TYPE_I8;
+        self.usual_zero = 0;
+        table.at[1] = number(op, width / 2);
+        op->inputs.items[0] = nibbles;
+    }
     read_scales(op, &self, fixed_value(op, table.at[0]), width);
     Shape shape = picks->shape;
     extend(op, &shape, number(op, width));

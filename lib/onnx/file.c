@@ -147,11 +147,33 @@ static const void *typed_elements(Arena *arena, const Onnx__TensorProto *tensor,
     return elements;
 }
 
+/* Its elements in bytes. They lie two to a byte, the first in the low half. */
+static Node *unpacked_nibbles(Graph *graph, Node *packed, Shape shape, bool is_signed)
+{
+    Node model = *packed;
+    model.type = is_signed ? TYPE_I8 : TYPE_U8;
+    model.shape = shape;
+    Formula place = formula_integer(graph, 0);
+    for (int i = 0; i < shape.rank; i++)
+        place =
+            FORMULA(graph, "a * b + c", place, shape.at[i], formula_axis(graph, i, shape.at[i]));
+    Formula byte = formula_read(graph, packed, (Shape){1, {FORMULA(graph, "a / 2", place)}});
+    Formula body =
+        FORMULA(graph, is_signed ? "i8((i32(a >> b % 2 * 4 & 15) ^ 8) - 8)" : "a >> b % 2 * 4 & 15",
+                byte, place);
+    Node *node = graph_define(graph, model, (Definition){.body = body});
+    node->nibbles = packed;
+    return node;
+}
+
 Error onnx_tensor(Graph *graph, const OnnxFile *file, const Onnx__TensorProto *tensor,
                   const char *label, Node **node)
 {
-    Node model = {.kind = "constant", .label = label};
-    TRY(onnx_type(tensor->data_type, &model));
+    enum { UINT4 = 21, INT4 = 22 };
+    Node model = {.kind = "constant", .label = label, .type = TYPE_U8};
+    bool has_nibbles = tensor->data_type == UINT4 || tensor->data_type == INT4;
+    if (!has_nibbles)
+        TRY(onnx_type(tensor->data_type, &model));
     if (tensor->n_dims > MAX_RANK)
         return failure("it has more than %d dimensions", MAX_RANK);
     double most = 1;
@@ -161,6 +183,9 @@ Error onnx_tensor(Graph *graph, const OnnxFile *file, const Onnx__TensorProto *t
             return failure("its shape is out of range");
         model.shape.at[model.shape.rank++] = formula_integer(graph, tensor->dims[i]);
     }
+    const Shape shape = model.shape;
+    if (has_nibbles)
+        model.shape = (Shape){1, {FORMULA(graph, "(a + 1) / 2", shape_elements(graph, shape))}};
     size_t bytes = (size_t)node_bytes(graph, &model, NULL);
     if (bytes == 0)
         model.elements = "";
@@ -172,7 +197,9 @@ Error onnx_tensor(Graph *graph, const OnnxFile *file, const Onnx__TensorProto *t
         model.elements = typed_elements(graph->arena, tensor, model.type,
                                         bytes / (size_t)type_info[model.type].bytes);
     if (!model.elements && !model.file)
-        return failure("its data do not fill its shape %s", extents_text(graph, model.shape));
+        return failure("its data do not fill its shape %s", extents_text(graph, shape));
     *node = graph_constant(graph, model);
+    if (has_nibbles)
+        *node = unpacked_nibbles(graph, *node, shape, tensor->data_type == INT4);
     return success();
 }

@@ -80,7 +80,8 @@ static Error read_graph(Arena *arena, const Command *command, const OnnxFile *fi
         next = graph_new(arena);
         graph->exact = flags->choices.exact;
         graph->narrows = narrows;
-        graph->panel_rows = SHARED_PANEL_VECTORS * flags->choices.target.vector_bytes / (int)sizeof(float);
+        graph->panel_rows =
+            SHARED_PANEL_VECTORS * flags->choices.target.vector_bytes / (int)sizeof(float);
         refusals = (Text){.arena = arena};
         error = onnx_import(graph, file, flags, &refusals);
         attempts++;

@@ -117,15 +117,17 @@ static void gather_attributes(Operation *op, const Names *names, const Onnx__Nod
 /* f16 and bf16 only store, so arithmetic is done in f32 and its results are rounded. */
 static void write_operator(Operation *op)
 {
-    static const Node wide = {.type = TYPE_F32};
     const Node *narrow = NULL;
+    for (int i = 0; i < op->inputs.count && !op->row->takes_nibbles; i++)
+        NEED(!op->inputs.items[i] || !op->inputs.items[i]->nibbles,
+             "kiln does not support int4 and uint4 here");
     for (int i = 0; i < op->inputs.count && !op->row->moves; i++) {
         Node *given = op->inputs.items[i];
         if (!given || !type_only_stores(given->type))
             continue;
         const Node *first = op->inputs.items[0];
         narrow = i == 0 || !first || !type_info[first->type].is_float ? given : narrow;
-        op->inputs.items[i] = converted(op, given, &wide);
+        op->inputs.items[i] = converted(op, given, &float_like);
     }
     op->row->write(op);
     for (int i = 0; i < op->outputs.count && narrow; i++) {
@@ -310,6 +312,8 @@ Error onnx_import(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
         const char *name = proto->output[i]->name;
         TRY(check_port(file, name, &listed, graph->arena));
         Node *node = value_of(&importer, &names, name, "output", "the graph");
+        if (node && node->nibbles)
+            return failure("%s has an output of int4 or uint4", file->path);
         is_whole = is_whole && node;
         if (node)
             graph_output(graph, name, node);
@@ -322,6 +326,7 @@ Error onnx_import(Graph *graph, const OnnxFile *file, const NetworkFlags *flags,
         refused += refusal->count;
     }
     TRY(error);
-    return is_whole ? keep_states(graph, importer.inputs)
-                    : failure("%d in all; 'kiln help operators' lists what kiln can compile", refused);
+    return is_whole
+               ? keep_states(graph, importer.inputs)
+               : failure("%d in all; 'kiln help operators' lists what kiln can compile", refused);
 }

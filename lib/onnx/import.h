@@ -24,7 +24,8 @@ typedef struct {
     LIST(NamedChoice) shapes, constants, states;
 } NetworkFlags;
 
-#define NETWORK_DEFAULTS {.task = {.target = "host", .threads = -1}, .precision = "f32", .choices.weight = 1}
+#define NETWORK_DEFAULTS                                                                           \
+    {.task = {.target = "host", .threads = -1}, .precision = "f32", .choices.weight = 1}
 
 // clang-format off
 #define NETWORK_OPTIONS(flags) \
@@ -62,7 +63,8 @@ typedef struct {
 /* "" for one that has none, or is NULL. */
 static inline const char *dimension_name(const Onnx__TensorShapeProto__Dimension *dimension)
 {
-    return dimension && dimension->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM
+    return dimension &&
+                   dimension->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM
                ? dimension->dim_param
                : "";
 }

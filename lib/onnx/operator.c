@@ -11,6 +11,8 @@ enum { LONGEST_LIST = 4096, MOST_FOLDED_TERMS = 1 << 24 };
 
 const Node truth_like = {.type = TYPE_U8, .is_bool = true};
 const Node index_like = {.type = TYPE_I64};
+const Node sum_like = {.type = TYPE_I32};
+const Node float_like = {.type = TYPE_F32};
 
 void refuse(Operation *op, const char *format, ...)
 {

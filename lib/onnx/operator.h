@@ -24,6 +24,7 @@ typedef struct {
     } numbers[2];
     Reducer reducer;
     bool moves;          /* it computes nothing, and so takes f16 and bf16 as they are */
+    bool takes_nibbles;  /* weights of int4 and uint4, which it sees as bytes */
     bool is_microsoft;   /* it is of the domain com.microsoft */
     const char *ignored; /* attributes that have no bearing on inference, between spaces */
 } Operator;
@@ -118,7 +119,7 @@ Formula wrapped_index(Operation *op, Formula index, Formula extent);
 
 /* ---- Results. Each has the type of `like`. */
 
-extern const Node truth_like, index_like;
+extern const Node truth_like, index_like, sum_like, float_like;
 
 Node *reduction(Operation *op, const Node *like, const char *kind, Shape shape,
                 Definition definition);

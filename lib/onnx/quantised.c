@@ -2,9 +2,6 @@
  * the pass multiply_integers finds them. */
 #include "onnx/operator.h"
 
-static const Node float_like = {.type = TYPE_F32};
-static const Node sum_like = {.type = TYPE_I32};
-
 Node *learned_input(Operation *op, int place)
 {
     Node *node = input(op, place);

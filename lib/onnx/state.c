@@ -70,11 +70,13 @@ static Declared find_added(FileInputs inputs, const char *name)
 {
     for (int i = 0; i < inputs.count * MAX_RANK; i++) {
         size_t place = (size_t)(i % MAX_RANK);
-        if (!same_text(dimension_name(dimension_at(inputs.items[i / MAX_RANK].declared, place)), name))
+        if (!same_text(dimension_name(dimension_at(inputs.items[i / MAX_RANK].declared, place)),
+                       name))
             continue;
         for (const FileInput *other = inputs.items; other < inputs.items + inputs.count; other++) {
             Declared added = dimension_at(other->declared, place);
-            if (!other->partner && added && added->value_case && !same_text(dimension_name(added), name))
+            if (!other->partner && added && added->value_case &&
+                !same_text(dimension_name(added), name))
                 return added;
         }
     }

@@ -59,8 +59,8 @@ void drive_network(FrameSlot *frame, const Team *team)
         const CompiledKernel *kernel = network.kernels[*next++];
         int64_t slots = *next++;
         for (int64_t i = 0; i < slots; i++, next += 3)
-            own[i].size =
-                (next[0] < 0 ? others[~next[0]] : frame[next[0]]).size + next[1] + (next[2] * length);
+            own[i].size = (next[0] < 0 ? others[~next[0]] : frame[next[0]]).size + next[1] +
+                          (next[2] * length);
         own[FRAME_STATUS].status = status;
         kernel->drive(own, team);
         status = own[FRAME_STATUS].status;

@@ -167,7 +167,8 @@ struct Plan {
 /* Adds the plans that it has for a unit and its vectors. It sees those of the rules before it. */
 typedef void TilingRule(const Sketcher *sketcher, Unit *unit);
 TilingRule plan_histogram, plan_winograd, plan_register_tile, plan_vector_reduction, plan_plain;
-TilingRule plan_parted_tile, plan_ordered, plan_block_tiles, plan_cross_thread, plan_turn, plan_thread_map;
+TilingRule plan_parted_tile, plan_ordered, plan_block_tiles, plan_cross_thread, plan_turn,
+    plan_thread_map;
 
 /* The dimensions that the stage's terms each give, as bits; 0 if it is no histogram. */
 uint32_t find_bins(const Schedule *schedule, const Stage *sum);
@@ -201,7 +202,8 @@ void share_loops(const Sketcher *sketcher, LoopList loops);
 /* Cuts an axis of a reduction into one part for each thread, and returns that loop. Runs cut from a
  * size's bound would leave a small call to the first, so there the parts take blocks of about so
  * many terms in turn, in a loop of `rounds`. */
-LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms, LoopRef *rounds);
+LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms,
+                    LoopRef *rounds);
 /* For a copy at the root, whose loops a postprocessor chooses. */
 void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy);
 

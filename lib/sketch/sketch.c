@@ -26,8 +26,9 @@ typedef struct {
 static FusionRule *const cpu_fusions[] = {fuse_nested_sums,     fuse_in_row_blocks, fuse_epilogues,
                                           fuse_after_deep_sums, fuse_in_pipelines,  NULL};
 
-static TilingRule *const cpu_tilings[] = {plan_histogram, plan_winograd, plan_register_tile, plan_parted_tile, plan_vector_reduction,
-                          plan_plain, NULL};
+static TilingRule *const cpu_tilings[] = {
+    plan_histogram, plan_winograd, plan_register_tile, plan_parted_tile, plan_vector_reduction,
+    plan_plain,     NULL};
 
 static const Rulebook cpu_rules = {
     (const Start[]){{&cpu_inlining, cpu_fusions},
@@ -185,7 +186,9 @@ static Error add_families(Sketcher *start, const Rulebook *rules, FusionRule *co
 static Error add_starts(Arena *arena, const Task *task, const char *layout,
                         const Treatments *treatments, Sketches *sketches)
 {
-    const Rulebook *rules = target_is_gpu(&task->target) ? &gpu_rules : task->packing == PACKING_SHARED ? &shared_packing_rules : &cpu_rules;
+    const Rulebook *rules = target_is_gpu(&task->target)      ? &gpu_rules
+                            : task->packing == PACKING_SHARED ? &shared_packing_rules
+                                                              : &cpu_rules;
     LIST(Strings) known = {0};
     int first = sketches->count;
     for (const Start *own = rules->starts; own->inlining; own++) {

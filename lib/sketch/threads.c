@@ -102,14 +102,14 @@ void share_loops(const Sketcher *sketcher, LoopList loops)
     share_task(sketcher, loops.items[0].stage);
 }
 
-LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms, LoopRef *rounds)
+LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms,
+                    LoopRef *rounds)
 {
     LoopRef whole = axis_loop(sum, axis);
     int threads = sketcher->target->threads;
     if (index_is_constant(sum->axes[axis].extent))
         return sketch_split_outer(sketcher->loops, whole, outer_extent(fixed(threads)), ".part");
-    int64_t block =
-        terms / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
+    int64_t block = terms / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
     block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
     LoopList parts = sketch_split(sketcher->loops, whole,
                                   (Split){{fixed(threads), fixed(block)}, {".round", ".part", ""}});

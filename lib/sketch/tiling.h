@@ -26,12 +26,12 @@ typedef struct {
     int64_t outer_rows, rows, columns; /* extents; outer rows are tiled only with whole rows */
     int64_t group;                     /* a tile's columns should divide it, unless it is 1 */
     int temporaries;                   /* registers that the tile cannot have */
-    int lanes, registers;              /* set by offer_register_tiles, as are `vectors` and `by_lane` */
-    int vectors; /* the one width to offer, or 0 */
-    bool reuses;                       /* both rows and columns share loads */
-    bool tallest; /* offer one height for each width, as the rows are split evenly anyway */
-    bool by_lane; /* the target multiplies by one lane of a register */
-    int row_sums; /* accumulators that each row needs besides its own */
+    int lanes, registers; /* set by offer_register_tiles, as are `vectors` and `by_lane` */
+    int vectors;          /* the one width to offer, or 0 */
+    bool reuses;          /* both rows and columns share loads */
+    bool tallest;         /* offer one height for each width, as the rows are split evenly anyway */
+    bool by_lane;         /* the target multiplies by one lane of a register */
+    int row_sums;         /* accumulators that each row needs besides its own */
 } TileShape;
 
 /* A knob for the best register tiles. Each has these parts. */

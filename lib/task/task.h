@@ -36,7 +36,7 @@ typedef struct {
     double flops, weight;
     bool exact;
     Packing packing;
-    bool cold_constants; /* its network will have pushed them out of the caches; not in the id */
+    bool cold_constants;   /* its network will have pushed them out of the caches; not in the id */
     TensorSet cold_inputs; /* and these too, as it does a decoder's cache */
     /* The values of the sizes to tune for: at least one point, even without sizes. */
     int point_count;
