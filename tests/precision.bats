@@ -37,6 +37,7 @@ END
 b = Builder()
 first, second = (b.constant(b.random.uniform(-0.1, 0.1, (256, 256)), "f2") for _ in "ab")
 x = b("Cast", b("MatMul", b.input("x", [24, 256], TensorProto.FLOAT16), first), to=TensorProto.FLOAT)
+b.nodes.reverse()  # converters leave them out of order
 onnx.save(b.model(x2=x, y=b("MatMul", x, b("Transpose", b("Cast", second, to=TensorProto.FLOAT)))), "model.onnx")
 np.savez("weights", **b.weights)
 END

@@ -129,3 +129,13 @@ END
     run -1 kiln extract bad.onnx
     [[ $output == *'QuantizeLinear: kiln does not support int4 and uint4 here'* ]]
 }
+
+@test "quantised weights that must be stored as floats are told of" {
+    with_networks <<'END'
+b = Builder()
+weights = b("DequantizeLinear", b.constant(np.ones((16, 8)), "i1"), b.constant(0.5, "f4"))
+onnx.save(b.model(y=b("MatMul", b.input("x", [3, 16]), weights)), "model.onnx")
+END
+    run -0 assemble_plainly out model.onnx
+    [[ $output == *'1 of its products cannot sum bytes'* ]]
+}

@@ -89,10 +89,12 @@ END
 }
 
 @test "a batch keeps its size while the state has rows, and the mask's bound holds for the state" {
-    assemble_plainly out "$DECODER/model.onnx" -D 'batch<=2' -D 'length<=4' -D 'past<=12' -D 'total<=6' "${STATE[@]}"
+    with_networks <<<'np.save("ids", np.array([[5, 6, 7]])); np.save("mask", np.ones((1, 3), "i8"))'
+    assemble_plainly out "$DECODER/model.onnx" -D 'batch<=2' -D 'length<=4' -D 'past<=12' -D 'total<=6' "${STATE[@]}" \
+        --input attention_mask=mask.npy --input input_ids=ids.npy
     with_decoder out <<'END'
 step(0, 3, rows=2)
-refusal(ValueError, plan.run, feed(3, 4, rows=1))
+assert "change the state's batch" in refusal(ValueError, plan.run, feed(3, 4, rows=1))
 refusal(ValueError, plan.run, feed(3, 7, rows=2))
 step(3, 6, rows=2)
 plan.rewind(0)
@@ -148,7 +150,7 @@ y = (powers / powers.sum(2, keepdims=True) @ v[0]).transpose(1, 0, 2).reshape(1,
 for first, end in (0, 3), (3, 4), (4, 6):
     feed = {"x": x[:, first:end], "mask": np.ones((1, end), "i8")}
     if first > 0:
-        refusal(IndexError, plan.run, feed | {"mask": np.arange(end)[None].clip(0, 1)})
+        assert "padding" in refusal(IndexError, plan.run, feed | {"mask": np.arange(end)[None].clip(0, 1)})
     np.testing.assert_allclose(plan.run(feed)["y"], y[:, first:end], 4 * np.finfo(x.dtype).eps)
 END
     done

@@ -319,6 +319,8 @@ class _Plan(Generic[_Result]):
     _kernel: _Kernel
     _least: Sequence[int] = ()  # of each size, in a network
     _length_size: int | None = None  # the one that counts the rows of its state
+    _bad_size = "the strides make elements of an output coincide"
+    _bad_index = "an index read from the data is out of range"
 
     def _create(self, given: Sequence[Any]) -> None:
         kernel = self._kernel
@@ -358,9 +360,6 @@ class _Plan(Generic[_Result]):
     def _allocator(self, output: _Tensor, sizes: Sequence[int]) -> _Allocate:
         return output.allocate(sizes)
 
-    def _why_bad_size(self) -> str:
-        return "the strides make elements of an output coincide"
-
     def _run(
         self, inputs: list[Any], outputs: list[Any], sizes: Sequence[int | None]
     ) -> _Result:
@@ -385,11 +384,9 @@ class _Plan(Generic[_Result]):
         if status == 0:
             return cast("_Result", outputs[0] if len(outputs) == 1 else tuple(outputs))
         if status == _BAD_SIZE:
-            raise ValueError(f"{kernel.name}: {self._why_bad_size()}")
+            raise ValueError(f"{kernel.name}: {self._bad_size}")
         if status == _BAD_INDEX:
-            raise IndexError(
-                f"{kernel.name}: an index read from the data is out of range"
-            )
+            raise IndexError(f"{kernel.name}: {self._bad_index}")
         raise RuntimeError(f"{kernel.name}_run returned {status}")
 
     def clone(self: _Self) -> _Self:  # noqa: PYI019
@@ -488,12 +485,6 @@ class _StatefulPlan(_NetworkPlan):
     def _known_sizes(self) -> Sequence[int | None]:
         places = range(len(self._kernel.sizes))
         return [self.length if i == self._length_size else None for i in places]
-
-    def _why_bad_size(self) -> str:
-        return (
-            f"the call would take the state from {self.length} rows past its bound of "
-            f"{self.most_rows}, or change another of its extents; rewind(0) starts again"
-        )
 
     @property
     def length(self) -> int:

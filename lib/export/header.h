@@ -11,7 +11,8 @@ typedef struct {
     int64_t least[MAX_SIZES];
     int64_t arena_bytes, room_bytes;
     StateFacts state;
-    Strings calls; /* the name of each call's task */
+    bool refuses_padding; /* in a mask, as a bad index */
+    Strings calls;        /* the name of each call's task */
 } NetworkFace;
 
 /* `network` is NULL for a kernel. `openmp` says whether the library needs libgomp. */

@@ -293,6 +293,26 @@ const char *export_python(Arena *arena, const Fleet *fleet)
     return text_string(&text);
 }
 
+static void write_state(Text *text, const NetworkFace *network)
+{
+    const StateFacts *state = &network->state;
+    Text causes = {.arena = text->arena};
+    if (state->length_size >= 0) {
+        text_add(text, "    _length_size = %" PRId64 "\n    most_rows = %" PRId64 "\n",
+                 state->length_size, state->most_rows);
+        text_add(&causes, "take the state past its bound of %" PRId64 " rows", state->most_rows);
+    }
+    for (int i = 0; i < network->task->workload->sizes.count; i++) {
+        if (state->kept_sizes >> i & 1)
+            text_add(&causes, "%schange the state's %s", causes.length > 0 ? ", or " : "",
+                     network->task->workload->sizes.items[i].name);
+    }
+    text_add(text, "    _bad_size = \"the call would %s; rewind(0) starts again\"\n",
+             text_string(&causes));
+    if (network->refuses_padding)
+        text_add(text, "    _bad_index = \"an index is out of range, or the mask has padding\"\n");
+}
+
 const char *export_network_python(Arena *arena, const Fleet *fleet, const NetworkFace *network)
 {
     const Workload *workload = network->task->workload;
@@ -312,8 +332,7 @@ const char *export_network_python(Arena *arena, const Fleet *fleet, const Networ
     for (int i = 0; i < workload->sizes.count; i++)
         text_add(&text, "%" PRId64 ",", network->least[i]);
     text_add(&text, ")\n");
-    if (network->state.length_size >= 0)
-        text_add(&text, "    _length_size = %" PRId64 "\n    most_rows = %" PRId64 "\n",
-                 network->state.length_size, network->state.most_rows);
+    if (network->state.tensors > 0)
+        write_state(&text, network);
     return text_string(&text);
 }

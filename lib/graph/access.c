@@ -22,6 +22,15 @@ Formula weights_of(const Node *node)
     return NULL;
 }
 
+bool is_dequantised(Graph *graph, const Node *constant)
+{
+    const Node *first = constant;
+    for (Formulas reads; (reads = formula_reads(graph->arena, first->definition.body)).count > 0;)
+        first = reads.items[0]->node;
+    return type_info[constant->type].is_float && type_info[first->type].bytes == 1 &&
+           !first->is_bool;
+}
+
 WorkKind work_of(Graph *graph, const Node *node)
 {
     Formulas reads =

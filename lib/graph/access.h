@@ -13,6 +13,8 @@ WorkKind work_of(Graph *graph, const Node *node);
 /* The read of a constant that a reduction's term is a product with, or NULL. It may be
  * converted or unpacked first. */
 Formula weights_of(const Node *node);
+/* Whether it holds floats that are computed from bytes. */
+bool is_dequantised(Graph *graph, const Node *constant);
 /* A read or one fixed value, chosen by position. */
 bool is_padding(Graph *graph, const Node *node);
 /* If the node only makes f32 of a read of f16 or bf16, that read; else NULL. */

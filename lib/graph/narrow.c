@@ -30,13 +30,6 @@ static Formula narrowed_read(Graph *graph, Formula read)
     return formula_read(graph, narrowed(graph, read->node), indices_of(read));
 }
 
-static bool is_dequantised(Graph *graph, const Node *node)
-{
-    Formulas reads = formula_reads(graph->arena, node->definition.body);
-    return reads.count > 0 ? is_dequantised(graph, reads.items[0]->node)
-                           : !type_info[node->type].is_float;
-}
-
 Definition narrow_product(Graph *graph, Definition product)
 {
     /* Fewer would leave most of a dot instruction's work to its edges. */

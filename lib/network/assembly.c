@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "export/names.h"
+#include "graph/access.h"
 #include "lower/lower.h"
 
 #include <inttypes.h>
@@ -161,6 +162,16 @@ static void warn_of_choices(const Assembly *assembly)
             assembly_note(assembly, "a call needs %s >= %" PRId64, graph->sizes.items[i].name,
                           graph->sizes.items[i].least);
     }
+    int expanded = 0;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        Formula weights = graph->nodes.items[i]->leader ? weights_of(graph->nodes.items[i]) : NULL;
+        expanded += weights && is_dequantised(assembly->network.graph, weights->node);
+    }
+    if (expanded > 0)
+        assembly_note(assembly,
+                      "%d of its products cannot sum bytes, so their quantised weights are "
+                      "stored as floats; see 'kiln help operators'",
+                      expanded);
     if (assembly->repeated_bytes * 100 > assembly->code.facts.heading.bytes)
         assembly_note(assembly,
                       "%.1f MB of its weights are second copies, for kernels that pack them "

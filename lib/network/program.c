@@ -60,6 +60,7 @@ Workload *describe_network(Assembly *assembly)
     Task task = {.name = network->name, .workload = workload, .target = assembly->choices->target};
     face->task = arena_copy(arena, &task, sizeof task);
     face->is_bool = is_bool;
+    face->refuses_padding = graph->guards.count > 0;
     return workload;
 }
 

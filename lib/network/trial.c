@@ -45,7 +45,8 @@ static Tensor test_tensor(const Network *network, const Node *input)
             tensor.has_range = found = true;
         }
     }
-    tensor.low = tensor.has_range && !found && network->graph->guards.count > 0; /* no padding */
+    if (tensor.has_range && !found && network->graph->guards.count > 0)
+        tensor.low = 1; /* a mask without padding */
     return tensor;
 }
 
@@ -97,31 +98,46 @@ static bool has_sum(Shape shape)
     return shape.rank > 0;
 }
 
+/* The one unsettled size that the extent has, if it is that plus settled ones; or -1. */
+static int size_to_settle(Graph *graph, Formula extent, unsigned settled)
+{
+    int size = __builtin_ffs((int)(extent->sizes & ~settled)) - 1;
+    return size >= 0 &&
+                   !(formula_subtract(graph, extent, formula_size(graph, size))->sizes & ~settled)
+               ? size
+               : -1;
+}
+
 static Error read_input(NetworkTrial *trial, const Node *input, const char *path, unsigned *settled)
 {
     Graph *graph = trial->assembly->network.graph;
     ArrayForm form = {input->label, input->type, .rank = input->shape.rank};
+    int open[MAX_RANK] = {0};
     for (int d = 0; d < form.rank; d++) {
         Formula extent = input->shape.at[d];
-        form.shape[d] = extent->kind == FORMULA_SIZE && !(*settled & extent->sizes)
-                            ? -1
-                            : formula_sized(graph, extent, trial->sizes)->integer;
+        open[d] = size_to_settle(graph, extent, *settled);
+        form.shape[d] = open[d] >= 0 ? -1 : formula_sized(graph, extent, trial->sizes)->integer;
     }
     size_t bytes = 0;
     TRY(npy_read_array(path, &form, &trial->values[input->number], &bytes));
     for (int d = 0; d < form.rank; d++) {
-        Formula extent = input->shape.at[d];
-        if (extent->kind != FORMULA_SIZE)
+        if (open[d] < 0)
             continue;
-        const GraphSize *size = &graph->sizes.items[extent->integer];
-        if (form.shape[d] < size->least || form.shape[d] > size->bound ||
-            ((*settled & extent->sizes) && trial->sizes[extent->integer] != form.shape[d]))
+        const GraphSize *size = &graph->sizes.items[open[d]];
+        int64_t *known = &trial->sizes[open[d]];
+        int64_t value = *known + form.shape[d] -
+                        formula_sized(graph, input->shape.at[d], trial->sizes)->integer;
+        if (value < size->least || value > size->bound ||
+            ((*settled >> open[d] & 1) && *known != value))
             return failure("%s has the wrong shape: it makes %s %" PRId64
                            ", which must be one number from %" PRId64 " to %" PRId64,
-                           path, size->label, form.shape[d], size->least, size->bound);
-        trial->sizes[extent->integer] = form.shape[d];
-        *settled |= extent->sizes;
+                           path, size->label, value, size->least, size->bound);
+        *known = value;
+        *settled |= 1U << open[d];
     }
+    /* An extent with several open sizes has taken them as they were. */
+    for (int d = 0; d < form.rank; d++)
+        *settled |= input->shape.at[d]->sizes;
     return success();
 }
 
@@ -156,7 +172,7 @@ Error trial_fill(NetworkTrial *trial, const int64_t *sizes, int draw)
     memcpy(trial->sizes, sizes, sizeof trial->sizes);
     trial->values = NEW_ARRAY(graph->arena, void *, graph->numbers);
     unsigned settled = 0;
-    /* A sum of sizes settles none, so the inputs that have one are read last. */
+    /* A sum of sizes settles only the last of them, so the inputs that have one are read last. */
     for (int i = 0; i < 2 * choices->inputs.count; i++) {
         const NamedChoice *given = &choices->inputs.items[i % choices->inputs.count];
         for (const Port *port = graph->inputs.items;

@@ -88,20 +88,36 @@ static Error map_file(Assembly *assembly, int64_t bytes)
     return success();
 }
 
-/* Kernels for different sizes share a pack if they have packed it to the same bytes. */
+/* The first that has the same bytes, which may be itself. */
+static const Pack *first_alike(const Packer *packer, const Pack *pack)
+{
+    const char *file = packer->assembly->weights;
+    const Pack *first = packer->packs.items;
+    while (first < pack && !(first->bytes == pack->bytes &&
+                             memcmp(file + first->at, file + pack->at, (size_t)pack->bytes) == 0))
+        first++;
+    return first;
+}
+
+static bool is_calls_first(const Packer *packer, const Pack *pack)
+{
+    const Pack *first = packer->packs.items;
+    while (first->call != pack->call)
+        first++;
+    return first == pack;
+}
+
+/* Keeps one of each set of equal packs, and closes the gaps. */
 static Error drop_repeats(Packer *packer)
 {
     Assembly *assembly = packer->assembly;
     char *file = assembly->weights;
     int64_t end = sizeof(WeightsHeading);
-    for (Pack *pack = packer->packs.items; pack < packer->packs.items + packer->packs.count;
-         pack++) {
-        const Pack *twin = packer->packs.items;
-        while (twin < pack && !(twin->bytes == pack->bytes &&
-                                memcmp(file + twin->at, file + pack->at, (size_t)pack->bytes) == 0))
-            twin++;
-        if (twin < pack) {
-            pack->at = twin->at;
+    for (int i = 0; i < packer->packs.count; i++) {
+        Pack *pack = &packer->packs.items[i];
+        const Pack *first = first_alike(packer, pack);
+        if (first != pack) {
+            pack->at = first->at;
             continue;
         }
         int64_t at = round_up(end, BLOCK_ALIGNMENT);
@@ -109,9 +125,7 @@ static Error drop_repeats(Packer *packer)
         memmove(file + at, file + pack->at, (size_t)pack->bytes);
         pack->at = at;
         end = at + pack->bytes;
-        for (twin = packer->packs.items; twin < pack && twin->call != pack->call;)
-            twin++;
-        assembly->repeated_bytes += twin < pack ? pack->bytes : 0;
+        assembly->repeated_bytes += is_calls_first(packer, pack) ? 0 : pack->bytes;
     }
     int64_t *bytes = &assembly->code.facts.heading.bytes;
     if (mremap(file, (size_t)*bytes, (size_t)end, 0) == MAP_FAILED ||
@@ -128,20 +142,19 @@ Error pack_weights(Assembly *assembly, const char *path)
     Packer packer = {assembly, .path = path};
     Ir distinct = {.arena = arena};
     int64_t bytes = sizeof(WeightsHeading);
-    int variants = network->variants.count;
-    assembly->weights_at = NEW_ARRAY(arena, int64_t, network->calls.count *variants);
+    int count = network->calls.count * network->variants.count;
+    int *numbers = NEW_ARRAY(arena, int, count);
     /* By variant, so that a call reads the file from front to back. */
-    for (int i = 0; i < network->calls.count * variants; i++) {
+    for (int i = 0; i < count; i++) {
         const NetworkCall *call = &network->calls.items[i % network->calls.count];
         const CallForm *form = &call->forms[i / network->calls.count];
-        int number = pack_number(&distinct, form);
-        if (number == packer.packs.count) {
+        numbers[i] = pack_number(&distinct, form);
+        if (numbers[i] == packer.packs.count) {
             Pack pack = {call, form, round_up(bytes, BLOCK_ALIGNMENT),
                          assembly->constant_bytes[form->task]};
             PUSH(arena, packer.packs, pack);
             bytes = pack.at + pack.bytes;
         }
-        assembly->weights_at[i] = number; /* until its place is settled */
         for (int j = 0; j < form->excerpt.operands.count; j++) {
             if (form->excerpt.operands.items[j]->role == ROLE_CONST)
                 TRY(evaluate_constant(network->graph, form->excerpt.operands.items[j]));
@@ -150,7 +163,8 @@ Error pack_weights(Assembly *assembly, const char *path)
     TRY(map_file(assembly, bytes));
     TRY(packer.packs.count > 0 ? run_isolated(pack_all, &packer) : success());
     TRY(drop_repeats(&packer));
-    for (int i = 0; i < network->calls.count * variants; i++)
-        assembly->weights_at[i] = packer.packs.items[assembly->weights_at[i]].at;
+    assembly->weights_at = NEW_ARRAY(arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        assembly->weights_at[i] = packer.packs.items[numbers[i]].at;
     return success();
 }

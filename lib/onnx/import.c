@@ -254,11 +254,30 @@ static void import_node(Importer *importer, Names *names, const Onnx__NodeProto 
         note_refusal(importer, what, op.refusal.message, op.label);
 }
 
+static bool has_inputs(Names *names, const Onnx__NodeProto *proto)
+{
+    bool has = true;
+    for (size_t i = 0; i < proto->n_input && has; i++)
+        has = !*proto->input[i] || meaning_of(names, proto->input[i])->is_defined;
+    return has;
+}
+
 static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes,
                          size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        import_node(importer, names, nodes[i]);
+    /* Converters to f16 put a cast after its readers, so a node waits for its inputs. Those that
+     * would wait for ever are refused in the last round. */
+    bool *done = NEW_ARRAY(importer->graph->arena, bool, count);
+    for (bool moved = true, is_last = false; !is_last;) {
+        is_last = !moved;
+        moved = false;
+        for (size_t i = 0; i < count; i++) {
+            if (done[i] || !(is_last || has_inputs(names, nodes[i])))
+                continue;
+            import_node(importer, names, nodes[i]);
+            done[i] = moved = true;
+        }
+    }
 }
 
 /* The names go into a Python module. */

@@ -65,35 +65,37 @@ static Declared dimension_at(const Onnx__ValueInfoProto *value, size_t place)
     return shape && place < shape->n_dim ? shape->dim[place] : NULL;
 }
 
-/* Where a mask has the name, the first other input has the number of new tokens. */
+/* Where a mask has the name, as in [batch, total], the tokens have their number: [batch, length].
+ */
 static Declared find_added(FileInputs inputs, const char *name)
 {
-    for (int i = 0; i < inputs.count * MAX_RANK; i++) {
-        size_t place = (size_t)(i % MAX_RANK);
-        if (!same_text(dimension_name(dimension_at(inputs.items[i / MAX_RANK].declared, place)),
-                       name))
-            continue;
-        for (const FileInput *other = inputs.items; other < inputs.items + inputs.count; other++) {
-            Declared added = dimension_at(other->declared, place);
-            if (!other->partner && added && added->value_case &&
-                !same_text(dimension_name(added), name))
-                return added;
+    for (size_t place = 0; place < MAX_RANK; place++) {
+        bool has_name = false;
+        Declared added = NULL;
+        for (const FileInput *input = inputs.items; input < inputs.items + inputs.count; input++) {
+            Declared own = input->partner ? NULL : dimension_at(input->declared, place);
+            if (same_text(dimension_name(own), name))
+                has_name = true;
+            else if (own && own->value_case && !added)
+                added = own;
         }
+        if (has_name && added)
+            return added;
     }
     return NULL;
 }
 
 GrownDimension find_grown_dimension(FileInputs inputs)
 {
-    for (int i = 0; i < inputs.count * MAX_RANK; i++) {
-        const FileInput *input = &inputs.items[i / MAX_RANK];
-        const char *name = dimension_name(dimension_at(input->partner, (size_t)(i % MAX_RANK)));
-        Declared kept = dimension_at(input->declared, (size_t)(i % MAX_RANK));
-        Declared added = *name && *dimension_name(kept) && !same_text(dimension_name(kept), name)
-                             ? find_added(inputs, name)
-                             : NULL;
-        if (added)
-            return (GrownDimension){name, kept, added};
+    for (const FileInput *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        for (size_t place = 0; dimension_at(input->partner, place); place++) {
+            const char *name = dimension_name(dimension_at(input->partner, place));
+            Declared kept = dimension_at(input->declared, place);
+            bool grows = *name && *dimension_name(kept) && !same_text(dimension_name(kept), name);
+            Declared added = grows ? find_added(inputs, name) : NULL;
+            if (added)
+                return (GrownDimension){name, kept, added};
+        }
     }
     return (GrownDimension){0};
 }
