@@ -119,7 +119,7 @@ interrupt() {
 }
 
 @test "the learned search trains, evolves and descends, and only the log hears of it" {
-    run -0 kiln tune product.kiln -D N=64 --dry --trials 22 --log log
+    run -0 kiln tune product.kiln -D N=64 --target x86-64-v3 --threads 2 --seed 1 --dry --trials 22 --log log
     [[ $output != *postproc* && $output != *"kiln train"* ]]
     grep -q 'kiln train: trained on' log
     grep -q 'mutate --neighbours' log

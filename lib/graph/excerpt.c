@@ -99,6 +99,8 @@ static Node *operand_for(Writing *writing, Node *origin, const View *view)
 
 static void note_choices(Writing *writing, Formula index, Formula extent)
 {
+    if (is_call(index, "%") && index->operands[1] == extent) /* any value will do */
+        return;
     Formulas reads = formula_reads(writing->graph->arena, index);
     double choices = fmax(formula_lowest(writing->graph, extent), 1);
     for (int i = 0; i < writing->operands.count; i++) {

@@ -11,6 +11,8 @@ enum { USUAL_TILE_ROWS = 6, MOST_TILED_ROWS = 128 };
 enum { MOST_SIZED_ROWS = 32 };
 /* A block whose operands are packed anew for it must be tall, to repay that. */
 enum { FEWEST_TALL_ROWS = 48, MOST_TALL_ROWS = 192, SHALLOWEST_CUT_SUM = 768, DEEP_STRIP = 256 };
+/* Of the widest usual tile. */
+enum { STRIP_MULTIPLE = 64 };
 
 /* Against 1 for the same stages at the root, which go through memory. */
 static const double ROW_BLOCK_WEIGHT = 2, DEEP_WEIGHT = 0.5;
@@ -253,7 +255,12 @@ Error fuse_after_deep_sums(Sketcher *sketcher, Fusion *fusion)
             rows);
         cut.chunks = chosen(sketch_number_knob(builder, host, "row_chunks", counts));
         cut.height = fixed(rows);
-        Numbers widths = doublings(DEEP_STRIP / 2, 2 * (int64_t)DEEP_STRIP, columns);
+        /* A short last strip would be padded to the others' width in a packed constant. */
+        Numbers widths = {0};
+        for (int64_t most = DEEP_STRIP / 2; most <= 2 * (int64_t)DEEP_STRIP; most *= 2)
+            add_number(&widths,
+                       round_up(ceil_divide(columns, ceil_divide(columns, most)), STRIP_MULTIPLE),
+                       columns);
         add_number(&widths, columns, columns);
         cut.width = chosen(sketch_number_knob(builder, host, "strip", widths));
         cut.usual_width = DEEP_STRIP;
