@@ -28,7 +28,19 @@ enum { SHALLOWEST_BLOCKED_SUM = 384, SHORTEST_BLOCKED_AXIS = 64, BLOCK_MULTIPLE 
 /* The depths on offer, from a panel that fits the first cache to one that fits the second. */
 enum { SHALLOWEST_BLOCK = 128, DEEPEST_BLOCK = 1024 };
 
-static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, const Plan *plan,
+/* With AVX-512, LLVM hoists the constants of an epilogue's functions out of the loop over tiles.
+ * Where a size gives the tile several heights, it then spills the sums rather than those. */
+static int hoisted_constants(const Sketcher *sketcher, const Stage *host, const Tiling *tiling)
+{
+    enum { CONSTANTS = 12 };
+    bool is_sized = tiling->rows >= 0 && !index_is_constant(host->axes[tiling->rows].extent);
+    return is_sized && !host->reducer && target_has(sketcher->target, "avx512f") &&
+                   contents_of(sketcher->arena, host->expanded).costly_function
+               ? CONSTANTS
+               : 0;
+}
+
+static KnobRef offer_tiles(const Sketcher *sketcher, const Unit *unit, const Plan *plan,
                            const Tiling *tiling)
 {
     const TileShape shape = {
@@ -36,11 +48,11 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Stage *sum, const Pla
         .rows = tiling->rows < 0 ? 1 : tiling->extents[tiling->rows],
         .columns = larger(tiling->extents[tiling->columns], 1),
         .group = tiling->group,
-        .temporaries = plan->dot ? plan->dot->temporaries : 0,
+        .temporaries = (plan->dot ? plan->dot->temporaries : 0) + hoisted_constants(sketcher, unit->stage, tiling),
         .row_sums = plan->dot == &intrinsics[DOT_NEON_FLIPPED_U8I8],
         .reuses = tiling->rows_share && tiling->broadcasts,
     };
-    return offer_register_tiles(sketcher, sum, shape);
+    return offer_register_tiles(sketcher, unit->sums.items[0], shape);
 }
 
 /* The longest reduction axis, which goes innermost; the last if the order must stay. */
@@ -353,7 +365,7 @@ void write_register_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
     const Stage *local =
         tiling.transposed && host == sum ? sketch_cache_write(sketcher->loops, sum) : NULL;
     TileLoops tile =
-        split_tile(sketcher->loops, host, &tiling, offer_tiles(sketcher, sum, plan, &tiling));
+        split_tile(sketcher->loops, host, &tiling, offer_tiles(sketcher, unit, plan, &tiling));
     if (host == sum && !local) {
         LoopRef block = write_sum_blocks(sketcher, sum, &tiling);
         LoopList steps = write_tile_steps(sketcher, sum, plan);
