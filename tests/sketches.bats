@@ -68,6 +68,18 @@ edge() {
     all_correct candidates
 }
 
+@test "threads share a long sum with a small result, and a cold input is prefetched" {
+    echo 'size T <= 300 input P: f32[6, T] input V: f32[2, T, 40]
+        let mixed: f32[h < 6, d < 40] = sum over t < T: P[h, t] * V[h / 3, t, d]
+        output Y: f32[h < 6, d < 40] = mixed[h, d] / 2' >cache.kiln
+    kiln task cache.kiln --threads 3 | jq -c '.task.cold_inputs = ["V"]' | kiln sample -n 40 | kiln postproc |
+        jq -c 'select(.schedule.template[0] | endswith("-parts"))' | sed -n 1,4p >candidates
+    jq -se 'length == 4 and all(any(.schedule.steps[]; startswith("prefetch V ")))' candidates
+    all_correct candidates
+    run -1 kiln sample <(kiln task cache.kiln | jq -c '.task.cold_inputs = ["Y"]')
+    [[ $output == *'task.cold_inputs names Y, which is no input'* ]]
+}
+
 @test "Ansor's rules tile in the order SSRSRS, alone, behind a cache or fused into a consumer" {
     small matmul | sketch '^ansor-tile' | grep -x 'reorder C i.0 j.0 i.1 j.1 k.0 i.2 j.2 k.1 i.3 j.3'
     small matmul | sketch '^ansor-cache' | grep '^cache_write C'

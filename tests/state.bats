@@ -68,6 +68,8 @@ END
     sources_of "$DECODER/model.onnx" -D batch=1 -D 'length<=4' -D 'past<=12' "${STATE[@]}" >sources
     grep '^output.* stride ' sources
     run -1 grep '^output[^=]*past[^=]* stride ' sources
+    kiln extract "$DECODER/model.onnx" -D batch=1 -D 'length<=4' -D 'past<=12' "${STATE[@]}" --threads 1 \
+        --target "$(kiln run --describe | jq -c '.caches = [64, 64, 64]')" | jq -se 'map(.task.cold_inputs // empty | length) == [2]'
     # The table of embeddings is the last product's weights too.
     with_networks <<'END'
 b = Builder()

@@ -257,9 +257,10 @@ Formula formula_at(Graph *graph, Formula formula, Shape indices)
 
 static Formula bind_size(Graph *graph, Formula formula, void *sizes)
 {
-    if (formula->kind == FORMULA_SIZE && ((const int64_t *)sizes)[formula->integer] != OPEN_SIZE)
-        return formula_integer(graph, ((const int64_t *)sizes)[formula->integer]);
-    return formula->sizes ? NULL : formula;
+    if (formula->kind != FORMULA_SIZE)
+        return formula->sizes ? NULL : formula;
+    int64_t value = ((const int64_t *)sizes)[formula->integer];
+    return value == OPEN_SIZE ? formula : formula_integer(graph, value);
 }
 
 Formula formula_sized(Graph *graph, Formula formula, const int64_t *sizes)

@@ -13,7 +13,7 @@ static Node *narrowed(Graph *graph, Node *node)
     Formula body = node->definition.reducer ? NULL : node->definition.body;
     if (body && body->kind == FORMULA_READ && read_is_affine(graph, body))
         body = narrowed_read(graph, body);
-    else if (is_padding(graph, node) && is_integer(body->operands[2], 0))
+    else if (body && is_padding(graph, node) && is_integer(body->operands[2], 0))
         body =
             FORMULA(graph, "a ? b : 0", body->operands[0], narrowed_read(graph, body->operands[1]));
     else

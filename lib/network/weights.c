@@ -144,6 +144,7 @@ Error pack_weights(Assembly *assembly, const char *path)
     int64_t bytes = sizeof(WeightsHeading);
     int count = network->calls.count * network->variants.count;
     int *numbers = NEW_ARRAY(arena, int, count);
+    packer.packs.items = NEW_ARRAY(arena, Pack, count);
     /* By variant, so that a call reads the file from front to back. */
     for (int i = 0; i < count; i++) {
         const NetworkCall *call = &network->calls.items[i % network->calls.count];
@@ -152,7 +153,7 @@ Error pack_weights(Assembly *assembly, const char *path)
         if (numbers[i] == packer.packs.count) {
             Pack pack = {call, form, round_up(bytes, BLOCK_ALIGNMENT),
                          assembly->constant_bytes[form->task]};
-            PUSH(arena, packer.packs, pack);
+            packer.packs.items[packer.packs.count++] = pack;
             bytes = pack.at + pack.bytes;
         }
         for (int j = 0; j < form->excerpt.operands.count; j++) {

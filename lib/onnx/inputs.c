@@ -253,7 +253,8 @@ Error add_inputs(Graph *graph, const OnnxFile *file, const NetworkFlags *flags, 
     /* Twice, since a later input's --shape may settle an earlier one's dimension. */
     for (int i = 0; i < 2 * inputs.count; i++) {
         int at = i % inputs.count;
-        models[at] = (Node){.kind = "input", .label = onnx_label(graph->arena, names.items[at])};
+        models[at] = (Node){.kind = "input",
+                            .label = onnx_label(graph->arena, inputs.items[at].declared->name)};
         Error error = describe_input(&shaper, inputs.items[at].declared, &models[at]);
         if (error.failed)
             return failure("%s: the input '%s': %s", file->path, models[at].label, error.message);

@@ -4,17 +4,17 @@
 /* The output's name for an input that fits the pattern, or NULL. */
 static const char *partner_name(Arena *arena, const NamedChoice *pair, const char *name)
 {
-    const char *star = strchr(pair->name, '*');
-    if (!star)
+    int head = (int)strcspn(pair->name, "*");
+    if (!pair->name[head])
         return same_text(pair->name, name) ? pair->text : NULL;
-    int head = (int)(star - pair->name);
-    int middle = (int)strlen(name) - ((int)strlen(pair->name) - 1);
+    const char *tail = pair->name + head + 1;
+    int middle = (int)strlen(name) - head - (int)strlen(tail);
     if (middle < 0 || strncmp(name, pair->name, (size_t)head) != 0 ||
-        !same_text(name + head + middle, star + 1))
+        !same_text(name + head + middle, tail))
         return NULL;
-    star = strchr(pair->text, '*');
-    return arena_format(arena, "%.*s%.*s%s", (int)(star - pair->text), pair->text, middle,
-                        name + head, star + 1);
+    int star = (int)strcspn(pair->text, "*");
+    return arena_format(arena, "%.*s%.*s%s", star, pair->text, middle, name + head,
+                        pair->text + star + 1);
 }
 
 static Error pair_input(Arena *arena, const Onnx__GraphProto *proto, FileInputs inputs,

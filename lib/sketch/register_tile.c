@@ -48,7 +48,8 @@ static KnobRef offer_tiles(const Sketcher *sketcher, const Unit *unit, const Pla
         .rows = tiling->rows < 0 ? 1 : tiling->extents[tiling->rows],
         .columns = larger(tiling->extents[tiling->columns], 1),
         .group = tiling->group,
-        .temporaries = (plan->dot ? plan->dot->temporaries : 0) + hoisted_constants(sketcher, unit->stage, tiling),
+        .temporaries = (plan->dot ? plan->dot->temporaries : 0) +
+                       hoisted_constants(sketcher, unit->stage, tiling),
         .row_sums = plan->dot == &intrinsics[DOT_NEON_FLIPPED_U8I8],
         .reuses = tiling->rows_share && tiling->broadcasts,
     };

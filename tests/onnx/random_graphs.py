@@ -1,7 +1,7 @@
 """random_graphs.py FIRST END: compiles a random graph for each seed, and compares it with NumPy.
 
 The graphs are mostly moves, which is where indices, layouts and the memory plan can go wrong. Odd
-seeds have a run-time size.
+seeds have a run-time size, and if that may be 1, kernels for 1, which `assemble` checks.
 """
 
 import subprocess
@@ -156,9 +156,10 @@ def try_seed(seed, folder):
         f"{folder}/model.onnx",
     )
     size = f"-Dn<={LENGTHS[1]}" if seed % 2 else f"-Dn={LENGTHS[0]}"
-    script = """set -o pipefail; cd "$1"
-        kiln extract model.onnx "$2" | kiln sample -n 4 --seed "$3" | kiln postproc 2>/dev/null |
-            kiln assemble model.onnx "$2" -o ."""
+    script = """set -o pipefail; cd "$1"; flags=(model.onnx "$2")
+        ! kiln extract "${flags[@]}" --at n=1 >tasks 2>&1 || flags+=(--at n=1,6)
+        kiln extract "${flags[@]}" | kiln sample -n 4 --seed "$3" | kiln postproc 2>/dev/null |
+            kiln assemble "${flags[@]}" -o ."""
     done = subprocess.run(
         ["bash", "-c", script, "-", folder, size, str(seed)],
         capture_output=True,
