@@ -39,8 +39,8 @@ static int64_t take_block(Planner *planner, int64_t bytes, int now, int last)
 
 static void place_state(Graph *graph, MemoryPlan *plan)
 {
-    const State *end = graph->states.items + graph->states.count;
-    for (const State *state = graph->states.items; state < end; state++) {
+    for (int i = 0; i < graph->states.count; i++) {
+        const State *state = &graph->states.items[i];
         const Node *room = state->before->whole;
         if (state->after->whole == room)
             continue;
@@ -48,7 +48,8 @@ static void place_state(Graph *graph, MemoryPlan *plan)
         plan->half_bytes += round_up(node_bytes(graph, room, NULL), BLOCK_ALIGNMENT);
     }
     plan->bytes = plan->halves_at + (2 * plan->half_bytes);
-    for (const State *state = graph->states.items; state < end; state++) {
+    for (int i = 0; i < graph->states.count; i++) {
+        const State *state = &graph->states.items[i];
         const Node *room = state->before->whole;
         if (state->after->whole != room)
             continue;

@@ -5,6 +5,7 @@
 static const char *partner_name(Arena *arena, const NamedChoice *pair, const char *name)
 {
     int head = (int)strcspn(pair->name, "*");
+    int star = (int)strcspn(pair->text, "*");
     if (!pair->name[head])
         return same_text(pair->name, name) ? pair->text : NULL;
     const char *tail = pair->name + head + 1;
@@ -12,7 +13,6 @@ static const char *partner_name(Arena *arena, const NamedChoice *pair, const cha
     if (middle < 0 || strncmp(name, pair->name, (size_t)head) != 0 ||
         !same_text(name + head + middle, tail))
         return NULL;
-    int star = (int)strcspn(pair->text, "*");
     return arena_format(arena, "%.*s%.*s%s", star, pair->text, middle, name + head,
                         pair->text + star + 1);
 }
@@ -27,7 +27,8 @@ static Error pair_input(Arena *arena, const Onnx__GraphProto *proto, FileInputs 
         at++;
     if (at == proto->n_output)
         return failure("the input '%s' has no output '%s'", label, onnx_label(arena, name));
-    for (const FileInput *other = inputs.items; other < inputs.items + inputs.count; other++) {
+    for (int i = 0; i < inputs.count; i++) {
+        const FileInput *other = &inputs.items[i];
         if (other->partner && (other == input) != (other->partner == proto->output[at]))
             return failure("'%s' or '%s' is in another pair already", label,
                            onnx_label(arena, name));
@@ -72,7 +73,8 @@ static Declared find_added(FileInputs inputs, const char *name)
     for (size_t place = 0; place < MAX_RANK; place++) {
         bool has_name = false;
         Declared added = NULL;
-        for (const FileInput *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        for (int i = 0; i < inputs.count; i++) {
+            const FileInput *input = &inputs.items[i];
             Declared own = input->partner ? NULL : dimension_at(input->declared, place);
             if (same_text(dimension_name(own), name))
                 has_name = true;
@@ -87,7 +89,8 @@ static Declared find_added(FileInputs inputs, const char *name)
 
 GrownDimension find_grown_dimension(FileInputs inputs)
 {
-    for (const FileInput *input = inputs.items; input < inputs.items + inputs.count; input++) {
+    for (int i = 0; i < inputs.count; i++) {
+        const FileInput *input = &inputs.items[i];
         for (size_t place = 0; dimension_at(input->partner, place); place++) {
             const char *name = dimension_name(dimension_at(input->partner, place));
             Declared kept = dimension_at(input->declared, place);
@@ -102,7 +105,8 @@ GrownDimension find_grown_dimension(FileInputs inputs)
 
 Error keep_states(Graph *graph, FileInputs inputs)
 {
-    for (const FileInput *input = inputs.items; input < inputs.items + inputs.count; input++) {
+    for (int i = 0; i < inputs.count; i++) {
+        const FileInput *input = &inputs.items[i];
         if (!input->partner)
             continue;
         const Port *port = graph->outputs.items;

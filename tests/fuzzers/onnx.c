@@ -12,6 +12,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* The seeds that have this dimension get it as a run-time size. */
     if (memmem(data, size, "length", strlen("length")))
         PUSH(&arena, flags.defines, "length<=40");
+    if (memmem(data, size, "present.", strlen("present."))) {
+        PUSH(&arena, flags.defines, "past<=64");
+        PUSH(&arena, flags.given_states, "past.*=present.*");
+        PUSH(&arena, flags.task.sizes, "length=1,40");
+    }
+    flags.precision = size % 4 == 0 ? "bf16" : "f32";
     const char *path = input_file(data, size);
     REQUIRE(accepted(choose_network(&arena, &(Strings){&path, 1, 1}, &flags)));
     Network network;
