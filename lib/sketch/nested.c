@@ -209,7 +209,9 @@ static void write_constant(const Sketcher *sketcher, const TiledSums *sums, cons
         sketch_compute_create(sketcher->packs, copy);
     else
         share_copy(sketcher, sketcher->packs, copy);
-    if (!sum->has_inner)
+    if (sum->has_inner)
+        prefetch_cold_scales(sketcher, copy);
+    else
         offer_prefetch(sketcher, sum->stage, copy);
 }
 

@@ -2,8 +2,9 @@
  * widened once; and a stage such as padding is inlined or computed ahead. */
 #include "sketch/rules.h"
 
-/* Bytes. Far enough ahead to cover a trip to memory at a tile's rate of reading. */
-enum { PREFETCH_DISTANCE = 2048 };
+/* Bytes. Far enough ahead to cover a trip to memory at a tile's rate of reading, and for
+ * what is cold, at the rate of a core that does nothing else. */
+enum { PREFETCH_DISTANCE = 2048, COLD_DISTANCE = 4096 };
 /* Rows a multiple of this many bytes apart compete for two sets of the first cache. */
 enum { CONFLICTING_STRIDE = 2048 };
 /* Elements. A copy's long rows are put an odd number of lines apart, so that they share no set. */
@@ -12,7 +13,7 @@ enum { SHORTEST_PADDED_ROW = 256, ROW_PERIOD = 64, ROW_OFFSET = 32 };
 void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed)
 {
     if (sketcher->schedule->task->cold_constants) {
-        sketch_prefetch(sketcher->layouts, packed, fixed(PREFETCH_DISTANCE));
+        sketch_prefetch(sketcher->layouts, packed, fixed(COLD_DISTANCE));
         return;
     }
     const char *role = arena_format(sketcher->arena, "%s.ahead", packed->name);
@@ -49,13 +50,19 @@ void write_constant_layouts(Sketcher *sketcher, const Stage *stage, Type widened
     }
 }
 
+void prefetch_cold_scales(const Sketcher *sketcher, const Stage *packed)
+{
+    if (sketcher->schedule->task->cold_constants)
+        sketch_prefetch(sketcher->layouts, packed, fixed(COLD_DISTANCE / 4));
+}
+
 void prefetch_cold_inputs(const Sketcher *sketcher)
 {
     for (int i = 0; i < sketcher->schedule->stages.count; i++) {
         const Stage *stage = sketcher->schedule->stages.items[i];
         if (stage->role == ROLE_INPUT &&
             sketcher->schedule->task->cold_inputs >> stage->buffer->tensor & 1)
-            sketch_prefetch(sketcher->layouts, stage, fixed(PREFETCH_DISTANCE));
+            sketch_prefetch(sketcher->layouts, stage, fixed(COLD_DISTANCE));
     }
 }
 

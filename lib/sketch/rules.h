@@ -234,6 +234,8 @@ void pack_at_root(const Sketcher *sketcher, Builder builder, const Stage *source
                   const Stage *reader);
 /* For a packed constant that streams from beyond the second cache. */
 void offer_prefetch(const Sketcher *sketcher, const Stage *reader, const Stage *packed);
+/* For one that an outer sum reads, a fraction as fast as its inner sums read theirs. */
+void prefetch_cold_scales(const Sketcher *sketcher, const Stage *packed);
 /* A constant, or an inlined stage that reads nothing else. */
 bool reads_only_constants(const Sketcher *sketcher, const Stage *source);
 
