@@ -1,22 +1,26 @@
 /* A long sum with a small result, such as one token's attention over a cache. Its few tiles would
- * share out unevenly, so each thread takes all of them through a part of the sum:
+ * share out unevenly, so the sum is cut into parts, which a second stage adds up:
  *
- *     task (part)  tiles  the reduction  rows  columns
+ *     task (tiles of rows, parts)  panels  the reduction  rows  columns
  */
+#include "base/integer.h"
 #include "sketch/tiling.h"
 
 /* The result, in vectors for each thread. */
 enum { LARGEST_RESULT = 64 };
 /* A shorter sum does not repay a second phase. */
-enum { SHORTEST_SUM = 256, BLOCK_STEPS = 32 };
+enum { SHORTEST_SUM = 256 };
+/* Of a part. A longer sum than so many of those has longer ones. */
+enum { PART_STEPS = 128, MOST_SUM_PARTS = 64 };
 
 static void write_parted_tile(Sketcher *sketcher, const Unit *unit, const Plan *plan)
 {
     Builder builder = sketcher->loops;
     const Stage *sum = unit->sums.items[0];
     Tiling tiling = find_tiling(sketcher, sum, plan->axis);
-    LoopRef rounds = {0};
-    LoopRef part = split_parts(sketcher, sum, sum->rank, BLOCK_STEPS, &rounds);
+    int64_t steps = PART_STEPS * ceil_divide(sum->axes[sum->rank].var->extent,
+                                             (int64_t)PART_STEPS * MOST_SUM_PARTS);
+    LoopRef part = sketch_split_outer(builder, axis_loop(sum, sum->rank), fixed(steps), ".part");
     const Stage *partial = sketch_rfactor(builder, part, true);
     const TileShape shape = {1, tiling.rows < 0 ? 1 : tiling.extents[tiling.rows],
                              tiling.extents[tiling.columns], .group = 1};
@@ -25,10 +29,9 @@ static void write_parted_tile(Sketcher *sketcher, const Unit *unit, const Plan *
                                       chosen_part(builder, tile, TILE_ROWS), ".in");
     LoopRef columns = sketch_split_inner(builder, axis_loop(partial, tiling.columns),
                                          chosen_part(builder, tile, TILE_COLUMNS), ".in");
-    LoopList task = LOOPS(same_loop(partial, part));
-    sketch_reorder(builder, JOIN(task, axis_loops(partial, 0, sum->rank),
-                                 LOOPS(same_loop(partial, rounds), axis_loop(partial, sum->rank),
-                                       rows, columns)));
+    LoopList task = JOIN(axis_loops(partial, 0, plan->axis), LOOPS(same_loop(partial, part)));
+    sketch_reorder(builder, JOIN(task, LOOPS(axis_loop(partial, plan->axis),
+                                             axis_loop(partial, sum->rank), rows, columns)));
     sketch_unroll(builder, LOOPS(rows));
     sketch_vectorize(builder, columns);
     share_loops(sketcher, task);

@@ -199,11 +199,6 @@ void fuse_into_task(Builder builder, LoopList loops);
 void share_task(const Sketcher *sketcher, const Stage *stage);
 /* Both of those, unless the sketch has shared out blocks of rows already. */
 void share_loops(const Sketcher *sketcher, LoopList loops);
-/* Cuts an axis of a reduction into one part for each thread, and returns that loop. Runs cut from a
- * size's bound would leave a small call to the first, so there the parts take blocks of about so
- * many terms in turn, in a loop of `rounds`. */
-LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms,
-                    LoopRef *rounds);
 /* For a copy at the root, whose loops a postprocessor chooses. */
 void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy);
 

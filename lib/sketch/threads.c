@@ -1,5 +1,4 @@
 /* How work is shared among a CPU's threads. */
-#include "base/integer.h"
 #include "sketch/rules.h"
 
 /* Waking the threads takes a microsecond or two, which a task may not win back if it has less work
@@ -8,6 +7,8 @@ static const double SMALL_TASK = 150e3, FLOPS_AN_OPERATION = 8;
 
 /* Vector operations that take about as long as the threads need to meet. */
 static const double TINY_STAGE = 6000;
+/* So many terms take longer than that to come from the other threads' caches. */
+enum { FETCHED_TERMS = 16384 };
 
 /* Enough that the threads finish a copy at about the same time. */
 enum { COPY_TASKS_A_THREAD = 4 };
@@ -34,7 +35,9 @@ bool is_tiny(const Sketcher *sketcher, const Unit *unit)
     double operations = count_operations(sketcher, unit->stage);
     for (int i = 0; i < unit->sums.count; i++)
         operations += count_operations(sketcher, unit->sums.items[i]);
-    return operations < TINY_STAGE && (!sketcher->threads.name || unit->stage->nest->recur);
+    bool fetches = extent_product(unit->stage, 0, unit->stage->axis_count) >= FETCHED_TERMS;
+    return operations < TINY_STAGE &&
+           ((!sketcher->threads.name && !fetches) || unit->stage->nest->recur);
 }
 
 void offer_threads(Sketcher *sketcher)
@@ -100,21 +103,6 @@ void share_loops(const Sketcher *sketcher, LoopList loops)
         return;
     fuse_into_task(sketcher->loops, loops);
     share_task(sketcher, loops.items[0].stage);
-}
-
-LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, int64_t terms,
-                    LoopRef *rounds)
-{
-    LoopRef whole = axis_loop(sum, axis);
-    int threads = sketcher->target->threads;
-    if (index_is_constant(sum->axes[axis].extent))
-        return sketch_split_outer(sketcher->loops, whole, outer_extent(fixed(threads)), ".part");
-    int64_t block = terms / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
-    block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
-    LoopList parts = sketch_split(sketcher->loops, whole,
-                                  (Split){{fixed(threads), fixed(block)}, {".round", ".part", ""}});
-    *rounds = parts.items[0];
-    return parts.items[1];
 }
 
 void share_copy(const Sketcher *sketcher, Builder builder, const Stage *copy)

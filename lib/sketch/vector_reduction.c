@@ -71,6 +71,23 @@ static void pack_inputs(const Sketcher *sketcher, const Stage *sum, const Stage 
     }
 }
 
+/* Returns the loop of one part for each thread. Runs cut from a size's bound would leave a small
+ * call to the first, so there the parts take short blocks in turn, in a loop of `rounds`. */
+static LoopRef split_parts(const Sketcher *sketcher, const Stage *sum, int axis, LoopRef *rounds)
+{
+    LoopRef whole = axis_loop(sum, axis);
+    int threads = sketcher->target->threads;
+    if (index_is_constant(sum->axes[axis].extent))
+        return sketch_split_outer(sketcher->loops, whole, outer_extent(fixed(threads)), ".part");
+    int64_t block =
+        BLOCK_TERMS / larger(block_product(sketcher, sum, axis + 1, sum->axis_count), 1);
+    block = smaller(larger(block, 1), ceil_divide(sum->axes[axis].var->extent, threads));
+    LoopList parts = sketch_split(sketcher->loops, whole,
+                                  (Split){{fixed(threads), fixed(block)}, {".round", ".part", ""}});
+    *rounds = parts.items[0];
+    return parts.items[1];
+}
+
 static int last_plain_axis(const Sketcher *sketcher, const Stage *sum, int end)
 {
     int axis = last_axis(sketcher, sum, end);
@@ -85,7 +102,7 @@ static void write_sum(Sketcher *sketcher, const Stage *sum, int axis)
     LoopRef rounds = {0};
     int factored = axis_to_factor(sketcher, sum);
     if (factored >= 0) {
-        part = split_parts(sketcher, sum, factored, BLOCK_TERMS, &rounds);
+        part = split_parts(sketcher, sum, factored, &rounds);
         stage = sketch_rfactor(builder, part, true);
     }
     int rows = last_plain_axis(sketcher, sum, sum->rank);
