@@ -301,6 +301,22 @@ assert (got["same"] == x).all() and got["fixed"].tolist() == [1, 2] and got["emp
 END
 }
 
+@test "nodes may come in any order, and a branch's names are its own" {
+    with_networks <<'END'
+b, node = Builder(), helper.make_node
+branch = helper.make_graph([node("Neg", ["late"], ["t"])], "branch", [], [helper.make_empty_tensor_value_info("t")])
+b.nodes += [node("If", [b.constant(True, bool)], ["a"], then_branch=branch, else_branch=branch), node("Add", ["a", "t"], ["sum"]),
+            node("Exp", [b.input("x", [2])], ["t"]), node("Abs", ["x"], ["late"])]
+onnx.save(b.model(y="sum"), "model.onnx")
+b.nodes[3].input[0] = "sum"
+onnx.save(b.model(z="sum"), "cycle.onnx")
+END
+    assemble_plainly out model.onnx
+    with_networks <<<'x = np.array([-1, 2], "f4"); assert_right(plan_in("out"), {"x": x}, {"y": np.exp(x) - abs(x)})'
+    run -1 kiln extract cycle.onnx
+    [[ $output == *'it is in a cycle of nodes'* ]]
+}
+
 @test "random chains of moves and arithmetic give what NumPy does" {
     "$ROOT/tests/onnx/python" -B "$ROOT/tests/onnx/random_graphs.py" 0 12
 }

@@ -126,13 +126,6 @@ prefers_first() {
     { tiled 6 16 && tiled 6 16 "parallel C io"; } | prefers_first
 }
 
-@test "a size that leaves all the live steps to one thread is seen to" {
-    echo 'size M <= 512 input A: f32[M, 64] output Y: f32[i < M, j < 64] = exp(A[i, j])' >rows.kiln
-    kiln task rows.kiln --threads 2 --at M=128 |
-        with "split Y i 16 16 -> i0 i1 i2" "split Y j 16 -> j0 j1" "reorder Y i0 j0 i1 i2 j1" \
-            "fuse Y i0 j0 i1 -> task" "parallel Y task" | kiln show --explain | grep ' 1 of 2 busy'
-}
-
 @test "a triangle and a band count only their own steps, and a triangle's threads are uneven" {
     cat >triangle.kiln <<'END'
 input A: f32[800, 800]

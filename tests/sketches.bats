@@ -77,7 +77,15 @@ edge() {
     jq -se 'length == 4 and all(any(.schedule.steps[]; startswith("prefetch V ")))' candidates
     all_correct candidates
     run -1 kiln sample <(kiln task cache.kiln | jq -c '.task.cold_inputs = ["Y"]')
-    [[ $output == *'task.cold_inputs names Y, which is no input'* ]]
+    [[ $output == *"task.cold_inputs names 'Y', which is no input"* ]]
+}
+
+@test "Ansor's rules are left out for a size that is tuned far below its bound" {
+    echo 'size M <= 64 input A: f32[M, 8] output Y: f32[i < M, j < 8] = sum over k < 8: A[i, k] * A[i, j]' >rows.kiln
+    kiln task rows.kiln --at M=32 | sketch '^ansor' | grep '^split Y'
+    kiln task rows.kiln --at M=31 | sketch . >plain
+    grep '^split Y' plain
+    run -1 grep ' i\.3$' plain
 }
 
 @test "Ansor's rules tile in the order SSRSRS, alone, behind a cache or fused into a consumer" {

@@ -142,16 +142,13 @@ static double shorten_loops(Arena *arena, const Domain *domain, Store *store,
     return steps[bottom];
 }
 
-/* The sides of a triangle are far from independent, and may leave the threads unequal work. So
- * may a size that skips whole steps of their loop. */
-static bool is_cut_unevenly(const Domain *domain, const Store *store, const Branch *branch)
+/* The sides of such a shape are far from independent, and may leave the threads unequal work. */
+static bool lies_in_triangle(const Domain *domain, const Store *store, const Branch *branch)
 {
     for (; branch && store->rolled > 0; branch = branch->outer) {
         uint64_t variables = branch->condition->uses.variables;
-        bool is_uneven = variables & domain->sizes
-                             ? store->parallel >= 0 && is_decided_in(branch, store->parallel)
-                             : __builtin_popcountll(variables) > 1;
-        if (branch->level <= store->rolled && branch->chance < NEARLY_FULL && is_uneven)
+        if (branch->level <= store->rolled && branch->chance < NEARLY_FULL &&
+            !(variables & domain->sizes) && __builtin_popcountll(variables) > 1)
             return true;
     }
     return false;
@@ -179,7 +176,7 @@ void count_runs(const Profile *profile, Store *store, const Branch *branches)
     if (store->lane)
         store->lanes_used *= (double)store->lane->extent / store->lanes;
     double passing = joint_chance(domain, branches, store->rolled, 0);
-    double blocks = passing > 0 && is_cut_unevenly(domain, store, branches)
+    double blocks = passing > 0 && lies_in_triangle(domain, store, branches)
                         ? shorten_loops(profile->arena, domain, store, branches)
                         : -1;
     store->blocks = blocks < 0 ? store->blocks : blocks * entered / passing;

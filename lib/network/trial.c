@@ -116,6 +116,11 @@ static Error read_input(NetworkTrial *trial, const Node *input, const char *path
     for (int d = 0; d < form.rank; d++) {
         Formula extent = input->shape.at[d];
         open[d] = size_to_settle(graph, extent, *settled);
+        if (__builtin_popcount(extent->sizes & ~*settled) > 1)
+            return failure(
+                "%s does not settle the sizes in %s: give --input for another input that "
+                "has one of them",
+                path, formula_text(graph, extent));
         form.shape[d] = open[d] >= 0 ? -1 : formula_sized(graph, extent, trial->sizes)->integer;
     }
     size_t bytes = 0;
@@ -135,9 +140,6 @@ static Error read_input(NetworkTrial *trial, const Node *input, const char *path
         *known = value;
         *settled |= 1U << open[d];
     }
-    /* An extent with several open sizes has taken them as they were. */
-    for (int d = 0; d < form.rank; d++)
-        *settled |= input->shape.at[d]->sizes;
     return success();
 }
 

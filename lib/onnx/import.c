@@ -15,7 +15,8 @@ typedef struct {
     Node *node;
     const Onnx__TensorProto *stored; /* until it is first read */
     bool is_defined;
-    bool is_absent; /* an input that a call of a function leaves out */
+    bool is_pending; /* a node that is yet to be read defines it */
+    bool is_absent;  /* an input that a call of a function leaves out */
 } Meaning;
 
 /* The names of a graph and its branches, or of one call of a function. */
@@ -68,7 +69,9 @@ static Node *value_of(Importer *importer, Names *names, const char *name, const 
 {
     Meaning *meaning = meaning_of(names, name);
     const char *label = onnx_label(importer->graph->arena, name);
-    Error error = meaning->is_defined ? success() : failure("nothing before it defines it");
+    Error error = meaning->is_defined ? success()
+                                      : failure(meaning->is_pending ? "it is in a cycle of nodes"
+                                                                    : "nothing defines it");
     if (meaning->stored)
         error =
             onnx_tensor(importer->graph, importer->file, meaning->stored, label, &meaning->node);
@@ -152,6 +155,9 @@ static void take_branch(Importer *importer, Names *names, Operation *op)
     const Onnx__AttributeProto *branch =
         attribute(op, fixed_value(op, condition.items[0]) ? "then_branch" : "else_branch");
     NEED(branch && branch->g, "it lacks a branch");
+    int known = names->meanings.count;
+    const Meaning *outer =
+        arena_copy(op->graph->arena, names->meanings.items, (size_t)known * sizeof *outer);
     bind_stored(names, branch->g);
     names->depth++;
     import_nodes(importer, names, branch->g->node, branch->g->n_node);
@@ -160,6 +166,9 @@ static void take_branch(Importer *importer, Names *names, Operation *op)
         const char *name = branch->g->output[i]->name;
         give(op, value_of(importer, names, name ? name : "", "If", op->label));
     }
+    /* The branch's names end with it. */
+    for (int i = 0; i < names->meanings.count; i++)
+        names->meanings.items[i] = i < known ? outer[i] : (Meaning){0};
 }
 
 static void call_function(Importer *importer, const Names *caller,
@@ -254,25 +263,43 @@ static void import_node(Importer *importer, Names *names, const Onnx__NodeProto 
         note_refusal(importer, what, op.refusal.message, op.label);
 }
 
-static bool has_inputs(Names *names, const Onnx__NodeProto *proto)
+static bool is_awaited(Names *names, const char *name)
 {
-    bool has = true;
-    for (size_t i = 0; i < proto->n_input && has; i++)
-        has = !*proto->input[i] || meaning_of(names, proto->input[i])->is_defined;
-    return has;
+    const Meaning *meaning = name && *name ? meaning_of(names, name) : NULL;
+    return meaning && meaning->is_pending && !meaning->is_defined;
 }
 
+/* For an input, or for what a branch of its reads. */
+static bool must_wait(Names *names, const Onnx__NodeProto *proto)
+{
+    bool waits = false;
+    for (size_t i = 0; i < proto->n_input && !waits; i++)
+        waits = is_awaited(names, proto->input[i]);
+    for (size_t i = 0; i < proto->n_attribute; i++) {
+        const Onnx__GraphProto *branch = proto->attribute[i]->g;
+        for (size_t j = 0; branch && j < branch->n_node && !waits; j++)
+            waits = must_wait(names, branch->node[j]);
+        for (size_t j = 0; branch && j < branch->n_output && !waits; j++)
+            waits = is_awaited(names, branch->output[j]->name);
+    }
+    return waits;
+}
+
+/* Converters to f16 put a cast after its readers, so a node waits for its inputs. Those that would
+ * wait for ever are read in the last round. */
 static void import_nodes(Importer *importer, Names *names, Onnx__NodeProto *const *nodes,
                          size_t count)
 {
-    /* Converters to f16 put a cast after its readers, so a node waits for its inputs. Those that
-     * would wait for ever are refused in the last round. */
     bool *done = NEW_ARRAY(importer->graph->arena, bool, count);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < nodes[i]->n_output; j++)
+            meaning_of(names, nodes[i]->output[j])->is_pending = true;
+    }
     for (bool moved = true, is_last = false; !is_last;) {
         is_last = !moved;
         moved = false;
         for (size_t i = 0; i < count; i++) {
-            if (done[i] || !(is_last || has_inputs(names, nodes[i])))
+            if (done[i] || (!is_last && must_wait(names, nodes[i])))
                 continue;
             import_node(importer, names, nodes[i]);
             done[i] = moved = true;

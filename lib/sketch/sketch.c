@@ -221,6 +221,10 @@ Error task_sketches(Arena *arena, const Task *task, const char *layout, Sketches
         const Tensor *tensor = &task->workload->tensors.items[i];
         suits_ansor = suits_ansor && !tensor->order.count && tensor->over < 0;
     }
+    /* They also tile a size's bound, so a call far below that may fall to one thread. */
+    for (int i = 0; i < task->workload->sizes.count; i++)
+        suits_ansor = suits_ansor && 2 * task->points[task->point_count - 1][i] >=
+                                         task->workload->sizes.items[i].bound;
     return suits_ansor ? add_ansor_sketches(arena, task, layout, &treatments.items[0], sketches)
                        : success();
 }

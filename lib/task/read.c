@@ -131,11 +131,14 @@ Error task_from_json(Arena *arena, json_t *json, Task *task)
     }
     TRY(read_workload(arena, json, task));
     TRY(target_from_json(arena, json_object_get(json, "target"), &task->target));
-    Strings cold = strings_from_json(arena, json_object_get(json, "cold_inputs"));
+    json_t *listed = optional(json, "cold_inputs");
+    if (listed && !json_is_array(listed))
+        return failure("task.cold_inputs must be a list of names");
+    Strings cold = strings_from_json(arena, listed);
     for (int i = 0; i < cold.count; i++) {
         int tensor = workload_tensor(task->workload, cold.items[i]);
         if (tensor < 0 || task->workload->tensors.items[tensor].role != ROLE_INPUT)
-            return failure("task.cold_inputs names %s, which is no input", cold.items[i]);
+            return failure("task.cold_inputs names '%s', which is no input", cold.items[i]);
         task->cold_inputs |= (TensorSet)1 << tensor;
     }
     json_t *inputs = NULL;
