@@ -60,8 +60,8 @@ void prefetch_cold_inputs(const Sketcher *sketcher)
 {
     for (int i = 0; i < sketcher->schedule->stages.count; i++) {
         const Stage *stage = sketcher->schedule->stages.items[i];
-        if (stage->role == ROLE_INPUT &&
-            sketcher->schedule->task->cold_inputs >> stage->buffer->tensor & 1)
+        int tensor = stage->buffer->tensor;
+        if (tensor >= 0 && (sketcher->schedule->task->cold_inputs >> tensor & 1))
             sketch_prefetch(sketcher->layouts, stage, fixed(COLD_DISTANCE));
     }
 }
